@@ -1,0 +1,9 @@
+//! The effects that the plugin and the operator share: live reads, guarded writes, and asking a server.
+
+mod read;
+mod status;
+mod write;
+
+pub use read::{child, pods, resource, serving_pod, volumes};
+pub use status::{StatusError, server_status};
+pub use write::{is_stale, perform};

@@ -1,0 +1,72 @@
+//! Live reads of one repository's objects.
+
+use std::fmt::Debug;
+
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+};
+use kube::{
+    Api, Client, Resource,
+    api::ListParams,
+    core::{Expression, Selector},
+};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    marks::{Marks, REPOSITORY, pod_selector},
+    repository::{RepositoryId, StoredRepository},
+    snapshot::volume_name,
+};
+
+/// The resource, or `None` if the API server says that this one object is absent. A missing CRD is an error.
+pub async fn resource(client: &Client, id: &RepositoryId) -> kube::Result<Option<StoredRepository>> {
+    match Api::namespaced(client.clone(), &id.namespace).get(&id.name).await {
+        Err(kube::Error::Api(status))
+            if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == id.name) =>
+        {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+/// The object of kind `K` that bears the repository's name, whoever it belongs to.
+pub async fn child<K>(client: &Client, id: &RepositoryId) -> kube::Result<Option<K>>
+where
+    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    Api::namespaced(client.clone(), &id.namespace).get_opt(&id.name).await
+}
+
+/// The marked volumes that are reserved for the repository, and the one that `claim` names.
+pub async fn volumes(
+    client: &Client,
+    id: &RepositoryId,
+    claim: Option<&PersistentVolumeClaim>,
+) -> kube::Result<Vec<PersistentVolume>> {
+    let api: Api<PersistentVolume> = Api::all(client.clone());
+    let selector = Selector::from(Expression::Equal(REPOSITORY.to_owned(), id.name.clone()));
+    let mut volumes = api.list(&ListParams::default().labels_from(&selector)).await?.items;
+    if let Some(name) = claim.and_then(volume_name)
+        && !volumes.iter().any(|volume| volume.name_str() == name)
+    {
+        volumes.extend(api.get_opt(name).await?);
+    }
+    volumes.retain(|volume| RepositoryId::of_volume(volume).as_ref() == Some(id));
+    Ok(volumes)
+}
+
+/// The pod that takes new connections, if there is one.
+pub fn serving_pod(pods: &[Pod]) -> Option<&Pod> {
+    pods.iter().find(|pod| {
+        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        !pod.is_deleting() && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    })
+}
+
+/// The server's pods. There can be two while one drains.
+pub async fn pods(client: &Client, id: &RepositoryId) -> kube::Result<Vec<Pod>> {
+    let selector: Selector = pod_selector(id).into_iter().collect();
+    Ok(Api::namespaced(client.clone(), &id.namespace).list(&ListParams::default().labels_from(&selector)).await?.items)
+}

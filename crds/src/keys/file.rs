@@ -1,0 +1,89 @@
+//! Key files as editors, shells and PuTTYgen save them.
+
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+use super::{Key, KeyError, KeyFileError};
+
+/// The largest key file that is read.
+pub const MAX_FILE_BYTES: usize = 1 << 20;
+
+const RFC4716_BEGIN: &str = "---- BEGIN SSH2 PUBLIC KEY ----";
+const RFC4716_END: &str = "---- END SSH2 PUBLIC KEY ----";
+
+/// Reads every key of a file, each once, in order. One bad line fails the whole file.
+pub fn parse_file(bytes: &[u8]) -> Result<Vec<Key>, KeyFileError> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(KeyError::TooLarge.into());
+    }
+    let text = decode_text(bytes);
+    if holds_private_key(&text) {
+        return Err(KeyError::Private.into());
+    }
+    let separator = if text.contains('\n') { '\n' } else { '\r' };
+    let is_one_line = !text.trim().contains(separator);
+    let mut lines = (1..).zip(text.split(separator).map(tidy));
+    let mut keys: Vec<Key> = Vec::new();
+    while let Some((number, line)) = lines.next() {
+        let parsed = match line {
+            _ if line.is_empty() || line.starts_with('#') => continue,
+            RFC4716_BEGIN => parse_rfc4716(lines.by_ref().map(|(_, line)| line)),
+            "-----BEGIN PUBLIC KEY-----" | "-----BEGIN RSA PUBLIC KEY-----" => Err(KeyError::Pem),
+            "-----BEGIN CERTIFICATE-----" => Err(KeyError::Certificate),
+            _ => Key::from_line(line),
+        };
+        let key = parsed.map_err(|cause| KeyFileError { line: (!is_one_line).then_some(number), cause })?;
+        if !keys.iter().any(|known| known.is_same(&key)) {
+            keys.push(key);
+        }
+    }
+    if keys.is_empty() { Err(KeyError::Empty.into()) } else { Ok(keys) }
+}
+
+/// Recognises a private key by its armour, or by the first bytes of OpenSSH's format in base64.
+pub fn holds_private_key(text: &str) -> bool {
+    ["PRIVATE KEY--", "PRIVATE KEY --", "PuTTY-User-Key-File-", "b3BlbnNzaC1rZXktdjE"]
+        .iter()
+        .any(|mark| text.contains(mark))
+}
+
+fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
+    let guess: &'static Encoding = match bytes {
+        [first, 0, ..] if *first != 0 => UTF_16LE,
+        [0, second, ..] if *second != 0 => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
+    };
+    // A byte-order mark overrules the guess.
+    guess.decode(bytes).0
+}
+
+/// Drops blanks, the marks that joined files leave between lines, and the quotes that `echo` keeps on Windows.
+fn tidy(line: &str) -> &str {
+    let line = line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\0' | '\x1a'));
+    ['"', '\''].iter().find_map(|&quote| line.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(line)
+}
+
+/// Reads from the line after the opening marker through the closing one.
+fn parse_rfc4716<'a>(mut lines: impl Iterator<Item = &'a str>) -> Result<Key, KeyError> {
+    let (mut comment, mut data) = (String::new(), String::new());
+    while let Some(line) = lines.next() {
+        if line == RFC4716_END {
+            return Key::from_unnamed(&data, &comment);
+        }
+        let Some((tag, value)) = line.split_once(':') else {
+            data.push_str(line);
+            continue;
+        };
+        let mut value = value.to_owned();
+        while value.ends_with('\\') {
+            value.pop();
+            value.push_str(lines.next().ok_or(KeyError::Damaged)?);
+        }
+        if tag.eq_ignore_ascii_case("comment") {
+            comment = tidy(&value).to_owned();
+        }
+    }
+    Err(KeyError::Damaged)
+}

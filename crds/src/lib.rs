@@ -1,0 +1,17 @@
+//! What the plugin, the operator and the server agree on: the resource, the marks on its children, and the rules
+//! of deletion. Everything outside [`client`] is pure.
+
+#[cfg(feature = "client")]
+pub mod client;
+pub mod gitops;
+pub mod keys;
+pub mod lifecycle;
+pub mod marks;
+pub mod period;
+pub mod records;
+pub mod repository;
+pub mod server;
+pub mod size;
+pub mod snapshot;
+pub mod text;
+pub mod write;

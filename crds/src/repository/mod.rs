@@ -1,0 +1,13 @@
+//! The `BorgBackupRepository` resource.
+
+mod definition;
+mod id;
+mod spec;
+mod status;
+mod stored;
+
+pub use definition::{DEFINITION_NAME, definition};
+pub use id::{NameError, RepositoryId, validate_name};
+pub use spec::{BorgBackupRepository, ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, ResourcePolicy};
+pub use status::{RepositoryStatus, State, VolumeProtection, condition, reason};
+pub use stored::{Lenient, StoredRepository};

@@ -1,0 +1,122 @@
+//! What the operator reports. All of it can be worked out again, and no decision rests on it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The types of conditions.
+pub mod condition {
+    pub const READY: &str = "Ready";
+    pub const RECONCILING: &str = "Reconciling";
+    pub const STALLED: &str = "Stalled";
+    pub const KEYS_VALID: &str = "KeysValid";
+    pub const RESIZING: &str = "Resizing";
+    pub const FULL: &str = "Full";
+}
+
+/// The reasons that the plugin acts on.
+pub mod reason {
+    pub const CLAIM_DELETED: &str = "ClaimDeleted";
+    pub const CLAIM_UNBOUND: &str = "ClaimUnbound";
+    pub const HOST_KEY_MISSING: &str = "HostKeyMissing";
+    pub const SHRINK_REFUSED: &str = "ShrinkRefused";
+    pub const EXPANSION_REFUSED: &str = "ExpansionRefused";
+    pub const QUOTA_ONLY: &str = "QuotaOnly";
+}
+
+/// The repository as the operator last saw it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepositoryStatus {
+    /// The generation that this status describes, or -1 before the operator has seen the resource.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+
+    /// Ready, Reconciling, Stalled, KeysValid, Resizing and Full.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+
+    /// The conditions and the progress of a deletion in one word, for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub state: Option<State>,
+
+    /// The value for BORG_REPO.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+
+    /// The server's public host key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_key: Option<String>,
+
+    /// Identifies the set of keys that the server accepts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys_digest: Option<String>,
+
+    /// The size of the volume, as its claim reports it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<String>,
+
+    /// The space that the repository takes, updated when it moves by a hundredth of `storage` or by a write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used_bytes: Option<i64>,
+
+    /// When a transaction was last committed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub last_write: Option<Timestamp>,
+
+    /// When a deleted repository is purged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub purge_at: Option<Timestamp>,
+
+    /// Whether the volume outlives its claim and its namespace: On, Off, or Pending until it is bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub volume_protection: Option<VolumeProtection>,
+}
+
+impl RepositoryStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    /// The condition of this type, if it is true.
+    pub fn holds(&self, kind: &str) -> Option<&Condition> {
+        self.condition(kind).filter(|condition| condition.status == "True")
+    }
+}
+
+/// A repository's situation in one word.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum State {
+    Pending,
+    Ready,
+    Stalled,
+    Paused,
+    Deleted,
+    Purging,
+    Orphaned,
+}
+
+impl State {
+    pub const ALL: [Self; 7] =
+        [Self::Pending, Self::Ready, Self::Stalled, Self::Paused, Self::Deleted, Self::Purging, Self::Orphaned];
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum VolumeProtection {
+    On,
+    Off,
+    Pending,
+}

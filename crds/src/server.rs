@@ -1,0 +1,92 @@
+//! The contract between the operator and `borg-server`: ports, mounts, the Secret's files and `/status`.
+//!
+//! Users may pin the server's image, so each side ignores what it does not know.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{keys::Key, repository::RepositoryId, size::Size};
+
+pub const USER: &str = "borg";
+pub const SERVICE_PORT: u16 = 22;
+pub const SSH_PORT: u16 = 2222;
+pub const HTTP_PORT: u16 = 8080;
+
+/// Where the volume is mounted.
+pub const DATA_DIR: &str = "/data";
+/// Where the Secret is mounted.
+pub const SECRET_DIR: &str = "/etc/borg-server";
+/// Where an empty, writable directory is mounted.
+pub const SCRATCH_DIR: &str = "/tmp";
+
+pub const AUTHORIZED_KEYS_FILE: &str = "authorized_keys";
+pub const HOST_KEY_FILE: &str = "ssh_host_key";
+pub const SETTINGS_FILE: &str = "settings.json";
+
+/// What a Borg 2 client is told.
+pub const BORG_2_REFUSAL: &str =
+    "Borg 2 has another repository format and protocol than the Borg 1.4 that is served here, so use Borg 1.2 or 1.4.";
+
+/// What the clients and the status of a full repository say.
+pub const FULL_ADVICE: &str =
+    "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
+
+/// What the operator tells a running server, through the Secret.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    /// The most that the repository may take, even where the disk has more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_bytes: Option<u64>,
+    /// A line that every client is shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
+}
+
+/// The answer to `GET /status`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServerStatus {
+    pub version: String,
+    /// See [`crate::keys::digest`].
+    pub keys_digest: String,
+    /// The public half of the key that sshd presents.
+    pub host_key: String,
+    pub settings: Settings,
+    /// Clients that are running `borg serve`.
+    pub sessions: u32,
+    /// Whether `borg init` has run.
+    pub initialized: bool,
+    pub last_write: Option<Timestamp>,
+    pub used_bytes: u64,
+    /// What the repository may take: `storage`, or what the disk allows if that is less.
+    pub quota_bytes: u64,
+    /// Whether a backup has run into the quota, or the next one will.
+    pub full: bool,
+    pub disk_bytes: u64,
+    pub disk_free_bytes: u64,
+}
+
+impl ServerStatus {
+    /// Whether the volume is part of a disk that can hold `size`, as with provisioners that enforce none.
+    pub fn disk_can_hold(&self, size: Size) -> bool {
+        self.disk_bytes >= size.0
+    }
+}
+
+/// Renders `authorized_keys` from key data and a validated name, and from nothing else.
+pub fn authorized_keys(repository: &RepositoryId, keys: &[Key]) -> String {
+    let command = format!("borg-server session -- borg serve --restrict-to-repository {}", repository.path());
+    keys.iter().map(|key| format!("restrict,command=\"{command}\" {}\n", key.bare())).collect()
+}
+
+/// The digest of the keys in a file that [`authorized_keys`] rendered.
+pub fn authorized_keys_digest(file: &str) -> String {
+    crate::keys::digest(file.lines().filter_map(|line| line.split_whitespace().last()))
+}
+
+/// The public half of a private key that sshd can use as its host key.
+pub fn public_host_key(private: &[u8]) -> Option<String> {
+    let key = ssh_key::PrivateKey::from_openssh(private).ok().filter(|key| !key.is_encrypted())?;
+    ssh_key::PublicKey::from(key.public_key().key_data().clone()).to_openssh().ok()
+}
