@@ -1,0 +1,106 @@
+//! Gathers what a pass decides on: from the caches while nothing needs doing, and live otherwise.
+
+use std::{net::IpAddr, time::Duration};
+
+use borg_crds::{
+    client::{self, server_status, serving_pod},
+    lifecycle::{Activity, Context},
+    marks::Marks,
+    repository::{DEFINITION_NAME, RepositoryId},
+    server::{HTTP_PORT, ServerStatus},
+    snapshot::Snapshot,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use tokio::{net::TcpStream, time::timeout};
+use tracing::debug;
+
+use crate::{Operator, cache::Definition};
+
+const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub snapshot: Snapshot,
+    pub pods: Vec<Pod>,
+    /// `None` if no pod serves, or the operator cannot reach it.
+    pub server: Option<ServerStatus>,
+    pub now: Timestamp,
+    pub watching_since: Timestamp,
+    pub definition_is_ending: bool,
+}
+
+impl Observed {
+    pub fn cached(operator: &Operator, id: &RepositoryId) -> Self {
+        Self {
+            snapshot: operator.caches.snapshot(id),
+            pods: operator.caches.pods(id),
+            now: Timestamp::now(),
+            watching_since: operator.started,
+            ..Self::default()
+        }
+    }
+
+    /// Any failed read fails the whole, so that it is never taken for an absence.
+    pub async fn live(operator: &Operator, id: &RepositoryId) -> kube::Result<Self> {
+        let client = &operator.client;
+        // The records come before the resource: a write that their version admits then rests on a later resource.
+        let claim = client::child(client, id).await?;
+        let protects = operator.options.volume_protection;
+        let volumes = if protects { client::volumes(client, id, claim.as_ref()).await? } else { Vec::new() };
+        let (resource, secret, service, deployment, pods) = tokio::try_join!(
+            client::resource(client, id),
+            client::child(client, id),
+            client::child(client, id),
+            client::child(client, id),
+            client::pods(client, id),
+        )?;
+        // These come last, so that a resource which goes with its namespace or CRD is never seen without that cause.
+        let (namespaces, definitions) = (Api::all(client.clone()), Api::<Definition>::all(client.clone()));
+        let (namespace, definition) =
+            tokio::try_join!(namespaces.get_opt(&id.namespace), definitions.get(DEFINITION_NAME))?;
+        let defined = definition.metadata.creation_timestamp.as_ref().map(|time| time.0);
+        Ok(Self {
+            snapshot: Snapshot { id: id.clone(), namespace, resource, claim, volumes, secret, service, deployment },
+            pods,
+            server: None,
+            now: Timestamp::now(),
+            watching_since: operator.started.max(defined.unwrap_or_default()),
+            definition_is_ending: definition.is_deleting(),
+        })
+    }
+
+    pub async fn ask_server(&mut self) {
+        let address = serving_pod(&self.pods).and_then(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok());
+        let Some(address) = address else { return };
+        self.server = ask(address).await.inspect_err(|error| debug!(%error, "cannot ask the server")).ok();
+    }
+
+    pub fn context(&self) -> Context {
+        Context {
+            now: self.now,
+            watching_since: self.watching_since,
+            definition_is_ending: self.definition_is_ending,
+            activity: self.activity(),
+        }
+    }
+
+    pub fn activity(&self) -> Activity {
+        if let Some(server) = &self.server {
+            return Activity::Reported { sessions: server.sessions, last_write: server.last_write };
+        }
+        if serving_pod(&self.pods).is_some() || self.pods.iter().any(Marks::is_deleting) {
+            return Activity::Unknown;
+        }
+        let Some(deployment) = self.snapshot.own(&self.snapshot.deployment) else { return Activity::NoServer };
+        let conditions = deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let mut outages = conditions.filter(|condition| condition.type_ == "Available" && condition.status == "False");
+        let since = outages.find_map(|outage| outage.last_transition_time.as_ref());
+        since.map_or(Activity::Unknown, |since| Activity::DownSince(since.0))
+    }
+}
+
+async fn ask(address: IpAddr) -> anyhow::Result<ServerStatus> {
+    timeout(SERVER_TIMEOUT, async { Ok(server_status(TcpStream::connect((address, HTTP_PORT)).await?).await?) }).await?
+}

@@ -1,0 +1,130 @@
+//! One pass over one repository.
+
+use std::time::Duration;
+
+use borg_crds::{
+    client::{is_stale, perform},
+    lifecycle::{self, Stage, Step},
+    repository::{RepositoryId, RepositoryStatus, StoredRepository},
+    write::{Object, merge_patch},
+};
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+use tracing::info;
+
+use crate::{
+    MANAGER, Operator, children,
+    observe::Observed,
+    report::{self, Refusal},
+};
+
+/// More than any real pass takes. It bounds a fight with a webhook that undoes our writes.
+const MAX_STEPS: usize = 32;
+const AFTER_CONFLICT: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Observe(kube::Error),
+    #[error("{0}")]
+    Apply(String),
+    #[error(transparent)]
+    Report(kube::Error),
+    #[error("the pass took too long")]
+    TimedOut,
+}
+
+impl Error {
+    pub const STEPS: [&str; 4] = ["observe", "apply", "report", "timeout"];
+
+    pub fn step(&self) -> &'static str {
+        let [observe, apply, report, timeout] = Self::STEPS;
+        match self {
+            Self::Observe(_) => observe,
+            Self::Apply(_) => apply,
+            Self::Report(_) => report,
+            Self::TimedOut => timeout,
+        }
+    }
+}
+
+/// Returns when to look again, unless nothing of the repository is left.
+pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<Duration>, Error> {
+    let mut observed = Observed::cached(operator, id);
+    match Stage::of(&observed.snapshot) {
+        Stage::Absent => return Ok(None),
+        Stage::Active if is_at_rest(operator, &observed) => {}
+        _ => observed = Observed::live(operator, id).await.map_err(Error::Observe)?,
+    }
+    observed.ask_server().await;
+
+    let Some(refusals) = apply(operator, &mut observed).await? else { return Ok(Some(AFTER_CONFLICT)) };
+    if let Some(resource) = &observed.snapshot.resource {
+        let status = report::status(&observed, resource, &refusals, operator.options.volume_protection);
+        if resource.status() != Some(&status) {
+            match write_status(operator, id, resource, &status).await {
+                Ok(()) => operator.events.announce_changes(resource, &status).await,
+                Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => return Ok(Some(AFTER_CONFLICT)),
+                Err(error) => return Err(Error::Report(error)),
+            }
+        }
+    }
+    match refusals.into_iter().find(|refusal| !refusal.is_resize) {
+        Some(refusal) => Err(Error::Apply(refusal.to_string())),
+        None => Ok(Some(report::next_look(&observed))),
+    }
+}
+
+fn is_at_rest(operator: &Operator, observed: &Observed) -> bool {
+    observed.snapshot.retained_volumes().next().is_none() && decide(operator, observed, &[]).is_none()
+}
+
+/// The data comes first. A write that was refused holds up only itself, or with the lifecycle, what follows from it.
+fn decide(operator: &Operator, observed: &Observed, refusals: &[Refusal]) -> Option<Step> {
+    lifecycle::next_step(&observed.snapshot, &observed.context())
+        .into_iter()
+        .chain(children::steps(observed, &operator.options.server_image))
+        .find(|step| !refusals.iter().any(|refusal| refusal.is_about(step)))
+}
+
+/// Takes steps until none is left. Returns those that were refused, or `None` if the objects have changed meanwhile.
+async fn apply(operator: &Operator, observed: &mut Observed) -> Result<Option<Vec<Refusal>>, Error> {
+    let mut refusals = Vec::new();
+    for _ in 0..MAX_STEPS {
+        let Some(step) = decide(operator, observed, &refusals) else { return Ok(Some(refusals)) };
+        match perform(&operator.client, &step.write, MANAGER, false).await {
+            Ok(written) => {
+                info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
+                operator.events.announce_step(&observed.snapshot, &step).await;
+                match written {
+                    Object::Pod(pod) => {
+                        observed.pods.retain(|known| known.metadata.uid != pod.metadata.uid);
+                        observed.pods.push(*pod);
+                    }
+                    other => observed.snapshot.absorb(other),
+                }
+            }
+            Err(error) if is_stale(&step.write, &error) => return Ok(None),
+            Err(error) => refusals.push(Refusal::new(&step, &error)),
+        }
+    }
+    Err(Error::Apply(format!("{MAX_STEPS} writes did not settle it; something else is undoing them")))
+}
+
+async fn write_status(
+    operator: &Operator,
+    id: &RepositoryId,
+    resource: &StoredRepository,
+    status: &RepositoryStatus,
+) -> kube::Result<()> {
+    let patch = json!({
+        "metadata": {"resourceVersion": resource.metadata.resource_version},
+        "status": merge_patch(&json!(resource.status), &json!(status)),
+    });
+    let api: Api<StoredRepository> = Api::namespaced(operator.client.clone(), &id.namespace);
+    let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+    api.patch_status(&id.name, &params, &Patch::Merge(patch)).await.map(drop)
+}

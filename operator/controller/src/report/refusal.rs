@@ -1,0 +1,43 @@
+//! A write that the API server did not take.
+
+use std::fmt;
+
+use borg_crds::lifecycle::{Action, Step};
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    action: Action,
+    kind: String,
+    /// The API server's own words.
+    pub message: String,
+    /// Sending the same again cannot help.
+    pub is_invalid: bool,
+    /// A size that the claim cannot take, which has a condition of its own and fails nothing else.
+    pub is_resize: bool,
+}
+
+impl Refusal {
+    pub fn new(step: &Step, error: &kube::Error) -> Self {
+        let (code, message) = match error {
+            kube::Error::Api(status) => (status.code, status.message.clone()),
+            other => (0, other.to_string()),
+        };
+        Self {
+            action: step.action,
+            kind: step.write.object().api_resource().kind,
+            message,
+            is_invalid: code == 422,
+            is_resize: step.action == Action::Resize && matches!(code, 403 | 422),
+        }
+    }
+
+    pub fn is_about(&self, step: &Step) -> bool {
+        self.action == step.action && self.kind == step.write.object().api_resource().kind
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "The {} cannot be written: {}", self.kind, self.message)
+    }
+}

@@ -1,0 +1,105 @@
+//! Where things are on the volume and in the pod.
+//!
+//! The volume holds the repository in a directory of its name, and one empty lock file. Plain borg needs nothing else.
+
+use std::{
+    fs, io,
+    os::unix::fs::{MetadataExt, symlink},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::server::{SCRATCH_DIR, SECRET_DIR};
+use rustix::fs::Access;
+
+use crate::repository;
+
+pub fn volume_root(repository: &Path) -> &Path {
+    repository.parent().unwrap_or(repository)
+}
+
+pub fn volume_lock(repository: &Path) -> PathBuf {
+    volume_root(repository).join(".borg-server.lock")
+}
+
+pub fn secret_file(name: &str) -> PathBuf {
+    Path::new(SECRET_DIR).join(name)
+}
+
+/// Holds what lasts as long as the container, and serves as the user's home.
+pub fn runtime_dir() -> PathBuf {
+    Path::new(SCRATCH_DIR).join("borg-server")
+}
+
+/// Links `repository` to one that a claim brought along under another name, rather than offering an empty one.
+pub fn link_existing_repository(repository: &Path) -> Result<()> {
+    if fs::symlink_metadata(repository).is_ok() {
+        return Ok(());
+    }
+    let root = volume_root(repository);
+    let mut names = vec![PathBuf::from(".")];
+    for entry in fs::read_dir(root).with_context(|| format!("cannot read {}", root.display()))? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() && entry.file_name() != "lost+found" {
+            check_access(&entry.path())?;
+            names.push(entry.file_name().into());
+        }
+    }
+    names.retain(|name| repository::exists(&root.join(name)));
+    match names.as_slice() {
+        [] => Ok(()),
+        [name] => symlink(name, repository).with_context(|| format!("cannot link {}", repository.display())),
+        _ => bail!("the volume holds several repositories: {names:?}. Rename one to {}.", repository.display()),
+    }
+}
+
+/// Fails, with the remedy, if `path` exists and belongs to a user that this pod is not.
+pub fn check_access(path: &Path) -> Result<()> {
+    match rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK).map_err(io::Error::from) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => bail!(
+            "{} belongs to uid {owner}, and this volume ignores fsGroup. \
+             Set spec.pod.securityContext.runAsUser to {owner}, or change the files' owner.",
+            path.display(),
+            owner = fs::metadata(path)?.uid(),
+        ),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn volume_with(repositories: &[&str]) -> tempfile::TempDir {
+        let volume = tempfile::tempdir().unwrap();
+        for name in repositories {
+            fs::create_dir_all(volume.path().join(name).join("data")).unwrap();
+            fs::write(volume.path().join(name).join("config"), "[repository]\n").unwrap();
+        }
+        volume
+    }
+
+    #[test]
+    fn a_repository_under_another_name_or_at_the_root_is_linked() {
+        for name in ["old", "."] {
+            let volume = volume_with(&[name]);
+            link_existing_repository(&volume.path().join("new")).unwrap();
+            assert_eq!(fs::read_link(volume.path().join("new")).unwrap(), Path::new(name));
+        }
+    }
+
+    #[test]
+    fn an_empty_volume_is_left_for_borg_init() {
+        let volume = volume_with(&[]);
+        link_existing_repository(&volume.path().join("new")).unwrap();
+        assert_eq!(fs::read_dir(volume.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn several_repositories_are_not_guessed_between() {
+        let volume = volume_with(&["a", "b"]);
+        let error = link_existing_repository(&volume.path().join("new")).unwrap_err();
+        assert!(error.to_string().contains("several repositories"));
+        link_existing_repository(&volume.path().join("a")).unwrap();
+    }
+}

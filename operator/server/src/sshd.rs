@@ -1,0 +1,83 @@
+//! Configures and starts an sshd that needs no privileges and no particular uid.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result};
+use borg_crds::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SSH_PORT, USER, public_host_key};
+use rustix::process::{Pid, getgid, getuid};
+
+use crate::layout;
+
+pub const REPOSITORY_VARIABLE: &str = "BORG_SERVER_REPOSITORY";
+const SSHD: &str = "/usr/sbin/sshd";
+
+/// sshd writes this file once it listens.
+pub fn pid_file() -> PathBuf {
+    layout::runtime_dir().join("sshd.pid")
+}
+
+/// The public half of the host key that the Secret holds now.
+pub fn host_key() -> Result<String> {
+    let private = fs::read(layout::secret_file(HOST_KEY_FILE)).context("cannot read the host key")?;
+    public_host_key(&private).context("the Secret's host key is malformed")
+}
+
+pub fn start(repository: &Path) -> Result<Pid> {
+    let home = layout::runtime_dir();
+    let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
+    let hostname = std::env::var("HOSTNAME").unwrap_or_else(|_| "borg-server".to_owned());
+    fs::write(home.join("sshd_config"), configuration(repository, &hostname))?;
+    // sshd wants its user in passwd with its own uid, and the image's passwd is read-only.
+    fs::write(home.join("passwd"), format!("{USER}:*:{uid}:{gid}::{}:/bin/sh\n", home.display()))?;
+    fs::write(home.join("group"), format!("{USER}:*:{gid}:\n"))?;
+
+    let sshd = || {
+        let mut sshd = Command::new(SSHD);
+        sshd.arg("-f").arg(home.join("sshd_config")).stdin(Stdio::null());
+        sshd.env("LD_PRELOAD", "libnss_wrapper.so");
+        sshd.env("NSS_WRAPPER_PASSWD", home.join("passwd")).env("NSS_WRAPPER_GROUP", home.join("group"));
+        sshd
+    };
+    // Every tunnelled client is 127.0.0.1, so one wrong key would lock all out. Before 9.8 the keyword is unknown.
+    let no_penalties = "-oPerSourcePenalties=no";
+    let has_penalties = sshd().args(["-t", no_penalties]).output().context("cannot run sshd")?.status.success();
+    let child = sshd().args(["-D", "-e"]).args(has_penalties.then_some(no_penalties)).spawn()?;
+    Ok(Pid::from_child(&child))
+}
+
+fn configuration(repository: &Path, hostname: &str) -> String {
+    // StrictModes would reject the Secret's mount, whose directory is world-writable.
+    // The keepalives pass proxies that cut at 60 s, and free a vanished client's lock in under three minutes.
+    // BORG_HOST_ID lets borg recognise this pod's own dead locks without asking for a MAC address.
+    format!(
+        "Port {SSH_PORT}
+HostKey {host_key}
+PidFile {pid_file}
+AuthorizedKeysFile {authorized_keys}
+AllowUsers {USER}
+AuthenticationMethods publickey
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+UsePAM no
+StrictModes no
+DisableForwarding yes
+PermitTTY no
+PermitTunnel no
+PermitUserRC no
+MaxAuthTries 32
+MaxStartups 100:30:200
+LoginGraceTime 60
+ClientAliveInterval 15
+ClientAliveCountMax 8
+SetEnv BORG_HOST_ID={hostname} {REPOSITORY_VARIABLE}={repository}
+",
+        host_key = layout::secret_file(HOST_KEY_FILE).display(),
+        pid_file = pid_file().display(),
+        authorized_keys = layout::secret_file(AUTHORIZED_KEYS_FILE).display(),
+        repository = repository.display(),
+    )
+}
