@@ -1,0 +1,106 @@
+//! What the commands that change something have in common.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use borg_crds::{
+    client::{is_stale, perform},
+    gitops,
+    period::parse_timeout,
+    repository::StoredRepository,
+    snapshot::Snapshot,
+    write::{Object, Write},
+};
+use clap::{ArgAction, Args, ValueEnum};
+
+use crate::{
+    cluster::{Cluster, MANAGER, Presence},
+    output::{self, Format},
+    waiting::Waiter,
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DryRun {
+    None,
+    Client,
+    Server,
+}
+
+#[derive(Args)]
+pub struct ChangeFlags {
+    /// Change nothing; with `server`, have the cluster check the change
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "none", default_missing_value = "client", hide_default_value = true)]
+    pub dry_run: DryRun,
+    /// Return only once the change is in force
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    #[arg(default_value_t = true, default_missing_value = "true", hide_possible_values = true)]
+    wait: bool,
+    /// How long to wait, such as 90s or 10m
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
+    pub timeout: Duration,
+    /// Print the resource in this format
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+impl ChangeFlags {
+    pub fn is_dry(&self) -> bool {
+        self.dry_run != DryRun::None
+    }
+
+    /// `None` if the command is not to wait.
+    pub fn waiter(&self) -> Option<Waiter> {
+        (self.wait && !self.is_dry()).then(|| Waiter::new(self.timeout))
+    }
+
+    /// Refuses a change that nothing would put in force, unless the user does not mean to wait for that.
+    pub async fn expect_operator(&self, cluster: &Cluster) -> Result<()> {
+        if self.is_dry() {
+            return Ok(());
+        }
+        match Presence::of_operator(cluster).await?.trouble() {
+            Some(trouble) if self.wait => anyhow::bail!("{trouble}"),
+            Some(trouble) => output::warning(&trouble),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Returns the object as written, or `None` if it has changed since it was read and the caller must look again.
+    pub async fn write(&self, cluster: &Cluster, write: &Write) -> Result<Option<Object>> {
+        if self.dry_run == DryRun::Client {
+            return Ok(Some(write.object().clone()));
+        }
+        let attempt = async {
+            match perform(&cluster.client, write, MANAGER, self.is_dry()).await {
+                Err(error) if is_stale(write, &error) => Ok(None),
+                outcome => outcome.map(Some),
+            }
+        };
+        Ok(cluster.call(attempt).await?)
+    }
+
+    /// Prints what was done: as `sentences`, or with `-o` as the resource.
+    pub fn report(&self, name: &str, resource: Option<&StoredRepository>, sentences: &str) -> Result<()> {
+        let sentences = if self.is_dry() { format!("{sentences} (dry run)") } else { sentences.to_owned() };
+        let mut resource = resource.cloned();
+        if let Some(resource) = &mut resource {
+            resource.metadata.managed_fields = None;
+        }
+        if !output::print_structured(self.output, &resource, [output::resource_name(name)])? {
+            return output::result(&sentences);
+        }
+        if !self.is_dry() {
+            output::note(&sentences);
+        }
+        Ok(())
+    }
+}
+
+pub fn warn_if_managed(snapshot: &Snapshot) {
+    if let Some(tool) = snapshot.live_resource().and_then(gitops::manager) {
+        let name = &snapshot.id.name;
+        output::warning(&format!("{tool} manages {name} and will undo this. Make the same change in its source."));
+    }
+}

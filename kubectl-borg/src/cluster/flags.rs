@@ -1,0 +1,145 @@
+//! kubectl's connection flags. kubectl passes none of its own to a plugin, so they are all read here.
+
+use std::{
+    env,
+    path::{self, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, anyhow, bail};
+use borg_crds::{
+    period::{PeriodError, parse_timeout},
+    text::printable,
+};
+use clap::Args;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use super::{Cluster, error::root_cause};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectionFlags {
+    /// The namespace, if not the context's
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// The kubeconfig cluster to use
+    #[arg(long, global = true)]
+    cluster: Option<String>,
+    /// The kubeconfig user to use
+    #[arg(long, global = true)]
+    user: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    impersonate: Option<String>,
+    /// A group to impersonate; can be repeated
+    #[arg(long = "as-group", global = true, value_name = "GROUP")]
+    impersonate_groups: Vec<String>,
+    /// How long one request may take; 0 means no limit [default: 30s]
+    #[arg(long, global = true, value_name = "DURATION")]
+    request_timeout: Option<String>,
+    /// The flags as the user gave them, before any was pinned.
+    #[arg(skip)]
+    pub(super) as_given: Vec<String>,
+}
+
+impl ConnectionFlags {
+    /// Reads the kubeconfig. Nothing is sent yet.
+    pub async fn connect(&self) -> Result<Cluster> {
+        let unusable = |error: &dyn std::error::Error| {
+            anyhow!("the kubeconfig cannot be used: {error}. Check --kubeconfig, --context and KUBECONFIG.")
+        };
+        let mut pinned = Self { as_given: self.arguments(), ..self.clone() };
+        pinned.kubeconfig = self.kubeconfig.as_ref().map(path::absolute).transpose()?;
+        let kubeconfig = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let mut config = match kubeconfig {
+            Ok(kubeconfig) => {
+                pinned.context = self.context.clone().or_else(|| kubeconfig.current_context.clone());
+                let Self { context, cluster, user, .. } = pinned.clone();
+                let options = KubeConfigOptions { context, cluster, user };
+                Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))?
+            }
+            // Never fall back to the pod's own cluster when another was asked for.
+            Err(error) if self.names_a_cluster() => return Err(unusable(&error)),
+            Err(error) => Config::incluster().map_err(|_| unusable(&error))?,
+        };
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        if self.impersonate.is_some() {
+            config.auth_info.impersonate.clone_from(&self.impersonate);
+        }
+        if !self.impersonate_groups.is_empty() {
+            config.auth_info.impersonate_groups = Some(self.impersonate_groups.clone());
+        }
+        let namespace = self.namespace.clone().filter(|name| !name.is_empty());
+        let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
+        if !namespace.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+            bail!("\"{}\" cannot name a namespace. Use lower-case letters, digits and hyphens.", printable(&namespace));
+        }
+        pinned.namespace = Some(namespace.clone());
+        Ok(Cluster {
+            server: config.cluster_url.to_string(),
+            request_timeout: self.request_timeout.as_deref().map_or(Ok(DEFAULT_REQUEST_TIMEOUT), request_timeout)?,
+            client: Client::try_from(config).map_err(|error| unusable(root_cause(&error)))?,
+            namespace,
+            pinned,
+        })
+    }
+
+    /// The flags as words of a command line.
+    pub fn arguments(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let flags = [
+            ("--kubeconfig", &kubeconfig),
+            ("--context", &self.context),
+            ("--cluster", &self.cluster),
+            ("--user", &self.user),
+            ("--as", &self.impersonate),
+            ("--request-timeout", &self.request_timeout),
+            ("-n", &self.namespace),
+        ];
+        let single = flags.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
+        let groups = self.impersonate_groups.iter().map(|group| ("--as-group", group));
+        single.chain(groups).flat_map(|(flag, value)| [flag.to_owned(), value.clone()]).collect()
+    }
+
+    fn names_a_cluster(&self) -> bool {
+        self.kubeconfig.is_some()
+            || self.context.is_some()
+            || self.cluster.is_some()
+            || env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+    }
+}
+
+/// As in kubectl, a bare number is seconds and zero is no limit.
+fn request_timeout(text: &str) -> Result<Duration, PeriodError> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse();
+    match (seconds, text.strip_suffix("ms").map(str::parse)) {
+        (Ok(0), _) => Ok(Duration::MAX),
+        (Ok(seconds), _) => Ok(Duration::from_secs(seconds)),
+        (_, Some(Ok(milliseconds))) => Ok(Duration::from_millis(milliseconds)),
+        _ => parse_timeout(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn request_timeouts_are_read_as_kubectl_reads_them() {
+        let read = ["0", "5", "5s", "250ms", "2m"].map(|text| request_timeout(text).unwrap());
+        let seconds = Duration::from_secs;
+        assert_eq!(read, [Duration::MAX, seconds(5), seconds(5), Duration::from_millis(250), seconds(120)]);
+    }
+}

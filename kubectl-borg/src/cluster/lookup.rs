@@ -1,0 +1,87 @@
+//! Finds repositories, also those of which only a claim or a volume is left.
+
+use anyhow::{Result, anyhow, bail};
+use borg_crds::{
+    client,
+    lifecycle::Stage,
+    marks::REPOSITORY,
+    repository::{RepositoryId, StoredRepository},
+    snapshot::Snapshot,
+};
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
+use kube::{Api, api::ListParams};
+
+use super::{ApiError, Cluster, IfPermitted};
+use crate::output;
+
+impl Cluster {
+    /// The resource and claim of that name, and its volumes and namespace where the user may read them.
+    pub async fn snapshot(&self, id: &RepositoryId) -> Result<Snapshot> {
+        // The records come before the resource: a write that their version admits then rests on a later resource.
+        let claim = self.call(client::child(&self.client, id)).await;
+        let volumes = self.call(client::volumes(&self.client, id, claim.as_ref().ok().and_then(Option::as_ref))).await;
+        // Of several missing permissions, the resource's is the one to name.
+        let resource = self.call(client::resource(&self.client, id)).await?;
+        let (claim, volumes) = (claim?, volumes.if_permitted()?.unwrap_or_default());
+        let mut snapshot = Snapshot { resource, claim, volumes, ..Snapshot::empty(id.clone()) };
+        let namespace = self.namespace_object().await;
+        let needs_namespace = snapshot.retained_volumes().next().is_some();
+        snapshot.namespace = if needs_namespace { namespace? } else { namespace.if_permitted()?.flatten() };
+        Ok(snapshot)
+    }
+
+    /// As [`Self::snapshot`], but fails with the likely cause if there is no such repository.
+    pub async fn find(&self, id: &RepositoryId) -> Result<Snapshot> {
+        let snapshot = self.snapshot(id).await?;
+        if Stage::of(&snapshot) == Stage::Absent {
+            return Err(self.not_found(id).await);
+        }
+        Ok(snapshot)
+    }
+
+    pub async fn not_found(&self, id: &RepositoryId) -> anyhow::Error {
+        let everywhere: Api<StoredRepository> = Api::all(self.client.clone());
+        let same_name = ListParams::default().fields(&format!("metadata.name={}", id.name));
+        let namesakes = self.call(everywhere.list(&same_name)).await.map(|list| list.items).unwrap_or_default();
+        let RepositoryId { namespace, name } = id;
+        match (self.namespace_object().await, namesakes.into_iter().find_map(|found| found.metadata.namespace)) {
+            (Ok(None), None) => ApiError::NoNamespace(namespace.clone()).into(),
+            (Ok(None), Some(other)) => anyhow!("the namespace {namespace} does not exist. {name} is in -n {other}."),
+            (_, Some(other)) => {
+                anyhow!("the namespace {namespace} has no repository {name}. There is one in -n {other}.")
+            }
+            _ => anyhow!("the namespace {namespace} has no repository {name}. See `kubectl borg list`, or check -n."),
+        }
+    }
+
+    /// Every repository of the namespace, or of all.
+    pub async fn list(&self, all_namespaces: bool) -> Result<Vec<Snapshot>> {
+        let client = || self.client.clone();
+        let (resources, claims): (Api<StoredRepository>, Api<PersistentVolumeClaim>) = if all_namespaces {
+            (Api::all(client()), Api::all(client()))
+        } else {
+            (Api::namespaced(client(), &self.namespace), Api::namespaced(client(), &self.namespace))
+        };
+        let volumes: Api<PersistentVolume> = Api::all(client());
+        let (all, ours) = (ListParams::default(), ListParams::default().labels(REPOSITORY));
+        let (resources, claims, volumes) = tokio::join!(
+            self.call(resources.list(&all)),
+            self.call(claims.list(&ours)),
+            self.call(volumes.list(&ours))
+        );
+        let (resources, claims, volumes) = (resources?, claims?, volumes.if_permitted()?);
+        if all_namespaces && volumes.is_none() {
+            output::warning("you may not list volumes, so repositories of deleted namespaces are not shown.");
+        }
+        let mut snapshots = Snapshot::group(resources, claims, volumes.into_iter().flatten());
+        snapshots.retain(|snapshot| all_namespaces || snapshot.id.namespace == self.namespace);
+        if snapshots.is_empty() && !all_namespaces && matches!(self.namespace_object().await, Ok(None)) {
+            bail!(ApiError::NoNamespace(self.namespace.clone()));
+        }
+        Ok(snapshots)
+    }
+
+    async fn namespace_object(&self) -> Result<Option<Namespace>, ApiError> {
+        self.call(Api::all(self.client.clone()).get_opt(&self.namespace)).await
+    }
+}

@@ -1,0 +1,173 @@
+use std::{
+    env,
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    path::{self, PathBuf},
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    client::{self, serving_pod},
+    keys::Key,
+    lifecycle::Stage,
+    period::parse_timeout,
+    repository::{RepositoryId, condition},
+    server::BORG_2_REFUSAL,
+    snapshot::Snapshot,
+};
+use clap::Args;
+
+use super::listen;
+use crate::{
+    cluster::{Cluster, ConnectionFlags},
+    output, ssh, summary,
+    waiting::{self, Waiter},
+};
+
+const BORG_SUBCOMMANDS: &str = "benchmark break-lock check compact config create debug delete diff export-tar extract \
+    help import-tar info init key list mount prune recreate rename umount upgrade version with-lock";
+const BORG_2_SUBCOMMANDS: &str = "rcreate rinfo rlist repo-create repo-delete repo-info repo-list repo-space transfer";
+
+#[derive(Args)]
+#[command(after_help = "The command runs with BORG_REPO and BORG_RSH set, and its exit code is passed on.
+
+Examples:
+  kubectl borg connect photos -- borg create --stats ::monday ~/Pictures
+  kubectl borg connect photos -- list
+  kubectl borg connect photos --port 2222")]
+pub struct Connect {
+    /// The repository's name
+    name: String,
+    /// The private key to use, if not the authorized one in ~/.ssh or the agent
+    #[arg(short, long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// Listen on this loopback port instead, for graphical clients; 0 picks a free one
+    #[arg(long, conflicts_with_all = ["command", "identity"])]
+    port: Option<u16>,
+    /// How long to wait for a server that is starting
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
+    timeout: Duration,
+    /// borg, one of its subcommands, or any program; a shell if left out
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Connect {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        if let Some(port) = self.port {
+            let (_, host_key) = until_serving(&cluster, &id, self.timeout).await?;
+            return listen::run(&cluster, &id, &host_key, port, self.timeout).await;
+        }
+        let (program, arguments) = resolve(&self.command)?;
+        let ((snapshot, host_key), ()) =
+            tokio::try_join!(until_serving(&cluster, &id, self.timeout), check_tools(&program))?;
+        let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let identity =
+            ssh::choose_identity(self.identity.as_deref(), &authorized, &cluster.command("add-key", &id.name))?;
+
+        let mut command = Command::new(&program);
+        command.args(arguments).env("BORG_REPO", id.url());
+        command.env("BORG_RSH", ssh::remote_shell(&cluster, &id, &host_key, &identity)?);
+        // The tunnel starts in whatever directory the command has changed to.
+        if let Some(paths) = env::var_os("KUBECONFIG") {
+            command.env("KUBECONFIG", env::join_paths(env::split_paths(&paths).flat_map(path::absolute))?);
+        }
+        if self.command.is_empty() {
+            output::note(&format!("In this shell, borg works on {}. Leave it with `exit`.", id.url()));
+        }
+        // Becoming the command leaves it the terminal, the signals and the exit code.
+        Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
+    }
+}
+
+/// The program that `command` means, and its arguments.
+fn resolve(command: &[OsString]) -> Result<(OsString, &[OsString])> {
+    let Some((first, rest)) = command.split_first() else {
+        return Ok((env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| "sh".into()), command));
+    };
+    let is_among = |names: &str| names.split_whitespace().any(|name| first == name);
+    if is_among(BORG_2_SUBCOMMANDS) {
+        bail!("{BORG_2_REFUSAL}");
+    }
+    let means_borg = is_among(BORG_SUBCOMMANDS) || first.as_encoded_bytes().starts_with(b"-");
+    Ok(if means_borg { ("borg".into(), command) } else { (first.clone(), rest) })
+}
+
+async fn check_tools(program: &OsString) -> Result<()> {
+    if which::which("ssh").is_err() {
+        bail!("ssh is not installed. Install the OpenSSH client, such as the package openssh-client.");
+    }
+    let is_borg = ["borg", "borg2"].iter().any(|name| PathBuf::from(program).ends_with(name));
+    match which::which(program) {
+        Err(_) if is_borg => bail!("borg is not installed. Install Borg 1.2 or 1.4, such as the package borgbackup."),
+        Err(_) => bail!("{} is neither a program on PATH nor one of borg's subcommands.", program.display()),
+        Ok(borg) if is_borg => {
+            let version = tokio::process::Command::new(borg).arg("--version").stdin(Stdio::null()).output().await?;
+            if String::from_utf8_lossy(&version.stdout).split_whitespace().any(|word| word.starts_with("2.")) {
+                bail!("{BORG_2_REFUSAL}");
+            }
+            Ok(())
+        }
+        Ok(_) => Ok(()),
+    }
+}
+
+/// Returns the repository and its host key once a pod serves it.
+async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Duration) -> Result<(Snapshot, Key)> {
+    let mut waiter = Waiter::new(timeout);
+    loop {
+        let (resource, pods) = tokio::join!(
+            cluster.call(client::resource(&cluster.client, id)),
+            cluster.call(client::pods(&cluster.client, id))
+        );
+        let snapshot = match resource? {
+            Some(resource) => Snapshot { resource: Some(resource), ..Snapshot::empty(id.clone()) },
+            None => cluster.find(id).await?,
+        };
+        let pods = pods?;
+        let host_key = summary::host_key(&snapshot).and_then(|key| Key::from_entry(key).ok());
+        if let (Some(host_key), Some(_)) = (host_key, serving_pod(&pods)) {
+            return Ok((snapshot, host_key));
+        }
+        let cause = match &snapshot.resource {
+            Some(resource) if resource.current_status().is_some_and(|s| s.holds(condition::STALLED).is_some()) => {
+                bail!("{} has no running server. {}", id.name, waiting::progress(resource))
+            }
+            Some(resource) => format!("No server is running. {}", waiting::progress(resource)),
+            None if pods.is_empty() || Stage::of(&snapshot) == Stage::Purging => {
+                bail!(
+                    "{} is deleted and has no server. Run `{}` first.",
+                    id.name,
+                    cluster.command("undelete", &id.name)
+                )
+            }
+            None => "The server is starting.".to_owned(),
+        };
+        waiter.pause(&cause).await?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolved(command: &str) -> String {
+        let words: Vec<OsString> = command.split(' ').map(OsString::from).collect();
+        let (program, arguments) = resolve(&words).unwrap();
+        format!("{} | {}", program.display(), arguments.join(" ".as_ref()).display())
+    }
+
+    #[test]
+    fn a_subcommand_or_a_flag_means_borg() {
+        assert_eq!(resolved("list --short"), "borg | list --short");
+        assert_eq!(resolved("mount ::a /mnt"), "borg | mount ::a /mnt");
+        assert_eq!(resolved("--info list"), "borg | --info list");
+        assert_eq!(resolved("borg list"), "borg | list");
+        assert_eq!(resolved("./list a"), "./list | a");
+        assert!(resolve(&["repo-create".into()]).is_err());
+    }
+}

@@ -1,0 +1,245 @@
+use std::fmt::Debug;
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    client,
+    keys::Key,
+    lifecycle::Stage,
+    marks::{Marks, START_EMPTY},
+    period::GracePeriod,
+    repository::{ClaimPolicy, DeletionPolicy, RepositoryId, RepositorySpec, StoredRepository, validate_name},
+    size::{Size, SizeError},
+    snapshot::{Snapshot, requested_size},
+    write::{Object, Write},
+};
+use clap::Args;
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        apps::v1::Deployment,
+        core::v1::{Secret, Service},
+        storage::v1::StorageClass,
+    },
+};
+use kube::{Api, Resource, api::ListParams};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    change::{ChangeFlags, DryRun},
+    cluster::{Cluster, ConnectionFlags, IfPermitted},
+    key_input, output, prompt, ssh, tunnel, waiting,
+};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
+  kubectl borg create photos --storage 100Gi --dry-run -o yaml")]
+pub struct Create {
+    /// The repository's name
+    name: Option<String>,
+    /// The size of the volume, such as 100Gi
+    #[arg(long, value_name = "SIZE", value_parser = repository_size)]
+    storage: Option<Size>,
+    /// A public key as a file, as text, or - for standard input; can be repeated
+    #[arg(long, value_name = "KEY")]
+    ssh_key: Vec<String>,
+    /// The storage class, if not the cluster's default
+    #[arg(long, value_name = "CLASS")]
+    storage_class: Option<String>,
+    /// The server's image, if not the operator's default
+    #[arg(long)]
+    image: Option<String>,
+    /// How long the data is kept after a deletion, or Never [default: 30d]
+    #[arg(long, value_name = "DURATION")]
+    grace_period: Option<GracePeriod>,
+    /// Take over the claim of the same name, with the repository in it
+    #[arg(long, conflicts_with_all = ["start_empty", "storage_class"])]
+    adopt: bool,
+    /// Start with no data although a retained volume bears the name
+    #[arg(long)]
+    start_empty: bool,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+fn repository_size(text: &str) -> Result<Size, SizeError> {
+    text.parse::<Size>()?.for_repository()
+}
+
+impl Create {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let name = match &self.name {
+            Some(name) => name.clone(),
+            None => prompt::ask("Name", "NAME", |name| validate_name(name).map(|()| name.to_owned()))?,
+        };
+        validate_name(&name)?;
+        let keys = key_input::read_all(&self.ssh_key)?;
+        key_input::check_limits(&keys.iter().map(Key::to_string).collect::<Vec<_>>())?;
+        if let Some(short) = self.grace_period.as_ref().filter(|period| period.is_under_a_day()) {
+            output::warning(&format!("a grace period of {short} leaves little time to notice a mistaken deletion."));
+        }
+        if self.change.dry_run == DryRun::Client {
+            let mut resource = self.resource(&RepositoryId::new("", &name), self.spec(None, keys)?);
+            resource.metadata.namespace.clone_from(&connection.namespace);
+            return self.change.report(&name, Some(&resource), &format!("Created {name}."));
+        }
+
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&name)?;
+        let snapshot = cluster.snapshot(&id).await?;
+        let spec = self.spec(snapshot.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys)?;
+        let (mut resource, outcome) = self.create(&cluster, snapshot, spec).await?;
+        let Some(mut waiter) = self.change.waiter() else {
+            return self.change.report(&name, Some(&resource), &outcome);
+        };
+        resource = waiting::until_ready(&cluster, &id, &mut waiter).await?;
+        self.change.report(&name, Some(&resource), &format!("{outcome} It answers at {}", id.url()))?;
+        suggest_next_steps(&cluster, &id, &resource).await;
+        Ok(())
+    }
+
+    /// Asks for what is missing.
+    fn spec(&self, claim_size: Option<Size>, mut keys: Vec<Key>) -> Result<RepositorySpec> {
+        let size = match self.storage.or(claim_size) {
+            Some(size) => size,
+            None => prompt::ask("Size, such as 100Gi", "--storage SIZE", repository_size)?,
+        };
+        if keys.is_empty() && prompt::is_interactive() {
+            keys = offer_local_keys()?;
+        }
+        if keys.is_empty() {
+            output::warning("no key is given with --ssh-key, so nobody has access until `kubectl borg add-key`.");
+        }
+        let grace_period = self.grace_period.clone();
+        Ok(RepositorySpec {
+            storage: size.to_string(),
+            authorized_keys: keys.iter().map(Key::to_string).collect(),
+            image: self.image.clone(),
+            storage_class_name: self.storage_class.clone(),
+            claim_policy: self.adopt.then_some(ClaimPolicy::Existing),
+            deletion: grace_period.is_some().then_some(DeletionPolicy { grace_period, resource: None }),
+            pod: None,
+        })
+    }
+
+    fn resource(&self, id: &RepositoryId, spec: RepositorySpec) -> StoredRepository {
+        let mut resource = StoredRepository::new(id.metadata(), spec);
+        if self.start_empty {
+            resource.annotate(START_EMPTY, "true");
+        }
+        resource
+    }
+
+    async fn create(
+        &self,
+        cluster: &Cluster,
+        mut snapshot: Snapshot,
+        spec: RepositorySpec,
+    ) -> Result<(StoredRepository, String)> {
+        let id = snapshot.id.clone();
+        if snapshot.live_resource().is_none() {
+            self.expect_free_name(cluster, &snapshot).await?;
+            expect_class(cluster, &spec).await?;
+            self.change.expect_operator(cluster).await?;
+            let write = Write::Create(self.resource(&id, spec.clone()).into());
+            if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
+                return Ok((*created, format!("Created {}.", id.name)));
+            }
+            snapshot = cluster.find(&id).await?;
+        }
+        match snapshot.live_resource() {
+            Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => {
+                Ok((existing.clone(), format!("{} exists already.", id.name)))
+            }
+            _ => bail!(
+                "{} exists already, with other settings. Change it with `resize`, `add-key` or `kubectl edit borgrepo`.",
+                id.name
+            ),
+        }
+    }
+
+    async fn expect_free_name(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
+        let id = &snapshot.id;
+        let (name, undelete, purge) =
+            (&id.name, cluster.command("undelete", &id.name), cluster.command("purge", &id.name));
+        let has_only_volumes = snapshot.resource.is_none() && snapshot.claim.is_none();
+        match Stage::of(snapshot) {
+            Stage::Absent => {}
+            Stage::Purging => {
+                bail!("an earlier {name} is being purged. Try again when `kubectl borg list` has lost it.")
+            }
+            Stage::Orphaned if self.adopt && snapshot.claim.is_some() => {}
+            _ if self.start_empty && has_only_volumes => {}
+            _ => bail!("{name} is deleted, but its data is still there. Run `{undelete}`, or `{purge}` to erase it."),
+        }
+        match (self.adopt, &snapshot.claim) {
+            (true, Some(_)) => Ok(()),
+            (true, None) => bail!("there is no claim {name} to take over. Name the repository after the claim."),
+            (false, Some(_)) => bail!("a claim {name} exists already. Use another name, or --adopt to take it over."),
+            (false, None) => {
+                expect_none::<Service>(cluster, id).await?;
+                expect_none::<Secret>(cluster, id).await?;
+                expect_none::<Deployment>(cluster, id).await
+            }
+        }
+    }
+}
+
+/// Whether running the command again asks for nothing new.
+fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
+    let keys = existing.keys();
+    existing.size() == wanted.size()
+        && wanted.keys().valid.iter().all(|key| keys.contains(key))
+        && (wanted.image.is_none() || wanted.image == existing.image)
+        && (wanted.storage_class_name.is_none() || wanted.storage_class_name == existing.storage_class_name)
+        && (wanted.claim_policy.is_none() || wanted.claim_policy == existing.claim_policy)
+        && (wanted.deletion.is_none() || wanted.grace_period().length() == existing.grace_period().length())
+}
+
+async fn expect_none<K>(cluster: &Cluster, id: &RepositoryId) -> Result<()>
+where
+    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    let namesake: Option<K> = cluster.call(client::child(&cluster.client, id)).await.if_permitted()?.flatten();
+    if namesake.is_some_and(|namesake| !namesake.belongs_to(id)) {
+        bail!("a {} {} exists already, and the repository needs that name. Use another.", K::kind(&()), id.name);
+    }
+    Ok(())
+}
+
+async fn expect_class(cluster: &Cluster, spec: &RepositorySpec) -> Result<()> {
+    let Some(wanted) = spec.storage_class_name.as_deref().filter(|name| !name.is_empty()) else { return Ok(()) };
+    let api: Api<StorageClass> = Api::all(cluster.client.clone());
+    let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else { return Ok(()) };
+    let names: Vec<&str> = classes.iter().map(Marks::name_str).collect();
+    if !names.contains(&wanted) {
+        bail!("there is no storage class {wanted}. Choose one of: {}.", names.join(", "));
+    }
+    Ok(())
+}
+
+fn offer_local_keys() -> Result<Vec<Key>> {
+    let locals = ssh::local_identities();
+    if locals.is_empty() {
+        output::note("There is no ssh key in ~/.ssh or the agent. `ssh-keygen` makes one.");
+        return Ok(Vec::new());
+    }
+    let labels: Vec<String> = locals.iter().map(|local| local.describe()).collect();
+    let chosen = prompt::choose("Keys with access (space selects, enter confirms)", &labels)?;
+    Ok(chosen.into_iter().filter_map(|position| Some(locals.get(position)?.key.clone())).collect())
+}
+
+async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &StoredRepository) {
+    if tunnel::server_status(cluster, id).await.is_ok_and(|server| server.initialized) {
+        return;
+    }
+    let (connect, name) = (cluster.command("connect", &id.name), &id.name);
+    output::note("\nNext:");
+    if resource.spec().is_ok_and(|spec| spec.authorized_keys.is_empty()) {
+        output::note(&format!("  {} ~/.ssh/id_ed25519.pub", cluster.command("add-key", name)));
+    }
+    output::note(&format!(
+        "  {connect} -- borg init --encryption=repokey\n  {connect} -- borg key export :: {name}.key\n\
+         Keep that file and the passphrase away from this cluster: without them no backup can be read."
+    ));
+}

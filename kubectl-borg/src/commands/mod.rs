@@ -1,0 +1,76 @@
+//! One module a command.
+
+mod add_key;
+mod connect;
+mod create;
+mod delete;
+mod keys;
+mod list;
+mod listen;
+mod purge;
+mod refusal;
+mod remove_key;
+mod resize;
+mod status;
+mod tunnel;
+mod undelete;
+mod version;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::cluster::ConnectionFlags;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create a repository and wait until it answers
+    Create(create::Create),
+    /// List repositories, deleted ones too
+    List(list::List),
+    /// Show one repository; exits with 3 if it needs attention
+    Status(status::Status),
+    /// Grow a repository while it is in use
+    Resize(resize::Resize),
+    /// Give ssh keys access
+    AddKey(add_key::AddKey),
+    /// Take a key's access away
+    RemoveKey(remove_key::RemoveKey),
+    /// List the keys that have access
+    Keys(keys::Keys),
+    /// Run borg, borgmatic or a script against a repository
+    Connect(connect::Connect),
+    /// Delete a repository; its data stays for the grace period
+    Delete(delete::Delete),
+    /// Bring back a deleted repository, claim or namespace
+    Undelete(undelete::Undelete),
+    /// Erase a deleted repository now
+    Purge(purge::Purge),
+    /// Show the versions of the plugin and the operator
+    Version(version::Version),
+    /// Carry one ssh connection over standard input and output
+    #[command(hide = true)]
+    Tunnel(tunnel::Tunnel),
+}
+
+impl Command {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
+        match self {
+            Self::Status(command) => return command.run(connection).await,
+            Self::Create(command) => command.run(connection).await,
+            Self::List(command) => command.run(connection).await,
+            Self::Resize(command) => command.run(connection).await,
+            Self::AddKey(command) => command.run(connection).await,
+            Self::RemoveKey(command) => command.run(connection).await,
+            Self::Keys(command) => command.run(connection).await,
+            Self::Connect(command) => command.run(connection).await,
+            Self::Delete(command) => command.run(connection).await,
+            Self::Undelete(command) => command.run(connection).await,
+            Self::Purge(command) => command.run(connection).await,
+            Self::Version(command) => command.run(connection).await,
+            Self::Tunnel(command) => command.run(connection).await,
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,144 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use borg_crds::{
+    keys::Key,
+    repository::{State, VolumeProtection, condition, reason},
+    server::{FULL_ADVICE, ServerStatus},
+    size::Size,
+    snapshot::Snapshot,
+};
+use clap::Args;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Serialize;
+
+use crate::{
+    cluster::{Cluster, ConnectionFlags, Presence},
+    output::{self, Format, distance, or_none},
+    summary::Summary,
+    tunnel, waiting,
+};
+
+const NEEDS_ATTENTION: u8 = 3;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  kubectl borg status photos
+  kubectl borg status photos -o json")]
+pub struct Status {
+    /// The repository's name
+    name: String,
+    /// The format of the result
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    #[serde(flatten)]
+    summary: Summary,
+    volume_protection: Option<VolumeProtection>,
+    /// `None` if the server is down, or the user may not reach it.
+    server: Option<ServerStatus>,
+    conditions: Vec<Condition>,
+    problems: Vec<String>,
+}
+
+impl Status {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        let snapshot = cluster.find(&id).await?;
+        let Some(summary) = Summary::all(&snapshot).into_iter().next() else {
+            return Err(cluster.not_found(&id).await);
+        };
+        let (server, operator) = tokio::join!(tunnel::server_status(&cluster, &id), Presence::look(&cluster));
+        let status = snapshot.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
+        let mut report = Report {
+            summary,
+            volume_protection: status.volume_protection,
+            server: server.ok(),
+            conditions: status.conditions,
+            problems: Vec::from_iter(operator?.trouble()),
+        };
+        report.problems.extend(problems(&cluster, &snapshot, &report));
+
+        if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
+            output::print_table(report.rows().into_iter().map(|(label, value)| vec![format!("{label}:"), value]))?;
+        }
+        Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
+    }
+}
+
+fn problems(cluster: &Cluster, snapshot: &Snapshot, report: &Report) -> Vec<String> {
+    let undelete = cluster.command("undelete", &snapshot.id.name);
+    let state = match (report.summary.state, &snapshot.resource) {
+        (State::Ready, _) => None,
+        (_, Some(resource)) => Some(waiting::progress(resource).to_owned()),
+        (State::Purging, None) => Some("The data is being erased.".to_owned()),
+        (State::Orphaned, None) => {
+            Some(format!("It has no resource and is never purged. `{undelete}` brings it back."))
+        }
+        (_, None) => Some(format!("It is deleted. `{undelete}` brings it back.")),
+    };
+    let conditions = report.conditions.iter().filter(|found| match found.type_.as_str() {
+        condition::KEYS_VALID => found.status == "False",
+        condition::RESIZING => [reason::SHRINK_REFUSED, reason::EXPANSION_REFUSED].contains(&found.reason.as_str()),
+        // The server's own answer is fresher.
+        condition::FULL => found.status == "True" && report.server.is_none(),
+        _ => false,
+    });
+    let full = report.server.as_ref().filter(|server| server.full).map(|_| FULL_ADVICE.to_owned());
+    state.into_iter().chain(conditions.map(|found| found.message.clone())).chain(full).collect()
+}
+
+impl Report {
+    fn rows(&self) -> Vec<(&'static str, String)> {
+        let summary = &self.summary;
+        let host_key = summary.host_key.as_deref().and_then(|key| Key::from_entry(key).ok());
+        let mut rows = vec![
+            ("Name", summary.name.clone()),
+            ("Namespace", summary.namespace.clone()),
+            ("State", summary.state.to_string()),
+            ("URL", summary.url.clone()),
+            ("Host key", or_none(host_key.as_ref().map(Key::fingerprint))),
+            ("Keys", summary.key_count.to_string()),
+            ("Storage", or_none(summary.storage.as_ref())),
+            ("Capacity", or_none(summary.capacity.as_ref())),
+            ("Class", or_none(summary.storage_class_name.as_ref())),
+            ("Volume", or_none(summary.volume_name.as_ref())),
+        ];
+        rows.extend(
+            self.volume_protection.map(|protection| ("Protection", describe_protection(protection).to_owned())),
+        );
+        if let Some(server) = &self.server {
+            let size = |bytes| Size(bytes).approximate();
+            let last_write = server.last_write.map(|time| format!("{time} ({} ago)", distance(time)));
+            rows.extend([
+                ("Used", format!("{} of a quota of {}", size(server.used_bytes), size(server.quota_bytes))),
+                ("Disk", format!("{} free of {}", size(server.disk_free_bytes), size(server.disk_bytes))),
+                (
+                    "Last write",
+                    if server.initialized { or_none(last_write) } else { "borg init has not run".to_owned() },
+                ),
+                ("Sessions", server.sessions.to_string()),
+            ]);
+        }
+        rows.push(("Grace period", or_none(summary.grace_period.as_ref())));
+        rows.extend(summary.purge_at.map(|time| ("Purge", time.to_string())));
+        let resizing = self.conditions.iter().filter(|found| found.type_ == condition::RESIZING);
+        let notes = resizing.filter(|found| !found.message.is_empty() && !self.problems.contains(&found.message));
+        rows.extend(notes.map(|found| ("Note", found.message.clone())));
+        rows.extend(self.problems.iter().map(|problem| ("Problem", problem.clone())));
+        rows
+    }
+}
+
+fn describe_protection(protection: VolumeProtection) -> &'static str {
+    match protection {
+        VolumeProtection::On => "on; the volume outlives its claim and its namespace",
+        VolumeProtection::Off => "off; deleting the claim or the namespace can erase the data",
+        VolumeProtection::Pending => "pending; no volume is bound",
+    }
+}

@@ -1,0 +1,98 @@
+//! Waiting for a change to be in force, while saying what for.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    client,
+    marks::Marks,
+    repository::{RepositoryId, StoredRepository, condition, reason},
+};
+use k8s_openapi::api::core::v1::Event;
+use kube::{Api, api::ListParams};
+
+use crate::{cluster::Cluster, output, tunnel};
+
+/// What is over sooner is not worth a line.
+const QUIET: Duration = Duration::from_millis(1500);
+
+pub struct Waiter {
+    started: Instant,
+    timeout: Duration,
+    cause: String,
+    cause_since: Instant,
+    is_cause_shown: bool,
+}
+
+impl Waiter {
+    pub fn new(timeout: Duration) -> Self {
+        let now = Instant::now();
+        Self { started: now, timeout, cause: String::new(), cause_since: now, is_cause_shown: false }
+    }
+
+    /// Sleeps before the next look, or fails once the time is up. `cause` is a sentence.
+    pub async fn pause(&mut self, cause: &str) -> Result<()> {
+        if cause != self.cause {
+            (self.cause, self.cause_since, self.is_cause_shown) = (cause.to_owned(), Instant::now(), false);
+        }
+        if self.started.elapsed() >= self.timeout {
+            let seconds = self.timeout.as_secs();
+            bail!(
+                "gave up waiting after {seconds}s. {cause} What was asked for stays asked for; see `kubectl borg status`."
+            );
+        }
+        if !self.is_cause_shown && self.started.elapsed() >= QUIET {
+            output::note(&format!("waiting: {cause}"));
+            self.is_cause_shown = true;
+        }
+        let rest = (self.cause_since.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1));
+        tokio::time::sleep(rest).await;
+        Ok(())
+    }
+
+    fn has_lasted(&self, cause: &str, length: Duration) -> bool {
+        cause == self.cause && self.cause_since.elapsed() >= length
+    }
+}
+
+/// What the operator says of a resource that is not ready.
+pub fn progress(resource: &StoredRepository) -> &str {
+    let ready = resource.current_status().and_then(|status| status.condition(condition::READY));
+    ready.map_or("The operator has not seen the change yet; is it running?", |ready| &ready.message)
+}
+
+/// Returns the resource once it is ready and its ssh answers.
+pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Waiter) -> Result<StoredRepository> {
+    // An annotation moves no generation, so a verdict from before it can stand for a moment.
+    const STALL_IS_FINAL: Duration = Duration::from_secs(5);
+    loop {
+        let resource = cluster.call(client::resource(&cluster.client, id)).await?;
+        let Some(resource) = resource.filter(|resource| !resource.is_deleting()) else {
+            bail!("{} was deleted meanwhile. See `kubectl borg list`.", id.name);
+        };
+        let status = resource.current_status().cloned().unwrap_or_default();
+        let reason = status.condition(condition::READY).map(|ready| ready.reason.as_str());
+        let mut cause = progress(&resource).to_owned();
+        if status.holds(condition::READY).is_some() {
+            match tunnel::probe_ssh(cluster, id).await {
+                Ok(()) => return Ok(resource),
+                Err(error) => cause = format!("ssh does not answer: {error:#}"),
+            }
+        } else if reason == Some(reason::CLAIM_DELETED) {
+            "The server is letting go of the deleted claim.".clone_into(&mut cause);
+        } else if status.holds(condition::STALLED).is_some() && waiter.has_lasted(&cause, STALL_IS_FINAL) {
+            bail!("{} is stalled. {cause}", id.name);
+        } else if reason == Some(reason::CLAIM_UNBOUND) {
+            cause.extend(provisioner_complaint(cluster, id).await);
+        }
+        waiter.pause(&cause).await?;
+    }
+}
+
+/// Why a claim is unbound stands only in events.
+async fn provisioner_complaint(cluster: &Cluster, id: &RepositoryId) -> Option<String> {
+    let fields = format!("involvedObject.kind=PersistentVolumeClaim,involvedObject.name={},type=Warning", id.name);
+    let events: Api<Event> = Api::namespaced(cluster.client.clone(), &id.namespace);
+    let events = cluster.call(events.list(&ListParams::default().fields(&fields))).await.ok()?;
+    Some(format!(" Kubernetes says: {}.", events.into_iter().last()?.message?))
+}
