@@ -1,0 +1,18 @@
+# The server: sshd, borg and borg-server. From the repository's root:
+#   docker build -f deploy/Service.Dockerfile -t REGISTRY/borg-server:0.1.0 .
+FROM rust:1.95-trixie AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --locked --release --package borg-server && install -D target/release/borg-server /out/borg-server
+
+FROM debian:trixie-slim
+# The package's own host keys would be the same in every copy of this image.
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        borgbackup libnss-wrapper openssh-server \
+    && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
+    && useradd --uid 1000 --home-dir /tmp --password '*' borg
+USER 1000:1000
+EXPOSE 2222 8080
+ENTRYPOINT ["borg-server"]
+COPY --from=build /out/borg-server /usr/local/bin/
