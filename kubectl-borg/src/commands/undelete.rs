@@ -69,9 +69,7 @@ impl Undelete {
         }
         let host_key = resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
         if host_key.is_some() && host_key != summary::host_key(&before) {
-            output::note(
-                "The host key may be new. `connect` follows it; other clients must take it from status.hostKey.",
-            );
+            output::note("The host key is new. `connect` follows it; other clients must take it from status.hostKey.");
         }
         let outcome = match first {
             Next::Done if Stage::of(&before) == Stage::Active => format!("{} is not deleted.", id.name),

@@ -1,1 +1,43 @@
+//! What the end-to-end tests stand on. They drive `kubectl`, the built plugin, ssh and borg, as a user would.
+//!
+//! The tests in `tests/shared` run side by side. Those in `tests/exclusive` stop the operator or remove the CRD.
 
+mod archives;
+mod objects;
+mod proxy;
+mod run;
+mod sandbox;
+mod terminal;
+
+use std::{
+    env, thread,
+    time::{Duration, Instant},
+};
+
+pub use archives::{RunningBackup, random_bytes};
+pub use objects::{as_backed_up, condition};
+pub use proxy::{Fault, Proxy};
+pub use run::{Output, Process, Run};
+pub use sandbox::{REPO, Sandbox};
+pub use terminal::Terminal;
+
+/// Only ever reached by a failure. It allows for a loaded machine, and measures nothing.
+pub const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A setting that `tests/run` provides. A test that lacks one fails; none is skipped.
+pub fn setting(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set. Use tests/run; see docs/contributing.md."))
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_true() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(300), Duration::from_secs(3)));
+    }
+}
+
+pub fn sleep_until(time: jiff::Timestamp) {
+    thread::sleep(Duration::try_from(time.duration_since(jiff::Timestamp::now())).unwrap_or_default());
+}

@@ -1,0 +1,151 @@
+//! Reads and writes the cluster's objects through kubectl.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{REPO, Sandbox, eventually};
+
+impl Sandbox {
+    /// The object, or null.
+    pub fn get(&self, kind_and_name: &str) -> Value {
+        self.kubectl("get --ignore-not-found").words(kind_and_name).json()
+    }
+
+    pub fn resource(&self) -> Value {
+        self.get("borgrepo photos")
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: &Value) {
+        self.kubectl("apply -f -").input(object.to_string()).ok();
+    }
+
+    #[track_caller]
+    pub fn patch(&self, kind_and_name: &str, patch: &Value) {
+        self.kubectl("patch --type=merge").words(kind_and_name).arg("-p").arg(patch.to_string()).ok();
+    }
+
+    /// A manifest of 128Mi with the user's key, and the fields of `spec` on top.
+    pub fn manifest(&self, spec: &Value) -> Value {
+        let mut whole = json!({"storage": "128Mi", "authorizedKeys": [self.own_key()]});
+        whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+        json!({"apiVersion": "kopf.dev/v1", "kind": "BorgBackupRepository", "metadata": {"name": REPO}, "spec": whole})
+    }
+
+    /// Waits until the condition has that reason for the current generation, and returns its message.
+    #[track_caller]
+    pub fn until(&self, kind: &str, reason: &str) -> String {
+        let mut found = Value::Null;
+        eventually(&format!("{kind} has the reason {reason}"), || {
+            let resource = self.resource();
+            found = condition(&resource, kind);
+            found["reason"] == reason && found["observedGeneration"] == resource["metadata"]["generation"]
+        });
+        found["message"].as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
+    pub fn until_ready(&self) {
+        self.until("Ready", "Serving");
+    }
+
+    #[track_caller]
+    pub fn until_gone(&self, kinds_and_names: &str) {
+        let is_gone = || self.kubectl("get --ignore-not-found -o name").words(kinds_and_names).ok().stdout.is_empty();
+        eventually(&format!("{kinds_and_names} is gone"), is_gone);
+    }
+
+    /// The repository's first row in `list -A`, or null.
+    pub fn row(&self) -> Value {
+        let rows = self.plugin("list -A").json()["items"].as_array().unwrap().clone();
+        rows.into_iter().find(|row| row["namespace"] == self.namespace && row["name"] == REPO).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn until_listed_as(&self, state: &str) {
+        eventually(&format!("it is listed as {state}"), || self.row()["state"] == state);
+    }
+
+    #[track_caller]
+    pub fn purge_time(&self) -> Timestamp {
+        let mut time = None;
+        eventually("it has a purge time", || {
+            time = self.row()["purgeAt"].as_str().map(|time| time.parse().unwrap());
+            time.is_some()
+        });
+        time.unwrap()
+    }
+
+    pub fn volume(&self) -> String {
+        self.get("pvc photos")["spec"]["volumeName"].as_str().unwrap().to_owned()
+    }
+
+    pub fn host_key(&self) -> String {
+        self.resource()["status"]["hostKey"].as_str().unwrap().to_owned()
+    }
+
+    /// Changes whenever the server's pod is replaced or restarted.
+    pub fn server_identity(&self) -> String {
+        let fields = "-o jsonpath={.items[*].metadata.uid}/{.items[*].status.containerStatuses[*].restartCount}";
+        self.kubectl("get pods -l borg.kopf.dev/repository=photos").words(fields).ok().stdout
+    }
+
+    pub fn server_image(&self) -> String {
+        let path = "{.spec.template.spec.containers[0].env[?(@.name=='BORG_SERVER_IMAGE')].value}";
+        self.kubectl(&format!("get -n borg-system deployment borg-operator -o jsonpath={path}")).ok().stdout
+    }
+
+    /// A pod's spec that runs `script` in the server's image as `uid`, with `volume` at /mnt.
+    pub fn pod_spec(&self, uid: u32, volume: &Value, script: &str) -> Value {
+        let mut volume = volume.clone();
+        volume["name"] = json!("mnt");
+        json!({
+            "terminationGracePeriodSeconds": 1,
+            "securityContext": {"runAsNonRoot": true, "runAsUser": uid, "fsGroup": uid, "seccompProfile": {"type": "RuntimeDefault"}},
+            "volumes": [volume],
+            "containers": [{
+                "name": "main", "image": self.server_image(), "command": ["sh", "-ec", script],
+                "env": [{"name": "HOME", "value": "/tmp"}, {"name": "BORG_PASSPHRASE", "value": "correct horse"}],
+                "volumeMounts": [{"name": "mnt", "mountPath": "/mnt"}],
+                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+            }],
+        })
+    }
+
+    /// Runs such a pod to its end, and returns its log.
+    #[track_caller]
+    pub fn in_pod(&self, uid: u32, volume: &Value, script: &str) -> String {
+        let mut spec = self.pod_spec(uid, volume, script);
+        spec["restartPolicy"] = json!("Never");
+        self.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "helper"}, "spec": spec}));
+        let phase = || self.get("pod helper")["status"]["phase"].clone();
+        eventually("the pod has ended", || matches!(phase().as_str(), Some("Succeeded" | "Failed")));
+        let log = self.kubectl("logs helper").ok().stdout;
+        assert_eq!(phase(), "Succeeded", "{log}");
+        self.kubectl("delete pod helper").ok();
+        log
+    }
+}
+
+pub fn condition(resource: &Value, kind: &str) -> Value {
+    let conditions = resource["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.into_iter().find(|condition| condition["type"] == kind).cloned().unwrap_or_default()
+}
+
+/// `object` as Velero creates it again: with its labels, annotations and finalizers, but no identity and no status.
+pub fn as_backed_up(mut object: Value) -> Value {
+    let remove = |from: &mut Value, names: &[&str]| {
+        from.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, _| !names.contains(&name.as_str())));
+    };
+    remove(&mut object, &["status"]);
+    let kept = ["name", "namespace", "labels", "annotations", "finalizers"];
+    object["metadata"].as_object_mut().unwrap().retain(|name, _| kept.contains(&name.as_str()));
+    let binding = ["pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller"];
+    remove(&mut object["metadata"]["annotations"], &binding);
+    match object["kind"].as_str() {
+        Some("Service") => remove(&mut object["spec"], &["clusterIP", "clusterIPs"]),
+        Some("PersistentVolume") => remove(&mut object["spec"]["claimRef"], &["uid", "resourceVersion"]),
+        _ => {}
+    }
+    object
+}

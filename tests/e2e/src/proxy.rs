@@ -1,0 +1,148 @@
+//! A proxy on loopback in front of the API server, which fails in the ways that networks and processes do.
+
+use std::{
+    io::{ErrorKind, Read, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+
+use crate::{Process, Sandbox};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    None,
+    /// Cuts a connection that has carried nothing for this long.
+    CutIdle(Duration),
+    CutAll,
+    /// Keeps connections open and carries nothing, as when a laptop is shut.
+    Swallow,
+    /// Lets this many writes through, and cuts the connection of every one after them.
+    WritesLeft(usize),
+}
+
+#[derive(Debug)]
+struct State {
+    fault: Fault,
+    writes_cut: usize,
+}
+
+pub struct Proxy {
+    pub kubeconfig: PathBuf,
+    state: Arc<Mutex<State>>,
+    _kubectl: Option<Process>,
+}
+
+impl Proxy {
+    /// Passes TLS through unread.
+    pub fn new(sandbox: &Sandbox) -> Self {
+        let server = sandbox.kubectl("config view -o jsonpath={.clusters[0].cluster.server}").ok().stdout;
+        let address = server.trim_start_matches("https://").trim_end_matches('/');
+        let (host, port) = address.rsplit_once(':').unwrap_or((address, "443"));
+        let (local, state) = listen(format!("{host}:{port}"));
+        let kubeconfig = sandbox.kubeconfig_with("proxied kubeconfig", |kubeconfig| {
+            kubeconfig["clusters"][0]["cluster"]["server"] = json!(format!("https://{local}"));
+            kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = json!(host);
+        });
+        Self { kubeconfig, state, _kubectl: None }
+    }
+
+    /// Speaks plain HTTP to `kubectl proxy`, so that it can tell writes from reads.
+    pub fn reading(sandbox: &Sandbox) -> Self {
+        let kubectl = sandbox.kubectl("proxy --port=0").spawn();
+        let (local, state) = listen(kubectl.line_with("127.0.0.1:").rsplit(' ').next().unwrap().to_owned());
+        let kubeconfig = sandbox.kubeconfig_with("plain kubeconfig", |kubeconfig| {
+            kubeconfig["clusters"][0]["cluster"] = json!({"server": format!("http://{local}")});
+            kubeconfig["users"][0]["user"] = json!({});
+        });
+        Self { kubeconfig, state, _kubectl: Some(kubectl) }
+    }
+
+    pub fn flags(&self) -> [&str; 2] {
+        ["--kubeconfig", self.kubeconfig.to_str().unwrap()]
+    }
+
+    pub fn set(&self, fault: Fault) {
+        *self.state.lock().unwrap() = State { fault, writes_cut: 0 };
+    }
+
+    /// How many writes were cut since the fault was set.
+    pub fn writes_cut(&self) -> usize {
+        self.state.lock().unwrap().writes_cut
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.set(Fault::CutAll);
+    }
+}
+
+fn listen(upstream: String) -> (String, Arc<Mutex<State>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let state = Arc::new(Mutex::new(State { fault: Fault::None, writes_cut: 0 }));
+    let shared = state.clone();
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let Ok(server) = TcpStream::connect(&upstream) else { continue };
+            let last_traffic = Arc::new(Mutex::new(Instant::now()));
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                let (state, last_traffic) = (shared.clone(), last_traffic.clone());
+                thread::spawn(move || carry(from, to, &state, &last_traffic));
+            }
+        }
+    });
+    (address, state)
+}
+
+fn carry(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>, last_traffic: &Mutex<Instant>) {
+    from.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
+    to.set_nodelay(true).unwrap();
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let fault = state.lock().unwrap().fault;
+        match fault {
+            Fault::CutAll => break,
+            Fault::CutIdle(limit) if last_traffic.lock().unwrap().elapsed() > limit => break,
+            Fault::Swallow => {
+                thread::sleep(Duration::from_millis(200));
+                continue;
+            }
+            _ => {}
+        }
+        let bytes = match from.read(&mut buffer) {
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => continue,
+            Ok(0) | Err(_) => break,
+            Ok(count) => &buffer[..count],
+        };
+        *last_traffic.lock().unwrap() = Instant::now();
+        if (is_write(bytes) && !state.lock().unwrap().admit_write()) || to.write_all(bytes).is_err() {
+            break;
+        }
+    }
+    let _ = from.shutdown(Shutdown::Both);
+    let _ = to.shutdown(Shutdown::Both);
+}
+
+/// Events are left out: nothing rests on them.
+fn is_write(bytes: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(64)]);
+    ["POST /", "PATCH /", "DELETE /"].iter().any(|verb| start.starts_with(verb)) && !start.contains("/events.k8s.io/")
+}
+
+impl State {
+    fn admit_write(&mut self) -> bool {
+        match &mut self.fault {
+            Fault::WritesLeft(0) => self.writes_cut += 1,
+            Fault::WritesLeft(left) => *left -= 1,
+            _ => {}
+        }
+        self.writes_cut == 0
+    }
+}

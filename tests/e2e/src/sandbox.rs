@@ -1,0 +1,155 @@
+//! A namespace under Pod Security `restricted`, and a user with a home directory and one ssh key.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Command, Stdio},
+    thread,
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Run, setting};
+
+/// The name of the repository in most tests.
+pub const REPO: &str = "photos";
+
+pub struct Sandbox {
+    pub namespace: String,
+    home: TempDir,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        // Every test has to get these characters through borg, ssh and the shell.
+        let home = tempfile::Builder::new().prefix("borg e2e 'home' %h ").tempdir().unwrap();
+        let sandbox = Self { namespace: format!("borg-e2e-{:08x}", fastrand::u32(..)), home };
+        let cluster =
+            sandbox.run("kubectl config view --flatten --minify").env("KUBECONFIG", setting("BORG_E2E_KUBECONFIG"));
+        let mut kubeconfig = cluster.json();
+        kubeconfig["contexts"][0]["context"]["namespace"] = json!(sandbox.namespace);
+        sandbox.write("kubeconfig", kubeconfig.to_string());
+        sandbox.create_namespace();
+        fs::create_dir(sandbox.path(".ssh")).unwrap();
+        sandbox.new_key(".ssh/id_ed25519", "me@laptop");
+        sandbox
+    }
+
+    /// With a ready repository of 128Mi, which has the user's key.
+    pub fn with_repository(flags: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub").words(flags).ok();
+        sandbox
+    }
+
+    /// With a repository that holds the archive which [`Self::expect_data`] wants back.
+    pub fn with_data(flags: &str) -> Self {
+        let sandbox = Self::with_repository(flags);
+        sandbox.store_data();
+        sandbox
+    }
+
+    pub fn create_namespace(&self) {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}),
+        );
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Makes a key pair, and returns the public line.
+    pub fn new_key(&self, name: &str, comment: &str) -> String {
+        self.run("ssh-keygen -q -t ed25519 -f").arg(name).arg("-N").arg("").arg("-C").arg(comment).ok();
+        self.read(&format!("{name}.pub")).trim().to_owned()
+    }
+
+    pub fn own_key(&self) -> String {
+        self.read(".ssh/id_ed25519.pub").trim().to_owned()
+    }
+
+    /// A command line, split at blanks, that runs as the user in their home directory.
+    pub fn run(&self, line: &str) -> Run {
+        let (program, arguments) = line.split_once(' ').unwrap_or((line, ""));
+        let mut command = Command::new(program);
+        command.current_dir(self.home.path()).stdin(Stdio::null());
+        for inherited in ["SSH_AUTH_SOCK", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "BORG_BASE_DIR", "RUST_BACKTRACE"] {
+            command.env_remove(inherited);
+        }
+        let run = Run(command).env("HOME", self.home.path()).env("KUBECONFIG", self.path("kubeconfig"));
+        run.env("BORG_PASSPHRASE", "correct horse").words(arguments)
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> Run {
+        self.run("kubectl").words(arguments)
+    }
+
+    /// Without kubectl in between, which only costs time.
+    pub fn plugin(&self, arguments: &str) -> Run {
+        self.run("kubectl-borg").words(arguments)
+    }
+
+    pub fn borg(&self, arguments: &str) -> Run {
+        self.plugin("connect photos -- borg").words(arguments)
+    }
+
+    /// Writes a copy of the user's kubeconfig with `change` made to it, and returns its path.
+    pub fn kubeconfig_with(&self, name: &str, change: impl FnOnce(&mut Value)) -> PathBuf {
+        let mut kubeconfig: Value = serde_json::from_str(&self.read("kubeconfig")).unwrap();
+        change(&mut kubeconfig);
+        self.write(name, kubeconfig.to_string());
+        self.path(name)
+    }
+
+    /// The kubeconfig of an account that has `role` in this namespace, and nothing else.
+    pub fn account(&self, role: &str) -> PathBuf {
+        self.kubectl("create serviceaccount").arg(role).ok();
+        let account = format!("--serviceaccount={}:{role}", self.namespace);
+        self.kubectl(&format!("create rolebinding {role} --clusterrole={role} {account}")).ok();
+        let token = self.kubectl("create token").arg(role).ok().stdout;
+        let with_token = |kubeconfig: &mut Value| kubeconfig["users"][0]["user"] = json!({"token": token.trim()});
+        self.kubeconfig_with(&format!("{role} kubeconfig"), with_token)
+    }
+
+    fn clean_up(&self) {
+        let listing = self.plugin("list -o json").output().stdout;
+        let rows = serde_json::from_str::<Value>(&listing).ok().and_then(|list| list["items"].as_array().cloned());
+        for row in rows.unwrap_or_default() {
+            let (name, volume) = (row["name"].as_str().unwrap_or_default(), row["volumeName"].as_str());
+            self.plugin(&format!("delete {name} --yes --wait=false")).output();
+            if !self.plugin(&format!("purge {name} --yes --timeout 20s")).succeeds() && volume.is_some() {
+                self.plugin(&format!("purge {name} --yes --wait=false --volume {}", volume.unwrap_or_default()))
+                    .output();
+            }
+        }
+        self.kubectl("delete namespace --wait=false").arg(&self.namespace).output();
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}", self.kubectl("get borgrepo,pvc,pods,events").output().stdout);
+            eprintln!("{}", self.kubectl("logs --tail=20 -l borg.kopf.dev/repository").output().stdout);
+        }
+        self.clean_up();
+    }
+}

@@ -1,0 +1,73 @@
+//! Pods that die, clients that vanish, and tunnels that break.
+
+use std::time::Duration;
+
+use borg_e2e::{Fault, Proxy, Sandbox, eventually, sleep_until};
+
+#[test]
+fn after_the_server_is_killed_in_mid_backup_the_next_one_needs_no_help() {
+    let t = Sandbox::with_data("");
+    let mut backup = t.begin_backup(&[], "interrupted");
+    backup.feed(20 << 20);
+    t.kubectl("delete pod -l borg.kopf.dev/repository=photos --grace-period=1").ok();
+    backup.finish().0.exited(2);
+
+    t.back_up("next", b"next").ok();
+    t.kubectl("logs deployment/photos").ok().prints("cleared the locks");
+    t.borg("check --verify-data").ok();
+    t.expect_data();
+}
+
+#[test]
+fn a_draining_server_finishes_its_backup_while_the_next_one_waits_for_the_volume() {
+    let t = Sandbox::with_data("");
+    let backup = t.begin_backup(&[], "drained");
+    t.kubectl("delete pod -l borg.kopf.dev/repository=photos --wait=false --grace-period=280").ok();
+    let logs = || t.kubectl("logs -l borg.kopf.dev/repository=photos --ignore-errors").output().stdout;
+    eventually("the replacement runs beside it", || logs().contains("waiting for another server"));
+
+    let (output, bytes) = backup.finish();
+    output.exited(0);
+    t.expect_archive("drained", &bytes);
+    assert!(!logs().contains("cleared the locks"));
+}
+
+#[test]
+fn a_vanished_client_frees_its_lock() {
+    let t = Sandbox::with_data("");
+    let proxy = Proxy::new(&t);
+    let backup = t.begin_backup(&proxy.flags(), "abandoned");
+    proxy.set(Fault::Swallow);
+    t.borg("list").exits(2).notes("lock");
+
+    // `eventually` gives up after five minutes, which is the promise.
+    eventually("the server has ended the session", || t.server()["sessions"] == 0);
+    t.back_up("next", b"next").ok();
+    backup.finish().0.exited(2);
+}
+
+#[test]
+fn a_quiet_session_survives_a_proxy_that_cuts_idle_connections() {
+    let t = Sandbox::with_data("");
+    let proxy = Proxy::new(&t);
+    proxy.set(Fault::CutIdle(Duration::from_secs(60)));
+    let backup = t.begin_backup(&proxy.flags(), "quiet");
+    sleep_until(jiff::Timestamp::now() + Duration::from_secs(75));
+    let (output, bytes) = backup.finish();
+    output.exited(0);
+    t.expect_archive("quiet", &bytes);
+}
+
+#[test]
+fn a_broken_tunnel_ends_the_command_and_leaves_no_process() {
+    let t = Sandbox::with_data("");
+    let proxy = Proxy::new(&t);
+    let has_processes = || t.run("pgrep -f").arg(format!("tunnel photos.*{}", t.namespace)).succeeds();
+    let backup = t.begin_backup(&proxy.flags(), "broken");
+    assert!(has_processes());
+
+    proxy.set(Fault::CutAll);
+    eventually("ssh and the tunnel have ended", || !has_processes());
+    backup.finish().0.exited(2);
+    t.back_up("next", b"next").ok();
+}

@@ -1,0 +1,165 @@
+//! Deleting what lies around the resource: its namespace, its claim, its finalizer.
+
+use borg_e2e::{Sandbox, eventually};
+use serde_json::{Value, json};
+
+fn delete_namespace(t: &Sandbox) {
+    t.kubectl("delete namespace").arg(&t.namespace).ok();
+}
+
+fn delete_claim(t: &Sandbox) {
+    t.kubectl("delete pvc photos --wait=false").ok();
+    t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
+    t.until_gone("pvc photos");
+}
+
+fn managed(t: &Sandbox) -> Value {
+    let mut manifest = t.manifest(&json!({}));
+    manifest["metadata"]["labels"] = json!({"app.kubernetes.io/instance": "backups", "team": "storage"});
+    manifest["metadata"]["annotations"] = json!({"argocd.argoproj.io/tracking-id": "backups:kopf.dev/photos"});
+    manifest
+}
+
+#[test]
+fn a_deleted_namespace_comes_back_with_its_data() {
+    let t = Sandbox::with_data("");
+    let volume = t.volume();
+    delete_namespace(&t);
+    assert!(t.purge_time().duration_since(jiff::Timestamp::now()).as_hours() > 29 * 24);
+    t.plugin("list -A").ok().prints(&t.namespace);
+
+    let undelete = t.plugin("undelete photos -n").arg(&t.namespace).ok();
+    undelete.notes("image: ").notes("me@laptop").notes("host key is new");
+    t.expect_data();
+    assert_eq!(t.volume(), volume);
+    assert!(t.row()["purgeAt"].is_null());
+}
+
+#[test]
+fn a_deleted_namespace_does_not_wait_for_a_held_or_paused_repository() {
+    let t = Sandbox::with_data("");
+    t.plugin("delete photos --yes").ok();
+    t.kubectl("annotate borgrepo photos borg.kopf.dev/paused=true").ok();
+    delete_namespace(&t);
+    t.plugin("undelete photos").ok();
+    t.expect_data();
+}
+
+#[test]
+fn the_volume_of_a_deleted_namespace_is_erased_at_the_deadline() {
+    let t = Sandbox::with_repository("--grace-period 5s");
+    let volume = t.volume();
+    delete_namespace(&t);
+    t.until_gone(&format!("pv {volume}"));
+    assert!(t.row().is_null());
+}
+
+#[test]
+fn a_new_namespace_of_the_same_name_gets_neither_an_empty_repository_nor_the_old_one() {
+    let t = Sandbox::with_data("");
+    let volume = format!("pv {}", t.volume());
+    let record = || t.get(&volume)["metadata"]["annotations"]["borg.kopf.dev/deletion"].to_string();
+    delete_namespace(&t);
+    t.create_namespace();
+    let tenant = t.account("edit");
+
+    // Whatever the newcomer writes, it neither binds the volume nor hastens its end.
+    let mut forged = t.manifest(&json!({"deletion": {"gracePeriod": "1s"}}));
+    forged["metadata"]["annotations"] =
+        json!({"borg.kopf.dev/provisioned": volume[3..], "borg.kopf.dev/rebind": volume[3..]});
+    t.apply(&forged);
+    assert!(t.until("Stalled", "VolumeRetained").contains("may edit volumes"));
+    assert!(record().contains("suspended\\\":true"), "{}", record());
+    t.plugin("undelete photos").env("KUBECONFIG", &tenant).exits(1).notes("may edit volumes");
+    t.kubectl("delete borgrepo photos").ok();
+    assert!(t.purge_time().duration_since(jiff::Timestamp::now()).as_hours() > 29 * 24);
+
+    t.apply(&managed(&t));
+    t.until("Stalled", "VolumeRetained");
+    assert!(t.get("pvc photos").is_null());
+    t.plugin("undelete photos").exits(1).notes("not the one that the volume came from");
+    t.plugin("undelete photos --yes").ok();
+    t.expect_data();
+}
+
+#[test]
+fn a_deleted_claim_is_bound_again_with_rights_in_the_namespace_alone() {
+    let t = Sandbox::with_data("");
+    let (tenant, volume, host_key) = (t.account("edit"), t.volume(), t.host_key());
+
+    t.kubectl("delete pvc photos --wait=false").ok();
+    assert!(t.until("Stalled", "ClaimDeleted").contains("kubectl borg undelete photos"));
+    t.expect_data();
+    t.plugin("undelete photos").env("KUBECONFIG", &tenant).ok();
+    t.expect_data();
+
+    delete_claim(&t);
+    t.until("Stalled", "VolumeRetained");
+    assert!(t.get("pvc photos").is_null());
+    t.kubectl("delete borgrepo photos --wait=false").ok();
+    t.until("Ready", "Deleted");
+    t.plugin("undelete photos").env("KUBECONFIG", &tenant).ok();
+    t.expect_data();
+    assert_eq!((t.volume(), t.host_key()), (volume, host_key));
+    assert!(t.row()["purgeAt"].is_null());
+}
+
+#[test]
+fn starting_empty_is_explicit_and_keeps_the_old_volume() {
+    let t = Sandbox::with_data("");
+    let old = t.volume();
+    t.plugin("undelete photos --start-empty --yes").exits(1).notes("has its volume");
+    delete_claim(&t);
+    t.plugin("undelete photos --start-empty").exits(1).notes("--yes");
+    t.plugin("undelete photos --start-empty --yes").ok();
+    assert_eq!(t.server()["initialized"], false);
+    t.plugin("list -o wide").ok().prints("Orphaned").prints(&old);
+
+    let empty = t.volume();
+    delete_claim(&t);
+    t.plugin("undelete photos --volume").arg(&old).ok();
+    t.expect_data();
+    t.plugin("purge photos --yes --volume").arg(&empty).ok();
+    t.until_gone(&format!("pv {empty}"));
+    t.expect_data();
+}
+
+#[test]
+fn with_its_finalizer_removed_by_hand_a_repository_is_orphaned() {
+    let t = Sandbox::with_data("--grace-period 1s");
+    t.kubectl("annotate borgrepo photos borg.kopf.dev/paused=true").ok();
+    t.kubectl("delete borgrepo photos --wait=false").ok();
+    t.patch("borgrepo photos", &json!({"metadata": {"finalizers": null}}));
+    t.until_listed_as("Orphaned");
+    t.expect_data();
+    t.plugin("undelete photos").ok();
+    t.expect_data();
+}
+
+#[test]
+fn under_gitops_a_pruned_resource_goes_at_once_and_applying_it_undeletes() {
+    let t = Sandbox::new();
+    t.apply(&managed(&t));
+    t.store_data();
+    let (host_key, server) = (t.host_key(), t.server_identity());
+    let children = t.get("pvc,secret,service,deployment,pods")["items"].take();
+    for child in children.as_array().unwrap() {
+        let marks = json!([child["metadata"]["labels"], child["metadata"]["annotations"]]).to_string();
+        assert!(!marks.contains("argocd") && !marks.contains("kubernetes.io/instance"), "{marks}");
+    }
+    t.plugin("resize photos 256Mi").ok().notes("Argo CD manages photos");
+
+    t.kubectl("delete borgrepo photos --cascade=foreground").ok();
+    assert_eq!(t.row()["state"], "Deleted");
+    t.apply(&managed(&t));
+    t.until_ready();
+    eventually("the deadline is gone", || {
+        t.get("pvc photos")["metadata"]["annotations"]["borg.kopf.dev/deletion"].is_null()
+    });
+    t.expect_data().never_shows("purged");
+
+    t.kubectl("delete borgrepo photos").ok();
+    t.plugin("undelete photos").ok();
+    assert_eq!(t.resource()["metadata"]["labels"], json!({"team": "storage"}));
+    assert_eq!((t.host_key(), t.server_identity()), (host_key, server));
+}

@@ -1,0 +1,107 @@
+//! Restoring the objects as Velero does, and getting at the data without them.
+
+use borg_e2e::{Sandbox, as_backed_up, eventually, sleep_until};
+use serde_json::{Value, json};
+
+const KINDS: [&str; 6] = ["borgrepo", "pv", "pvc", "secret", "service", "deployment"];
+
+fn back_up_objects(t: &Sandbox) -> Vec<(&'static str, Value)> {
+    let name = |kind| if kind == "pv" { t.volume() } else { "photos".to_owned() };
+    KINDS.map(|kind| (kind, as_backed_up(t.get(&format!("{kind} {}", name(kind)))))).into()
+}
+
+/// Leaves only the disk, as the loss of a cluster does.
+fn lose_objects(t: &Sandbox) {
+    let volume = t.volume();
+    t.plugin("delete photos --keep-data --yes").ok();
+    t.until_gone("borgrepo photos");
+    t.kubectl("delete deployment,service,secret,pvc photos --cascade=foreground").ok();
+    t.kubectl("delete pv").arg(volume).ok();
+}
+
+/// Like Velero, this leaves alone what exists already.
+fn restore(t: &Sandbox, objects: &[(&str, Value)], order: &str) {
+    for kind in order.split(' ') {
+        let (_, object) = objects.iter().find(|(known, _)| *known == kind).unwrap();
+        let output = t.kubectl("create -f -").input(object.to_string()).output();
+        assert!(output.status.success() || output.stderr.contains("AlreadyExists"), "{output:?}");
+        sleep_until(jiff::Timestamp::now() + jiff::SignedDuration::from_secs(1));
+    }
+}
+
+#[test]
+fn restored_in_any_order_it_is_the_same_repository() {
+    let t = Sandbox::with_data("");
+    let (objects, host_key, volume) = (back_up_objects(&t), t.host_key(), t.volume());
+    for order in [
+        "pv pvc secret service borgrepo deployment",
+        "borgrepo deployment service pvc pv secret",
+        "deployment pv borgrepo secret pvc service",
+        "pvc borgrepo secret pv service deployment",
+    ] {
+        lose_objects(&t);
+        restore(&t, &objects, order);
+        t.until_ready();
+        t.expect_data();
+        assert_eq!((t.host_key(), t.volume()), (host_key.clone(), volume.clone()), "{order}");
+    }
+}
+
+#[test]
+fn without_its_secret_a_restored_repository_waits_for_a_decision() {
+    let t = Sandbox::with_data("");
+    let objects = back_up_objects(&t);
+    lose_objects(&t);
+    restore(&t, &objects, "borgrepo");
+    t.until("Stalled", "ClaimMissing");
+    restore(&t, &objects, "pv pvc");
+    t.until("Stalled", "HostKeyMissing");
+    t.plugin("undelete photos").ok().notes("host key is new");
+    t.expect_data();
+}
+
+#[test]
+fn a_copy_is_erased_by_no_clock() {
+    let t = Sandbox::with_data("");
+    t.plugin("delete photos --yes").ok();
+    let mut objects = back_up_objects(&t);
+    for (_, object) in &mut objects {
+        if let Some(Value::String(record)) = object.pointer_mut("/metadata/annotations/borg.kopf.dev~1deletion") {
+            let mut overdue: Value = serde_json::from_str(record).unwrap();
+            overdue
+                .as_object_mut()
+                .unwrap()
+                .extend([("purgeAt".into(), json!("2020-01-01T00:00:00Z")), ("postponed".into(), json!(true))]);
+            *record = overdue.to_string();
+        }
+    }
+    let volume = t.volume();
+    lose_objects(&t);
+    // Velero leaves out the resource, because it was Terminating.
+    restore(&t, &objects, "pv pvc secret service deployment");
+    assert_eq!(t.row()["state"], "Orphaned");
+    t.plugin("undelete photos").ok();
+
+    t.patch("borgrepo photos", &json!({"spec": {"deletion": {"gracePeriod": "1s"}}}));
+    t.kubectl("delete borgrepo photos").ok();
+    assert_eq!(t.row()["state"], "Orphaned");
+    t.expect_data();
+    t.plugin("purge photos").exits(1).notes("restored copy");
+    t.plugin("purge photos --yes").ok();
+    t.until_gone(&format!("pv {volume}"));
+}
+
+#[test]
+fn plain_borg_extracts_from_the_disk_alone() {
+    let t = Sandbox::with_data("");
+    t.plugin("delete photos --keep-data --yes").ok();
+    t.until_gone("borgrepo photos");
+    t.kubectl("delete deployment,service,secret photos --cascade=foreground").ok();
+    eventually("no pod is left", || t.server_identity() == "/");
+
+    let script = "ls -A /mnt; borg extract --stdout /mnt/photos::first | sha256sum";
+    let log = t.in_pod(1000, &json!({"persistentVolumeClaim": {"claimName": "photos"}}), script);
+    assert!(log.contains(&t.run("sha256sum").input(Sandbox::data()).ok().stdout), "{log}");
+    let layout: Vec<&str> = log.lines().filter(|line| *line != "lost+found" && !line.contains(' ')).collect();
+    assert_eq!(layout, [".borg-server.lock", "photos"]);
+}
