@@ -16,9 +16,6 @@ use borg_crds::{
 
 use crate::output;
 
-/// A longer word is more likely a stray piece of a key than a path, and is not repeated in a message.
-const LONGEST_PATH_PART: usize = 60;
-
 /// Deals with keys that start with dashes, which clap would take for flags and repeat in its error.
 pub fn screen_arguments(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     let is_connect = arguments.iter().any(|argument| argument == "connect");
@@ -57,8 +54,8 @@ pub fn read(source: &str) -> Result<Vec<Key>> {
     } else if keys::looks_like_key(source) && !path.exists() {
         ("the key on the command line".to_owned(), source.as_bytes().to_vec())
     } else {
-        let is_path = source.split('/').all(|part| part.len() <= LONGEST_PATH_PART) && !source.starts_with("AAAA");
-        let origin = if is_path || path.exists() { printable(source) } else { "the argument".to_owned() };
+        let origin =
+            if may_be_key_data(source) && !path.exists() { "the argument".to_owned() } else { printable(source) };
         let bytes = File::open(&path).and_then(read_bounded).map_err(|error| {
             anyhow!(
                 "{origin} is neither a key nor a readable file: {error}. Give a .pub file, or a whole key in quotes."
@@ -67,6 +64,11 @@ pub fn read(source: &str) -> Result<Vec<Key>> {
         (origin, bytes)
     };
     keys::parse_file(&bytes).with_context(|| origin)
+}
+
+/// A stray line of a private key must not be repeated in a message.
+fn may_be_key_data(text: &str) -> bool {
+    text.len() >= 40 && text.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
 }
 
 /// Refuses a list that the CRD would refuse, before anything is sent.

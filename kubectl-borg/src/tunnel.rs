@@ -83,6 +83,16 @@ pub async fn server_status(cluster: &Cluster, id: &RepositoryId) -> Result<Serve
     Ok(status.map_err(|_| anyhow!("the server did not answer in time"))??)
 }
 
+/// Fails if the user may not open tunnels. Borg would bury that message under its own, or drop it.
+pub async fn expect_permission(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+    match Tunnel::open(cluster, id, HTTP_PORT).await {
+        Ok(tunnel) => tunnel.forwarder.abort(),
+        Err(error) if is_passing(&error) => {}
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
 /// Succeeds if sshd greets, and also if the user may not open a tunnel to find out.
 pub async fn probe_ssh(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
     let mut tunnel = match Tunnel::open(cluster, id, SSH_PORT).await {

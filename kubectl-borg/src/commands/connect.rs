@@ -22,7 +22,7 @@ use clap::Args;
 use super::listen;
 use crate::{
     cluster::{Cluster, ConnectionFlags},
-    output, ssh, summary,
+    output, ssh, summary, tunnel,
     waiting::{self, Waiter},
 };
 
@@ -131,6 +131,7 @@ async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Duration) 
         let pods = pods?;
         let host_key = summary::host_key(&snapshot).and_then(|key| Key::from_entry(key).ok());
         if let (Some(host_key), Some(_)) = (host_key, serving_pod(&pods)) {
+            tunnel::expect_permission(cluster, id).await?;
             return Ok((snapshot, host_key));
         }
         let cause = match &snapshot.resource {

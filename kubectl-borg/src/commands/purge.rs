@@ -69,8 +69,13 @@ impl Purge {
         if self.change.waiter().is_none() {
             return self.change.report(&id.name, before.resource.as_ref(), &format!("Began to purge {}.", id.name));
         }
-        while self.is_underway(&cluster.snapshot(&id).await?) {
+        let mut now = cluster.snapshot(&id).await?;
+        while self.is_underway(&now) {
             waiter.pause("The server is stopping, and its objects are being deleted.").await?;
+            now = cluster.snapshot(&id).await?;
+        }
+        if let Some(left) = volume.and_then(|volume| now.retained_volume(Some(volume.name_str()))) {
+            bail!("the claim went before its volume was given up. Run this again with --volume {}.", left.name_str());
         }
         let stays = volume.filter(|volume| Protection::any(*volume).is_some_and(|was| was.reclaim_policy == "Retain"));
         let note =

@@ -1,4 +1,6 @@
-use anyhow::{Result, bail};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
 use borg_crds::{
     keys::{Key, KeyList, looks_like_key},
     text::printable,
@@ -33,9 +35,11 @@ pub struct RemoveKey {
 #[derive(Debug)]
 enum Target {
     Fingerprint(String),
-    Comment(String),
-    /// The very text of an entry that is no key.
-    Entry(String, anyhow::Error),
+    /// A comment, or the very text of an entry that is no key. `otherwise` is the error if it is neither.
+    Text {
+        text: String,
+        otherwise: String,
+    },
 }
 
 /// What a removal came to.
@@ -43,6 +47,13 @@ enum Target {
 struct Removal {
     fingerprints: Vec<String>,
     lines: Vec<String>,
+}
+
+/// An entry of the list, with what identifies it.
+struct Entry {
+    text: String,
+    key: Option<Key>,
+    comment: String,
 }
 
 impl RemoveKey {
@@ -81,69 +92,73 @@ impl Target {
             return Ok(vec![Self::Fingerprint(format!("SHA256:{}", printable(hash)))]);
         }
         let is_file = expand_home(argument).metadata().is_ok_and(|found| !found.is_dir());
-        if argument != "-" && !is_file && !looks_like_key(argument) {
-            return Ok(vec![Self::Comment(printable(text))]);
-        }
-        Ok(match key_input::read(argument) {
-            Ok(keys) => keys.iter().map(|key| Self::Fingerprint(key.fingerprint().to_owned())).collect(),
-            Err(error) => vec![Self::Entry(text.to_owned(), error)],
-        })
+        let otherwise = if argument == "-" || is_file || looks_like_key(argument) {
+            match key_input::read(argument) {
+                Ok(keys) => {
+                    return Ok(keys.iter().map(|key| Self::Fingerprint(key.fingerprint().to_owned())).collect());
+                }
+                Err(error) => format!("{error:#}"),
+            }
+        } else {
+            format!(
+                "no key has the comment \"{}\", and no file has that name. See `kubectl borg keys`.",
+                printable(text)
+            )
+        };
+        Ok(vec![Self::Text { text: text.to_owned(), otherwise }])
     }
 }
 
-fn remove(entries: &mut Vec<String>, targets: &[Target]) -> Result<Removal> {
-    let list = KeyList::parse(entries);
-    let keys: Vec<Option<Key>> = entries.iter().map(|entry| Key::from_entry(entry).ok()).collect();
+impl Entry {
+    fn new(text: &str) -> Self {
+        let KeyList { mut valid, mut rejected } = KeyList::parse(&[text.to_owned()]);
+        let key = valid.pop();
+        let comment = key.as_ref().map(|key| key.comment().to_owned()).or(rejected.pop().map(|entry| entry.comment));
+        Self { text: text.to_owned(), key, comment: comment.unwrap_or_default() }
+    }
+
+    /// The same for every listing of one key.
+    fn identity(&self) -> &str {
+        self.key.as_ref().map_or(&self.text, Key::fingerprint)
+    }
+
+    fn describe(&self) -> String {
+        self.key.as_ref().map_or_else(|| format!("an entry that is no key {}", self.comment), describe)
+    }
+}
+
+fn remove(texts: &mut Vec<String>, targets: &[Target]) -> Result<Removal> {
+    let entries: Vec<Entry> = texts.iter().map(|text| Entry::new(text)).collect();
     let mut removal = Removal::default();
-    let mut broken: Vec<usize> = Vec::new();
+    let mut doomed: Vec<&str> = Vec::new();
     for target in targets {
-        match target {
-            Target::Fingerprint(fingerprint) => removal.fingerprints.push(fingerprint.clone()),
-            Target::Entry(text, error) => {
-                match list.rejected.iter().find(|r| entries.get(r.index).is_some_and(|e| e.trim() == text)) {
-                    Some(rejected) => broken.push(rejected.index),
-                    None => bail!("{error:#}"),
-                }
-            }
-            Target::Comment(comment) => {
-                let mut matches: Vec<&Key> = keys.iter().flatten().filter(|key| key.comment() == comment).collect();
-                matches.sort_by_key(|key| key.fingerprint());
-                matches.dedup_by_key(|key| key.fingerprint());
-                let rejected = list.rejected.iter().filter(|rejected| rejected.comment == *comment);
-                match (matches.as_slice(), rejected.map(|rejected| rejected.index).collect::<Vec<_>>()) {
-                    _ if comment.is_empty() => bail!("the key to remove is empty. See `kubectl borg keys`."),
-                    ([], none) if none.is_empty() => {
-                        bail!(
-                            "no key has the comment \"{comment}\", and no file has that name. See `kubectl borg keys`."
-                        )
-                    }
-                    ([], indices) => broken.extend(indices),
-                    ([key], none) if none.is_empty() => removal.fingerprints.push(key.fingerprint().to_owned()),
-                    (several, indices) => {
-                        let keys = several.iter().map(|key| format!("\n  {}", describe(key)));
-                        let others =
-                            indices.iter().map(|index| format!("\n  authorizedKeys[{index}], which is no key"));
-                        let matches: String = keys.chain(others).collect();
-                        bail!("several entries have that comment. Give a fingerprint, or an entry's text:{matches}");
-                    }
-                }
-            }
-        }
+        let identity = match target {
+            Target::Fingerprint(fingerprint) => fingerprint.as_str(),
+            Target::Text { text, otherwise } => only_match(&entries, text)?.with_context(|| otherwise.clone())?,
+        };
+        let entry = entries.iter().find(|entry| entry.identity() == identity);
+        let line = entry
+            .map_or_else(|| format!("Not authorized: {identity}"), |entry| format!("Removed: {}", entry.describe()));
+        removal.lines.push(line);
+        removal.fingerprints.extend(entry.is_none_or(|entry| entry.key.is_some()).then(|| identity.to_owned()));
+        doomed.push(identity);
     }
-    for fingerprint in &removal.fingerprints {
-        removal.lines.push(match list.valid.iter().find(|key| key.fingerprint() == fingerprint) {
-            Some(key) => format!("Removed: {}", describe(key)),
-            None => format!("Not authorized: {fingerprint}"),
-        });
-    }
-    removal.lines.extend(broken.iter().map(|index| format!("Removed: authorizedKeys[{index}], which was no key")));
-    let stays = |index: usize, key: &Option<Key>| match key {
-        Some(key) => !removal.fingerprints.iter().any(|removed| removed == key.fingerprint()),
-        None => !broken.contains(&index),
-    };
-    let numbered = entries.drain(..).zip(&keys).enumerate();
-    *entries = numbered.filter(|(index, (_, key))| stays(*index, key)).map(|(_, (entry, _))| entry).collect();
+    *texts =
+        entries.iter().filter(|entry| !doomed.contains(&entry.identity())).map(|entry| entry.text.clone()).collect();
     Ok(removal)
+}
+
+/// The identity of the one entry that has `text` as its comment or as its whole.
+fn only_match<'a>(entries: &'a [Entry], text: &str) -> Result<Option<&'a str>> {
+    let comment = printable(text);
+    let is_match = |entry: &&Entry| entry.text.trim() == text || (!comment.is_empty() && entry.comment == comment);
+    let matches: BTreeMap<&str, &Entry> =
+        entries.iter().filter(is_match).map(|entry| (entry.identity(), entry)).collect();
+    if matches.len() > 1 {
+        let listing: String = matches.values().map(|entry| format!("\n  {}", entry.describe())).collect();
+        bail!("several entries have that comment. Give a fingerprint, or an entry's text:{listing}");
+    }
+    Ok(matches.into_keys().next())
 }
 
 #[cfg(test)]

@@ -42,6 +42,16 @@ impl Sandbox {
         output
     }
 
+    /// Revokes the key in the file `identity`, and expects the very next login with it to fail.
+    #[track_caller]
+    pub fn expect_revocation(&self, identity: &str, comment: &str) {
+        // The plugin would not even try a key that is gone, so the script removes its own.
+        let login = format!("eval \"$BORG_RSH borg@photos.{}.svc borg serve\"", self.namespace);
+        let script = format!("kubectl-borg remove-key photos {comment} && {login}");
+        let connect = self.plugin(&format!("connect photos -i {identity} -- sh -c"));
+        connect.arg(script).exits(255).prints("Removed").notes("Permission denied (publickey)");
+    }
+
     /// The server's own report, or null.
     pub fn server(&self) -> serde_json::Value {
         let report = self.plugin("status photos -o json").output().stdout;

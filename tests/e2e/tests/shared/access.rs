@@ -53,7 +53,7 @@ fn a_server_with_another_host_key_is_refused() {
     eventually("the server has a new host key", || t.server()["hostKey"].as_str().is_some_and(|key| key != first_key));
     t.until_ready();
 
-    let url = format!("ssh://borg@photos.{}.svc/data/photos", t.namespace);
-    t.run("borg list").arg(url).env("BORG_RSH", t.read("rsh")).exits(2).notes("Host key verification failed");
+    let pinned_to_first = format!("{} borg@photos.{}.svc borg serve", t.read("rsh"), t.namespace);
+    t.run("sh -c").arg(pinned_to_first).exits(255).notes("Host key verification failed");
     t.borg("init --encryption=repokey").ok();
 }

@@ -97,7 +97,7 @@ fn connection_flags_reach_the_tunnel() {
 
     // `view` may read everything that connect needs, but may not open the tunnel.
     t.kubectl("create rolebinding viewer --clusterrole=view --user=viewer").ok();
-    connect().words("--as viewer -- list").exits(2).notes("\"viewer\" cannot").notes("pods/portforward");
+    connect().words("--as viewer -- list").exits(1).notes("\"viewer\" cannot").notes("pods/portforward");
 }
 
 #[test]

@@ -42,8 +42,9 @@ fn a_vanished_client_frees_its_lock() {
 
     // `eventually` gives up after five minutes, which is the promise.
     eventually("the server has ended the session", || t.server()["sessions"] == 0);
-    t.back_up("next", b"next").ok();
+    // The lost client would still hold this machine's cache.
     backup.finish().0.exited(2);
+    t.back_up("next", b"next").ok();
 }
 
 #[test]

@@ -102,8 +102,7 @@ fn under_remove_the_resource_goes_and_keys_can_still_be_revoked() {
     assert_eq!(t.row()["state"], "Deleted");
     t.plugin("status photos").exits(3).prints("kubectl borg undelete photos");
 
-    let script = "kubectl-borg remove-key photos colleague && borg list";
-    t.plugin("connect photos -i colleague -- sh -c").arg(script).exits(2).notes("Permission denied");
+    t.expect_revocation("colleague", "colleague");
     t.expect_data().notes("will be purged at");
     t.plugin("undelete photos").ok();
     t.plugin("keys photos").ok().prints("me@laptop").never_shows("colleague");
@@ -160,8 +159,7 @@ fn the_plugin_can_be_cut_off_before_any_write_and_run_again() {
     let t = Sandbox::with_data("");
     let proxy = Proxy::reading(&t);
     let stepwise = |command: &str| {
-        let mut cuts = 0;
-        for writes in [0].into_iter().chain([1; 10]) {
+        for (cuts, writes) in [0].into_iter().chain([1; 10]).enumerate() {
             proxy.set(Fault::WritesLeft(writes));
             let output = t.plugin(command).env("KUBECONFIG", &proxy.kubeconfig).output();
             if proxy.writes_cut() == 0 {
@@ -170,7 +168,6 @@ fn the_plugin_can_be_cut_off_before_any_write_and_run_again() {
             }
             output.exited(1);
             assert!(t.get("pvc photos")["metadata"]["deletionTimestamp"].is_null());
-            cuts += 1;
         }
         panic!("{command} does not converge");
     };

@@ -11,9 +11,7 @@ fn every_type_of_key_works_at_once_and_stops_at_once() {
         t.plugin(&format!("add-key photos {name}.pub")).ok().prints(&format!("{name}-鍵"));
         t.plugin(&format!("connect photos -i {name} -- list")).ok().prints("first");
     }
-    // The plugin would not even try a key that is gone, so this script removes its own key and then tries it.
-    let script = "kubectl-borg remove-key photos rsa-鍵 && borg list";
-    t.plugin("connect photos -i rsa -- sh -c").arg(script).exits(2).prints("Removed").notes("Permission denied");
+    t.expect_revocation("rsa", "rsa-鍵");
     assert_eq!(t.server_identity(), server);
 }
 
