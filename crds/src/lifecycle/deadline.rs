@@ -109,3 +109,56 @@ pub(super) fn record<K: Clone + Into<Object> + PartialEq + Resource>(object: &K,
 fn whole_second(time: Timestamp) -> Timestamp {
     time.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil)).unwrap_or(time)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GRACE: Duration = Duration::from_hours(30 * 24);
+    const IDLE: Activity = Activity::Reported { sessions: 0, last_write: None };
+    const PURGE: Option<Deletion> = Some(Deletion::Purging { requested: false });
+
+    fn day(number: u64) -> Timestamp {
+        after(Timestamp::UNIX_EPOCH, Duration::from_hours(24 * number))
+    }
+
+    fn due(purge_day: u64, postponed: bool) -> Deadline {
+        Deadline { resource_uid: "r".into(), deleted_at: day(0), purge_at: day(purge_day), postponed, suspended: false }
+    }
+
+    fn on(today: u64, activity: Activity) -> Context {
+        Context { now: day(today), watching_since: day(0), definition_is_ending: false, activity }
+    }
+
+    #[test]
+    fn it_is_met_on_the_second_and_not_before() {
+        let just_before = Context { now: day(30) - Duration::from_nanos(1), ..on(30, IDLE) };
+        assert_eq!(advance(&due(30, false), Some(GRACE), &just_before), None);
+        assert_eq!(advance(&due(30, false), Some(GRACE), &on(30, IDLE)), PURGE);
+    }
+
+    #[test]
+    fn a_write_or_a_longer_period_moves_it_and_a_shorter_one_does_not() {
+        let written = Activity::Reported { sessions: 0, last_write: Some(day(29)) };
+        assert_eq!(advance(&due(30, true), Some(GRACE), &on(30, written)), Some(Deletion::Scheduled(due(59, false))));
+        assert_eq!(advance(&due(30, false), Some(GRACE * 2), &on(1, IDLE)), Some(Deletion::Scheduled(due(60, false))));
+        assert_eq!(advance(&due(30, false), Some(GRACE / 30), &on(2, IDLE)), None);
+        assert!(matches!(advance(&due(30, false), None, &on(30, IDLE)), Some(Deletion::Kept { .. })));
+    }
+
+    #[test]
+    fn found_overdue_it_is_put_off_once() {
+        assert_eq!(advance(&due(30, false), Some(GRACE), &on(40, IDLE)), Some(Deletion::Scheduled(due(41, true))));
+        assert_eq!(advance(&due(41, true), Some(GRACE), &on(50, IDLE)), PURGE);
+    }
+
+    #[test]
+    fn it_waits_for_evidence_that_nobody_has_written() {
+        let outcome = |activity| advance(&due(30, false), Some(GRACE), &on(30, activity));
+        assert_eq!(outcome(Activity::Reported { sessions: 1, last_write: None }), None);
+        assert_eq!(outcome(Activity::Unknown), None);
+        assert_eq!(outcome(Activity::DownSince(day(1))), None);
+        assert_eq!(outcome(Activity::DownSince(day(0))), PURGE);
+        assert_eq!(outcome(Activity::NoServer), PURGE);
+    }
+}

@@ -1,1 +1,59 @@
+//! Fixtures that come from the real decisions, applied to a cluster that accepts everything.
 
+use borg_crds::{
+    lifecycle,
+    repository::{RepositoryId, StoredRepository},
+    snapshot::Snapshot,
+    write::Object,
+};
+use serde_json::{Value, json};
+
+use crate::{children, observe::Observed};
+
+pub const IMAGE: &str = "registry.example/borg-server:1";
+
+pub fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
+    serde_json::from_value(json).unwrap()
+}
+
+pub fn resource(spec: Value) -> StoredRepository {
+    parse(json!({"metadata": {"name": "photos", "namespace": "home", "uid": "r1", "generation": 1}, "spec": spec}))
+}
+
+/// A repository whose children exist, with a bound claim and a ready pod.
+pub fn running(spec: Value) -> Observed {
+    let snapshot = Snapshot { resource: Some(resource(spec)), ..Snapshot::empty(RepositoryId::new("home", "photos")) };
+    let mut observed = Observed { snapshot, ..Observed::default() };
+    settle(&mut observed);
+    let snapshot = &mut observed.snapshot;
+    snapshot.claim.as_mut().unwrap().status = Some(parse(json!({"phase": "Bound", "capacity": {"storage": "1Gi"}})));
+    snapshot.deployment.as_mut().unwrap().status =
+        Some(parse(json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1})));
+    observed.pods = vec![parse(json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))];
+    settle(&mut observed);
+    observed
+}
+
+/// Takes every step, and returns the kinds that were written.
+pub fn settle(observed: &mut Observed) -> Vec<String> {
+    let mut kinds = Vec::new();
+    while let Some(step) = lifecycle::next_step(&observed.snapshot, &observed.context())
+        .or_else(|| children::steps(observed, IMAGE).into_iter().next())
+    {
+        let mut object = step.write.object().clone();
+        kinds.push(object.api_resource().kind);
+        assert!(kinds.len() < 20, "it does not settle: {kinds:?}");
+        let metadata = object.metadata_mut();
+        metadata.uid.get_or_insert_with(|| "child".to_owned());
+        metadata.resource_version.get_or_insert_default().push('1');
+        match object {
+            Object::Pod(pod) => observed.pods = vec![*pod],
+            Object::Deployment(mut deployment) => {
+                *deployment.metadata.generation.get_or_insert(0) += 1;
+                observed.snapshot.deployment = Some(*deployment);
+            }
+            other => observed.snapshot.absorb(other),
+        }
+    }
+    kinds
+}

@@ -1,1 +1,74 @@
+use std::time::Duration;
 
+use borg_crds::repository::Lenient;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::testing::{parse, running, settle};
+
+fn report(observed: &Observed) -> RepositoryStatus {
+    status(observed, observed.snapshot.resource.as_ref().unwrap(), &[], true)
+}
+
+/// Ready, Reconciling and Stalled as kstatus reads them, and Ready's reason.
+fn verdict(observed: &Observed) -> String {
+    let status = report(observed);
+    let [ready, reconciling, stalled] =
+        [condition::READY, condition::RECONCILING, condition::STALLED].map(|kind| status.condition(kind).unwrap());
+    format!("{} {} {} {}", ready.status, reconciling.status, stalled.status, ready.reason)
+}
+
+fn with_container(container: Value) -> Observed {
+    let mut observed = running(json!({"storage": "1Gi"}));
+    let mut whole = json!({"name": "server", "image": "i", "imageID": "", "ready": false, "restartCount": 0});
+    whole.as_object_mut().unwrap().extend(container.as_object().unwrap().clone());
+    observed.pods = vec![parse(json!({"status": {"containerStatuses": [whole]}}))];
+    observed
+}
+
+#[test]
+fn a_server_that_cannot_be_asked_is_ready_with_unknown_figures() {
+    let observed = running(json!({"storage": "1Gi"}));
+    assert_eq!(verdict(&observed), "True False False Serving");
+    assert_eq!(report(&observed).condition(condition::FULL).unwrap().status, "Unknown");
+    assert_eq!(report(&observed).used_bytes, None);
+}
+
+#[test]
+fn time_alone_changes_no_status() {
+    let mut observed = running(json!({"storage": "1Gi"}));
+    let first = report(&observed);
+    observed.snapshot.resource.as_mut().unwrap().status = Some(Lenient::Valid(first.clone()));
+    observed.now += Duration::from_hours(1);
+    assert_eq!(report(&observed), first);
+}
+
+#[test]
+fn a_server_with_other_keys_is_not_yet_ready() {
+    let observed = Observed { server: Some(ServerStatus::default()), ..running(json!({"storage": "1Gi"})) };
+    assert_eq!(verdict(&observed), "Unknown True False Updating");
+    assert_eq!(next_look(&observed), WHILE_SERVER_LAGS);
+}
+
+#[test]
+fn what_may_pass_is_waited_for_and_what_cannot_is_stalled() {
+    let waiting = |reason: &str| json!({"waiting": {"reason": reason}});
+    let pulling = with_container(json!({"state": waiting("ImagePullBackOff")}));
+    assert_eq!(verdict(&pulling), "False True False ImagePullFailed");
+
+    let ended = json!({"terminated": {"exitCode": 1, "message": "log line\nborg-server: the cause\n"}});
+    let crashing = with_container(json!({"state": waiting("CrashLoopBackOff"), "lastState": ended, "restartCount": 3}));
+    assert_eq!(verdict(&crashing), "False False True ServerFailing");
+    assert!(report(&crashing).conditions[0].message.ends_with("borg-server: the cause"));
+}
+
+#[test]
+fn an_unreachable_server_delays_the_purge_and_says_so() {
+    let mut observed = running(json!({"storage": "1Gi", "deletion": {"gracePeriod": "10s"}}));
+    observed.snapshot.resource.as_mut().unwrap().metadata.deletion_timestamp = Some(Time(observed.now));
+    settle(&mut observed);
+    observed.now += Duration::from_secs(11);
+    settle(&mut observed);
+    assert_eq!(verdict(&observed), "False False False PurgeDelayed");
+    assert_eq!(report(&observed).state, Some(State::Deleted));
+}
