@@ -22,6 +22,12 @@ spec:
     - jsonPath: .spec.storage
       name: Storage
       type: string
+    - jsonPath: .status.used
+      name: Used
+      type: string
+    - jsonPath: .status.lastWrite
+      name: Last-Write
+      type: date
     - jsonPath: .status.purgeAt
       name: Purge
       type: string
@@ -52,9 +58,6 @@ spec:
                   type: string
                 maxItems: 250
                 type: array
-                x-kubernetes-validations:
-                - message: the keys may take 192 KiB together
-                  rule: self.map(key, size(bytes(key))).sum() <= 196608
               claimPolicy:
                 description: >-
                   Create (the default) makes a new claim. Existing waits for a claim of the same
@@ -645,6 +648,109 @@ spec:
                     nullable: true
                     type: array
                 type: object
+              restrictedKeys:
+                description: >-
+                  Keys that are append-only or expire. A key that is listed twice gets the
+                  narrower access and the earlier expiry.
+                items:
+                  properties:
+                    access:
+                      description: "Full (the default), or AppendOnly: whatever the key deletes stays on the volume and can be rolled back."
+                      enum:
+                      - AppendOnly
+                      - Full
+                      - null
+                      nullable: true
+                      type: string
+                    expires:
+                      description: >-
+                        When the key stops working and its sessions end, as in 2027-06-01T00:00:00Z. A
+                        bare date means its start in UTC.
+                      nullable: true
+                      type: string
+                    key:
+                      description: An SSH public key.
+                      maxLength: 16384
+                      type: string
+                  required:
+                  - key
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a restricted key needs access or expires
+                    rule: has(self.access) || has(self.expires)
+                maxItems: 250
+                type: array
+              service:
+                description: A second Service, for clients outside the cluster.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Service.
+                    nullable: true
+                    type: object
+                  externalHost:
+                    description: >-
+                      The name or address that clients are told to use, if not the load balancer's or
+                      the node's.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[A-Za-z0-9:][-A-Za-z0-9.:]*$
+                    type: string
+                  externalPort:
+                    description: >-
+                      The load balancer's port. The default is 2222, since port 22 can be the nodes'
+                      own ssh.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  loadBalancerSourceRanges:
+                    description: The networks that the load balancer admits, such as 192.0.2.0/24.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  nodePort:
+                    description: The port on every node, if Kubernetes is not to choose it.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  type:
+                    description: LoadBalancer or NodePort. With ClusterIP there is no second Service.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                required:
+                - type
+                type: object
+                x-kubernetes-validations:
+                - message: >-
+                    a NodePort cannot enforce loadBalancerSourceRanges; use a LoadBalancer or a
+                    firewall
+                  rule: >-
+                    self.type != 'NodePort' || !has(self.loadBalancerSourceRanges) ||
+                    size(self.loadBalancerSourceRanges) == 0
+              staleAfter:
+                description: >-
+                  How long the repository may go without a client's write before the Stale
+                  condition is true, such as 36h.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be Never or a duration above zero in s, h, d or w, such as 30d; m is
+                    refused because borg reads it as months
+                  rule: >-
+                    self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
+                    self.matches('[1-9]'))
               storage:
                 description: The size of the volume, from 128Mi up. It can grow but not shrink.
                 maxLength: 24
@@ -663,6 +769,11 @@ spec:
             required:
             - storage
             type: object
+            x-kubernetes-validations:
+            - message: a repository has at most 250 keys
+              rule: "(has(self.authorizedKeys) ? self.authorizedKeys.size() : 0) + (has(self.restrictedKeys) ? self.restrictedKeys.size() : 0) <= 250"
+            - message: the keys may take 192 KiB together
+              rule: "(has(self.authorizedKeys) ? self.authorizedKeys.map(key, size(bytes(key))).sum() : 0) + (has(self.restrictedKeys) ? self.restrictedKeys.map(entry, size(bytes(entry.key))).sum() : 0) <= 196608"
           status:
             default: {}
             description: The repository as the operator last saw it.
@@ -673,7 +784,9 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Ready, Reconciling, Stalled, KeysValid, Resizing and Full.
+                description: >-
+                  Ready, Reconciling, Stalled, KeysValid, Resizing, Full and Stale, and with
+                  spec.service Exposed.
                 items:
                   properties:
                     lastTransitionTime:
@@ -701,6 +814,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              external:
+                description: Where clients outside the cluster connect.
+                nullable: true
+                properties:
+                  host:
+                    description: A name or an address.
+                    type: string
+                  port:
+                    description: The TCP port.
+                    format: int32
+                    type: integer
+                required:
+                - host
+                - port
+                type: object
               hostKey:
                 description: The server's public host key.
                 nullable: true
@@ -710,7 +838,9 @@ spec:
                 nullable: true
                 type: string
               lastWrite:
-                description: When a transaction was last committed.
+                description: >-
+                  When a client last created or deleted an archive. Compaction and other upkeep
+                  do not count.
                 nullable: true
                 type: string
               observedGeneration:
@@ -731,6 +861,10 @@ spec:
                 type: string
               url:
                 description: The value for BORG_REPO.
+                nullable: true
+                type: string
+              used:
+                description: usedBytes and its share of the repository's size, for people.
                 nullable: true
                 type: string
               usedBytes:

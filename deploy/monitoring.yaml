@@ -16,3 +16,78 @@ spec:
       interval: 60s
       # A repository's `namespace` label must not be replaced by the operator's.
       honorLabels: true
+      # Otherwise a restart of the operator would end every series, and reset every pending alert.
+      relabelings:
+        - {targetLabel: instance, replacement: borg-operator}
+        - {action: labeldrop, regex: pod}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: borg-operator
+  namespace: borg-system
+  labels:
+    app.kubernetes.io/name: borg-operator
+    app.kubernetes.io/part-of: kubectl-borg
+spec:
+  groups:
+    - name: kubectl-borg
+      rules:
+        - alert: BorgRepositoryStale
+          expr: borg_repository_stale == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: No backup has reached {{ $labels.namespace }}/{{ $labels.name }} in time
+            description: Check its clients, and run kubectl borg doctor {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryNearlyFull
+          expr: borg_repository_used_bytes / borg_repository_quota_bytes > 0.9 or borg_repository_full == 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} is nearly full
+            description: Prune and compact it, or run kubectl borg resize {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryNotReady
+          expr: max without (state) (borg_repository_state{state=~"Pending|Stalled"})
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} is not ready
+            description: Run kubectl borg doctor {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryUnreachable
+          expr: >-
+            borg_repository_server_reachable == 0
+            and ignoring (state) borg_repository_state{state="Ready"}
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: The operator cannot ask the server of {{ $labels.namespace }}/{{ $labels.name }}
+            description: Its space and last write are unknown, so no alert on them can fire. Let the operator reach port 8080.
+        - alert: BorgRepositoryPurgeSoon
+          expr: borg_repository_purge_timestamp_seconds - time() < 7 * 86400
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} will be purged within 7 days
+            description: To keep it, run kubectl borg undelete {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryWrittenWhileDeleted
+          expr: borg_repository_last_write_timestamp_seconds >= borg_repository_deletion_timestamp_seconds
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} is deleted, but a client still writes to it
+            description: Move the client, or run kubectl borg undelete {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryOrphaned
+          expr: max without (state) (borg_repository_state{state="Orphaned"})
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: The data of {{ $labels.namespace }}/{{ $labels.name }} has no resource and no purge date
+            description: Run kubectl borg undelete {{ $labels.name }} -n {{ $labels.namespace }}, or purge it
+        - alert: BorgOperatorDown
+          expr: absent(up{job="borg-operator"} == 1)
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: The borg operator is down
+            description: Backups go on, but nothing is changed, purged or watched. See kubectl get pods -n borg-system

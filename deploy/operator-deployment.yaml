@@ -107,6 +107,26 @@ rules:
     resources: [borgbackuprepositories]
     verbs: [create, update, patch, delete, deletecollection]
 ---
+# For a RoleBinding: lets a user run `connect` with an authorized key, and change nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: borg-connect
+  labels: {app.kubernetes.io/part-of: kubectl-borg}
+rules:
+  - apiGroups: [kopf.dev]
+    resources: [borgbackuprepositories]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+---
 # Lets the plugin tell any user that the operator is down, before it changes anything. Optional.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

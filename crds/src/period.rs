@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::Date, tz::Offset};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,14 @@ pub fn parse_timeout(text: &str) -> Result<Duration, PeriodError> {
     if seconds == 0 { Err(malformed()) } else { Ok(Duration::from_secs(seconds)) }
 }
 
+/// Reads a time with its offset, or a date, which means its first second in UTC.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    let text = text.trim();
+    let from_date = || Offset::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
+    // sshd knows no time before 1970.
+    Timestamp::from_second(text.parse().ok().or_else(from_date)?.as_second().max(1)).ok()
+}
+
 fn compact(text: &str) -> String {
     text.split_whitespace().collect::<String>().to_lowercase()
 }
@@ -44,15 +52,19 @@ pub fn after(time: Timestamp, length: Duration) -> Timestamp {
     time.checked_add(length).unwrap_or(Timestamp::MAX)
 }
 
-/// How long a deleted repository is kept. It remembers its spelling, so that a manifest reads back as written.
+/// A length of time in a spec, or `Never`. It remembers its spelling, so that a manifest reads back as written.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct GracePeriod {
+pub struct Period {
     text: String,
     length: Option<Duration>,
 }
 
-impl GracePeriod {
+impl Period {
+    pub fn default_grace() -> Self {
+        Self { text: "30d".to_owned(), length: Some(Duration::from_secs(30 * DAY)) }
+    }
+
     /// `None` stands for `Never`.
     pub fn length(&self) -> Option<Duration> {
         self.length
@@ -63,13 +75,7 @@ impl GracePeriod {
     }
 }
 
-impl Default for GracePeriod {
-    fn default() -> Self {
-        Self { text: "30d".to_owned(), length: Some(Duration::from_secs(30 * DAY)) }
-    }
-}
-
-impl FromStr for GracePeriod {
+impl FromStr for Period {
     type Err = PeriodError;
 
     fn from_str(typed: &str) -> Result<Self, PeriodError> {
@@ -81,7 +87,7 @@ impl FromStr for GracePeriod {
     }
 }
 
-impl TryFrom<String> for GracePeriod {
+impl TryFrom<String> for Period {
     type Error = PeriodError;
 
     fn try_from(text: String) -> Result<Self, PeriodError> {
@@ -89,21 +95,21 @@ impl TryFrom<String> for GracePeriod {
     }
 }
 
-impl From<GracePeriod> for String {
-    fn from(period: GracePeriod) -> Self {
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
         period.text
     }
 }
 
-impl fmt::Display for GracePeriod {
+impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
 }
 
-impl JsonSchema for GracePeriod {
+impl JsonSchema for Period {
     fn schema_name() -> Cow<'static, str> {
-        "GracePeriod".into()
+        "Period".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
@@ -133,7 +139,7 @@ mod tests {
             ("1D 12H", "1d12h", Some(129_600)),
             ("never", "Never", None),
         ] {
-            let period: GracePeriod = typed.parse().unwrap();
+            let period: Period = typed.parse().unwrap();
             assert_eq!((period.to_string().as_str(), period.length()), (stored, seconds.map(Duration::from_secs)));
         }
     }
@@ -141,14 +147,22 @@ mod tests {
     #[test]
     fn m_means_minutes_in_timeouts_only() {
         assert_eq!(parse_timeout("1m30s"), Ok(Duration::from_secs(90)));
-        assert!(matches!("6m".parse::<GracePeriod>(), Err(PeriodError::MinutesOrMonths(_))));
+        assert!(matches!("6m".parse::<Period>(), Err(PeriodError::MinutesOrMonths(_))));
     }
 
     #[test]
     fn nonsense_is_refused() {
         for typed in ["", "30", "d", "0s", "-1d", "1.5d", "1y", "100000d", "3日"] {
-            assert!(matches!(typed.parse::<GracePeriod>(), Err(PeriodError::Malformed(_))), "{typed}");
+            assert!(matches!(typed.parse::<Period>(), Err(PeriodError::Malformed(_))), "{typed}");
         }
+    }
+
+    #[test]
+    fn times_need_an_offset_and_dates_do_not() {
+        let read = |text| parse_time(text).map(|time| time.to_string());
+        assert_eq!(read("2027-06-01").unwrap(), "2027-06-01T00:00:00Z");
+        assert_eq!(read("2027-06-01 12:00:00.5+02:00").unwrap(), "2027-06-01T10:00:00Z");
+        assert_eq!([read("2027-06-01T12:00"), read("2027-02-30"), read("soon")], [None, None, None]);
     }
 
     #[test]

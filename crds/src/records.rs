@@ -149,7 +149,7 @@ impl Saved {
     pub fn of(resource: &StoredRepository) -> Result<Self, String> {
         let mut spec = resource.spec()?.clone();
         // A private key pasted by mistake must not spread to the claim and the cluster-wide volume.
-        spec.authorized_keys.retain(|entry| !holds_private_key(entry));
+        spec.remove_key_entries(holds_private_key);
         let saved =
             Self { labels: own(&resource.metadata.labels), annotations: own(&resource.metadata.annotations), spec };
         if json!(saved).to_string().len() > MAX_SAVED_BYTES {

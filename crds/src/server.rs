@@ -2,11 +2,18 @@
 //!
 //! Users may pin the server's image, so each side ignores what it does not know.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{keys::Key, repository::RepositoryId, size::Size};
+use crate::{
+    keys::{self, Access, AuthorizedLine, Grant},
+    repository::RepositoryId,
+    size::Size,
+};
 
+pub const CONTAINER: &str = "server";
 pub const USER: &str = "borg";
 pub const SERVICE_PORT: u16 = 22;
 pub const SSH_PORT: u16 = 2222;
@@ -48,17 +55,23 @@ pub struct Settings {
 #[serde(default, rename_all = "camelCase")]
 pub struct ServerStatus {
     pub version: String,
-    /// See [`crate::keys::digest`].
+    /// See [`crate::keys::KeyList::digest`].
     pub keys_digest: String,
+    /// When each key in force last began a session, by fingerprint.
+    pub keys_last_used: BTreeMap<String, Timestamp>,
     /// The public half of the key that sshd presents.
     pub host_key: String,
     pub settings: Settings,
-    /// Clients that are running `borg serve`.
+    /// Clients that are running `borg serve`, and upkeep that is running.
     pub sessions: u32,
+    /// Whether borg's lock is held in the name of a process that is not running here.
+    pub stale_lock: bool,
     /// Whether `borg init` has run.
     pub initialized: bool,
     pub last_write: Option<Timestamp>,
     pub used_bytes: u64,
+    /// The part of `used_bytes` that rollbacks have set aside.
+    pub set_aside_bytes: u64,
     /// What the repository may take: `storage`, or what the disk allows if that is less.
     pub quota_bytes: u64,
     /// Whether a backup has run into the quota, or the next one will.
@@ -68,6 +81,12 @@ pub struct ServerStatus {
 }
 
 impl ServerStatus {
+    /// `used_bytes` and its share of the repository's size, as in `1.2Gi (12%)`.
+    pub fn describe_usage(&self, used_bytes: u64) -> String {
+        let size = self.settings.storage_bytes.unwrap_or(self.disk_bytes).max(1);
+        format!("{} ({}%)", Size(used_bytes).approximate(), u128::from(used_bytes) * 100 / u128::from(size))
+    }
+
     /// Whether the volume is part of a disk that can hold `size`, as with provisioners that enforce none.
     pub fn disk_can_hold(&self, size: Size) -> bool {
         self.disk_bytes >= size.0
@@ -75,14 +94,30 @@ impl ServerStatus {
 }
 
 /// Renders `authorized_keys` from key data and a validated name, and from nothing else.
-pub fn authorized_keys(repository: &RepositoryId, keys: &[Key]) -> String {
-    let command = format!("borg-server session -- borg serve --restrict-to-repository {}", repository.path());
-    keys.iter().map(|key| format!("restrict,command=\"{command}\" {}\n", key.bare())).collect()
+pub fn authorized_keys(repository: &RepositoryId, grants: &[Grant]) -> String {
+    let line = |Grant { key, access, expires }: &Grant| {
+        let expiry = expires.map(|time| format!("expiry-time=\"{}\",", time.strftime("%Y%m%d%H%M%SZ")));
+        format!(
+            "restrict,{}command=\"borg-server session --key {} -- borg serve --restrict-to-repository {}{}\" {}\n",
+            expiry.unwrap_or_default(),
+            key.fingerprint(),
+            repository.path(),
+            if *access == Access::AppendOnly { " --append-only" } else { "" },
+            key.bare()
+        )
+    };
+    grants.iter().map(line).collect()
 }
 
-/// The digest of the keys in a file that [`authorized_keys`] rendered.
+/// The grants in a file that [`authorized_keys`] rendered.
+pub fn authorized_grants(file: &str) -> Vec<Grant> {
+    file.lines().filter_map(|line| Some(AuthorizedLine::parse(line).ok()?.grant)).collect()
+}
+
+/// The digest of those grants. A line that is none counts too, so that a file with one never passes for right.
 pub fn authorized_keys_digest(file: &str) -> String {
-    crate::keys::digest(file.lines().filter_map(|line| line.split_whitespace().last()))
+    let canonical = |line: &str| AuthorizedLine::parse(line).map_or_else(|_| line.to_owned(), |l| l.grant.canonical());
+    keys::digest(file.lines().map(canonical))
 }
 
 /// The public half of a private key that sshd can use as its host key.

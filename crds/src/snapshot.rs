@@ -31,6 +31,7 @@ pub struct Snapshot {
     pub volumes: Vec<PersistentVolume>,
     pub secret: Option<Secret>,
     pub service: Option<Service>,
+    pub external_service: Option<Service>,
     pub deployment: Option<Deployment>,
 }
 
@@ -68,6 +69,7 @@ impl Snapshot {
                 self.volumes.push(*volume);
             }
             Object::Secret(secret) => self.secret = Some(*secret),
+            Object::Service(service) if service.name_str() != self.id.name => self.external_service = Some(*service),
             Object::Service(service) => self.service = Some(*service),
             Object::Deployment(deployment) => self.deployment = Some(*deployment),
             Object::Namespace(namespace) => self.namespace = Some(*namespace),

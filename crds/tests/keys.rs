@@ -4,9 +4,9 @@
 use std::{fs, process::Command};
 
 use borg_crds::{
-    keys::{Key, KeyError, KeyList, MAX_FILE_BYTES, parse_file},
-    repository::RepositoryId,
-    server::{authorized_keys, authorized_keys_digest},
+    keys::{Access, Key, KeyError, KeyList, MAX_FILE_BYTES, parse_authorized_keys, parse_file},
+    repository::{RepositoryId, RestrictedKey},
+    server::{authorized_grants, authorized_keys, authorized_keys_digest},
 };
 use ssh_key::encoding::base64::{Base64, Encoding};
 use tempfile::TempDir;
@@ -145,9 +145,9 @@ fn no_text_adds_a_line_or_an_option_or_reaches_the_terminal() {
     let (owner, intruder) = (Pair::new("-t ed25519").line(), Pair::new("-t ed25519").line());
     let bare = Key::from_entry(&owner).unwrap().bare();
     let id = RepositoryId::new("home", "photos");
-    let only_line = format!(
-        "restrict,command=\"borg-server session -- borg serve --restrict-to-repository /data/photos\" {bare}\n"
-    );
+    let session = format!("borg-server session --key {}", Key::from_entry(&owner).unwrap().fingerprint());
+    let only_line =
+        format!("restrict,command=\"{session} -- borg serve --restrict-to-repository /data/photos\" {bare}\n");
     let pieces = [
         "\n",
         "\r",
@@ -179,18 +179,76 @@ fn no_text_adds_a_line_or_an_option_or_reaches_the_terminal() {
         let mut noise =
             |most: usize| (0..random.usize(..=most)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
         let entry = format!("{}\n{bare} {}", noise(1), noise(6));
-        let list = KeyList::parse(std::slice::from_ref(&entry));
+        let list = KeyList::parse(std::slice::from_ref(&entry), &[]);
 
         let file = authorized_keys(&id, &list.valid);
         assert!(file.is_empty() || file == only_line, "{entry:?} gave {file:?}");
         assert_eq!(authorized_keys_digest(&file), list.digest());
-        for shown in list.valid.iter().map(Key::to_string).chain(list.rejected.iter().map(ToString::to_string)) {
+        for shown in list.valid.iter().map(ToString::to_string).chain(list.rejected.iter().map(ToString::to_string)) {
             assert!(!shown.contains(|c: char| c.is_control() || "\u{2028}\u{202e}".contains(c)), "{shown:?}");
         }
-        for key in &list.valid {
+        for key in list.valid.iter().map(|grant| &grant.key) {
             assert_eq!(Key::from_entry(&key.to_string()).as_ref(), Ok(key), "{entry:?}");
             accepted += 1;
         }
     }
     assert!(accepted > 1000, "the generator must reach the accepting path");
+}
+
+#[test]
+fn a_borg_servers_lines_keep_their_restrictions() {
+    let key = Pair::new("-t ed25519").line();
+    for (options, access, expires, was_confined) in [
+        ("restrict", Access::Full, None, false),
+        (r#"command="borg serve --restrict-to-path /srv/a",restrict"#, Access::Full, None, true),
+        (r#"command="borg serve --restrict-to-path --append-only""#, Access::Full, None, true),
+        (r#"command="cd /srv;borg serve --append-only",NO-PTY"#, Access::AppendOnly, None, false),
+        (
+            r#"command="cd \"/a b\" && A=1 /opt/borg-1.4 --umask=077 serve --restrict-to-repository=\"x, y\" --append-only""#,
+            Access::AppendOnly,
+            None,
+            true,
+        ),
+        (r#"expiry-time="20270601""#, Access::Full, Some("2027-06-01T00:00:00Z"), false),
+        (r#"expiry-time="202706011230Z",expiry-time="20280101""#, Access::Full, Some("2027-06-01T12:30:00Z"), false),
+    ] {
+        let line = parse_authorized_keys(format!("{options} {key}\r\n").as_bytes()).unwrap().remove(0);
+        let expected = (key.clone(), access, expires.map(|time| time.parse().unwrap()), was_confined);
+        assert_eq!((line.grant.key.to_string(), line.grant.access, line.grant.expires, line.was_confined), expected);
+    }
+}
+
+#[test]
+fn a_restriction_that_cannot_be_kept_is_named_without_its_value() {
+    let key = Pair::new("-t ed25519").line();
+    for (options, named) in [
+        (r#"from="secret",restrict,verify-required"#, "(from, verify-required)"),
+        (r#"command="borg serve --storage-quota secret""#, "(--storage-quota)"),
+        (r#"command="borg serve --append""#, "more than `borg serve`"),
+        (r#"command="borg serve; secret""#, "more than `borg serve`"),
+        (r#"command="borg-wrapper serve""#, "more than `borg serve`"),
+        (r#"command="rrsync secret""#, "more than `borg serve`"),
+        (r#"expiry-time="secret""#, "expiry cannot be read"),
+        (r#"secret="x""#, "before the key's type"),
+        (r#"command="secret"#, "before the key's type"),
+    ] {
+        let message = parse_authorized_keys(format!("{options} {key}").as_bytes()).unwrap_err().to_string();
+        assert!(message.contains(named) && !message.contains("secret"), "{options}: {message}");
+    }
+}
+
+#[test]
+fn a_key_that_is_listed_twice_gets_the_narrower_access() {
+    let key = Key::from_entry(&Pair::new("-t ed25519").line()).unwrap().bare();
+    let entry = |access, expires: &str| RestrictedKey { key: key.clone(), access, expires: Some(expires.to_owned()) };
+    let entries = [entry(Some(Access::AppendOnly), "2030-01-01"), entry(None, "2027-06-01T02:00:00.5+02:00")];
+    let list = KeyList::parse(std::slice::from_ref(&key), &entries);
+    assert!(list.valid[0].to_string().ends_with("(append-only, until 2027-06-01T00:00:00Z)") && list.valid.len() == 1);
+
+    let file = authorized_keys(&RepositoryId::new("home", "photos"), &list.valid);
+    assert_eq!((authorized_grants(&file), authorized_keys_digest(&file)), (list.valid.clone(), list.digest()));
+    assert_ne!(list.digest(), KeyList::parse(&[], &entries[..1]).digest());
+
+    let unreadable = KeyList::parse(std::slice::from_ref(&key), &[entry(None, "next week")]);
+    assert_eq!((unreadable.valid.len(), &unreadable.rejected[0].cause), (0, &KeyError::Expiry));
 }

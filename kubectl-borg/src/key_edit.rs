@@ -5,7 +5,7 @@ use borg_crds::{
     keys::KeyList,
     lifecycle::Stage,
     records::{Record, Saved},
-    repository::{Lenient, RepositoryId},
+    repository::{Lenient, RepositoryId, RepositorySpec},
     snapshot::Snapshot,
     write::Write,
 };
@@ -17,12 +17,12 @@ use crate::{
     waiting::{self, Waiter},
 };
 
-/// Applies `edit` to the entries until it lands on the latest ones. Returns the repository and what `edit` last said.
+/// Applies `edit` to the spec until it lands on the latest one. Returns the repository and what `edit` last said.
 pub async fn edit<T>(
     cluster: &Cluster,
     id: &RepositoryId,
     flags: &ChangeFlags,
-    mut edit: impl FnMut(&mut Vec<String>) -> Result<T>,
+    mut edit: impl FnMut(&mut RepositorySpec) -> Result<T>,
 ) -> Result<(Snapshot, T)> {
     let mut snapshot = cluster.find(id).await?;
     flags.expect_operator(cluster).await?;
@@ -41,7 +41,7 @@ pub async fn edit<T>(
 }
 
 /// The keys are in the resource or, once that is gone, in the spec that is saved on the claim.
-fn plan<T>(snapshot: &Snapshot, edit: impl FnOnce(&mut Vec<String>) -> Result<T>) -> Result<(Option<Write>, T)> {
+fn plan<T>(snapshot: &Snapshot, edit: impl FnOnce(&mut RepositorySpec) -> Result<T>) -> Result<(Option<Write>, T)> {
     let name = &snapshot.id.name;
     if Stage::of(snapshot) == Stage::Purging {
         bail!("{name} is being purged, so its keys no longer matter.");
@@ -49,12 +49,12 @@ fn plan<T>(snapshot: &Snapshot, edit: impl FnOnce(&mut Vec<String>) -> Result<T>
     if let Some(resource) = &snapshot.resource {
         let spec = resource.spec().map_err(|cause| anyhow::anyhow!("{name} is malformed: {cause}. Edit it by hand."));
         let mut spec = spec?.clone();
-        let outcome = edit(&mut spec.authorized_keys)?;
+        let outcome = edit(&mut spec)?;
         return Ok((Write::edit(resource, |resource| resource.spec = Some(Lenient::Valid(spec))), outcome));
     }
     let saved = snapshot.own_claim().and_then(|claim| Some((claim, Saved::original(claim)?)));
     let (claim, mut saved) = saved.with_context(|| format!("{name} has no server. Undelete it first."))?;
-    let outcome = edit(&mut saved.spec.authorized_keys)?;
+    let outcome = edit(&mut saved.spec)?;
     Ok((Write::edit(claim, |claim| saved.write(claim)), outcome))
 }
 

@@ -10,9 +10,11 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
-    keys::{self, Key, KeyError, MAX_FILE_BYTES, MAX_KEYS, MAX_LIST_BYTES},
+    keys::{self, AuthorizedLine, Grant, KeyError, MAX_FILE_BYTES, MAX_KEYS, MAX_LIST_BYTES},
+    repository::RepositorySpec,
     text::printable,
 };
+use jiff::Timestamp;
 
 use crate::output;
 
@@ -31,22 +33,26 @@ pub fn screen_arguments(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     Ok(arguments)
 }
 
-/// The keys of all `sources`, each once.
-pub fn read_all(sources: &[String]) -> Result<Vec<Key>> {
-    let mut keys: Vec<Key> = Vec::new();
+/// What the lines of all `sources` allow, each key once.
+pub fn read_grants(sources: &[String]) -> Result<Vec<Grant>> {
+    let mut grants = Vec::new();
     for source in sources {
-        for key in read(source)? {
-            if !keys.iter().any(|known| known.is_same(&key)) {
-                keys.push(key);
+        let (origin, bytes) = read(source)?;
+        for AuthorizedLine { grant, was_confined } in keys::parse_authorized_keys(&bytes).with_context(|| origin)? {
+            if was_confined {
+                let key = grant.key.describe();
+                output::warning(&format!("{key} was confined to a path on its old server, and gets this repository."));
             }
+            grant.merge_into(&mut grants);
         }
     }
-    Ok(keys)
+    Ok(grants)
 }
 
-pub fn read(source: &str) -> Result<Vec<Key>> {
+/// The name of `source` for a message, and its content.
+pub fn read(source: &str) -> Result<(String, Vec<u8>)> {
     let path = expand_home(source);
-    let (origin, bytes) = if source == "-" {
+    Ok(if source == "-" {
         if io::stdin().is_terminal() {
             output::note("Paste the public key, then press Ctrl-D.");
         }
@@ -62,8 +68,7 @@ pub fn read(source: &str) -> Result<Vec<Key>> {
             )
         })?;
         (origin, bytes)
-    };
-    keys::parse_file(&bytes).with_context(|| origin)
+    })
 }
 
 /// A stray line of a private key must not be repeated in a message.
@@ -71,20 +76,23 @@ fn may_be_key_data(text: &str) -> bool {
     text.len() >= 40 && text.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
 }
 
-/// Refuses a list that the CRD would refuse, before anything is sent.
-pub fn check_limits(entries: &[String]) -> Result<()> {
-    if entries.len() > MAX_KEYS {
-        bail!("that makes {} keys, and a repository has at most {MAX_KEYS}. Use more repositories.", entries.len());
+/// Refuses keys that the CRD would refuse, before anything is sent.
+pub fn check_limits(spec: &RepositorySpec) -> Result<()> {
+    let count = spec.key_entries().count();
+    if count > MAX_KEYS {
+        bail!("that makes {count} keys, and a repository has at most {MAX_KEYS}. Use more repositories.");
     }
-    if entries.iter().map(String::len).sum::<usize>() > MAX_LIST_BYTES {
+    if spec.key_entries().map(String::len).sum::<usize>() > MAX_LIST_BYTES {
         bail!("the keys of a repository may take {} KiB together. Use fewer, or ed25519 keys.", MAX_LIST_BYTES / 1024);
     }
     Ok(())
 }
 
-/// A key in one line for a person.
-pub fn describe(key: &Key) -> String {
-    format!("{} {}", key.fingerprint(), key.comment()).trim_end().to_owned()
+pub fn expect_unexpired(grant: &Grant) -> Result<()> {
+    if let Some(time) = grant.expires.filter(|_| grant.is_expired(Timestamp::now())) {
+        bail!("{} expired at {time}. Leave it out, or give `add-key` a later --expires.", grant.key.describe());
+    }
+    Ok(())
 }
 
 /// A shell leaves the tilde in `--ssh-key=~/key.pub` as it is.

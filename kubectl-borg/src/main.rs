@@ -6,10 +6,14 @@ mod commands;
 mod key_edit;
 mod key_input;
 mod output;
+mod progress;
 mod prompt;
+mod serving;
 mod ssh;
 mod summary;
+mod tools;
 mod tunnel;
+mod upkeep;
 mod waiting;
 
 use std::{env, ffi::OsString, process::ExitCode};
@@ -33,6 +37,9 @@ const EXAMPLES: &str = "Examples:
   kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
   kubectl borg connect photos -- borg init --encryption=repokey
   kubectl borg connect photos -- borg create ::first ~/Pictures";
+
+/// The exit code of `status` and `doctor` when they find trouble.
+const NEEDS_ATTENTION: u8 = 3;
 
 /// A mistake on the command line that clap cannot see.
 #[derive(Debug, thiserror::Error)]

@@ -11,6 +11,8 @@ use comfy_table::{Table, presets::NOTHING};
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub const UNKNOWN: &str = "<unknown>";
+
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {
     Json,
@@ -104,6 +106,18 @@ pub fn distance(time: Timestamp) -> String {
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
         seconds => format!("{}d", (seconds + 43_200) / 86_400),
     }
+}
+
+pub fn ago(time: Timestamp) -> String {
+    format!("{} ago", distance(time))
+}
+
+/// Prints a configuration whose every value has been quoted for its language, and whose blanks matter.
+pub fn verbatim(text: &str) -> Result<()> {
+    if text.contains(|c: char| c.is_control() && c != '\n') {
+        anyhow::bail!("a name or a path in it has a control character. Rename that.");
+    }
+    write_out(text)
 }
 
 /// Keeps line breaks and indentation.

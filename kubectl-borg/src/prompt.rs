@@ -20,9 +20,21 @@ pub fn ask<T, E: Display>(question: &str, flag: &str, parse: impl Fn(&str) -> Re
         bail!(UsageError(format!("{flag} is missing, and there is no terminal to ask on. Add it to the command.")));
     }
     loop {
-        match parse(Input::<String>::new().with_prompt(question).interact_text()?.trim()) {
-            Ok(value) => return Ok(value),
-            Err(error) => output::note(&error.to_string()),
+        if let Some(value) = ask_or_skip(question, &parse)? {
+            return Ok(value);
+        }
+    }
+}
+
+/// Asks until the answer parses or is empty.
+pub fn ask_or_skip<T, E: Display>(question: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>> {
+    loop {
+        match Input::<String>::new().with_prompt(question).allow_empty(true).interact_text()?.trim() {
+            "" => return Ok(None),
+            answer => match parse(answer) {
+                Ok(value) => return Ok(Some(value)),
+                Err(error) => output::note(&error.to_string()),
+            },
         }
     }
 }

@@ -4,7 +4,7 @@ use borg_crds::{
     lifecycle::Standing,
     marks::{HOST_KEY, Marks},
     records::{Record, Saved},
-    repository::State,
+    repository::{Endpoint, State, condition},
     snapshot::{Snapshot, capacity, storage_class, volume_name},
 };
 use jiff::Timestamp;
@@ -22,6 +22,14 @@ pub struct Summary {
     pub capacity: Option<String>,
     pub storage_class_name: Option<String>,
     pub volume_name: Option<String>,
+    pub used_bytes: Option<i64>,
+    /// `used_bytes` and its share, for people.
+    #[serde(skip)]
+    pub used: Option<String>,
+    pub last_write: Option<Timestamp>,
+    /// `None` while the server cannot be asked.
+    pub stale: Option<bool>,
+    pub external: Option<Endpoint>,
     pub key_count: usize,
     pub host_key: Option<String>,
     pub grace_period: Option<String>,
@@ -43,7 +51,14 @@ impl Summary {
         let spec = standing.volume.map_or_else(|| snapshot.declared(), Saved::any).map(|saved| saved.spec);
         let oldest = [resource.map(Resource::meta), claim.map(Resource::meta), volume.map(Resource::meta)];
         let volume_class = || volume?.spec.as_ref()?.storage_class_name.as_deref();
+        let status = resource.and_then(|resource| resource.status()).cloned().unwrap_or_default();
+        let stale = status.condition(condition::STALE).filter(|stale| stale.status != "Unknown");
         Self {
+            stale: stale.map(|stale| stale.status == "True"),
+            used_bytes: status.used_bytes,
+            used: status.used,
+            last_write: status.last_write,
+            external: status.external,
             namespace: snapshot.id.namespace.clone(),
             name: snapshot.id.name.clone(),
             state: standing.state,

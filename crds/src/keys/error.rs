@@ -2,32 +2,6 @@
 
 use super::{MAX_FILE_BYTES, MAX_RSA_BITS, MIN_RSA_BITS};
 
-/// The options of `authorized_keys`, as sshd(8) lists them.
-const OPTIONS: [&str; 22] = [
-    "agent-forwarding",
-    "cert-authority",
-    "command",
-    "environment",
-    "expiry-time",
-    "from",
-    "no-agent-forwarding",
-    "no-port-forwarding",
-    "no-pty",
-    "no-touch-required",
-    "no-user-rc",
-    "no-X11-forwarding",
-    "permitlisten",
-    "permitopen",
-    "port-forwarding",
-    "principals",
-    "pty",
-    "restrict",
-    "tunnel",
-    "user-rc",
-    "verify-required",
-    "X11-forwarding",
-];
-
 /// Why a text is not a usable public key.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum KeyError {
@@ -46,9 +20,13 @@ pub enum KeyError {
     #[error("the key's type is unknown. Use an ed25519, ECDSA, RSA or security key.")]
     UnknownType,
     #[error(
-        "the key has options ({}) that would not be kept. Remove them if the key may have full access.", .0.join(", ")
+        "the key has options ({}), which do not belong here. Give the line to `kubectl borg add-key`.", .0.join(", ")
     )]
     Options(Vec<&'static str>),
+    #[error("the key has options ({}) that cannot be kept. Remove them if the key may do without.", .0.join(", "))]
+    Unkept(Vec<&'static str>),
+    #[error("its expiry cannot be read. Write one such as 2027-06-01T00:00:00Z, or 20270601 in expiry-time.")]
+    Expiry,
     #[error("something stands before the key's type, such as an option or a host name. Give the key alone.")]
     Prefixed,
     #[error("two keys share one line. Put each on a line of its own.")]
@@ -77,15 +55,4 @@ impl From<KeyError> for KeyFileError {
     fn from(cause: KeyError) -> Self {
         Self { line: None, cause }
     }
-}
-
-/// Names the options at the start of `line`. Their values are left out, since commands can hold secrets.
-pub(super) fn before_key(line: &str) -> KeyError {
-    let unquoted: String = line.replace("\\\"", "").split('"').step_by(2).collect();
-    let field = unquoted.split_whitespace().next().unwrap_or_default();
-    let names: Vec<&str> = field
-        .split([',', '='])
-        .filter_map(|name| OPTIONS.into_iter().find(|option| option.eq_ignore_ascii_case(name)))
-        .collect();
-    if names.is_empty() { KeyError::Prefixed } else { KeyError::Options(names) }
 }

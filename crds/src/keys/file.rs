@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use super::{Key, KeyError, KeyFileError};
+use super::{AuthorizedLine, Key, KeyError, KeyFileError, options::without_options};
 
 /// The largest key file that is read.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
@@ -14,6 +14,26 @@ const RFC4716_END: &str = "---- END SSH2 PUBLIC KEY ----";
 
 /// Reads every key of a file, each once, in order. One bad line fails the whole file.
 pub fn parse_file(bytes: &[u8]) -> Result<Vec<Key>, KeyFileError> {
+    let mut keys: Vec<Key> = Vec::new();
+    for key in parse_lines(bytes, Key::from_line)? {
+        if !keys.iter().any(|known| known.is_same(&key)) {
+            keys.push(key);
+        }
+    }
+    Ok(keys)
+}
+
+/// As [`parse_file`], but a line may have the options of a borg server, and a key may come twice.
+pub fn parse_authorized_keys(bytes: &[u8]) -> Result<Vec<AuthorizedLine>, KeyFileError> {
+    parse_lines(bytes, AuthorizedLine::parse)
+}
+
+/// The keys of a file, whatever options stand before them. This is for naming keys, never for giving them access.
+pub fn parse_any_keys(bytes: &[u8]) -> Result<Vec<Key>, KeyFileError> {
+    parse_lines(bytes, |line| Key::from_line(without_options(line)))
+}
+
+fn parse_lines<T: From<Key>>(bytes: &[u8], parse: fn(&str) -> Result<T, KeyError>) -> Result<Vec<T>, KeyFileError> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(KeyError::TooLarge.into());
     }
@@ -24,19 +44,16 @@ pub fn parse_file(bytes: &[u8]) -> Result<Vec<Key>, KeyFileError> {
     let separator = if text.contains('\n') { '\n' } else { '\r' };
     let is_one_line = !text.trim().contains(separator);
     let mut lines = (1..).zip(text.split(separator).map(tidy));
-    let mut keys: Vec<Key> = Vec::new();
+    let mut keys = Vec::new();
     while let Some((number, line)) = lines.next() {
         let parsed = match line {
             _ if line.is_empty() || line.starts_with('#') => continue,
-            RFC4716_BEGIN => parse_rfc4716(lines.by_ref().map(|(_, line)| line)),
+            RFC4716_BEGIN => parse_rfc4716(lines.by_ref().map(|(_, line)| line)).map(T::from),
             "-----BEGIN PUBLIC KEY-----" | "-----BEGIN RSA PUBLIC KEY-----" => Err(KeyError::Pem),
             "-----BEGIN CERTIFICATE-----" => Err(KeyError::Certificate),
-            _ => Key::from_line(line),
+            _ => parse(line),
         };
-        let key = parsed.map_err(|cause| KeyFileError { line: (!is_one_line).then_some(number), cause })?;
-        if !keys.iter().any(|known| known.is_same(&key)) {
-            keys.push(key);
-        }
+        keys.push(parsed.map_err(|cause| KeyFileError { line: (!is_one_line).then_some(number), cause })?);
     }
     if keys.is_empty() { Err(KeyError::Empty.into()) } else { Ok(keys) }
 }

@@ -2,13 +2,18 @@
 
 mod error;
 mod file;
+mod grant;
 mod list;
+mod options;
 
 use std::fmt;
 
 pub use error::{KeyError, KeyFileError};
-pub use file::{MAX_FILE_BYTES, holds_private_key, parse_file};
-pub use list::{KeyList, MAX_KEYS, MAX_LIST_BYTES, RejectedKey, digest};
+pub use file::{MAX_FILE_BYTES, holds_private_key, parse_any_keys, parse_authorized_keys, parse_file};
+pub use grant::{Access, Grant};
+pub(crate) use list::digest;
+pub use list::{KeyList, MAX_KEYS, MAX_LIST_BYTES, RejectedKey};
+pub use options::AuthorizedLine;
 use ssh_key::{
     HashAlg, PublicKey,
     encoding::base64::{Base64, Encoding},
@@ -50,7 +55,7 @@ impl Key {
                 if comment.iter().any(|word| decode(word).is_some()) { Err(KeyError::Joined) } else { Ok(key) }
             }
             [name] if names_algorithm(name) => supported(name).and(Err(KeyError::Damaged)),
-            [_, rest @ ..] if rest.iter().any(|word| names_algorithm(word)) => Err(error::before_key(line)),
+            [_, rest @ ..] if rest.iter().any(|word| names_algorithm(word)) => Err(options::before_key(line)),
             _ => Err(KeyError::NotAKey),
         }
     }
@@ -87,6 +92,11 @@ impl Key {
 
     pub fn comment(&self) -> &str {
         &self.comment
+    }
+
+    /// The key in one line for a person.
+    pub fn describe(&self) -> String {
+        format!("{} {}", self.fingerprint, self.comment).trim_end().to_owned()
     }
 
     /// The type and the data, without the comment.

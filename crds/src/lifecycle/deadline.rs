@@ -7,7 +7,7 @@ use kube::Resource;
 
 use super::{Action, Context, Step};
 use crate::{
-    period::after,
+    period::{Period, after},
     records::{Deadline, Deletion, Record, Saved},
     write::Object,
 };
@@ -52,7 +52,7 @@ pub fn delay(activity: Activity, grace: Duration, now: Timestamp) -> Option<Dela
 
 /// The grace period of a saved spec; the default if there is none, and `None` for `Never`.
 pub(super) fn grace_of(saved: Option<&Saved>) -> Option<Duration> {
-    saved.map(|saved| saved.spec.grace_period()).unwrap_or_default().length()
+    saved.map_or_else(Period::default_grace, |saved| saved.spec.grace_period()).length()
 }
 
 /// The record for a deletion that is seen now.

@@ -63,6 +63,7 @@ pub enum Action {
     CreateChild,
     UpdateChild,
     Resize,
+    Expose,
     RefreshPod,
     DeleteChild,
 }
@@ -124,6 +125,7 @@ fn finish(snapshot: &Snapshot, resource: &StoredRepository, context: &Context) -
 /// Deletes the next of the children that hold no data.
 fn delete_server(snapshot: &Snapshot) -> Option<Step> {
     delete(snapshot.own(&snapshot.deployment))
+        .or_else(|| delete(snapshot.own(&snapshot.external_service)))
         .or_else(|| delete(snapshot.own(&snapshot.service)))
         .or_else(|| delete(snapshot.own(&snapshot.secret)))
 }

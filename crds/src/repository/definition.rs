@@ -17,13 +17,20 @@ pub fn definition() -> Value {
     let version = "/spec/versions/0";
     let root = format!("{version}/schema/openAPIV3Schema");
     let field = |path: &str| format!("{root}/properties/{}", path.replace('.', "/properties/"));
+    let key_length = json!({"maxLength": 16_384});
     let conditions = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
 
     for (pointer, additions) in [
         (version.to_owned(), json!({"additionalPrinterColumns": columns()})),
         (root.clone(), name_rules()),
         (field("spec.storage"), storage_rules()),
-        (field("spec.authorizedKeys"), key_rules()),
+        (field("spec"), key_limits()),
+        (field("spec.authorizedKeys"), json!({"maxItems": MAX_KEYS})),
+        (field("spec.authorizedKeys") + "/items", key_length.clone()),
+        (field("spec.restrictedKeys"), json!({"maxItems": MAX_KEYS})),
+        (field("spec.restrictedKeys") + "/items", restriction_rules()),
+        (field("spec.restrictedKeys") + "/items/properties/key", key_length),
+        (field("spec.service"), service_rules()),
         // Without a status, kstatus would take a resource that the operator has never seen for a finished one.
         (field("status"), json!({"default": {}})),
         (field("status.observedGeneration"), json!({"default": -1})),
@@ -45,6 +52,8 @@ fn columns() -> Value {
     json!([
         {"name": "State", "type": "string", "jsonPath": ".status.state"},
         {"name": "Storage", "type": "string", "jsonPath": ".spec.storage"},
+        {"name": "Used", "type": "string", "jsonPath": ".status.used"},
+        {"name": "Last-Write", "type": "date", "jsonPath": ".status.lastWrite"},
         // A column of type date prints a time in the future as <invalid>.
         {"name": "Purge", "type": "string", "jsonPath": ".status.purgeAt"},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
@@ -71,15 +80,39 @@ fn storage_rules() -> Value {
     }]})
 }
 
-fn key_rules() -> Value {
-    json!({
-        "maxItems": MAX_KEYS,
-        "items": {"type": "string", "maxLength": 16_384},
-        "x-kubernetes-validations": [{
-            "rule": format!("self.map(key, size(bytes(key))).sum() <= {MAX_LIST_BYTES}"),
+fn key_limits() -> Value {
+    let total = |of_authorized: &str, of_restricted: &str| {
+        format!(
+            "(has(self.authorizedKeys) ? self.authorizedKeys.{of_authorized} : 0) \
+             + (has(self.restrictedKeys) ? self.restrictedKeys.{of_restricted} : 0)"
+        )
+    };
+    let bytes = total("map(key, size(bytes(key))).sum()", "map(entry, size(bytes(entry.key))).sum()");
+    json!({"x-kubernetes-validations": [
+        {
+            "rule": format!("{} <= {MAX_KEYS}", total("size()", "size()")),
+            "message": format!("a repository has at most {MAX_KEYS} keys"),
+        },
+        {
+            "rule": format!("{bytes} <= {MAX_LIST_BYTES}"),
             "message": format!("the keys may take {} KiB together", MAX_LIST_BYTES / 1024),
-        }],
-    })
+        },
+    ]})
+}
+
+fn restriction_rules() -> Value {
+    json!({"x-kubernetes-validations": [{
+        "rule": "has(self.access) || has(self.expires)",
+        "message": "a restricted key needs access or expires",
+    }]})
+}
+
+fn service_rules() -> Value {
+    json!({"x-kubernetes-validations": [{
+        "rule": "self.type != 'NodePort' || !has(self.loadBalancerSourceRanges) \
+                 || size(self.loadBalancerSourceRanges) == 0",
+        "message": "a NodePort cannot enforce loadBalancerSourceRanges; use a LoadBalancer or a firewall",
+    }]})
 }
 
 fn strip_descriptions_below(schema: Option<&mut Value>) {

@@ -5,7 +5,10 @@ use std::fmt;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::core::{ObjectMeta, Resource};
 
-use crate::{server, text::printable};
+use crate::{
+    server,
+    text::{printable, sha256},
+};
 
 /// A namespace and a name, which a resource shares with its children.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -36,6 +39,14 @@ impl RepositoryId {
 
     pub fn host(&self) -> String {
         format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    /// The name of the Service for clients outside the cluster. A long one is cut, and kept distinct by a hash.
+    pub fn external_service(&self) -> String {
+        match self.name.len() {
+            ..=54 => format!("{}-external", self.name),
+            _ => format!("{:.45}-{:.8}-external", self.name, sha256(&self.name)),
+        }
     }
 
     /// The repository's directory on the server.
@@ -83,6 +94,12 @@ mod tests {
         for name in ["", "2024", "Photos", "a.b", "a-", "a/b", "ä", &"a".repeat(64)] {
             assert!(validate_name(name).is_err(), "{name}");
         }
+    }
+
+    #[test]
+    fn the_external_service_of_any_repository_has_a_name_of_its_own() {
+        let [a, b] = [62, 63].map(|length| RepositoryId::new("home", &"a".repeat(length)).external_service());
+        assert!(validate_name(&a).is_ok() && validate_name(&b).is_ok() && a != b);
     }
 
     #[test]

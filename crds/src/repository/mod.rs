@@ -8,6 +8,9 @@ mod stored;
 
 pub use definition::{DEFINITION_NAME, definition};
 pub use id::{NameError, RepositoryId, validate_name};
-pub use spec::{BorgBackupRepository, ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, ResourcePolicy};
-pub use status::{RepositoryStatus, State, VolumeProtection, condition, reason};
+pub use spec::{
+    BorgBackupRepository, ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, ResourcePolicy, RestrictedKey,
+    ServiceSettings, ServiceType,
+};
+pub use status::{Endpoint, RepositoryStatus, State, VolumeProtection, condition, reason};
 pub use stored::{Lenient, StoredRepository};

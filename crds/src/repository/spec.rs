@@ -10,7 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::RepositoryStatus;
-use crate::{keys::KeyList, period::GracePeriod, size::Size};
+use crate::{
+    keys::{Access, Grant, Key, KeyError, KeyList},
+    period::{Period, parse_time},
+    size::Size,
+};
 
 /// The size, keys and placement of a repository.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -33,6 +37,14 @@ pub struct RepositorySpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub authorized_keys: Vec<String>,
 
+    /// Keys that are append-only or expire. A key that is listed twice gets the narrower access and the earlier expiry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restricted_keys: Vec<RestrictedKey>,
+
+    /// How long the repository may go without a client's write before the Stale condition is true, such as 36h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale_after: Option<Period>,
+
     /// The server's image, which must hold borg-server. The operator has a default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -49,9 +61,27 @@ pub struct RepositorySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion: Option<DeletionPolicy>,
 
+    /// A second Service, for clients outside the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceSettings>,
+
     /// Settings for the server's pod. A change restarts it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodSettings>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct RestrictedKey {
+    /// An SSH public key.
+    pub key: String,
+
+    /// Full (the default), or AppendOnly: whatever the key deletes stays on the volume and can be rolled back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+
+    /// When the key stops working and its sessions end, as in 2027-06-01T00:00:00Z. A bare date means its start in UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -65,7 +95,7 @@ pub enum ClaimPolicy {
 pub struct DeletionPolicy {
     /// How long the data is kept after the deletion or a later write: 30d by default, or Never to purge only by hand.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub grace_period: Option<GracePeriod>,
+    pub grace_period: Option<Period>,
 
     /// Hold keeps this resource as Terminating until the purge. Remove lets it go at once.
     /// The default is Hold, but Remove under Argo CD, Flux or Helm.
@@ -77,6 +107,44 @@ pub struct DeletionPolicy {
 pub enum ResourcePolicy {
     Hold,
     Remove,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceSettings {
+    /// LoadBalancer or NodePort. With ClusterIP there is no second Service.
+    pub r#type: ServiceType,
+
+    /// The load balancer's port. The default is 2222, since port 22 can be the nodes' own ssh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub external_port: Option<i32>,
+
+    /// The port on every node, if Kubernetes is not to choose it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub node_port: Option<i32>,
+
+    /// The name or address that clients are told to use, if not the load balancer's or the node's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^[A-Za-z0-9:][-A-Za-z0-9.:]*$"), length(max = 253))]
+    pub external_host: Option<String>,
+
+    /// The networks that the load balancer admits, such as 192.0.2.0/24.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer_source_ranges: Option<Vec<String>>,
+
+    /// Annotations for the Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum ServiceType {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -126,14 +194,47 @@ impl RepositorySpec {
     }
 
     pub fn keys(&self) -> KeyList {
-        KeyList::parse(&self.authorized_keys)
+        KeyList::parse(&self.authorized_keys, &self.restricted_keys)
     }
 
-    pub fn grace_period(&self) -> GracePeriod {
-        self.deletion.as_ref().and_then(|deletion| deletion.grace_period.clone()).unwrap_or_default()
+    /// The key of every entry, as it is written.
+    pub fn key_entries(&self) -> impl Iterator<Item = &String> {
+        self.authorized_keys.iter().chain(self.restricted_keys.iter().map(|entry| &entry.key))
+    }
+
+    pub fn remove_key_entries(&mut self, is_doomed: impl Fn(&str) -> bool) {
+        self.authorized_keys.retain(|key| !is_doomed(key));
+        self.restricted_keys.retain(|entry| !is_doomed(&entry.key));
+    }
+
+    pub fn add_key_entry(&mut self, grant: &Grant) {
+        let key = grant.key.to_string();
+        if grant.is_restricted() {
+            let expires = grant.expires.map(|time| time.to_string());
+            self.restricted_keys.push(RestrictedKey { key, access: Some(grant.access), expires });
+        } else {
+            self.authorized_keys.push(key);
+        }
+    }
+
+    /// The settings of the second Service, if there is to be one.
+    pub fn exposure(&self) -> Option<&ServiceSettings> {
+        self.service.as_ref().filter(|service| service.r#type != ServiceType::ClusterIP)
+    }
+
+    pub fn grace_period(&self) -> Period {
+        self.deletion.as_ref().and_then(|deletion| deletion.grace_period.clone()).unwrap_or_else(Period::default_grace)
     }
 
     pub fn takes_existing_claim(&self) -> bool {
         self.claim_policy == Some(ClaimPolicy::Existing)
+    }
+}
+
+impl RestrictedKey {
+    pub fn grant(&self) -> Result<Grant, KeyError> {
+        let key = Key::from_entry(&self.key)?;
+        let expires = self.expires.as_deref().map(|text| parse_time(text).ok_or(KeyError::Expiry)).transpose()?;
+        Ok(Grant { key, access: self.access.unwrap_or(Access::Full), expires })
     }
 }

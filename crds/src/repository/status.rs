@@ -15,6 +15,8 @@ pub mod condition {
     pub const KEYS_VALID: &str = "KeysValid";
     pub const RESIZING: &str = "Resizing";
     pub const FULL: &str = "Full";
+    pub const STALE: &str = "Stale";
+    pub const EXPOSED: &str = "Exposed";
 }
 
 /// The reasons that the plugin acts on.
@@ -25,6 +27,7 @@ pub mod reason {
     pub const SHRINK_REFUSED: &str = "ShrinkRefused";
     pub const EXPANSION_REFUSED: &str = "ExpansionRefused";
     pub const QUOTA_ONLY: &str = "QuotaOnly";
+    pub const ADDRESS_PENDING: &str = "AddressPending";
 }
 
 /// The repository as the operator last saw it.
@@ -35,7 +38,7 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 
-    /// Ready, Reconciling, Stalled, KeysValid, Resizing and Full.
+    /// Ready, Reconciling, Stalled, KeysValid, Resizing, Full and Stale, and with spec.service Exposed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
@@ -47,6 +50,10 @@ pub struct RepositoryStatus {
     /// The value for BORG_REPO.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+
+    /// Where clients outside the cluster connect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<Endpoint>,
 
     /// The server's public host key.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +71,11 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used_bytes: Option<i64>,
 
-    /// When a transaction was last committed.
+    /// usedBytes and its share of the repository's size, for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used: Option<String>,
+
+    /// When a client last created or deleted an archive. Compaction and other upkeep do not count.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_write: Option<Timestamp>,
@@ -78,6 +89,21 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub volume_protection: Option<VolumeProtection>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Endpoint {
+    /// A name or an address.
+    pub host: String,
+    /// The TCP port.
+    pub port: i32,
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
 }
 
 impl RepositoryStatus {

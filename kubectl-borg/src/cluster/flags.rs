@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     path::{self, PathBuf},
     time::Duration,
 };
@@ -118,6 +119,14 @@ impl ConnectionFlags {
             || self.context.is_some()
             || self.cluster.is_some()
             || env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+    }
+}
+
+impl Cluster {
+    /// The value of KUBECONFIG for a tunnel that starts in another directory, unless --kubeconfig overrules it.
+    pub fn absolute_kubeconfigs(&self) -> Result<Option<OsString>> {
+        let paths = env::var_os("KUBECONFIG").filter(|_| self.pinned.kubeconfig.is_none());
+        Ok(paths.map(|paths| env::join_paths(env::split_paths(&paths).flat_map(path::absolute))).transpose()?)
     }
 }
 

@@ -1,29 +1,15 @@
-use std::{
-    env,
-    ffi::OsString,
-    os::unix::process::CommandExt,
-    path::{self, PathBuf},
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{env, ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::Command, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    client::{self, serving_pod},
-    keys::Key,
-    lifecycle::Stage,
-    period::parse_timeout,
-    repository::{RepositoryId, condition},
-    server::BORG_2_REFUSAL,
-    snapshot::Snapshot,
-};
+use borg_crds::{period::parse_timeout, repository::RepositoryId, server::BORG_2_REFUSAL};
 use clap::Args;
 
 use super::listen;
 use crate::{
     cluster::{Cluster, ConnectionFlags},
-    output, ssh, summary, tunnel,
-    waiting::{self, Waiter},
+    output,
+    serving::{Serving, until_serving},
+    ssh, tools, tunnel,
 };
 
 const BORG_SUBCOMMANDS: &str = "benchmark break-lock check compact config create debug delete diff export-tar extract \
@@ -59,29 +45,32 @@ impl Connect {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         if let Some(port) = self.port {
-            let (_, host_key) = until_serving(&cluster, &id, self.timeout).await?;
+            let Serving { host_key, .. } = until_reachable(&cluster, &id, self.timeout).await?;
             return listen::run(&cluster, &id, &host_key, port, self.timeout).await;
         }
         let (program, arguments) = resolve(&self.command)?;
-        let ((snapshot, host_key), ()) =
-            tokio::try_join!(until_serving(&cluster, &id, self.timeout), check_tools(&program))?;
+        let (Serving { snapshot, host_key, .. }, ()) =
+            tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::expect_for(&program))?;
         let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
         let identity =
             ssh::choose_identity(self.identity.as_deref(), &authorized, &cluster.command("add-key", &id.name))?;
 
         let mut command = Command::new(&program);
         command.args(arguments).env("BORG_REPO", id.url());
-        command.env("BORG_RSH", ssh::remote_shell(&cluster, &id, &host_key, &identity)?);
+        command.env("BORG_RSH", ssh::command_line(&ssh::tunnelled_options(&cluster, &id, &host_key, &identity)?)?);
         // The tunnel starts in whatever directory the command has changed to.
-        if let Some(paths) = env::var_os("KUBECONFIG") {
-            command.env("KUBECONFIG", env::join_paths(env::split_paths(&paths).flat_map(path::absolute))?);
-        }
+        command.envs(cluster.absolute_kubeconfigs()?.map(|paths| ("KUBECONFIG", paths)));
         if self.command.is_empty() {
             output::note(&format!("In this shell, borg works on {}. Leave it with `exit`.", id.url()));
         }
         // Becoming the command leaves it the terminal, the signals and the exit code.
         Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
     }
+}
+
+async fn until_reachable(cluster: &Cluster, id: &RepositoryId, timeout: Duration) -> Result<Serving> {
+    let serving = until_serving(cluster, id, timeout).await?;
+    tunnel::expect_permission(cluster, id).await.map(|()| serving)
 }
 
 /// The program that `command` means, and its arguments.
@@ -95,61 +84,6 @@ fn resolve(command: &[OsString]) -> Result<(OsString, &[OsString])> {
     }
     let means_borg = is_among(BORG_SUBCOMMANDS) || first.as_encoded_bytes().starts_with(b"-");
     Ok(if means_borg { ("borg".into(), command) } else { (first.clone(), rest) })
-}
-
-async fn check_tools(program: &OsString) -> Result<()> {
-    if which::which("ssh").is_err() {
-        bail!("ssh is not installed. Install the OpenSSH client, such as the package openssh-client.");
-    }
-    let is_borg = ["borg", "borg2"].iter().any(|name| PathBuf::from(program).ends_with(name));
-    match which::which(program) {
-        Err(_) if is_borg => bail!("borg is not installed. Install Borg 1.2 or 1.4, such as the package borgbackup."),
-        Err(_) => bail!("{} is neither a program on PATH nor one of borg's subcommands.", program.display()),
-        Ok(borg) if is_borg => {
-            let version = tokio::process::Command::new(borg).arg("--version").stdin(Stdio::null()).output().await?;
-            if String::from_utf8_lossy(&version.stdout).split_whitespace().any(|word| word.starts_with("2.")) {
-                bail!("{BORG_2_REFUSAL}");
-            }
-            Ok(())
-        }
-        Ok(_) => Ok(()),
-    }
-}
-
-/// Returns the repository and its host key once a pod serves it.
-async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Duration) -> Result<(Snapshot, Key)> {
-    let mut waiter = Waiter::new(timeout);
-    loop {
-        let (resource, pods) = tokio::join!(
-            cluster.call(client::resource(&cluster.client, id)),
-            cluster.call(client::pods(&cluster.client, id))
-        );
-        let snapshot = match resource? {
-            Some(resource) => Snapshot { resource: Some(resource), ..Snapshot::empty(id.clone()) },
-            None => cluster.find(id).await?,
-        };
-        let pods = pods?;
-        let host_key = summary::host_key(&snapshot).and_then(|key| Key::from_entry(key).ok());
-        if let (Some(host_key), Some(_)) = (host_key, serving_pod(&pods)) {
-            tunnel::expect_permission(cluster, id).await?;
-            return Ok((snapshot, host_key));
-        }
-        let cause = match &snapshot.resource {
-            Some(resource) if resource.current_status().is_some_and(|s| s.holds(condition::STALLED).is_some()) => {
-                bail!("{} has no running server. {}", id.name, waiting::progress(resource))
-            }
-            Some(resource) => format!("No server is running. {}", waiting::progress(resource)),
-            None if pods.is_empty() || Stage::of(&snapshot) == Stage::Purging => {
-                bail!(
-                    "{} is deleted and has no server. Run `{}` first.",
-                    id.name,
-                    cluster.command("undelete", &id.name)
-                )
-            }
-            None => "The server is starting.".to_owned(),
-        };
-        waiter.pause(&cause).await?;
-    }
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use borg_crds::{
     lifecycle::{Stage, requests},
     marks::Marks,
-    period::after,
+    period::{Period, after},
     repository::RepositoryId,
     snapshot::Snapshot,
     write::Write,
@@ -83,7 +83,7 @@ impl Delete {
 
     /// What is to become of the data, before the operator has said so.
     fn fate(&self, snapshot: &Snapshot) -> String {
-        let grace = snapshot.declared().map(|saved| saved.spec.grace_period()).unwrap_or_default();
+        let grace = snapshot.declared().map_or_else(Period::default_grace, |saved| saved.spec.grace_period());
         let planned = grace.length().map(|length| after(Timestamp::now(), length));
         match Stage::of(snapshot).purge_at().or(planned).filter(|_| !self.keep_data) {
             _ if snapshot.is_paused() => "It is paused, so no purge date is set until that ends.".to_owned(),

@@ -1,10 +1,13 @@
 use anyhow::Result;
+use borg_crds::keys::Access;
 use clap::Args;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
     cluster::ConnectionFlags,
-    output::{self, Column, OutputFlags},
+    output::{self, Column, OutputFlags, UNKNOWN, ago, or_none},
+    tunnel,
 };
 
 #[derive(Args)]
@@ -19,16 +22,29 @@ pub struct Keys {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Row {
     fingerprint: String,
     r#type: String,
     comment: String,
     key: String,
+    access: Access,
+    expires: Option<Timestamp>,
+    expired: bool,
+    last_used: Option<Timestamp>,
+    /// Without the server's answer, `last_used` says nothing.
+    last_used_known: bool,
 }
 
-const COLUMNS: [Column<Row>; 4] = [
+const COLUMNS: [Column<Row>; 7] = [
     ("FINGERPRINT", false, |row| row.fingerprint.clone()),
-    ("TYPE", false, |row| row.r#type.clone()),
+    ("TYPE", true, |row| row.r#type.clone()),
+    ("ACCESS", false, |row| format!("{:?}", row.access)),
+    ("EXPIRES", false, |row| if row.expired { "expired".to_owned() } else { or_none(row.expires) }),
+    ("LAST USED", false, |row| match row.last_used {
+        Some(time) => ago(time),
+        None => if row.last_used_known { "never" } else { UNKNOWN }.to_owned(),
+    }),
     ("COMMENT", false, |row| row.comment.clone()),
     ("KEY", true, |row| row.key.clone()),
 ];
@@ -36,19 +52,26 @@ const COLUMNS: [Column<Row>; 4] = [
 impl Keys {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
-        let snapshot = cluster.find(&cluster.repository(&self.name)?).await?;
-        let keys = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let id = cluster.repository(&self.name)?;
+        let (snapshot, server) = tokio::join!(cluster.find(&id), tunnel::server_status(&cluster, &id));
+        let server = server.ok();
+        let keys = snapshot?.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
         for rejected in &keys.rejected {
             output::warning(&format!("left out: {rejected}"));
         }
         if keys.valid.is_empty() {
             output::note(&format!("No key has access. Add one with `{} KEY`.", cluster.command("add-key", &self.name)));
         }
-        let rows = keys.valid.iter().map(|key| Row {
-            fingerprint: key.fingerprint().to_owned(),
-            r#type: key.algorithm().to_owned(),
-            comment: key.comment().to_owned(),
-            key: key.bare(),
+        let rows = keys.valid.iter().map(|grant| Row {
+            fingerprint: grant.key.fingerprint().to_owned(),
+            r#type: grant.key.algorithm().to_owned(),
+            comment: grant.key.comment().to_owned(),
+            key: grant.key.bare(),
+            access: grant.access,
+            expires: grant.expires,
+            expired: grant.is_expired(Timestamp::now()),
+            last_used: server.as_ref().and_then(|server| server.keys_last_used.get(grant.key.fingerprint()).copied()),
+            last_used_known: server.is_some(),
         });
         self.output.print_list(&rows.collect::<Vec<_>>(), |row| row.fingerprint.clone(), &COLUMNS)
     }

@@ -3,7 +3,7 @@ use clap::Args;
 
 use crate::{
     cluster::ConnectionFlags,
-    output::{self, Column, OutputFlags, distance, or_none},
+    output::{self, Column, OutputFlags, UNKNOWN, ago, distance, or_none},
     summary::Summary,
 };
 
@@ -19,18 +19,26 @@ pub struct List {
     output: OutputFlags,
 }
 
-const COLUMNS: [Column<Summary>; 10] = [
+const COLUMNS: [Column<Summary>; 13] = [
     ("NAMESPACE", false, |row| row.namespace.clone()),
     ("NAME", false, |row| row.name.clone()),
     ("STATE", false, |row| row.state.to_string()),
     ("STORAGE", false, |row| or_none(row.storage.as_ref())),
+    ("USED", false, |row| row.used.clone().unwrap_or_else(|| UNKNOWN.to_owned())),
+    ("LAST WRITE", false, last_write),
     ("KEYS", false, |row| row.key_count.to_string()),
     ("PURGE", false, |row| or_none(row.purge_at)),
     ("AGE", false, |row| or_none(row.created_at.map(distance))),
     ("CLASS", true, |row| or_none(row.storage_class_name.as_ref())),
     ("VOLUME", true, |row| or_none(row.volume_name.as_ref())),
     ("URL", true, |row| row.url.clone()),
+    ("EXTERNAL", true, |row| or_none(row.external.as_ref())),
 ];
+
+fn last_write(row: &Summary) -> String {
+    let time = row.last_write.map_or_else(|| if row.used.is_some() { "never" } else { UNKNOWN }.to_owned(), ago);
+    if row.stale == Some(true) { format!("{time} (stale)") } else { time }
+}
 
 impl List {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {

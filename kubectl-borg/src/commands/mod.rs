@@ -1,9 +1,15 @@
 //! One module a command.
 
 mod add_key;
+mod check;
+mod client_config;
+mod compact;
 mod connect;
 mod create;
 mod delete;
+mod doctor;
+mod export;
+mod import;
 mod keys;
 mod list;
 mod listen;
@@ -11,9 +17,11 @@ mod purge;
 mod refusal;
 mod remove_key;
 mod resize;
+mod rollback;
 mod status;
 mod tunnel;
 mod undelete;
+mod unlock;
 mod version;
 
 use std::process::ExitCode;
@@ -35,18 +43,34 @@ pub enum Command {
     Resize(resize::Resize),
     /// Give ssh keys access
     AddKey(add_key::AddKey),
-    /// Take a key's access away
+    /// Take a key's access away, and end its sessions
     RemoveKey(remove_key::RemoveKey),
     /// List the keys that have access
     Keys(keys::Keys),
     /// Run borg, borgmatic or a script against a repository
     Connect(connect::Connect),
+    /// Print the set-up for a client that does not go through `connect`
+    ClientConfig(client_config::ClientConfig),
     /// Delete a repository; its data stays for the grace period
     Delete(delete::Delete),
     /// Bring back a deleted repository, claim or namespace
     Undelete(undelete::Undelete),
     /// Erase a deleted repository now
     Purge(purge::Purge),
+    /// Free the space of deleted archives
+    Compact(compact::Compact),
+    /// Check a repository for damage, on the server
+    Check(check::Check),
+    /// Remove a lock that a crashed borg has left
+    Unlock(unlock::Unlock),
+    /// Undo what a client has done since an earlier transaction
+    Rollback(rollback::Rollback),
+    /// Upload an existing borg repository into a new one
+    Import(import::Import),
+    /// Download a consistent copy, or bring an earlier one up to date
+    Export(export::Export),
+    /// Find the first broken link between this machine and a repository
+    Doctor(doctor::Doctor),
     /// Show the versions of the plugin and the operator
     Version(version::Version),
     /// Carry one ssh connection over standard input and output
@@ -58,6 +82,7 @@ impl Command {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
         match self {
             Self::Status(command) => return command.run(connection).await,
+            Self::Doctor(command) => return command.run(connection).await,
             Self::Create(command) => command.run(connection).await,
             Self::List(command) => command.run(connection).await,
             Self::Resize(command) => command.run(connection).await,
@@ -68,6 +93,13 @@ impl Command {
             Self::Delete(command) => command.run(connection).await,
             Self::Undelete(command) => command.run(connection).await,
             Self::Purge(command) => command.run(connection).await,
+            Self::ClientConfig(command) => command.run(connection).await,
+            Self::Compact(command) => command.run(connection).await,
+            Self::Check(command) => command.run(connection).await,
+            Self::Unlock(command) => command.run(connection).await,
+            Self::Rollback(command) => command.run(connection).await,
+            Self::Import(command) => command.run(connection).await,
+            Self::Export(command) => command.run(connection).await,
             Self::Version(command) => command.run(connection).await,
             Self::Tunnel(command) => command.run(connection).await,
         }

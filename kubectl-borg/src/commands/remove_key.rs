@@ -2,16 +2,18 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
-    keys::{Key, KeyList, looks_like_key},
+    keys::{Grant, Key, KeyList, looks_like_key, parse_any_keys},
+    repository::RepositorySpec,
     text::printable,
 };
 use clap::Args;
+use jiff::Timestamp;
 
 use crate::{
     change::ChangeFlags,
     cluster::ConnectionFlags,
     key_edit,
-    key_input::{self, describe, expand_home},
+    key_input::{self, expand_home},
     prompt,
 };
 
@@ -65,17 +67,19 @@ impl RemoveKey {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let mut is_confirmed = self.yes || self.change.is_dry();
-        let (snapshot, removal) = key_edit::edit(&cluster, &id, &self.change, |entries| {
-            let had_access = !KeyList::parse(entries).valid.is_empty();
-            let removal = remove(entries, &targets)?;
-            if had_access && KeyList::parse(entries).valid.is_empty() {
+        let (snapshot, removal) = key_edit::edit(&cluster, &id, &self.change, |spec| {
+            let has_access =
+                |spec: &RepositorySpec| spec.keys().valid.iter().any(|key| !key.is_expired(Timestamp::now()));
+            let had_access = has_access(spec);
+            let removal = remove(spec, &targets)?;
+            if had_access && !has_access(spec) {
                 prompt::confirm(&format!("That is the last key, so nobody could reach {}.", id.name), is_confirmed)?;
                 is_confirmed = true;
             }
             Ok(removal)
         })
         .await?;
-        let is_removed = |key: &Key| removal.fingerprints.iter().any(|removed| removed == key.fingerprint());
+        let is_removed = |grant: &Grant| removal.fingerprints.iter().any(|removed| removed == grant.key.fingerprint());
         key_edit::until_in_force(&cluster, &id, &self.change, |list| !list.valid.iter().any(is_removed)).await?;
         self.change.report(&id.name, snapshot.resource.as_ref(), &removal.lines.join("\n"))
     }
@@ -93,7 +97,7 @@ impl Target {
         }
         let is_file = expand_home(argument).metadata().is_ok_and(|found| !found.is_dir());
         let otherwise = if argument == "-" || is_file || looks_like_key(argument) {
-            match key_input::read(argument) {
+            match key_input::read(argument).and_then(|(origin, bytes)| parse_any_keys(&bytes).context(origin)) {
                 Ok(keys) => {
                     return Ok(keys.iter().map(|key| Self::Fingerprint(key.fingerprint().to_owned())).collect());
                 }
@@ -111,8 +115,8 @@ impl Target {
 
 impl Entry {
     fn new(text: &str) -> Self {
-        let KeyList { mut valid, mut rejected } = KeyList::parse(&[text.to_owned()]);
-        let key = valid.pop();
+        let KeyList { mut valid, mut rejected } = KeyList::parse(&[text.to_owned()], &[]);
+        let key = valid.pop().map(|grant| grant.key);
         let comment = key.as_ref().map(|key| key.comment().to_owned()).or(rejected.pop().map(|entry| entry.comment));
         Self { text: text.to_owned(), key, comment: comment.unwrap_or_default() }
     }
@@ -123,12 +127,12 @@ impl Entry {
     }
 
     fn describe(&self) -> String {
-        self.key.as_ref().map_or_else(|| format!("an entry that is no key {}", self.comment), describe)
+        self.key.as_ref().map_or_else(|| format!("an entry that is no key {}", self.comment), Key::describe)
     }
 }
 
-fn remove(texts: &mut Vec<String>, targets: &[Target]) -> Result<Removal> {
-    let entries: Vec<Entry> = texts.iter().map(|text| Entry::new(text)).collect();
+fn remove(spec: &mut RepositorySpec, targets: &[Target]) -> Result<Removal> {
+    let entries: Vec<Entry> = spec.key_entries().map(|text| Entry::new(text)).collect();
     let mut removal = Removal::default();
     let mut doomed: Vec<&str> = Vec::new();
     for target in targets {
@@ -143,8 +147,7 @@ fn remove(texts: &mut Vec<String>, targets: &[Target]) -> Result<Removal> {
         removal.fingerprints.extend(entry.is_none_or(|entry| entry.key.is_some()).then(|| identity.to_owned()));
         doomed.push(identity);
     }
-    *texts =
-        entries.iter().filter(|entry| !doomed.contains(&entry.identity())).map(|entry| entry.text.clone()).collect();
+    spec.remove_key_entries(|text| doomed.contains(&Entry::new(text).identity()));
     Ok(removal)
 }
 
@@ -172,8 +175,8 @@ mod tests {
     }
 
     fn after_removing(entries: &[String], argument: &str) -> Result<Vec<String>> {
-        let mut entries = entries.to_vec();
-        remove(&mut entries, &Target::parse(argument)?).map(|_| entries)
+        let mut spec = RepositorySpec { authorized_keys: entries.to_vec(), ..RepositorySpec::default() };
+        remove(&mut spec, &Target::parse(argument)?).map(|_| spec.authorized_keys)
     }
 
     #[test]

@@ -3,23 +3,24 @@ use std::process::ExitCode;
 use anyhow::Result;
 use borg_crds::{
     keys::Key,
+    period::after,
     repository::{State, VolumeProtection, condition, reason},
     server::{FULL_ADVICE, ServerStatus},
     size::Size,
     snapshot::Snapshot,
 };
 use clap::Args;
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
 use crate::{
+    NEEDS_ATTENTION,
     cluster::{Cluster, ConnectionFlags, Presence},
-    output::{self, Format, distance, or_none},
+    output::{self, Format, UNKNOWN, ago, or_none},
     summary::Summary,
     tunnel, waiting,
 };
-
-const NEEDS_ATTENTION: u8 = 3;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -62,6 +63,7 @@ impl Status {
             conditions: status.conditions,
             problems: Vec::from_iter(operator?.trouble()),
         };
+        report.take_servers_figures(&snapshot);
         report.problems.extend(problems(&cluster, &snapshot, &report));
 
         if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
@@ -84,6 +86,8 @@ fn problems(cluster: &Cluster, snapshot: &Snapshot, report: &Report) -> Vec<Stri
     };
     let conditions = report.conditions.iter().filter(|found| match found.type_.as_str() {
         condition::KEYS_VALID => found.status == "False",
+        condition::EXPOSED => found.status == "False",
+        condition::STALE => found.status == "True" && report.summary.stale == Some(true),
         condition::RESIZING => [reason::SHRINK_REFUSED, reason::EXPANSION_REFUSED].contains(&found.reason.as_str()),
         // The server's own answer is fresher.
         condition::FULL => found.status == "True" && report.server.is_none(),
@@ -94,6 +98,18 @@ fn problems(cluster: &Cluster, snapshot: &Snapshot, report: &Report) -> Vec<Stri
 }
 
 impl Report {
+    /// They are fresher than the operator's.
+    fn take_servers_figures(&mut self, snapshot: &Snapshot) {
+        let (Some(server), summary) = (&self.server, &mut self.summary) else { return };
+        let stale_after = snapshot.declared().and_then(|saved| saved.spec.stale_after?.length());
+        if server.last_write.zip(stale_after).is_some_and(|(time, length)| after(time, length) > Timestamp::now()) {
+            summary.stale = Some(false);
+        }
+        summary.last_write = server.last_write;
+        summary.used_bytes = server.used_bytes.try_into().ok();
+        summary.used = Some(server.describe_usage(server.used_bytes));
+    }
+
     fn rows(&self) -> Vec<(&'static str, String)> {
         let summary = &self.summary;
         let host_key = summary.host_key.as_deref().and_then(|key| Key::from_entry(key).ok());
@@ -112,16 +128,20 @@ impl Report {
         rows.extend(
             self.volume_protection.map(|protection| ("Protection", describe_protection(protection).to_owned())),
         );
+        rows.extend(summary.external.as_ref().map(|endpoint| ("External", endpoint.to_string())));
+        let last_write = match (summary.last_write, &self.server) {
+            (Some(time), _) => format!("{time} ({})", ago(time)),
+            (None, Some(server)) if !server.initialized => "never; borg init has not run".to_owned(),
+            (None, _) => if summary.used.is_some() { "never" } else { UNKNOWN }.to_owned(),
+        };
+        rows.extend([("Last write", last_write), ("Used", summary.used.clone().unwrap_or_else(|| UNKNOWN.to_owned()))]);
         if let Some(server) = &self.server {
             let size = |bytes| Size(bytes).approximate();
-            let last_write = server.last_write.map(|time| format!("{time} ({} ago)", distance(time)));
+            let set_aside = format!("{}; `rollback --discard` frees it", size(server.set_aside_bytes));
+            rows.extend((server.set_aside_bytes > 0).then_some(("Set aside", set_aside)));
             rows.extend([
-                ("Used", format!("{} of a quota of {}", size(server.used_bytes), size(server.quota_bytes))),
+                ("Quota", size(server.quota_bytes)),
                 ("Disk", format!("{} free of {}", size(server.disk_free_bytes), size(server.disk_bytes))),
-                (
-                    "Last write",
-                    if server.initialized { or_none(last_write) } else { "borg init has not run".to_owned() },
-                ),
                 ("Sessions", server.sessions.to_string()),
             ]);
         }

@@ -16,7 +16,6 @@ use super::refusal::explain;
 use crate::{
     change::ChangeFlags,
     cluster::{Cluster, ConnectionFlags, Presence},
-    key_input::describe,
     output, prompt, summary,
     waiting::{self, Waiter},
 };
@@ -143,8 +142,11 @@ fn show_what_returns(snapshot: &Snapshot, volume: &PersistentVolume) {
     let spec = declared.or_else(|| Saved::any(volume)).map(|saved| saved.spec).unwrap_or_default();
     output::note(&format!("The volume {} comes back with:", volume.name_str()));
     output::note(&format!("  image: {}", spec.image.as_deref().unwrap_or("the operator's default")));
-    for key in spec.keys().valid {
-        output::note(&format!("  key: {}", describe(&key)));
+    for grant in spec.keys().valid {
+        output::note(&format!("  key: {grant}"));
+    }
+    if let Some(service) = spec.exposure() {
+        output::note(&format!("  service: {}", serde_json::json!(service)));
     }
     if let Some(pod) = spec.pod {
         output::note(&format!("  pod: {}", serde_json::json!(pod)));

@@ -1,4 +1,4 @@
-//! Builds `BORG_RSH`. Its words pass borg's splitting, ssh's options and a shell, and must come out as they went in.
+//! Builds ssh's options. Their words pass borg's splitting, ssh's options and a shell, and must come out as they went in.
 
 use std::{
     env, fs,
@@ -12,49 +12,94 @@ use borg_crds::{keys::Key, repository::RepositoryId, text::sha256};
 use super::Identity;
 use crate::{cluster::Cluster, key_input::expand_home};
 
-/// These overrule the user's `~/.ssh/config`, which still decides the rest, such as how passphrases are kept.
-const FIXED_OPTIONS: [&str; 14] = [
-    "StrictHostKeyChecking=yes",
-    "GlobalKnownHostsFile=/dev/null",
-    "UpdateHostKeys=no",
-    "CheckHostIP=no",
-    "CanonicalizeHostname=no",
-    // The same URL can name repositories in two clusters.
-    "ControlPath=none",
-    "IdentitiesOnly=yes",
-    "PreferredAuthentications=publickey",
-    "ForwardAgent=no",
-    "ClearAllForwardings=yes",
-    "RequestTTY=no",
-    "RemoteCommand=none",
+/// An option's name, and its value as `ssh_config` wants it.
+pub type SshOption = (&'static str, String);
+
+const EVERYWHERE: [(&str, &str); 6] = [
+    ("StrictHostKeyChecking", "yes"),
+    ("GlobalKnownHostsFile", "/dev/null"),
+    ("UpdateHostKeys", "no"),
+    ("CheckHostIP", "no"),
     // The port-forward sends no pings of its own, and proxies cut idle connections.
-    "ServerAliveInterval=15",
-    "ServerAliveCountMax=8",
+    ("ServerAliveInterval", "15"),
+    ("ServerAliveCountMax", "8"),
 ];
 
-/// An ssh command that tunnels through this program, accepts only `host_key`, and offers only `identity`.
-pub fn remote_shell(cluster: &Cluster, id: &RepositoryId, host_key: &Key, identity: &Identity) -> Result<String> {
-    let program = env::current_exe().context("cannot find the plugin's own path")?;
-    let mut tunnel = vec![text(&program)?.to_owned(), "tunnel".to_owned(), id.name.clone()];
-    tunnel.extend(cluster.pinned.arguments());
-    let known_hosts = cached_file(&format!("{} {}\n", id.host(), host_key.bare()))?;
+/// These overrule the user's `~/.ssh/config`, which still decides the rest, such as how passphrases are kept.
+const FOR_CONNECT: [(&str, &str); 7] = [
+    ("CanonicalizeHostname", "no"),
+    // The same URL can name repositories in two clusters.
+    ("ControlPath", "none"),
+    ("PreferredAuthentications", "publickey"),
+    ("ForwardAgent", "no"),
+    ("ClearAllForwardings", "yes"),
+    ("RequestTTY", "no"),
+    ("RemoteCommand", "none"),
+];
 
-    let mut options = Vec::from(FIXED_OPTIONS.map(str::to_owned));
-    options.push(format!("ProxyCommand={}", shlex::try_join(tunnel.iter().map(String::as_str))?.replace('%', "%%")));
-    options.push(format!("HostKeyAlias={}", id.host()));
-    options.push(path_option("UserKnownHostsFile", &known_hosts)?);
-    match identity {
-        Identity::File(path) => options.push(path_option("IdentityFile", path)?),
-        Identity::Agent(key) => {
-            options.push(path_option("IdentityFile", &cached_file(&format!("{}\n", key.bare()))?)?);
-            options.push("IdentityAgent=SSH_AUTH_SOCK".to_owned());
-        }
-    }
-    Ok(shlex::try_join(["ssh"].into_iter().chain(options.iter().flat_map(|option| ["-o", option])))?)
+/// Options that tunnel through this program, accept only `host_key`, and offer only `identity`.
+pub fn tunnelled_options(
+    cluster: &Cluster,
+    id: &RepositoryId,
+    host_key: &Key,
+    identity: &Identity,
+) -> Result<Vec<SshOption>> {
+    let program = env::current_exe().context("cannot find the plugin's own path")?;
+    let known_hosts = cached_file(&format!("{} {}\n", id.host(), host_key.bare()))?;
+    let mut options = owned(&[EVERYWHERE.as_slice(), &FOR_CONNECT].concat());
+    options.extend([("HostKeyAlias", id.host()), ("UserKnownHostsFile", quoted(&known_hosts)?)]);
+    options.push(tunnel_option(cluster, id, &[], &program)?);
+    options.extend(identity_options(identity)?);
+    Ok(options)
 }
 
-fn path_option(name: &str, path: &Path) -> Result<String> {
-    Ok(format!("{name}=\"{}\"", text(path)?.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%")))
+/// Options that accept only `host_key`, and need no file for it.
+pub fn pinned_options(id: &RepositoryId, host_key: &Key) -> Vec<SshOption> {
+    let mut options = vec![
+        ("HostKeyAlias", id.host()),
+        ("KnownHostsCommand", format!("/usr/bin/env echo {} {}", id.host(), host_key.bare())),
+        ("UserKnownHostsFile", "/dev/null".to_owned()),
+    ];
+    options.extend(owned(&EVERYWHERE));
+    options
+}
+
+/// The `ProxyCommand` that runs the plugin `program`, after the words `start`.
+pub fn tunnel_option(cluster: &Cluster, id: &RepositoryId, start: &[String], program: &Path) -> Result<SshOption> {
+    let words =
+        [start, &[text(program)?.to_owned(), "tunnel".to_owned(), id.name.clone()], &cluster.pinned.arguments()];
+    Ok(("ProxyCommand", shlex::try_join(words.into_iter().flatten().map(String::as_str))?.replace('%', "%%")))
+}
+
+pub fn identity_options(identity: &Identity) -> Result<Vec<SshOption>> {
+    let mut options = vec![("IdentitiesOnly", "yes".to_owned())];
+    match identity {
+        Identity::File(path) => options.push(("IdentityFile", quoted(path)?)),
+        Identity::Agent(key) => {
+            options.push(("IdentityFile", quoted(&cached_file(&format!("{}\n", key.bare()))?)?));
+            options.push(("IdentityAgent", "SSH_AUTH_SOCK".to_owned()));
+        }
+    }
+    Ok(options)
+}
+
+pub fn arguments(options: &[SshOption]) -> Vec<String> {
+    options.iter().flat_map(|(name, value)| ["-o".to_owned(), format!("{name}={value}")]).collect()
+}
+
+/// The value for `BORG_RSH`.
+pub fn command_line(options: &[SshOption]) -> Result<String> {
+    // Quoting every `name=value` would be right too, but people read this.
+    let word = |(name, value): &SshOption| Ok(format!(" -o {name}={}", shlex::try_quote(value)?));
+    Ok(format!("ssh{}", options.iter().map(word).collect::<Result<String>>()?))
+}
+
+fn owned(options: &[(&'static str, &str)]) -> Vec<SshOption> {
+    options.iter().map(|(name, value)| (*name, (*value).to_owned())).collect()
+}
+
+fn quoted(path: &Path) -> Result<String> {
+    Ok(format!("\"{}\"", text(path)?.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%")))
 }
 
 fn text(path: &Path) -> Result<&str> {

@@ -1,6 +1,7 @@
 //! Finds the user's keys in the agent and in `~/.ssh`.
 
 use std::{
+    cmp::Reverse,
     env,
     fs::{self, File},
     path::{self, Path, PathBuf},
@@ -8,10 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::keys::{Key, KeyList, holds_private_key, parse_file};
+use borg_crds::keys::{Grant, Key, KeyList, holds_private_key, parse_file};
+use jiff::Timestamp;
 use ssh_key::PrivateKey;
 
-use crate::key_input::{describe, expand_home, read_bounded};
+use crate::key_input::{expand_home, read_bounded};
 
 #[derive(Clone, Debug)]
 pub struct LocalKey {
@@ -32,7 +34,7 @@ impl LocalKey {
             Identity::Agent(_) => "agent".into(),
             Identity::File(path) => path.file_name().unwrap_or_default().to_string_lossy(),
         };
-        format!("{place}: {} {}", self.key.algorithm(), describe(&self.key))
+        format!("{place}: {} {}", self.key.algorithm(), self.key.describe())
     }
 }
 
@@ -52,25 +54,37 @@ pub fn local_identities() -> Vec<LocalKey> {
     distinct
 }
 
-/// The identity that `authorized` admits. Offering only that one keeps a full agent from using up the server's tries.
+/// The identity that `authorized` admits, the one with the widest access if there are several.
+/// Offering only that one keeps a full agent from using up the server's tries.
 pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str) -> Result<Identity> {
+    let now = Timestamp::now();
+    let expect_unexpired = |grant: &Grant| match grant.expires.filter(|_| grant.is_expired(now)) {
+        Some(time) => bail!("{} expired at {time}. Run `{add_key} FILE.pub --expires 90d`.", grant.key.describe()),
+        None => Ok(()),
+    };
     let Some(given) = given else {
         let locals = local_identities();
-        let fitting = locals.iter().find(|local| authorized.contains(&local.key));
-        return fitting.map(|local| local.identity.clone()).with_context(|| match locals.len() {
+        let fitting = locals.iter().filter_map(|local| Some((local, authorized.grant(&local.key)?)));
+        let best = fitting.min_by_key(|(_, grant)| (grant.is_expired(now), Reverse(grant.access)));
+        let (local, grant) = best.with_context(|| match locals.len() {
             0 => format!("there is no ssh key in ~/.ssh or the agent. Run `ssh-keygen`, then `{add_key} FILE.pub`."),
             count => format!(
                 "none of your {count} keys in ~/.ssh and the agent is authorized. \
                  Run `{add_key} FILE.pub`, or name a key that is with -i."
             ),
-        });
+        })?;
+        return expect_unexpired(grant).map(|()| local.identity.clone());
     };
     let path = path::absolute(expand_home(given))?;
     let bytes = File::open(&path).and_then(read_bounded).with_context(|| format!("cannot read {}", path.display()))?;
     let public = first_key(&bytes);
-    let key = public.clone().or_else(|| Some(private_key(&path)?.key));
-    if key.is_some_and(|key| !authorized.contains(&key)) {
-        bail!("the key {} is not authorized. Run `{add_key} FILE.pub`, or choose another with -i.", path.display());
+    if let Some(key) = public.clone().or_else(|| Some(private_key(&path)?.key)) {
+        expect_unexpired(authorized.grant(&key).with_context(|| {
+            format!(
+                "the key {} is not authorized. Run `{add_key} FILE.pub`, or choose another with -i.",
+                path.display()
+            )
+        })?)?;
     }
     // A public key stands for the private one beside it, or else for one in an agent.
     let beside = path.with_extension("");

@@ -3,5 +3,7 @@
 mod command;
 mod identity;
 
-pub use command::remote_shell;
+pub use command::{
+    SshOption, arguments, command_line, identity_options, pinned_options, tunnel_option, tunnelled_options,
+};
 pub use identity::{Identity, choose_identity, local_identities};

@@ -63,9 +63,11 @@ impl Caches {
             claims: watch(client, queue, ours(), named_after),
             volumes: volume_protection.then(|| watch(client, queue, ours(), of_volume)),
             secrets: watch(client, queue, ours(), named_after),
-            services: watch(client, queue, ours(), named_after),
+            services: watch(client, queue, ours(), |service| {
+                Vec::from_iter(labelled_for(service).into_iter().chain(RepositoryId::of(service)))
+            }),
             deployments: watch(client, queue, ours(), named_after),
-            pods: watch(client, queue, ours(), |pod| Vec::from_iter(served_by(pod))),
+            pods: watch(client, queue, ours(), |pod| Vec::from_iter(labelled_for(pod))),
         }
     }
 
@@ -89,12 +91,13 @@ impl Caches {
             volumes: self.volumes.iter().flat_map(|volumes| matching(volumes, is_reserved)).collect(),
             secret: get(&self.secrets, id),
             service: get(&self.services, id),
+            external_service: get(&self.services, &RepositoryId::new(&id.namespace, &id.external_service())),
             deployment: get(&self.deployments, id),
         }
     }
 
     pub fn pods(&self, id: &RepositoryId) -> Vec<Pod> {
-        matching(&self.pods, |pod| served_by(pod).as_ref() == Some(id))
+        matching(&self.pods, |pod| labelled_for(pod).as_ref() == Some(id))
     }
 
     /// Every repository, with its resource, claim and volumes only.
@@ -142,8 +145,8 @@ fn named_after<K: Resource>(object: &K) -> Vec<RepositoryId> {
     Vec::from_iter(RepositoryId::of(object))
 }
 
-fn served_by(pod: &Pod) -> Option<RepositoryId> {
-    Some(RepositoryId::new(pod.metadata.namespace.as_ref()?, pod.label(REPOSITORY)?))
+fn labelled_for(object: &impl Resource) -> Option<RepositoryId> {
+    Some(RepositoryId::new(object.meta().namespace.as_ref()?, object.label(REPOSITORY)?))
 }
 
 fn is_ready<K: Clone + Resource<DynamicType = ()>>(store: &Store<K>) -> bool {

@@ -75,7 +75,8 @@ fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event
             (condition::READY, "True", _) if !was_updating => EventType::Normal,
             (condition::RESIZING, "True", _) | (condition::RESIZING, _, reason::QUOTA_ONLY) => EventType::Normal,
             (condition::RECONCILING, "True", "Starting" | "Updating" | reason::CLAIM_UNBOUND) => continue,
-            (condition::STALLED | condition::RECONCILING | condition::FULL, "True", _)
+            (condition::STALLED | condition::RECONCILING | condition::FULL | condition::STALE, "True", _)
+            | (condition::EXPOSED, _, "WriteRefused" | "NameClash")
             | (condition::KEYS_VALID, "False", _)
             | (condition::RESIZING, _, reason::SHRINK_REFUSED | reason::EXPANSION_REFUSED) => EventType::Warning,
             _ => continue,

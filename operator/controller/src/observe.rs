@@ -49,10 +49,12 @@ impl Observed {
         let claim = client::child(client, id).await?;
         let protects = operator.options.volume_protection;
         let volumes = if protects { client::volumes(client, id, claim.as_ref()).await? } else { Vec::new() };
-        let (resource, secret, service, deployment, pods) = tokio::try_join!(
+        let external = RepositoryId::new(&id.namespace, &id.external_service());
+        let (resource, secret, service, external_service, deployment, pods) = tokio::try_join!(
             client::resource(client, id),
             client::child(client, id),
             client::child(client, id),
+            client::child(client, &external),
             client::child(client, id),
             client::pods(client, id),
         )?;
@@ -62,7 +64,17 @@ impl Observed {
             tokio::try_join!(namespaces.get_opt(&id.namespace), definitions.get(DEFINITION_NAME))?;
         let defined = definition.metadata.creation_timestamp.as_ref().map(|time| time.0);
         Ok(Self {
-            snapshot: Snapshot { id: id.clone(), namespace, resource, claim, volumes, secret, service, deployment },
+            snapshot: Snapshot {
+                id: id.clone(),
+                namespace,
+                resource,
+                claim,
+                volumes,
+                secret,
+                service,
+                external_service,
+                deployment,
+            },
             pods,
             server: None,
             now: Timestamp::now(),

@@ -55,11 +55,15 @@ impl Error {
 pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<Duration>, Error> {
     let mut observed = Observed::cached(operator, id);
     match Stage::of(&observed.snapshot) {
-        Stage::Absent => return Ok(None),
+        Stage::Absent => {
+            operator.metrics.record_server(id, None);
+            return Ok(None);
+        }
         Stage::Active if is_at_rest(operator, &observed) => {}
         _ => observed = Observed::live(operator, id).await.map_err(Error::Observe)?,
     }
     observed.ask_server().await;
+    operator.metrics.record_server(id, observed.server.as_ref());
 
     let Some(refusals) = apply(operator, &mut observed).await? else { return Ok(Some(AFTER_CONFLICT)) };
     if let Some(resource) = &observed.snapshot.resource {
@@ -72,7 +76,7 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
             }
         }
     }
-    match refusals.into_iter().find(|refusal| !refusal.is_resize) {
+    match refusals.into_iter().find(|refusal| !refusal.has_own_condition) {
         Some(refusal) => Err(Error::Apply(refusal.to_string())),
         None => Ok(Some(report::next_look(&observed))),
     }

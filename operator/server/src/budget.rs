@@ -1,6 +1,6 @@
 //! How much of a volume backups may take, so that a full repository can still be read, pruned and compacted.
 
-use crate::repository::Usage;
+use crate::usage::Usage;
 
 const MIB: u64 = 1 << 20;
 /// Borg wants room for one object of this size beyond a segment.

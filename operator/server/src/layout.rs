@@ -1,6 +1,7 @@
 //! Where things are on the volume and in the pod.
 //!
-//! The volume holds the repository in a directory of its name, and one empty lock file. Plain borg needs nothing else.
+//! The volume holds the repository in a directory of its name, which is all that plain borg needs and all that a client
+//! can reach. Beside it lie a lock file and the server's own directory.
 
 use std::{
     fs, io,
@@ -9,10 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::server::{SCRATCH_DIR, SECRET_DIR};
+use borg_crds::server::SCRATCH_DIR;
+use borg_storage::config;
 use rustix::fs::Access;
-
-use crate::repository;
 
 pub fn volume_root(repository: &Path) -> &Path {
     repository.parent().unwrap_or(repository)
@@ -22,8 +22,9 @@ pub fn volume_lock(repository: &Path) -> PathBuf {
     volume_root(repository).join(".borg-server.lock")
 }
 
-pub fn secret_file(name: &str) -> PathBuf {
-    Path::new(SECRET_DIR).join(name)
+/// A path in the server's own directory on the volume.
+pub fn own(repository: &Path, name: &str) -> PathBuf {
+    volume_root(repository).join(".borg-server").join(name)
 }
 
 /// Holds what lasts as long as the container, and serves as the user's home.
@@ -45,7 +46,7 @@ pub fn link_existing_repository(repository: &Path) -> Result<()> {
             names.push(entry.file_name().into());
         }
     }
-    names.retain(|name| repository::exists(&root.join(name)));
+    names.retain(|name| config::exists(&root.join(name)));
     match names.as_slice() {
         [] => Ok(()),
         [name] => symlink(name, repository).with_context(|| format!("cannot link {}", repository.display())),

@@ -1,15 +1,19 @@
-//! `borg-server` is process 1 of a repository's pod, and the forced command of every key.
+//! `borg-server` is process 1 of a repository's pod, the forced command of every key, and the plugin's hand on the volume.
 
+mod borg;
 mod budget;
+mod history;
 mod http;
 mod layout;
 mod relay;
-mod repository;
+mod secret;
 mod session;
 mod sessions;
 mod sshd;
 mod status;
 mod supervisor;
+mod upkeep;
+mod usage;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -28,20 +32,31 @@ enum Command {
     Session {
         #[arg(long, env = sshd::REPOSITORY_VARIABLE)]
         repository: PathBuf,
+        /// The fingerprint of the client's key
+        #[arg(long)]
+        key: String,
         /// The `borg serve` command line
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
+    },
+    /// Do one task for the plugin, which talks to it over standard input and output
+    Upkeep {
+        #[arg(long)]
+        repository: PathBuf,
+        #[command(subcommand)]
+        task: upkeep::Task,
     },
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run { repository } => supervisor::run(repository).map(|()| ExitCode::SUCCESS),
-        Command::Session { repository, command } => session::run(&repository, &command),
+        Command::Session { repository, key, command } => session::run(&repository, key, &command),
+        Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
     };
     // A client shows this line, and so does the resource's status when the pod ends with it.
     outcome.unwrap_or_else(|error| {
-        eprintln!("borg-server: {error:#}");
+        session::tell(&format!("borg-server: {error:#}"));
         ExitCode::FAILURE
     })
 }

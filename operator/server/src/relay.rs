@@ -5,28 +5,27 @@
 
 use std::{
     io::{self, Read, Write},
-    process::{Command, ExitCode, Stdio},
+    process::{Command, ExitStatus, Stdio},
     thread,
 };
 
 use anyhow::{Context, Result};
+use borg_storage::manifest::MANIFEST_ID;
 use rmpv::Value;
 
-use crate::repository::field;
+use crate::{session::tell, usage::field};
 
-const MANIFEST_ID: [u8; 32] = [0; 32];
-
-pub fn without_new_data(borg: &mut Command) -> Result<ExitCode> {
+pub fn without_new_data(borg: &mut Command) -> Result<ExitStatus> {
     let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;
     let requests = borg.stdin.take().context("borg has no input")?;
     // At the end of its input, borg rolls back, frees its lock and exits.
     thread::spawn(move || {
         let mut requests = requests;
         if forward(io::stdin().lock(), &mut requests) == Ending::Refused {
-            eprintln!("The backup is refused, because the repository is full.");
+            tell("The backup is refused, because the repository is full.");
         }
     });
-    Ok(if borg.wait()?.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(borg.wait()?)
 }
 
 #[derive(Debug, PartialEq)]

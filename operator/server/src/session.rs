@@ -1,52 +1,112 @@
-//! One client's connection: says what the client should know, sets borg's limits, and becomes `borg serve`.
+//! One client's connection: says what the client should know, sets borg's limits, and runs `borg serve`.
 //!
 //! Standard output carries borg's protocol. Standard error reaches the client as `Remote: …`.
 
 use std::{
     env,
     ffi::OsString,
-    os::unix::process::CommandExt,
+    io::{self, Write},
     path::Path,
-    process::{Command, ExitCode, Stdio},
+    process::{Command, ExitCode, ExitStatus},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
+    keys::Access,
+    period::after,
     server::{BORG_2_REFUSAL, FULL_ADVICE},
     size::Size,
     text::printable,
 };
+use borg_storage::config::Config;
+use jiff::Timestamp;
 
-use crate::{relay, repository, sessions, status::Space};
+use crate::{
+    borg, history, relay, secret,
+    sessions::{self, Client},
+    status::Space,
+    upkeep, usage,
+};
 
 /// Borg refuses a smaller quota.
 const SMALLEST_QUOTA: u64 = 10_000_000;
+const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
 
-pub fn run(repository: &Path, command: &[OsString]) -> Result<ExitCode> {
+pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Result<ExitCode> {
     check_request(&env::var_os("SSH_ORIGINAL_COMMAND").unwrap_or_default().to_string_lossy())?;
+    let access = if command.iter().any(|word| word == "--append-only") { Access::AppendOnly } else { Access::Full };
+    let client = Client { fingerprint, access };
+
+    let registration = sessions::register(Some(client.clone())).context("cannot register the session")?;
+    let gate = sessions::gate()?;
+    if gate.try_lock_shared().is_err() {
+        tell("The server is doing upkeep on the repository. This waits for it to finish.");
+        gate.lock_shared()?;
+    }
+    admit(repository, &client)?;
+    let status = serve(repository, &client, command)?;
+    drop(registration);
+    if let Err(error) = history::update(repository, |_| Ok(())) {
+        tell(&format!("The server cannot record this session: {error:#}"));
+    }
+    Ok(ExitCode::from(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)))
+}
+
+/// Says something to a client that may have gone.
+pub fn tell(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+}
+
+fn admit(repository: &Path, client: &Client) -> Result<()> {
+    // An ssh connection that was made before the key was revoked can still ask for a new session.
+    let (grants, now) = (secret::grants()?, Timestamp::now());
+    let grant = client.grant(&grants, now).context("this key's access has changed. Connect again.")?;
+    if let Some(time) = grant.expires.filter(|time| *time < after(now, EXPIRY_WARNING)) {
+        tell(&format!("This ssh key expires at {time}."));
+    }
+    upkeep::finish_interrupted(repository)?;
+    let recorded = history::update(repository, |history| {
+        history.note_use(&client.fingerprint, now, &grants);
+        Ok(history.rollback_advice(&client.fingerprint, now))
+    });
+    match recorded {
+        Ok(advice) => advice.iter().for_each(|advice| tell(advice)),
+        Err(error) if client.access == Access::Full => {
+            tell(&format!("The server cannot record this session: {error:#}"))
+        }
+        Err(error) => return Err(error.context("an append-only session needs a point to roll back to")),
+    }
+    Ok(())
+}
+
+fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<ExitStatus> {
     let (program, arguments) = command.split_first().context("there is no command to run")?;
     let mut borg = Command::new(program);
     borg.args(arguments);
-
-    let _registration = sessions::register().context("cannot register the session")?;
     let Space { settings, usage, budget, .. } = Space::measure(repository)?;
-    if let Some(notice) = settings.notice {
-        eprintln!("{}", printable(&notice));
-    }
+    settings.notice.iter().for_each(|notice| tell(notice));
     // `borg init` gets no quota, which it would write into the repository for good.
-    if repository::exists(repository) {
-        fit_segments(program, repository, budget.segment_bytes);
+    if let Some(config) = Config::read(repository)? {
+        let segment_bytes = budget.segment_bytes.to_string();
+        if config.get("max_segment_size") != segment_bytes {
+            // While another client holds the lock this fails, and the next session tries again.
+            borg::configure(repository, "max_segment_size", &segment_bytes);
+        }
         if budget.full {
-            eprintln!("{FULL_ADVICE}");
+            tell(FULL_ADVICE);
+            if client.access == Access::AppendOnly || config.is_append_only() {
+                tell("This access is append-only, so only `kubectl borg compact` frees space.");
+            }
         }
         if !budget.takes_backups {
             return relay::without_new_data(borg.arg(format!("--storage-quota={}", Size::MAX.0)));
         }
-        let counted = usage.transaction.and_then(|last| repository::quota_use(repository, last));
+        let counted = usage.transaction.and_then(|last| usage::quota_use(repository, last));
         let quota = counted.unwrap_or(usage.committed_bytes).saturating_add(budget.quota_bytes - usage.committed_bytes);
         borg.arg(format!("--storage-quota={}", quota.max(SMALLEST_QUOTA)));
     }
-    Err(borg.exec()).context("cannot start borg")
+    borg.status().context("cannot start borg")
 }
 
 /// The forced command runs whatever was asked for. This only spares the client a silent wait or a puzzling error.
@@ -59,23 +119,6 @@ fn check_request(request: &str) -> Result<()> {
         bail!("this server runs `borg serve` and nothing else. Reach it with borg.");
     }
     Ok(())
-}
-
-/// Borg makes the change, under its own lock, because the same file holds the repository's key.
-fn fit_segments(borg: &OsString, repository: &Path, segment_bytes: u64) {
-    if repository::segment_limit(repository) == Some(segment_bytes) {
-        return;
-    }
-    // While another client holds the lock this fails, and the next session tries again.
-    let _ = Command::new(borg)
-        .arg("config")
-        .arg(repository)
-        .args(["max_segment_size", &segment_bytes.to_string()])
-        .env_remove("SSH_ORIGINAL_COMMAND")
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status();
 }
 
 #[cfg(test)]

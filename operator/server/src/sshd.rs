@@ -7,10 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SSH_PORT, USER, public_host_key};
+use borg_crds::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SSH_PORT, USER};
 use rustix::process::{Pid, getgid, getuid};
 
-use crate::layout;
+use crate::{borg, layout, secret};
 
 pub const REPOSITORY_VARIABLE: &str = "BORG_SERVER_REPOSITORY";
 const SSHD: &str = "/usr/sbin/sshd";
@@ -20,17 +20,10 @@ pub fn pid_file() -> PathBuf {
     layout::runtime_dir().join("sshd.pid")
 }
 
-/// The public half of the host key that the Secret holds now.
-pub fn host_key() -> Result<String> {
-    let private = fs::read(layout::secret_file(HOST_KEY_FILE)).context("cannot read the host key")?;
-    public_host_key(&private).context("the Secret's host key is malformed")
-}
-
 pub fn start(repository: &Path) -> Result<Pid> {
     let home = layout::runtime_dir();
     let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
-    let hostname = std::env::var("HOSTNAME").unwrap_or_else(|_| "borg-server".to_owned());
-    fs::write(home.join("sshd_config"), configuration(repository, &hostname))?;
+    fs::write(home.join("sshd_config"), configuration(repository, &borg::host_id()))?;
     // sshd wants its user in passwd with its own uid, and the image's passwd is read-only.
     fs::write(home.join("passwd"), format!("{USER}:*:{uid}:{gid}::{}:/bin/sh\n", home.display()))?;
     fs::write(home.join("group"), format!("{USER}:*:{gid}:\n"))?;
@@ -52,7 +45,6 @@ pub fn start(repository: &Path) -> Result<Pid> {
 fn configuration(repository: &Path, hostname: &str) -> String {
     // StrictModes would reject the Secret's mount, whose directory is world-writable.
     // The keepalives pass proxies that cut at 60 s, and free a vanished client's lock in under three minutes.
-    // BORG_HOST_ID lets borg recognise this pod's own dead locks without asking for a MAC address.
     format!(
         "Port {SSH_PORT}
 HostKey {host_key}
@@ -75,9 +67,9 @@ ClientAliveInterval 15
 ClientAliveCountMax 8
 SetEnv BORG_HOST_ID={hostname} {REPOSITORY_VARIABLE}={repository}
 ",
-        host_key = layout::secret_file(HOST_KEY_FILE).display(),
+        host_key = secret::path(HOST_KEY_FILE).display(),
         pid_file = pid_file().display(),
-        authorized_keys = layout::secret_file(AUTHORIZED_KEYS_FILE).display(),
+        authorized_keys = secret::path(AUTHORIZED_KEYS_FILE).display(),
         repository = repository.display(),
     )
 }

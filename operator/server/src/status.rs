@@ -1,15 +1,16 @@
 //! Reads the volume and the Secret as they are now.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use borg_crds::server::{AUTHORIZED_KEYS_FILE, SETTINGS_FILE, ServerStatus, Settings, authorized_keys_digest};
+use borg_crds::server::{ServerStatus, Settings, authorized_keys_digest};
+use borg_storage::config;
 
 use crate::{
+    borg::{self, Lock},
     budget::{Budget, Disk},
-    layout,
-    repository::{self, Usage, unless_missing},
-    sessions,
+    history, layout, secret, sessions,
+    usage::Usage,
 };
 
 /// What both a session and `/status` start from.
@@ -22,11 +23,8 @@ pub struct Space {
 
 impl Space {
     pub fn measure(repository: &Path) -> Result<Self> {
-        let settings: Settings = match unless_missing(fs::read(layout::secret_file(SETTINGS_FILE)))? {
-            Some(json) => serde_json::from_slice(&json).context("the Secret's settings are malformed")?,
-            None => Settings::default(),
-        };
-        let usage = repository::usage(repository).context("cannot measure the repository")?;
+        let settings = secret::settings()?;
+        let usage = Usage::of(repository).context("cannot measure the repository")?;
         let volume = rustix::fs::statvfs(layout::volume_root(repository)).context("cannot measure the volume")?;
         let disk = Disk {
             total_bytes: volume.f_blocks.saturating_mul(volume.f_frsize),
@@ -37,20 +35,27 @@ impl Space {
 }
 
 pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
+    let keys = secret::authorized_keys()?;
+    // Whoever sees the digest of these keys may rely on the others' sessions having ended.
+    sessions::end_revoked().context("cannot end sessions")?;
     // Sessions come first: one that commits and ends meanwhile then shows in one figure or the other.
-    let sessions = sessions::count().context("cannot count sessions")?;
+    let sessions = sessions::running().context("cannot count sessions")?.len();
+    let history = history::current(repository)?;
     let Space { settings, disk, usage, budget } = Space::measure(repository)?;
-    let keys = unless_missing(fs::read_to_string(layout::secret_file(AUTHORIZED_KEYS_FILE)))?;
+    let set_aside_bytes = history::set_aside_bytes(repository)?;
     Ok(ServerStatus {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        keys_digest: authorized_keys_digest(&keys.unwrap_or_default()),
+        keys_digest: authorized_keys_digest(&keys),
         host_key,
         settings,
-        sessions,
-        initialized: repository::exists(repository),
-        last_write: usage.last_write,
-        used_bytes: usage.total_bytes(),
-        quota_bytes: budget.quota_bytes,
+        sessions: sessions.try_into().unwrap_or(u32::MAX),
+        stale_lock: borg::lock(repository)? == Lock::Foreign,
+        initialized: config::exists(repository),
+        last_write: history.last_write,
+        keys_last_used: history.keys_last_used,
+        used_bytes: usage.total_bytes() + set_aside_bytes,
+        set_aside_bytes,
+        quota_bytes: budget.quota_bytes + set_aside_bytes,
         full: budget.full,
         disk_bytes: disk.total_bytes,
         disk_free_bytes: disk.free_bytes,

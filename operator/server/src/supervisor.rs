@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use borg_storage::{disk::unless_missing, locks};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 use tokio::{
     signal::unix::{self, SignalKind},
@@ -16,13 +17,13 @@ use tokio::{
 use tracing::{info, warn};
 
 use crate::{
+    history,
     http::{self, Phase},
-    layout,
-    repository::{self, unless_missing},
-    sessions, sshd,
+    layout, secret, sessions, sshd,
 };
 
-const HOST_KEY_CHECK: Duration = Duration::from_secs(2);
+/// How often the Secret is compared with the host key and the sessions in force.
+const SECRET_CHECK: Duration = Duration::from_secs(2);
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(repository: PathBuf) -> Result<()> {
@@ -45,7 +46,7 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
         _ = termination.recv() => return Ok(()),
     };
     prepare(repository)?;
-    let mut host_key = sshd::host_key()?;
+    let mut host_key = secret::host_key()?;
     let sshd = sshd::start(repository)?;
     while !sshd::pid_file().exists() {
         expect_running(sshd)?;
@@ -53,27 +54,38 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
     }
     info!(repository = %repository.display(), "serving");
 
-    let mut checks = interval(HOST_KEY_CHECK);
+    let mut checks = interval(SECRET_CHECK);
     loop {
         phase.send_replace(Phase::Serving { host_key: host_key.clone() });
         tokio::select! {
             _ = termination.recv() => break,
             _ = child_exits.recv() => expect_running(sshd)?,
-            _ = checks.tick() => if let Some(changed) = sshd::host_key().ok().filter(|key| *key != host_key) {
-                info!("the host key has changed");
-                kill_process(sshd, Signal::HUP)?;
-                host_key = changed;
-            },
+            _ = checks.tick() => {
+                end_revoked_sessions();
+                if let Some(changed) = secret::host_key().ok().filter(|key| *key != host_key) {
+                    info!("the host key has changed");
+                    kill_process(sshd, Signal::HUP)?;
+                    host_key = changed;
+                }
+            }
         }
     }
 
     phase.send_replace(Phase::Draining);
-    info!(sessions = sessions::count().ok(), "letting running sessions finish");
+    info!("letting running sessions finish");
     kill_process(sshd, Signal::TERM)?;
-    while reap().is_some() {
-        child_exits.recv().await;
+    // Upkeep is no child of ours.
+    while reap().is_some() || !sessions::running()?.is_empty() {
+        end_revoked_sessions();
+        sleep(Duration::from_millis(100)).await;
     }
     Ok(())
+}
+
+fn end_revoked_sessions() {
+    if let Err(error) = sessions::end_revoked() {
+        warn!(%error, "cannot compare the sessions with the keys");
+    }
 }
 
 /// A replacement pod can start while the old one drains, in spite of the Recreate strategy.
@@ -101,11 +113,16 @@ fn prepare(repository: &Path) -> Result<()> {
     layout::link_existing_repository(repository)?;
     layout::check_access(repository)?;
     layout::check_access(&repository.join("config"))?;
-    if repository::clear_locks(repository).context("cannot clear borg's locks")? {
+    if locks::clear(repository).context("cannot clear borg's locks")? {
         warn!("cleared the locks that an earlier server left");
     }
     unless_missing(fs::remove_dir_all(layout::runtime_dir()))?;
-    fs::create_dir_all(sessions::directory()).context("cannot create the runtime directory")
+    fs::create_dir_all(sessions::directory()).context("cannot create the runtime directory")?;
+    // The server starts on a full or damaged volume too, since only then can anybody mend it.
+    if let Err(error) = history::update(repository, |_| Ok(())) {
+        warn!(error = format!("{error:#}"), "cannot update the history");
+    }
+    Ok(())
 }
 
 fn expect_running(sshd: Pid) -> Result<()> {

@@ -4,7 +4,7 @@ use borg_crds::{
     lifecycle::{Action, Step},
     marks::{Marks, child_metadata, labels, pod_selector},
     repository::{PodSettings, RepositoryId, RepositorySpec},
-    server::{DATA_DIR, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
+    server::{CONTAINER, DATA_DIR, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
     snapshot::Snapshot,
     text::sha256,
     write::Write,
@@ -26,7 +26,6 @@ use serde_json::json;
 
 use super::Slot;
 
-pub const CONTAINER: &str = "server";
 /// The hash of the spec as rendered, and the generation that writing it gave. Anybody's edit moves the generation.
 const APPLIED: &str = "borg.kopf.dev/applied";
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";

@@ -1,7 +1,8 @@
-//! Decides what the four children need. Deleting them is the lifecycle's business.
+//! Decides what the children need. Purging them is the lifecycle's business.
 
 mod claim;
 mod deployment;
+mod external;
 mod refresh;
 mod secret;
 mod service;
@@ -13,7 +14,6 @@ use borg_crds::{
     repository::{RepositorySpec, StoredRepository},
     snapshot::Snapshot,
 };
-pub use deployment::CONTAINER;
 use kube::Resource;
 pub use refresh::server_lags;
 pub use secret::host_key;
@@ -40,6 +40,7 @@ pub fn steps(observed: &Observed, default_image: &str) -> Vec<Step> {
         Stage::Active | Stage::Deleted { .. } | Stage::Undeleting if is_declared && has_claim => vec![
             secret::step(snapshot, &spec, &stage),
             service::step(snapshot),
+            external::step(snapshot, &spec),
             deployment::step(snapshot, &spec, default_image),
             claim::marks(snapshot),
             claim::resize(snapshot, &spec),

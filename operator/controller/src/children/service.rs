@@ -1,4 +1,4 @@
-//! The Service.
+//! The Service for clients inside the cluster.
 
 use borg_crds::{
     lifecycle::{Action, Step},
@@ -21,13 +21,7 @@ pub fn step(snapshot: &Snapshot) -> Option<Step> {
         spec.selector = Some(pod_selector(&snapshot.id));
         spec.external_ips = None;
         spec.load_balancer_source_ranges = None;
-        spec.ports = Some(vec![ServicePort {
-            name: Some("ssh".to_owned()),
-            port: SERVICE_PORT.into(),
-            protocol: Some("TCP".to_owned()),
-            target_port: Some(IntOrString::Int(SSH_PORT.into())),
-            ..ServicePort::default()
-        }]);
+        spec.ports = Some(vec![ssh_port(SERVICE_PORT.into())]);
     };
     match Slot::of(snapshot, &snapshot.service) {
         Slot::Free => {
@@ -38,5 +32,15 @@ pub fn step(snapshot: &Snapshot) -> Option<Step> {
         Slot::Ours(service) => Action::UpdateChild.edit(service, fill),
         Slot::Inherited(service) => Action::TakeOver.edit(service, fill),
         Slot::Taken => None,
+    }
+}
+
+pub(super) fn ssh_port(port: i32) -> ServicePort {
+    ServicePort {
+        name: Some("ssh".to_owned()),
+        port,
+        protocol: Some("TCP".to_owned()),
+        target_port: Some(IntOrString::Int(SSH_PORT.into())),
+        ..ServicePort::default()
     }
 }

@@ -1,8 +1,10 @@
 //! Turns what a pass has seen into a status.
 
+mod exposure;
 mod refusal;
 mod resize;
 mod server;
+mod staleness;
 mod verdict;
 
 use std::time::Duration;
@@ -23,7 +25,8 @@ use verdict::Health;
 
 use crate::{children, observe::Observed};
 
-/// How often a repository at rest is looked at, for what only its server knows.
+/// How often a repository in use is looked at, for what only its server knows. That takes no API request.
+const IN_USE: Duration = Duration::from_secs(15);
 const AT_REST: Duration = Duration::from_secs(60);
 /// For changes that no watch reports: strangers' objects, and clients of a repository that is about to be purged.
 const UNWATCHED: Duration = Duration::from_secs(5);
@@ -41,6 +44,10 @@ struct Finding {
 impl Finding {
     fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
         Self { holds: holds.into(), reason, message: message.into() }
+    }
+
+    fn server_not_reached() -> Self {
+        Self::new(None, "ServerNotReached", "The operator cannot ask the server.")
     }
 }
 
@@ -64,6 +71,8 @@ pub fn status(
         (condition::KEYS_VALID, spec.map(keys)),
         (condition::RESIZING, spec.map(|spec| resize::finding(observed, spec, refusals))),
         (condition::FULL, Some(fullness(server))),
+        (condition::STALE, spec.map(|spec| staleness::finding(observed, spec))),
+        (condition::EXPOSED, spec.and_then(|spec| exposure::finding(observed, spec, refusals))),
     ];
     let conditions = findings
         .into_iter()
@@ -74,15 +83,18 @@ pub fn status(
         Health::Stalled => State::Stalled,
         _ => State::Pending,
     };
+    let used_bytes = server.map(|server| steady_usage(server, &previous));
     RepositoryStatus {
         observed_generation: resource.metadata.generation,
         conditions,
         state: snapshot.is_paused().then_some(State::Paused).or(stage.state()).or(Some(state)),
         url: Some(snapshot.id.url()),
+        external: spec.and_then(|spec| exposure::endpoint(observed, spec)),
         host_key: children::host_key(snapshot),
         keys_digest: server.map(|server| truncate(&printable(&server.keys_digest), 64)),
         capacity: snapshot.own_claim().and_then(capacity).map(|size| size.to_string()),
-        used_bytes: server.map(|server| steady_usage(server, &previous)),
+        used_bytes,
+        used: server.zip(used_bytes).map(|(server, bytes)| server.describe_usage(bytes.unsigned_abs())),
         last_write: server.and_then(|server| server.last_write),
         purge_at: stage.purge_at(),
         volume_protection: Some(match snapshot.bound_volume() {
@@ -110,6 +122,7 @@ pub fn next_look(observed: &Observed) -> Duration {
         Some(Ok(left)) if left < 10 * AT_REST => left.min(UNWATCHED),
         Some(Err(_)) => UNWATCHED,
         _ if is_blocked || is_newly_silent || !children::clashes(snapshot).is_empty() => UNWATCHED,
+        _ if Stage::of(snapshot) == Stage::Active => IN_USE,
         _ => AT_REST,
     }
 }
@@ -128,7 +141,7 @@ fn keys(spec: &RepositorySpec) -> Finding {
 
 fn fullness(server: Option<&ServerStatus>) -> Finding {
     match server {
-        None => Finding::new(None, "ServerNotReached", "The operator cannot ask the server."),
+        None => Finding::server_not_reached(),
         Some(server) if server.full => Finding::new(true, "OutOfSpace", FULL_ADVICE),
         Some(_) => Finding::new(false, "HasSpace", ""),
     }

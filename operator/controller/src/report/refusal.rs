@@ -6,14 +6,14 @@ use borg_crds::lifecycle::{Action, Step};
 
 #[derive(Clone, Debug)]
 pub struct Refusal {
-    action: Action,
+    pub action: Action,
     kind: String,
     /// The API server's own words.
     pub message: String,
     /// Sending the same again cannot help.
     pub is_invalid: bool,
-    /// A size that the claim cannot take, which has a condition of its own and fails nothing else.
-    pub is_resize: bool,
+    /// A size or an exposure that the cluster does not allow, which fails nothing else.
+    pub has_own_condition: bool,
 }
 
 impl Refusal {
@@ -27,7 +27,7 @@ impl Refusal {
             kind: step.write.object().api_resource().kind,
             message,
             is_invalid: code == 422,
-            is_resize: step.action == Action::Resize && matches!(code, 403 | 422),
+            has_own_condition: matches!(step.action, Action::Resize | Action::Expose) && matches!(code, 403 | 422),
         }
     }
 

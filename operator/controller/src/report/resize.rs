@@ -1,6 +1,7 @@
 //! The `Resizing` condition.
 
 use borg_crds::{
+    lifecycle::Action,
     repository::{RepositorySpec, reason},
     snapshot::{capacity, class_cannot_expand, requested_size},
 };
@@ -17,7 +18,8 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, refusals: &[Re
         let message = format!("A volume cannot shrink from {requested} to {wanted}. {way_back}");
         return Finding::new(false, reason::SHRINK_REFUSED, message);
     }
-    if let Some(refusal) = refusals.iter().find(|refusal| refusal.is_resize) {
+    if let Some(refusal) = refusals.iter().find(|refusal| refusal.has_own_condition && refusal.action == Action::Resize)
+    {
         let has_room = observed.server.as_ref().is_some_and(|server| server.disk_can_hold(wanted));
         return if !class_cannot_expand(&refusal.message) {
             Finding::new(

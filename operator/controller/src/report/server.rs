@@ -4,6 +4,7 @@ use borg_crds::{
     client::serving_pod,
     marks::Marks,
     repository::reason,
+    server::CONTAINER,
     snapshot::{has_volume, storage_class},
 };
 use k8s_openapi::api::{
@@ -76,7 +77,7 @@ fn pod_trouble(pod: &Pod) -> Option<Verdict> {
         let message = unscheduled.message.as_deref().unwrap_or_default();
         return Some(Health::Waiting.because("Unschedulable", format!("The server's pod has no node: {message}")));
     }
-    let container = status.container_statuses.iter().flatten().find(|found| found.name == children::CONTAINER)?;
+    let container = status.container_statuses.iter().flatten().find(|found| found.name == CONTAINER)?;
     let image = &container.image;
     let waiting = container.state.as_ref().and_then(|state| state.waiting.clone()).unwrap_or_default();
     let ended =

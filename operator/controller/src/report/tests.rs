@@ -72,3 +72,27 @@ fn an_unreachable_server_delays_the_purge_and_says_so() {
     assert_eq!(verdict(&observed), "False False False PurgeDelayed");
     assert_eq!(report(&observed).state, Some(State::Deleted));
 }
+
+#[test]
+fn staleness_follows_the_last_write_and_stays_out_of_ready() {
+    let mut observed = running(json!({"storage": "1Gi", "staleAfter": "36h"}));
+    let stale = |observed: &Observed| report(observed).condition(condition::STALE).unwrap().status.clone();
+    assert_eq!(stale(&observed), "Unknown");
+
+    observed.server = Some(ServerStatus { last_write: Some(observed.now), ..ServerStatus::default() });
+    let fresh_verdict = verdict(&observed);
+    observed.now += Duration::from_hours(36) - Duration::from_secs(1);
+    assert_eq!(stale(&observed), "False");
+    observed.now += Duration::from_secs(1);
+    assert_eq!((stale(&observed), verdict(&observed)), ("True".to_owned(), fresh_verdict));
+}
+
+#[test]
+fn a_running_backup_rewrites_the_usage_only_at_each_hundredth() {
+    let mut server = ServerStatus { used_bytes: 5 << 20, ..ServerStatus::default() };
+    server.settings.storage_bytes = Some(1 << 30);
+    let previous = RepositoryStatus { used_bytes: Some(0), ..RepositoryStatus::default() };
+    assert_eq!(steady_usage(&server, &previous), 0);
+    server.used_bytes = 11 << 20;
+    assert_eq!(steady_usage(&server, &previous), 11 << 20);
+}

@@ -48,7 +48,7 @@ pub(super) fn of(observed: &Observed, resource: &StoredRepository, refusals: &[R
         let message = format!("Nothing is reconciled or purged. Remove {PAUSED} from the resource, claim or volume.");
         return Health::Stalled.because("Paused", message);
     }
-    if let Some(refusal) = refusals.iter().find(|refusal| !refusal.is_resize) {
+    if let Some(refusal) = refusals.iter().find(|refusal| !refusal.has_own_condition) {
         let health = if refusal.is_invalid { Health::Stalled } else { Health::Waiting };
         return health.because("WriteRefused", refusal.to_string());
     }

@@ -1,32 +1,22 @@
-use std::fmt::Debug;
+mod checks;
+mod exposure;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    client,
-    keys::Key,
-    lifecycle::Stage,
+    keys::Grant,
     marks::{Marks, START_EMPTY},
-    period::GracePeriod,
+    period::Period,
     repository::{ClaimPolicy, DeletionPolicy, RepositoryId, RepositorySpec, StoredRepository, validate_name},
     size::{Size, SizeError},
     snapshot::{Snapshot, requested_size},
     write::{Object, Write},
 };
 use clap::Args;
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::{
-        apps::v1::Deployment,
-        core::v1::{Secret, Service},
-        storage::v1::StorageClass,
-    },
-};
-use kube::{Api, Resource, api::ListParams};
-use serde::de::DeserializeOwned;
 
+use self::{checks::expect_class, exposure::ExposureFlags};
 use crate::{
     change::{ChangeFlags, DryRun},
-    cluster::{Cluster, ConnectionFlags, IfPermitted},
+    cluster::{Cluster, ConnectionFlags},
     key_input, output, prompt, ssh, tunnel, waiting,
 };
 
@@ -51,7 +41,12 @@ pub struct Create {
     image: Option<String>,
     /// How long the data is kept after a deletion, or Never [default: 30d]
     #[arg(long, value_name = "DURATION")]
-    grace_period: Option<GracePeriod>,
+    grace_period: Option<Period>,
+    /// How long it may go without a backup before it counts as stale, such as 36h
+    #[arg(long, value_name = "DURATION")]
+    stale_after: Option<Period>,
+    #[command(flatten)]
+    exposure: ExposureFlags,
     /// Take over the claim of the same name, with the repository in it
     #[arg(long, conflicts_with_all = ["start_empty", "storage_class"])]
     adopt: bool,
@@ -73,8 +68,10 @@ impl Create {
             None => prompt::ask("Name", "NAME", |name| validate_name(name).map(|()| name.to_owned()))?,
         };
         validate_name(&name)?;
-        let keys = key_input::read_all(&self.ssh_key)?;
-        key_input::check_limits(&keys.iter().map(Key::to_string).collect::<Vec<_>>())?;
+        let keys = key_input::read_grants(&self.ssh_key)?;
+        keys.iter().try_for_each(key_input::expect_unexpired)?;
+        key_input::check_limits(&with_keys(&keys))?;
+        self.exposure.settings()?;
         if let Some(short) = self.grace_period.as_ref().filter(|period| period.is_under_a_day()) {
             output::warning(&format!("a grace period of {short} leaves little time to notice a mistaken deletion."));
         }
@@ -93,13 +90,14 @@ impl Create {
             return self.change.report(&name, Some(&resource), &outcome);
         };
         resource = waiting::until_ready(&cluster, &id, &mut waiter).await?;
-        self.change.report(&name, Some(&resource), &format!("{outcome} It answers at {}", id.url()))?;
+        let outside = exposure::until_exposed(&cluster, &id, &mut resource, &mut waiter).await?;
+        self.change.report(&name, Some(&resource), &format!("{outcome} It answers at {}{outside}", id.url()))?;
         suggest_next_steps(&cluster, &id, &resource).await;
         Ok(())
     }
 
     /// Asks for what is missing.
-    fn spec(&self, claim_size: Option<Size>, mut keys: Vec<Key>) -> Result<RepositorySpec> {
+    fn spec(&self, claim_size: Option<Size>, mut keys: Vec<Grant>) -> Result<RepositorySpec> {
         let size = match self.storage.or(claim_size) {
             Some(size) => size,
             None => prompt::ask("Size, such as 100Gi", "--storage SIZE", repository_size)?,
@@ -113,12 +111,13 @@ impl Create {
         let grace_period = self.grace_period.clone();
         Ok(RepositorySpec {
             storage: size.to_string(),
-            authorized_keys: keys.iter().map(Key::to_string).collect(),
+            stale_after: self.stale_after.clone(),
+            service: self.exposure.settings()?,
             image: self.image.clone(),
             storage_class_name: self.storage_class.clone(),
             claim_policy: self.adopt.then_some(ClaimPolicy::Existing),
             deletion: grace_period.is_some().then_some(DeletionPolicy { grace_period, resource: None }),
-            pod: None,
+            ..with_keys(&keys)
         })
     }
 
@@ -157,68 +156,31 @@ impl Create {
             ),
         }
     }
+}
 
-    async fn expect_free_name(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
-        let id = &snapshot.id;
-        let (name, undelete, purge) =
-            (&id.name, cluster.command("undelete", &id.name), cluster.command("purge", &id.name));
-        let has_only_volumes = snapshot.resource.is_none() && snapshot.claim.is_none();
-        match Stage::of(snapshot) {
-            Stage::Absent => {}
-            Stage::Purging => {
-                bail!("an earlier {name} is being purged. Try again when `kubectl borg list` has lost it.")
-            }
-            Stage::Orphaned if self.adopt && snapshot.claim.is_some() => {}
-            _ if self.start_empty && has_only_volumes => {}
-            _ => bail!("{name} is deleted, but its data is still there. Run `{undelete}`, or `{purge}` to erase it."),
-        }
-        match (self.adopt, &snapshot.claim) {
-            (true, Some(_)) => Ok(()),
-            (true, None) => bail!("there is no claim {name} to take over. Name the repository after the claim."),
-            (false, Some(_)) => bail!("a claim {name} exists already. Use another name, or --adopt to take it over."),
-            (false, None) => {
-                expect_none::<Service>(cluster, id).await?;
-                expect_none::<Secret>(cluster, id).await?;
-                expect_none::<Deployment>(cluster, id).await
-            }
-        }
-    }
+fn with_keys(grants: &[Grant]) -> RepositorySpec {
+    let mut spec = RepositorySpec::default();
+    grants.iter().for_each(|grant| spec.add_key_entry(grant));
+    spec
 }
 
 /// Whether running the command again asks for nothing new.
 fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
     let keys = existing.keys();
+    let is_there = |asked: &Grant| {
+        keys.grant(&asked.key).is_some_and(|has| (has.access, has.expires) == (asked.access, asked.expires))
+    };
     existing.size() == wanted.size()
-        && wanted.keys().valid.iter().all(|key| keys.contains(key))
+        && wanted.keys().valid.iter().all(is_there)
+        && (wanted.stale_after.is_none() || wanted.stale_after == existing.stale_after)
+        && (wanted.service.is_none() || wanted.service == existing.service)
         && (wanted.image.is_none() || wanted.image == existing.image)
         && (wanted.storage_class_name.is_none() || wanted.storage_class_name == existing.storage_class_name)
         && (wanted.claim_policy.is_none() || wanted.claim_policy == existing.claim_policy)
         && (wanted.deletion.is_none() || wanted.grace_period().length() == existing.grace_period().length())
 }
 
-async fn expect_none<K>(cluster: &Cluster, id: &RepositoryId) -> Result<()>
-where
-    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-{
-    let namesake: Option<K> = cluster.call(client::child(&cluster.client, id)).await.if_permitted()?.flatten();
-    if namesake.is_some_and(|namesake| !namesake.belongs_to(id)) {
-        bail!("a {} {} exists already, and the repository needs that name. Use another.", K::kind(&()), id.name);
-    }
-    Ok(())
-}
-
-async fn expect_class(cluster: &Cluster, spec: &RepositorySpec) -> Result<()> {
-    let Some(wanted) = spec.storage_class_name.as_deref().filter(|name| !name.is_empty()) else { return Ok(()) };
-    let api: Api<StorageClass> = Api::all(cluster.client.clone());
-    let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else { return Ok(()) };
-    let names: Vec<&str> = classes.iter().map(Marks::name_str).collect();
-    if !names.contains(&wanted) {
-        bail!("there is no storage class {wanted}. Choose one of: {}.", names.join(", "));
-    }
-    Ok(())
-}
-
-fn offer_local_keys() -> Result<Vec<Key>> {
+fn offer_local_keys() -> Result<Vec<Grant>> {
     let locals = ssh::local_identities();
     if locals.is_empty() {
         output::note("There is no ssh key in ~/.ssh or the agent. `ssh-keygen` makes one.");
@@ -226,7 +188,7 @@ fn offer_local_keys() -> Result<Vec<Key>> {
     }
     let labels: Vec<String> = locals.iter().map(|local| local.describe()).collect();
     let chosen = prompt::choose("Keys with access (space selects, enter confirms)", &labels)?;
-    Ok(chosen.into_iter().filter_map(|position| Some(locals.get(position)?.key.clone())).collect())
+    Ok(chosen.into_iter().filter_map(|position| Some(Grant::full(locals.get(position)?.key.clone()))).collect())
 }
 
 async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &StoredRepository) {
@@ -235,7 +197,7 @@ async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &Sto
     }
     let (connect, name) = (cluster.command("connect", &id.name), &id.name);
     output::note("\nNext:");
-    if resource.spec().is_ok_and(|spec| spec.authorized_keys.is_empty()) {
+    if resource.spec().is_ok_and(|spec| spec.key_entries().next().is_none()) {
         output::note(&format!("  {} ~/.ssh/id_ed25519.pub", cluster.command("add-key", name)));
     }
     output::note(&format!(

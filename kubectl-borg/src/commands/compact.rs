@@ -1,0 +1,56 @@
+use anyhow::Result;
+use borg_crds::{keys::Access, size::Size};
+use clap::Args;
+use serde_json::json;
+
+use crate::{cluster::ConnectionFlags, prompt, upkeep::UpkeepFlags};
+
+#[derive(Args)]
+#[command(after_help = "It makes every deletion final: no earlier transaction can be rolled back to.
+
+Examples:
+  kubectl borg compact photos
+  kubectl borg compact photos --threshold 0 --yes")]
+pub struct Compact {
+    /// The repository's name
+    name: String,
+    /// Leave a segment as it is unless more than this percentage of it is freed
+    #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(..100))]
+    threshold: u8,
+    /// Go ahead even though the repository has append-only keys
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    upkeep: UpkeepFlags,
+}
+
+impl Compact {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        let keys = cluster.find(&id).await?.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let seen = self.upkeep.perform(&cluster, &id, &["inspect"]).await?;
+        // An intruder's key is removed first thing, and its deletions are still to be rolled back then.
+        let mut writers = seen.transactions.iter().skip(1).flat_map(|transaction| &transaction.act.keys);
+        let cause = if seen.append_only || keys.valid.iter().any(|grant| grant.access == Access::AppendOnly) {
+            Some("has append-only clients")
+        } else {
+            writers
+                .any(|key| keys.by_fingerprint(key).is_none())
+                .then_some("was written to by a key that is now removed")
+        };
+        if let Some(cause) = cause {
+            let consequence = format!(
+                "{} {cause}, and compacting makes every deletion final. \
+                 Check first that no archive is missing; `{}` lists who wrote when.",
+                id.name,
+                cluster.command("rollback", &id.name)
+            );
+            prompt::confirm_by_name(&consequence, &id.name, self.yes)?;
+        }
+        let freed =
+            self.upkeep.perform(&cluster, &id, &["compact", &format!("--threshold={}", self.threshold)]).await?;
+        let outcome = format!("Compacted {}, which freed {}.", id.name, Size(freed.bytes).approximate());
+        self.upkeep.report(&id, &json!({"freedBytes": freed.bytes}), &outcome)
+    }
+}

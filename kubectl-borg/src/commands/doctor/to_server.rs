@@ -1,0 +1,115 @@
+//! The links from this machine to borg on the server.
+
+use std::{
+    path::Path,
+    process::{Output, Stdio},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use borg_crds::{
+    keys::Key,
+    repository::RepositoryId,
+    server::{ServerStatus, USER},
+    size::Size,
+    snapshot::Snapshot,
+};
+use tokio::process::Command;
+
+use super::Finding;
+use crate::{cluster::Cluster, ssh, summary, tunnel};
+
+/// ssh's own failures end with this, and no other does.
+const SSH_FAILURE: i32 = 255;
+
+pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(Finding, ServerStatus)> {
+    let both = async { tokio::try_join!(tunnel::probe_ssh(cluster, id), tunnel::server_status(cluster, id)) };
+    let ((), server) = both.await.map_err(|error| {
+        anyhow!(
+            "{error:#} A proxy may refuse WebSockets, and sandboxed runtimes have no port-forward. \
+             Try `kubectl port-forward -n {} svc/{} :22`, or set spec.service.",
+            id.namespace,
+            id.name
+        )
+    })?;
+    Ok((Finding::Ok(format!("borg-server {} answers", server.version)), server))
+}
+
+pub fn host_key(snapshot: &Snapshot, server: &ServerStatus) -> Result<(Finding, Key)> {
+    let pinned = summary::host_key(snapshot).and_then(|key| Key::from_entry(key).ok());
+    let RepositoryId { name, namespace } = &snapshot.id;
+    match pinned.filter(|pinned| pinned.bare() == server.host_key) {
+        Some(key) => Ok((Finding::Ok(key.fingerprint().to_owned()), key)),
+        None if snapshot.is_paused() => bail!(
+            "the server's key is not the one that clients pin, and nothing mends that while it is paused. \
+             Run `kubectl annotate borgrepo,pvc {name} -n {namespace} borg.kopf.dev/paused-`."
+        ),
+        None => bail!(
+            "the server's key is not the one that clients pin. \
+             Run `kubectl rollout restart deployment {name} -n {namespace}`."
+        ),
+    }
+}
+
+/// Logs in as `connect` would. The answer is to a request for borg's version.
+pub async fn identity(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    host_key: &Key,
+    given: Option<&Path>,
+) -> Result<(Finding, Output)> {
+    let id = &snapshot.id;
+    let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+    let identity = ssh::choose_identity(given, &authorized, &cluster.command("add-key", &id.name))?;
+    let mut ssh = Command::new("ssh");
+    ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity)?));
+    ssh.arg(format!("{USER}@{}", id.host())).arg("borg --version serve").stdin(Stdio::null());
+    let answer = ssh.output().await.context("cannot run ssh")?;
+    if answer.status.code() == Some(SSH_FAILURE) {
+        let remedy = match &identity {
+            ssh::Identity::File(path) if complaint(&answer).contains("UNPROTECTED") => {
+                format!("Run `chmod 600 {}`.", shlex::try_quote(&path.to_string_lossy())?)
+            }
+            _ => format!("Unlock the key with `ssh-add`, or see `{}`.", cluster.command("keys", &id.name)),
+        };
+        bail!("ssh says: {} {remedy}", complaint(&answer).lines().last().unwrap_or_default());
+    }
+    let place = match &identity {
+        ssh::Identity::File(path) => path.display().to_string(),
+        ssh::Identity::Agent(key) => format!("{} in the agent", key.describe()),
+    };
+    Ok((Finding::Ok(format!("{place} logs in")), answer))
+}
+
+pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer: &Output) -> Result<Finding> {
+    let RepositoryId { name, namespace } = id;
+    if !answer.status.success() {
+        bail!(
+            "borg does not run on the server: {} See `kubectl logs deployment/{name} -n {namespace}`.",
+            complaint(answer)
+        );
+    }
+    if !server.initialized {
+        let (connect, import) = (cluster.command("connect", name), cluster.command("import", name));
+        bail!("there is no borg repository yet. Run `{connect} -- borg init --encryption=repokey`, or `{import} DIR`.");
+    }
+    Ok(Finding::Ok(format!("{} serves the repository", String::from_utf8_lossy(&answer.stdout).trim())))
+}
+
+pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<Finding> {
+    if server.full {
+        let [resize, compact] = ["resize", "compact"].map(|verb| cluster.command(verb, &id.name));
+        bail!("the repository has run out of space. Run `{resize} SIZE`, or `borg prune` and then `{compact}`.");
+    }
+    Ok(Finding::Ok(format!("{} left", Size(server.quota_bytes.saturating_sub(server.used_bytes)).approximate())))
+}
+
+pub fn locks(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<Finding> {
+    if server.stale_lock {
+        bail!("a borg that is not running here has left its lock. Run `{}`.", cluster.command("unlock", &id.name));
+    }
+    Ok(Finding::Ok(format!("none is left over; running sessions: {}", server.sessions)))
+}
+
+fn complaint(answer: &Output) -> String {
+    String::from_utf8_lossy(&answer.stderr).trim().to_owned()
+}

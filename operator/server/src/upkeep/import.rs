@@ -1,0 +1,92 @@
+//! Receives a repository. It is put together beside its place, and appears there whole by one rename.
+
+use std::{
+    fs::{self, File},
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::size::Size;
+use borg_storage::{
+    config,
+    copy::{self, Inventory, Staging},
+    disk::{self, unless_missing},
+    upkeep::Outcome,
+    wire::{Message, Wire},
+};
+
+use super::{alone, link};
+use crate::{budget::Budget, history, layout, status::Space, usage::Usage};
+
+const DIRECTORY: &str = "import";
+
+pub fn run(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
+    let offer = copy::receive_offer(wire)?;
+    let _lock = link::wait_for(lock()?, wire, "Another import is running.")?;
+    if Inventory::of(repository).is_ok_and(|there| is_same(&there, &offer)) {
+        wire.send(&Message::Want(Vec::new()))?;
+        return Ok(Outcome::default());
+    }
+    expect_empty(repository)?;
+    let work = layout::own(repository, DIRECTORY);
+    let (staging, assembly) = (Staging(work.join("incoming")), work.join("repository"));
+    unless_missing(fs::remove_dir_all(&assembly))?;
+    let everything = |offer: &Inventory| expect_room(repository, offer).map(|()| (0..offer.files.len()).collect());
+    let (inventory, _) = copy::receive(wire, offer, &staging, everything)?;
+
+    alone(repository, wire, |_| {
+        expect_empty(repository)?;
+        disk::create_directory(&assembly.join("data"))?;
+        inventory.files.iter().try_for_each(|file| staging.install(file, &assembly))?;
+        // An earlier repository here may have had the same id and other transactions.
+        history::update(repository, |history| Ok(std::mem::take(&mut history.repository_id)))?;
+        if repository.is_symlink() {
+            fs::remove_file(repository)?;
+        }
+        disk::move_file(&assembly, repository).context("cannot put the repository in its place")?;
+        fs::remove_dir_all(&work)?;
+        Ok(Outcome { changed: true, ..Outcome::default() })
+    })
+}
+
+/// An unfinished import can never go on once there is a repository, and would take its space for good.
+pub fn discard_if_useless(repository: &Path) -> Result<()> {
+    let work = layout::own(repository, DIRECTORY);
+    if work.exists() && config::exists(repository) {
+        let lock = lock()?;
+        if lock.try_lock().is_ok() {
+            unless_missing(fs::remove_dir_all(work))?;
+        }
+    }
+    Ok(())
+}
+
+fn lock() -> Result<File> {
+    Ok(File::create(layout::runtime_dir().join("import.lock"))?)
+}
+
+/// File systems round times differently, so seconds are compared.
+fn is_same(a: &Inventory, b: &Inventory) -> bool {
+    let version = |file: &copy::Entry| (file.name.clone(), file.bytes, file.modified.as_second());
+    a.repository_id == b.repository_id && a.segments().map(version).eq(b.segments().map(version))
+}
+
+fn expect_empty(repository: &Path) -> Result<()> {
+    if !disk::entries(repository)?.is_empty() {
+        bail!("there is a borg repository in the way. Import into a new one, on which `borg init` has not run.");
+    }
+    Ok(())
+}
+
+fn expect_room(repository: &Path, offer: &Inventory) -> Result<()> {
+    let Space { settings, mut disk, .. } = Space::measure(repository)?;
+    disk.free_bytes += disk::bytes_below(&layout::own(repository, DIRECTORY))?;
+    let index = offer.files.iter().find(|file| file.name.starts_with("index."));
+    let usage = Usage { index_bytes: index.map_or(0, |index| index.bytes.min(Size::MAX.0)), ..Usage::default() };
+    let room = Budget::new(settings.storage_bytes, disk, &usage).quota_bytes;
+    if offer.bytes() > room {
+        let (needed, room) = (Size(offer.bytes()).approximate(), Size(room).approximate());
+        bail!("the import has {needed}, and there is room for {room}. Run `kubectl borg resize` first.");
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! The connection to the plugin: standard input and output, which can end or fall silent at any time.
+
+use std::{
+    fs::{File, TryLockError},
+    io::{self, Read, Write},
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use borg_storage::wire::{Message, Notice, Wire};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+pub const TURN: &str = "A backup or another session is running.";
+/// Proxies cut a connection that carries nothing for a minute.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+/// A plugin that has vanished must not keep its turn for ever.
+const SILENCE: Timespec = Timespec { tv_sec: 180, tv_nsec: 0 };
+
+pub fn open() -> Wire {
+    thread::spawn(|| {
+        thread::sleep(HEARTBEAT);
+        while io::stderr().write_all(b"\n").is_ok() {
+            thread::sleep(HEARTBEAT);
+        }
+    });
+    Wire::new(Input, io::stdout(), |_| Ok(()))
+}
+
+/// Takes the lock on `file` alone, and until then tells the plugin `cause`.
+pub fn wait_for(file: File, wire: &mut Wire, cause: &str) -> Result<File> {
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Err(TryLockError::WouldBlock) => wire.send(&Message::Notice(Notice::Waiting(cause.to_owned())))?,
+        }
+        if is_readable(&Timespec { tv_sec: 0, tv_nsec: 500_000_000 })? {
+            anyhow::bail!("the plugin has stopped waiting");
+        }
+    }
+}
+
+/// Returns once the plugin has gone. It sends nothing while the server works, so any input is its end.
+pub fn until_closed() {
+    while !is_readable(&SILENCE).unwrap_or(true) {}
+}
+
+fn is_readable(timeout: &Timespec) -> io::Result<bool> {
+    let stdin = io::stdin();
+    Ok(rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(timeout)))? > 0)
+}
+
+struct Input;
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !is_readable(&SILENCE)? {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        Ok(rustix::io::read(io::stdin(), buffer)?)
+    }
+}

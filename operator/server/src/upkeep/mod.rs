@@ -1,0 +1,167 @@
+//! What the plugin has the server do through `pods/exec`. None of it needs the passphrase, and no ssh key can ask for it.
+
+mod import;
+mod link;
+mod progress;
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, bail};
+use borg_storage::{
+    config::Config,
+    copy::{self, Inventory},
+    disk, locks,
+    upkeep::Outcome,
+    wire::{Message, Wire},
+};
+use clap::Subcommand;
+use jiff::Timestamp;
+
+use crate::{
+    borg::{self, Lock},
+    history, layout, sessions,
+    usage::Usage,
+};
+
+/// Exists while borg's own `append_only` setting is lifted for a compaction.
+const APPEND_ONLY_LIFTED: &str = "append-only-lifted";
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Report the transactions, and change nothing
+    Inspect,
+    Check,
+    Compact {
+        #[arg(long)]
+        threshold: u8,
+    },
+    Unlock,
+    Rollback {
+        transaction: u64,
+    },
+    /// Erase what rollbacks have set aside
+    Discard,
+    Import,
+    Export,
+}
+
+pub fn run(repository: &Path, task: &Task) -> Result<()> {
+    let _registration = sessions::register(None).context("the server is not ready. Try again.")?;
+    let wire = &mut link::open();
+    let outcome = match (task, Config::read(repository)?) {
+        (Task::Import, _) => import::run(repository, wire)?,
+        (Task::Unlock, _) => unlock(repository)?,
+        (_, None) => bail!("the repository is empty, because `borg init` has not run."),
+        (Task::Inspect, Some(config)) => inspect(repository, &config)?,
+        (Task::Check, _) => alone(repository, wire, |wire| check(repository, wire))?,
+        (Task::Compact { threshold }, _) => alone(repository, wire, |wire| compact(repository, wire, *threshold))?,
+        (Task::Rollback { transaction }, _) => {
+            alone(repository, wire, |wire| roll_back(repository, wire, *transaction))?
+        }
+        (Task::Discard, _) => alone(repository, wire, |_| discard(repository))?,
+        (Task::Export, _) => return export(repository, wire),
+    };
+    wire.send(&Message::Done(outcome))
+}
+
+/// Puts borg's `append_only` setting back. That is left to whoever comes next if the server dies in mid-compaction.
+pub fn finish_interrupted(repository: &Path) -> Result<()> {
+    let marker = layout::own(repository, APPEND_ONLY_LIFTED);
+    if marker.exists() {
+        if !borg::configure(repository, "append_only", "1") {
+            bail!("cannot make the repository append-only again. Try again.");
+        }
+        disk::unless_missing(fs::remove_file(marker))?;
+    }
+    import::discard_if_useless(repository)
+}
+
+/// Does `work` once no client is connected, and keeps new ones waiting meanwhile.
+fn alone<T>(repository: &Path, wire: &mut Wire, work: impl FnOnce(&mut Wire) -> Result<T>) -> Result<T> {
+    let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
+    wire.send(&Message::Ready)?;
+    wire.expect(&Message::Go)?;
+    // With nobody here, a lock can only be a leftover.
+    locks::clear(repository).context("cannot clear borg's locks")?;
+    finish_interrupted(repository)?;
+    // A full disk must not keep a compaction from freeing it.
+    let record = || history::update(repository, |_| Ok(())).ok();
+    record();
+    let outcome = work(wire);
+    record();
+    outcome
+}
+
+fn inspect(repository: &Path, config: &Config) -> Result<Outcome> {
+    let history = history::current(repository)?;
+    Ok(Outcome {
+        transactions: history.transactions(),
+        repository_id: history.repository_id,
+        repokey_change: history.repokey_change,
+        append_only: config.is_append_only(),
+        set_aside_bytes: history::set_aside_bytes(repository)?,
+        ..Outcome::default()
+    })
+}
+
+fn check(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
+    if !progress::run(borg::command("check").arg("--repository-only").arg(repository), wire)? {
+        bail!("borg has found damage. Export a copy, and then run `borg check --repair` with a key of full access.");
+    }
+    Ok(Outcome::default())
+}
+
+fn compact(repository: &Path, wire: &mut Wire, threshold: u8) -> Result<Outcome> {
+    let before = Usage::of(repository)?.total_bytes();
+    if Config::read(repository)?.is_some_and(|config| config.is_append_only()) {
+        // Borg would otherwise do nothing, and call that success.
+        disk::replace(&layout::own(repository, APPEND_ONLY_LIFTED), b"")?;
+        if !borg::configure(repository, "append_only", "0") {
+            bail!("cannot lift the repository's append_only setting. Run `kubectl borg check`.");
+        }
+    }
+    let has_run = progress::run(borg::command("compact").arg(format!("--threshold={threshold}")).arg(repository), wire);
+    finish_interrupted(repository)?;
+    if !has_run? {
+        bail!("borg could not compact the repository, for the reason above.");
+    }
+    let bytes = before.saturating_sub(Usage::of(repository)?.total_bytes());
+    Ok(Outcome { changed: true, bytes, ..Outcome::default() })
+}
+
+fn unlock(repository: &Path) -> Result<Outcome> {
+    match borg::lock(repository)? {
+        Lock::Held => bail!("a running session holds the lock. Wait for it, or remove its key to end it."),
+        Lock::Free => Ok(Outcome::default()),
+        Lock::Abandoned | Lock::Foreign => {
+            // A session that is waiting could take the lock between our look and our removal.
+            let gate = sessions::gate()?;
+            if gate.try_lock().is_err() && borg::lock(repository)? != Lock::Foreign {
+                bail!("a running session is taking the lock over. Wait for it.");
+            }
+            Ok(Outcome { changed: locks::clear(repository)?, ..Outcome::default() })
+        }
+    }
+}
+
+fn roll_back(repository: &Path, wire: &mut Wire, transaction: u64) -> Result<Outcome> {
+    let before = history::set_aside_bytes(repository)?;
+    let changed = history::update(repository, |history| history.request_rollback(transaction, Timestamp::now()))?;
+    // This builds the index again, which the first client would otherwise have to wait for.
+    check(repository, wire).context("the repository is rolled back, but not sound")?;
+    Ok(Outcome { changed, bytes: history::set_aside_bytes(repository)?.saturating_sub(before), ..Outcome::default() })
+}
+
+fn discard(repository: &Path) -> Result<Outcome> {
+    let bytes = history::set_aside_bytes(repository)?;
+    history::discard_set_aside(repository)?;
+    Ok(Outcome { changed: bytes > 0, bytes, ..Outcome::default() })
+}
+
+fn export(repository: &Path, wire: &mut Wire) -> Result<()> {
+    copy::send(wire, repository, |wire| {
+        let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
+        Inventory::of(repository)
+    })?;
+    wire.expect(&Message::Stored)
+}

@@ -1,0 +1,52 @@
+//! Runs borg, and passes on what it says.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+    thread,
+};
+
+use anyhow::{Context, Result};
+use borg_storage::wire::{Message, Notice, Wire};
+use rustix::process::{Pid, Signal, kill_process};
+use serde::Deserialize;
+
+use super::link;
+
+/// Returns whether borg succeeded. It is interrupted if the plugin goes, so that it keeps no backup waiting unwatched.
+pub fn run(borg: &mut Command, wire: &mut Wire) -> Result<bool> {
+    let mut borg =
+        borg.args(["--progress", "--log-json"]).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
+    let pid = Pid::from_child(&borg);
+    thread::spawn(move || {
+        link::until_closed();
+        kill_process(pid, Signal::INT)
+    });
+    let lines = BufReader::new(borg.stderr.take().context("borg has no output")?).split(b'\n');
+    for notice in lines.map_while(Result::ok).filter_map(|line| notice(&String::from_utf8_lossy(&line))) {
+        // Borg must be read to its end, whether anybody listens or not.
+        wire.send(&Message::Notice(notice)).ok();
+    }
+    Ok(borg.wait()?.success())
+}
+
+fn notice(line: &str) -> Option<Notice> {
+    #[derive(Deserialize)]
+    struct Line {
+        r#type: String,
+        message: Option<String>,
+        current: Option<u64>,
+        total: Option<u64>,
+    }
+    let Ok(Line { r#type, message, current, total }) = serde_json::from_str(line) else {
+        return Some(Notice::Log(line.to_owned()));
+    };
+    match r#type.as_str() {
+        "progress_percent" => {
+            let task = message?.trim_end_matches(|c: char| !c.is_alphabetic()).to_owned();
+            Some(Notice::Progress { task, done: current?, total: total?, in_bytes: false })
+        }
+        "log_message" => message.map(Notice::Log),
+        _ => None,
+    }
+}

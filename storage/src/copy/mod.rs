@@ -1,0 +1,15 @@
+//! Copies a repository over a [`crate::wire::Wire`], in constant memory, for `import` and `export`.
+//!
+//! The sender offers an [`Inventory`], and the receiver asks for what it lacks. Files wait in a [`Staging`] directory
+//! until all have arrived, so an interrupted copy changes nothing and the next one goes on from there. The sender holds
+//! no lock meanwhile: committed segments never change, and if one goes, it makes a new offer.
+
+mod inventory;
+mod mirror;
+mod staging;
+mod transfer;
+
+pub use inventory::{Entry, Inventory};
+pub use mirror::Mirror;
+pub use staging::Staging;
+pub use transfer::{Totals, receive, receive_offer, send};

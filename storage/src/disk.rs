@@ -1,0 +1,81 @@
+//! File operations that survive a crash, with borg's own permissions.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+};
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// A directory that is missing has none.
+pub fn entries(directory: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    unless_missing(fs::read_dir(directory))?.into_iter().flatten().collect()
+}
+
+pub fn create_directory(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn create_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+/// Afterwards the file has either its old content or the new.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    create_directory(path.parent().unwrap_or(path))?;
+    let draft = path.with_added_extension("draft");
+    let mut file = create_file(&draft)?;
+    file.write_all(content)?;
+    file.sync_all()?;
+    move_file(&draft, path)
+}
+
+/// Also creates the directory that it goes to.
+pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    let directory = to.parent().unwrap_or(to);
+    if !directory.exists() {
+        create_directory(directory)?;
+        sync_directory(directory.parent().unwrap_or(directory))?;
+    }
+    fs::rename(from, to)?;
+    sync_directory(directory)
+}
+
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    match File::open(path)?.sync_all() {
+        // Some network file systems cannot.
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        result => result,
+    }
+}
+
+/// The size of all files below `directory`, which others may be changing.
+pub fn bytes_below(directory: &Path) -> io::Result<u64> {
+    let size = |entry: fs::DirEntry| match unless_missing(entry.metadata())? {
+        Some(metadata) if metadata.is_dir() => bytes_below(&entry.path()),
+        metadata => Ok(metadata.map_or(0, |metadata| metadata.len())),
+    };
+    entries(directory)?.into_iter().map(size).sum()
+}
+
+pub fn modified(metadata: &fs::Metadata) -> Timestamp {
+    metadata.modified().ok().and_then(|time| time.try_into().ok()).unwrap_or_default()
+}
+
+pub fn checksum(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
