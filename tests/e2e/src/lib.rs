@@ -38,6 +38,11 @@ pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
     }
 }
 
+/// A file of the project, by its path from the root.
+pub fn project_file(path: &str) -> String {
+    std::fs::read_to_string(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
 pub fn sleep_until(time: jiff::Timestamp) {
     thread::sleep(Duration::try_from(time.duration_since(jiff::Timestamp::now())).unwrap_or_default());
 }

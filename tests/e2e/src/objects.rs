@@ -105,7 +105,8 @@ impl Sandbox {
             "volumes": [volume],
             "containers": [{
                 "name": "main", "image": self.server_image(), "command": ["sh", "-ec", script],
-                "env": [{"name": "HOME", "value": "/tmp"}, {"name": "BORG_PASSPHRASE", "value": "correct horse"}],
+                "env": [{"name": "HOME", "value": "/tmp"}, {"name": "USER", "value": "helper"},
+                    {"name": "BORG_PASSPHRASE", "value": "correct horse"}],
                 "volumeMounts": [{"name": "mnt", "mountPath": "/mnt"}],
                 "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
             }],

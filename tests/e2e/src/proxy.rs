@@ -23,6 +23,10 @@ pub enum Fault {
     Swallow,
     /// Lets this many writes through, and cuts the connection of every one after them.
     WritesLeft(usize),
+    /// Cuts every connection once this many bytes have passed.
+    BytesLeft(usize),
+    /// Cuts every request for a WebSocket.
+    NoUpgrades,
 }
 
 #[derive(Debug)]
@@ -122,7 +126,7 @@ fn carry(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>, last_traf
             Ok(count) => &buffer[..count],
         };
         *last_traffic.lock().unwrap() = Instant::now();
-        if (is_write(bytes) && !state.lock().unwrap().admit_write()) || to.write_all(bytes).is_err() {
+        if !state.lock().unwrap().admit(bytes) || to.write_all(bytes).is_err() {
             break;
         }
     }
@@ -137,8 +141,14 @@ fn is_write(bytes: &[u8]) -> bool {
 }
 
 impl State {
-    fn admit_write(&mut self) -> bool {
+    fn admit(&mut self, bytes: &[u8]) -> bool {
         match &mut self.fault {
+            Fault::BytesLeft(left) => {
+                *left = left.saturating_sub(bytes.len());
+                return *left > 0;
+            }
+            Fault::NoUpgrades => return !String::from_utf8_lossy(bytes).to_lowercase().contains("upgrade: websocket"),
+            _ if !is_write(bytes) => return true,
             Fault::WritesLeft(0) => self.writes_cut += 1,
             Fault::WritesLeft(left) => *left -= 1,
             _ => {}

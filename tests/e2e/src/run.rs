@@ -113,19 +113,21 @@ impl Process {
     /// Waits for a whole line of standard output that has `text` in it.
     #[track_caller]
     pub fn line_with(&self, text: &str) -> String {
-        let find = || {
-            read(&self.stdout)
-                .split_inclusive('\n')
-                .find(|line| line.contains(text) && line.ends_with('\n'))
-                .map(str::to_owned)
-        };
-        eventually(&format!("`{}` prints {text}", self.description), || find().is_some());
-        find().unwrap().trim_end().to_owned()
+        self.until_line(&self.stdout, text)
+    }
+
+    /// The same for standard error.
+    #[track_caller]
+    pub fn note_with(&self, text: &str) -> String {
+        self.until_line(&self.stderr, text)
     }
 
     #[track_caller]
-    pub fn until_it_notes(&self, text: &str) {
-        eventually(&format!("`{}` notes {text}", self.description), || read(&self.stderr).contains(text));
+    fn until_line(&self, stream: &NamedTempFile, text: &str) -> String {
+        let is_wanted = |line: &&str| line.contains(text) && line.ends_with('\n');
+        let find = || read(stream).split_inclusive('\n').find(is_wanted).map(str::to_owned);
+        eventually(&format!("`{}` says {text}", self.description), || find().is_some());
+        find().unwrap().trim_end().to_owned()
     }
 
     #[track_caller]

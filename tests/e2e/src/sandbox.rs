@@ -95,6 +95,8 @@ impl Sandbox {
             command.env_remove(inherited);
         }
         let run = Run(command).env("HOME", self.home.path()).env("KUBECONFIG", self.path("kubeconfig"));
+        // Discovery would otherwise be most of what a test's kubectl does.
+        let run = run.env("KUBECACHEDIR", concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/kubectl-cache"));
         run.env("BORG_PASSPHRASE", "correct horse").words(arguments)
     }
 
@@ -109,6 +111,17 @@ impl Sandbox {
 
     pub fn borg(&self, arguments: &str) -> Run {
         self.plugin("connect photos -- borg").words(arguments)
+    }
+
+    /// Borg on another machine, which has only the key in the file `identity`.
+    pub fn borg_as(&self, identity: &str, arguments: &str) -> Run {
+        let borg = self.plugin(&format!("connect photos -i {identity} -- borg")).words(arguments);
+        borg.env("BORG_BASE_DIR", self.path(&format!("{identity}.home")))
+    }
+
+    /// Runs `script` in the server's container.
+    pub fn on_server(&self, script: &str) -> Run {
+        self.kubectl("exec deployment/photos -- sh -ec").arg(script)
     }
 
     /// Writes a copy of the user's kubeconfig with `change` made to it, and returns its path.
@@ -130,6 +143,10 @@ impl Sandbox {
     }
 
     fn clean_up(&self) {
+        if thread::panicking() {
+            // What a failed test has paused would hold up the later ones that delete the CRD.
+            self.kubectl("annotate borgrepo,pvc --all borg.kopf.dev/paused-").output();
+        }
         let listing = self.plugin("list -o json").output().stdout;
         let rows = serde_json::from_str::<Value>(&listing).ok().and_then(|list| list["items"].as_array().cloned());
         for row in rows.unwrap_or_default() {

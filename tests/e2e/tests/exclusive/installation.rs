@@ -17,6 +17,7 @@ fn without_an_operator_nothing_is_changed_and_nothing_is_lost() {
     {
         t.plugin(change).env("KUBECONFIG", &tenant).exits(1).notes("the operator is not running");
     }
+    t.plugin("doctor photos").exits(3).prints("broken    operator");
     operator.uninstall();
     t.plugin("create other --storage 1Gi").exits(1).notes("the operator is not installed");
     t.plugin("status photos").exits(3).prints("not installed");
@@ -43,6 +44,7 @@ fn a_deleted_definition_takes_no_data_with_it() {
     for command in ["create other --storage 1Gi", "list", "undelete photos"] {
         live.plugin(command).exits(1).notes("no BorgBackupRepository CRD");
     }
+    live.plugin("doctor").exits(3).prints("broken    CRD");
     sleep_until(Timestamp::now() + SignedDuration::from_secs(10));
     assert!(hasty.get("pvc photos")["metadata"]["uid"].is_string(), "a missing CRD is not a missing resource");
 

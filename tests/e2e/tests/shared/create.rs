@@ -22,8 +22,10 @@ fn creating_twice_is_harmless_and_a_dry_run_creates_nothing() {
     assert_eq!(t.resource()["metadata"]["generation"], 1);
 
     let table = t.plugin("list").ok().stdout;
-    let cells: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().take(5).collect()).collect();
-    assert_eq!(cells, [["NAME", "STATE", "STORAGE", "KEYS", "PURGE"], ["photos", "Ready", "128Mi", "1", "<none>"]]);
+    let cells: Vec<Vec<&str>> =
+        table.lines().map(|line| line.split("   ").map(str::trim).filter(|cell| !cell.is_empty()).collect()).collect();
+    assert_eq!(cells[0], ["NAME", "STATE", "STORAGE", "USED", "LAST WRITE", "KEYS", "PURGE", "AGE"]);
+    assert_eq!(cells[1][..7], ["photos", "Ready", "128Mi", "0B (0%)", "never", "1", "<none>"]);
     assert_eq!(t.plugin("list -o name").ok().stdout, "borgbackuprepository.kopf.dev/photos\n");
     t.plugin("list -A -o wide --no-headers").ok().prints(&t.volume()).never_shows("NAMESPACE");
     t.kubectl("get borg").ok().prints("Ready").prints("128Mi");
@@ -66,9 +68,9 @@ fn it_says_that_it_waits_for_a_quota_and_goes_on_when_that_is_lifted() {
     t.kubectl("create quota storage --hard=requests.storage=1Mi").ok();
     t.kubectl("create quota pods --hard=pods=0").ok();
     let create = t.plugin(CREATE).spawn();
-    create.until_it_notes("exceeded quota: storage");
+    create.note_with("exceeded quota: storage");
     t.kubectl("delete quota storage").ok();
-    create.until_it_notes("exceeded quota: pods");
+    create.note_with("exceeded quota: pods");
     t.kubectl("delete quota pods").ok();
     create.wait().exited(0);
 }
@@ -76,10 +78,7 @@ fn it_says_that_it_waits_for_a_quota_and_goes_on_when_that_is_lifted() {
 #[test]
 fn it_says_that_it_waits_for_an_image() {
     let t = Sandbox::new();
-    t.plugin(CREATE)
-        .words("--image localhost:1/absent:1")
-        .spawn()
-        .until_it_notes("localhost:1/absent:1 cannot be pulled");
+    t.plugin(CREATE).words("--image localhost:1/absent:1").spawn().note_with("localhost:1/absent:1 cannot be pulled");
     t.plugin(CREATE).words("--timeout 1s").exits(1).notes("gave up waiting");
     t.plugin("status photos").exits(3).prints("cannot be pulled");
 }
@@ -90,11 +89,11 @@ fn it_says_that_it_waits_for_a_claim() {
     t.plugin(CREATE).words("--storage-class absent").exits(1).notes("no storage class absent");
     // This user may not list classes, so the mistake shows only later.
     let create = t.plugin(CREATE).words("--storage-class absent").env("KUBECONFIG", t.account("edit")).spawn();
-    create.until_it_notes("The claim photos has no volume yet");
-    create.until_it_notes("\"absent\" not found");
+    create.note_with("The claim photos has no volume yet");
+    create.note_with("\"absent\" not found");
 
     t.patch("borgrepo photos", &json!({"spec": {"storageClassName": setting("BORG_E2E_FIXED_CLASS")}}));
-    create.until_it_notes("delete it to have it made again");
+    create.note_with("delete it to have it made again");
     t.kubectl("delete pvc photos").ok();
     create.wait().exited(0);
 }

@@ -46,6 +46,12 @@ fn the_definition_refuses_what_can_never_work() {
     }
     check(t.manifest(&json!({"authorizedKeys": vec!["k"; 251]}))).exits(1).notes("at most 250");
     check(t.manifest(&json!({"authorizedKeys": vec!["ü".repeat(500); 200]}))).exits(1).notes("192 KiB");
+    let restricted = vec![json!({"key": "k", "access": "AppendOnly"}); 250];
+    check(t.manifest(&json!({"restrictedKeys": restricted}))).exits(1).notes("at most 250");
+    check(t.manifest(&json!({"restrictedKeys": [{"key": "k"}]}))).exits(1).notes("needs access or expires");
+    let open_port = json!({"type": "NodePort", "loadBalancerSourceRanges": ["192.0.2.0/24"]});
+    check(t.manifest(&json!({"service": open_port}))).exits(1).notes("cannot enforce");
+    check(t.manifest(&json!({"service": {"type": "NodePort", "externalHost": "a b"}}))).exits(1).notes("externalHost");
     let mut dotted = t.manifest(&json!({}));
     dotted["metadata"]["name"] = json!("my.photos");
     check(dotted).exits(1).notes("must suit a Service");

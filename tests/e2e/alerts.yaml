@@ -1,0 +1,47 @@
+# For `promtool test rules`, beside a rules.yaml that holds the spec of the PrometheusRule in deploy/monitoring.yaml.
+# Each alert has a repository that must fire it and a neighbour that must not.
+rule_files: [rules.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="borg-operator"}', values: 1x70 0x20}
+      - {series: 'borg_repository_stale{name="stale"}', values: 1x70}
+      - {series: 'borg_repository_stale{name="fine"}', values: 0x70}
+      - {series: 'borg_repository_used_bytes{name="tight"}', values: 91x70}
+      - {series: 'borg_repository_quota_bytes{name="tight"}', values: 100x70}
+      - {series: 'borg_repository_full{name="tight"}', values: 0x70}
+      - {series: 'borg_repository_used_bytes{name="fine"}', values: 89x70}
+      - {series: 'borg_repository_quota_bytes{name="fine"}', values: 100x70}
+      - {series: 'borg_repository_full{name="fine"}', values: 0x70}
+      - {series: 'borg_repository_full{name="full"}', values: 1x70}
+      - {series: 'borg_repository_state{name="fine",state="Ready"}', values: 1x70}
+      - {series: 'borg_repository_state{name="walled",state="Ready"}', values: 1x70}
+      - {series: 'borg_repository_state{name="flapping",state="Pending"}', values: 1x60 stale}
+      - {series: 'borg_repository_state{name="flapping",state="Stalled"}', values: _x61 1x9}
+      - {series: 'borg_repository_state{name="starting",state="Pending"}', values: _x65 1x5}
+      - {series: 'borg_repository_state{name="orphan",state="Orphaned"}', values: 1x70}
+      - {series: 'borg_repository_server_reachable{name="fine"}', values: 1x70}
+      - {series: 'borg_repository_server_reachable{name="walled"}', values: 0x70}
+      - {series: 'borg_repository_server_reachable{name="orphan"}', values: 0x70}
+      - {series: 'borg_repository_purge_timestamp_seconds{name="soon"}', values: 600000x70}
+      - {series: 'borg_repository_purge_timestamp_seconds{name="later"}', values: 700000x70}
+      - {series: 'borg_repository_deletion_timestamp_seconds{name="soon"}', values: 100x70}
+      - {series: 'borg_repository_last_write_timestamp_seconds{name="soon"}', values: 99x70}
+      - {series: 'borg_repository_deletion_timestamp_seconds{name="later"}', values: 100x70}
+      - {series: 'borg_repository_last_write_timestamp_seconds{name="later"}', values: 200x70}
+    promql_expr_test:
+      - expr: count by (alertname, name) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="BorgRepositoryStale",name="stale"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryNearlyFull",name="tight"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryNearlyFull",name="full"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryNotReady",name="flapping"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryUnreachable",name="walled"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryPurgeSoon",name="soon"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryWrittenWhileDeleted",name="later"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryOrphaned",name="orphan"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="BorgOperatorDown"}', value: 1}

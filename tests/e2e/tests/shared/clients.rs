@@ -1,0 +1,86 @@
+//! Clients that do not go through `connect`, with their set-up as `client-config` prints it.
+
+use borg_e2e::{Run, Sandbox, eventually};
+use serde_json::json;
+
+/// As cron would run it: with neither the plugin on PATH nor a kubeconfig.
+fn pasted(t: &Sandbox, setup: &str, script: &str) -> Run {
+    t.run("sh -ec")
+        .arg(format!("{setup}\n{script}"))
+        .env("KUBECONFIG", "/absent")
+        .env("PATH", "/usr/local/bin:/usr/bin:/bin")
+}
+
+fn login(t: &Sandbox, ssh: &str) -> String {
+    format!("eval \"{ssh} borg@photos.{}.svc borg --version serve\"", t.namespace)
+}
+
+#[test]
+fn every_set_up_works_as_pasted() {
+    let t = Sandbox::with_data("");
+    let config = |client: &str| t.plugin("client-config photos --for").arg(client).ok().stdout;
+    let env = config("env");
+    pasted(&t, &env, "borg list").ok().prints("first");
+    let forged = env.replace(t.host_key().split(' ').nth(1).unwrap(), t.own_key().split(' ').nth(1).unwrap());
+    pasted(&t, &forged, &login(&t, "$BORG_RSH")).exits(255).notes("Host key verification failed");
+
+    for client in ["ssh", "vorta"] {
+        t.write("ssh_config", format!("Host other\n  User nobody{}", config(client)));
+        let url = config(client).split_whitespace().find(|word| word.starts_with("ssh://")).unwrap().to_owned();
+        pasted(&t, "", &format!("BORG_RSH='ssh -F ssh_config' borg list {url}")).ok().prints("first");
+    }
+
+    t.write("borgmatic.yaml", config("borgmatic"));
+    t.run("borgmatic --config borgmatic.yaml --verbosity 1 create list").ok().prints("first");
+
+    let pod = config("pod");
+    let steps: Vec<&str> = pod.lines().filter_map(|line| line.strip_prefix("#   ")).collect();
+    t.run("sh -ec").arg(steps.join("\n")).ok();
+    t.kubectl("apply -f -").input(&pod).ok();
+    eventually("the pod has ended", || {
+        ["Succeeded", "Failed"].contains(&t.get("pod photos-client")["status"]["phase"].as_str().unwrap())
+    });
+    assert_eq!(t.kubectl("logs photos-client").ok().prints("first").stdout.lines().count(), 2);
+}
+
+#[test]
+fn an_exposed_repository_is_reached_from_outside_and_never_on_port_22() {
+    let t = Sandbox::with_data("--expose loadbalancer --source-range 0.0.0.0/0");
+    let service = || t.get("service photos-external");
+    let outside = || {
+        t.until("Exposed", "HasAddress");
+        let env = t.plugin("client-config photos").ok().never_shows("ProxyCommand").stdout;
+        eventually("the route is in place", || {
+            pasted(&t, &env, &login(&t, "$BORG_RSH -o ConnectTimeout=2")).succeeds()
+        });
+        pasted(&t, &env, "borg list").ok().prints("first").never_shows("previously located");
+    };
+    outside();
+    let spec = service()["spec"].take();
+    assert_eq!((spec["ports"].as_array().unwrap().len(), &spec["ports"][0]["port"]), (1, &json!(2222)));
+    assert_eq!(
+        (&spec["loadBalancerSourceRanges"], &t.get("service photos")["spec"]["type"]),
+        (&json!(["0.0.0.0/0"]), &json!("ClusterIP"))
+    );
+
+    let change = |settings| t.patch("borgrepo photos", &json!({"spec": {"service": settings}}));
+    change(json!({"type": "NodePort", "loadBalancerSourceRanges": null, "annotations": {"mine": "yes"}}));
+    outside();
+    assert_eq!(t.resource()["status"]["external"]["port"], spec["ports"][0]["nodePort"]);
+    assert_eq!(service()["metadata"]["annotations"]["mine"], "yes");
+
+    change(json!({"nodePort": 22}));
+    assert!(t.until("Exposed", "WriteRefused").contains("valid range"));
+    t.until_ready();
+    change(json!({"nodePort": null, "annotations": null, "externalHost": "backup.example"}));
+    assert!(t.until("Exposed", "HasAddress").contains("backup.example:"));
+    assert!(service()["metadata"]["annotations"]["mine"].is_null());
+
+    change(json!(null));
+    t.until_gone("service photos-external");
+    change(json!({"type": "NodePort"}));
+    t.until("Exposed", "HasAddress");
+    t.plugin("delete photos --yes").ok();
+    t.plugin("purge photos --yes").ok();
+    assert!(service().is_null());
+}
