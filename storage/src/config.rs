@@ -32,7 +32,9 @@ impl Config {
     /// The value of `name`, with the indented lines that continue it. Empty if there is none.
     pub fn get(&self, name: &str) -> String {
         let is_continuation = |line: &&str| line.starts_with([' ', '\t']);
-        let mut lines = self.text.lines();
+        // A false repokey can smuggle another section in.
+        let section = self.text.lines().skip_while(|line| line.trim_end() != "[repository]").skip(1);
+        let mut lines = section.take_while(|line| !line.starts_with('['));
         let first = lines.find_map(|line| line.split_once('=').filter(|(key, _)| key.trim_end() == name));
         first.map(|(_, value)| value).into_iter().chain(lines.take_while(is_continuation)).map(str::trim).collect()
     }
@@ -54,7 +56,8 @@ mod tests {
 
     #[test]
     fn a_repokey_cannot_pose_as_a_setting() {
-        let config = Config { text: "[repository]\r\nkey = AAAA\n\tid = forged\nid = 12ab\n".to_owned() };
+        let config =
+            Config { text: "[DEFAULT]\nid = 00\n[repository]\r\nkey = AAAA\n\tid = forged\nid = 12ab\n".to_owned() };
         assert_eq!([config.get("id"), config.get("key"), config.get("absent")], ["12ab", "AAAAid = forged", ""]);
     }
 }

@@ -51,6 +51,17 @@ pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     sync_directory(directory)
 }
 
+/// Does nothing if `to` exists.
+pub fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
+    let directory = to.parent().unwrap_or(to);
+    create_directory(directory)?;
+    if !to.exists() && fs::hard_link(from, to).is_err() {
+        fs::copy(from, to)?;
+        File::open(to)?.sync_all()?;
+    }
+    sync_directory(directory)
+}
+
 pub fn sync_directory(path: &Path) -> io::Result<()> {
     match File::open(path)?.sync_all() {
         // Some network file systems cannot.

@@ -3,6 +3,7 @@
 pub mod config;
 pub mod copy;
 pub mod disk;
+pub mod hints;
 pub mod locks;
 pub mod manifest;
 pub mod segments;

@@ -12,7 +12,7 @@ pub struct Outcome {
     /// What was freed, or set aside.
     pub bytes: u64,
     pub repository_id: String,
-    /// Whether borg's own `append_only` setting is on.
+    /// Whether borg's own `append_only` setting is on, or an append-only key has written since the last compaction.
     pub append_only: bool,
     pub set_aside_bytes: u64,
     /// Those that can be returned to, oldest first.

@@ -144,7 +144,7 @@ fn an_interrupted_switch_looks_like_no_repository_and_is_finished() {
     assert!(!pair.files("mirror").contains_key("config"));
 
     fs::remove_dir_all(pair.0.path().join("mirror/nonce")).unwrap();
-    assert_eq!(pair.export(Fault::None).unwrap().files, 1);
+    Mirror::at(&pair.0.path().join("mirror")).unwrap();
     assert_eq!(pair.files("mirror"), pair.files("source"));
 }
 
@@ -193,4 +193,36 @@ fn an_offer_cannot_name_a_file_outside() {
         let error = pair.export_with(Fault::None, |offer| offer.files[1].name = name.to_owned()).unwrap_err();
         assert!(error.to_string().contains("not those of a borg repository"), "{name}: {error}");
     }
+}
+
+#[test]
+fn what_only_the_copy_still_has_is_kept() {
+    let pair = Pair::new();
+    pair.commit(2, 1);
+    pair.export(Fault::None).unwrap();
+    let aside = |position: usize| {
+        let mut names: Vec<_> = fs::read_dir(pair.0.path().join("mirror/.kubectl-borg/set-aside"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
+        names.sort();
+        pair.files(names[position].to_str().unwrap())
+    };
+
+    // MessagePack for {"segments": {0: 1}}.
+    pair.write("source/hints.3", b"\x81\xa8segments\x81\x00\x01");
+    fs::rename(pair.0.path().join("source/data/0/0"), pair.0.path().join("lost")).unwrap();
+    assert!(pair.refusal().contains("lost its segment 0"));
+    fs::rename(pair.0.path().join("lost"), pair.0.path().join("source/data/0/0")).unwrap();
+
+    let earlier = pair.files("mirror");
+    pair.write("source/config", b"[repository]\nversion = 1\nid = 01\nkey = ransom\n");
+    pair.export(Fault::None).unwrap();
+    assert_eq!(aside(0)["config"], earlier["config"]);
+
+    pair.remove("source/hints.3");
+    pair.remove("source/data/0/2");
+    pair.remove("source/data/0/3");
+    pair.export(Fault::None).unwrap();
+    assert_eq!((&aside(1)["2"], pair.files("mirror")), (&earlier["2"], pair.files("source")));
 }

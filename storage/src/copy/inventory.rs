@@ -1,6 +1,6 @@
 //! The files that make up a repository at one commit.
 
-use std::{fs, path::Path};
+use std::{collections::HashMap, fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::Config,
     disk::{modified, unless_missing},
+    hints::Hints,
     segments,
 };
 
@@ -22,6 +23,9 @@ pub struct Inventory {
     pub repository_id: String,
     /// Those that the next commit replaces come first, so that they are sent first.
     pub files: Vec<Entry>,
+    /// A segment that borg needs, and that is not there.
+    #[serde(default)]
+    pub lost_segment: Option<u64>,
 }
 
 /// One version of one file. Name and size alone would not tell a segment from its successor after a rollback.
@@ -64,7 +68,9 @@ impl Inventory {
             let name = segment.path.strip_prefix(repository)?.to_string_lossy().into_owned();
             files.push(Entry::new(name, &segment.metadata));
         }
-        Ok(Self { repository_id: config.get("id"), files })
+        let is_lost = |number: &u64| committed.binary_search_by_key(number, |segment| segment.number).is_err();
+        let lost_segment = Hints::read(repository, last.number).and_then(|hints| hints.needed_segments().find(is_lost));
+        Ok(Self { repository_id: config.get("id"), files, lost_segment })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -73,6 +79,16 @@ impl Inventory {
 
     pub fn segments(&self) -> impl Iterator<Item = &Entry> {
         self.files.iter().filter(|file| file.name.starts_with("data/"))
+    }
+
+    /// Whether this can have come from `earlier` by backups and compaction, as opposed to a rollback, a restore or damage.
+    pub(super) fn continues(&self, earlier: &Self) -> bool {
+        let now: HashMap<&str, &Entry> = self.segments().map(|file| (file.name.as_str(), file)).collect();
+        let last = |inventory: &Self| {
+            inventory.segments().filter_map(|file| file.name.rsplit('/').next()?.parse::<u64>().ok()).max()
+        };
+        last(self) >= last(earlier)
+            && earlier.segments().all(|old| now.get(old.name.as_str()).is_none_or(|new| *new == old))
     }
 
     /// The other side chooses the names, and must not reach outside the repository with one.

@@ -10,12 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 
 use super::{Entry, Inventory, Staging, Totals, inventory::CONFIG, receive, receive_offer};
 use crate::{
+    config::Config,
     disk::{self, unless_missing},
     locks, segments,
-    wire::{Message, Wire},
+    wire::{Message, Notice, Wire},
 };
 
 const OWN_DIRECTORY: &str = ".kubectl-borg";
@@ -30,9 +32,13 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// Fails unless an export can go there. Nothing is written yet.
+    /// Fails unless an export can go there. An interrupted switch is finished, which needs no server.
     pub fn at(root: &Path) -> Result<Self> {
         let mirror = Self { root: std::path::absolute(root)? };
+        if mirror.own(NEXT).exists() {
+            let _lock = mirror.lock()?;
+            mirror.finish_switch()?;
+        }
         mirror.expect_nothing_in_the_way()?;
         Ok(mirror)
     }
@@ -40,10 +46,12 @@ impl Mirror {
     pub fn update(&self, wire: &mut Wire) -> Result<(Inventory, Totals)> {
         let offer = receive_offer(wire)?;
         let _lock = self.lock()?;
-        self.finish_switch()?;
         let (inventory, totals) = receive(wire, offer, &self.staging(), |offer| self.lacking(offer))?;
         wire.send(&Message::Stored).ok();
         self.expect_nothing_in_the_way()?;
+        for warning in self.keep_what_may_be_needed(&inventory)? {
+            wire.show(Notice::Log(format!("warning: {warning}")))?;
+        }
         disk::replace(&self.own(NEXT), &serde_json::to_vec(&inventory)?)?;
         self.finish_switch()?;
         Ok((inventory, totals))
@@ -53,9 +61,6 @@ impl Mirror {
         let place = self.root.display();
         if self.root.exists() && !self.root.is_dir() {
             bail!("{place} is not a directory. Give a new or an empty one.");
-        }
-        if self.record(NEXT)?.is_some() {
-            return Ok(());
         }
         let Some(current) = self.record(CURRENT)? else {
             let entries = disk::entries(&self.root).with_context(|| format!("cannot read {place}"))?;
@@ -79,6 +84,9 @@ impl Mirror {
         if current.as_ref().is_some_and(|current| current.repository_id != offer.repository_id) {
             bail!("{place} is the export of another repository. Give another directory.");
         }
+        if let Some(lost) = offer.lost_segment.filter(|_| current.is_some()) {
+            bail!("the repository has lost its segment {lost}, so {place} is left as it is. Run `kubectl borg check`.");
+        }
         let known: HashSet<&Entry> = current.iter().flat_map(|current| &current.files).collect();
         let is_there = |file: &Entry| fs::metadata(self.root.join(&file.name)).is_ok_and(|m| m.len() == file.bytes);
         // The config always comes, since the switch begins by removing it.
@@ -94,6 +102,36 @@ impl Mirror {
             bail!("{place} has {} MiB free, and needs {} MiB. Make room.", free >> 20, needed.div_ceil(1 << 20));
         }
         Ok(lacking().map(|(position, _)| position).collect())
+    }
+
+    /// The copy may be the only one left of what the repository has lost. Returns what the user should know.
+    fn keep_what_may_be_needed(&self, next: &Inventory) -> Result<Vec<String>> {
+        let mut warnings =
+            Vec::from_iter(next.lost_segment.map(|lost| format!("the repository has lost its segment {lost}.")));
+        let (Some(current), Some(config)) = (self.record(CURRENT)?, Config::read(&self.root)?) else {
+            return Ok(warnings);
+        };
+        let aside = self.own("set-aside").join(Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
+        let staged = next.files.iter().find(|file| file.name == CONFIG).map(|file| fs::read(self.staging().path(file)));
+        let new_config =
+            Config { text: String::from_utf8_lossy(&staged.transpose()?.unwrap_or_default()).into_owned() };
+        if new_config.get("key") != config.get("key") {
+            disk::replace(&aside.join(CONFIG), config.text.as_bytes())?;
+            warnings.push(format!("the repokey has changed. The earlier one is in {}.", aside.display()));
+        }
+        if !next.continues(&current) {
+            let staying: HashSet<&Entry> = next.files.iter().collect();
+            for file in
+                current.files.iter().filter(|file| !staying.contains(file) && self.root.join(&file.name).exists())
+            {
+                disk::link_or_copy(&self.root.join(&file.name), &aside.join(&file.name))?;
+            }
+            warnings.push(format!(
+                "the repository has gone back or was altered. What it no longer has is in {}.",
+                aside.display()
+            ));
+        }
+        Ok(warnings)
     }
 
     fn finish_switch(&self) -> Result<()> {
