@@ -84,6 +84,27 @@ spec:
           annotations:
             summary: The data of {{ $labels.namespace }}/{{ $labels.name }} has no resource and no purge date
             description: Run kubectl borg undelete {{ $labels.name }} -n {{ $labels.namespace }}, or purge it
+        - alert: BorgScheduleRunFailed
+          expr: borg_schedule_last_run_failed == 1
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: The last backup of {{ $labels.namespace }}/{{ $labels.name }} has failed
+            description: Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleRunMissed
+          expr: time() - borg_schedule_next_run_timestamp_seconds > 0
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: A backup of {{ $labels.namespace }}/{{ $labels.name }} has not begun on time
+            description: Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleNotReady
+          expr: borg_schedule_ready == 0
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: The schedule {{ $labels.namespace }}/{{ $labels.name }} cannot run
+            description: Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgOperatorDown
           expr: absent(up{job="borg-operator"} == 1)
           for: 10m

@@ -22,10 +22,10 @@ metadata:
   labels: {app.kubernetes.io/part-of: kubectl-borg}
 rules:
   - apiGroups: [kopf.dev]
-    resources: [borgbackuprepositories]
+    resources: [borgbackuprepositories, borgbackupschedules]
     verbs: [get, list, watch, patch]
   - apiGroups: [kopf.dev]
-    resources: [borgbackuprepositories/status]
+    resources: [borgbackuprepositories/status, borgbackupschedules/status]
     verbs: [patch]
   # RBAC cannot narrow these by label. The operator lists and watches only what bears its own.
   - apiGroups: [""]
@@ -33,6 +33,9 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
     verbs: [get, list, watch, create, patch, delete]
   # An annotation on a pod makes the kubelet refresh its keys at once.
   - apiGroups: [""]
@@ -91,7 +94,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [kopf.dev]
-    resources: [borgbackuprepositories, borgbackuprepositories/status]
+    resources: [borgbackuprepositories, borgbackuprepositories/status, borgbackupschedules, borgbackupschedules/status]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -104,7 +107,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [kopf.dev]
-    resources: [borgbackuprepositories]
+    resources: [borgbackuprepositories, borgbackupschedules]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 # For a RoleBinding: lets a user run `connect` with an authorized key, and change nothing.

@@ -12,6 +12,9 @@ pub const FINALIZER: &str = "borg.kopf.dev/grace-period";
 /// Label on children, pods and volumes: the repository's name. The operator caches nothing without it.
 pub const REPOSITORY: &str = "borg.kopf.dev/repository";
 
+/// The same on the children and pods of a schedule.
+pub const SCHEDULE: &str = "borg.kopf.dev/schedule";
+
 /// Annotation on children and volumes, as `KIND/NAME`. The operator changes nothing that lacks it.
 pub const CREATED_BY: &str = "borg.kopf.dev/created-by";
 /// Annotation on a resource, claim or volume: `"true"` stops the operator, purging included.
@@ -24,6 +27,15 @@ pub const REBIND: &str = "borg.kopf.dev/rebind";
 pub const START_EMPTY: &str = "borg.kopf.dev/start-empty";
 /// Annotation on a claim: the public host key, for clients that connect while the resource is gone.
 pub const HOST_KEY: &str = "borg.kopf.dev/host-key";
+
+/// Annotation on a schedule: the public half of its ssh key.
+pub const PUBLIC_KEY: &str = "borg.kopf.dev/public-key";
+/// Annotation on a schedule: the URL and the borg id of the repository that its first run found.
+pub const PINNED_REPOSITORY: &str = "borg.kopf.dev/pinned-repository";
+/// Annotation on a schedule: each new value asks for one run now.
+pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
+/// Annotation on a schedule: the last request that has had its run.
+pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
 
 /// Reads and writes marks on any object.
 pub trait Marks: Resource {
@@ -124,6 +136,6 @@ fn created_by(repository: &RepositoryId) -> String {
     format!("BorgBackupRepository/{}", repository.name)
 }
 
-fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
+pub(crate) fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
     pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }

@@ -27,8 +27,13 @@ pub const SECRET_DIR: &str = "/etc/borg-server";
 pub const SCRATCH_DIR: &str = "/tmp";
 
 pub const AUTHORIZED_KEYS_FILE: &str = "authorized_keys";
+/// The same for schedules. Their keys are kept apart, since users who edit the others cannot always see these.
+pub const SCHEDULE_KEYS_FILE: &str = "schedule_keys";
 pub const HOST_KEY_FILE: &str = "ssh_host_key";
 pub const SETTINGS_FILE: &str = "settings.json";
+
+/// The ssh command that only prints the version of the server's borg.
+pub const VERSION_REQUEST: &str = "borg --version serve";
 
 /// What a Borg 2 client is told.
 pub const BORG_2_REFUSAL: &str =
@@ -37,6 +42,10 @@ pub const BORG_2_REFUSAL: &str =
 /// What the clients and the status of a full repository say.
 pub const FULL_ADVICE: &str =
     "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
+
+/// What a schedule is told whose compaction would do nothing.
+pub const COMPACTION_WITHHELD: &str =
+    "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
 
 /// What the operator tells a running server, through the Secret.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -57,6 +66,7 @@ pub struct ServerStatus {
     pub version: String,
     /// See [`crate::keys::KeyList::digest`].
     pub keys_digest: String,
+    pub schedule_keys_digest: String,
     /// When each key in force last began a session, by fingerprint.
     pub keys_last_used: BTreeMap<String, Timestamp>,
     /// The public half of the key that sshd presents.
@@ -68,6 +78,7 @@ pub struct ServerStatus {
     pub stale_lock: bool,
     /// Whether `borg init` has run.
     pub initialized: bool,
+    pub repository_id: Option<String>,
     pub last_write: Option<Timestamp>,
     pub used_bytes: u64,
     /// The part of `used_bytes` that rollbacks have set aside.

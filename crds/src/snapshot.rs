@@ -73,7 +73,7 @@ impl Snapshot {
             Object::Service(service) => self.service = Some(*service),
             Object::Deployment(deployment) => self.deployment = Some(*deployment),
             Object::Namespace(namespace) => self.namespace = Some(*namespace),
-            Object::Pod(_) => {}
+            Object::Pod(_) | Object::Schedule(_) | Object::CronJob(_) | Object::Job(_) => {}
         }
     }
 

@@ -2,12 +2,13 @@
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
+    batch::v1::{CronJob, Job},
     core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service},
 };
 use kube::core::{ApiResource, ObjectMeta};
 use serde_json::{Map, Value, json};
 
-use crate::repository::StoredRepository;
+use crate::{repository::StoredRepository, schedule::StoredSchedule};
 
 macro_rules! objects {
     ($($variant:ident($kind:ty)),* $(,)?) => {
@@ -53,6 +54,9 @@ objects! {
     Deployment(Deployment),
     Pod(Pod),
     Namespace(Namespace),
+    Schedule(StoredSchedule),
+    CronJob(CronJob),
+    Job(Job),
 }
 
 /// One API call. None of them can touch an object other than the one that was read.

@@ -6,12 +6,13 @@ use anyhow::Result;
 use borg_crds::{
     client::{is_stale, perform},
     gitops,
+    marks::Marks,
     period::parse_timeout,
-    repository::StoredRepository,
-    snapshot::Snapshot,
     write::{Object, Write},
 };
 use clap::{ArgAction, Args, ValueEnum};
+use kube::Resource;
+use serde::Serialize;
 
 use crate::{
     cluster::{Cluster, MANAGER, Presence},
@@ -82,13 +83,16 @@ impl ChangeFlags {
     }
 
     /// Prints what was done: as `sentences`, or with `-o` as the resource.
-    pub fn report(&self, name: &str, resource: Option<&StoredRepository>, sentences: &str) -> Result<()> {
+    pub fn report<K>(&self, name: &str, resource: Option<&K>, sentences: &str) -> Result<()>
+    where
+        K: Clone + Resource<DynamicType = ()> + Serialize,
+    {
         let sentences = if self.is_dry() { format!("{sentences} (dry run)") } else { sentences.to_owned() };
         let mut resource = resource.cloned();
         if let Some(resource) = &mut resource {
-            resource.metadata.managed_fields = None;
+            resource.meta_mut().managed_fields = None;
         }
-        if !output::print_structured(self.output, &resource, [output::resource_name(name)])? {
+        if !output::print_structured(self.output, &resource, [output::name_of::<K>(name)])? {
             return output::result(&sentences);
         }
         if !self.is_dry() {
@@ -98,9 +102,8 @@ impl ChangeFlags {
     }
 }
 
-pub fn warn_if_managed(snapshot: &Snapshot) {
-    if let Some(tool) = snapshot.live_resource().and_then(gitops::manager) {
-        let name = &snapshot.id.name;
+pub fn warn_if_managed(resource: Option<&impl Resource>) {
+    if let Some((tool, name)) = resource.and_then(|resource| Some((gitops::manager(resource)?, resource.name_str()))) {
         output::warning(&format!("{tool} manages {name} and will undo this. Make the same change in its source."));
     }
 }

@@ -26,7 +26,7 @@ pub async fn edit<T>(
 ) -> Result<(Snapshot, T)> {
     let mut snapshot = cluster.find(id).await?;
     flags.expect_operator(cluster).await?;
-    warn_if_managed(&snapshot);
+    warn_if_managed(snapshot.live_resource());
     let mut conflicts = Waiter::new(flags.timeout);
     loop {
         let (write, outcome) = plan(&snapshot, &mut edit)?;

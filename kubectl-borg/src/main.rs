@@ -3,11 +3,13 @@
 mod change;
 mod cluster;
 mod commands;
+mod job_log;
 mod key_edit;
 mod key_input;
 mod output;
 mod progress;
 mod prompt;
+mod schedules;
 mod serving;
 mod ssh;
 mod summary;

@@ -5,10 +5,11 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use borg_crds::text::printable;
+use borg_crds::{repository::StoredRepository, text::printable};
 use clap::{Args, ValueEnum};
 use comfy_table::{Table, presets::NOTHING};
 use jiff::Timestamp;
+use kube::Resource;
 use serde::Serialize;
 
 pub const UNKNOWN: &str = "<unknown>";
@@ -74,7 +75,12 @@ pub fn print_table(rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
 }
 
 pub fn resource_name(name: &str) -> String {
-    format!("borgbackuprepository.kopf.dev/{name}")
+    name_of::<StoredRepository>(name)
+}
+
+/// As `kubectl get -o name` prints it.
+pub fn name_of<K: Resource<DynamicType = ()>>(name: &str) -> String {
+    format!("{}.{}/{name}", K::kind(&()).to_lowercase(), K::group(&()))
 }
 
 pub fn result(text: &str) -> Result<()> {
@@ -84,6 +90,12 @@ pub fn result(text: &str) -> Result<()> {
 pub fn note(text: &str) {
     // There is nowhere to report that standard error is closed.
     let _ = io::stderr().write_all(lines(text).as_bytes());
+}
+
+/// As [`note`], where a function like [`result`] is wanted.
+pub fn progress(text: &str) -> Result<()> {
+    note(text);
+    Ok(())
 }
 
 pub fn warning(text: &str) {

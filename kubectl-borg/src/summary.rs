@@ -1,10 +1,11 @@
 //! A repository as `list` and `status` show it. The JSON of this is a public format.
 
 use borg_crds::{
+    keys::KeyList,
     lifecycle::Standing,
     marks::{HOST_KEY, Marks},
     records::{Record, Saved},
-    repository::{Endpoint, State, condition},
+    repository::{Endpoint, ScheduleKey, State, condition},
     snapshot::{Snapshot, capacity, storage_class, volume_name},
 };
 use jiff::Timestamp;
@@ -80,4 +81,12 @@ impl Summary {
 pub fn host_key(snapshot: &Snapshot) -> Option<&str> {
     let reported = snapshot.resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
     reported.or_else(|| snapshot.own_claim()?.annotation(HOST_KEY))
+}
+
+/// Every key with access: those of the spec, and those of schedules.
+pub fn all_keys(snapshot: &Snapshot) -> KeyList {
+    let mut keys = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+    let status = snapshot.resource.as_ref().and_then(|resource| resource.status());
+    keys.valid.extend(status.iter().flat_map(|status| &status.schedules).filter_map(ScheduleKey::grant));
+    keys
 }

@@ -90,6 +90,11 @@ impl UpkeepFlags {
     }
 }
 
+/// The argument with which the server refuses to act if a client writes between the user's answer and its turn.
+pub fn confirmed_at(seen: &Outcome) -> Option<String> {
+    seen.transactions.last().map(|last| format!("--confirmed-at={}", last.number))
+}
+
 async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {
     let mut bytes = Vec::new();
     // A failed read ends the text, as the end of the stream does.

@@ -9,12 +9,14 @@ use borg_crds::{
     repository::{RepositoryId, StoredRepository, condition, reason},
 };
 use k8s_openapi::api::core::v1::Event;
-use kube::{Api, api::ListParams};
+use kube::api::ListParams;
 
 use crate::{cluster::Cluster, output, tunnel};
 
 /// What is over sooner is not worth a line.
 const QUIET: Duration = Duration::from_millis(1500);
+
+pub const UNSEEN: &str = "The operator has not seen the change yet; is it running?";
 
 pub struct Waiter {
     started: Instant,
@@ -37,9 +39,7 @@ impl Waiter {
         }
         if self.started.elapsed() >= self.timeout {
             let seconds = self.timeout.as_secs();
-            bail!(
-                "gave up waiting after {seconds}s. {cause} What was asked for stays asked for; see `kubectl borg status`."
-            );
+            bail!("gave up waiting after {seconds}s. {cause} What was asked for stays asked for.");
         }
         if !self.is_cause_shown && self.started.elapsed() >= QUIET {
             output::note(&format!("waiting: {cause}"));
@@ -50,7 +50,7 @@ impl Waiter {
         Ok(())
     }
 
-    fn has_lasted(&self, cause: &str, length: Duration) -> bool {
+    pub fn has_lasted(&self, cause: &str, length: Duration) -> bool {
         cause == self.cause && self.cause_since.elapsed() >= length
     }
 }
@@ -58,7 +58,7 @@ impl Waiter {
 /// What the operator says of a resource that is not ready.
 pub fn progress(resource: &StoredRepository) -> &str {
     let ready = resource.current_status().and_then(|status| status.condition(condition::READY));
-    ready.map_or("The operator has not seen the change yet; is it running?", |ready| &ready.message)
+    ready.map_or(UNSEEN, |ready| &ready.message)
 }
 
 /// Returns the resource once it is ready and its ssh answers.
@@ -83,16 +83,17 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
         } else if status.holds(condition::STALLED).is_some() && waiter.has_lasted(&cause, STALL_IS_FINAL) {
             bail!("{} is stalled. {cause}", id.name);
         } else if reason == Some(reason::CLAIM_UNBOUND) {
-            cause.extend(provisioner_complaint(cluster, id).await);
+            cause.extend(complaint_about(cluster, &id.name).await);
         }
         waiter.pause(&cause).await?;
     }
 }
 
-/// Why a claim is unbound stands only in events.
-async fn provisioner_complaint(cluster: &Cluster, id: &RepositoryId) -> Option<String> {
-    let fields = format!("involvedObject.kind=PersistentVolumeClaim,involvedObject.name={},type=Warning", id.name);
-    let events: Api<Event> = Api::namespaced(cluster.client.clone(), &id.namespace);
+/// Why a claim is unbound, or a Job has no pod, stands only in events.
+pub async fn complaint_about(cluster: &Cluster, name: &str) -> Option<String> {
+    let (events, fields) = (cluster.api::<Event>(), format!("involvedObject.name={name},type=Warning"));
     let events = cluster.call(events.list(&ListParams::default().fields(&fields))).await.ok()?;
-    Some(format!(" Kubernetes says: {}.", events.into_iter().last()?.message?))
+    let is_about_claim_or_job =
+        |event: &Event| matches!(event.involved_object.kind.as_deref(), Some("PersistentVolumeClaim" | "Job"));
+    Some(format!(" Kubernetes says: {}.", events.into_iter().rfind(is_about_claim_or_job)?.message?))
 }

@@ -4,6 +4,6 @@ mod read;
 mod status;
 mod write;
 
-pub use read::{child, pods, resource, serving_pod, volumes};
+pub use read::{Namespaced, child, named, pods, resource, serving_pod, volumes};
 pub use status::{StatusError, server_status};
 pub use write::{is_stale, perform};

@@ -19,11 +19,26 @@ use crate::{
     snapshot::volume_name,
 };
 
-/// The resource, or `None` if the API server says that this one object is absent. A missing CRD is an error.
+/// A kind of object that can be read from a namespace.
+pub trait Namespaced:
+    Clone + Debug + DeserializeOwned + Resource<DynamicType = (), Scope = NamespaceResourceScope>
+{
+}
+
+impl<K: Clone + Debug + DeserializeOwned + Resource<DynamicType = (), Scope = NamespaceResourceScope>> Namespaced
+    for K
+{
+}
+
 pub async fn resource(client: &Client, id: &RepositoryId) -> kube::Result<Option<StoredRepository>> {
-    match Api::namespaced(client.clone(), &id.namespace).get(&id.name).await {
+    named(client, &id.namespace, &id.name).await
+}
+
+/// The object, or `None` if the API server says that this one is absent. A missing CRD is an error.
+pub async fn named<K: Namespaced>(client: &Client, namespace: &str, name: &str) -> kube::Result<Option<K>> {
+    match Api::namespaced(client.clone(), namespace).get(name).await {
         Err(kube::Error::Api(status))
-            if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == id.name) =>
+            if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name) =>
         {
             Ok(None)
         }
@@ -32,10 +47,7 @@ pub async fn resource(client: &Client, id: &RepositoryId) -> kube::Result<Option
 }
 
 /// The object of kind `K` that bears the repository's name, whoever it belongs to.
-pub async fn child<K>(client: &Client, id: &RepositoryId) -> kube::Result<Option<K>>
-where
-    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-{
+pub async fn child<K: Namespaced>(client: &Client, id: &RepositoryId) -> kube::Result<Option<K>> {
     Api::namespaced(client.clone(), &id.namespace).get_opt(&id.name).await
 }
 

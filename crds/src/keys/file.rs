@@ -65,7 +65,7 @@ pub fn holds_private_key(text: &str) -> bool {
         .any(|mark| text.contains(mark))
 }
 
-fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     let guess: &'static Encoding = match bytes {
         [first, 0, ..] if *first != 0 => UTF_16LE,
         [0, second, ..] if *second != 0 => UTF_16BE,

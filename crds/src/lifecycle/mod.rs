@@ -66,6 +66,7 @@ pub enum Action {
     Expose,
     RefreshPod,
     DeleteChild,
+    StartRun,
 }
 
 impl Action {

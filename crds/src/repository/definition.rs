@@ -1,51 +1,31 @@
-//! The CustomResourceDefinition: the derived schema, plus the rules and columns that attributes say badly.
+//! The rules and columns of the CRD.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::BorgBackupRepository;
 use crate::{
+    definition::{refine, rule},
     keys::{MAX_KEYS, MAX_LIST_BYTES},
     size::Size,
 };
 
 pub const DEFINITION_NAME: &str = "borgbackuprepositories.kopf.dev";
 
-/// The source of `crds.yaml`.
 pub fn definition() -> Value {
-    let mut definition = json!(BorgBackupRepository::crd());
-    let version = "/spec/versions/0";
-    let root = format!("{version}/schema/openAPIV3Schema");
-    let field = |path: &str| format!("{root}/properties/{}", path.replace('.', "/properties/"));
     let key_length = json!({"maxLength": 16_384});
-    let conditions = json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]});
-
-    for (pointer, additions) in [
-        (version.to_owned(), json!({"additionalPrinterColumns": columns()})),
-        (root.clone(), name_rules()),
-        (field("spec.storage"), storage_rules()),
-        (field("spec"), key_limits()),
-        (field("spec.authorizedKeys"), json!({"maxItems": MAX_KEYS})),
-        (field("spec.authorizedKeys") + "/items", key_length.clone()),
-        (field("spec.restrictedKeys"), json!({"maxItems": MAX_KEYS})),
-        (field("spec.restrictedKeys") + "/items", restriction_rules()),
-        (field("spec.restrictedKeys") + "/items/properties/key", key_length),
-        (field("spec.service"), service_rules()),
-        // Without a status, kstatus would take a resource that the operator has never seen for a finished one.
-        (field("status"), json!({"default": {}})),
-        (field("status.observedGeneration"), json!({"default": -1})),
-        (field("status.conditions"), conditions),
-    ] {
-        if let (Some(Value::Object(target)), Value::Object(additions)) = (definition.pointer_mut(&pointer), additions) {
-            target.extend(additions);
-        }
-    }
-    // Kubernetes' own types bring pages of text that `kubectl explain pod` has already.
-    for borrowed in ["resources", "tolerations", "affinity", "imagePullSecrets", "securityContext"] {
-        strip_descriptions_below(definition.pointer_mut(&field(&format!("spec.pod.{borrowed}"))));
-    }
-    strip_descriptions_below(definition.pointer_mut(&field("status.conditions")));
-    definition
+    let rules = [
+        ("", name_rules()),
+        ("spec", key_limits()),
+        ("spec.storage", storage_rules()),
+        ("spec.authorizedKeys", json!({"maxItems": MAX_KEYS})),
+        ("spec.authorizedKeys[]", key_length.clone()),
+        ("spec.restrictedKeys", json!({"maxItems": MAX_KEYS})),
+        ("spec.restrictedKeys[]", restriction_rules()),
+        ("spec.restrictedKeys[].key", key_length),
+        ("spec.service", service_rules()),
+    ];
+    refine(json!(BorgBackupRepository::crd()), columns(), &rules, &[])
 }
 
 fn columns() -> Value {
@@ -63,10 +43,10 @@ fn columns() -> Value {
 }
 
 fn name_rules() -> Value {
-    json!({"x-kubernetes-validations": [{
-        "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",
-        "message": "the name must suit a Service: at most 63 lower-case letters, digits and hyphens, a letter first",
-    }]})
+    rule(
+        "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",
+        "the name must suit a Service: at most 63 lower-case letters, digits and hyphens, a letter first",
+    )
 }
 
 fn storage_rules() -> Value {
@@ -101,25 +81,13 @@ fn key_limits() -> Value {
 }
 
 fn restriction_rules() -> Value {
-    json!({"x-kubernetes-validations": [{
-        "rule": "has(self.access) || has(self.expires)",
-        "message": "a restricted key needs access or expires",
-    }]})
+    rule("has(self.access) || has(self.expires)", "a restricted key needs access or expires")
 }
 
 fn service_rules() -> Value {
-    json!({"x-kubernetes-validations": [{
-        "rule": "self.type != 'NodePort' || !has(self.loadBalancerSourceRanges) \
+    rule(
+        "self.type != 'NodePort' || !has(self.loadBalancerSourceRanges) \
                  || size(self.loadBalancerSourceRanges) == 0",
-        "message": "a NodePort cannot enforce loadBalancerSourceRanges; use a LoadBalancer or a firewall",
-    }]})
-}
-
-fn strip_descriptions_below(schema: Option<&mut Value>) {
-    for child in schema.and_then(Value::as_object_mut).into_iter().flat_map(|schema| schema.values_mut()) {
-        if let Some(child) = child.as_object_mut() {
-            child.retain(|name, value| name != "description" || !value.is_string());
-        }
-        strip_descriptions_below(Some(child));
-    }
+        "a NodePort cannot enforce loadBalancerSourceRanges; use a LoadBalancer or a firewall",
+    )
 }

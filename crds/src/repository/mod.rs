@@ -12,5 +12,5 @@ pub use spec::{
     BorgBackupRepository, ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, ResourcePolicy, RestrictedKey,
     ServiceSettings, ServiceType,
 };
-pub use status::{Endpoint, RepositoryStatus, State, VolumeProtection, condition, reason};
+pub use status::{Endpoint, RepositoryStatus, ScheduleKey, State, VolumeProtection, condition, reason};
 pub use stored::{Lenient, StoredRepository};

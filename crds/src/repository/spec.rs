@@ -61,6 +61,10 @@ pub struct RepositorySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion: Option<DeletionPolicy>,
 
+    /// The namespaces whose schedules and restores may use it, besides its own. Their keys are append-only.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allowed_namespaces: Vec<String>,
+
     /// A second Service, for clients outside the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceSettings>,
@@ -150,7 +154,7 @@ pub enum ServiceType {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSettings {
-    /// The server container's requests and limits. By default it requests 10m of CPU and 64Mi of memory.
+    /// The container's requests and limits. By default it requests 10m of CPU and 64Mi of memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 

@@ -7,6 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::keys::{Access, Grant, Key};
+
 /// The types of conditions.
 pub mod condition {
     pub const READY: &str = "Ready";
@@ -17,6 +19,7 @@ pub mod condition {
     pub const FULL: &str = "Full";
     pub const STALE: &str = "Stale";
     pub const EXPOSED: &str = "Exposed";
+    pub const SCHEDULING_ACTIVE: &str = "SchedulingActive";
 }
 
 /// The reasons that the plugin acts on.
@@ -63,6 +66,14 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys_digest: Option<String>,
 
+    /// The schedules whose keys the server accepts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub schedules: Vec<ScheduleKey>,
+
+    /// Borg's id of the repository, from `borg init` on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository_id: Option<String>,
+
     /// The size of the volume, as its claim reports it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<String>,
@@ -99,6 +110,23 @@ pub struct Endpoint {
     pub port: i32,
 }
 
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct ScheduleKey {
+    /// The schedule, as NAMESPACE/NAME.
+    pub schedule: String,
+    /// Its public key.
+    pub key: String,
+    /// Full in the repository's own namespace, and AppendOnly from any other.
+    pub access: Access,
+}
+
+impl ScheduleKey {
+    pub fn grant(&self) -> Option<Grant> {
+        let key = Key::from_entry(&format!("{} schedule {}", self.key, self.schedule)).ok()?;
+        Some(Grant { key, access: self.access, expires: None })
+    }
+}
+
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
@@ -109,6 +137,11 @@ impl fmt::Display for Endpoint {
 impl RepositoryStatus {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    /// Whether `borg init` is still to run. `None` while the operator cannot ask the server.
+    pub fn is_empty(&self) -> Option<bool> {
+        self.used_bytes.map(|_| self.repository_id.is_none())
     }
 
     /// The condition of this type, if it is true.

@@ -43,6 +43,15 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
     }
 }
 
+impl<T> Lenient<T> {
+    pub fn valid(&self) -> Result<&T, String> {
+        match self {
+            Self::Valid(value) => Ok(value),
+            Self::Malformed { error, .. } => Err(error.clone()),
+        }
+    }
+}
+
 impl StoredRepository {
     pub fn new(metadata: ObjectMeta, spec: RepositorySpec) -> Self {
         let types = TypeMeta { api_version: Self::api_version(&()).into(), kind: Self::kind(&()).into() };
@@ -51,19 +60,13 @@ impl StoredRepository {
 
     /// The spec, or what is wrong with it.
     pub fn spec(&self) -> Result<&RepositorySpec, String> {
-        match &self.spec {
-            None => Err("it has no spec".to_owned()),
-            Some(Lenient::Malformed { error, .. }) => Err(error.clone()),
-            Some(Lenient::Valid(spec)) if spec.size().is_some_and(|size| size >= Size::MIN) => Ok(spec),
-            Some(Lenient::Valid(_)) => Err(format!("storage is not a size of {} or more", Size::MIN)),
-        }
+        let spec = self.spec.as_ref().ok_or("it has no spec")?.valid()?;
+        let is_sized = spec.size().is_some_and(|size| size >= Size::MIN);
+        if is_sized { Ok(spec) } else { Err(format!("storage is not a size of {} or more", Size::MIN)) }
     }
 
     pub fn status(&self) -> Option<&RepositoryStatus> {
-        match &self.status {
-            Some(Lenient::Valid(status)) => Some(status),
-            _ => None,
-        }
+        self.status.as_ref()?.valid().ok()
     }
 
     /// The status, unless it describes an earlier generation.

@@ -83,7 +83,7 @@ impl Cluster {
             Object::Service(_) => objects.service.clone().map(Object::from),
             Object::Deployment(_) => objects.deployment.clone().map(Object::from),
             Object::Namespace(_) => objects.namespace.clone().map(Object::from),
-            Object::Pod(_) => None,
+            _ => None,
         }
     }
 

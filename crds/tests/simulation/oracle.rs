@@ -86,7 +86,7 @@ impl Oracle {
             Object::Secret(secret) => secret.belongs_to(id),
             Object::Service(service) => service.belongs_to(id),
             Object::Deployment(deployment) => deployment.belongs_to(id),
-            Object::Namespace(_) | Object::Pod(_) => false,
+            _ => false,
         };
         check(is_marked, "an unmarked object is touched")
     }

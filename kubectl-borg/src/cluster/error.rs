@@ -11,7 +11,7 @@ pub enum ApiError {
     #[error("permission denied: {0}. Check -n and --as, or ask an administrator for that permission.")]
     Forbidden(String),
     #[error(
-        "this cluster has no BorgBackupRepository CRD. \
+        "this cluster has no BorgBackupRepository CRD, or no BorgBackupSchedule CRD. \
          Apply crds/crds.yaml and deploy/operator-deployment.yaml, or check --context."
     )]
     NoDefinition,

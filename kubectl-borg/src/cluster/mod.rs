@@ -7,10 +7,14 @@ mod presence;
 
 use std::time::Duration;
 
-use borg_crds::repository::{NameError, RepositoryId, validate_name};
+use borg_crds::{
+    client::{self, Namespaced},
+    repository::{NameError, RepositoryId, validate_name},
+    write::{Object, Write},
+};
 pub use error::{ApiError, IfPermitted};
 pub use flags::ConnectionFlags;
-use kube::Client;
+use kube::{Api, Client};
 pub use presence::Presence;
 
 /// Not `kubectl-borg`: Flux takes over and reverts the fields of every manager whose name starts with `kubectl`.
@@ -40,6 +44,20 @@ impl Cluster {
                 cause: format!("no answer within {:?}", self.request_timeout),
             }),
         }
+    }
+
+    /// The object of that name in the namespace.
+    pub async fn get<K: Namespaced>(&self, name: &str) -> Result<Option<K>, ApiError> {
+        self.call(client::named(&self.client, &self.namespace, name)).await
+    }
+
+    pub fn api<K: Namespaced>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// Sends `write` in earnest, for commands that have no dry run.
+    pub async fn write(&self, write: &Write) -> Result<Object, ApiError> {
+        self.call(client::perform(&self.client, write, MANAGER, false)).await
     }
 
     /// A `kubectl borg` command line that the user can paste to reach the same place.

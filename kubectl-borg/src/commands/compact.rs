@@ -3,7 +3,11 @@ use borg_crds::{keys::Access, size::Size};
 use clap::Args;
 use serde_json::json;
 
-use crate::{cluster::ConnectionFlags, prompt, upkeep::UpkeepFlags};
+use crate::{
+    cluster::ConnectionFlags,
+    prompt, summary,
+    upkeep::{UpkeepFlags, confirmed_at},
+};
 
 #[derive(Args)]
 #[command(after_help = "It makes every deletion final: no earlier transaction can be rolled back to.
@@ -28,28 +32,22 @@ impl Compact {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let keys = cluster.find(&id).await?.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let keys = summary::all_keys(&cluster.find(&id).await?);
         let seen = self.upkeep.perform(&cluster, &id, &["inspect"]).await?;
-        // An intruder's key is removed first thing, and its deletions are still to be rolled back then.
-        let mut writers = seen.transactions.iter().skip(1).flat_map(|transaction| &transaction.act.keys);
-        let cause = if seen.append_only || keys.valid.iter().any(|grant| grant.access == Access::AppendOnly) {
-            Some("has append-only clients")
-        } else {
-            writers
-                .any(|key| keys.by_fingerprint(key).is_none())
-                .then_some("was written to by a key that is now removed")
-        };
-        if let Some(cause) = cause {
+        let threshold = format!("--threshold={}", self.threshold);
+        let mut consent = None;
+        if seen.append_only || keys.valid.iter().any(|grant| grant.access == Access::AppendOnly) {
             let consequence = format!(
-                "{} {cause}, and compacting makes every deletion final. \
+                "{} has had append-only clients, and compacting makes every deletion final. \
                  Check first that no archive is missing; `{}` lists who wrote when.",
                 id.name,
                 cluster.command("rollback", &id.name)
             );
             prompt::confirm_by_name(&consequence, &id.name, self.yes)?;
+            consent = confirmed_at(&seen).filter(|_| !self.yes);
         }
-        let freed =
-            self.upkeep.perform(&cluster, &id, &["compact", &format!("--threshold={}", self.threshold)]).await?;
+        let task: Vec<&str> = ["compact", &threshold].into_iter().chain(consent.as_deref()).collect();
+        let freed = self.upkeep.perform(&cluster, &id, &task).await?;
         let outcome = format!("Compacted {}, which freed {}.", id.name, Size(freed.bytes).approximate());
         self.upkeep.report(&id, &json!({"freedBytes": freed.bytes}), &outcome)
     }

@@ -56,7 +56,7 @@ impl Delete {
         if snapshot.live_resource().is_some() {
             expect_grace_to_apply(&snapshot)?;
             self.change.expect_operator(&cluster).await?;
-            warn_if_managed(&snapshot);
+            warn_if_managed(snapshot.live_resource());
             let consequence = format!("This deletes {id}. {}", self.fate(&snapshot));
             prompt::confirm_by_name(&consequence, &id.name, self.yes || self.change.is_dry())?;
         }

@@ -61,5 +61,8 @@ fn look(source: &Path) -> Result<Inventory> {
     if !locks::holders(source)?.is_empty() {
         bail!("borg is using {}. Wait for it, or if it has crashed, run `borg break-lock` there.", source.display());
     }
+    if let Some(lost) = inventory.lost_segment {
+        bail!("{} has lost its segment {lost}. Run `borg check` on it.", source.display());
+    }
     Ok(inventory)
 }

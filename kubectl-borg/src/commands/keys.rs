@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     cluster::ConnectionFlags,
     output::{self, Column, OutputFlags, UNKNOWN, ago, or_none},
-    tunnel,
+    summary, tunnel,
 };
 
 #[derive(Args)]
@@ -55,7 +55,7 @@ impl Keys {
         let id = cluster.repository(&self.name)?;
         let (snapshot, server) = tokio::join!(cluster.find(&id), tunnel::server_status(&cluster, &id));
         let server = server.ok();
-        let keys = snapshot?.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let keys = summary::all_keys(&snapshot?);
         for rejected in &keys.rejected {
             output::warning(&format!("left out: {rejected}"));
         }

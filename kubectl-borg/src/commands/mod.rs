@@ -17,7 +17,9 @@ mod purge;
 mod refusal;
 mod remove_key;
 mod resize;
+mod restore;
 mod rollback;
+mod schedule;
 mod status;
 mod tunnel;
 mod undelete;
@@ -71,6 +73,11 @@ pub enum Command {
     Export(export::Export),
     /// Find the first broken link between this machine and a repository
     Doctor(doctor::Doctor),
+    /// Back up claims and databases inside the cluster
+    #[command(subcommand)]
+    Schedule(schedule::Schedule),
+    /// Restore a schedule's archive into a claim
+    Restore(Box<restore::Restore>),
     /// Show the versions of the plugin and the operator
     Version(version::Version),
     /// Carry one ssh connection over standard input and output
@@ -83,6 +90,7 @@ impl Command {
         match self {
             Self::Status(command) => return command.run(connection).await,
             Self::Doctor(command) => return command.run(connection).await,
+            Self::Schedule(command) => return command.run(connection).await,
             Self::Create(command) => command.run(connection).await,
             Self::List(command) => command.run(connection).await,
             Self::Resize(command) => command.run(connection).await,
@@ -100,6 +108,7 @@ impl Command {
             Self::Rollback(command) => command.run(connection).await,
             Self::Import(command) => command.run(connection).await,
             Self::Export(command) => command.run(connection).await,
+            Self::Restore(command) => command.run(connection).await,
             Self::Version(command) => command.run(connection).await,
             Self::Tunnel(command) => command.run(connection).await,
         }

@@ -56,7 +56,7 @@ impl Resize {
         let id = cluster.repository(&self.name)?;
         let mut snapshot = cluster.find(&id).await?;
         self.change.expect_operator(&cluster).await?;
-        warn_if_managed(&snapshot);
+        warn_if_managed(snapshot.live_resource());
         let mut conflicts = Waiter::new(self.change.timeout);
         let size = loop {
             let (size, write) = plan(&cluster, &snapshot, request).await?;

@@ -9,8 +9,8 @@ use serde_json::json;
 use crate::{
     cluster::{Cluster, ConnectionFlags},
     output::{self, Column, OutputFlags},
-    prompt,
-    upkeep::UpkeepFlags,
+    prompt, summary,
+    upkeep::{UpkeepFlags, confirmed_at},
 };
 
 #[derive(Args)]
@@ -62,7 +62,7 @@ impl Rollback {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let keys = cluster.find(&id).await?.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let keys = summary::all_keys(&cluster.find(&id).await?);
         let seen = self.upkeep.perform(&cluster, &id, &["inspect"]).await?;
         if self.discard {
             return self.discard(&cluster, &id, &seen).await;
@@ -122,7 +122,9 @@ impl Rollback {
             format!("This returns {id} to {time}. Later transactions to set aside: {}.{repokey}", later.len());
         prompt::confirm_by_name(&consequence, name, self.yes)?;
 
-        let done = self.upkeep.perform(cluster, id, &["rollback", &target.number.to_string()]).await?;
+        let (number, consent) = (target.number.to_string(), confirmed_at(seen).filter(|_| !self.yes));
+        let task: Vec<&str> = ["rollback", &number].into_iter().chain(consent.as_deref()).collect();
+        let done = self.upkeep.perform(cluster, id, &task).await?;
         let outcome = if done.changed {
             let (size, remedy) = (Size(done.bytes).approximate(), replay_remedy(&seen.repository_id));
             format!("Rolled {name} back to {time}, and set {size} aside.{repokey}\n{remedy}")

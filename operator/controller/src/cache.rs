@@ -3,14 +3,16 @@
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use borg_crds::{
-    marks::{Marks, REPOSITORY},
+    marks::{Marks, REPOSITORY, SCHEDULE},
     repository::{DEFINITION_NAME, RepositoryId, StoredRepository},
+    schedule::{ScheduleId, StoredSchedule},
     snapshot::Snapshot,
 };
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::{
     api::{
         apps::v1::Deployment,
+        batch::v1::{CronJob, Job},
         core::v1::{PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service},
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -27,15 +29,16 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tracing::warn;
 
-use crate::queue::Queue;
+use crate::queue::{Queue, Subject};
 
-/// Short and flat: a CRD that is installed again should be noticed soon, and there are only eight watches.
+/// Short and flat: a CRD that is installed again should be noticed soon, and there are few watches.
 const WATCH_RETRY: Duration = Duration::from_secs(2);
 
 pub type Definition = PartialObjectMeta<CustomResourceDefinition>;
 
 pub struct Caches {
     resources: Store<StoredRepository>,
+    schedules: Store<StoredSchedule>,
     claims: Store<PersistentVolumeClaim>,
     /// `None` without volume protection.
     volumes: Option<Store<PersistentVolume>>,
@@ -48,7 +51,18 @@ pub struct Caches {
 impl Caches {
     pub fn start(client: &Client, volume_protection: bool, queue: &Queue) -> Self {
         let ours = || Config::default().labels(REPOSITORY);
-        let resources = watch(client, queue, Config::default(), named_after);
+        let schedules = watch(client, queue, Config::default(), |schedule: &StoredSchedule| {
+            [Subject::Schedule(schedule.id())]
+                .into_iter()
+                .chain(schedule.repository().map(Subject::Repository))
+                .collect()
+        });
+        let all = schedules.clone();
+        let resources = watch(client, queue, Config::default(), move |resource| {
+            let id = RepositoryId::of(resource);
+            let users = all.state().into_iter().filter(|schedule| schedule.repository() == id);
+            users.map(|schedule| Subject::Schedule(schedule.id())).chain(named_after(resource)).collect()
+        });
 
         // No event on a held resource tells that its CRD is being deleted.
         let all = resources.clone();
@@ -56,23 +70,30 @@ impl Caches {
         watch(client, queue, definition, move |_: &Definition| {
             all.state().iter().flat_map(|resource| named_after(&**resource)).collect()
         });
+        wake_schedules_by::<CronJob>(client, queue);
+        wake_schedules_by::<Job>(client, queue);
+        wake_schedules_by::<Pod>(client, queue);
+        wake_schedules_by::<Secret>(client, queue);
+        wake_schedules_by::<PersistentVolumeClaim>(client, queue);
 
-        let of_volume = |volume: &PersistentVolume| Vec::from_iter(RepositoryId::of_volume(volume));
+        let of_volume = |volume: &PersistentVolume| repositories(RepositoryId::of_volume(volume));
+        let of_service =
+            |service: &Service| repositories(labelled_for(service).into_iter().chain(RepositoryId::of(service)));
         Self {
             resources,
+            schedules,
             claims: watch(client, queue, ours(), named_after),
             volumes: volume_protection.then(|| watch(client, queue, ours(), of_volume)),
             secrets: watch(client, queue, ours(), named_after),
-            services: watch(client, queue, ours(), |service| {
-                Vec::from_iter(labelled_for(service).into_iter().chain(RepositoryId::of(service)))
-            }),
+            services: watch(client, queue, ours(), of_service),
             deployments: watch(client, queue, ours(), named_after),
-            pods: watch(client, queue, ours(), |pod| Vec::from_iter(labelled_for(pod))),
+            pods: watch(client, queue, ours(), |pod| repositories(labelled_for(pod))),
         }
     }
 
     pub fn are_ready(&self) -> bool {
         is_ready(&self.resources)
+            && is_ready(&self.schedules)
             && is_ready(&self.claims)
             && self.volumes.as_ref().is_none_or(is_ready)
             && is_ready(&self.secrets)
@@ -100,6 +121,14 @@ impl Caches {
         matching(&self.pods, |pod| labelled_for(pod).as_ref() == Some(id))
     }
 
+    pub fn schedules_to(&self, id: &RepositoryId) -> Vec<StoredSchedule> {
+        matching(&self.schedules, |schedule| schedule.repository().as_ref() == Some(id))
+    }
+
+    pub fn schedules(&self) -> Vec<StoredSchedule> {
+        matching(&self.schedules, |_| true)
+    }
+
     /// Every repository, with its resource, claim and volumes only.
     pub fn repositories(&self) -> Vec<Snapshot> {
         let volumes = self.volumes.iter().flat_map(|volumes| matching(volumes, |_| true));
@@ -107,12 +136,12 @@ impl Caches {
     }
 }
 
-/// Fills a store, and queues the repositories that `concerned` names for each change to it.
+/// Fills a store, and queues the subjects that `concerned` names for each change to it.
 fn watch<K>(
     client: &Client,
     queue: &Queue,
     config: Config,
-    concerned: impl Fn(&K) -> Vec<RepositoryId> + Send + 'static,
+    concerned: impl Fn(&K) -> Vec<Subject> + Send + 'static,
 ) -> Store<K>
 where
     K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
@@ -125,7 +154,7 @@ where
     let (queue, listed) = (queue.clone(), store.clone());
     tokio::spawn(async move {
         while let Some(event) = events.next().await {
-            let changed: Vec<RepositoryId> = match event {
+            let changed: Vec<Subject> = match event {
                 Ok(Event::Apply(object) | Event::Delete(object)) => concerned(&object),
                 Ok(Event::InitDone) => listed.state().iter().flat_map(|object| concerned(object)).collect(),
                 Ok(Event::Init | Event::InitApply(_)) => continue,
@@ -141,8 +170,22 @@ where
     store
 }
 
-fn named_after<K: Resource>(object: &K) -> Vec<RepositoryId> {
-    Vec::from_iter(RepositoryId::of(object))
+fn named_after<K: Resource>(object: &K) -> Vec<Subject> {
+    repositories(RepositoryId::of(object))
+}
+
+fn repositories(ids: impl IntoIterator<Item = RepositoryId>) -> Vec<Subject> {
+    ids.into_iter().map(Subject::Repository).collect()
+}
+
+/// A schedule's pass reads live, so of its children only the metadata is kept.
+fn wake_schedules_by<K: Clone + Debug + Resource<DynamicType = ()> + Send + Sync + 'static>(
+    client: &Client,
+    queue: &Queue,
+) {
+    watch(client, queue, Config::default().labels(SCHEDULE), |child: &PartialObjectMeta<K>| {
+        Vec::from_iter(ScheduleId::labelled_on(child).map(Subject::Schedule))
+    });
 }
 
 fn labelled_for(object: &impl Resource) -> Option<RepositoryId> {

@@ -3,6 +3,7 @@
 use borg_crds::{
     lifecycle::{Action, Step},
     repository::{RepositoryStatus, StoredRepository, condition, reason},
+    schedule::{Phase, Run, ScheduleStatus, StoredSchedule},
     snapshot::Snapshot,
 };
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -35,6 +36,24 @@ impl Events {
     pub async fn announce_changes(&self, resource: &StoredRepository, status: &RepositoryStatus) {
         for event in for_changes(&resource.status().cloned().unwrap_or_default(), status) {
             self.publish(&event, &resource.object_ref(&())).await;
+        }
+    }
+
+    pub async fn announce_schedule(&self, schedule: &StoredSchedule, status: &ScheduleStatus) {
+        let before = schedule.status().cloned().unwrap_or_default();
+        let is_new =
+            |run: &&Run| !before.current_backups.iter().any(|old| (&old.job, old.phase) == (&run.job, run.phase));
+        let runs = status.current_backups.iter().filter(is_new).filter_map(|run| match run.phase {
+            Phase::Running => None,
+            Phase::Completed => Some(event(EventType::Normal, "Completed", run.archive.as_ref()?, &run.job)),
+            Phase::Failed => Some(event(EventType::Warning, "Failed", &run.message, &run.job)),
+        });
+        let stalled = status
+            .condition(condition::STALLED)
+            .filter(|now| now.status == "True" && before.condition(&now.type_) != Some(now));
+        let stalled = stalled.map(|now| event(EventType::Warning, &now.reason, &now.message, "Reconcile"));
+        for event in runs.chain(stalled) {
+            self.publish(&event, &schedule.object_ref(&())).await;
         }
     }
 

@@ -32,6 +32,6 @@ async fn readiness(State(operator): State<Arc<Operator>>) -> (StatusCode, &'stat
 }
 
 async fn metrics(State(operator): State<Arc<Operator>>) -> Result<impl IntoResponse, StatusCode> {
-    let text = operator.metrics.render(&operator.caches.repositories());
+    let text = operator.metrics.render(&operator.caches.repositories(), &operator.caches.schedules());
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
 }

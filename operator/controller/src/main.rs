@@ -1,17 +1,20 @@
-//! `borg-operator` reconciles repositories and purges deleted ones on time.
+//! `borg-operator` reconciles repositories and schedules, and purges deleted repositories on time.
 //!
 //! Each pass is a pipeline: [`observe`], decide ([`borg_crds::lifecycle`], then [`children`]), apply ([`reconcile`]),
-//! [`report`]. Deciding and reporting are pure.
+//! [`report`]. Deciding and reporting are pure. [`schedule`] has the same pipeline for schedules.
 
 mod cache;
 mod children;
+mod conditions;
 mod events;
 mod http;
 mod metrics;
 mod observe;
 mod queue;
 mod reconcile;
+mod refusal;
 mod report;
+mod schedule;
 #[cfg(test)]
 mod testing;
 
@@ -35,7 +38,7 @@ const MANAGER: &str = "borg-operator";
 #[derive(Clone, Debug, Parser)]
 #[command(about, version)]
 struct Options {
-    /// The server's image for repositories that name none
+    /// The server's image, for schedules and for repositories that name none
     #[arg(long, env = "BORG_SERVER_IMAGE")]
     server_image: String,
     /// Whether volumes are made to outlive their claims, which takes rights on PersistentVolumes

@@ -7,6 +7,7 @@ use borg_crds::{
     lifecycle::{Activity, Context},
     marks::Marks,
     repository::{DEFINITION_NAME, RepositoryId},
+    schedule::StoredSchedule,
     server::{HTTP_PORT, ServerStatus},
     snapshot::Snapshot,
 };
@@ -24,6 +25,8 @@ const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Observed {
     pub snapshot: Snapshot,
     pub pods: Vec<Pod>,
+    /// Those whose destination it is. They always come from the cache.
+    pub schedules: Vec<StoredSchedule>,
     /// `None` if no pod serves, or the operator cannot reach it.
     pub server: Option<ServerStatus>,
     pub now: Timestamp,
@@ -36,6 +39,7 @@ impl Observed {
         Self {
             snapshot: operator.caches.snapshot(id),
             pods: operator.caches.pods(id),
+            schedules: operator.caches.schedules_to(id),
             now: Timestamp::now(),
             watching_since: operator.started,
             ..Self::default()
@@ -76,6 +80,7 @@ impl Observed {
                 deployment,
             },
             pods,
+            schedules: operator.caches.schedules_to(id),
             server: None,
             now: Timestamp::now(),
             watching_since: operator.started.max(defined.unwrap_or_default()),

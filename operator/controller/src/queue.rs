@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
-use borg_crds::repository::RepositoryId;
-use futures::{Stream, StreamExt, stream::FuturesUnordered};
+use borg_crds::{repository::RepositoryId, schedule::ScheduleId};
+use futures::{FutureExt, Stream, StreamExt, stream::FuturesUnordered};
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::{
     sync::mpsc,
@@ -21,6 +21,7 @@ use tracing::{Instrument, info, info_span, warn};
 use crate::{
     Operator,
     reconcile::{Error, reconcile},
+    schedule,
 };
 
 const CONCURRENCY: usize = 16;
@@ -29,7 +30,13 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-type Request = ScheduleRequest<RepositoryId>;
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Subject {
+    Repository(RepositoryId),
+    Schedule(ScheduleId),
+}
+
+type Request = ScheduleRequest<Subject>;
 
 #[derive(Clone)]
 pub struct Queue(mpsc::UnboundedSender<Request>);
@@ -41,7 +48,7 @@ pub fn channel() -> (Queue, impl Stream<Item = Request>) {
 
 impl Queue {
     /// Of several requests for one name, the earliest counts.
-    pub fn add(&self, id: RepositoryId, delay: Duration) {
+    pub fn add(&self, id: Subject, delay: Duration) {
         // The receiver is gone only during shutdown.
         let _ = self.0.send(Request { message: id, run_at: Instant::now() + delay });
     }
@@ -62,8 +69,8 @@ pub async fn work(
 
     let mut due = pin!(scheduler(requests));
     let mut passes = FuturesUnordered::new();
-    let mut running: HashSet<RepositoryId> = HashSet::new();
-    let mut retries: HashMap<RepositoryId, Duration> = HashMap::new();
+    let mut running: HashSet<Subject> = HashSet::new();
+    let mut retries: HashMap<Subject, Duration> = HashMap::new();
     loop {
         let mut startable = due.as_mut().hold_unless(|id| running.len() < CONCURRENCY && !running.contains(id));
         tokio::select! {
@@ -91,10 +98,19 @@ pub async fn work(
     }
 }
 
-async fn pass(operator: &Operator, id: RepositoryId) -> (RepositoryId, Result<Option<Duration>, Error>) {
-    let span = info_span!("reconcile", namespace = id.namespace, repository = id.name);
+async fn pass(operator: &Operator, id: Subject) -> (Subject, Result<Option<Duration>, Error>) {
+    let (span, work) = match &id {
+        Subject::Repository(id) => (
+            info_span!("reconcile", namespace = id.namespace, repository = id.name),
+            reconcile(operator, id).boxed_local(),
+        ),
+        Subject::Schedule(id) => (
+            info_span!("reconcile", namespace = id.namespace, schedule = id.name),
+            schedule::reconcile(operator, id).boxed_local(),
+        ),
+    };
     let started = Instant::now();
-    let outcome = timeout(PASS_TIMEOUT, reconcile(operator, &id).instrument(span.clone())).await;
+    let outcome = timeout(PASS_TIMEOUT, work.instrument(span.clone())).await;
     let outcome = outcome.unwrap_or(Err(Error::TimedOut));
     if let Err(error) = &outcome {
         warn!(parent: &span, step = error.step(), %error, "pass failed");

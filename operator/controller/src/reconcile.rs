@@ -3,27 +3,24 @@
 use std::time::Duration;
 
 use borg_crds::{
-    client::{is_stale, perform},
+    client::{Namespaced, is_stale, perform},
     lifecycle::{self, Stage, Step},
-    repository::{RepositoryId, RepositoryStatus, StoredRepository},
+    marks::Marks,
+    repository::RepositoryId,
     write::{Object, merge_patch},
 };
 use kube::{
     Api,
     api::{Patch, PatchParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::info;
 
-use crate::{
-    MANAGER, Operator, children,
-    observe::Observed,
-    report::{self, Refusal},
-};
+use crate::{MANAGER, Operator, children, observe::Observed, refusal::Refusal, report};
 
 /// More than any real pass takes. It bounds a fight with a webhook that undoes our writes.
-const MAX_STEPS: usize = 32;
-const AFTER_CONFLICT: Duration = Duration::from_millis(50);
+pub const MAX_STEPS: usize = 32;
+pub const AFTER_CONFLICT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -69,7 +66,7 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
     if let Some(resource) = &observed.snapshot.resource {
         let status = report::status(&observed, resource, &refusals, operator.options.volume_protection);
         if resource.status() != Some(&status) {
-            match write_status(operator, id, resource, &status).await {
+            match write_status(operator, resource, json!(resource.status), json!(status)).await {
                 Ok(()) => operator.events.announce_changes(resource, &status).await,
                 Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => return Ok(Some(AFTER_CONFLICT)),
                 Err(error) => return Err(Error::Report(error)),
@@ -118,17 +115,14 @@ async fn apply(operator: &Operator, observed: &mut Observed) -> Result<Option<Ve
     Err(Error::Apply(format!("{MAX_STEPS} writes did not settle it; something else is undoing them")))
 }
 
-async fn write_status(
+pub async fn write_status<K: Namespaced>(
     operator: &Operator,
-    id: &RepositoryId,
-    resource: &StoredRepository,
-    status: &RepositoryStatus,
+    object: &K,
+    before: Value,
+    after: Value,
 ) -> kube::Result<()> {
-    let patch = json!({
-        "metadata": {"resourceVersion": resource.metadata.resource_version},
-        "status": merge_patch(&json!(resource.status), &json!(status)),
-    });
-    let api: Api<StoredRepository> = Api::namespaced(operator.client.clone(), &id.namespace);
+    let patch = json!({"metadata": {"resourceVersion": object.meta().resource_version}, "status": merge_patch(&before, &after)});
+    let api: Api<K> = Api::namespaced(operator.client.clone(), object.meta().namespace.as_deref().unwrap_or_default());
     let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-    api.patch_status(&id.name, &params, &Patch::Merge(patch)).await.map(drop)
+    api.patch_status(object.name_str(), &params, &Patch::Merge(patch)).await.map(drop)
 }

@@ -6,7 +6,10 @@ use std::{
     process::{Command, Stdio},
 };
 
-use borg_storage::locks::{self, Holder};
+use borg_storage::{
+    config::Config,
+    locks::{self, Holder},
+};
 use rustix::process::{Pid, test_kill_process};
 
 use crate::layout;
@@ -27,6 +30,16 @@ pub fn command(subcommand: &str) -> Command {
 pub fn configure(repository: &Path, name: &str, value: &str) -> bool {
     let mut borg = command("config");
     borg.arg(repository).args([name, value]).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
+}
+
+/// Sizes the segments to the volume, and lifts the limits that an imported repository had on its old disk: the
+/// server's own take their place. While a client holds the lock this fails, and the next session tries again.
+pub fn fit(repository: &Path, config: &Config, segment_bytes: u64) {
+    for (name, value) in [("max_segment_size", segment_bytes), ("additional_free_space", 0), ("storage_quota", 0)] {
+        if ![value.to_string(), String::new()].contains(&config.get(name)) {
+            configure(repository, name, &value.to_string());
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -29,8 +29,10 @@ impl Budget {
     pub fn new(storage_bytes: Option<u64>, disk: Disk, usage: &Usage) -> Self {
         let size = storage_bytes.unwrap_or(u64::MAX).min(disk.total_bytes);
         let segment_bytes = (size / 64).next_power_of_two().clamp(8 * MIB, 512 * MIB);
+        // Compacting a segment takes room for a second copy of it, and an imported one can be far larger than ours.
+        let compaction_room = (segment_bytes + LARGEST_OBJECT).max(usage.largest_segment_bytes);
         // A commit demands four times the index; the rest is for the index to grow.
-        let reserve = segment_bytes + LARGEST_OBJECT + LARGEST_CHUNK + 6 * usage.index_bytes + size / 50;
+        let reserve = compaction_room + LARGEST_CHUNK + 6 * usage.index_bytes + size / 50;
         let written = usage.committed_bytes + usage.uncommitted_bytes;
         let quota_bytes = size.min(disk.free_bytes.saturating_add(written).saturating_sub(reserve));
         let manifest_room = (size / 1000).clamp(MIB, LARGEST_OBJECT);

@@ -1,9 +1,12 @@
 //! `borg-server` is process 1 of a repository's pod, the forced command of every key, and the plugin's hand on the volume.
+//! In a Job it is borg's client, which backs up or restores.
 
+mod account;
 mod borg;
 mod budget;
 mod history;
 mod http;
+mod job;
 mod layout;
 mod relay;
 mod secret;
@@ -17,6 +20,7 @@ mod usage;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
+use borg_crds::schedule::order::ORDER_VARIABLE;
 use clap::Parser;
 
 #[derive(Parser)]
@@ -46,12 +50,19 @@ enum Command {
         #[command(subcommand)]
         task: upkeep::Task,
     },
+    /// Back up or restore, in a Job
+    Job {
+        /// What to do, as JSON
+        #[arg(long, env = ORDER_VARIABLE)]
+        order: String,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run { repository } => supervisor::run(repository).map(|()| ExitCode::SUCCESS),
         Command::Session { repository, key, command } => session::run(&repository, key, &command),
+        Command::Job { order } => Ok(job::run(&order)),
         Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
     };
     // A client shows this line, and so does the resource's status when the pod ends with it.

@@ -10,10 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_storage::manifest::MANIFEST_ID;
+use borg_storage::{hints::field, manifest::MANIFEST_ID};
 use rmpv::Value;
 
-use crate::{session::tell, usage::field};
+use crate::session::tell;
 
 pub fn without_new_data(borg: &mut Command) -> Result<ExitStatus> {
     let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use borg_crds::{
     keys::Grant,
     server::{
-        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SECRET_DIR, SETTINGS_FILE, Settings, authorized_grants, public_host_key,
+        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SECRET_DIR, SETTINGS_FILE, Settings,
+        authorized_grants, public_host_key,
     },
 };
 use borg_storage::disk::unless_missing;
@@ -35,8 +36,12 @@ pub fn authorized_keys() -> io::Result<String> {
     read(AUTHORIZED_KEYS_FILE)
 }
 
+pub fn schedule_keys() -> io::Result<String> {
+    read(SCHEDULE_KEYS_FILE)
+}
+
 pub fn grants() -> io::Result<Vec<Grant>> {
-    Ok(authorized_grants(&authorized_keys()?))
+    Ok(authorized_grants(&(authorized_keys()? + &schedule_keys()?)))
 }
 
 /// A file that is missing reads as empty. It also seems so for an instant while the kubelet swaps the mount's content.

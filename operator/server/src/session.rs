@@ -6,6 +6,7 @@ use std::{
     env,
     ffi::OsString,
     io::{self, Write},
+    os::unix::process::CommandExt,
     path::Path,
     process::{Command, ExitCode, ExitStatus},
     time::Duration,
@@ -15,18 +16,18 @@ use anyhow::{Context, Result, bail};
 use borg_crds::{
     keys::Access,
     period::after,
-    server::{BORG_2_REFUSAL, FULL_ADVICE},
+    server::{BORG_2_REFUSAL, COMPACTION_WITHHELD, FULL_ADVICE, VERSION_REQUEST, authorized_grants},
     size::Size,
     text::printable,
 };
-use borg_storage::config::Config;
+use borg_storage::{config::Config, hints::Hints};
 use jiff::Timestamp;
 
 use crate::{
     borg, history, relay, secret,
     sessions::{self, Client},
     status::Space,
-    upkeep, usage,
+    upkeep,
 };
 
 /// Borg refuses a smaller quota.
@@ -34,7 +35,12 @@ const SMALLEST_QUOTA: u64 = 10_000_000;
 const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
 
 pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Result<ExitCode> {
-    check_request(&env::var_os("SSH_ORIGINAL_COMMAND").unwrap_or_default().to_string_lossy())?;
+    let request = env::var_os("SSH_ORIGINAL_COMMAND").unwrap_or_default();
+    check_request(&request.to_string_lossy())?;
+    // This touches no repository, and so need not wait for upkeep.
+    if request == VERSION_REQUEST {
+        return Err(borg::command("--version").stdout(io::stdout()).exec()).context("cannot start borg");
+    }
     let access = if command.iter().any(|word| word == "--append-only") { Access::AppendOnly } else { Access::Full };
     let client = Client { fingerprint, access };
 
@@ -73,6 +79,7 @@ fn admit(repository: &Path, client: &Client) -> Result<()> {
     match recorded {
         Ok(advice) => advice.iter().for_each(|advice| tell(advice)),
         Err(error) if client.access == Access::Full => {
+            history::update_if_possible(repository)?;
             tell(&format!("The server cannot record this session: {error:#}"))
         }
         Err(error) => return Err(error.context("an append-only session needs a point to roll back to")),
@@ -88,10 +95,10 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     settings.notice.iter().for_each(|notice| tell(notice));
     // `borg init` gets no quota, which it would write into the repository for good.
     if let Some(config) = Config::read(repository)? {
-        let segment_bytes = budget.segment_bytes.to_string();
-        if config.get("max_segment_size") != segment_bytes {
-            // While another client holds the lock this fails, and the next session tries again.
-            borg::configure(repository, "max_segment_size", &segment_bytes);
+        borg::fit(repository, &config, budget.segment_bytes);
+        if is_unasked_compaction_risky(repository, client, &config)? {
+            tell(COMPACTION_WITHHELD);
+            borg.arg("--append-only");
         }
         if budget.full {
             tell(FULL_ADVICE);
@@ -102,11 +109,21 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
         if !budget.takes_backups {
             return relay::without_new_data(borg.arg(format!("--storage-quota={}", Size::MAX.0)));
         }
-        let counted = usage.transaction.and_then(|last| usage::quota_use(repository, last));
+        let counted = usage.transaction.and_then(|last| Hints::read(repository, last)?.quota_use());
         let quota = counted.unwrap_or(usage.committed_bytes).saturating_add(budget.quota_bytes - usage.committed_bytes);
         borg.arg(format!("--storage-quota={}", quota.max(SMALLEST_QUOTA)));
     }
     borg.status().context("cannot start borg")
+}
+
+/// A schedule compacts by itself, so the server decides whether it may, at the moment that it connects.
+fn is_unasked_compaction_risky(repository: &Path, client: &Client, config: &Config) -> Result<bool> {
+    if client.grant(&authorized_grants(&secret::schedule_keys()?), Timestamp::now()).is_none() {
+        return Ok(false);
+    }
+    Ok(config.is_append_only()
+        || secret::grants()?.iter().any(|grant| grant.access == Access::AppendOnly)
+        || history::current(repository)?.has_append_only_commits())
 }
 
 /// The forced command runs whatever was asked for. This only spares the client a silent wait or a puzzling error.

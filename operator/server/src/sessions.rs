@@ -34,8 +34,8 @@ pub struct Client {
 impl Client {
     /// The grant that still allows this client what it began with.
     pub fn grant<'a>(&self, grants: &'a [Grant], now: Timestamp) -> Option<&'a Grant> {
-        let own = grants.iter().find(|grant| grant.key.fingerprint() == self.fingerprint);
-        own.filter(|grant| grant.access >= self.access && !grant.is_expired(now))
+        let mut own = grants.iter().filter(|grant| grant.key.fingerprint() == self.fingerprint);
+        own.find(|grant| grant.access >= self.access && !grant.is_expired(now))
     }
 }
 

@@ -7,10 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SSH_PORT, USER};
-use rustix::process::{Pid, getgid, getuid};
+use borg_crds::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SSH_PORT, USER};
+use rustix::process::Pid;
 
-use crate::{borg, layout, secret};
+use crate::{account, borg, layout, secret};
 
 pub const REPOSITORY_VARIABLE: &str = "BORG_SERVER_REPOSITORY";
 const SSHD: &str = "/usr/sbin/sshd";
@@ -22,17 +22,13 @@ pub fn pid_file() -> PathBuf {
 
 pub fn start(repository: &Path) -> Result<Pid> {
     let home = layout::runtime_dir();
-    let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
     fs::write(home.join("sshd_config"), configuration(repository, &borg::host_id()))?;
-    // sshd wants its user in passwd with its own uid, and the image's passwd is read-only.
-    fs::write(home.join("passwd"), format!("{USER}:*:{uid}:{gid}::{}:/bin/sh\n", home.display()))?;
-    fs::write(home.join("group"), format!("{USER}:*:{gid}:\n"))?;
+    let account = account::pretend()?;
 
     let sshd = || {
         let mut sshd = Command::new(SSHD);
         sshd.arg("-f").arg(home.join("sshd_config")).stdin(Stdio::null());
-        sshd.env("LD_PRELOAD", "libnss_wrapper.so");
-        sshd.env("NSS_WRAPPER_PASSWD", home.join("passwd")).env("NSS_WRAPPER_GROUP", home.join("group"));
+        sshd.envs(account.clone());
         sshd
     };
     // Every tunnelled client is 127.0.0.1, so one wrong key would lock all out. Before 9.8 the keyword is unknown.
@@ -49,7 +45,7 @@ fn configuration(repository: &Path, hostname: &str) -> String {
         "Port {SSH_PORT}
 HostKey {host_key}
 PidFile {pid_file}
-AuthorizedKeysFile {authorized_keys}
+AuthorizedKeysFile {authorized_keys} {schedule_keys}
 AllowUsers {USER}
 AuthenticationMethods publickey
 PasswordAuthentication no
@@ -70,6 +66,7 @@ SetEnv BORG_HOST_ID={hostname} {REPOSITORY_VARIABLE}={repository}
         host_key = secret::path(HOST_KEY_FILE).display(),
         pid_file = pid_file().display(),
         authorized_keys = secret::path(AUTHORIZED_KEYS_FILE).display(),
+        schedule_keys = secret::path(SCHEDULE_KEYS_FILE).display(),
         repository = repository.display(),
     )
 }

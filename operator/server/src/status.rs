@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use borg_crds::server::{ServerStatus, Settings, authorized_keys_digest};
-use borg_storage::config;
+use borg_storage::config::Config;
 
 use crate::{
     borg::{self, Lock},
@@ -35,22 +35,25 @@ impl Space {
 }
 
 pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
-    let keys = secret::authorized_keys()?;
+    let (keys, schedule_keys) = (secret::authorized_keys()?, secret::schedule_keys()?);
     // Whoever sees the digest of these keys may rely on the others' sessions having ended.
     sessions::end_revoked().context("cannot end sessions")?;
     // Sessions come first: one that commits and ends meanwhile then shows in one figure or the other.
     let sessions = sessions::running().context("cannot count sessions")?.len();
     let history = history::current(repository)?;
     let Space { settings, disk, usage, budget } = Space::measure(repository)?;
+    let repository_id = Config::read(repository)?.map(|config| config.get("id"));
     let set_aside_bytes = history::set_aside_bytes(repository)?;
     Ok(ServerStatus {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         keys_digest: authorized_keys_digest(&keys),
+        schedule_keys_digest: authorized_keys_digest(&schedule_keys),
         host_key,
         settings,
         sessions: sessions.try_into().unwrap_or(u32::MAX),
         stale_lock: borg::lock(repository)? == Lock::Foreign,
-        initialized: config::exists(repository),
+        initialized: repository_id.is_some(),
+        repository_id,
         last_write: history.last_write,
         keys_last_used: history.keys_last_used,
         used_bytes: usage.total_bytes() + set_aside_bytes,

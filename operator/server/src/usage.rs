@@ -1,10 +1,6 @@
 //! How much space a repository takes.
 
-use std::{
-    fs::File,
-    io::{self, BufReader},
-    path::Path,
-};
+use std::{io, path::Path};
 
 use borg_storage::segments;
 
@@ -15,6 +11,7 @@ pub struct Usage {
     pub transaction: Option<u64>,
     pub index_bytes: u64,
     pub committed_bytes: u64,
+    pub largest_segment_bytes: u64,
     /// Of a backup that is running or has failed. The next write frees them.
     pub uncommitted_bytes: u64,
 }
@@ -27,6 +24,7 @@ impl Usage {
             usage.index_bytes = index.metadata.len();
         }
         for segment in segments::segments(repository)? {
+            usage.largest_segment_bytes = usage.largest_segment_bytes.max(segment.metadata.len());
             // Without an index, borg replays every segment.
             if usage.transaction.is_none_or(|last| segment.number <= last) {
                 usage.committed_bytes += segment.metadata.len();
@@ -40,17 +38,6 @@ impl Usage {
     pub fn total_bytes(&self) -> u64 {
         self.index_bytes + self.committed_bytes + self.uncommitted_bytes
     }
-}
-
-/// The figure that borg holds its quota against, which can drift from the size of the segments.
-pub fn quota_use(repository: &Path, transaction: u64) -> Option<u64> {
-    let hints = File::open(repository.join(format!("hints.{transaction}"))).ok()?;
-    field(&rmpv::decode::read_value(&mut BufReader::new(hints)).ok()?, "storage_quota_use")?.as_u64()
-}
-
-/// Looks `name` up in a MessagePack map. Borg writes names as text or as bytes, by version.
-pub fn field<'a>(map: &'a rmpv::Value, name: &str) -> Option<&'a rmpv::Value> {
-    map.as_map()?.iter().find(|(key, _)| key.as_slice() == Some(name.as_bytes())).map(|(_, value)| value)
 }
 
 #[cfg(test)]

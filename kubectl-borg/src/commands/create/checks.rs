@@ -1,25 +1,19 @@
 //! What would keep a new repository from ever becoming ready.
 
-use std::fmt::Debug;
-
 use anyhow::{Result, bail};
 use borg_crds::{
-    client,
+    client::{self, Namespaced},
     lifecycle::Stage,
     marks::Marks,
     repository::{RepositoryId, RepositorySpec},
     snapshot::Snapshot,
 };
-use k8s_openapi::{
-    NamespaceResourceScope,
-    api::{
-        apps::v1::Deployment,
-        core::v1::{Secret, Service},
-        storage::v1::StorageClass,
-    },
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Secret, Service},
+    storage::v1::StorageClass,
 };
-use kube::{Api, Resource, api::ListParams};
-use serde::de::DeserializeOwned;
+use kube::{Api, api::ListParams};
 
 use super::Create;
 use crate::cluster::{Cluster, IfPermitted};
@@ -52,10 +46,7 @@ impl Create {
     }
 }
 
-async fn expect_none<K>(cluster: &Cluster, id: &RepositoryId) -> Result<()>
-where
-    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-{
+async fn expect_none<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
     let namesake: Option<K> = cluster.call(client::child(&cluster.client, id)).await.if_permitted()?.flatten();
     if namesake.is_some_and(|namesake| !namesake.belongs_to(id)) {
         bail!("a {} {} exists already, and the repository needs that name. Use another.", K::kind(&()), id.name);

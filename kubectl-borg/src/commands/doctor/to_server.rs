@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     keys::Key,
     repository::RepositoryId,
-    server::{ServerStatus, USER},
+    server::{ServerStatus, USER, VERSION_REQUEST},
     size::Size,
     snapshot::Snapshot,
 };
@@ -62,7 +62,7 @@ pub async fn identity(
     let identity = ssh::choose_identity(given, &authorized, &cluster.command("add-key", &id.name))?;
     let mut ssh = Command::new("ssh");
     ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity)?));
-    ssh.arg(format!("{USER}@{}", id.host())).arg("borg --version serve").stdin(Stdio::null());
+    ssh.arg(format!("{USER}@{}", id.host())).arg(VERSION_REQUEST).stdin(Stdio::null());
     let answer = ssh.output().await.context("cannot run ssh")?;
     if answer.status.code() == Some(SSH_FAILURE) {
         let remedy = match &identity {

@@ -3,6 +3,7 @@
 use borg_crds::{
     lifecycle::{Action, Step},
     marks::{Marks, child_metadata, labels, pod_selector},
+    pods::{USER_ID, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
     repository::{PodSettings, RepositoryId, RepositorySpec},
     server::{CONTAINER, DATA_DIR, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
     snapshot::Snapshot,
@@ -14,22 +15,16 @@ use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
         core::v1::{
-            Capabilities, Container, ContainerPort, EmptyDirVolumeSource, HTTPGetAction,
-            PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec, PodTemplateSpec, Probe,
-            ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext, Volume, VolumeMount,
+            Container, ContainerPort, HTTPGetAction, PodSecurityContext, PodSpec, Probe, SecretVolumeSource, Volume,
         },
     },
-    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
-use kube::core::ObjectMeta;
 use serde_json::json;
 
-use super::Slot;
+use super::{APPLIED, Slot};
 
-/// The hash of the spec as rendered, and the generation that writing it gave. Anybody's edit moves the generation.
-const APPLIED: &str = "borg.kopf.dev/applied";
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
-const USER_ID: i64 = 1000;
 /// A namespace's deletion looks again after half of this, so a longer one would hold namespaces up.
 const DRAIN_SECONDS: i64 = 60;
 
@@ -75,29 +70,19 @@ fn keep_restart(live: &Deployment, wanted: &mut DeploymentSpec) {
 fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str) -> DeploymentSpec {
     let pod = spec.pod.clone().unwrap_or_default();
     let image = spec.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(default_image);
-    let mut pod_labels = pod.labels.clone().unwrap_or_default();
-    pod_labels.extend(labels(id));
     let pod_spec = PodSpec {
-        automount_service_account_token: Some(false),
-        enable_service_links: Some(false),
         termination_grace_period_seconds: Some(DRAIN_SECONDS),
         security_context: Some(security_context(spec, &pod)),
-        containers: vec![container(id, image, pod.resources)],
+        containers: vec![container(id, image, &pod)],
         volumes: Some(volumes(id)),
-        node_selector: pod.node_selector,
-        tolerations: pod.tolerations,
-        affinity: pod.affinity,
-        image_pull_secrets: pod.image_pull_secrets,
-        priority_class_name: pod.priority_class_name,
         ..PodSpec::default()
     };
-    let metadata = ObjectMeta { labels: Some(pod_labels), annotations: pod.annotations, ..ObjectMeta::default() };
     DeploymentSpec {
         replicas: Some(1),
         revision_history_limit: Some(1),
         strategy: Some(DeploymentStrategy { type_: Some("Recreate".to_owned()), rolling_update: None }),
         selector: LabelSelector { match_labels: Some(pod_selector(id)), match_expressions: None },
-        template: PodTemplateSpec { metadata: Some(metadata), spec: Some(pod_spec) },
+        template: pod.template(labels(id), pod_spec),
         ..DeploymentSpec::default()
     }
 }
@@ -106,49 +91,33 @@ fn security_context(spec: &RepositorySpec, pod: &PodSettings) -> PodSecurityCont
     // Another uid's files can lie below a root that already has the right group, so they are all visited.
     let has_other_owners = spec.takes_existing_claim() || pod.security_context.is_some();
     let mut context = PodSecurityContext {
-        run_as_non_root: Some(true),
-        run_as_user: Some(USER_ID),
-        run_as_group: Some(USER_ID),
         fs_group: Some(USER_ID),
         fs_group_change_policy: Some(if has_other_owners { "Always" } else { "OnRootMismatch" }.to_owned()),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
-        ..PodSecurityContext::default()
+        ..restricted_pod()
     };
     context.merge_from(pod.security_context.clone().unwrap_or_default());
     context
 }
 
 /// There is no liveness probe: it could kill a backup under load, and `borg-server` exits by itself when sshd does.
-fn container(id: &RepositoryId, image: &str, resources: Option<ResourceRequirements>) -> Container {
+fn container(id: &RepositoryId, image: &str, pod: &PodSettings) -> Container {
     let port = |name: &str, port: u16| ContainerPort {
         name: Some(name.to_owned()),
         container_port: port.into(),
         ..ContainerPort::default()
     };
-    let mount = |name: &str, path: &str| VolumeMount {
-        name: name.to_owned(),
-        mount_path: path.to_owned(),
-        ..VolumeMount::default()
-    };
-    let requests = [("cpu", "10m"), ("memory", "64Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
-    let default_resources = ResourceRequirements { requests: Some(requests.into()), ..Default::default() };
     Container {
         name: CONTAINER.to_owned(),
         image: Some(image.to_owned()),
         command: Some(["borg-server", "run", "--repository", &id.path()].map(str::to_owned).into()),
         ports: Some(vec![port("ssh", SSH_PORT), port("http", HTTP_PORT)]),
         volume_mounts: Some(vec![mount("data", DATA_DIR), mount("secret", SECRET_DIR), mount("scratch", SCRATCH_DIR)]),
-        resources: Some(resources.unwrap_or(default_resources)),
+        resources: Some(pod.resources_or_default()),
         // Starting includes the wait for an earlier pod to leave the volume.
         startup_probe: Some(health_probe(1, 600)),
         readiness_probe: Some(health_probe(10, 3)),
         termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
-        security_context: Some(SecurityContext {
-            allow_privilege_escalation: Some(false),
-            read_only_root_filesystem: Some(true),
-            capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
-            ..SecurityContext::default()
-        }),
+        security_context: Some(restricted_container()),
         ..Container::default()
     }
 }
@@ -165,14 +134,12 @@ fn health_probe(period_seconds: i32, failure_threshold: i32) -> Probe {
 }
 
 fn volumes(id: &RepositoryId) -> Vec<Volume> {
-    let named = |name: &str| Volume { name: name.to_owned(), ..Volume::default() };
-    let claim = PersistentVolumeClaimVolumeSource { claim_name: id.name.clone(), read_only: None };
     // The files belong to root and are read through fsGroup, so sshd does not object to the host key's mode.
     let secret =
         SecretVolumeSource { secret_name: Some(id.name.clone()), default_mode: Some(0o440), ..Default::default() };
     vec![
-        Volume { persistent_volume_claim: Some(claim), ..named("data") },
-        Volume { secret: Some(secret), ..named("secret") },
-        Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..named("scratch") },
+        claim_volume("data", &id.name, false),
+        Volume { secret: Some(secret), ..volume("secret") },
+        empty_volume("scratch"),
     ]
 }

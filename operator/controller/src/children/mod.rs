@@ -16,9 +16,12 @@ use borg_crds::{
 };
 use kube::Resource;
 pub use refresh::server_lags;
-pub use secret::host_key;
+pub use secret::{host_key, new_key};
 
 use crate::observe::Observed;
+
+/// The hash of a spec as rendered, and the generation that writing it gave. Anybody's edit moves the generation.
+pub const APPLIED: &str = "borg.kopf.dev/applied";
 
 /// The writes that the children need now. Each stands on its own, so one that is refused holds up no other.
 pub fn steps(observed: &Observed, default_image: &str) -> Vec<Step> {
@@ -38,7 +41,7 @@ pub fn steps(observed: &Observed, default_image: &str) -> Vec<Step> {
         }
         _ if snapshot.awaits_restored_secret() => Vec::new(),
         Stage::Active | Stage::Deleted { .. } | Stage::Undeleting if is_declared && has_claim => vec![
-            secret::step(snapshot, &spec, &stage),
+            secret::step(observed, &spec, &stage),
             service::step(snapshot),
             external::step(snapshot, &spec),
             deployment::step(snapshot, &spec, default_image),
@@ -51,7 +54,7 @@ pub fn steps(observed: &Observed, default_image: &str) -> Vec<Step> {
             if snapshot.own(&snapshot.secret).is_some()
                 && snapshot.own_claim().is_some_and(|c| !Saved::is_copied(c)) =>
         {
-            vec![secret::step(snapshot, &spec, &stage), claim::marks(snapshot), refresh::step(observed)]
+            vec![secret::step(observed, &spec, &stage), claim::marks(snapshot), refresh::step(observed)]
         }
         _ => Vec::new(),
     };

@@ -9,7 +9,7 @@ use borg_crds::{
     lifecycle::{Action, Step},
     marks::Marks,
     period::after,
-    server::{AUTHORIZED_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
+    server::{AUTHORIZED_KEYS_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
 };
 use jiff::Timestamp;
 
@@ -43,5 +43,6 @@ pub fn server_lags(observed: &Observed) -> bool {
     let text = |name| String::from_utf8_lossy(file(&observed.snapshot, name).unwrap_or_default());
     server.host_key != host_key
         || server.keys_digest != authorized_keys_digest(&text(AUTHORIZED_KEYS_FILE))
+        || server.schedule_keys_digest != authorized_keys_digest(&text(SCHEDULE_KEYS_FILE))
         || server.settings != serde_json::from_str(&text(SETTINGS_FILE)).unwrap_or_default()
 }

@@ -1,10 +1,14 @@
 //! The Secret: the host key, `authorized_keys`, and the settings that change without a restart.
 
 use borg_crds::{
+    keys::Grant,
     lifecycle::{Action, Stage, Step},
     marks::{Marks, child_metadata},
-    repository::{RepositoryId, RepositorySpec},
-    server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SETTINGS_FILE, Settings, authorized_keys, public_host_key},
+    repository::{RepositoryId, RepositorySpec, ScheduleKey},
+    server::{
+        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
+        public_host_key,
+    },
     snapshot::{Snapshot, requested_size},
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -12,16 +16,21 @@ use serde_json::json;
 use ssh_key::{LineEnding, PrivateKey, getrandom, private::Ed25519Keypair};
 
 use super::Slot;
+use crate::{observe::Observed, schedule::access};
 
-pub fn step(snapshot: &Snapshot, spec: &RepositorySpec, stage: &Stage) -> Option<Step> {
+pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option<Step> {
+    let snapshot = &observed.snapshot;
+    let of_schedules: Vec<Grant> =
+        access::keys(snapshot, &observed.schedules).iter().filter_map(ScheduleKey::grant).collect();
     let size = spec.size().max(snapshot.own_claim().and_then(requested_size));
     let settings = Settings { storage_bytes: size.map(|size| size.0), notice: notice(&snapshot.id, stage) };
     let fill = |secret: &mut Secret| {
         secret.mark_for(&snapshot.id);
-        let host_key = existing_host_key(secret).or_else(new_host_key);
+        let host_key = existing_host_key(secret).or_else(new_key);
         let files = [
             (HOST_KEY_FILE, host_key.unwrap_or_default()),
             (AUTHORIZED_KEYS_FILE, authorized_keys(&snapshot.id, &spec.keys().valid).into_bytes()),
+            (SCHEDULE_KEYS_FILE, authorized_keys(&snapshot.id, &of_schedules).into_bytes()),
             (SETTINGS_FILE, json!(settings).to_string().into_bytes()),
         ];
         secret.data.get_or_insert_default().extend(files.map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
@@ -66,7 +75,7 @@ fn existing_host_key(secret: &Secret) -> Option<Vec<u8>> {
 }
 
 /// The one effect among the decisions: it draws randomness.
-fn new_host_key() -> Option<Vec<u8>> {
+pub fn new_key() -> Option<Vec<u8>> {
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).ok()?;
     Some(PrivateKey::from(Ed25519Keypair::from_seed(&seed)).to_openssh(LineEnding::LF).ok()?.as_bytes().to_vec())

@@ -1,6 +1,7 @@
 //! Prometheus metrics.
 
 mod repositories;
+mod schedules;
 
 use std::{
     collections::HashMap,
@@ -9,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use borg_crds::{repository::RepositoryId, server::ServerStatus, snapshot::Snapshot};
+use borg_crds::{repository::RepositoryId, schedule::StoredSchedule, server::ServerStatus, snapshot::Snapshot};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -66,14 +67,15 @@ impl Metrics {
         };
     }
 
-    pub fn render(&self, repositories: &[Snapshot]) -> Result<String, fmt::Error> {
+    pub fn render(&self, repositories: &[Snapshot], schedules: &[StoredSchedule]) -> Result<String, fmt::Error> {
         let mut registry = Registry::with_prefix("borg");
-        registry.register("operator_reconciles", "Passes over a repository", self.passes.clone());
+        registry.register("operator_reconciles", "Passes over a repository or a schedule", self.passes.clone());
         registry.register("operator_reconcile_errors", "Passes that failed, by step", self.errors.clone());
         let durations = self.durations.clone();
         registry.register_with_unit("operator_reconcile_duration", "How long a pass took", Unit::Seconds, durations);
         let servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
         repositories::register(&mut registry, repositories, &servers);
+        schedules::register(&mut registry, schedules);
         let mut text = String::new();
         encode(&mut text, &registry).map(|()| text)
     }

@@ -1,7 +1,6 @@
 //! Turns what a pass has seen into a status.
 
 mod exposure;
-mod refusal;
 mod resize;
 mod server;
 mod staleness;
@@ -19,11 +18,9 @@ use borg_crds::{
     snapshot::capacity,
     text::{printable, truncate},
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-pub use refusal::Refusal;
 use verdict::Health;
 
-use crate::{children, observe::Observed};
+use crate::{children, conditions::Finding, observe::Observed, refusal::Refusal, schedule::access};
 
 /// How often a repository in use is looked at, for what only its server knows. That takes no API request.
 const IN_USE: Duration = Duration::from_secs(15);
@@ -31,25 +28,6 @@ const AT_REST: Duration = Duration::from_secs(60);
 /// For changes that no watch reports: strangers' objects, and clients of a repository that is about to be purged.
 const UNWATCHED: Duration = Duration::from_secs(5);
 const WHILE_SERVER_LAGS: Duration = Duration::from_millis(200);
-const MAX_MESSAGE_BYTES: usize = 1000;
-
-/// A condition without its type and times. `holds` is `None` where it is unknown.
-#[derive(Clone, Debug, PartialEq)]
-struct Finding {
-    holds: Option<bool>,
-    reason: &'static str,
-    message: String,
-}
-
-impl Finding {
-    fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { holds: holds.into(), reason, message: message.into() }
-    }
-
-    fn server_not_reached() -> Self {
-        Self::new(None, "ServerNotReached", "The operator cannot ask the server.")
-    }
-}
 
 pub fn status(
     observed: &Observed,
@@ -76,7 +54,9 @@ pub fn status(
     ];
     let conditions = findings
         .into_iter()
-        .filter_map(|(kind, finding)| Some(dated(kind, finding?, &previous, resource, observed)))
+        .filter_map(|(kind, finding)| {
+            Some(finding?.dated(kind, &previous.conditions, resource.metadata.generation, observed.now))
+        })
         .collect();
     let state = match verdict.health {
         Health::Ready => State::Ready,
@@ -92,6 +72,12 @@ pub fn status(
         external: spec.and_then(|spec| exposure::endpoint(observed, spec)),
         host_key: children::host_key(snapshot),
         keys_digest: server.map(|server| truncate(&printable(&server.keys_digest), 64)),
+        schedules: if children::server_lags(observed) {
+            previous.schedules.clone()
+        } else {
+            access::keys(snapshot, &observed.schedules)
+        },
+        repository_id: server.and_then(|server| Some(truncate(&printable(server.repository_id.as_ref()?), 64))),
         capacity: snapshot.own_claim().and_then(capacity).map(|size| size.to_string()),
         used_bytes,
         used: server.zip(used_bytes).map(|(server, bytes)| server.describe_usage(bytes.unsigned_abs())),
@@ -153,25 +139,6 @@ fn steady_usage(server: &ServerStatus, previous: &RepositoryStatus) -> i64 {
     let step = server.settings.storage_bytes.unwrap_or(Size::MIN.0) / 100;
     let is_close = |earlier: &i64| earlier.abs_diff(used) < step && previous.last_write == server.last_write;
     previous.used_bytes.filter(is_close).unwrap_or(used)
-}
-
-fn dated(
-    kind: &str,
-    finding: Finding,
-    previous: &RepositoryStatus,
-    resource: &StoredRepository,
-    observed: &Observed,
-) -> Condition {
-    let status = finding.holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-    let since = previous.condition(kind).filter(|earlier| earlier.status == status);
-    Condition {
-        type_: kind.to_owned(),
-        status: status.to_owned(),
-        reason: finding.reason.to_owned(),
-        message: truncate(&printable(&finding.message), MAX_MESSAGE_BYTES),
-        observed_generation: resource.metadata.generation,
-        last_transition_time: since.map_or(Time(observed.now), |earlier| earlier.last_transition_time.clone()),
-    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use borg_crds::repository::Lenient;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use super::*;

@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use borg_crds::keys::Access;
 use borg_storage::{
     config::Config,
     disk::{self, checksum, modified, unless_missing},
@@ -22,7 +23,10 @@ pub use record::History;
 use record::{Segment, Sighting};
 pub use rollback::{discard_set_aside, set_aside_bytes};
 
-use crate::{layout, sessions};
+use crate::{
+    layout,
+    sessions::{self, Client},
+};
 
 const FILE: &str = "history.json";
 
@@ -34,14 +38,16 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
     let mut history = stored.clone();
     rollback::finish(repository, &mut history)?;
     // The sessions come first: one that ends meanwhile is then still held to what it did.
-    let clients = sessions::running()?.into_iter().filter_map(|session| Some(session.client?.fingerprint)).collect();
+    let clients: Vec<Client> = sessions::running()?.into_iter().filter_map(|session| session.client).collect();
     if let Some((sighting, config)) = sight(repository).context("cannot read the repository")? {
         keep_config(repository, &sighting.repokey, &config).context("cannot copy the repository's config")?;
         history.advance(&sighting);
     }
-    history.present = clients;
+    history.is_append_only_present = clients.iter().any(|client| client.access == Access::AppendOnly);
+    history.present = clients.into_iter().map(|client| client.fingerprint).collect();
     let outcome = change(&mut history)?;
-    if history.rollback.as_ref().is_some_and(|rollback| !rollback.is_finished) {
+    if history.is_rolling_back() {
+        rollback::expect_possible(repository, &history)?;
         store(repository, &history)?;
         rollback::finish(repository, &mut history)?;
     }
@@ -49,6 +55,15 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
         store(repository, &history)?;
     }
     Ok(outcome)
+}
+
+/// Updates the history if that can be done, as on a full disk it cannot. Fails only if a rollback is left half done,
+/// since whatever was written then would be set aside later.
+pub fn update_if_possible(repository: &Path) -> Result<()> {
+    match update(repository, |_| Ok(())) {
+        Err(error) if load(repository)?.is_rolling_back() => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// As it would be after an update. This writes nothing, and so works on a full disk.
@@ -73,20 +88,22 @@ fn store(repository: &Path, history: &History) -> Result<()> {
 fn sight(repository: &Path) -> Result<Option<(Sighting, Config)>> {
     let committed = segments::committed(repository)?;
     let Some(config) = Config::read(repository)?.filter(|_| !committed.is_empty()) else { return Ok(None) };
-    let segment = |found: &segments::Numbered| Segment {
-        number: found.number,
-        modified: modified(&found.metadata),
-        is_commit: found.metadata.len() == COMMIT_SEGMENT_BYTES,
-    };
     let repository_id = config.get("id");
     let sighting = Sighting {
         now: Timestamp::now(),
-        segments: committed.iter().map(segment).collect(),
+        segments: committed.iter().map(Segment::from).collect(),
         manifest: manifest::find(repository, &committed)?,
         repokey: checksum(format!("{repository_id} {}", config.get("key")).as_bytes()),
         repository_id,
     };
     Ok(Some((sighting, config)))
+}
+
+impl From<&segments::Numbered> for Segment {
+    fn from(found: &segments::Numbered) -> Self {
+        let is_commit = found.metadata.len() == COMMIT_SEGMENT_BYTES;
+        Self { number: found.number, modified: modified(&found.metadata), is_commit }
+    }
 }
 
 /// No copy is ever removed: one may hold the only repokey that opens the archives.

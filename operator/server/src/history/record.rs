@@ -25,6 +25,7 @@ pub struct History {
     pub repokey_change: Option<Act>,
     /// The keys that had a session at the last update. Whatever happens until the next one is theirs.
     pub(super) present: BTreeSet<String>,
+    pub(super) is_append_only_present: bool,
     pub(super) manifest: String,
     /// Names the copy of the config that is in force.
     pub(super) repokey: String,
@@ -42,6 +43,9 @@ pub(super) struct Point {
     /// How many segments it consists of. With any of them gone, returning to it would destroy the repository.
     segments: usize,
     pub repokey: String,
+    /// An append-only key may have made it.
+    #[serde(default)]
+    append_only: bool,
     pub last_write: Option<Timestamp>,
 }
 
@@ -72,14 +76,26 @@ pub(super) struct Segment {
     pub is_commit: bool,
 }
 
+impl Point {
+    /// The time tells its commit from another of the same number.
+    pub fn is_whole_in(&self, segments: &[Segment]) -> bool {
+        let commit = self.segments.checked_sub(1).and_then(|position| segments.get(position));
+        commit.is_some_and(|commit| commit.number == self.transaction && whole_second(commit.modified) == self.act.time)
+    }
+}
+
 impl History {
     pub(super) fn advance(&mut self, seen: &Sighting) {
-        if self.repository_id != seen.repository_id {
+        // A client can garble the id in the config, but cannot touch the segments.
+        if self.repository_id != seen.repository_id
+            && !self.points.iter().any(|point| point.is_whole_in(&seen.segments))
+        {
             *self = Self {
                 repository_id: seen.repository_id.clone(),
                 repokey: seen.repokey.clone(),
                 keys_last_used: self.keys_last_used.clone(),
                 present: self.present.clone(),
+                is_append_only_present: self.is_append_only_present,
                 ..Self::default()
             };
         }
@@ -103,7 +119,7 @@ impl History {
     fn add_points(&mut self, seen: &Sighting, repokey: &str) {
         let count_up_to = |number: u64| seen.segments.partition_point(|segment| segment.number <= number);
         let (known, before) = (self.points.len(), self.points.last().map(|point| point.transaction));
-        self.points.retain(|point| count_up_to(point.transaction) == point.segments);
+        self.points.retain(|point| point.is_whole_in(&seen.segments));
         let last = self.points.last().map(|point| point.transaction);
 
         let new = seen.segments.get(last.map_or(0, count_up_to)..).unwrap_or_default();
@@ -118,6 +134,7 @@ impl History {
                 transaction: segment.number,
                 segments: count_up_to(segment.number),
                 repokey: repokey.to_owned(),
+                append_only: self.is_append_only_present,
                 last_write: self.last_write.min(Some(act.time)),
                 act,
             });
@@ -126,6 +143,15 @@ impl History {
 
     fn act(&self, time: Timestamp) -> Act {
         Act { time: whole_second(time), keys: self.present.iter().cloned().collect() }
+    }
+
+    /// Whether a compaction would make the work of an append-only key final, even of one that is removed by now.
+    pub fn has_append_only_commits(&self) -> bool {
+        self.points.iter().any(|point| point.append_only)
+    }
+
+    pub fn is_rolling_back(&self) -> bool {
+        self.rollback.as_ref().is_some_and(|rollback| !rollback.is_finished)
     }
 
     pub fn transactions(&self) -> Vec<Transaction> {
@@ -232,12 +258,20 @@ mod tests {
     }
 
     #[test]
+    fn a_garbled_id_ends_no_point() {
+        let mut history = after_two_backups();
+        history.repository_id = "as it was before".to_owned();
+        see(&mut history, "intruder", &[0, 1, 2, 3], 2, "bad");
+        assert_eq!(points(&history), ["1 owner good", "3 web good"]);
+    }
+
+    #[test]
     fn the_stored_form_is_read() {
         let point = r#"{"transaction":1,"time":"2026-12-01T00:00:00Z","keys":["k"],"segments":2,"repokey":"a",
-            "lastWrite":"2026-12-01T00:00:00Z"}"#;
+            "appendOnly":true,"lastWrite":"2026-12-01T00:00:00Z"}"#;
         let json = format!(
             r#"{{"repositoryId":"id","lastWrite":"2026-12-01T00:00:00Z","keysLastUsed":{{"k":"2026-12-01T00:00:00Z"}},
-            "repokeyChange":null,"present":[],"manifest":"m","repokey":"a","points":[{point}],
+            "repokeyChange":null,"present":[],"isAppendOnlyPresent":false,"manifest":"m","repokey":"a","points":[{point}],
             "rollback":{{"time":"2026-12-02T00:00:00Z","to":{point},"hasUndoneCommits":true,"isFinished":true}}}}"#
         );
         let history: History = serde_json::from_str(&json).unwrap();

@@ -5,16 +5,31 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use borg_storage::{
     disk::{self, unless_missing},
     segments,
 };
 
-use super::{History, config_copy, record::Rollback};
+use super::{
+    History, config_copy,
+    record::{Rollback, Segment},
+};
 use crate::layout;
 
+/// Fails unless everything is there that the rollback returns to.
+pub(super) fn expect_possible(repository: &Path, history: &History) -> Result<()> {
+    let Some(Rollback { to, .. }) = history.rollback.as_ref().filter(|rollback| !rollback.is_finished) else {
+        return Ok(());
+    };
+    let segments: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
+    ensure!(to.is_whole_in(&segments), "segments of the transaction {} are gone", to.transaction);
+    ensure!(config_copy(repository, &to.repokey).is_file(), "the copy of that transaction's repokey is gone");
+    Ok(())
+}
+
 pub(super) fn finish(repository: &Path, history: &mut History) -> Result<()> {
+    expect_possible(repository, history)?;
     let Some(rollback) = history.rollback.as_mut().filter(|rollback| !rollback.is_finished) else { return Ok(()) };
     move_files(repository, rollback).context("cannot finish the rollback")?;
     rollback.is_finished = true;
@@ -67,13 +82,17 @@ mod tests {
             disk::replace(&repository.join(name), name.as_bytes()).unwrap();
         }
         disk::replace(&config_copy(&repository, "good"), b"good").unwrap();
-        let point = r#"{"transaction":1,"time":"2026-12-01T00:00:00Z","keys":[],"segments":2,"repokey":"good"}"#;
+        let time = disk::modified(&repository.join("data/0/1").metadata().unwrap()).strftime("%FT%TZ");
+        let point = format!(r#"{{"transaction":1,"time":"{time}","keys":[],"segments":2,"repokey":"good"}}"#);
         let json = format!(
             r#"{{"rollback":{{"time":"2026-12-02T00:00:00Z","to":{point},"hasUndoneCommits":true,"isFinished":false}}}}"#
         );
         let attempt = || finish(&repository, &mut serde_json::from_str(&json).unwrap());
         let aside = set_aside(&repository).join("20261202T000000.000Z");
 
+        fs::rename(repository.join("data/0/0"), volume.path().join("compacted")).unwrap();
+        assert!(attempt().is_err() && !aside.exists());
+        fs::rename(volume.path().join("compacted"), repository.join("data/0/0")).unwrap();
         disk::create_directory(&aside.join("data/0/2/in the way")).unwrap();
         attempt().unwrap_err();
         fs::remove_dir_all(aside.join("data/0/2")).unwrap();

@@ -16,7 +16,7 @@ use borg_storage::{
 };
 
 use super::{alone, link};
-use crate::{budget::Budget, history, layout, status::Space, usage::Usage};
+use crate::{budget::Budget, layout, status::Space, usage::Usage};
 
 const DIRECTORY: &str = "import";
 
@@ -38,8 +38,6 @@ pub fn run(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
         expect_empty(repository)?;
         disk::create_directory(&assembly.join("data"))?;
         inventory.files.iter().try_for_each(|file| staging.install(file, &assembly))?;
-        // An earlier repository here may have had the same id and other transactions.
-        history::update(repository, |history| Ok(std::mem::take(&mut history.repository_id)))?;
         if repository.is_symlink() {
             fs::remove_file(repository)?;
         }
@@ -82,7 +80,11 @@ fn expect_room(repository: &Path, offer: &Inventory) -> Result<()> {
     let Space { settings, mut disk, .. } = Space::measure(repository)?;
     disk.free_bytes += disk::bytes_below(&layout::own(repository, DIRECTORY))?;
     let index = offer.files.iter().find(|file| file.name.starts_with("index."));
-    let usage = Usage { index_bytes: index.map_or(0, |index| index.bytes.min(Size::MAX.0)), ..Usage::default() };
+    let usage = Usage {
+        index_bytes: index.map_or(0, |index| index.bytes.min(Size::MAX.0)),
+        largest_segment_bytes: offer.segments().map(|segment| segment.bytes.min(Size::MAX.0)).max().unwrap_or_default(),
+        ..Usage::default()
+    };
     let room = Budget::new(settings.storage_bytes, disk, &usage).quota_bytes;
     if offer.bytes() > room {
         let (needed, room) = (Size(offer.bytes()).approximate(), Size(room).approximate());

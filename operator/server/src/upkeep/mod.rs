@@ -14,12 +14,13 @@ use borg_storage::{
     upkeep::Outcome,
     wire::{Message, Wire},
 };
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
 use crate::{
     borg::{self, Lock},
     history, layout, sessions,
+    status::Space,
     usage::Usage,
 };
 
@@ -34,15 +35,36 @@ pub enum Task {
     Compact {
         #[arg(long)]
         threshold: u8,
+        #[command(flatten)]
+        consent: Consent,
     },
     Unlock,
     Rollback {
         transaction: u64,
+        #[command(flatten)]
+        consent: Consent,
     },
     /// Erase what rollbacks have set aside
     Discard,
     Import,
     Export,
+}
+
+#[derive(Args)]
+pub struct Consent {
+    /// The last transaction when the user was asked
+    #[arg(long)]
+    confirmed_at: Option<u64>,
+}
+
+impl Consent {
+    fn check(&self, repository: &Path) -> Result<()> {
+        let last = history::current(repository)?.transactions().last().map(|last| last.number);
+        if self.confirmed_at.is_some() && self.confirmed_at != last {
+            bail!("a client has written since you were asked, so nothing is changed. Run this again.");
+        }
+        Ok(())
+    }
 }
 
 pub fn run(repository: &Path, task: &Task) -> Result<()> {
@@ -54,10 +76,12 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
         (_, None) => bail!("the repository is empty, because `borg init` has not run."),
         (Task::Inspect, Some(config)) => inspect(repository, &config)?,
         (Task::Check, _) => alone(repository, wire, |wire| check(repository, wire))?,
-        (Task::Compact { threshold }, _) => alone(repository, wire, |wire| compact(repository, wire, *threshold))?,
-        (Task::Rollback { transaction }, _) => {
-            alone(repository, wire, |wire| roll_back(repository, wire, *transaction))?
-        }
+        (Task::Compact { threshold, consent }, _) => alone(repository, wire, |wire| {
+            consent.check(repository).and_then(|()| compact(repository, wire, *threshold))
+        })?,
+        (Task::Rollback { transaction, consent }, _) => alone(repository, wire, |wire| {
+            consent.check(repository).and_then(|()| roll_back(repository, wire, *transaction))
+        })?,
         (Task::Discard, _) => alone(repository, wire, |_| discard(repository))?,
         (Task::Export, _) => return export(repository, wire),
     };
@@ -84,11 +108,9 @@ fn alone<T>(repository: &Path, wire: &mut Wire, work: impl FnOnce(&mut Wire) -> 
     // With nobody here, a lock can only be a leftover.
     locks::clear(repository).context("cannot clear borg's locks")?;
     finish_interrupted(repository)?;
-    // A full disk must not keep a compaction from freeing it.
-    let record = || history::update(repository, |_| Ok(())).ok();
-    record();
+    history::update_if_possible(repository)?;
     let outcome = work(wire);
-    record();
+    history::update_if_possible(repository)?;
     outcome
 }
 
@@ -96,24 +118,30 @@ fn inspect(repository: &Path, config: &Config) -> Result<Outcome> {
     let history = history::current(repository)?;
     Ok(Outcome {
         transactions: history.transactions(),
+        append_only: config.is_append_only() || history.has_append_only_commits(),
         repository_id: history.repository_id,
         repokey_change: history.repokey_change,
-        append_only: config.is_append_only(),
         set_aside_bytes: history::set_aside_bytes(repository)?,
         ..Outcome::default()
     })
 }
 
 fn check(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
-    if !progress::run(borg::command("check").arg("--repository-only").arg(repository), wire)? {
-        bail!("borg has found damage. Export a copy, and then run `borg check --repair` with a key of full access.");
+    let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), wire)?;
+    match status.code() {
+        Some(0) => Ok(Outcome::default()),
+        Some(1) => bail!(
+            "borg has found damage. Export to a new directory, and then run `borg check --repair` with a key of full access."
+        ),
+        _ => bail!("borg did not finish its check ({status}). It may lack memory or disk space; see above."),
     }
-    Ok(Outcome::default())
 }
 
 fn compact(repository: &Path, wire: &mut Wire, threshold: u8) -> Result<Outcome> {
     let before = Usage::of(repository)?.total_bytes();
-    if Config::read(repository)?.is_some_and(|config| config.is_append_only()) {
+    let config = Config::read(repository)?.context("the repository has gone")?;
+    borg::fit(repository, &config, Space::measure(repository)?.budget.segment_bytes);
+    if config.is_append_only() {
         // Borg would otherwise do nothing, and call that success.
         disk::replace(&layout::own(repository, APPEND_ONLY_LIFTED), b"")?;
         if !borg::configure(repository, "append_only", "0") {
@@ -122,7 +150,7 @@ fn compact(repository: &Path, wire: &mut Wire, threshold: u8) -> Result<Outcome>
     }
     let has_run = progress::run(borg::command("compact").arg(format!("--threshold={threshold}")).arg(repository), wire);
     finish_interrupted(repository)?;
-    if !has_run? {
+    if !has_run?.success() {
         bail!("borg could not compact the repository, for the reason above.");
     }
     let bytes = before.saturating_sub(Usage::of(repository)?.total_bytes());
@@ -148,7 +176,7 @@ fn roll_back(repository: &Path, wire: &mut Wire, transaction: u64) -> Result<Out
     let before = history::set_aside_bytes(repository)?;
     let changed = history::update(repository, |history| history.request_rollback(transaction, Timestamp::now()))?;
     // This builds the index again, which the first client would otherwise have to wait for.
-    check(repository, wire).context("the repository is rolled back, but not sound")?;
+    check(repository, wire).context("the repository is rolled back")?;
     Ok(Outcome { changed, bytes: history::set_aside_bytes(repository)?.saturating_sub(before), ..Outcome::default() })
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader},
-    process::{Command, Stdio},
+    process::{Command, ExitStatus, Stdio},
     thread,
 };
 
@@ -13,21 +13,22 @@ use serde::Deserialize;
 
 use super::link;
 
-/// Returns whether borg succeeded. It is interrupted if the plugin goes, so that it keeps no backup waiting unwatched.
-pub fn run(borg: &mut Command, wire: &mut Wire) -> Result<bool> {
+/// Borg is stopped if the plugin goes, so that it keeps no backup waiting unwatched.
+pub fn run(borg: &mut Command, wire: &mut Wire) -> Result<ExitStatus> {
     let mut borg =
         borg.args(["--progress", "--log-json"]).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let pid = Pid::from_child(&borg);
     thread::spawn(move || {
         link::until_closed();
-        kill_process(pid, Signal::INT)
+        // Borg would swallow an interrupt.
+        kill_process(pid, Signal::TERM)
     });
     let lines = BufReader::new(borg.stderr.take().context("borg has no output")?).split(b'\n');
     for notice in lines.map_while(Result::ok).filter_map(|line| notice(&String::from_utf8_lossy(&line))) {
         // Borg must be read to its end, whether anybody listens or not.
         wire.send(&Message::Notice(notice)).ok();
     }
-    Ok(borg.wait()?.success())
+    Ok(borg.wait()?)
 }
 
 fn notice(line: &str) -> Option<Notice> {

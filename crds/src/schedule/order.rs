@@ -1,0 +1,134 @@
+//! The contract between whoever creates a Job and `borg-server job` in it: an order in, and a report out.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use serde::{Deserialize, Serialize};
+
+use super::Retention;
+use crate::keys::decode_text;
+
+pub const CONTAINER: &str = "borg";
+pub const DUMP_CONTAINER: &str = "dump";
+/// Holds the [`Order`] as JSON.
+pub const ORDER_VARIABLE: &str = "BORG_SERVER_ORDER";
+/// The exit code of a failure that trying again cannot mend.
+pub const EXIT_HOPELESS: u8 = 3;
+
+/// Where the source or the restore's target is mounted. Borg's cache of files goes by this path.
+pub const DATA_DIR: &str = "/source";
+pub const DUMP_DIR: &str = "/dump";
+pub const CACHE_DIR: &str = "/cache";
+pub const ACCESS_DIR: &str = "/etc/borg-access";
+pub const PASSPHRASE_DIR: &str = "/etc/borg-passphrase";
+
+pub const SSH_KEY_FILE: &str = "ssh-key";
+pub const KNOWN_HOSTS_FILE: &str = "known_hosts";
+pub const REPOSITORY_ID_FILE: &str = "repository-id";
+pub const PASSPHRASE_FILE: &str = "passphrase";
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Order {
+    /// Opens the cache's volume to whatever user the runs have.
+    PrepareCache,
+    Backup(Backup),
+    /// Finds the archive to restore, and looks into the target if that is mounted.
+    Inspect {
+        url: String,
+        choice: Choice,
+    },
+    Restore {
+        url: String,
+        archive: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Backup {
+    pub url: String,
+    pub series: String,
+    /// Tells this schedule's notes in the cache from those of an earlier one of the same name.
+    pub schedule_uid: String,
+    pub is_dump: bool,
+    pub paths: Vec<String>,
+    pub excludes: Vec<String>,
+    pub keep: u32,
+    pub retention: Retention,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Choice {
+    /// Without one, the repository must hold only one series.
+    pub series: Option<String>,
+    pub archive: Option<String>,
+    pub before: Option<Timestamp>,
+}
+
+/// The container's termination message, which has room for 4 KiB.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    pub message: String,
+    /// As [`crate::marks::PINNED_REPOSITORY`] has it.
+    pub repository: Option<String>,
+    pub archive: Option<String>,
+    pub original_bytes: Option<i64>,
+    pub compressed_bytes: Option<i64>,
+    pub deduplicated_bytes: Option<i64>,
+    pub files: Option<i64>,
+    pub removed: Vec<String>,
+    /// Who read the files of the archive.
+    pub reader: Option<User>,
+    pub target_holds_data: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct User {
+    pub uid: i64,
+    pub gid: i64,
+    pub groups: Vec<i64>,
+}
+
+impl Report {
+    pub fn of(pod: &Pod) -> Option<Self> {
+        let ended = container_status(pod, CONTAINER)?.state.as_ref()?.terminated.as_ref()?;
+        serde_json::from_str(ended.message.as_ref()?).ok()
+    }
+}
+
+pub fn container_status<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
+    let status = pod.status.as_ref()?;
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find(|found| found.name == name)
+}
+
+/// Why a pod has no report: what it waits for, or how it died.
+pub fn trouble(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref()?;
+    let mut conditions = status.conditions.iter().flatten();
+    if let Some(unscheduled) = conditions.find(|found| found.type_ == "PodScheduled" && found.status == "False") {
+        return Some(format!("The pod has no node: {}", unscheduled.message.as_deref().unwrap_or_default()));
+    }
+    let of_container = |name: &str| {
+        let container = container_status(pod, name)?;
+        let state = container.state.as_ref()?;
+        if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
+            let last_words = ended.message.as_deref().and_then(|text| text.lines().next_back());
+            let cause = last_words.or(ended.reason.as_deref()).unwrap_or_default();
+            return Some(format!("The container {name} ended with the code {}: {cause}", ended.exit_code));
+        }
+        let waiting = state.waiting.as_ref()?;
+        match waiting.reason.as_deref()? {
+            "ErrImagePull" | "ImagePullBackOff" => Some(format!("The image {} cannot be pulled.", container.image)),
+            _ => waiting.message.clone(),
+        }
+    };
+    of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| status.message.clone())
+}
+
+/// A passphrase as a file holds it, without the mark and the line end that editors and `echo` add.
+pub fn passphrase(file: &[u8]) -> String {
+    decode_text(file).trim_end_matches(['\r', '\n']).to_owned()
+}

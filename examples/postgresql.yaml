@@ -1,0 +1,19 @@
+# Dumps a PostgreSQL database every night. The Secret postgres-login has PGHOST, PGUSER, PGPASSWORD and PGDATABASE.
+# To get it back, restore into a claim and run `pg_restore --dbname NAME database.dump` from there.
+apiVersion: kopf.dev/v1
+kind: BorgBackupSchedule
+metadata:
+  name: postgres
+spec:
+  destination: {name: main}
+  passphraseSecretRef: {name: borg-passphrase}
+  schedule: "0 3 * * *"
+  keep: 7
+  retention: {weekly: 4, monthly: 12}
+  source:
+    dump:
+      image: postgres:17
+      # Borg compresses, and finds what two dumps share only if pg_dump does not.
+      command: [pg_dump, --format=custom, --compress=0, --file=/dump/database.dump]
+      envFrom:
+        - secretRef: {name: postgres-login}

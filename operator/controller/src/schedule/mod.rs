@@ -1,0 +1,60 @@
+//! One pass over one schedule. Kubernetes' own CronJob runs it, so backups go on while the operator is down.
+
+pub mod access;
+mod children;
+mod jobs;
+mod observe;
+mod obstacle;
+mod report;
+mod runs;
+
+use std::time::Duration;
+
+use borg_crds::{
+    client::{is_stale, perform},
+    schedule::ScheduleId,
+};
+use serde_json::json;
+use tracing::info;
+
+use self::observe::Observed;
+use crate::{
+    MANAGER, Operator,
+    reconcile::{AFTER_CONFLICT, Error, MAX_STEPS, write_status},
+    refusal::Refusal,
+};
+
+/// The source's pod and claim and the passphrase's Secret are the user's, and no watch reports on them.
+const AT_REST: Duration = Duration::from_secs(60);
+const WHILE_HELD_UP: Duration = Duration::from_secs(5);
+
+/// Returns when to look again, unless the schedule is gone. Its children then go by garbage collection.
+pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Duration>, Error> {
+    let Some(mut observed) = Observed::live(operator, id).await.map_err(Error::Observe)? else { return Ok(None) };
+    let mut refusals: Vec<Refusal> = Vec::new();
+    for _ in 0..MAX_STEPS {
+        let mut steps = children::steps(&observed).into_iter();
+        let Some(step) = steps.find(|step| !refusals.iter().any(|refusal| refusal.is_about(step))) else { break };
+        match perform(&operator.client, &step.write, MANAGER, false).await {
+            Ok(written) => {
+                info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
+                observed.absorb(written);
+            }
+            Err(error) if is_stale(&step.write, &error) => return Ok(Some(AFTER_CONFLICT)),
+            Err(error) => refusals.push(Refusal::new(&step, &error)),
+        }
+    }
+
+    let (schedule, (status, is_ready)) = (&observed.schedule, report::status(&observed, &refusals));
+    if schedule.status() != Some(&status) {
+        match write_status(operator, schedule, json!(schedule.status), json!(status)).await {
+            Ok(()) => operator.events.announce_schedule(schedule, &status).await,
+            Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => return Ok(Some(AFTER_CONFLICT)),
+            Err(error) => return Err(Error::Report(error)),
+        }
+    }
+    match refusals.first() {
+        Some(refusal) => Err(Error::Apply(refusal.to_string())),
+        None => Ok(Some(if is_ready { AT_REST } else { WHILE_HELD_UP })),
+    }
+}

@@ -1,0 +1,125 @@
+//! Gathers what a schedule's pass decides on.
+
+use borg_crds::{
+    client::Namespaced,
+    marks::{Marks, SCHEDULE},
+    schedule::{ScheduleId, ScheduleSpec, StoredSchedule},
+    snapshot::Snapshot,
+    write::Object,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    batch::v1::{CronJob, Job},
+    core::v1::{PersistentVolumeClaim, Pod, Secret},
+};
+use kube::{Api, Client, Resource, api::ListParams};
+
+use crate::Operator;
+
+pub struct Observed {
+    pub id: ScheduleId,
+    pub schedule: StoredSchedule,
+    /// The default if the spec is malformed.
+    pub spec: ScheduleSpec,
+    pub image: String,
+    /// From the caches.
+    pub destination: Snapshot,
+    pub source: Option<PersistentVolumeClaim>,
+    pub has_passphrase: bool,
+    pub secret: Option<Secret>,
+    pub cache: Option<PersistentVolumeClaim>,
+    pub cron_job: Option<CronJob>,
+    /// Those with its label.
+    pub jobs: Vec<Job>,
+    /// Its own, and with a claim as its source every pod of the namespace.
+    pub pods: Vec<Pod>,
+    pub now: Timestamp,
+}
+
+impl Observed {
+    /// `None` if the schedule is gone or going.
+    pub async fn live(operator: &Operator, id: &ScheduleId) -> kube::Result<Option<Self>> {
+        let client = &operator.client;
+        let schedule: Option<StoredSchedule> = get(client, id, Some(&id.name)).await?;
+        let Some(schedule) = schedule.filter(|schedule| !schedule.is_deleting()) else { return Ok(None) };
+        let spec = schedule.spec().cloned().unwrap_or_default();
+        let own = ListParams::default().labels(&format!("{SCHEDULE}={}", id.name));
+        // The Jobs come before their pods, so that one which has ended is never seen without its report.
+        let jobs = Api::<Job>::namespaced(client.clone(), &id.namespace).list(&own).await?.items;
+        let (pod_api, of_pods) = (
+            Api::<Pod>::namespaced(client.clone(), &id.namespace),
+            spec.claim_name().map_or(own, |_| ListParams::default()),
+        );
+        let (secret_name, cache_name) = (id.access_secret(), id.cache());
+        let (source, passphrase, secret, cache, cron_job, pods) = tokio::try_join!(
+            get(client, id, spec.claim_name()),
+            get::<Secret>(client, id, Some(&spec.passphrase_secret_ref.name)),
+            get(client, id, Some(&secret_name)),
+            get(client, id, Some(&cache_name)),
+            get(client, id, Some(&id.name)),
+            pod_api.list(&of_pods),
+        )?;
+        let entries = passphrase.and_then(|secret| secret.data).unwrap_or_default();
+        Ok(Some(Self {
+            id: id.clone(),
+            image: operator.options.server_image.clone(),
+            destination: operator.caches.snapshot(&spec.repository(&id.namespace)),
+            has_passphrase: entries.get(spec.passphrase_secret_ref.key()).is_some_and(|bytes| !bytes.0.is_empty()),
+            pods: pods.items,
+            now: Timestamp::now(),
+            schedule,
+            spec,
+            source,
+            secret,
+            cache,
+            cron_job,
+            jobs,
+        }))
+    }
+
+    pub fn absorb(&mut self, object: Object) {
+        match object {
+            Object::Schedule(schedule) => self.schedule = *schedule,
+            Object::Secret(secret) => self.secret = Some(*secret),
+            Object::Claim(claim) => self.cache = Some(*claim),
+            Object::CronJob(cron_job) => self.cron_job = Some(*cron_job),
+            Object::Job(job) => {
+                self.jobs.retain(|known| known.metadata.name != job.metadata.name);
+                self.jobs.push(*job);
+            }
+            _ => {}
+        }
+    }
+
+    /// `object`, if it bears the schedule's mark and is not going.
+    pub fn own<'a, K: Resource>(&self, object: Option<&'a K>) -> Option<&'a K> {
+        object.filter(|object| self.id.owns(*object) && !object.is_deleting())
+    }
+
+    pub fn job(&self, name: &str) -> Option<&Job> {
+        self.jobs.iter().find(|job| job.name_str() == name)
+    }
+
+    /// The newest first.
+    pub fn pods_of(&self, job: &Job) -> Vec<&Pod> {
+        let is_child =
+            |pod: &&Pod| pod.metadata.owner_references.iter().flatten().any(|owner| owner.uid == job.uid_str());
+        let mut pods: Vec<&Pod> = self.pods.iter().filter(is_child).collect();
+        pods.sort_by(|a, b| b.metadata.creation_timestamp.cmp(&a.metadata.creation_timestamp));
+        pods
+    }
+
+    /// The Jobs that back up. Those of an earlier schedule of the same name are left out.
+    pub fn runs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.iter().filter(|job| {
+            self.id.owns(*job)
+                && job.name_str() != self.id.cache()
+                && job.metadata.creation_timestamp >= self.schedule.metadata.creation_timestamp
+        })
+    }
+}
+
+async fn get<K: Namespaced>(client: &Client, id: &ScheduleId, name: Option<&str>) -> kube::Result<Option<K>> {
+    let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(None) };
+    Api::namespaced(client.clone(), &id.namespace).get_opt(name).await
+}
