@@ -29,6 +29,12 @@ tests:
       - {series: 'borg_repository_last_write_timestamp_seconds{name="soon"}', values: 99x70}
       - {series: 'borg_repository_deletion_timestamp_seconds{name="later"}', values: 100x70}
       - {series: 'borg_repository_last_write_timestamp_seconds{name="later"}', values: 200x70}
+      - {series: 'borg_schedule_last_run_failed{name="failed"}', values: 1x70}
+      - {series: 'borg_schedule_last_run_failed{name="fine"}', values: 0x70}
+      - {series: 'borg_schedule_next_run_timestamp_seconds{name="missed"}', values: 600x70}
+      - {series: 'borg_schedule_next_run_timestamp_seconds{name="fine"}', values: 4000x70}
+      - {series: 'borg_schedule_ready{name="stalled"}', values: 0x70}
+      - {series: 'borg_schedule_ready{name="fine"}', values: 1x70}
     promql_expr_test:
       - expr: count by (alertname, name) (ALERTS{alertstate="firing"})
         eval_time: 70m
@@ -41,6 +47,9 @@ tests:
           - {labels: '{alertname="BorgRepositoryPurgeSoon",name="soon"}', value: 1}
           - {labels: '{alertname="BorgRepositoryWrittenWhileDeleted",name="later"}', value: 1}
           - {labels: '{alertname="BorgRepositoryOrphaned",name="orphan"}', value: 1}
+          - {labels: '{alertname="BorgScheduleRunFailed",name="failed"}', value: 1}
+          - {labels: '{alertname="BorgScheduleRunMissed",name="missed"}', value: 1}
+          - {labels: '{alertname="BorgScheduleNotReady",name="stalled"}', value: 1}
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 90m
         exp_samples:

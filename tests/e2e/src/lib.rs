@@ -7,6 +7,7 @@ mod objects;
 mod proxy;
 mod run;
 mod sandbox;
+mod schedules;
 mod terminal;
 
 use std::{

@@ -35,9 +35,14 @@ impl Sandbox {
     /// Waits until the condition has that reason for the current generation, and returns its message.
     #[track_caller]
     pub fn until(&self, kind: &str, reason: &str) -> String {
+        self.until_condition("borgrepo photos", kind, reason)
+    }
+
+    #[track_caller]
+    pub fn until_condition(&self, object: &str, kind: &str, reason: &str) -> String {
         let mut found = Value::Null;
         eventually(&format!("{kind} has the reason {reason}"), || {
-            let resource = self.resource();
+            let resource = self.get(object);
             found = condition(&resource, kind);
             found["reason"] == reason && found["observedGeneration"] == resource["metadata"]["generation"]
         });
@@ -116,7 +121,11 @@ impl Sandbox {
     /// Runs such a pod to its end, and returns its log.
     #[track_caller]
     pub fn in_pod(&self, uid: u32, volume: &Value, script: &str) -> String {
-        let mut spec = self.pod_spec(uid, volume, script);
+        self.run_pod(self.pod_spec(uid, volume, script))
+    }
+
+    #[track_caller]
+    pub fn run_pod(&self, mut spec: Value) -> String {
         spec["restartPolicy"] = json!("Never");
         self.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "helper"}, "spec": spec}));
         let phase = || self.get("pod helper")["status"]["phase"].clone();

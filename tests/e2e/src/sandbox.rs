@@ -164,8 +164,10 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         if thread::panicking() {
-            eprintln!("{}", self.kubectl("get borgrepo,pvc,pods,events").output().stdout);
+            eprintln!("{}", self.kubectl("get borg,pvc,pods,events").output().stdout);
             eprintln!("{}", self.kubectl("logs --tail=20 -l borg.kopf.dev/repository").output().stdout);
+            eprintln!("{}", self.kubectl("logs --tail=20 --all-containers -l borg.kopf.dev/schedule").output().stdout);
+            eprintln!("{}", self.kubectl("get borgschedule -o jsonpath={..status}").output().stdout);
         }
         self.clean_up();
     }

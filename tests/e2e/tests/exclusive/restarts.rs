@@ -51,6 +51,34 @@ fn a_deadline_holds_across_a_restart_and_an_overdue_one_is_put_off() {
 }
 
 #[test]
+fn backups_go_on_without_the_operator_and_a_single_run_is_never_repeated() {
+    let (nightly, once) = (Sandbox::with_repository(""), Sandbox::with_repository(""));
+    let operator = Operator::take(&once);
+    once.apply(&once.schedule_manifest(&json!({})));
+    nightly.apply(&nightly.schedule_manifest(&json!({"schedule": "* * * * *"})));
+    nightly.until_schedule("Scheduled");
+    assert_eq!(once.until_run_ends(0)["phase"], "Completed");
+
+    operator.stop();
+    let stopped = Timestamp::now();
+    once.kubectl("delete jobs --all").ok();
+    let time = |value: &serde_json::Value| value.as_str().map(|time| time.parse::<Timestamp>().unwrap());
+    eventually("the CronJob has run", || {
+        time(&nightly.get("cronjob db")["status"]["lastSuccessfulTime"]) > Some(stopped)
+    });
+    operator.start();
+    eventually("the run is reported", || {
+        time(&nightly.get("borgschedule db")["status"]["lastSuccess"]) > Some(stopped)
+    });
+    assert!(nightly.runs()[0]["scheduledTime"].as_str().unwrap().ends_with(":00Z"));
+
+    once.patch("borgschedule db", &json!({"spec": {"keep": 5}}));
+    once.until_schedule("RanOnce");
+    assert_eq!((once.kubectl("get jobs,cronjobs -o name").ok().stdout, once.runs().len()), (String::new(), 1));
+    assert_eq!(once.archives().len(), 1);
+}
+
+#[test]
 fn killed_after_every_single_write_the_operator_still_converges() {
     let t = Sandbox::with_data("");
     let operator = Operator::take(&t);

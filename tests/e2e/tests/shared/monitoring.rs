@@ -49,6 +49,8 @@ fn a_real_prometheus_answers_every_query_of_the_dashboard() {
     let t = Sandbox::new();
     t.apply(&t.manifest(&json!({"deletion": {"resource": "Remove"}})));
     t.store_data();
+    t.apply(&t.schedule_manifest(&json!({"schedule": "0 3 1 1 *"})));
+    t.plugin("schedule run db").ok();
     let forward = t.kubectl("port-forward --address 127.0.0.1 -n borg-system service/borg-operator :8080").spawn();
     let target = forward.line_with("Forwarding from").split(' ').nth(2).unwrap().to_owned();
     let scrape = json!({"job_name": "borg-operator", "honor_labels": true, "static_configs": [{"targets": [target]}]});
@@ -91,5 +93,6 @@ fn a_real_prometheus_answers_every_query_of_the_dashboard() {
     eventually("the write to a deleted repository is noticed", || answers(alert));
 
     t.plugin("purge photos --yes").ok();
+    t.plugin("schedule delete db").ok();
     eventually("its series have vanished", || !answers("{__name__=~'borg_.*', namespace='$namespace'}"));
 }

@@ -22,12 +22,13 @@ fn an_import_is_refused_early_goes_on_after_a_cut_and_appears_whole() {
     local(&t, "config old max_segment_size 2000000").ok();
     local(&t, "create old::moved -").input(&bytes).ok();
 
+    local(&t, "config old additional_free_space 2G").ok();
     t.write("old/lock.exclusive/elsewhere.1-0", "");
     t.plugin("import photos old").exits(1).notes("borg is using old");
     fs::remove_dir_all(t.path("old/lock.exclusive")).unwrap();
     t.run("cp -a old large").ok();
     fs::File::options().write(true).open(t.path("large/data/0/0")).unwrap().set_len(100 << 20).unwrap();
-    t.plugin("import photos large").exits(1).notes("there is room for 89").notes("kubectl borg resize");
+    t.plugin("import photos large").exits(1).notes("there is room for").notes("kubectl borg resize");
 
     let proxy = Proxy::new(&t);
     proxy.set(Fault::BytesLeft(18 * MIB));

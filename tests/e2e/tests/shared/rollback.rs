@@ -29,7 +29,7 @@ fn deleted_archives_and_an_overwritten_repokey_are_rolled_back() {
     let authors: Vec<&str> = table.lines().map(|line| line.split_whitespace().last().unwrap()).collect();
     assert_eq!(authors, ["KEY", "me@laptop", "me@laptop", "web", "web", "web"]);
     t.plugin("remove-key photos web").ok();
-    t.plugin("compact photos").exits(1).notes("a key that is now removed");
+    t.plugin("compact photos").exits(1).notes("append-only");
 
     let rollback = format!("rollback photos --to {}", good["transaction"]);
     t.plugin(&rollback).exits(1).notes("--yes");
@@ -72,10 +72,18 @@ fn no_point_from_before_a_compaction_is_offered() {
     t.plugin("add-key photos other.pub").ok();
     t.borg_as("other", "delete ::first").ok();
     let terminal = Terminal::new(&t);
-    terminal.enter("kubectl borg rollback photos; echo code=$?");
-    terminal.until_shown("Transaction to return to");
-    terminal.enter(&number);
-    terminal.until_shown("Type \"photos\"");
+    let choose = || {
+        terminal.enter("clear; kubectl borg rollback photos; echo code=$?");
+        terminal.until_shown("Transaction to return to");
+        terminal.enter(&number);
+        terminal.until_shown("Type \"photos\"");
+    };
+    choose();
+    t.borg_as("other", "create ::meanwhile -").input("meanwhile").ok();
+    terminal.enter("photos");
+    terminal.until_shown("written since you were asked");
+    terminal.until_shown("code=1");
+    choose();
     terminal.enter("photos");
     terminal.until_shown("code=0");
     terminal.until_shown("other wrote after that time");

@@ -43,10 +43,18 @@ fn a_backup_waits_for_upkeep_and_damage_is_found() {
     turn.line_with("taken");
     let backup = t.borg("create ::patient -").input("patient").spawn();
     backup.note_with("doing upkeep");
+    t.plugin("doctor photos").ok();
     t.on_server("touch /tmp/over").ok();
     backup.wait().exited(0);
     eventually("the session has ended", || t.server()["sessions"] == 0);
 
     t.on_server("cd /data/photos/data/0; printf damage | dd of=$(ls -S | head -1) bs=1 seek=5000 conv=notrunc").ok();
     t.plugin("check photos").exits(1).notes("checksum mismatch").notes("borg has found damage");
+
+    // Borg waits for ever at a segment that is a pipe, so only the user's leaving can end this.
+    t.on_server("cd /data/photos/data/0; rm 0; mkfifo 0").ok();
+    let endless = t.plugin("check photos").spawn();
+    endless.note_with("Checking segments");
+    drop(endless);
+    eventually("the check has stopped", || t.server()["sessions"] == 0);
 }

@@ -1,0 +1,101 @@
+//! What a run does with its repository, its source and its own failures.
+
+use borg_e2e::{Sandbox, eventually};
+use serde_json::json;
+
+const NEVER_SOON: &str = "0 3 1 1 *";
+
+#[test]
+fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
+    let t = Sandbox::with_data("");
+    let namespace = &t.namespace;
+    let strangers = [
+        format!("{namespace}.db-2.2020-01-01T00-00-00Z"),
+        "other.db.2020-01-01T00-00-00Z".into(),
+        format!("{namespace}.db.by-hand"),
+    ];
+    t.plugin("connect photos -- sh -ec")
+        .arg(format!("for name in {}; do borg create ::$name kubeconfig; done", strangers.join(" ")))
+        .ok();
+    t.start_app("head -c 5000000 /dev/urandom > old");
+    let create = || t.plugin("schedule create db --claim data --to photos --keep 1 --cron").arg(NEVER_SOON);
+    create().exits(1).notes("has a passphrase already");
+    create().words("--passphrase-file -").input("correct horse\n").ok();
+    let good = t.plugin("schedule run db").json()["archive"].as_str().unwrap().to_owned();
+
+    t.in_app("rm old; echo new > new; touch secret; chmod 0 secret").ok();
+    t.plugin("schedule run db").exits(1).notes("could not be read as user 1234").notes("secret").notes("runAsUser");
+    t.plugin("schedule status db").exits(3).prints(".partial").prints("The last run has failed");
+    assert!(t.archives().contains(&good), "retention follows only a good backup");
+
+    t.in_app("rm secret; head -c 20000000 /dev/zero > busy; timeout 200 sh -c 'until [ -e stop ]; do echo >> busy; sleep 0.02; done' >/dev/null 2>&1 &").ok();
+    let run = t.plugin("schedule run db").json();
+    t.in_app("touch stop").ok();
+    assert!(run["message"].as_str().unwrap().contains("changed while they were read: 1, such as busy"), "{run}");
+    assert_eq!((run["removed"].as_array().unwrap().len(), &run["removed"][0]), (2, &json!(good)));
+    assert_eq!(
+        t.archives(),
+        [&["first".to_owned()], strangers.as_slice(), &[run["archive"].as_str().unwrap().to_owned()]].concat()
+    );
+    assert!(t.server()["usedBytes"].as_u64().unwrap() < 2_000_000, "it is not compacted");
+
+    t.plugin("restore db --run-as 4321").ok().notes("did not get their owner or group back").notes("--run-as 0");
+    t.plugin("schedule delete db").ok();
+    assert_eq!(t.archives().len(), 5);
+}
+
+#[test]
+fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
+    let t = Sandbox::with_data("");
+    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON, "retries": 1})));
+    let backup = t.begin_backup(&[], "in-the-way");
+    let logs = || t.kubectl("logs -l borg.kopf.dev/schedule=db -c borg --ignore-errors").output().stdout;
+    t.plugin("schedule run db --wait=false").ok();
+    eventually("the first run waits for the repository", || t.server()["sessions"] == 2);
+    let first = t.runs()[0]["job"].as_str().unwrap().to_owned();
+    t.plugin("schedule run db --wait=false").ok();
+    eventually("the second waits for the first", || logs().contains("Waiting for the run before"));
+
+    t.kubectl("delete pod -l").arg(format!("job-name={first}")).ok();
+    backup.finish().0.exited(0);
+    assert_eq!([t.until_run_ends(0)["phase"].take(), t.until_run_ends(1)["phase"].take()], ["Completed", "Completed"]);
+
+    // With an append-only key about, not even a schedule of the same namespace compacts.
+    t.new_key("web", "web");
+    t.plugin("add-key photos web.pub --append-only").ok();
+    t.patch("borgschedule db", &json!({"spec": {"keep": 1}}));
+    let points = || t.plugin("rollback photos -o name").ok().stdout;
+    let before = points();
+    t.plugin("schedule run db").ok().prints("Removed").prints("up to its owner");
+    assert!(points().starts_with(&before));
+
+    let dump = json!({"command": ["sh", "-c", "echo half > /dump/file; echo no luck >&2; exit 7"]});
+    t.patch("borgschedule db", &json!({"spec": {"retries": 0, "source": {"dump": dump}}}));
+    t.plugin("schedule run db").exits(1).prints("no luck").notes("dump ended with the code 7");
+    t.patch("borgschedule db", &json!({"spec": {"deadline": "3s", "source": {"dump": {"command": ["sleep", "999"]}}}}));
+    t.plugin("schedule run db").exits(1).notes("within spec.deadline");
+    assert_eq!(t.archives().len(), 3);
+}
+
+#[test]
+fn a_wrong_passphrase_and_an_unencrypted_or_different_repository_are_refused() {
+    let t = Sandbox::with_repository("");
+    let start_over = |passphrase: &str, mode: &str| {
+        t.on_server("rm -rf /data/photos").ok();
+        t.borg("init --encryption").arg(mode).env("BORG_PASSPHRASE", passphrase).ok();
+    };
+    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));
+    start_over("", "none");
+    t.plugin("schedule run db").exits(1).notes("not encrypted");
+    start_over("another", "repokey");
+    t.plugin("schedule run db").exits(1).notes("The passphrase is wrong");
+    assert_eq!(t.get("pods -l borg.kopf.dev/schedule")["items"].as_array().unwrap().len(), 2, "neither is tried again");
+    start_over("correct horse", "repokey");
+    t.plugin("schedule run db").ok();
+
+    t.on_server("rm -rf /data/photos").ok();
+    t.plugin("schedule run db").exits(1).notes("not the one that earlier runs wrote to");
+    assert_eq!(t.server()["initialized"], false);
+    start_over("correct horse", "repokey");
+    t.until_schedule("DifferentRepository");
+}
