@@ -13,6 +13,6 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
     && useradd --uid 1000 --home-dir /tmp --password '*' borg
 USER 1000:1000
-EXPOSE 2222 8080
+EXPOSE 2222 8022 8080
 ENTRYPOINT ["borg-server"]
 COPY --from=build /out/borg-server /usr/local/bin/

@@ -129,6 +129,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
 ---
 # Lets the plugin tell any user that the operator is down, before it changes anything. Optional.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,6 +18,9 @@ pub const USER: &str = "borg";
 pub const SERVICE_PORT: u16 = 22;
 pub const SSH_PORT: u16 = 2222;
 pub const HTTP_PORT: u16 = 8080;
+/// Takes an HTTP Upgrade to [`UPGRADE_PROTOCOL`], after which sshd has the connection.
+pub const UPGRADE_PORT: u16 = 8022;
+pub const UPGRADE_PROTOCOL: &str = "borg-ssh";
 
 /// Where the volume is mounted.
 pub const DATA_DIR: &str = "/data";

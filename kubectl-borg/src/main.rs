@@ -1,5 +1,6 @@
 //! The `kubectl borg` plugin. Each command is one module of [`commands`].
 
+mod cache;
 mod change;
 mod cluster;
 mod commands;

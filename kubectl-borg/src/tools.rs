@@ -1,19 +1,32 @@
 //! The programs on the user's machine that a backup needs.
 
-use std::{ffi::OsStr, path::Path, process::Stdio};
+use std::{ffi::OsStr, fs, os::unix::fs::MetadataExt, path::Path, process::Stdio};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::server::BORG_2_REFUSAL;
 use tokio::process::Command;
 
+use crate::cache;
+
 /// Fails unless `program` can be run against a repository.
 pub async fn expect_for(program: &OsStr) -> Result<()> {
     expect_ssh()?;
     if ["borg", "borg2"].iter().any(|name| Path::new(program).ends_with(name)) {
-        return borg_version(program).await.map(drop);
+        return expect_borg_1(program).await;
     }
     if which::which(program).is_err() {
         bail!("{} is neither a program on PATH nor one of borg's subcommands.", program.display());
+    }
+    Ok(())
+}
+
+/// Asking takes a third of a short command's time, so the answer is remembered until the program changes.
+async fn expect_borg_1(program: &OsStr) -> Result<()> {
+    let found = which::which(program).ok().and_then(|path| Some((fs::metadata(&path).ok()?, path)));
+    let verdict = found.map(|(file, path)| format!("Borg 1: {} {} {}\n", path.display(), file.ino(), file.ctime()));
+    if !verdict.as_deref().is_some_and(cache::has) {
+        borg_version(program).await?;
+        verdict.as_deref().map(cache::store).transpose()?;
     }
     Ok(())
 }

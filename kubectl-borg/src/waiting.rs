@@ -11,7 +11,11 @@ use borg_crds::{
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 
-use crate::{cluster::Cluster, output, tunnel};
+use crate::{
+    cluster::{ApiError, Cluster},
+    output,
+    tunnel::{self, Transport},
+};
 
 /// What is over sooner is not worth a line.
 const QUIET: Duration = Duration::from_millis(1500);
@@ -45,7 +49,7 @@ impl Waiter {
             output::note(&format!("waiting: {cause}"));
             self.is_cause_shown = true;
         }
-        let rest = (self.cause_since.elapsed() / 10).clamp(Duration::from_millis(100), Duration::from_secs(1));
+        let rest = (self.cause_since.elapsed() / 20).clamp(Duration::from_millis(50), Duration::from_secs(1));
         tokio::time::sleep(rest).await;
         Ok(())
     }
@@ -74,8 +78,10 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
         let reason = status.condition(condition::READY).map(|ready| ready.reason.as_str());
         let mut cause = progress(&resource).to_owned();
         if status.holds(condition::READY).is_some() {
-            match tunnel::probe_ssh(cluster, id).await {
+            match tunnel::probe(cluster, id, Transport::of(cluster)).await {
                 Ok(()) => return Ok(resource),
+                // The user may not look for themselves.
+                Err(error) if matches!(error.downcast_ref(), Some(ApiError::Forbidden(_))) => return Ok(resource),
                 Err(error) => cause = format!("ssh does not answer: {error:#}"),
             }
         } else if reason == Some(reason::CLAIM_DELETED) {

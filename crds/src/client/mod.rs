@@ -1,9 +1,11 @@
 //! The effects that the plugin and the operator share: live reads, guarded writes, and asking a server.
 
+mod connection;
 mod read;
 mod status;
 mod write;
 
+pub use connection::connect;
 pub use read::{Namespaced, child, named, pods, resource, serving_pod, volumes};
 pub use status::{StatusError, server_status};
 pub use write::{is_stale, perform};

@@ -9,16 +9,18 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use borg_crds::{
+    client,
     period::{PeriodError, parse_timeout},
     text::printable,
 };
 use clap::Args;
 use kube::{
-    Client, Config,
+    Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
 
 use super::{Cluster, error::root_cause};
+use crate::tunnel::Transport;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,6 +52,9 @@ pub struct ConnectionFlags {
     /// How long one request may take; 0 means no limit [default: 30s]
     #[arg(long, global = true, value_name = "DURATION")]
     request_timeout: Option<String>,
+    /// The way through the API server to a repository [default: port-forward]
+    #[arg(long, global = true, env = "KUBECTL_BORG_TRANSPORT", hide_env_values = true)]
+    pub transport: Option<Transport>,
     /// The flags as the user gave them, before any was pinned.
     #[arg(skip)]
     pub(super) as_given: Vec<String>,
@@ -91,7 +96,7 @@ impl ConnectionFlags {
         Ok(Cluster {
             server: config.cluster_url.to_string(),
             request_timeout: self.request_timeout.as_deref().map_or(Ok(DEFAULT_REQUEST_TIMEOUT), request_timeout)?,
-            client: Client::try_from(config).map_err(|error| unusable(root_cause(&error)))?,
+            client: client::connect(config).map_err(|error| unusable(root_cause(&error)))?,
             namespace,
             pinned,
         })
@@ -100,6 +105,7 @@ impl ConnectionFlags {
     /// The flags as words of a command line.
     pub fn arguments(&self) -> Vec<String> {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let transport = self.transport.map(|transport| transport.to_string());
         let flags = [
             ("--kubeconfig", &kubeconfig),
             ("--context", &self.context),
@@ -107,6 +113,7 @@ impl ConnectionFlags {
             ("--user", &self.user),
             ("--as", &self.impersonate),
             ("--request-timeout", &self.request_timeout),
+            ("--transport", &transport),
             ("-n", &self.namespace),
         ];
         let single = flags.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));

@@ -14,7 +14,8 @@ use borg_crds::{
 };
 pub use error::{ApiError, IfPermitted};
 pub use flags::ConnectionFlags;
-use kube::{Api, Client};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use kube::{Api, Client, api::PostParams};
 pub use presence::Presence;
 
 /// Not `kubectl-borg`: Flux takes over and reverts the fields of every manager whose name starts with `kubectl`.
@@ -44,6 +45,19 @@ impl Cluster {
                 cause: format!("no answer within {:?}", self.request_timeout),
             }),
         }
+    }
+
+    /// Whether the user may do `verb` to `resource` in the namespace. That is written as in `pods/log` or `kopf.dev:name`.
+    pub async fn may(&self, verb: &str, resource: &str) -> Result<bool, ApiError> {
+        let (group, resource) = resource.split_once(':').unwrap_or(("", resource));
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let [namespace, verb, group, resource, subresource] =
+            [&self.namespace, verb, group, resource, subresource].map(|text| Some(text.to_owned()));
+        let attributes = ResourceAttributes { namespace, verb, group, resource, subresource, ..Default::default() };
+        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
+        let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
+        let review = self.call(Api::all(self.client.clone()).create(&PostParams::default(), &review)).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
     }
 
     /// The object of that name in the namespace.

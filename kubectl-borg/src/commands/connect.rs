@@ -9,7 +9,8 @@ use crate::{
     cluster::{Cluster, ConnectionFlags},
     output,
     serving::{Serving, until_serving},
-    ssh, tools, tunnel,
+    ssh, tools,
+    tunnel::{self, Transport},
 };
 
 const BORG_SUBCOMMANDS: &str = "benchmark break-lock check compact config create debug delete diff export-tar extract \
@@ -49,7 +50,7 @@ impl Connect {
             return listen::run(&cluster, &id, &host_key, port, self.timeout).await;
         }
         let (program, arguments) = resolve(&self.command)?;
-        let (Serving { snapshot, host_key, .. }, ()) =
+        let (Serving { snapshot, host_key, pod }, ()) =
             tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::expect_for(&program))?;
         let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
         let identity =
@@ -57,7 +58,16 @@ impl Connect {
 
         let mut command = Command::new(&program);
         command.args(arguments).env("BORG_REPO", id.url());
-        command.env("BORG_RSH", ssh::command_line(&ssh::tunnelled_options(&cluster, &id, &host_key, &identity)?)?);
+        command.env(
+            "BORG_RSH",
+            ssh::command_line(&ssh::tunnelled_options(
+                &cluster,
+                &id,
+                &host_key,
+                &identity,
+                pod.metadata.name.as_deref(),
+            )?)?,
+        );
         // The tunnel starts in whatever directory the command has changed to.
         command.envs(cluster.absolute_kubeconfigs()?.map(|paths| ("KUBECONFIG", paths)));
         if self.command.is_empty() {
@@ -69,8 +79,15 @@ impl Connect {
 }
 
 async fn until_reachable(cluster: &Cluster, id: &RepositoryId, timeout: Duration) -> Result<Serving> {
-    let serving = until_serving(cluster, id, timeout).await?;
-    tunnel::expect_permission(cluster, id).await.map(|()| serving)
+    // Asking for the permission takes no round trip of its own, and trying the way takes several.
+    let transport = Transport::of(cluster);
+    let (serving, is_allowed) =
+        tokio::join!(until_serving(cluster, id, timeout), cluster.may("get", transport.permissions().1));
+    let serving = serving?;
+    if transport == Transport::Proxy || !is_allowed.unwrap_or(false) {
+        tunnel::expect_way(cluster, id).await?;
+    }
+    Ok(serving)
 }
 
 /// The program that `command` means, and its arguments.

@@ -33,5 +33,5 @@ pub async fn run(cluster: &Cluster, id: &RepositoryId, host_key: &Key, port: u16
 async fn serve(cluster: &Cluster, id: &RepositoryId, mut client: TcpStream, patience: Duration) -> Result<()> {
     client.set_nodelay(true)?;
     let (input, output) = client.split();
-    Tunnel::to_ssh(cluster, id, patience).await?.carry(input, output).await
+    Tunnel::to_ssh(cluster, id, None, patience).await?.carry(input, output).await
 }

@@ -1,21 +1,19 @@
 //! Builds ssh's options. Their words pass borg's splitting, ssh's options and a shell, and must come out as they went in.
 
-use std::{
-    env, fs,
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::{env, path::Path};
 
 use anyhow::{Context, Result};
-use borg_crds::{keys::Key, repository::RepositoryId, text::sha256};
+use borg_crds::{keys::Key, repository::RepositoryId};
 
 use super::Identity;
-use crate::{cluster::Cluster, key_input::expand_home};
+use crate::{cache, cluster::Cluster};
 
 /// An option's name, and its value as `ssh_config` wants it.
 pub type SshOption = (&'static str, String);
 
-const EVERYWHERE: [(&str, &str); 6] = [
+const EVERYWHERE: [(&str, &str); 7] = [
+    // The processor does this one, unlike ssh's first choice.
+    ("Ciphers", "^aes128-gcm@openssh.com"),
     ("StrictHostKeyChecking", "yes"),
     ("GlobalKnownHostsFile", "/dev/null"),
     ("UpdateHostKeys", "no"),
@@ -43,12 +41,16 @@ pub fn tunnelled_options(
     id: &RepositoryId,
     host_key: &Key,
     identity: &Identity,
+    likely_pod: Option<&str>,
 ) -> Result<Vec<SshOption>> {
     let program = env::current_exe().context("cannot find the plugin's own path")?;
-    let known_hosts = cached_file(&format!("{} {}\n", id.host(), host_key.bare()))?;
+    let known_hosts = cache::store(&format!("{} {}\n", id.host(), host_key.bare()))?;
     let mut options = owned(&[EVERYWHERE.as_slice(), &FOR_CONNECT].concat());
     options.extend([("HostKeyAlias", id.host()), ("UserKnownHostsFile", quoted(&known_hosts)?)]);
-    options.push(tunnel_option(cluster, id, &[], &program)?);
+    let (name, mut tunnel) = tunnel_option(cluster, id, &[], &program)?;
+    let is_plain = |pod: &&str| pod.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+    tunnel.extend(likely_pod.filter(is_plain).map(|pod| format!(" --pod={pod}")));
+    options.push((name, tunnel));
     options.extend(identity_options(identity)?);
     Ok(options)
 }
@@ -76,7 +78,7 @@ pub fn identity_options(identity: &Identity) -> Result<Vec<SshOption>> {
     match identity {
         Identity::File(path) => options.push(("IdentityFile", quoted(path)?)),
         Identity::Agent(key) => {
-            options.push(("IdentityFile", quoted(&cached_file(&format!("{}\n", key.bare()))?)?));
+            options.push(("IdentityFile", quoted(&cache::store(&format!("{}\n", key.bare()))?)?));
             options.push(("IdentityAgent", "SSH_AUTH_SOCK".to_owned()));
         }
     }
@@ -104,24 +106,4 @@ fn quoted(path: &Path) -> Result<String> {
 
 fn text(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("{} is not valid UTF-8. Rename it.", path.display()))
-}
-
-/// The plugin becomes the user's command and cannot clean up after it, so ssh's files are kept, named by content.
-/// They hold public keys only.
-fn cached_file(content: &str) -> Result<PathBuf> {
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let directory = cache.unwrap_or_else(|| expand_home("~/.cache")).join("kubectl-borg");
-    let store = |directory: &Path| -> Result<PathBuf> {
-        let path = directory.join(sha256(content).split_at(32).0);
-        if fs::read_to_string(&path).ok().as_deref() != Some(content) {
-            fs::create_dir_all(directory)?;
-            let mut draft = tempfile::NamedTempFile::new_in(directory)?;
-            draft.write_all(content.as_bytes())?;
-            draft.persist(&path)?;
-        }
-        Ok(path)
-    };
-    let in_cache = directory.is_absolute().then(|| store(&directory).ok()).flatten();
-    let in_temp = || store(&tempfile::tempdir()?.keep());
-    in_cache.map_or_else(in_temp, Ok).context("cannot write ssh's files; point XDG_CACHE_HOME at a writable directory")
 }

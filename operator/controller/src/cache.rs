@@ -1,6 +1,6 @@
 //! Watches the resources and whatever bears the operator's label, and nothing else.
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{any::Any, fmt::Debug, sync::Arc, time::Duration};
 
 use borg_crds::{
     marks::{Marks, REPOSITORY, SCHEDULE},
@@ -33,6 +33,9 @@ use crate::queue::{Queue, Subject};
 
 /// Short and flat: a CRD that is installed again should be noticed soon, and there are few watches.
 const WATCH_RETRY: Duration = Duration::from_secs(2);
+
+/// A page of a first listing is in memory twice, as text and parsed.
+const PAGE_SIZE: u32 = 100;
 
 pub type Definition = PartialObjectMeta<CustomResourceDefinition>;
 
@@ -118,7 +121,9 @@ impl Caches {
     }
 
     pub fn pods(&self, id: &RepositoryId) -> Vec<Pod> {
-        matching(&self.pods, |pod| labelled_for(pod).as_ref() == Some(id))
+        matching(&self.pods, |pod| {
+            pod.metadata.namespace.as_ref() == Some(&id.namespace) && pod.label(REPOSITORY) == Some(&id.name)
+        })
     }
 
     pub fn schedules_to(&self, id: &RepositoryId) -> Vec<StoredSchedule> {
@@ -147,8 +152,8 @@ where
     K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
 {
     let (store, writer) = reflector::store();
-    let mut events = watcher::watcher(Api::<K>::all(client.clone()), config)
-        .modify(|object| object.meta_mut().managed_fields = None)
+    let mut events = watcher::watcher(Api::<K>::all(client.clone()), config.page_size(PAGE_SIZE))
+        .modify(slim)
         .reflect(writer)
         .boxed();
     let (queue, listed) = (queue.clone(), store.clone());
@@ -168,6 +173,17 @@ where
         }
     });
     store
+}
+
+/// Drops the largest parts, which no decision on cached objects reads.
+fn slim<K: Resource + 'static>(object: &mut K) {
+    object.meta_mut().managed_fields = None;
+    let object: &mut dyn Any = object;
+    if let Some(pod) = object.downcast_mut::<Pod>() {
+        pod.spec = None;
+    } else if let Some(deployment) = object.downcast_mut::<Deployment>() {
+        deployment.spec = None;
+    }
 }
 
 fn named_after<K: Resource>(object: &K) -> Vec<Subject> {

@@ -23,7 +23,7 @@ use std::{net::SocketAddr, sync::Arc};
 use anyhow::{Context, Result};
 use clap::{ArgAction, Parser};
 use jiff::Timestamp;
-use kube::Client;
+use kube::{Client, Config};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -70,7 +70,7 @@ async fn main() -> Result<()> {
     let shutdown = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
-    let client = Client::try_default().await.context("cannot configure a Kubernetes client")?;
+    let client = borg_crds::client::connect(Config::infer().await?).context("cannot configure a Kubernetes client")?;
     let listener = TcpListener::bind(options.listen).await.context("cannot listen for metrics")?;
     info!(version = env!("CARGO_PKG_VERSION"), ?options, "starting");
 

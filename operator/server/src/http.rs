@@ -24,11 +24,15 @@ struct Server {
 
 type Unavailable = (StatusCode, String);
 
+pub async fn listen(port: u16) -> io::Result<TcpListener> {
+    match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
+        Ok(dual_stack) => Ok(dual_stack),
+        Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await,
+    }
+}
+
 pub async fn serve(repository: PathBuf, phase: watch::Receiver<Phase>) -> io::Result<()> {
-    let listener = match TcpListener::bind((Ipv6Addr::UNSPECIFIED, HTTP_PORT)).await {
-        Ok(dual_stack) => dual_stack,
-        Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, HTTP_PORT)).await?,
-    };
+    let listener = listen(HTTP_PORT).await?;
     let routes = Router::new().route("/healthz", get(health)).route("/status", get(report));
     axum::serve(listener, routes.with_state(Server { repository, phase })).await
 }

@@ -15,6 +15,7 @@ mod sessions;
 mod sshd;
 mod status;
 mod supervisor;
+mod upgrade;
 mod upkeep;
 mod usage;
 

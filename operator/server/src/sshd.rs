@@ -1,7 +1,10 @@
 //! Configures and starts an sshd that needs no privileges and no particular uid.
 
 use std::{
-    fs,
+    ffi::OsString,
+    fs, io,
+    net::TcpStream,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -20,22 +23,36 @@ pub fn pid_file() -> PathBuf {
     layout::runtime_dir().join("sshd.pid")
 }
 
-pub fn start(repository: &Path) -> Result<Pid> {
-    let home = layout::runtime_dir();
-    fs::write(home.join("sshd_config"), configuration(repository, &borg::host_id()))?;
-    let account = account::pretend()?;
+pub struct Sshd {
+    account: [(&'static str, OsString); 3],
+}
 
-    let sshd = || {
+impl Sshd {
+    pub fn configure(repository: &Path) -> Result<Self> {
+        fs::write(layout::runtime_dir().join("sshd_config"), configuration(repository, &borg::host_id()))?;
+        Ok(Self { account: account::pretend()? })
+    }
+
+    pub fn listen(&self) -> Result<Pid> {
+        // Every tunnelled client is 127.0.0.1, so one wrong key would lock all out. Before 9.8 the keyword is unknown.
+        let no_penalties = "-oPerSourcePenalties=no";
+        let has_penalties =
+            self.command().args(["-t", no_penalties]).output().context("cannot run sshd")?.status.success();
+        Ok(Pid::from_child(&self.command().arg("-D").args(has_penalties.then_some(no_penalties)).spawn()?))
+    }
+
+    /// Starts an sshd for this one connection, so that its bytes pass through nothing else.
+    pub fn take_over(&self, connection: TcpStream) -> io::Result<Pid> {
+        let (input, output) = (OwnedFd::from(connection.try_clone()?), OwnedFd::from(connection));
+        Ok(Pid::from_child(&self.command().arg("-i").stdin(input).stdout(output).spawn()?))
+    }
+
+    fn command(&self) -> Command {
         let mut sshd = Command::new(SSHD);
-        sshd.arg("-f").arg(home.join("sshd_config")).stdin(Stdio::null());
-        sshd.envs(account.clone());
+        sshd.arg("-e").arg("-f").arg(layout::runtime_dir().join("sshd_config"));
+        sshd.stdin(Stdio::null()).envs(self.account.clone());
         sshd
-    };
-    // Every tunnelled client is 127.0.0.1, so one wrong key would lock all out. Before 9.8 the keyword is unknown.
-    let no_penalties = "-oPerSourcePenalties=no";
-    let has_penalties = sshd().args(["-t", no_penalties]).output().context("cannot run sshd")?.status.success();
-    let child = sshd().args(["-D", "-e"]).args(has_penalties.then_some(no_penalties)).spawn()?;
-    Ok(Pid::from_child(&child))
+    }
 }
 
 fn configuration(repository: &Path, hostname: &str) -> String {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use borg_crds::server::UPGRADE_PORT;
 use borg_storage::{disk::unless_missing, locks};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 use tokio::{
@@ -19,7 +20,9 @@ use tracing::{info, warn};
 use crate::{
     history,
     http::{self, Phase},
-    layout, secret, sessions, sshd,
+    layout, secret, sessions,
+    sshd::{self, Sshd},
+    upgrade,
 };
 
 /// How often the Secret is compared with the host key and the sessions in force.
@@ -47,18 +50,22 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
     };
     prepare(repository)?;
     let mut host_key = secret::host_key()?;
-    let sshd = sshd::start(repository)?;
+    let program = Sshd::configure(repository)?;
+    let upgrades = http::listen(UPGRADE_PORT).await.context("cannot listen for upgrades")?;
+    let sshd = program.listen()?;
     while !sshd::pid_file().exists() {
         expect_running(sshd)?;
         sleep(Duration::from_millis(10)).await;
     }
     info!(repository = %repository.display(), "serving");
 
+    let mut upgrading = Box::pin(upgrade::serve(&upgrades, &program));
     let mut checks = interval(SECRET_CHECK);
     loop {
         phase.send_replace(Phase::Serving { host_key: host_key.clone() });
         tokio::select! {
             _ = termination.recv() => break,
+            never = &mut upgrading => match never {},
             _ = child_exits.recv() => expect_running(sshd)?,
             _ = checks.tick() => {
                 end_revoked_sessions();
@@ -71,6 +78,8 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
         }
     }
 
+    drop(upgrading);
+    drop(upgrades);
     phase.send_replace(Phase::Draining);
     info!("letting running sessions finish");
     kill_process(sshd, Signal::TERM)?;

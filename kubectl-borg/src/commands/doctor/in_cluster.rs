@@ -8,29 +8,19 @@ use borg_crds::{
     repository::{StoredRepository, condition},
     snapshot::{Snapshot, has_volume, storage_class, volume_name},
 };
-use k8s_openapi::api::{
-    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
-    storage::v1::StorageClass,
-};
-use kube::{
-    Api, Resource,
-    api::{ListParams, PostParams},
-};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::{Api, Resource, api::ListParams};
 
 use super::Finding;
 use crate::{
     cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence},
+    tunnel::Transport,
     waiting,
 };
 
-/// What a backup takes, as verb, group, resource and subresource. The role borg-connect has exactly these.
-const PERMISSIONS: [(&str, &str, &str, &str); 5] = [
-    ("get", "kopf.dev", "borgbackuprepositories", ""),
-    ("get", "", "persistentvolumeclaims", ""),
-    ("list", "", "pods", ""),
-    ("get", "", "pods", "portforward"),
-    ("create", "", "pods", "portforward"),
-];
+/// What a backup takes besides its transport.
+const PERMISSIONS: [(&str, &str); 3] =
+    [("get", "kopf.dev:borgbackuprepositories"), ("get", "persistentvolumeclaims"), ("list", "pods")];
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 pub async fn connection(flags: &ConnectionFlags) -> Result<(Finding, Cluster)> {
@@ -49,25 +39,12 @@ pub async fn definition(cluster: &Cluster) -> Result<Finding> {
 }
 
 pub async fn permissions(cluster: &Cluster) -> Result<Finding> {
-    let reviews: Api<SelfSubjectAccessReview> = Api::all(cluster.client.clone());
-    let namespace = &cluster.namespace;
-    for (verb, group, resource, subresource) in PERMISSIONS {
-        let text = |text: &str| Some(text.to_owned());
-        let attributes = ResourceAttributes {
-            namespace: text(namespace),
-            verb: text(verb),
-            group: text(group),
-            resource: text(resource),
-            subresource: text(subresource),
-            ..ResourceAttributes::default()
-        };
-        let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
-        let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
-        if !cluster.call(reviews.create(&PostParams::default(), &review)).await?.status.is_some_and(|s| s.allowed) {
+    let (namespace, (verbs, transport)) = (&cluster.namespace, Transport::of(cluster).permissions());
+    for (verb, resource) in PERMISSIONS.into_iter().chain(verbs.iter().map(|verb| (*verb, transport))) {
+        if !cluster.may(verb, resource).await? {
             bail!(
-                "you may not {verb} {} in {namespace}. Have an administrator run \
-                 `kubectl create rolebinding borg-connect -n {namespace} --clusterrole=borg-connect --user=YOU`.",
-                format!("{resource}/{subresource}").trim_end_matches('/')
+                "you may not {verb} {resource} in {namespace}. Have an administrator run \
+                 `kubectl create rolebinding borg-connect -n {namespace} --clusterrole=borg-connect --user=YOU`."
             );
         }
     }

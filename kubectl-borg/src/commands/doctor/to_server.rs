@@ -5,7 +5,7 @@ use std::{
     process::{Output, Stdio},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use borg_crds::{
     keys::Key,
     repository::RepositoryId,
@@ -16,22 +16,34 @@ use borg_crds::{
 use tokio::process::Command;
 
 use super::Finding;
-use crate::{cluster::Cluster, ssh, summary, tunnel};
+use crate::{
+    cluster::Cluster,
+    ssh, summary,
+    tunnel::{self, Transport},
+};
 
 /// ssh's own failures end with this, and no other does.
 const SSH_FAILURE: i32 = 255;
 
 pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(Finding, ServerStatus)> {
-    let both = async { tokio::try_join!(tunnel::probe_ssh(cluster, id), tunnel::server_status(cluster, id)) };
-    let ((), server) = both.await.map_err(|error| {
-        anyhow!(
-            "{error:#} A proxy may refuse WebSockets, and sandboxed runtimes have no port-forward. \
+    let chosen = Transport::of(cluster);
+    let other = if chosen == Transport::Proxy { Transport::PortForward } else { Transport::Proxy };
+    let (main, spare) = tokio::join!(tunnel::probe(cluster, id, chosen), tunnel::probe(cluster, id, other));
+    let server = async { main.map(|()| tunnel::server_status(cluster, id))?.await }.await;
+    let finding = match (&server, spare) {
+        (Ok(_), Ok(())) => format!("{chosen} and {other} work"),
+        (Ok(_), Err(error)) => format!("{chosen} works, and {other} does not: {error:#}"),
+        (Err(error), Ok(())) => {
+            bail!("{chosen} does not work: {error:#} The other transport does; pass `--transport {other}`.")
+        }
+        (Err(error), Err(_)) => bail!(
+            "neither transport works: {error:#} A proxy before the API server may refuse upgrades. \
              Try `kubectl port-forward -n {} svc/{} :22`, or set spec.service.",
             id.namespace,
             id.name
-        )
-    })?;
-    Ok((Finding::Ok(format!("borg-server {} answers", server.version)), server))
+        ),
+    };
+    Ok((Finding::Ok(finding), server?))
 }
 
 pub fn host_key(snapshot: &Snapshot, server: &ServerStatus) -> Result<(Finding, Key)> {
@@ -61,7 +73,7 @@ pub async fn identity(
     let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
     let identity = ssh::choose_identity(given, &authorized, &cluster.command("add-key", &id.name))?;
     let mut ssh = Command::new("ssh");
-    ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity)?));
+    ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity, None)?));
     ssh.arg(format!("{USER}@{}", id.host())).arg(VERSION_REQUEST).stdin(Stdio::null());
     let answer = ssh.output().await.context("cannot run ssh")?;
     if answer.status.code() == Some(SSH_FAILURE) {

@@ -194,5 +194,5 @@ impl Restore {
 /// Each file takes whole blocks and an inode, of which ext4 has one for 16 KiB, and the file system takes a share.
 fn room_for(bytes: u64, files: u64) -> Size {
     let needed = bytes.saturating_add(bytes / 5).saturating_add(files.saturating_mul(20 << 10));
-    Size(needed.min(Size::MAX.0).max(1).next_multiple_of(1 << 30))
+    Size(needed.clamp(1, Size::MAX.0).next_multiple_of(1 << 30))
 }

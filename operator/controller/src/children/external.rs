@@ -37,9 +37,8 @@ pub fn step(snapshot: &Snapshot, spec: &RepositorySpec) -> Option<Step> {
 }
 
 fn fill(service: &mut Service, id: &RepositoryId, settings: &ServiceSettings) {
-    for name in service.annotation(FROM_SPEC).unwrap_or_default().to_owned().split(',') {
-        service.remove_annotation(name);
-    }
+    let earlier = service.annotation(FROM_SPEC).unwrap_or_default().to_owned();
+    earlier.split(',').for_each(|name| service.remove_annotation(name));
     let mut annotations = settings.annotations.clone().unwrap_or_default();
     annotations.retain(|name, value| !name.starts_with("borg.kopf.dev/") && !gitops::is_tracking_mark(name, value));
     service.annotate(FROM_SPEC, annotations.keys().cloned().collect::<Vec<_>>().join(","));
