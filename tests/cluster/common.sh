@@ -2,7 +2,8 @@
 # Settings and helpers for the lab's scripts, which source this file.
 
 ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
-BINARIES=${CARGO_TARGET_DIR:-$ROOT/target}/debug
+PROFILE=${LAB_PROFILE:-dev}
+BINARIES=${CARGO_TARGET_DIR:-$ROOT/target}/${PROFILE/dev/debug}
 TOOLS=${LAB_TOOLS:-/var/cache/borg-lab}
 STATE=${LAB_STATE:-/var/lib/borg-lab}
 KUBERNETES=1.34.3

@@ -4,7 +4,7 @@ use std::{
     io::{ErrorKind, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -25,8 +25,10 @@ pub enum Fault {
     WritesLeft(usize),
     /// Cuts every connection once this many bytes have passed.
     BytesLeft(usize),
-    /// Cuts every request for a WebSocket.
-    NoUpgrades,
+    /// Cuts every request for an upgrade to a protocol whose name starts so.
+    NoUpgrades(&'static str),
+    /// Holds everything back for this long in each direction.
+    Delay(Duration),
 }
 
 #[derive(Debug)]
@@ -108,6 +110,10 @@ fn listen(upstream: String) -> (String, Arc<Mutex<State>>) {
 fn carry(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>, last_traffic: &Mutex<Instant>) {
     from.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
     to.set_nodelay(true).unwrap();
+    let first_fault = state.lock().unwrap().fault;
+    if let Fault::Delay(delay) = first_fault {
+        return carry_late(from, to, delay);
+    }
     let mut buffer = vec![0; 1 << 16];
     loop {
         let fault = state.lock().unwrap().fault;
@@ -134,6 +140,24 @@ fn carry(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>, last_traf
     let _ = to.shutdown(Shutdown::Both);
 }
 
+fn carry_late(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
+    let (sender, in_flight) = mpsc::channel::<(Instant, Vec<u8>)>();
+    thread::spawn(move || {
+        for (due, bytes) in in_flight {
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            let _ = to.write_all(&bytes);
+        }
+        to.shutdown(Shutdown::Both)
+    });
+    from.set_read_timeout(None).unwrap();
+    // TCP's own handshake takes a round trip too.
+    thread::sleep(2 * delay);
+    let mut buffer = vec![0; 1 << 18];
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        sender.send((Instant::now() + delay, buffer[..count].to_vec())).unwrap();
+    }
+}
+
 /// Events are left out: nothing rests on them.
 fn is_write(bytes: &[u8]) -> bool {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(64)]);
@@ -147,7 +171,9 @@ impl State {
                 *left = left.saturating_sub(bytes.len());
                 return *left > 0;
             }
-            Fault::NoUpgrades => return !String::from_utf8_lossy(bytes).to_lowercase().contains("upgrade: websocket"),
+            Fault::NoUpgrades(protocol) => {
+                return !String::from_utf8_lossy(bytes).to_lowercase().contains(&format!("\nupgrade: {protocol}"));
+            }
             _ if !is_write(bytes) => return true,
             Fault::WritesLeft(0) => self.writes_cut += 1,
             Fault::WritesLeft(left) => *left -= 1,

@@ -47,9 +47,8 @@ fn it_lists_and_watches_only_what_bears_its_label() {
     local.line_with("watching");
     local.signal("TERM");
     let log = local.wait().exited(0).stdout;
-    let requests = log
-        .lines()
-        .filter_map(|line| Some(serde_json::from_str::<Value>(line).ok()?["span"]["http.url"].as_str()?.to_owned()));
+    let requests =
+        log.lines().filter_map(|line| Some(serde_json::from_str::<Value>(line).ok()?["url"].as_str()?.to_owned()));
     let of_secrets: Vec<String> = requests.filter(|url| url.contains("/secrets?")).collect();
     assert!(
         !of_secrets.is_empty() && of_secrets.iter().all(|url| url.contains("labelSelector=borg.kopf.dev")),

@@ -64,11 +64,14 @@ fn a_broken_tunnel_ends_the_command_and_leaves_no_process() {
     let t = Sandbox::with_data("");
     let proxy = Proxy::new(&t);
     let has_processes = || t.run("pgrep -f").arg(format!("tunnel photos.*{}", t.namespace)).succeeds();
-    let backup = t.begin_backup(&proxy.flags(), "broken");
-    assert!(has_processes());
+    for transport in ["--transport=port-forward", "--transport=proxy"] {
+        proxy.set(Fault::None);
+        let backup = t.begin_backup(&[&proxy.flags()[..], &[transport]].concat(), "broken");
+        assert!(has_processes());
 
-    proxy.set(Fault::CutAll);
-    eventually("ssh and the tunnel have ended", || !has_processes());
-    backup.finish().0.exited(2);
+        proxy.set(Fault::CutAll);
+        eventually("ssh and the tunnel have ended", || !has_processes());
+        backup.finish().0.exited(2);
+    }
     t.back_up("next", b"next").ok();
 }

@@ -42,8 +42,9 @@ fn each_link_behind_the_pod_is_named_and_its_remedy_mends_it() {
     let doctor = || t.plugin("doctor photos");
     let mend = |link: &str| t.run("sh -ec").arg(broken(doctor(), link)[0].replace("SIZE", "256Mi")).ok();
     let proxy = Proxy::reading(&t);
-    proxy.set(Fault::NoUpgrades);
-    broken(doctor().env("KUBECONFIG", &proxy.kubeconfig), "tunnel");
+    proxy.set(Fault::NoUpgrades("websocket"));
+    assert_eq!(broken(doctor().env("KUBECONFIG", &proxy.kubeconfig), "tunnel"), ["--transport proxy"]);
+    broken(doctor().words("--transport proxy").env("KUBECONFIG", &proxy.kubeconfig), "borg");
 
     t.kubectl("annotate borgrepo photos borg.kopf.dev/paused=true").ok();
     t.kubectl("delete secret photos").ok();

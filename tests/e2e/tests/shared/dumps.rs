@@ -33,7 +33,7 @@ fn postgresql_and_etcd_are_dumped_restored_and_queried() {
     t.plugin("create main --storage 256Mi").ok();
     t.kubectl("create secret generic borg-passphrase --from-literal=passphrase=horse").ok();
 
-    let start = "initdb -N -U shop -D /tmp/db >/dev/null; echo 'host all all all trust' >> /tmp/db/pg_hba.conf
+    let start = "initdb -N -A trust -U shop -D /tmp/db >/dev/null; echo 'host all all all trust' >> /tmp/db/pg_hba.conf
         pg_ctl -s -w -D /tmp/db -l /tmp/log -o '-k /tmp -h 0.0.0.0' start; export PGHOST=/tmp PGUSER=shop PGDATABASE=postgres";
     let fill = "psql -c 'create table orders as select generate_series(1, 1000) as n'; exec sleep 9999";
     serve(&t, "postgres", 5432, &json!({"emptyDir": {}}), &format!("{start}; {fill}"));

@@ -22,4 +22,5 @@ mod schedules;
 mod space;
 mod story;
 mod takeover;
+mod transports;
 mod upkeep;

@@ -2,8 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    env,
-    process::ExitCode,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
@@ -94,17 +92,7 @@ fn is_intact(t: &Sandbox, number: u64) -> bool {
         && std::fs::read(t.path("stdin")).is_ok_and(|bytes| bytes == random_bytes(number, ARCHIVE_BYTES))
 }
 
-fn main() -> ExitCode {
-    let numbers: Result<Vec<u64>, _> = env::args().skip(1).map(|argument| argument.parse()).collect();
-    let (count, seed) = match numbers.as_deref() {
-        Ok([]) => (200, 1),
-        Ok([count]) => (*count, 1),
-        Ok([count, seed]) => (*count, *seed),
-        _ => {
-            eprintln!("usage: tests/bench chaos [FAULTS [SEED]]");
-            return ExitCode::from(2);
-        }
-    };
+pub fn run(count: u64, seed: u64) {
     let started = Instant::now();
     let t = Sandbox::with_repository("");
     t.plugin("resize photos 4Gi").ok();
@@ -124,5 +112,5 @@ fn main() -> ExitCode {
     println!("{count} faults with seed {seed} in {} s: {tally:?}", started.elapsed().as_secs());
     println!("{begun} backups begun, {} reported written, {} lost {lost:?}", written.len(), lost.len());
     println!("borg check --verify-data {}", if is_consistent { "passes" } else { "FAILS" });
-    ExitCode::from(u8::from(written.is_empty() || !lost.is_empty() || !is_consistent))
+    assert!(!written.is_empty() && lost.is_empty() && is_consistent);
 }

@@ -1,0 +1,45 @@
+//! `tests/bench`. Each ratio has both of its sides interleaved in one run.
+
+mod chaos;
+mod latency;
+mod measure;
+mod scale;
+mod schedule;
+mod transfer;
+
+use std::{env, process::ExitCode};
+
+const BENCHMARKS: [(&str, fn()); 10] = [
+    ("transfer", transfer::speed),
+    ("memory", transfer::memory),
+    ("parallel", transfer::parallel),
+    ("delay", transfer::with_delay),
+    ("start", transfer::cold_start),
+    ("keys", latency::keys),
+    ("create", latency::create),
+    ("idle", latency::idle),
+    ("schedule", schedule::cache),
+    // It leaves its objects behind, and so comes last.
+    ("scale", scale::run),
+];
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    if arguments.first().is_some_and(|first| first == "chaos") {
+        let number =
+            |position: usize, default| arguments.get(position).map_or(default, |text| text.parse().expect("a number"));
+        chaos::run(number(1, 200), number(2, 1));
+        return ExitCode::SUCCESS;
+    }
+    if let Some(unknown) = arguments.iter().find(|name| !BENCHMARKS.iter().any(|(known, _)| known == name)) {
+        eprintln!("there is no benchmark {unknown}. See tests/bench --help.");
+        return ExitCode::from(2);
+    }
+    for (name, run) in
+        BENCHMARKS.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|asked| asked == name))
+    {
+        println!("\n## {name}");
+        run();
+    }
+    ExitCode::SUCCESS
+}

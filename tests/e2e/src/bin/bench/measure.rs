@@ -1,0 +1,46 @@
+//! Timing, and figures from the kernel.
+
+use std::{fs, time::Instant};
+
+pub const ROUNDS: usize = 5;
+
+pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+#[derive(Clone, Default)]
+pub struct Samples(pub Vec<f64>);
+
+impl Samples {
+    /// The least, the median and the most.
+    fn spread(&self) -> [f64; 3] {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        [sorted[0], sorted[sorted.len() / 2], sorted[sorted.len() - 1]]
+    }
+
+    pub fn median(&self) -> f64 {
+        self.spread()[1]
+    }
+
+    pub fn print(&self, what: &str) {
+        let [least, median, most] = self.spread();
+        println!("{what}: {median:.2} s ({least:.2} to {most:.2})");
+    }
+
+    /// Prints these, and how many times as fast they are as `other`.
+    pub fn print_beside(&self, what: &str, other: &Self, other_name: &str) {
+        self.print(what);
+        println!("  {:.2} times as fast as {other_name}", other.median() / self.median());
+    }
+}
+
+/// The most memory that the process has had, in MiB. `None` once it has ended.
+pub fn peak_memory(pid: &str) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib: f64 =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?.parse().ok()?;
+    Some(kib / 1024.0)
+}
