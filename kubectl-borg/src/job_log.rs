@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, pin::pin, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use borg_crds::{
     marks::Marks,
     schedule::{
@@ -49,7 +49,14 @@ impl<'a> JobLog<'a> {
 
     /// Follows the Job to its end, and returns that with its last pod. A connection that breaks is made again.
     pub async fn follow(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
-        let mut waiter = Waiter::new(timeout);
+        let following = tokio::time::timeout(timeout, self.follow_to_end()).await;
+        following.map_err(|_| {
+            anyhow!("gave up waiting after {}s for the Job {}, which goes on.", timeout.as_secs(), self.job)
+        })?
+    }
+
+    async fn follow_to_end(&mut self) -> Result<(Phase, Option<Pod>)> {
+        let mut waiter = Waiter::new(Duration::MAX);
         loop {
             let job: Job =
                 self.cluster.get(self.job).await?.with_context(|| format!("the Job {} is gone.", self.job))?;

@@ -53,6 +53,8 @@ pub async fn until(
             if waiter.has_lasted(&cause, STALL_IS_FINAL) {
                 bail!("{name} is stalled. {cause}");
             }
+        } else if status.is_some_and(|status| holds(status, condition::READY)) {
+            "A run is still going.".clone_into(&mut cause);
         } else {
             cause.extend(waiting::complaint_about(cluster, &schedule.id().cache()).await);
         }

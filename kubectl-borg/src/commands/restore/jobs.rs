@@ -45,6 +45,8 @@ impl<'a> Jobs<'a> {
 
     /// Follows the Job to its end, and then removes it, since its pod would keep the claim from being deleted.
     pub async fn run(&self, runner: Runner, mounts_claim: bool) -> Result<Report> {
+        // Another may have begun while this one asked its question.
+        self.expect_none_running().await?;
         self.remove().await?;
         let runner = if mounts_claim { runner.with_claim(self.claim, DATA_DIR, false) } else { runner };
         let spec = JobSpec { ttl_seconds_after_finished: Some(KEEP_SECONDS), ..runner.job([].into(), 2) };

@@ -19,7 +19,10 @@ use borg_crds::{
 };
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod, PodSecurityContext};
+use k8s_openapi::{
+    DeepMerge,
+    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod, PodSecurityContext},
+};
 use kube::api::ListParams;
 use serde_json::json;
 
@@ -118,7 +121,7 @@ impl Restore {
         let target: Option<PersistentVolumeClaim> = cluster.get(claim).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         let mut settings = access.spec.pod.clone().unwrap_or_default();
-        settings.security_context = self.run_as.clone().or(settings.security_context);
+        settings.security_context.get_or_insert_default().merge_from(self.run_as.clone().unwrap_or_default());
         target.iter().for_each(|target| placement::join(&mut settings, target, &pods));
 
         let series = self.name.as_ref().map(|name| {
@@ -126,7 +129,7 @@ impl Restore {
         });
         let url = access.spec.repository(&cluster.namespace).url();
         let choice = Choice { series, archive: self.archive.clone(), before: self.before };
-        output::note("Looking for the archive");
+        output::note("Looking for the archive, which waits for a backup that is running");
         let inspection = access.runner(cluster, &settings, &Order::Inspect { url: url.clone(), choice }).await?;
         let found = jobs.run(inspection, target.is_some()).await?;
         let archive = found.archive.clone().context("the server named no archive.")?;

@@ -94,14 +94,10 @@ impl Create {
         let cluster = connection.connect().await?;
         let destination = usable_destination(&cluster, &spec.repository(&cluster.namespace)).await?;
         let found = match &self.claim {
-            Some(claim) => credentials(&cluster, claim, self.run_as.is_none()).await?,
-            None => None,
+            Some(claim) => credentials(&cluster, claim, self.run_as.clone()).await?,
+            None => self.run_as.clone(),
         };
-        spec.pod = self
-            .run_as
-            .clone()
-            .or(found)
-            .map(|user| PodSettings { security_context: Some(user), ..Default::default() });
+        spec.pod = found.map(|user| PodSettings { security_context: Some(user), ..Default::default() });
         spec.passphrase_secret_ref = self.passphrase.reference(&cluster, name, &spec).await?;
 
         let existing: Option<StoredSchedule> = cluster.get(name).await?;
@@ -205,26 +201,33 @@ async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<Opti
     Ok(resource.status().cloned())
 }
 
-/// Those of the pod that uses the claim.
-async fn credentials(cluster: &Cluster, claim: &str, are_wanted: bool) -> Result<Option<PodSecurityContext>> {
+/// Those of the pod that uses the claim, with `run_as` on top.
+async fn credentials(
+    cluster: &Cluster,
+    claim: &str,
+    run_as: Option<PodSecurityContext>,
+) -> Result<Option<PodSecurityContext>> {
     let missing = || format!("the namespace {} has no claim {claim}. See `kubectl get pvc`.", cluster.namespace);
     if claim.is_empty() || !claim.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.')) {
         bail!(missing());
     }
     cluster.get::<PersistentVolumeClaim>(claim).await?.with_context(missing)?;
-    if !are_wanted {
-        return Ok(None);
-    }
     let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
     let user =
         placement::user_of(claim, &pods).and_then(|pod| Some((pod.name_str(), placement::credentials(claim, pod)?)));
     let Some((pod, mut found)) = user else {
+        if run_as.is_some() {
+            return Ok(run_as);
+        }
         output::warning(&format!(
             "no pod uses {claim}, so it is read as the user 1000. If that is wrong, pass --run-as."
         ));
         return Ok(None);
     };
     let may_be_root = found.run_as_non_root.take() != Some(true);
+    if let Some(PodSecurityContext { run_as_user, run_as_group, .. }) = run_as {
+        return Ok(Some(PodSecurityContext { run_as_user, run_as_group, ..found }));
+    }
     match (found.run_as_user, may_be_root) {
         (Some(uid), _) => output::note(&format!("It is read as the user {uid}, as in the pod {pod}.")),
         (None, true) => {

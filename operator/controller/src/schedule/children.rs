@@ -175,6 +175,10 @@ fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     if observed.job(&schedule.job_for(request)).is_some() {
         return Action::StartRun.edit(schedule, |schedule| schedule.annotate(RUN_STARTED, request));
     }
+    // The runs' own lock comes after their dumps.
+    if observed.runs().any(|job| Phase::of(job) == Phase::Running) {
+        return None;
+    }
     let spec = Some(jobs::requested_run(observed, source));
     Some(Action::StartRun.create(Job { metadata: named(observed, schedule.job_for(request)), spec, status: None }))
 }

@@ -29,6 +29,9 @@ pub struct Encryption {
 #[derive(Deserialize)]
 pub struct Listed {
     pub name: String,
+    /// Only where it is asked for.
+    #[serde(default)]
+    pub comment: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]

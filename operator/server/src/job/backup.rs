@@ -39,18 +39,16 @@ struct Created {
 }
 
 #[derive(Deserialize)]
-pub struct Measured {
-    pub stats: Stats,
-    #[serde(default)]
-    pub comment: String,
+struct Measured {
+    stats: Stats,
 }
 
 #[derive(Deserialize)]
-pub struct Stats {
-    pub original_size: i64,
+struct Stats {
+    original_size: i64,
     compressed_size: i64,
     deduplicated_size: i64,
-    pub nfiles: i64,
+    nfiles: i64,
 }
 
 pub fn run(order: &Backup, report: &mut Report) -> Result<()> {
@@ -82,6 +80,18 @@ pub fn run(order: &Backup, report: &mut Report) -> Result<()> {
             ending.failed_files.count,
             ending.failed_files.first
         )));
+    }
+    // After a disaster a claim can come back empty, and its archives must not push the real ones out.
+    if report.files == Some(0) {
+        mark_partial(&client, &mut archive)?;
+        report.archive = Some(archive.name);
+        if archives.iter().any(|old| old.series == order.series && old.is_whole) {
+            bail!(Hopeless(
+                "The source has no files, unlike in earlier runs. Restore it, or check spec.source.".to_owned()
+            ));
+        }
+        "The source has no files, so this archive does not count as a backup.".clone_into(&mut report.message);
+        return Ok(());
     }
     cache.set_note(UNVERIFIED_NOTE, None)?;
     report.archive = Some(archive.name.clone());
@@ -164,6 +174,11 @@ fn create(
     let comment = serde_json::to_string(&reader)?.replace('{', "{{").replace('}', "}}");
     let mut borg = client.command("create");
     borg.current_dir(root).args(["--numeric-ids", "--exclude=pp:lost+found", &format!("--comment={comment}")]);
+    // A pattern such as `.*` would otherwise match the root, and so leave out everything.
+    borg.args([
+        "--pattern=+pf:.".to_owned(),
+        format!("--pattern=+pf:{}", layout::runtime_dir().join(MARKER).display()),
+    ]);
     borg.args(order.excludes.iter().map(|pattern| format!("--exclude={}", pattern.trim_start_matches("./"))));
     borg.arg(format!("::{}", archive.name)).args(paths);
     if order.is_dump {
@@ -179,6 +194,7 @@ fn create(
     let [read, added] =
         [stats.original_size, stats.deduplicated_size].map(|bytes| Size(bytes.unsigned_abs()).approximate());
     tell(&format!("Archived {read}, of which {added} are new in the repository"));
+    report.files = Some(stats.nfiles - i64::from(!order.is_dump));
     report.original_bytes = Some(stats.original_size);
     report.compressed_bytes = Some(stats.compressed_size);
     report.deduplicated_bytes = Some(stats.deduplicated_size);

@@ -20,7 +20,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use super::Hopeless;
 use crate::{account, layout, session::tell};
 
-/// The Job's deadline is what ends the wait.
+/// A run's deadline ends the wait sooner.
 const LOCK_WAIT: &str = "--lock-wait=604800";
 const MAX_LOGGED_WARNINGS: usize = 100;
 /// A file that changes or goes while a live volume is read is no fault of the run's.
@@ -40,6 +40,7 @@ pub struct Ending {
     pub changed_files: Tally,
     /// Files that could not be read, or written.
     pub failed_files: Tally,
+    pub failed_attributes: Tally,
     pub is_compaction_withheld: bool,
     is_full: bool,
     last_words: String,
@@ -152,6 +153,8 @@ fn follow(log: impl Read) -> Ending {
         ending.is_full |= message.contains(FULL_ADVICE);
         if line.msgid.as_deref().is_some_and(|kind| CHANGES.contains(&kind)) {
             ending.changed_files.add(&message);
+        } else if line.msgid.is_some() && message.contains(": attrs: [Errno ") {
+            ending.failed_attributes.add(&message);
         } else if line.levelname == "WARNING" && line.name == "borg.archiver" {
             ending.failed_files.add(&message);
         } else if line.msgid.as_deref() == Some("Repository.DoesNotExist") {

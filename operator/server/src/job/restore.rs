@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs,
-    io::{BufRead, BufReader, ErrorKind, Read},
+    io::{BufRead, BufReader, ErrorKind},
     os::unix::fs::MetadataExt,
     path::Path,
 };
@@ -17,16 +17,12 @@ use serde::Deserialize;
 use super::{
     Hopeless,
     archives::{Archive, Listing},
-    backup::{MARKER, Measured},
+    backup::MARKER,
     client::{self, Client, Tally},
 };
 use crate::{layout, session::tell};
 
 pub fn inspect(url: &str, choice: &Choice, report: &mut Report) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Info {
-        archives: Vec<Measured>,
-    }
     // What cannot be looked into may well hold data.
     let entries = disk::entries(Path::new(DATA_DIR));
     report.target_holds_data =
@@ -36,12 +32,13 @@ pub fn inspect(url: &str, choice: &Choice, report: &mut Report) -> Result<()> {
     let (ending, listing) = client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"))?;
     ending.unless_failed()?;
     let name = choose(&listing.context("borg listed nothing")?, choice).map_err(Hopeless)?;
-    let (ending, info) = client::run_for_json::<Info>(client.command("info").arg(location(&name)))?;
-    ending.unless_failed()?;
-    let archive = info.and_then(|mut info| info.archives.pop()).context("borg described no archive")?;
-    report.original_bytes = Some(archive.stats.original_size);
-    report.files = Some(archive.stats.nfiles);
-    report.reader = serde_json::from_str(&archive.comment).ok();
+    // `borg info` would first index every archive of the repository.
+    let (bytes, files) = fold_items(&client, &name, (0, 0), |(bytes, files), item| (bytes + item.size, files + 1))?;
+    (report.original_bytes, report.files) = (Some(bytes), Some(files));
+    let mut list = client.command("list");
+    let (_, alone) =
+        client::run_for_json::<Listing>(list.args(["--format={comment}", &format!("--glob-archives={name}")]))?;
+    report.reader = alone.and_then(|alone| serde_json::from_str(&alone.archives.first()?.comment).ok());
     report.archive = Some(name);
     Ok(())
 }
@@ -86,13 +83,9 @@ pub fn run(url: &str, archive: &str, report: &mut Report) -> Result<()> {
         .arg(location(archive));
     let ending = client::run_quietly(&mut extract)?.unless_failed()?;
 
-    let mut list = client.command("list");
-    let (listed, differences) = client::run(list.arg("--json-lines").args(&excludes).arg(location(archive)), compare)?;
-    listed.unless_failed()?;
-    let Differences { missing, other_owner } = differences?;
-    let (failed, uid) = (ending.failed_files, getuid().as_raw());
-    let lost_content = ending.code >= 102 && failed.count > 0;
-    if missing.count > 0 || lost_content {
+    let Differences { missing, other_owner } = fold_items(&client, archive, Differences::default(), Differences::with)?;
+    let (failed, attributes, uid) = (ending.failed_files, ending.failed_attributes, getuid().as_raw());
+    if missing.count > 0 || failed.count > 0 {
         let example = if failed.count > 0 { &failed.first } else { &missing.first };
         bail!(Hopeless(format!(
             "Files that could not be restored as user {uid}: {}, such as {example}. \
@@ -108,8 +101,8 @@ pub fn run(url: &str, archive: &str, report: &mut Report) -> Result<()> {
             other_owner.count, other_owner.first
         ));
     }
-    if failed.count > 0 {
-        notes.push(format!("Attributes that could not be set: {}, such as {}.", failed.count, failed.first));
+    if attributes.count > 0 {
+        notes.push(format!("Attributes that could not be set: {}, such as {}.", attributes.count, attributes.first));
     }
     report.message = notes.join(" ");
     Ok(())
@@ -121,25 +114,37 @@ struct Differences {
     other_owner: Tally,
 }
 
-/// Borg says nothing when it may not set an owner, so each file is looked at.
-fn compare(items: impl Read) -> Result<Differences> {
-    #[derive(Deserialize)]
-    struct Item {
-        path: String,
-        uid: u32,
-        gid: u32,
-    }
-    let mut differences = Differences::default();
-    for line in BufReader::new(items).lines() {
-        let Item { path, uid, gid } = serde_json::from_str(&line?)?;
+impl Differences {
+    /// Borg says nothing when it may not set an owner, so each file is looked at.
+    fn with(mut self, Item { path, uid, gid, .. }: Item) -> Self {
         match fs::symlink_metadata(Path::new(DATA_DIR).join(&path)) {
-            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => differences.other_owner.add(&path),
+            // A volume's root that was root's stays so, and the kubelet sets its group.
+            Ok(_) if path == "." && uid == 0 => {}
+            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(&path),
             // Borg lists a name that is not UTF-8 with question marks.
-            Err(error) if error.kind() == ErrorKind::NotFound && !path.contains('?') => differences.missing.add(&path),
+            Err(error) if error.kind() == ErrorKind::NotFound && !path.contains('?') => self.missing.add(&path),
             _ => {}
         }
+        self
     }
-    Ok(differences)
+}
+
+#[derive(Deserialize)]
+struct Item {
+    path: String,
+    uid: u32,
+    gid: u32,
+    size: i64,
+}
+
+/// Goes through the archive's items in constant memory.
+fn fold_items<T>(client: &Client, archive: &str, start: T, add: impl Fn(T, Item) -> T) -> Result<T> {
+    let mut list = client.command("list");
+    list.args(["--json-lines", &format!("--exclude=pf:{MARKER}"), &location(archive)]);
+    let (ending, sum) = client::run(&mut list, |items| {
+        BufReader::new(items).lines().try_fold(start, |sum, line| anyhow::Ok(add(sum, serde_json::from_str(&line?)?)))
+    })?;
+    ending.unless_failed().and(sum)
 }
 
 /// Borg takes braces for placeholders.

@@ -18,7 +18,8 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
         .arg(format!("for name in {}; do borg create ::$name kubeconfig; done", strangers.join(" ")))
         .ok();
     t.start_app("head -c 5000000 /dev/urandom > old");
-    let create = || t.plugin("schedule create db --claim data --to photos --keep 1 --cron").arg(NEVER_SOON);
+    let create =
+        || t.plugin("schedule create db --claim data --to photos --keep 1 --exclude .* --cron").arg(NEVER_SOON);
     create().exits(1).notes("has a passphrase already");
     create().words("--passphrase-file -").input("correct horse\n").ok();
     let good = t.plugin("schedule run db").json()["archive"].as_str().unwrap().to_owned();
@@ -39,9 +40,15 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
     );
     assert!(t.server()["usedBytes"].as_u64().unwrap() < 2_000_000, "it is not compacted");
 
-    t.plugin("restore db --run-as 4321").ok().notes("did not get their owner or group back").notes("--run-as 0");
+    t.in_app("rm busy new stop; echo hidden > .dotfile").ok();
+    t.plugin("schedule run db").exits(1).notes("The source has no files");
+    t.plugin("restore db --run-as 4321")
+        .ok()
+        .notes("did not get their owner or group back")
+        .notes("--run-as 0")
+        .prints(run["archive"].as_str().unwrap());
     t.plugin("schedule delete db").ok();
-    assert_eq!(t.archives().len(), 5);
+    assert_eq!(t.archives().len(), 6);
 }
 
 #[test]
@@ -53,12 +60,14 @@ fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     t.plugin("schedule run db --wait=false").ok();
     eventually("the first run waits for the repository", || t.server()["sessions"] == 2);
     let first = t.runs()[0]["job"].as_str().unwrap().to_owned();
-    t.plugin("schedule run db --wait=false").ok();
+    t.kubectl("create job by-the-clock --from cronjob/db").ok();
     eventually("the second waits for the first", || logs().contains("Waiting for the run before"));
+    t.plugin("schedule run db --timeout 2s").exits(1).notes("A run is still going");
+    assert_eq!(t.runs().len(), 2);
 
     t.kubectl("delete pod -l").arg(format!("job-name={first}")).ok();
     backup.finish().0.exited(0);
-    assert_eq!([t.until_run_ends(0)["phase"].take(), t.until_run_ends(1)["phase"].take()], ["Completed", "Completed"]);
+    assert_eq!([0, 1, 2].map(|position| t.until_run_ends(position)["phase"].take()), ["Completed"; 3]);
 
     // With an append-only key about, not even a schedule of the same namespace compacts.
     t.new_key("web", "web");

@@ -63,6 +63,10 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
         .notes("--yes");
     as_tenant("restore db --to-claim data --yes --archive").arg(&archive).ok();
     shop.in_app("cat one cache/junk").ok().prints("x\ny\n");
+    as_tenant("restore db --to-claim data --yes --run-as 4321")
+        .exits(1)
+        .notes("data is not whole")
+        .notes("as user 4321");
 
     shop.kubectl("delete namespace").arg(&shop.namespace).ok();
     let has_key = || owner.plugin("keys photos").ok().stdout.contains("schedule");
