@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use borg_crds::{
     lifecycle::{Action, Step},
     marks::Marks,
-    records::{Deletion, Record},
+    records::{Deletion, Record, Saved},
     repository::RepositoryId,
     write::{Object, Write},
 };
@@ -24,6 +24,8 @@ pub struct Disk {
     pub home: String,
     /// The earliest that the clock has shown since it was deleted. `None` while it is wanted.
     pub unwanted_since: Option<Timestamp>,
+    /// Its own namespace has asked for a grace period of a second, which is its right.
+    pub is_hasty: bool,
     pub was_protected: bool,
     pub is_copy: bool,
     /// A purge has begun, and rightly.
@@ -55,12 +57,26 @@ impl Oracle {
     }
 
     pub fn check_binding(&mut self, cluster: &Cluster) -> Verdict {
+        self.note_haste(cluster);
         let Some(volume) = cluster.claimed_volume() else { return Ok(()) };
         let home = cluster.objects.namespace.as_ref().unwrap().uid_str();
         let unwanted_since = self.latest_deletion.filter(|_| cluster.objects.live_resource().is_none());
         let disk = self.disks.entry(volume.name_str().to_owned());
         let disk = disk.or_insert_with(|| Disk { home: home.to_owned(), unwanted_since, ..Disk::default() });
-        check(disk.home == home, "another tenant's volume is bound")
+        check(disk.home == home, "another tenant's volume is bound")?;
+        self.note_haste(cluster);
+        Ok(())
+    }
+
+    fn note_haste(&mut self, cluster: &Cluster) {
+        let objects = &cluster.objects;
+        let of_resource = objects.resource.as_ref().and_then(|resource| Saved::of(resource).ok());
+        let declared = of_resource.or_else(|| Saved::any(objects.own_claim()?));
+        let is_short = declared.is_some_and(|saved| saved.spec.grace_period().is_under_a_day());
+        let namespace = objects.namespace.as_ref().map(Marks::uid_str);
+        for disk in self.disks.values_mut().filter(|disk| Some(disk.home.as_str()) == namespace) {
+            disk.is_hasty |= is_short;
+        }
     }
 
     /// Judges a write of the operator's before it is made.
@@ -107,7 +123,8 @@ impl Oracle {
             (Action::BeginPurge, Some(Deletion::Purging { requested: true })) => disk.is_condemned = true,
             (Action::BeginPurge, _) => {
                 let since = disk.unwanted_since.ok_or("a disk is purged while it is wanted")?;
-                check(since + GRACE <= cluster.now, "a disk is purged before its deadline")?;
+                let grace = if disk.is_hasty { Duration::from_secs(1) } else { GRACE };
+                check(since + grace <= cluster.now, "a disk is purged before its deadline")?;
                 disk.is_condemned = !disk.is_copy;
             }
             _ => {}
