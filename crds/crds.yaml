@@ -2265,7 +2265,6 @@ spec:
                   volumes:
                     description: Volumes for the dump's volumeMounts, as in a pod.
                     items:
-                      additionalProperties: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array

@@ -26,6 +26,8 @@ pub(crate) fn refine(mut definition: Value, columns: Value, rules: &[(&str, Valu
     for (pointer, additions) in additions.chain([(VERSION.to_owned(), json!({"additionalPrinterColumns": columns}))]) {
         if let (Some(Value::Object(target)), Value::Object(additions)) = (definition.pointer_mut(&pointer), additions) {
             target.extend(additions);
+            // As in a merge patch, null takes away.
+            target.retain(|_, value| !value.is_null());
         }
     }
     // They bring pages of text that `kubectl explain pod` has already.

@@ -18,7 +18,8 @@ pub fn definition() -> Value {
         ),
         ("spec.source", rule("has(self.claimName) != has(self.dump)", "give either claimName or dump")),
         ("spec.source.dump", json!({"required": ["image"]})),
-        ("spec.source.volumes[]", json!({"x-kubernetes-preserve-unknown-fields": true})),
+        // Below `additionalProperties`, the API server would still prune the fields of `secret` and the like.
+        ("spec.source.volumes[]", json!({"x-kubernetes-preserve-unknown-fields": true, "additionalProperties": null})),
         ("spec.keep", rule("self >= 1", "must be 1 or more; to keep every archive, give a large number")),
     ];
     let columns = json!([
