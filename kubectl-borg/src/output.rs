@@ -74,6 +74,11 @@ pub fn print_table(rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
     write_out(&format!("{}\n", table.trim_fmt()))
 }
 
+/// One labelled value a line.
+pub fn print_fields(fields: Vec<(&str, String)>) -> Result<()> {
+    print_table(fields.into_iter().map(|(label, value)| vec![format!("{label}:"), value]))
+}
+
 pub fn resource_name(name: &str) -> String {
     name_of::<StoredRepository>(name)
 }
@@ -122,6 +127,10 @@ pub fn distance(time: Timestamp) -> String {
 
 pub fn ago(time: Timestamp) -> String {
     format!("{} ago", distance(time))
+}
+
+pub fn time_and_age(time: Timestamp) -> String {
+    format!("{time} ({})", ago(time))
 }
 
 /// Prints a configuration whose every value has been quoted for its language, and whose blanks matter.

@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::{
     NEEDS_ATTENTION,
     cluster::{Cluster, ConnectionFlags, Presence},
-    output::{self, Format, UNKNOWN, ago, or_none},
+    output::{self, Format, UNKNOWN, or_none, time_and_age},
     summary::Summary,
     tunnel, waiting,
 };
@@ -67,7 +67,7 @@ impl Status {
         report.problems.extend(problems(&cluster, &snapshot, &report));
 
         if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
-            output::print_table(report.rows().into_iter().map(|(label, value)| vec![format!("{label}:"), value]))?;
+            output::print_fields(report.rows())?;
         }
         Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
     }
@@ -130,7 +130,7 @@ impl Report {
         );
         rows.extend(summary.external.as_ref().map(|endpoint| ("External", endpoint.to_string())));
         let last_write = match (summary.last_write, &self.server) {
-            (Some(time), _) => format!("{time} ({})", ago(time)),
+            (Some(time), _) => time_and_age(time),
             (None, Some(server)) if !server.initialized => "never; borg init has not run".to_owned(),
             (None, _) => if summary.used.is_some() { "never" } else { UNKNOWN }.to_owned(),
         };

@@ -16,7 +16,7 @@ use super::list::Summary;
 use crate::{
     NEEDS_ATTENTION,
     cluster::{ConnectionFlags, Presence},
-    output::{self, Format, ago, or_none},
+    output::{self, Format, or_none, time_and_age},
     waiting,
 };
 
@@ -91,13 +91,13 @@ impl Report<'_> {
             ("Repository", or_none(summary.repository.as_ref())),
             ("Schedule", when.unwrap_or_else(|| "once".to_owned())),
             ("Keeps", format!("the last {}{rules}", spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP))),
-            ("Last success", or_none(summary.last_success.map(|time| format!("{time} ({})", ago(time))))),
+            ("Last success", or_none(summary.last_success.map(time_and_age))),
             ("Next run", or_none(summary.next_run)),
         ];
         let latest = self.current_backups.last().filter(|run| run.phase != Phase::Failed && !run.message.is_empty());
         rows.extend(latest.map(|run| ("Note", run.message.clone())));
         rows.extend(self.problems.iter().map(|problem| ("Problem", problem.clone())));
-        output::print_table(rows.into_iter().map(|(label, value)| vec![format!("{label}:"), value]))?;
+        output::print_fields(rows)?;
         if self.current_backups.is_empty() {
             return Ok(());
         }
