@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: borgbackuprepositories.kopf.dev
 spec:
   group: kopf.dev
@@ -107,7 +111,7 @@ spec:
                 nullable: true
                 type: string
               pod:
-                description: Settings for the server's pod. A change restarts it.
+                description: Settings for the server's pod. A change restarts it once no client is connected.
                 nullable: true
                 properties:
                   affinity:
@@ -534,7 +538,7 @@ spec:
                   resources:
                     description: >-
                       The container's requests and limits. By default it requests 10m of CPU and 64Mi
-                      of memory.
+                      of memory, and has no limits.
                     nullable: true
                     properties:
                       claims:
@@ -558,7 +562,9 @@ spec:
                         type: object
                     type: object
                   securityContext:
-                    description: Laid over the default, which runs as user and group 1000.
+                    description: >-
+                      Laid over the default, which runs as user and group 1000, or as those that
+                      OpenShift assigns.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -759,7 +765,9 @@ spec:
                     self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
                     self.matches('[1-9]'))
               storage:
-                description: The size of the volume, from 128Mi up. It can grow but not shrink.
+                description: >-
+                  The size of the volume, from 128Mi to 1Ei, which is also the quota. It can grow
+                  but not shrink.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -888,8 +896,12 @@ spec:
                   - schedule
                   type: object
                 type: array
+              serverVersion:
+                description: The version of the running server.
+                nullable: true
+                type: string
               state:
-                description: The conditions and the progress of a deletion in one word, for people.
+                description: Pending, Ready, Stalled, Paused, Deleted, Purging or Orphaned.
                 nullable: true
                 type: string
               url:
@@ -901,9 +913,9 @@ spec:
                 nullable: true
                 type: string
               usedBytes:
-                description: >-
-                  The space that the repository takes, updated when it moves by a hundredth of
-                  `storage` or by a write.
+                description: |-
+                  The space that the repository takes, updated when it moves by a hundredth of `storage` or by a write.
+                  Like all that only the server knows, it is absent while the operator cannot reach that.
                 format: int64
                 nullable: true
                 type: integer
@@ -927,6 +939,10 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: borgbackupschedules.kopf.dev
 spec:
   group: kopf.dev
@@ -1470,7 +1486,7 @@ spec:
                   resources:
                     description: >-
                       The container's requests and limits. By default it requests 10m of CPU and 64Mi
-                      of memory.
+                      of memory, and has no limits.
                     nullable: true
                     properties:
                       claims:
@@ -1494,7 +1510,9 @@ spec:
                         type: object
                     type: object
                   securityContext:
-                    description: Laid over the default, which runs as user and group 1000.
+                    description: >-
+                      Laid over the default, which runs as user and group 1000, or as those that
+                      OpenShift assigns.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -1592,7 +1610,9 @@ spec:
                     type: array
                 type: object
               retention:
-                description: Older archives that are kept on top of those.
+                description: >-
+                  On top of keep, the last archive of so many periods is kept. They are counted
+                  in UTC.
                 nullable: true
                 properties:
                   daily:
@@ -1634,7 +1654,9 @@ spec:
                 nullable: true
                 type: integer
               schedule:
-                description: A cron line, as in a CronJob. Without one it runs once, now.
+                description: >-
+                  Five cron fields, or @hourly, @daily, @weekly, @monthly or @yearly. Without one
+                  it runs once, now.
                 nullable: true
                 type: string
               source:
@@ -1650,7 +1672,9 @@ spec:
                     pattern: ^[a-z0-9][-.a-z0-9]*$
                     type: string
                   dump:
-                    description: A container that writes files into /dump. They are archived only if it succeeds.
+                    description: >-
+                      A container, as in a pod, that writes files into /dump. They are archived only
+                      if it succeeds.
                     nullable: true
                     properties:
                       args:
@@ -2258,7 +2282,9 @@ spec:
                       type: string
                     type: array
                   paths:
-                    description: What to back up, relative to the source's root. The default is all of it.
+                    description: >-
+                      What to back up, relative to the source's root. The default is all of it. A
+                      missing path fails the run.
                     items:
                       type: string
                     type: array
@@ -2273,7 +2299,9 @@ spec:
                 - message: give either claimName or dump
                   rule: has(self.claimName) != has(self.dump)
               suspend:
-                description: Stops the runs by the clock. One that has begun goes on.
+                description: >-
+                  Stops the runs by the clock. One that has begun goes on. On resuming, one that
+                  was missed begins at once.
                 type: boolean
               timeZone:
                 description: The zone of the cron line, such as Europe/Berlin. The default is UTC.

@@ -1,5 +1,6 @@
 # Apply crds/crds.yaml first. Replace registry.example with the registry that has your two images.
-# Deleting what is in this file removes no repository and no data.
+# `kubectl borg install`, the kustomization and the chart are all made from this file.
+# What bears helm.sh/resource-policy is for users, whose backups go on without an operator, so uninstalling keeps it.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -87,6 +88,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: borg-view
+  annotations: {helm.sh/resource-policy: keep}
   labels:
     app.kubernetes.io/part-of: kubectl-borg
     rbac.authorization.k8s.io/aggregate-to-view: "true"
@@ -101,6 +103,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: borg-edit
+  annotations: {helm.sh/resource-policy: keep}
   labels:
     app.kubernetes.io/part-of: kubectl-borg
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
@@ -115,6 +118,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: borg-connect
+  annotations: {helm.sh/resource-policy: keep}
   labels: {app.kubernetes.io/part-of: kubectl-borg}
 rules:
   - apiGroups: [kopf.dev]
@@ -139,6 +143,7 @@ kind: Role
 metadata:
   name: borg-operator-presence
   namespace: borg-system
+  annotations: {helm.sh/resource-policy: keep}
   labels: {app.kubernetes.io/part-of: kubectl-borg}
 rules:
   - apiGroups: [apps]
@@ -151,6 +156,7 @@ kind: RoleBinding
 metadata:
   name: borg-operator-presence
   namespace: borg-system
+  annotations: {helm.sh/resource-policy: keep}
   labels: {app.kubernetes.io/part-of: kubectl-borg}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: borg-operator-presence}
 subjects:
@@ -176,12 +182,25 @@ spec:
       labels:
         app.kubernetes.io/name: borg-operator
         app.kubernetes.io/part-of: kubectl-borg
+      annotations: {kubectl.kubernetes.io/default-container: operator}
     spec:
       serviceAccountName: borg-operator
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      # An operator with a server image that cannot run would take every repository down, so it does not start.
+      initContainers:
+        - name: server-image
+          image: registry.example/borg-server:0.1.0
+          command: [borg-server, --version]
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
       containers:
         - name: operator
           image: registry.example/borg-operator:0.1.0

@@ -36,6 +36,15 @@ pub(crate) fn refine(mut definition: Value, columns: Value, rules: &[(&str, Valu
     for path in paths.iter().map(String::as_str).chain(["status.conditions"]).chain(borrowed.iter().copied()) {
         strip_descriptions_below(definition.pointer_mut(&pointer(path)));
     }
+    if let Some(Value::Object(metadata)) = definition.get_mut("metadata") {
+        // Deleting a definition deletes every resource of its kind, so no tool may prune it.
+        let annotations = json!({
+            "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+            "helm.sh/resource-policy": "keep",
+            "kustomize.toolkit.fluxcd.io/prune": "disabled",
+        });
+        metadata.insert("annotations".to_owned(), annotations);
+    }
     definition
 }
 

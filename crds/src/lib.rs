@@ -4,6 +4,7 @@
 #[cfg(feature = "client")]
 pub mod client;
 pub mod definition;
+pub mod deployment;
 pub mod gitops;
 pub mod keys;
 pub mod lifecycle;

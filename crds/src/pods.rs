@@ -4,16 +4,39 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::core::v1::{
-        Capabilities, EmptyDirVolumeSource, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec,
+        Capabilities, EmptyDirVolumeSource, Namespace, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec,
         PodTemplateSpec, ResourceRequirements, SeccompProfile, SecurityContext, Volume, VolumeMount,
     },
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::core::ObjectMeta;
 
-use crate::repository::PodSettings;
+use crate::{marks::Marks, repository::PodSettings};
 
-pub const USER_ID: i64 = 1000;
+const USER_ID: i64 = 1000;
+const OPENSHIFT_UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
+
+/// Who a pod runs as unless its settings say otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DefaultUser {
+    #[default]
+    Fixed,
+    /// The cluster gives each namespace its own users, and refuses a pod that names another.
+    Assigned,
+}
+
+impl DefaultUser {
+    pub fn of(namespace: Option<&Namespace>) -> Self {
+        namespace
+            .and_then(|namespace| namespace.annotation(OPENSHIFT_UID_RANGE))
+            .map_or(Self::Fixed, |_| Self::Assigned)
+    }
+
+    /// The id of both the user and the group.
+    pub fn id(self) -> Option<i64> {
+        (self == Self::Fixed).then_some(USER_ID)
+    }
+}
 
 impl PodSettings {
     /// `spec` with the user's placement and marks, and with no way to the API server.
@@ -42,11 +65,11 @@ impl PodSettings {
 }
 
 /// What Pod Security `restricted` asks of a pod.
-pub fn restricted_pod() -> PodSecurityContext {
+pub fn restricted_pod(user: DefaultUser) -> PodSecurityContext {
     PodSecurityContext {
         run_as_non_root: Some(true),
-        run_as_user: Some(USER_ID),
-        run_as_group: Some(USER_ID),
+        run_as_user: user.id(),
+        run_as_group: user.id(),
         seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
         ..PodSecurityContext::default()
     }

@@ -40,9 +40,9 @@ pub struct ChangeFlags {
     /// How long to wait, such as 90s or 10m
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
     pub timeout: Duration,
-    /// Print the resource in this format
+    /// The format of the result
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    pub output: Option<Format>,
 }
 
 impl ChangeFlags {
@@ -87,12 +87,24 @@ impl ChangeFlags {
     where
         K: Clone + Resource<DynamicType = ()> + Serialize,
     {
-        let sentences = if self.is_dry() { format!("{sentences} (dry run)") } else { sentences.to_owned() };
         let mut resource = resource.cloned();
         if let Some(resource) = &mut resource {
             resource.meta_mut().managed_fields = None;
         }
-        if !output::print_structured(self.output, &resource, [output::name_of::<K>(name)])? {
+        self.report_as(&resource, [output::name_of::<K>(name)], sentences)
+    }
+
+    /// As [`Self::report`], for a result that is no single resource.
+    pub fn report_as(
+        &self,
+        value: &impl Serialize,
+        names: impl IntoIterator<Item = String>,
+        sentences: &str,
+    ) -> Result<()> {
+        // On the first line, where it cannot be taken for part of a command.
+        let (first, rest) = sentences.split_at(sentences.find('\n').unwrap_or(sentences.len()));
+        let sentences = if self.is_dry() { format!("{first} (dry run){rest}") } else { sentences.to_owned() };
+        if !output::print_structured(self.output, value, names)? {
             return output::result(&sentences);
         }
         if !self.is_dry() {

@@ -2,8 +2,10 @@
 
 mod cache;
 mod change;
+mod cli;
 mod cluster;
 mod commands;
+mod installation;
 mod job_log;
 mod key_edit;
 mod key_input;
@@ -22,24 +24,9 @@ mod waiting;
 use std::{env, ffi::OsString, process::ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::FromArgMatches;
 
-use crate::{cluster::ConnectionFlags, commands::Command};
-
-/// Host BorgBackup repositories on Kubernetes
-#[derive(Parser)]
-#[command(name = "kubectl-borg", bin_name = "kubectl borg", version, after_help = EXAMPLES)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    connection: ConnectionFlags,
-}
-
-const EXAMPLES: &str = "Examples:
-  kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
-  kubectl borg connect photos -- borg init --encryption=repokey
-  kubectl borg connect photos -- borg create ::first ~/Pictures";
+use crate::cli::Cli;
 
 /// The exit code of `status` and `doctor` when they find trouble.
 const NEEDS_ATTENTION: u8 = 3;
@@ -57,20 +44,10 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let cli = Cli::parse_from(key_input::screen_arguments(arguments)?);
+    let cli = Cli::from_arg_matches(&cli::command().get_matches_from(key_input::screen_arguments(arguments)?))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(cli.command.run(&cli.connection));
     // Waiting for the runtime would mean waiting for a read of standard input that may never return.
     runtime.shutdown_background();
     outcome
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    #[test]
-    fn the_command_line_is_consistent() {
-        super::Cli::command().debug_assert();
-    }
 }

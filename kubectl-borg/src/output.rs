@@ -65,6 +65,11 @@ pub fn print_structured(
     Ok(true)
 }
 
+/// One YAML document for each, as `kubectl apply` takes them.
+pub fn print_documents(values: &[impl Serialize]) -> Result<()> {
+    values.iter().try_for_each(|value| write_out(&format!("---\n{}", serde_saphyr::to_string(value)?)))
+}
+
 pub fn print_table(rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
     let mut table = Table::new();
     table.load_style(NOTHING).add_rows(rows.map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
@@ -139,6 +144,12 @@ pub fn verbatim(text: &str) -> Result<()> {
         anyhow::bail!("a name or a path in it has a control character. Rename that.");
     }
     write_out(text)
+}
+
+/// Prints completions, in which a tab comes before the description.
+pub fn print_candidates(candidates: &[String]) -> Result<()> {
+    let line = |candidate: &String| candidate.split('\t').map(printable).collect::<Vec<_>>().join("\t") + "\n";
+    write_out(&candidates.iter().map(line).collect::<String>())
 }
 
 /// Keeps line breaks and indentation.

@@ -2,11 +2,16 @@
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal},
+    io::{self, ErrorKind, IsTerminal},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use anyhow::{Result, bail};
-use dialoguer::{Confirm, Input, MultiSelect};
+use dialoguer::{Input, MultiSelect, console::Term};
+use signal_hook::{consts::SIGINT, flag::register_conditional_default, low_level::raise};
 
 use crate::{UsageError, output};
 
@@ -29,7 +34,7 @@ pub fn ask<T, E: Display>(question: &str, flag: &str, parse: impl Fn(&str) -> Re
 /// Asks until the answer parses or is empty.
 pub fn ask_or_skip<T, E: Display>(question: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Option<T>> {
     loop {
-        match Input::<String>::new().with_prompt(question).allow_empty(true).interact_text()?.trim() {
+        match line(question)?.as_str() {
             "" => return Ok(None),
             answer => match parse(answer) {
                 Ok(value) => return Ok(Some(value)),
@@ -41,22 +46,28 @@ pub fn ask_or_skip<T, E: Display>(question: &str, parse: impl Fn(&str) -> Result
 
 /// Returns the positions of the chosen items. The first is chosen to begin with.
 pub fn choose(question: &str, items: &[String]) -> Result<Vec<usize>> {
-    Ok(MultiSelect::new().with_prompt(question).items(items).defaults(&[true]).report(false).interact()?)
+    // The list hides the cursor, so Ctrl-C must wait until that is back.
+    let may_end = Arc::new(AtomicBool::new(false));
+    register_conditional_default(SIGINT, may_end.clone())?;
+    let chosen = MultiSelect::new().with_prompt(question).items(items).defaults(&[true]).report(false).interact();
+    Term::stderr().show_cursor()?;
+    may_end.store(true, Ordering::SeqCst);
+    if matches!(&chosen, Err(dialoguer::Error::IO(error)) if error.kind() == ErrorKind::Interrupted) {
+        raise(SIGINT)?;
+    }
+    Ok(chosen?)
 }
 
 pub fn confirm(consequence: &str, yes: bool) -> Result<()> {
-    consent(consequence, yes, || {
-        Confirm::new().with_prompt("Go ahead?").default(false).wait_for_newline(true).interact()
-    })
+    consent(consequence, yes, || Ok(["y", "yes"].contains(&line("Go ahead? [y/N]")?.to_lowercase().as_str())))
 }
 
 /// For what destroys data.
 pub fn confirm_by_name(consequence: &str, name: &str, yes: bool) -> Result<()> {
-    let input = Input::<String>::new().with_prompt(format!("Type \"{name}\" to go ahead")).allow_empty(true);
-    consent(consequence, yes, || Ok(input.interact_text()?.trim() == name))
+    consent(consequence, yes, || Ok(line(&format!("Type \"{name}\" to go ahead"))? == name))
 }
 
-fn consent(consequence: &str, yes: bool, ask: impl FnOnce() -> dialoguer::Result<bool>) -> Result<()> {
+fn consent(consequence: &str, yes: bool, ask: impl FnOnce() -> Result<bool>) -> Result<()> {
     if yes {
         return Ok(());
     }
@@ -68,4 +79,8 @@ fn consent(consequence: &str, yes: bool, ask: impl FnOnce() -> dialoguer::Result
         bail!("that was not confirmed. Nothing is changed.");
     }
     Ok(())
+}
+
+fn line(question: &str) -> Result<String> {
+    Ok(Input::<String>::new().with_prompt(question).allow_empty(true).interact_text()?.trim().to_owned())
 }

@@ -30,7 +30,7 @@ use crate::{
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RepositorySpec {
-    /// The size of the volume, from 128Mi up. It can grow but not shrink.
+    /// The size of the volume, from 128Mi to 1Ei, which is also the quota. It can grow but not shrink.
     pub storage: String,
 
     /// SSH public keys with full access, one an entry. A bad one is left out and named in the KeysValid condition.
@@ -69,7 +69,7 @@ pub struct RepositorySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceSettings>,
 
-    /// Settings for the server's pod. A change restarts it.
+    /// Settings for the server's pod. A change restarts it once no client is connected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodSettings>,
 }
@@ -154,7 +154,7 @@ pub enum ServiceType {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSettings {
-    /// The container's requests and limits. By default it requests 10m of CPU and 64Mi of memory.
+    /// The container's requests and limits. By default it requests 10m of CPU and 64Mi of memory, and has no limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 
@@ -178,7 +178,7 @@ pub struct PodSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_class_name: Option<String>,
 
-    /// Laid over the default, which runs as user and group 1000.
+    /// Laid over the default, which runs as user and group 1000, or as those that OpenShift assigns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub security_context: Option<PodSecurityContext>,
 

@@ -45,7 +45,7 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
-    /// The conditions and the progress of a deletion in one word, for people.
+    /// Pending, Ready, Stalled, Paused, Deleted, Purging or Orphaned.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub state: Option<State>,
@@ -61,6 +61,10 @@ pub struct RepositoryStatus {
     /// The server's public host key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
+
+    /// The version of the running server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_version: Option<String>,
 
     /// Identifies the set of keys that the server accepts.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,6 +83,7 @@ pub struct RepositoryStatus {
     pub capacity: Option<String>,
 
     /// The space that the repository takes, updated when it moves by a hundredth of `storage` or by a write.
+    /// Like all that only the server knows, it is absent while the operator cannot reach that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used_bytes: Option<i64>,
 

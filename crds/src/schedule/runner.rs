@@ -21,7 +21,7 @@ use super::{
     },
 };
 use crate::{
-    pods::{claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
+    pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
     repository::PodSettings,
     server::SCRATCH_DIR,
 };
@@ -30,6 +30,7 @@ use crate::{
 const ROOT_CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"];
 
 pub struct Runner {
+    user: DefaultUser,
     settings: PodSettings,
     context: PodSecurityContext,
     container: Container,
@@ -39,8 +40,8 @@ pub struct Runner {
 
 impl Runner {
     /// It has no `fsGroup`, with which the kubelet would change the owners and modes of what is mounted.
-    pub fn new(image: &str, settings: PodSettings, order: &Order) -> Self {
-        let mut context = restricted_pod();
+    pub fn new(image: &str, settings: PodSettings, user: DefaultUser, order: &Order) -> Self {
+        let mut context = restricted_pod(user);
         context.merge_from(settings.security_context.clone().unwrap_or_default());
         context.fs_group_change_policy = None;
         if let Some(group) = context.fs_group.take() {
@@ -56,7 +57,7 @@ impl Runner {
             resources: Some(settings.resources_or_default()),
             ..Container::default()
         };
-        let runner = Self { settings, context, container, dump: None, volumes: Vec::new() };
+        let runner = Self { user, settings, context, container, dump: None, volumes: Vec::new() };
         runner.with_volume(empty_volume("borg-scratch"), SCRATCH_DIR, false)
     }
 
@@ -80,9 +81,9 @@ impl Runner {
         self.with_volume(claim_volume(&format!("borg{}", path.replace('/', "-")), claim, read_only), path, read_only)
     }
 
-    /// Lets the user write on a volume that is new, and so belongs to root.
+    /// Lets the user write on a volume that is new, and so belongs to root. An assigned user comes with a group.
     pub fn owning_its_volumes(mut self) -> Self {
-        self.context.fs_group = self.context.run_as_group;
+        self.context.fs_group = self.context.run_as_group.filter(|_| self.user == DefaultUser::Fixed);
         self
     }
 

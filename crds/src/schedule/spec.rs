@@ -35,7 +35,7 @@ pub struct ScheduleSpec {
     /// The repository's passphrase. The Secret is never changed or deleted.
     pub passphrase_secret_ref: SecretKey,
 
-    /// A cron line, as in a CronJob. Without one it runs once, now.
+    /// Five cron fields, or @hourly, @daily, @weekly, @monthly or @yearly. Without one it runs once, now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
 
@@ -48,11 +48,11 @@ pub struct ScheduleSpec {
     #[schemars(with = "Option<i32>")]
     pub keep: Option<u32>,
 
-    /// Older archives that are kept on top of those.
+    /// On top of keep, the last archive of so many periods is kept. They are counted in UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
 
-    /// Stops the runs by the clock. One that has begun goes on.
+    /// Stops the runs by the clock. One that has begun goes on. On resuming, one that was missed begins at once.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
 
@@ -94,7 +94,7 @@ pub struct Source {
     #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
     pub claim_name: Option<String>,
 
-    /// A container that writes files into /dump. They are archived only if it succeeds.
+    /// A container, as in a pod, that writes files into /dump. They are archived only if it succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump: Option<Container>,
 
@@ -103,7 +103,7 @@ pub struct Source {
     #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
     pub volumes: Vec<Volume>,
 
-    /// What to back up, relative to the source's root. The default is all of it.
+    /// What to back up, relative to the source's root. The default is all of it. A missing path fails the run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
 

@@ -12,7 +12,7 @@ pub enum ApiError {
     Forbidden(String),
     #[error(
         "this cluster has no BorgBackupRepository CRD, or no BorgBackupSchedule CRD. \
-         Apply crds/crds.yaml and deploy/operator-deployment.yaml, or check --context."
+         Run `kubectl borg install`, or check --context."
     )]
     NoDefinition,
     #[error("the namespace {0} does not exist. Create it, or choose another with -n.")]

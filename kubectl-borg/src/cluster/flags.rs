@@ -14,12 +14,9 @@ use borg_crds::{
     text::printable,
 };
 use clap::Args;
-use kube::{
-    Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Config, config::KubeConfigOptions};
 
-use super::{Cluster, error::root_cause};
+use super::{Cluster, error::root_cause, kubeconfig};
 use crate::tunnel::Transport;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -68,8 +65,7 @@ impl ConnectionFlags {
         };
         let mut pinned = Self { as_given: self.arguments(), ..self.clone() };
         pinned.kubeconfig = self.kubeconfig.as_ref().map(path::absolute).transpose()?;
-        let kubeconfig = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let mut config = match kubeconfig {
+        let mut config = match kubeconfig::read(pinned.kubeconfig.as_deref()) {
             Ok(kubeconfig) => {
                 pinned.context = self.context.clone().or_else(|| kubeconfig.current_context.clone());
                 let Self { context, cluster, user, .. } = pinned.clone();
@@ -87,11 +83,8 @@ impl ConnectionFlags {
         if !self.impersonate_groups.is_empty() {
             config.auth_info.impersonate_groups = Some(self.impersonate_groups.clone());
         }
-        let namespace = self.namespace.clone().filter(|name| !name.is_empty());
-        let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
-        if !namespace.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
-            bail!("\"{}\" cannot name a namespace. Use lower-case letters, digits and hyphens.", printable(&namespace));
-        }
+        let namespace =
+            self.named_namespace()?.map_or_else(|| valid_namespace(&config.default_namespace), Ok)?.to_owned();
         pinned.namespace = Some(namespace.clone());
         Ok(Cluster {
             server: config.cluster_url.to_string(),
@@ -100,6 +93,14 @@ impl ConnectionFlags {
             namespace,
             pinned,
         })
+    }
+
+    pub fn named_namespace(&self) -> Result<Option<&str>> {
+        self.namespace.as_deref().filter(|name| !name.is_empty()).map(valid_namespace).transpose()
+    }
+
+    pub fn contexts(&self) -> Result<Vec<String>> {
+        Ok(kubeconfig::read(self.kubeconfig.as_deref())?.contexts.into_iter().map(|named| named.name).collect())
     }
 
     /// The flags as words of a command line.
@@ -125,16 +126,23 @@ impl ConnectionFlags {
         self.kubeconfig.is_some()
             || self.context.is_some()
             || self.cluster.is_some()
-            || env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || !kubeconfig::listed().is_empty()
     }
 }
 
 impl Cluster {
     /// The value of KUBECONFIG for a tunnel that starts in another directory, unless --kubeconfig overrules it.
     pub fn absolute_kubeconfigs(&self) -> Result<Option<OsString>> {
-        let paths = env::var_os("KUBECONFIG").filter(|_| self.pinned.kubeconfig.is_none());
-        Ok(paths.map(|paths| env::join_paths(env::split_paths(&paths).flat_map(path::absolute))).transpose()?)
+        let paths = Some(kubeconfig::listed()).filter(|paths| !paths.is_empty() && self.pinned.kubeconfig.is_none());
+        Ok(paths.map(env::join_paths).transpose()?)
     }
+}
+
+fn valid_namespace(name: &str) -> Result<&str> {
+    if !name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+        bail!("\"{}\" cannot name a namespace. Use lower-case letters, digits and hyphens.", printable(name));
+    }
+    Ok(name)
 }
 
 /// As in kubectl, a bare number is seconds and zero is no limit.

@@ -5,6 +5,7 @@ use borg_crds::{
     client,
     lifecycle::Stage,
     marks::REPOSITORY,
+    pods::DefaultUser,
     repository::{RepositoryId, StoredRepository},
     snapshot::Snapshot,
 };
@@ -79,6 +80,10 @@ impl Cluster {
             bail!(ApiError::NoNamespace(self.namespace.clone()));
         }
         Ok(snapshots)
+    }
+
+    pub async fn default_user(&self) -> Result<DefaultUser, ApiError> {
+        Ok(DefaultUser::of(self.namespace_object().await.if_permitted()?.flatten().as_ref()))
     }
 
     async fn namespace_object(&self) -> Result<Option<Namespace>, ApiError> {

@@ -2,6 +2,7 @@
 
 mod error;
 mod flags;
+mod kubeconfig;
 mod lookup;
 mod presence;
 

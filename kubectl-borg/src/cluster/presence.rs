@@ -8,9 +8,8 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, api::ListParams};
 
 use super::{Cluster, IfPermitted};
+use crate::installation::{OPERATOR, USUAL_NAMESPACE};
 
-const NAME: &str = "borg-operator";
-const USUAL_NAMESPACE: &str = "borg-system";
 /// How often, a second apart, an operator that should be running is given time to restart.
 const LOOKS: u32 = 15;
 
@@ -35,12 +34,12 @@ impl Presence {
 
     pub async fn look(cluster: &Cluster) -> Result<Self> {
         let everywhere: Api<Deployment> = Api::all(cluster.client.clone());
-        let by_label = ListParams::default().labels(&format!("app.kubernetes.io/name={NAME}"));
+        let by_label = ListParams::default().labels(&format!("app.kubernetes.io/name={OPERATOR}"));
         let operators: Vec<Deployment> = match cluster.call(everywhere.list(&by_label)).await.if_permitted()? {
             Some(list) => list.items,
             None => {
                 let usual = Api::namespaced(cluster.client.clone(), USUAL_NAMESPACE);
-                let Some(operator) = cluster.call(usual.get_opt(NAME)).await.if_permitted()? else {
+                let Some(operator) = cluster.call(usual.get_opt(OPERATOR)).await.if_permitted()? else {
                     return Ok(Self::Unknown);
                 };
                 Vec::from_iter(operator)
@@ -64,13 +63,13 @@ impl Presence {
                 operator.name_str(),
                 operator.metadata.namespace.as_deref().unwrap_or_default(),
             )),
-            Self::Absent => Some("the operator is not installed. Apply deploy/operator-deployment.yaml.".to_owned()),
+            Self::Absent => Some("the operator is not installed. Run `kubectl borg install`.".to_owned()),
         }
     }
 
-    pub fn version(&self) -> Option<&str> {
+    pub fn deployment(&self) -> Option<&Deployment> {
         match self {
-            Self::Running(operator) | Self::Down(operator) => operator.label("app.kubernetes.io/version"),
+            Self::Running(operator) | Self::Down(operator) => Some(operator),
             Self::Absent | Self::Unknown => None,
         }
     }

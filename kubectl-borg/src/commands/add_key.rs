@@ -14,7 +14,7 @@ use crate::{change::ChangeFlags, cluster::ConnectionFlags, key_edit, key_input, 
 
 Examples:
   kubectl borg add-key photos colleague.pub --expires 90d
-  ssh web-1 cat .ssh/id_ed25519.pub | kubectl borg add-key photos - --append-only")]
+  ssh web cat .ssh/id_ed25519.pub | kubectl borg add-key photos - --append-only")]
 pub struct AddKey {
     /// The repository's name
     name: String,

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{cluster::ConnectionFlags, upkeep::UpkeepFlags};
 
 #[derive(Args)]
-#[command(after_help = "It reads every segment and needs no passphrase. To check the archives too, run
+#[command(after_help = "It reads every segment and needs no passphrase. To check the archives too, run \
 `kubectl borg connect NAME -- borg check`.
 
 Examples:

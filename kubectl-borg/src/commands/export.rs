@@ -9,11 +9,13 @@ use serde_json::json;
 use crate::{cluster::ConnectionFlags, key_input::expand_home, upkeep::UpkeepFlags};
 
 #[derive(Args)]
-#[command(after_help = "Onto an earlier export it sends only what has changed, and that one stays whole until all has
+#[command(
+    after_help = "Onto an earlier export it sends only what has changed, and that one stays whole until all has \
 arrived. An export that was interrupted goes on when it is run again.
 
 Examples:
-  kubectl borg export photos /mnt/usb/photos")]
+  kubectl borg export photos /mnt/usb/photos"
+)]
 pub struct Export {
     /// The repository's name
     name: String,

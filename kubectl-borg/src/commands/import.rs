@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{cluster::ConnectionFlags, key_input::expand_home, output, upkeep::UpkeepFlags};
 
 #[derive(Args)]
-#[command(after_help = "The repository must be new: `borg init` must not have run on it. An import that was
+#[command(after_help = "The repository must be new: `borg init` must not have run on it. An import that was \
 interrupted goes on when it is run again.
 
 Examples:

@@ -4,12 +4,15 @@ mod add_key;
 mod check;
 mod client_config;
 mod compact;
+mod complete;
+mod completion;
 mod connect;
 mod create;
 mod delete;
 mod doctor;
 mod export;
 mod import;
+mod install;
 mod keys;
 mod list;
 mod listen;
@@ -23,6 +26,7 @@ mod schedule;
 mod status;
 mod tunnel;
 mod undelete;
+mod uninstall;
 mod unlock;
 mod version;
 
@@ -51,7 +55,7 @@ pub enum Command {
     Keys(keys::Keys),
     /// Run borg, borgmatic or a script against a repository
     Connect(connect::Connect),
-    /// Print the set-up for a client that does not go through `connect`
+    /// Print the set-up for a client that does without `connect`
     ClientConfig(client_config::ClientConfig),
     /// Delete a repository; its data stays for the grace period
     Delete(delete::Delete),
@@ -69,17 +73,26 @@ pub enum Command {
     Rollback(rollback::Rollback),
     /// Upload an existing borg repository into a new one
     Import(import::Import),
-    /// Download a consistent copy, or bring an earlier one up to date
+    /// Download a consistent copy, or update an earlier one
     Export(export::Export),
-    /// Find the first broken link between this machine and a repository
+    /// Find the first broken link on the way to a repository
     Doctor(doctor::Doctor),
     /// Back up claims and databases inside the cluster
     #[command(subcommand)]
     Schedule(schedule::Schedule),
     /// Restore a schedule's archive into a claim
     Restore(Box<restore::Restore>),
-    /// Show the versions of the plugin and the operator
+    /// Install or upgrade the operator and the CRDs
+    Install(install::Install),
+    /// Remove the operator; the CRDs and all data stay
+    Uninstall(uninstall::Uninstall),
+    /// Show the versions of the plugin, the operator and the servers
     Version(version::Version),
+    /// Let kubectl complete this plugin's commands and names
+    Completion(completion::Completion),
+    /// Answer kubectl's request to complete the last word
+    #[command(hide = true)]
+    Complete(complete::Complete),
     /// Carry one ssh connection over standard input and output
     #[command(hide = true)]
     Tunnel(tunnel::Tunnel),
@@ -109,6 +122,10 @@ impl Command {
             Self::Import(command) => command.run(connection).await,
             Self::Export(command) => command.run(connection).await,
             Self::Restore(command) => command.run(connection).await,
+            Self::Install(command) => command.run(connection).await,
+            Self::Uninstall(command) => command.run(connection).await,
+            Self::Completion(command) => command.run(),
+            Self::Complete(command) => command.run().await,
             Self::Version(command) => command.run(connection).await,
             Self::Tunnel(command) => command.run(connection).await,
         }

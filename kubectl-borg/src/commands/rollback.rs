@@ -14,12 +14,14 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Without --to it lists the transactions since the last compaction. Later ones are set aside on
+#[command(
+    after_help = "Without --to it lists the transactions since the last compaction. Later ones are set aside on \
 the volume, not deleted.
 
 Examples:
   kubectl borg rollback photos
-  kubectl borg rollback photos --to 41")]
+  kubectl borg rollback photos --to 41"
+)]
 pub struct Rollback {
     /// The repository's name
     name: String,

@@ -29,6 +29,7 @@ pub struct Observed {
     pub schedules: Vec<StoredSchedule>,
     /// `None` if no pod serves, or the operator cannot reach it.
     pub server: Option<ServerStatus>,
+    pub default_image: String,
     pub now: Timestamp,
     pub watching_since: Timestamp,
     pub definition_is_ending: bool,
@@ -40,6 +41,7 @@ impl Observed {
             snapshot: operator.caches.snapshot(id),
             pods: operator.caches.pods(id),
             schedules: operator.caches.schedules_to(id),
+            default_image: operator.options.server_image.clone(),
             now: Timestamp::now(),
             watching_since: operator.started,
             ..Self::default()
@@ -82,6 +84,7 @@ impl Observed {
             pods,
             schedules: operator.caches.schedules_to(id),
             server: None,
+            default_image: operator.options.server_image.clone(),
             now: Timestamp::now(),
             watching_since: operator.started.max(defined.unwrap_or_default()),
             definition_is_ending: definition.is_deleting(),

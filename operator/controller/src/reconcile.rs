@@ -56,7 +56,7 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
             operator.metrics.record_server(id, None);
             return Ok(None);
         }
-        Stage::Active if is_at_rest(operator, &observed) => {}
+        Stage::Active if is_at_rest(&observed) => {}
         _ => observed = Observed::live(operator, id).await.map_err(Error::Observe)?,
     }
     observed.ask_server().await;
@@ -79,15 +79,18 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
     }
 }
 
-fn is_at_rest(operator: &Operator, observed: &Observed) -> bool {
-    observed.snapshot.retained_volumes().next().is_none() && decide(operator, observed, &[]).is_none()
+/// A restart that waits may be due once the server is asked, and no write rests on the caches' trimmed objects.
+fn is_at_rest(observed: &Observed) -> bool {
+    observed.snapshot.retained_volumes().next().is_none()
+        && decide(observed, &[]).is_none()
+        && !children::restart_waits(observed)
 }
 
 /// The data comes first. A write that was refused holds up only itself, or with the lifecycle, what follows from it.
-fn decide(operator: &Operator, observed: &Observed, refusals: &[Refusal]) -> Option<Step> {
+fn decide(observed: &Observed, refusals: &[Refusal]) -> Option<Step> {
     lifecycle::next_step(&observed.snapshot, &observed.context())
         .into_iter()
-        .chain(children::steps(observed, &operator.options.server_image))
+        .chain(children::steps(observed))
         .find(|step| !refusals.iter().any(|refusal| refusal.is_about(step)))
 }
 
@@ -95,7 +98,7 @@ fn decide(operator: &Operator, observed: &Observed, refusals: &[Refusal]) -> Opt
 async fn apply(operator: &Operator, observed: &mut Observed) -> Result<Option<Vec<Refusal>>, Error> {
     let mut refusals = Vec::new();
     for _ in 0..MAX_STEPS {
-        let Some(step) = decide(operator, observed, &refusals) else { return Ok(Some(refusals)) };
+        let Some(step) = decide(observed, &refusals) else { return Ok(Some(refusals)) };
         match perform(&operator.client, &step.write, MANAGER, false).await {
             Ok(written) => {
                 info!(action = ?step.action, kind = written.api_resource().kind, "wrote");

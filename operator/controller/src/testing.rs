@@ -23,7 +23,7 @@ pub fn resource(spec: Value) -> StoredRepository {
 /// A repository whose children exist, with a bound claim and a ready pod.
 pub fn running(spec: Value) -> Observed {
     let snapshot = Snapshot { resource: Some(resource(spec)), ..Snapshot::empty(RepositoryId::new("home", "photos")) };
-    let mut observed = Observed { snapshot, ..Observed::default() };
+    let mut observed = Observed { snapshot, default_image: IMAGE.to_owned(), ..Observed::default() };
     settle(&mut observed);
     let snapshot = &mut observed.snapshot;
     snapshot.claim.as_mut().unwrap().status = Some(parse(json!({"phase": "Bound", "capacity": {"storage": "1Gi"}})));
@@ -38,7 +38,7 @@ pub fn running(spec: Value) -> Observed {
 pub fn settle(observed: &mut Observed) -> Vec<String> {
     let mut kinds = Vec::new();
     while let Some(step) = lifecycle::next_step(&observed.snapshot, &observed.context())
-        .or_else(|| children::steps(observed, IMAGE).into_iter().next())
+        .or_else(|| children::steps(observed).into_iter().next())
     {
         let mut object = step.write.object().clone();
         kinds.push(object.api_resource().kind);

@@ -14,6 +14,8 @@ use kube::{Api, Resource, api::ListParams};
 use super::Finding;
 use crate::{
     cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence},
+    installation::version_of,
+    output::or_none,
     tunnel::Transport,
     waiting,
 };
@@ -56,7 +58,7 @@ pub async fn operator(cluster: &Cluster) -> Result<Finding> {
     match (presence.trouble(), &presence) {
         (Some(trouble), _) => bail!("{trouble}"),
         (None, Presence::Unknown) => Ok(Finding::Unchecked("you may not look at it".to_owned())),
-        (None, _) => Ok(Finding::Ok(format!("version {}", presence.version().unwrap_or("unknown")))),
+        (None, _) => Ok(Finding::Ok(format!("version {}", or_none(presence.deployment().and_then(version_of))))),
     }
 }
 

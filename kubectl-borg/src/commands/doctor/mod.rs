@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::{
     NEEDS_ATTENTION,
     cluster::ConnectionFlags,
+    installation::VERSION,
     output::{self, Format},
     tools,
 };
@@ -116,5 +117,5 @@ async fn local_tools() -> Result<Finding> {
         bail!("borg says \"{borg}\". Install Borg 1.2 or 1.4, such as the package borgbackup.");
     }
     let ssh = ssh.split([' ', ',']).next().unwrap_or_default();
-    Ok(Finding::Ok(format!("kubectl-borg {}, {borg}, {ssh}", env!("CARGO_PKG_VERSION"))))
+    Ok(Finding::Ok(format!("kubectl-borg {VERSION}, {borg}, {ssh}")))
 }

@@ -75,7 +75,8 @@ impl Access {
         let mut settings = settings.clone();
         // A network policy that lets the schedule's runs out then lets this out too.
         settings.labels.get_or_insert_default().extend(self.id.labels());
-        Ok(Runner::new(image, settings, order).with_access(&self.id, &self.spec.passphrase_secret_ref))
+        Ok(Runner::new(image, settings, cluster.default_user().await?, order)
+            .with_access(&self.id, &self.spec.passphrase_secret_ref))
     }
 
     pub async fn give_up(&self, cluster: &Cluster) -> Result<()> {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use borg_crds::{
     marks::Marks,
     period::{Period, parse_time, parse_timeout},
+    pods::DefaultUser,
     repository::RepositoryId,
     schedule::{
         Destination, ScheduleId,
@@ -143,7 +144,9 @@ impl Restore {
             );
             prompt::confirm_by_name(&(consequence + &user.unwrap_or_default()), claim, self.yes)?;
         }
-        if let (None, Some(User { uid, gid, groups })) = (&self.run_as, found.reader) {
+        // An assigned user may have been another namespace's.
+        let may_choose = self.run_as.is_none() && cluster.default_user().await? == DefaultUser::Fixed;
+        if let Some(User { uid, gid, groups }) = found.reader.filter(|_| may_choose) {
             let context = settings.security_context.get_or_insert_default();
             (context.run_as_user, context.run_as_group, context.supplemental_groups) =
                 (Some(uid), Some(gid), Some(groups));

@@ -25,8 +25,10 @@ use crate::{
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").required(true)))]
 #[command(after_help = "Examples:
-  kubectl borg schedule create db --claim db-data --to backups/main --cron '0 3 * * *' --keep 7
-  kubectl borg schedule create sql --to main --dump-image postgres:17 --dump-env-from db-login -- pg_dump -Fc -f /dump/db")]
+  kubectl borg schedule create db --claim db-data --to backups/main \\
+    --cron '0 3 * * *' --keep 7
+  kubectl borg schedule create sql --to main --dump-image postgres:17 \\
+    --dump-env-from db-login -- pg_dump -Fc -f /dump/db")]
 pub struct Create {
     /// The schedule's name
     name: String,
@@ -219,8 +221,10 @@ async fn credentials(
         if run_as.is_some() {
             return Ok(run_as);
         }
+        let user =
+            cluster.default_user().await?.id().map_or("that the cluster assigns".to_owned(), |id| id.to_string());
         output::warning(&format!(
-            "no pod uses {claim}, so it is read as the user 1000. If that is wrong, pass --run-as."
+            "no pod uses {claim}, so it is read as the user {user}. If that is wrong, pass --run-as."
         ));
         return Ok(None);
     };

@@ -15,6 +15,10 @@ use clap::Subcommand;
 use crate::cluster::ConnectionFlags;
 
 #[derive(Subcommand)]
+#[command(after_help = "Examples:
+  kubectl borg schedule create db --claim db-data --to main --cron @daily
+  kubectl borg schedule run db
+  kubectl borg schedule status db")]
 pub enum Schedule {
     /// Back a claim or a dump up, on a cron line or once
     Create(Box<create::Create>),
@@ -28,7 +32,7 @@ pub enum Schedule {
     Logs(logs::Logs),
     /// Stop the runs by the clock
     Suspend(suspend::Suspend),
-    /// Start them again
+    /// Start the runs by the clock again
     Resume(suspend::Suspend),
     /// Delete a schedule; its archives and its passphrase stay
     Delete(delete::Delete),

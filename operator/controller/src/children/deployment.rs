@@ -1,12 +1,12 @@
 //! The Deployment. Its template holds no uid, time or key, so neither a key change nor a restore restarts the pod.
 
 use borg_crds::{
+    client::serving_pod,
     lifecycle::{Action, Step},
     marks::{Marks, child_metadata, labels, pod_selector},
-    pods::{USER_ID, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
+    pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
     repository::{PodSettings, RepositoryId, RepositorySpec},
     server::{CONTAINER, DATA_DIR, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
-    snapshot::Snapshot,
     text::sha256,
     write::Write,
 };
@@ -23,16 +23,18 @@ use k8s_openapi::{
 use serde_json::json;
 
 use super::{APPLIED, Slot};
+use crate::observe::Observed;
 
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 /// A namespace's deletion looks again after half of this, so a longer one would hold namespaces up.
 const DRAIN_SECONDS: i64 = 60;
 
-pub fn step(snapshot: &Snapshot, spec: &RepositorySpec, default_image: &str) -> Option<Step> {
+pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
+    let Observed { snapshot, default_image, .. } = observed;
     // The pod must not mount a stranger's Secret.
     snapshot.own(&snapshot.secret)?;
-    let mut wanted = render(&snapshot.id, spec, default_image);
-    let hash = sha256(&json!(wanted).to_string());
+    let mut wanted = render(&snapshot.id, spec, default_image, DefaultUser::of(snapshot.namespace.as_ref()));
+    let hash = hash(&snapshot.id, spec, default_image);
     let stamp = |generation: i64| format!("{hash}/{generation}");
     match Slot::of(snapshot, &snapshot.deployment) {
         Slot::Free => {
@@ -44,7 +46,7 @@ pub fn step(snapshot: &Snapshot, spec: &RepositorySpec, default_image: &str) -> 
         Slot::Ours(deployment) if !deployment.is_deleting() => Action::UpdateChild.edit(deployment, |deployment| {
             deployment.mark_for(&snapshot.id);
             let generation = deployment.metadata.generation.unwrap_or_default();
-            if deployment.annotation(APPLIED) != Some(&stamp(generation)) {
+            if deployment.annotation(APPLIED) != Some(&stamp(generation)) && !restart_waits(observed) {
                 keep_restart(deployment, &mut wanted);
                 deployment.spec = Some(wanted);
                 deployment.annotate(APPLIED, stamp(generation + 1));
@@ -58,6 +60,27 @@ pub fn step(snapshot: &Snapshot, spec: &RepositorySpec, default_image: &str) -> 
     }
 }
 
+/// Whether new settings are held back, because the restart for them could break off a backup.
+///
+/// Anybody's edit of the Deployment ends that: it has restarted the pod already.
+pub fn restart_waits(observed: &Observed) -> bool {
+    let Observed { snapshot, default_image, .. } = observed;
+    let may_be_in_use =
+        serving_pod(&observed.pods).is_some() && observed.server.as_ref().is_none_or(|server| server.sessions > 0);
+    let is_outdated = || {
+        let (deployment, spec) = (snapshot.own(&snapshot.deployment)?, snapshot.declared()?.spec);
+        let (applied, generation) = deployment.annotation(APPLIED)?.split_once('/')?;
+        let is_unedited = generation.parse().ok() == deployment.metadata.generation;
+        Some(is_unedited && applied != hash(&snapshot.id, &spec, default_image))
+    };
+    may_be_in_use && is_outdated() == Some(true)
+}
+
+/// It leaves out what depends on the namespace, which a pass from the caches does not see.
+fn hash(id: &RepositoryId, spec: &RepositorySpec, default_image: &str) -> String {
+    sha256(&json!(render(id, spec, default_image, DefaultUser::Fixed)).to_string())
+}
+
 /// Undoing the mark of `kubectl rollout restart` would restart the pod a second time.
 fn keep_restart(live: &Deployment, wanted: &mut DeploymentSpec) {
     let annotations = live.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref());
@@ -67,12 +90,12 @@ fn keep_restart(live: &Deployment, wanted: &mut DeploymentSpec) {
     }
 }
 
-fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str) -> DeploymentSpec {
+fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str, user: DefaultUser) -> DeploymentSpec {
     let pod = spec.pod.clone().unwrap_or_default();
     let image = spec.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(default_image);
     let pod_spec = PodSpec {
         termination_grace_period_seconds: Some(DRAIN_SECONDS),
-        security_context: Some(security_context(spec, &pod)),
+        security_context: Some(security_context(spec, &pod, user)),
         containers: vec![container(id, image, &pod)],
         volumes: Some(volumes(id)),
         ..PodSpec::default()
@@ -87,13 +110,13 @@ fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str) -> Depl
     }
 }
 
-fn security_context(spec: &RepositorySpec, pod: &PodSettings) -> PodSecurityContext {
+fn security_context(spec: &RepositorySpec, pod: &PodSettings, user: DefaultUser) -> PodSecurityContext {
     // Another uid's files can lie below a root that already has the right group, so they are all visited.
     let has_other_owners = spec.takes_existing_claim() || pod.security_context.is_some();
     let mut context = PodSecurityContext {
-        fs_group: Some(USER_ID),
+        fs_group: user.id(),
         fs_group_change_policy: Some(if has_other_owners { "Always" } else { "OnRootMismatch" }.to_owned()),
-        ..restricted_pod()
+        ..restricted_pod(user)
     };
     context.merge_from(pod.security_context.clone().unwrap_or_default());
     context

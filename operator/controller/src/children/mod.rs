@@ -14,6 +14,7 @@ use borg_crds::{
     repository::{RepositorySpec, StoredRepository},
     snapshot::Snapshot,
 };
+pub use deployment::restart_waits;
 use kube::Resource;
 pub use refresh::server_lags;
 pub use secret::{host_key, new_key};
@@ -24,7 +25,7 @@ use crate::observe::Observed;
 pub const APPLIED: &str = "borg.kopf.dev/applied";
 
 /// The writes that the children need now. Each stands on its own, so one that is refused holds up no other.
-pub fn steps(observed: &Observed, default_image: &str) -> Vec<Step> {
+pub fn steps(observed: &Observed) -> Vec<Step> {
     let snapshot = &observed.snapshot;
     if snapshot.is_paused() || snapshot.namespace_is_ending() {
         return Vec::new();
@@ -44,7 +45,7 @@ pub fn steps(observed: &Observed, default_image: &str) -> Vec<Step> {
             secret::step(observed, &spec, &stage),
             service::step(snapshot),
             external::step(snapshot, &spec),
-            deployment::step(snapshot, &spec, default_image),
+            deployment::step(observed, &spec),
             claim::marks(snapshot),
             claim::resize(snapshot, &spec),
             refresh::step(observed),

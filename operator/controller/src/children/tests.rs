@@ -67,3 +67,23 @@ fn a_strangers_secret_is_neither_changed_nor_mounted() {
     assert!(settle(&mut observed).is_empty());
     assert_eq!(super::clashes(&observed.snapshot), ["Secret"]);
 }
+
+#[test]
+fn a_new_image_waits_for_evidence_that_no_client_is_connected_or_for_a_restart() {
+    let restarts = |sessions: Option<u32>, generation| {
+        let mut observed = running(json!({"storage": "1Gi"}));
+        observed.default_image = "newer".to_owned();
+        observed.server = sessions.map(|sessions| ServerStatus { sessions, ..ServerStatus::default() });
+        observed.snapshot.deployment.as_mut().unwrap().metadata.generation = Some(generation);
+        settle(&mut observed).contains(&"Deployment".to_owned())
+    };
+    assert_eq!([restarts(Some(1), 1), restarts(None, 1)], [false, false]);
+    assert_eq!([restarts(Some(0), 1), restarts(Some(1), 2), restarts(None, 2)], [true, true, true]);
+}
+
+#[test]
+fn a_server_that_is_down_gets_a_new_image_at_once() {
+    let mut observed = running(json!({"storage": "1Gi"}));
+    (observed.default_image, observed.pods) = ("newer".to_owned(), Vec::new());
+    assert_eq!(settle(&mut observed), ["Deployment"]);
+}

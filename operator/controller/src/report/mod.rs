@@ -71,6 +71,7 @@ pub fn status(
         url: Some(snapshot.id.url()),
         external: spec.and_then(|spec| exposure::endpoint(observed, spec)),
         host_key: children::host_key(snapshot),
+        server_version: server.map(|server| truncate(&printable(&server.version), 64)),
         keys_digest: server.map(|server| truncate(&printable(&server.keys_digest), 64)),
         schedules: if children::server_lags(observed) {
             previous.schedules.clone()

@@ -2,15 +2,13 @@
 
 use borg_crds::{
     client::serving_pod,
+    deployment::{is_rolled_out, pod_refusal},
     marks::Marks,
-    repository::reason,
+    repository::{RepositoryId, reason},
     server::CONTAINER,
     snapshot::{has_volume, storage_class},
 };
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{PersistentVolumeClaim, Pod},
-};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
 use super::verdict::{Health, Verdict};
 use crate::{children, observe::Observed};
@@ -41,19 +39,19 @@ pub(super) fn verdict(observed: &Observed) -> Verdict {
         return Health::Updating.because("Updating", "The server is taking up the new keys and settings.");
     }
     let note = other_class.map(|class| format!(" Its volume is not of the class {class}, and cannot change class."));
-    Health::Ready.because("Serving", format!("The repository is being served.{}", note.unwrap_or_default()))
+    let notes: String = note.into_iter().chain(held_restart(observed)).collect();
+    Health::Ready.because("Serving", format!("The repository is being served.{notes}"))
 }
 
-fn is_rolled_out(deployment: &Deployment) -> bool {
-    deployment.status.as_ref().is_some_and(|status| {
-        status.observed_generation == deployment.metadata.generation
-            && (status.replicas, status.updated_replicas) == (Some(1), Some(1))
+fn held_restart(observed: &Observed) -> Option<String> {
+    let RepositoryId { name, namespace } = &observed.snapshot.id;
+    let until = if observed.server.is_some() { "no client is connected" } else { "the operator can ask the server" };
+    children::restart_waits(observed).then(|| {
+        format!(
+            " Its new image or pod settings wait until {until}; \
+             `kubectl rollout restart deployment {name} -n {namespace}` does not wait."
+        )
     })
-}
-
-fn pod_refusal(deployment: &Deployment) -> Option<&str> {
-    let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
-    conditions.find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?.message.as_deref()
 }
 
 fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Verdict {

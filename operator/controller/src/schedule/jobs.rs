@@ -45,7 +45,7 @@ pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
 
 /// It runs where the backups will, so that a volume which binds on first use is within their reach.
 pub fn cache_preparation(observed: &Observed) -> JobSpec {
-    let runner = Runner::new(&observed.image, settings(observed), &Order::PrepareCache);
+    let runner = Runner::new(&observed.image, settings(observed), observed.user, &Order::PrepareCache);
     let job =
         runner.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
     // One that fails or is stuck goes, and is made again with the settings of that time.
@@ -64,7 +64,7 @@ fn backup(observed: &Observed, source: &Source) -> JobSpec {
         keep: spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP),
         retention: spec.retention.clone().unwrap_or_default(),
     });
-    let runner = Runner::new(&observed.image, settings(observed), &order);
+    let runner = Runner::new(&observed.image, settings(observed), observed.user, &order);
     let runner = runner.with_access(id, &spec.passphrase_secret_ref).with_claim(&id.cache(), CACHE_DIR, false);
     let runner = match &source.dump {
         Some(dump) => runner.with_dump(dump, &source.volumes),

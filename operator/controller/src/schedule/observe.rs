@@ -3,6 +3,7 @@
 use borg_crds::{
     client::Namespaced,
     marks::{Marks, SCHEDULE},
+    pods::DefaultUser,
     schedule::{ScheduleId, ScheduleSpec, StoredSchedule},
     snapshot::Snapshot,
     write::Object,
@@ -22,6 +23,7 @@ pub struct Observed {
     /// The default if the spec is malformed.
     pub spec: ScheduleSpec,
     pub image: String,
+    pub user: DefaultUser,
     /// From the caches.
     pub destination: Snapshot,
     pub source: Option<PersistentVolumeClaim>,
@@ -51,7 +53,9 @@ impl Observed {
             spec.claim_name().map_or(own, |_| ListParams::default()),
         );
         let (secret_name, cache_name) = (id.access_secret(), id.cache());
-        let (source, passphrase, secret, cache, cron_job, pods) = tokio::try_join!(
+        let namespaces = Api::all(client.clone());
+        let (namespace, source, passphrase, secret, cache, cron_job, pods) = tokio::try_join!(
+            namespaces.get_opt(&id.namespace),
             get(client, id, spec.claim_name()),
             get::<Secret>(client, id, Some(&spec.passphrase_secret_ref.name)),
             get(client, id, Some(&secret_name)),
@@ -63,6 +67,7 @@ impl Observed {
         Ok(Some(Self {
             id: id.clone(),
             image: operator.options.server_image.clone(),
+            user: DefaultUser::of(namespace.as_ref()),
             destination: operator.caches.snapshot(&spec.repository(&id.namespace)),
             has_passphrase: entries.get(spec.passphrase_secret_ref.key()).is_some_and(|bytes| !bytes.0.is_empty()),
             pods: pods.items,

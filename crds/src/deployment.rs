@@ -1,0 +1,17 @@
+//! Reads the progress of a Deployment of one pod.
+
+use k8s_openapi::api::apps::v1::Deployment;
+
+/// Whether its only pod has the present template.
+pub fn is_rolled_out(deployment: &Deployment) -> bool {
+    deployment.status.as_ref().is_some_and(|status| {
+        status.observed_generation == deployment.metadata.generation
+            && (status.replicas, status.updated_replicas) == (Some(1), Some(1))
+    })
+}
+
+/// Why its pod cannot be created, as under a quota.
+pub fn pod_refusal(deployment: &Deployment) -> Option<&str> {
+    let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?.message.as_deref()
+}

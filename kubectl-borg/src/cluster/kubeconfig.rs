@@ -1,0 +1,35 @@
+//! Reads kubeconfigs as kubectl does, where kube does otherwise.
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+    path::{self, Path, PathBuf},
+};
+
+use kube::config::{ExecInteractiveMode, Kubeconfig, KubeconfigError};
+
+/// The files that KUBECONFIG names.
+pub fn listed() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default()).flat_map(path::absolute).collect()
+}
+
+pub fn read(given: Option<&Path>) -> Result<Kubeconfig, KubeconfigError> {
+    let mut paths = given.map_or_else(listed, |given| vec![given.to_owned()]);
+    // A missing file is passed over, unless no other is left to read.
+    if paths.iter().any(|path| path.exists()) {
+        paths.retain(|path| path.exists());
+    }
+    let mut merged = if paths.is_empty() { Kubeconfig::read()? } else { Kubeconfig::default() };
+    for path in paths {
+        // kubectl writes an empty one into a file that has none, and it must not hide the next file's.
+        merged.current_context.take_if(|name| name.is_empty());
+        merged = merged.merge(Kubeconfig::read_from(path)?)?;
+    }
+    if !io::stdin().is_terminal() {
+        // Standard input is then ssh's stream or a backup's data, which no credential plugin may read.
+        for plugin in merged.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()?.exec.as_mut()) {
+            plugin.interactive_mode = Some(ExecInteractiveMode::Never);
+        }
+    }
+    Ok(merged)
+}

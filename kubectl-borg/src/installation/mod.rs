@@ -1,0 +1,14 @@
+//! The operator's installation: what it is made of, and what an existing one says of itself.
+
+mod manifests;
+mod objects;
+mod settings;
+
+pub use manifests::{Manifest, Manifests};
+pub use objects::{exists, expect_unmanaged, remove};
+pub use settings::{Settings, image_in, version_of};
+
+pub const OPERATOR: &str = "borg-operator";
+pub const SERVER: &str = "borg-server";
+pub const USUAL_NAMESPACE: &str = "borg-system";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
