@@ -1,5 +1,4 @@
-# The operator. From the repository's root:
-#   docker build -f deploy/Operator.Dockerfile -t REGISTRY/borg-operator:0.1.0 .
+# The operator. deploy/images builds it.
 FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY . .

@@ -1,5 +1,4 @@
-# The server: sshd, borg and borg-server. From the repository's root:
-#   docker build -f deploy/Service.Dockerfile -t REGISTRY/borg-server:0.1.0 .
+# The server: sshd, borg and borg-server. deploy/images builds it.
 FROM rust:1.95-trixie AS build
 WORKDIR /source
 COPY . .

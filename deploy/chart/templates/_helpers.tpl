@@ -1,0 +1,28 @@
+{{/* Takes the root, an image's whole name or nothing, and its name within the registry. */}}
+{{- define "borg.image" -}}
+{{- $root := index . 0 -}}
+{{- with index . 1 -}}
+{{ . }}
+{{- else -}}
+{{- $registry := required "set registry, or operatorImage and serverImage" $root.Values.registry -}}
+{{ trimSuffix "/" $registry }}/{{ index . 2 }}:{{ $root.Chart.AppVersion }}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes the root and the spec of the operator's pod, and changes that in place. */}}
+{{- define "borg.configure" -}}
+{{- $root := index . 0 -}}
+{{- $pod := index . 1 -}}
+{{- $values := $root.Values -}}
+{{- $server := include "borg.image" (list $root $values.serverImage "borg-server") -}}
+{{- $_ := set (first $pod.initContainers) "image" $server -}}
+{{- $_ := set (first $pod.containers) "image" (include "borg.image" (list $root $values.operatorImage "borg-operator")) -}}
+{{- $settings := dict "BORG_SERVER_IMAGE" $server "BORG_VOLUME_PROTECTION" (toString $values.volumeProtection) -}}
+{{- range (first $pod.containers).env -}}
+{{- $_ := set . "value" (get $settings .name | default .value) -}}
+{{- end -}}
+{{- range $values.imagePullSecrets -}}
+{{- $_ := set $pod "imagePullSecrets" (append ($pod.imagePullSecrets | default list) (dict "name" .)) -}}
+{{- end -}}
+{{- $_ := mergeOverwrite $pod $values.pod -}}
+{{- end -}}

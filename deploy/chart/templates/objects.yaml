@@ -1,0 +1,22 @@
+{{/* The files are links to the plain manifests. The CRDs are among them, since Helm never upgrades a crds/ folder. */}}
+{{- $files := list "crds.yaml" "operator-deployment.yaml" }}
+{{- $hasPrometheus := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PrometheusRule" }}
+{{- if ternary .Values.monitoring $hasPrometheus (kindIs "bool" .Values.monitoring) }}
+{{- $files = append $files "monitoring.yaml" }}
+{{- end }}
+{{- range $files }}
+{{- $text := $.Files.Get (print "files/" .) | required (print "files/" . " is missing") }}
+{{- $text = replace "namespace: borg-system" (print "namespace: " (quote $.Release.Namespace)) $text }}
+{{- $text = replace "-n borg-system" (print "-n " $.Release.Namespace) $text }}
+{{- range splitList "\n---\n" $text }}
+{{- $object := fromYaml . }}
+{{- if eq $object.kind "Deployment" }}
+{{- include "borg.configure" (list $ $object.spec.template.spec) }}
+{{- end }}
+{{- $isForVolumes := eq $object.metadata.name "borg-operator-volumes" }}
+{{- if and (ne $object.kind "Namespace") (or $.Values.volumeProtection (not $isForVolumes)) }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}
+{{- end }}
