@@ -14,6 +14,8 @@ API_SERVICE_IP=198.19.0.1
 DNS_SERVICE_IP=198.19.0.10
 PAUSE_IMAGE=lab.test/pause:1
 DATABASE_IMAGE=lab.test/databases:1
+# The node has the two images under this name too.
+MIRROR=lab.test/mirror
 LAB_PATH=$TOOLS/bin:$TOOLS/usr/bin:$PATH
 
 fail() {

@@ -4,6 +4,7 @@
 
 mod archives;
 mod objects;
+mod project;
 mod proxy;
 mod run;
 mod sandbox;
@@ -17,6 +18,7 @@ use std::{
 
 pub use archives::{RunningBackup, random_bytes};
 pub use objects::{as_backed_up, condition};
+pub use project::{documents, project_file, project_path, shell_blocks};
 pub use proxy::{Fault, Proxy};
 pub use run::{Output, Process, Run};
 pub use sandbox::{REPO, Sandbox};
@@ -37,11 +39,6 @@ pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
         thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(300), Duration::from_secs(3)));
     }
-}
-
-/// A file of the project, by its path from the root.
-pub fn project_file(path: &str) -> String {
-    std::fs::read_to_string(format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 pub fn sleep_until(time: jiff::Timestamp) {

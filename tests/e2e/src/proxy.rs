@@ -1,7 +1,7 @@
 //! A proxy on loopback in front of the API server, which fails in the ways that networks and processes do.
 
 use std::{
-    io::{ErrorKind, Read, Write},
+    io::{BufRead, BufReader, ErrorKind, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     path::PathBuf,
     sync::{Arc, Mutex, mpsc},
@@ -46,10 +46,8 @@ pub struct Proxy {
 impl Proxy {
     /// Passes TLS through unread.
     pub fn new(sandbox: &Sandbox) -> Self {
-        let server = sandbox.kubectl("config view -o jsonpath={.clusters[0].cluster.server}").ok().stdout;
-        let address = server.trim_start_matches("https://").trim_end_matches('/');
-        let (host, port) = address.rsplit_once(':').unwrap_or((address, "443"));
-        let (local, state) = listen(format!("{host}:{port}"));
+        let (host, port) = api_server(sandbox);
+        let (local, state) = listen(format!("{host}:{port}"), |_| {});
         let kubeconfig = sandbox.kubeconfig_with("proxied kubeconfig", |kubeconfig| {
             kubeconfig["clusters"][0]["cluster"]["server"] = json!(format!("https://{local}"));
             kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = json!(host);
@@ -60,12 +58,24 @@ impl Proxy {
     /// Speaks plain HTTP to `kubectl proxy`, so that it can tell writes from reads.
     pub fn reading(sandbox: &Sandbox) -> Self {
         let kubectl = sandbox.kubectl("proxy --port=0").spawn();
-        let (local, state) = listen(kubectl.line_with("127.0.0.1:").rsplit(' ').next().unwrap().to_owned());
+        let (local, state) = listen(kubectl.line_with("127.0.0.1:").rsplit(' ').next().unwrap().to_owned(), |_| {});
         let kubeconfig = sandbox.kubeconfig_with("plain kubeconfig", |kubeconfig| {
             kubeconfig["clusters"][0]["cluster"] = json!({"server": format!("http://{local}")});
             kubeconfig["users"][0]["user"] = json!({});
         });
         Self { kubeconfig, state, _kubectl: Some(kubectl) }
+    }
+
+    /// A company's HTTP proxy, and the only way to a cluster whose name no one else knows.
+    pub fn forwarding(sandbox: &Sandbox) -> Self {
+        let (host, port) = api_server(sandbox);
+        let (local, state) = listen(format!("{host}:{port}"), accept_connect);
+        let kubeconfig = sandbox.kubeconfig_with("forwarded kubeconfig", |kubeconfig| {
+            let cluster = &mut kubeconfig["clusters"][0]["cluster"];
+            (cluster["server"], cluster["tls-server-name"]) = (json!("https://cluster.invalid"), json!(host));
+            cluster["proxy-url"] = json!(format!("http://{local}"));
+        });
+        Self { kubeconfig, state, _kubectl: None }
     }
 
     pub fn flags(&self) -> [&str; 2] {
@@ -88,13 +98,30 @@ impl Drop for Proxy {
     }
 }
 
-fn listen(upstream: String) -> (String, Arc<Mutex<State>>) {
+fn api_server(sandbox: &Sandbox) -> (String, String) {
+    let server = sandbox.kubectl("config view -o jsonpath={.clusters[0].cluster.server}").ok().stdout;
+    let address = server.trim_start_matches("https://").trim_end_matches('/');
+    let (host, port) = address.rsplit_once(':').unwrap_or((address, "443"));
+    (host.to_owned(), port.to_owned())
+}
+
+/// The client sends nothing more until it has the answer, so no byte of it stays in the buffer.
+fn accept_connect(mut client: &TcpStream) {
+    let head: Vec<String> =
+        BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    if head.first().is_some_and(|line| line.starts_with("CONNECT cluster.invalid:443 ")) {
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+    }
+}
+
+fn listen(upstream: String, greet: fn(&TcpStream)) -> (String, Arc<Mutex<State>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let state = Arc::new(Mutex::new(State { fault: Fault::None, writes_cut: 0 }));
     let shared = state.clone();
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
+            greet(&client);
             let Ok(server) = TcpStream::connect(&upstream) else { continue };
             let last_traffic = Arc::new(Mutex::new(Instant::now()));
             for (from, to) in [(&client, &server), (&server, &client)] {

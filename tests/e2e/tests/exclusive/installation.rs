@@ -18,7 +18,7 @@ fn without_an_operator_nothing_is_changed_and_nothing_is_lost() {
         t.plugin(change).env("KUBECONFIG", &tenant).exits(1).notes("the operator is not running");
     }
     t.plugin("doctor photos").exits(3).prints("broken    operator");
-    operator.uninstall();
+    t.plugin("uninstall").ok();
     t.plugin("create other --storage 1Gi").exits(1).notes("the operator is not installed");
     t.plugin("status photos").exits(3).prints("not installed");
     assert_eq!((t.get("borgrepo other"), t.resource()["metadata"]["generation"].take()), (json!(null), json!(1)));
@@ -61,8 +61,9 @@ fn a_deleted_definition_takes_no_data_with_it() {
 fn without_rights_on_volumes_it_works_and_says_that_protection_is_off() {
     let t = Sandbox::new();
     let operator = Operator::take(&t);
-    operator.set("BORG_VOLUME_PROTECTION=false");
-    t.kubectl("delete clusterrolebinding borg-operator-volumes").ok();
+    t.plugin("install --volume-protection=false").ok();
+    t.plugin("install").ok();
+    assert!(t.get("clusterrolebinding borg-operator-volumes").is_null());
 
     t.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub").ok();
     t.store_data();

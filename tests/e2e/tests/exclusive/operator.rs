@@ -1,14 +1,15 @@
 //! The installed operator, which is put back as it was when a test ends.
 
-use borg_e2e::{Sandbox, as_backed_up, eventually};
-use serde_json::{Value, json};
+use std::thread;
+
+use borg_e2e::{Sandbox, eventually};
 
 pub const DEFINITION: &str = "crd borgbackuprepositories.kopf.dev";
-const DEPLOYMENT: &str = "-n borg-system deployment borg-operator";
+pub const DEPLOYMENT: &str = "-n borg-system deployment borg-operator";
 
 pub struct Operator<'a> {
     t: &'a Sandbox,
-    installed: Vec<Value>,
+    images: String,
 }
 
 impl<'a> Operator<'a> {
@@ -17,8 +18,9 @@ impl<'a> Operator<'a> {
         for row in t.plugin("list -A").json()["items"].as_array().unwrap() {
             assert!(row["namespace"].as_str().unwrap().starts_with("borg-e2e-"), "this cluster is in use: {row}");
         }
-        let parts = [DEFINITION, "clusterrolebinding borg-operator-volumes", DEPLOYMENT];
-        Self { t, installed: parts.map(|part| as_backed_up(t.get(part))).into() }
+        let image =
+            t.kubectl("get -o jsonpath={.spec.template.spec.containers[0].image}").words(DEPLOYMENT).ok().stdout;
+        Self { t, images: format!("--operator-image {image} --server-image {}", t.server_image()) }
     }
 
     pub fn stop(&self) {
@@ -31,26 +33,22 @@ impl<'a> Operator<'a> {
         self.until_running();
     }
 
-    pub fn uninstall(&self) {
-        self.t.kubectl("delete").words(DEPLOYMENT).ok();
-        self.until_no_pod();
-    }
-
-    pub fn set(&self, variable: &str) {
-        self.t.kubectl("set env").words(DEPLOYMENT).arg(variable).ok();
-        self.until_running();
+    /// Leaves a cluster that has never seen an operator.
+    pub fn erase(&self) {
+        self.t
+            .kubectl("delete crd --ignore-not-found borgbackuprepositories.kopf.dev borgbackupschedules.kopf.dev")
+            .ok();
+        self.t.plugin("uninstall").ok();
+        self.remove_objects("clusterroles,namespaces");
     }
 
     pub fn install(&self) {
-        for object in &self.installed {
-            let with = |command: &str| self.t.kubectl(command).input(object.to_string());
-            if !with("create -f -").succeeds() && !object["spec"].is_null() {
-                let patch = json!([{"op": "replace", "path": "/spec", "value": object["spec"]}]);
-                with("patch --type=json -f - -p").arg(patch.to_string()).ok();
-            }
-        }
-        self.t.kubectl("wait --for=condition=Established").words(DEFINITION).ok();
-        self.until_running();
+        self.t.plugin("install --volume-protection --allow-downgrade").words(&self.images).ok();
+    }
+
+    /// Removes what an installation has of these kinds, however it was made.
+    pub fn remove_objects(&self, kinds: &str) {
+        self.t.kubectl("delete -A -l app.kubernetes.io/part-of=kubectl-borg").arg(kinds).ok();
     }
 
     pub fn log(&self) -> String {
@@ -76,6 +74,9 @@ impl<'a> Operator<'a> {
 
 impl Drop for Operator<'_> {
     fn drop(&mut self) {
+        if thread::panicking() {
+            self.remove_objects("deployments");
+        }
         self.install();
     }
 }

@@ -1,6 +1,6 @@
 //! `create`, `list` and `status`, with and without a terminal.
 
-use borg_e2e::{Sandbox, Terminal, setting};
+use borg_e2e::{Sandbox, setting};
 use serde_json::json;
 
 const CREATE: &str = "create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub";
@@ -31,35 +31,6 @@ fn creating_twice_is_harmless_and_a_dry_run_creates_nothing() {
     t.kubectl("get borg").ok().prints("Ready").prints("128Mi");
     let status = t.plugin("status photos").json();
     assert_eq!((&status["problems"], &status["server"]["initialized"]), (&json!([]), &json!(false)));
-}
-
-#[test]
-fn on_a_terminal_it_asks_for_what_is_missing() {
-    let t = Sandbox::new();
-    t.new_key(".ssh/work", "me@work");
-    let terminal = Terminal::new(&t);
-    terminal.enter("kubectl borg create; echo created=$?");
-    terminal.until_shown("Name:");
-    terminal.enter("photos");
-    terminal.until_shown("Size");
-    terminal.enter("128");
-    terminal.until_shown("Did you mean 128Gi?");
-    terminal.enter("128Mi");
-    terminal.until_shown("me@work");
-    terminal.press("Down Space Down Space Enter");
-    terminal.until_shown("created=0");
-    t.plugin("keys photos").ok().prints("me@work").never_shows("me@laptop");
-
-    terminal.enter("clear; kubectl borg delete photos; echo refused=$?");
-    terminal.until_shown("Type \"photos\"");
-    terminal.enter("yes");
-    terminal.until_shown("refused=1");
-    assert_eq!(t.row()["state"], "Ready");
-    terminal.enter("clear; kubectl borg delete photos; echo deleted=$?");
-    terminal.until_shown("Type \"photos\"");
-    terminal.enter("photos");
-    terminal.until_shown("deleted=0");
-    assert_eq!(t.row()["state"], "Deleted");
 }
 
 #[test]

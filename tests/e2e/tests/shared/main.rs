@@ -2,6 +2,8 @@
 
 mod access;
 mod clients;
+mod clusters;
+mod completion;
 mod connect;
 mod crashes;
 mod create;
@@ -10,10 +12,14 @@ mod doctor;
 mod dumps;
 mod errors;
 mod keys;
+mod kubeconfigs;
 mod manifests;
+mod manual;
 mod mistakes;
 mod monitoring;
 mod moving;
+mod packages;
+mod prompts;
 mod restore;
 mod restrictions;
 mod rollback;

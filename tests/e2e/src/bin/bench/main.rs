@@ -25,12 +25,18 @@ const BENCHMARKS: [(&str, fn()); 10] = [
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    if arguments.first().is_some_and(|first| first == "chaos") {
-        let number =
-            |position: usize, default| arguments.get(position).map_or(default, |text| text.parse().expect("a number"));
-        chaos::run(number(1, 200), number(2, 1));
-        return ExitCode::SUCCESS;
+    let number =
+        |position: usize, default| arguments.get(position).map_or(default, |text| text.parse().expect("a number"));
+    match arguments.first().map(String::as_str) {
+        Some("chaos") => chaos::run(number(1, 200), number(2, 1)),
+        Some("converge-once") => scale::converge_once(number(1, 100) as usize),
+        Some("compare-rounds") => scale::compare_rounds(),
+        _ => return run(&arguments),
     }
+    ExitCode::SUCCESS
+}
+
+fn run(arguments: &[String]) -> ExitCode {
     if let Some(unknown) = arguments.iter().find(|name| !BENCHMARKS.iter().any(|(known, _)| known == name)) {
         eprintln!("there is no benchmark {unknown}. See tests/bench --help.");
         return ExitCode::from(2);

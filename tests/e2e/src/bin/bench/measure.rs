@@ -44,3 +44,17 @@ pub fn peak_memory(pid: &str) -> Option<f64> {
         status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?.parse().ok()?;
     Some(kib / 1024.0)
 }
+
+/// The processor time that the running programs of these names have used.
+pub fn processor_seconds(names: &[&str]) -> Vec<f64> {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let stats: Vec<String> = processes.filter_map(|entry| fs::read_to_string(entry.path().join("stat")).ok()).collect();
+    let ticks = |name: &&str| {
+        let own = stats.iter().filter_map(|stat| Some(stat.split_once(&format!(" ({name}) "))?.1));
+        own.flat_map(|fields| fields.split(' ').skip(11).take(2))
+            .map(|ticks| ticks.parse::<f64>().unwrap())
+            .sum::<f64>()
+    };
+    names.iter().map(|name| ticks(name) / TICKS_A_SECOND).collect()
+}

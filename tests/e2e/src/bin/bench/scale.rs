@@ -1,19 +1,21 @@
 //! A thousand repositories. Their class does not exist, so their pods are never placed.
 
-use std::{mem, thread, time::Duration};
+use std::{io, mem, thread, time::Duration};
 
 use borg_e2e::{Sandbox, eventually};
 use serde_json::{Value, json};
 
-use crate::measure::{ROUNDS, Samples, peak_memory, seconds};
+use crate::measure::{ROUNDS, Samples, peak_memory, processor_seconds, seconds};
 
 /// Two of the operator's looks at a repository in use.
 const REST: Duration = Duration::from_secs(32);
 
+const PROGRAMS: [&str; 5] = ["borg-operator", "kube-apiserver", "etcd", "kube-controller", "kube-scheduler"];
+
 pub fn run() {
     let (few, many) = (Sandbox::new(), Sandbox::new());
-    let (of_few, of_many) = (converge(&few, 100), converge(&many, 1000));
-    println!("converged 100 in {of_few:.0} s and 1,000 more in {of_many:.0} s: {:.1} times", of_many / of_few);
+    converge(&few, 100);
+    converge(&many, 1000);
     let t = &many;
     while t.kubectl("get pods -o name").ok().stdout.lines().count() < 1000 {
         thread::sleep(Duration::from_secs(15));
@@ -50,6 +52,28 @@ pub fn run() {
     ours.print_beside("list -A", &theirs, "that");
     // Purging them one by one would take longer than a new lab.
     mem::forget((few, many));
+}
+
+/// One round of `tests/bench converge`. Prints the seconds that `count` take, and the processor's seconds by program.
+pub fn converge_once(count: usize) {
+    let t = Sandbox::new();
+    let before = processor_seconds(&PROGRAMS);
+    let time = converge(&t, count);
+    let used = processor_seconds(&PROGRAMS).into_iter().zip(before).map(|(after, before)| after - before);
+    println!("{}", json!([count as f64, time].into_iter().chain(used).collect::<Vec<_>>()));
+    mem::forget(t);
+}
+
+/// Sums up the lines of [`converge_once`] on standard input.
+pub fn compare_rounds() {
+    let rounds: Vec<Vec<f64>> = io::stdin().lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();
+    for (column, name) in (1..).zip(["until converged"].into_iter().chain(PROGRAMS)) {
+        let [few, many] = [100.0, 1000.0]
+            .map(|count| Samples(rounds.iter().filter(|round| round[0] == count).map(|round| round[column]).collect()));
+        few.print(&format!("{name}, 100"));
+        many.print(&format!("{name}, 1,000"));
+        println!("  {:.1} times", many.median() / few.median());
+    }
 }
 
 fn converge(t: &Sandbox, count: usize) -> f64 {

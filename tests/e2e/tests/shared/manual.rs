@@ -1,0 +1,55 @@
+//! The manual's links and quoted messages. Other tests run its commands.
+
+use std::{fs, path::Path};
+
+use borg_e2e::{project_file, project_path};
+
+/// The text of every file below `directory` whose name ends in `.EXTENSION`, by path.
+fn files(directory: &Path, extension: &str) -> Vec<(String, String)> {
+    let below = |path: std::path::PathBuf| match path.extension() {
+        _ if path.is_dir() => files(&path, extension),
+        Some(found) if found == extension => vec![(path.display().to_string(), fs::read_to_string(&path).unwrap())],
+        _ => Vec::new(),
+    };
+    fs::read_dir(directory).unwrap().flat_map(|entry| below(entry.unwrap().path())).collect()
+}
+
+#[test]
+fn every_message_in_troubleshooting_is_one_that_is_printed() {
+    let sources = ["crds/src", "kubectl-borg/src", "operator"].map(|directory| files(&project_path(directory), "rs"));
+    let source: String = sources.concat().into_iter().map(|(_, text)| text).collect();
+    let page = project_file("docs/troubleshooting.md");
+    // Those of other programs have that program's name after them.
+    let quoted: Vec<&str> =
+        page.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("` |")).map(|(own, _)| own).collect();
+    let unknown: Vec<&&str> =
+        quoted.iter().filter(|message| !message.contains('`') && !source.contains(**message)).collect();
+    assert!(quoted.len() > 20 && unknown.is_empty(), "{unknown:?}");
+}
+
+#[test]
+fn every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page() {
+    let (readme, mut pages) = (project_file("README.md"), files(&project_path("docs"), "md"));
+    for (path, _) in &pages {
+        assert!(readme.contains(&format!("(docs/{})", path.rsplit('/').next().unwrap())), "{path}");
+    }
+    pages.push((project_path("README.md").display().to_string(), readme));
+    let anchor = |heading: &str| {
+        heading.to_lowercase().replace(|c: char| !c.is_alphanumeric() && !" -".contains(c), "").trim().replace(' ', "-")
+    };
+    for (path, text) in &pages {
+        for link in
+            text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()).filter(|link| !link.contains("://"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() {
+                Ok(text.clone())
+            } else {
+                fs::read_to_string(Path::new(path).with_file_name(file))
+            };
+            let target = target.unwrap_or_else(|_| panic!("{path} links to {link}"));
+            let mut anchors = target.lines().filter(|line| line.starts_with('#')).map(anchor);
+            assert!(heading.is_empty() || anchors.any(|found| found == heading), "{path} links to {link}");
+        }
+    }
+}
