@@ -2,6 +2,7 @@
 //!
 //! The tests in `tests/shared` run side by side. Those in `tests/exclusive` stop the operator or remove the CRD.
 
+mod api;
 mod archives;
 mod objects;
 mod project;
@@ -21,7 +22,7 @@ pub use objects::{as_backed_up, condition};
 pub use project::{documents, project_file, project_path, shell_blocks};
 pub use proxy::{Fault, Proxy};
 pub use run::{Output, Process, Run};
-pub use sandbox::{REPO, Sandbox};
+pub use sandbox::Sandbox;
 pub use terminal::Terminal;
 
 /// Only ever reached by a failure. It allows for a loaded machine, and measures nothing.

@@ -1,14 +1,21 @@
-//! Reads and writes the cluster's objects through kubectl.
+//! Reads and writes the cluster's objects.
 
+use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{REPO, Sandbox, eventually};
+use crate::{Sandbox, api, eventually, sandbox::REPO};
 
 impl Sandbox {
     /// The object, or null.
+    #[track_caller]
     pub fn get(&self, kind_and_name: &str) -> Value {
-        self.kubectl("get --ignore-not-found").words(kind_and_name).json()
+        api::request(Method::GET, &self.namespace, kind_and_name, &Value::Null)
+    }
+
+    /// What `kubectl get` finds, or null.
+    pub fn list(&self, arguments: &str) -> Value {
+        self.kubectl("get --ignore-not-found").words(arguments).json()
     }
 
     pub fn resource(&self) -> Value {
@@ -56,7 +63,9 @@ impl Sandbox {
 
     #[track_caller]
     pub fn until_gone(&self, kinds_and_names: &str) {
-        let is_gone = || self.kubectl("get --ignore-not-found -o name").words(kinds_and_names).ok().stdout.is_empty();
+        let objects: Vec<&str> =
+            if kinds_and_names.contains('/') { kinds_and_names.split(' ').collect() } else { vec![kinds_and_names] };
+        let is_gone = || objects.iter().all(|object| self.get(object).is_null());
         eventually(&format!("{kinds_and_names} is gone"), is_gone);
     }
 
@@ -96,8 +105,12 @@ impl Sandbox {
     }
 
     pub fn server_image(&self) -> String {
-        let path = "{.spec.template.spec.containers[0].env[?(@.name=='BORG_SERVER_IMAGE')].value}";
-        self.kubectl(&format!("get -n borg-system deployment borg-operator -o jsonpath={path}")).ok().stdout
+        let operator = api::request(Method::GET, "borg-system", "deployment borg-operator", &Value::Null);
+        let mut variables = operator["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap().iter();
+        variables.find(|variable| variable["name"] == "BORG_SERVER_IMAGE").unwrap()["value"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// A pod's spec that runs `script` in the server's image as `uid`, with `volume` at /mnt.

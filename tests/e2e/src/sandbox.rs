@@ -7,10 +7,11 @@ use std::{
     thread,
 };
 
+use http::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Run, setting};
+use crate::{Run, api};
 
 /// The name of the repository in most tests.
 pub const REPO: &str = "photos";
@@ -31,9 +32,7 @@ impl Sandbox {
         // Every test has to get these characters through borg, ssh and the shell.
         let home = tempfile::Builder::new().prefix("borg e2e 'home' %h ").tempdir().unwrap();
         let sandbox = Self { namespace: format!("borg-e2e-{:08x}", fastrand::u32(..)), home };
-        let cluster =
-            sandbox.run("kubectl config view --flatten --minify").env("KUBECONFIG", setting("BORG_E2E_KUBECONFIG"));
-        let mut kubeconfig = cluster.json();
+        let mut kubeconfig = api::KUBECONFIG.clone();
         kubeconfig["contexts"][0]["context"]["namespace"] = json!(sandbox.namespace);
         sandbox.write("kubeconfig", kubeconfig.to_string());
         sandbox.create_namespace();
@@ -58,9 +57,7 @@ impl Sandbox {
 
     pub fn create_namespace(&self) {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        self.apply(
-            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}),
-        );
+        api::request(Method::POST, "", "namespace", &json!({"metadata": {"name": self.namespace, "labels": labels}}));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -98,6 +95,11 @@ impl Sandbox {
         // Discovery would otherwise be most of what a test's kubectl does.
         let run = run.env("KUBECACHEDIR", concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/kubectl-cache"));
         run.env("BORG_PASSPHRASE", "correct horse").words(arguments)
+    }
+
+    /// The program's path.
+    pub fn locate(&self, program: &str) -> String {
+        self.run("sh -c").arg(format!("command -v {program}")).ok().stdout.trim().to_owned()
     }
 
     pub fn kubectl(&self, arguments: &str) -> Run {

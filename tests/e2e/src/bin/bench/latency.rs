@@ -48,7 +48,7 @@ fn edit_secret(t: &Sandbox) -> f64 {
 
 pub fn create() {
     let t = Sandbox::with_repository("");
-    let children = t.get("pvc,secret,service,deployment photos")["items"].as_array().unwrap().clone();
+    let children = t.list("pvc,secret,service,deployment photos")["items"].as_array().unwrap().clone();
     let plain = |child: Value| {
         let mut child = as_backed_up(child);
         child["metadata"] = json!({"name": "photos"});
@@ -82,7 +82,7 @@ fn greets(address: SocketAddr) -> bool {
 
 pub fn idle() {
     let t = Sandbox::with_repository("");
-    let node = t.get("pods")["items"][0]["spec"]["nodeName"].as_str().unwrap().to_owned();
+    let node = t.list("pods")["items"][0]["spec"]["nodeName"].as_str().unwrap().to_owned();
     let look = |pause: u64| {
         thread::sleep(Duration::from_secs(pause));
         let summary = t.kubectl(&format!("get --raw /api/v1/nodes/{node}/proxy/stats/summary")).ok().stdout;

@@ -17,7 +17,7 @@ pub fn cache() {
         t.plugin(&create).input("horse").ok();
         for samples in [&mut first, &mut second] {
             let job = t.plugin(&format!("schedule run round-{round}")).json()["job"].take();
-            let pods = t.get(&format!("pods -l job-name={}", job.as_str().unwrap()));
+            let pods = t.list(&format!("pods -l job-name={}", job.as_str().unwrap()));
             let ended = &pods["items"][0]["status"]["containerStatuses"][0]["state"]["terminated"];
             let [start, end] =
                 ["startedAt", "finishedAt"].map(|at| ended[at].as_str().unwrap().parse::<Timestamp>().unwrap());
