@@ -143,7 +143,6 @@ kind: Role
 metadata:
   name: borg-operator-presence
   namespace: borg-system
-  annotations: {helm.sh/resource-policy: keep}
   labels: {app.kubernetes.io/part-of: kubectl-borg}
 rules:
   - apiGroups: [apps]
@@ -156,7 +155,6 @@ kind: RoleBinding
 metadata:
   name: borg-operator-presence
   namespace: borg-system
-  annotations: {helm.sh/resource-policy: keep}
   labels: {app.kubernetes.io/part-of: kubectl-borg}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: borg-operator-presence}
 subjects:

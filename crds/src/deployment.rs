@@ -1,6 +1,6 @@
-//! Reads the progress of a Deployment of one pod.
+//! Reads the progress of a Deployment of one pod, and of a pod.
 
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 
 /// Whether its only pod has the present template.
 pub fn is_rolled_out(deployment: &Deployment) -> bool {
@@ -14,4 +14,11 @@ pub fn is_rolled_out(deployment: &Deployment) -> bool {
 pub fn pod_refusal(deployment: &Deployment) -> Option<&str> {
     let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
     conditions.find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?.message.as_deref()
+}
+
+/// Why the scheduler has found no node for `pod`.
+pub fn unscheduled(pod: &Pod) -> Option<&str> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    let found = conditions.find(|found| found.type_ == "PodScheduled" && found.status == "False")?;
+    Some(found.message.as_deref().unwrap_or_default())
 }

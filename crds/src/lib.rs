@@ -1,6 +1,7 @@
 //! What the plugin, the operator and the server agree on: the resources, the marks on their children, and the rules
 //! of deletion. Everything outside [`client`] is pure.
 
+pub mod claims;
 #[cfg(feature = "client")]
 pub mod client;
 pub mod definition;

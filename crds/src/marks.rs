@@ -1,4 +1,4 @@
-//! The labels, annotations and finalizer of `borg.kopf.dev`. Users store these names, so they never change.
+//! The marks of `borg.kopf.dev` that the plugin and the operator share. Users store these names, so they never change.
 
 use std::collections::BTreeMap;
 

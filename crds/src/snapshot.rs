@@ -2,20 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{
-    api::{
-        apps::v1::Deployment,
-        core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim, Secret, Service},
-    },
-    apimachinery::pkg::api::resource::Quantity,
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim, Secret, Service},
 };
 use kube::Resource;
 
 use crate::{
+    claims::is_bound,
+    keys::KeyList,
     marks::{Marks, PROVISIONED},
     records::{Deletion, Home, Record, Saved},
     repository::{RepositoryId, StoredRepository},
-    size::Size,
     write::Object,
 };
 
@@ -152,48 +150,12 @@ impl Snapshot {
         self.resource.as_ref().and_then(|resource| Saved::of(resource).ok()).or_else(saved)
     }
 
+    pub fn declared_keys(&self) -> KeyList {
+        self.declared().map(|saved| saved.spec.keys()).unwrap_or_default()
+    }
+
     /// A restored claim has come before its Secret. A new Secret would keep the restore from bringing the host key.
     pub fn awaits_restored_secret(&self) -> bool {
         self.secret.is_none() && self.own_claim().is_some_and(Saved::is_copied)
     }
-}
-
-/// The volume that `claim` has, or asks for.
-pub fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
-    claim.spec.as_ref()?.volume_name.as_deref()
-}
-
-pub fn is_bound(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> bool {
-    let claim_uid = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()?.uid.as_deref());
-    volume_name(claim) == Some(volume.name_str()) && claim_uid == Some(claim.uid_str())
-}
-
-pub fn has_volume(claim: &PersistentVolumeClaim) -> bool {
-    claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound")
-}
-
-pub fn storage_class(claim: &PersistentVolumeClaim) -> Option<&str> {
-    claim.spec.as_ref()?.storage_class_name.as_deref()
-}
-
-pub fn requested_size(claim: &PersistentVolumeClaim) -> Option<Size> {
-    storage_of(claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref())
-}
-
-pub fn request_size(claim: &mut PersistentVolumeClaim, size: Size) {
-    let resources = claim.spec.get_or_insert_default().resources.get_or_insert_default();
-    resources.requests.get_or_insert_default().insert("storage".to_owned(), size.to_quantity());
-}
-
-/// Whether a refusal to resize a claim is about its class, as opposed to a quota or a missing right.
-pub fn class_cannot_expand(refusal: &str) -> bool {
-    refusal.contains("must support resize")
-}
-
-pub fn capacity(claim: &PersistentVolumeClaim) -> Option<Size> {
-    storage_of(claim.status.as_ref()?.capacity.as_ref())
-}
-
-pub fn storage_of(resources: Option<&BTreeMap<String, Quantity>>) -> Option<Size> {
-    Size::from_quantity(&resources?.get("storage")?.0)
 }

@@ -8,6 +8,16 @@ pub fn printable(text: &str) -> String {
     visible.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// Whether `text` has only the characters of a namespace's name, and so is safe in a URL or a selector.
+pub fn is_plain_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+}
+
+/// The same for a claim's or a Secret's name, which can have dots.
+pub fn is_dotted_name(text: &str) -> bool {
+    text.split('.').all(is_plain_name)
+}
+
 /// Cuts `text` to at most `max_bytes`, and ends it with an ellipsis if anything was cut.
 pub fn truncate(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {

@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result};
 use borg_crds::text::sha256;
 
-use crate::key_input::expand_home;
+use crate::files::expand_home;
 
 pub fn has(content: &str) -> bool {
     directory().is_some_and(|directory| holds(&directory, content))

@@ -68,7 +68,7 @@ pub async fn until_in_force(
     let Some(mut waiter) = flags.waiter() else { return Ok(()) };
     loop {
         let snapshot = cluster.find(id).await?;
-        let keys = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let keys = snapshot.declared_keys();
         if !is_as_asked(&keys) {
             bail!("something has undone the change to {}. Make it where the resource is managed.", id.name);
         }

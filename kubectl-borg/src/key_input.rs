@@ -1,22 +1,23 @@
 //! Keys as the command line gives them: a file, `-`, or the text itself.
 
 use std::{
-    env,
     ffi::OsString,
     fs::File,
-    io::{self, IsTerminal, Read},
-    path::{Path, PathBuf},
+    io::{self, IsTerminal},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
-    keys::{self, AuthorizedLine, Grant, KeyError, MAX_FILE_BYTES, MAX_KEYS, MAX_LIST_BYTES},
+    keys::{self, AuthorizedLine, Grant, KeyError, MAX_KEYS, MAX_LIST_BYTES},
     repository::RepositorySpec,
     text::printable,
 };
 use jiff::Timestamp;
 
-use crate::output;
+use crate::{
+    files::{expand_home, read_bounded},
+    output,
+};
 
 /// Deals with keys that start with dashes, which clap would take for flags and repeat in its error.
 pub fn screen_arguments(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
@@ -93,17 +94,4 @@ pub fn expect_unexpired(grant: &Grant) -> Result<()> {
         bail!("{} expired at {time}. Leave it out, or give `add-key` a later --expires.", grant.key.describe());
     }
     Ok(())
-}
-
-/// A shell leaves the tilde in `--ssh-key=~/key.pub` as it is.
-pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
-    let path = path.as_ref();
-    path.strip_prefix("~").ok().zip(env::home_dir()).map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
-}
-
-/// Reads one byte past the limit, so that an endless input is refused at once.
-pub fn read_bounded(input: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -5,6 +5,7 @@ mod change;
 mod cli;
 mod cluster;
 mod commands;
+mod files;
 mod installation;
 mod job_log;
 mod key_edit;

@@ -4,8 +4,9 @@ use std::{fs::File, io, path::Path, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
-    repository::{RepositoryId, condition, validate_name},
+    repository::{condition, reason, validate_name},
     schedule::{Destination, ScheduleId, ScheduleStatus, SecretKey, StoredSchedule, order},
+    text::is_plain_name,
 };
 use k8s_openapi::{
     ByteString,
@@ -14,7 +15,7 @@ use k8s_openapi::{
 
 use crate::{
     cluster::Cluster,
-    key_input::{expand_home, read_bounded},
+    files::{expand_home, read_bounded},
     waiting::{self, Waiter},
 };
 
@@ -49,11 +50,13 @@ pub async fn until(
         }
         let ready = status.and_then(|status| status.condition(condition::READY));
         let mut cause = ready.map_or(waiting::UNSEEN, |ready| &ready.message).to_owned();
-        if status.is_some_and(|status| holds(status, condition::STALLED)) {
-            if waiter.has_lasted(&cause, STALL_IS_FINAL) {
+        if let Some((status, stalled)) = status.and_then(|status| Some((status, status.holds(condition::STALLED)?))) {
+            // `schedule create` may make the Secret only once the schedule has access.
+            let is_early = stalled.reason == reason::SECRET_MISSING && !status.has_access;
+            if !is_early && waiter.has_lasted(&cause, STALL_IS_FINAL) {
                 bail!("{name} is stalled. {cause}");
             }
-        } else if status.is_some_and(|status| holds(status, condition::READY)) {
+        } else if status.is_some_and(|status| status.holds(condition::READY).is_some()) {
             "A run is still going.".clone_into(&mut cause);
         } else {
             cause.extend(waiting::complaint_about(cluster, &schedule.id().cache()).await);
@@ -62,16 +65,11 @@ pub async fn until(
     }
 }
 
-pub fn holds(status: &ScheduleStatus, kind: &str) -> bool {
-    status.condition(kind).is_some_and(|condition| condition.status == "True")
-}
-
 /// Reads `NAME` or `NAMESPACE/NAME`.
 pub fn destination(text: &str) -> Result<Destination> {
     let (namespace, name) = text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
     validate_name(name)?;
-    let is_namespace = |name: &str| !name.is_empty() && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
-    if !namespace.is_none_or(is_namespace) {
+    if !namespace.is_none_or(is_plain_name) {
         bail!("write a repository as NAME or as NAMESPACE/NAME");
     }
     Ok(Destination { name: name.to_owned(), namespace: namespace.map(str::to_owned) })
@@ -97,7 +95,7 @@ pub fn read_passphrase(path: &Path) -> Result<String> {
     Ok(passphrase)
 }
 
-pub fn passphrase_secret(namespace: &str, reference: &SecretKey, passphrase: &str) -> Secret {
+pub fn passphrase_secret(cluster: &Cluster, reference: &SecretKey, passphrase: &str) -> Secret {
     let data = Some([(reference.key().to_owned(), ByteString(passphrase.into()))].into());
-    Secret { metadata: RepositoryId::new(namespace, &reference.name).metadata(), data, ..Secret::default() }
+    Secret { metadata: cluster.metadata(&reference.name), data, ..Secret::default() }
 }

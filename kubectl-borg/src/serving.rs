@@ -37,7 +37,7 @@ pub async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Durati
             None => cluster.find(id).await?,
         };
         let pods = pods?;
-        let host_key = summary::host_key(&snapshot).and_then(|key| Key::from_entry(key).ok());
+        let host_key = summary::pinned_key(&snapshot);
         if let (Some(host_key), Some(pod)) = (host_key, serving_pod(&pods)) {
             return Ok(Serving { snapshot, host_key, pod: pod.clone() });
         }

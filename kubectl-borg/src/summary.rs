@@ -1,12 +1,13 @@
 //! A repository as `list` and `status` show it. The JSON of this is a public format.
 
 use borg_crds::{
-    keys::KeyList,
+    claims::{capacity, storage_class, volume_name},
+    keys::{Key, KeyList},
     lifecycle::Standing,
     marks::{HOST_KEY, Marks},
     records::{Record, Saved},
     repository::{Endpoint, ScheduleKey, State, condition},
-    snapshot::{Snapshot, capacity, storage_class, volume_name},
+    snapshot::Snapshot,
 };
 use jiff::Timestamp;
 use kube::Resource;
@@ -83,9 +84,14 @@ pub fn host_key(snapshot: &Snapshot) -> Option<&str> {
     reported.or_else(|| snapshot.own_claim()?.annotation(HOST_KEY))
 }
 
+/// That key, for ssh to accept alone.
+pub fn pinned_key(snapshot: &Snapshot) -> Option<Key> {
+    Key::from_entry(host_key(snapshot)?).ok()
+}
+
 /// Every key with access: those of the spec, and those of schedules.
 pub fn all_keys(snapshot: &Snapshot) -> KeyList {
-    let mut keys = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+    let mut keys = snapshot.declared_keys();
     let status = snapshot.resource.as_ref().and_then(|resource| resource.status());
     keys.valid.extend(status.iter().flat_map(|status| &status.schedules).filter_map(ScheduleKey::grant));
     keys

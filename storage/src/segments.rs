@@ -48,7 +48,7 @@ pub fn committed(repository: &Path) -> io::Result<Vec<Numbered>> {
     Ok(Vec::new())
 }
 
-pub fn ends_with_commit(segment: &Numbered) -> io::Result<bool> {
+fn ends_with_commit(segment: &Numbered) -> io::Result<bool> {
     let Some(file) = unless_missing(File::open(&segment.path))? else { return Ok(false) };
     let mut tail = [0; COMMIT.len()];
     let Some(start) = segment.metadata.len().checked_sub(COMMIT.len() as u64) else { return Ok(false) };

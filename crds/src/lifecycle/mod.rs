@@ -13,7 +13,6 @@ mod volume;
 pub use deadline::{Activity, Delay, delay};
 use jiff::Timestamp;
 use kube::Resource;
-pub use recovery::new_claim;
 pub use stage::{Obstacle, Stage, Standing};
 
 use crate::{

@@ -1,14 +1,15 @@
 //! How a live resource comes by a claim that is not new and empty: by taking one over, or binding its volume again.
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
 use super::{Action, Step, delete};
 use crate::{
+    claims::{has_volume, new_claim, storage_of, volume_name},
     marks::{CREATED_BY, Marks, PROVISIONED, REBIND, START_EMPTY, child_metadata},
     records::{Deletion, Record},
     repository::{RepositoryId, StoredRepository},
     size::Size,
-    snapshot::{Snapshot, has_volume, request_size, storage_of, volume_name},
+    snapshot::Snapshot,
 };
 
 /// Only the kopf-based operator that set it would ever remove it.
@@ -26,15 +27,6 @@ pub(super) fn next_step(snapshot: &Snapshot) -> Option<Step> {
             Some(Action::Rebind.create(claim_for(&snapshot.id, volume, resource.spec().ok()?.size()?)))
         }
     }
-}
-
-/// The claim of a new repository.
-pub fn new_claim(id: &RepositoryId, size: Size, class: Option<String>) -> PersistentVolumeClaim {
-    let access_modes = Some(vec!["ReadWriteOnce".to_owned()]);
-    let spec = PersistentVolumeClaimSpec { access_modes, storage_class_name: class, ..Default::default() };
-    let mut claim = PersistentVolumeClaim { metadata: child_metadata(id), spec: Some(spec), status: None };
-    request_size(&mut claim, size);
-    claim
 }
 
 pub(super) fn starts_empty(resource: &StoredRepository) -> bool {
@@ -65,7 +57,7 @@ fn claim_for(id: &RepositoryId, volume: &PersistentVolume, size: Size) -> Persis
     let offer = volume.spec.clone().unwrap_or_default();
     let size = storage_of(offer.capacity.as_ref()).map_or(size, |capacity| capacity.min(size));
     // No class at all would mean the default one.
-    let mut claim = new_claim(id, size, Some(offer.storage_class_name.unwrap_or_default()));
+    let mut claim = new_claim(child_metadata(id), size, Some(offer.storage_class_name.unwrap_or_default()));
     let spec = claim.spec.get_or_insert_default();
     spec.access_modes = offer.access_modes;
     spec.volume_attributes_class_name = offer.volume_attributes_class_name;

@@ -5,10 +5,11 @@ use kube::core::ObjectMeta;
 
 use super::{Action, Step, deadline, release};
 use crate::{
+    claims::{has_volume, volume_name},
     marks::{Marks, PROVISIONED, REBIND, START_EMPTY, child_metadata},
     records::{Deletion, Home, Record, Saved},
     repository::StoredRepository,
-    snapshot::{Snapshot, has_volume, volume_name},
+    snapshot::Snapshot,
 };
 
 /// What a request needs next.

@@ -4,9 +4,10 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::{Action, Activity, Context, Step, deadline, delete_server};
 use crate::{
+    claims::volume_name,
     marks::{Marks, PROVISIONED},
     records::{Deadline, Deletion, Home, Protection, Record, Saved},
-    snapshot::{Snapshot, volume_name},
+    snapshot::Snapshot,
 };
 
 const RETAIN: &str = "Retain";

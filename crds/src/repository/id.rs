@@ -7,7 +7,7 @@ use kube::core::{ObjectMeta, Resource};
 
 use crate::{
     server,
-    text::{printable, sha256},
+    text::{is_plain_name, printable, sha256},
 };
 
 /// A namespace and a name, which a resource shares with its children.
@@ -78,7 +78,7 @@ pub fn validate_name(name: &str) -> Result<(), NameError> {
     let is_valid = name.len() <= 63
         && name.starts_with(|c: char| c.is_ascii_lowercase())
         && !name.ends_with('-')
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        && is_plain_name(name);
     if is_valid { Ok(()) } else { Err(NameError(printable(name))) }
 }
 

@@ -1,4 +1,4 @@
-//! What the operator reports. All of it can be worked out again, and no decision rests on it.
+//! What the operator reports. All of it can be worked out again, and no decision about deletion rests on it.
 
 use std::fmt;
 
@@ -27,6 +27,10 @@ pub mod reason {
     pub const CLAIM_DELETED: &str = "ClaimDeleted";
     pub const CLAIM_UNBOUND: &str = "ClaimUnbound";
     pub const HOST_KEY_MISSING: &str = "HostKeyMissing";
+    pub const INVALID_SPEC: &str = "InvalidSpec";
+    pub const NAME_CLASH: &str = "NameClash";
+    pub const WRITE_REFUSED: &str = "WriteRefused";
+    pub const SECRET_MISSING: &str = "SecretMissing";
     pub const SHRINK_REFUSED: &str = "ShrinkRefused";
     pub const EXPANSION_REFUSED: &str = "ExpansionRefused";
     pub const QUOTA_ONLY: &str = "QuotaOnly";

@@ -6,7 +6,7 @@ use kube::core::{ObjectMeta, Resource};
 
 use crate::{
     marks::{CREATED_BY, Marks, SCHEDULE, pairs},
-    text::printable,
+    text::{is_plain_name, printable},
 };
 
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -29,9 +29,8 @@ impl ScheduleId {
     }
 
     pub fn validate_name(name: &str) -> Result<(), String> {
-        let is_valid = (1..=Self::MAX_NAME).contains(&name.len())
-            && name.trim_matches('-') == name
-            && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        let is_valid =
+            (1..=Self::MAX_NAME).contains(&name.len()) && name.trim_matches('-') == name && is_plain_name(name);
         let advice = format!("Use at most {} lower-case letters, digits and inner hyphens.", Self::MAX_NAME);
         if is_valid { Ok(()) } else { Err(format!("\"{}\" cannot name a schedule. {advice}", printable(name))) }
     }

@@ -14,5 +14,5 @@ pub use cron::{Timetable, TimetableError};
 pub use definition::definition;
 pub use id::ScheduleId;
 pub use spec::{BorgBackupSchedule, Cache, Destination, Retention, ScheduleSpec, SecretKey, Source};
-pub use status::{Phase, Run, ScheduleStatus, reason};
+pub use status::{Phase, Run, ScheduleStatus};
 pub use stored::StoredSchedule;

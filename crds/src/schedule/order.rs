@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use serde::{Deserialize, Serialize};
 
 use super::Retention;
-use crate::keys::decode_text;
+use crate::{deployment::unscheduled, keys::decode_text};
 
 pub const CONTAINER: &str = "borg";
 pub const DUMP_CONTAINER: &str = "dump";
@@ -106,10 +106,8 @@ pub fn container_status<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerSta
 
 /// Why a pod has no report: what it waits for, or how it died.
 pub fn trouble(pod: &Pod) -> Option<String> {
-    let status = pod.status.as_ref()?;
-    let mut conditions = status.conditions.iter().flatten();
-    if let Some(unscheduled) = conditions.find(|found| found.type_ == "PodScheduled" && found.status == "False") {
-        return Some(format!("The pod has no node: {}", unscheduled.message.as_deref().unwrap_or_default()));
+    if let Some(message) = unscheduled(pod) {
+        return Some(format!("The pod has no node: {message}"));
     }
     let of_container = |name: &str| {
         let container = container_status(pod, name)?;
@@ -125,7 +123,7 @@ pub fn trouble(pod: &Pod) -> Option<String> {
             _ => waiting.message.clone(),
         }
     };
-    of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| status.message.clone())
+    of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| pod.status.as_ref()?.message.clone())
 }
 
 /// A passphrase as a file holds it, without the mark and the line end that editors and `echo` add.

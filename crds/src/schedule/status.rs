@@ -7,12 +7,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The reasons that the plugin acts on.
-pub mod reason {
-    pub const SUSPENDED: &str = "Suspended";
-    pub const SECRET_MISSING: &str = "SecretMissing";
-}
-
 /// The schedule as the operator last saw it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -117,6 +111,10 @@ impl fmt::Display for Phase {
 impl ScheduleStatus {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    pub fn holds(&self, kind: &str) -> Option<&Condition> {
+        self.condition(kind).filter(|condition| condition.status == "True")
     }
 
     pub fn last_finished(&self) -> Option<&Run> {

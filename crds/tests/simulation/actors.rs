@@ -1,8 +1,9 @@
 //! The operator and the plugin. Each reads, and later writes on what it read, so that anything can come between.
 
 use borg_crds::{
+    claims::new_claim,
     lifecycle::{
-        self, Action, Activity, Context, Stage, Step, new_claim,
+        self, Action, Activity, Context, Stage, Step,
         requests::{self, Next, Undelete},
     },
     marks::{Marks, child_metadata},
@@ -93,7 +94,7 @@ fn missing_child(snapshot: &Snapshot) -> Option<Step> {
     let (metadata, create) = (child_metadata(&snapshot.id), Action::CreateChild);
     match Stage::of(snapshot) {
         _ if snapshot.is_paused() || snapshot.namespace_is_ending() || snapshot.awaits_restored_secret() => None,
-        Stage::New => Some(create.create(new_claim(&snapshot.id, Size::MIN, None))),
+        Stage::New => Some(create.create(new_claim(child_metadata(&snapshot.id), Size::MIN, None))),
         Stage::Active if snapshot.secret.is_none() => Some(create.create(Secret { metadata, ..Default::default() })),
         Stage::Active if snapshot.service.is_none() => Some(create.create(Service { metadata, ..Default::default() })),
         Stage::Active if snapshot.deployment.is_none() => {

@@ -1,9 +1,10 @@
 //! As much of Kubernetes as deletion depends on: versions, finalizers, binding and reclaiming.
 
 use borg_crds::{
+    claims::{is_bound, volume_name},
     marks::Marks,
     repository::{RepositoryId, StoredRepository},
-    snapshot::{Snapshot, is_bound, volume_name},
+    snapshot::Snapshot,
     write::{Object, Write},
 };
 use jiff::Timestamp;

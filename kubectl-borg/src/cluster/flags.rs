@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow, bail};
 use borg_crds::{
     client,
     period::{PeriodError, parse_timeout},
-    text::printable,
+    text::{is_plain_name, printable},
 };
 use clap::Args;
 use kube::{Config, config::KubeConfigOptions};
@@ -139,7 +139,7 @@ impl Cluster {
 }
 
 fn valid_namespace(name: &str) -> Result<&str> {
-    if !name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-') {
+    if !is_plain_name(name) {
         bail!("\"{}\" cannot name a namespace. Use lower-case letters, digits and hyphens.", printable(name));
     }
     Ok(name)

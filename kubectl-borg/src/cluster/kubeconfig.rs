@@ -6,7 +6,7 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use kube::config::{ExecInteractiveMode, Kubeconfig, KubeconfigError};
+use kube::config::{ExecConfig, Kubeconfig, KubeconfigError};
 
 /// The files that KUBECONFIG names.
 pub fn listed() -> Vec<PathBuf> {
@@ -26,10 +26,16 @@ pub fn read(given: Option<&Path>) -> Result<Kubeconfig, KubeconfigError> {
         merged = merged.merge(Kubeconfig::read_from(path)?)?;
     }
     if !io::stdin().is_terminal() {
-        // Standard input is then ssh's stream or a backup's data, which no credential plugin may read.
-        for plugin in merged.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()?.exec.as_mut()) {
-            plugin.interactive_mode = Some(ExecInteractiveMode::Never);
-        }
+        merged.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()?.exec.as_mut()).for_each(shield_input);
     }
     Ok(merged)
+}
+
+/// Standard input that is no terminal is ssh's stream or a backup's data, which a credential plugin must not read.
+/// kube's own mode for that would also hide what the plugin says, such as where to log in.
+fn shield_input(plugin: &mut ExecConfig) {
+    let Some(program) = plugin.command.take() else { return };
+    let start = ["-c".to_owned(), r#"exec "$0" "$@" </dev/null"#.to_owned(), program];
+    plugin.args = Some(start.into_iter().chain(plugin.args.take().into_iter().flatten()).collect());
+    plugin.command = Some("/bin/sh".to_owned());
 }

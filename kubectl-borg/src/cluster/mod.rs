@@ -16,7 +16,10 @@ use borg_crds::{
 pub use error::{ApiError, IfPermitted};
 pub use flags::ConnectionFlags;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use kube::{Api, Client, api::PostParams};
+use kube::{
+    Api, Client,
+    api::{ObjectMeta, PostParams},
+};
 pub use presence::Presence;
 
 /// Not `kubectl-borg`: Flux takes over and reverts the fields of every manager whose name starts with `kubectl`.
@@ -64,6 +67,11 @@ impl Cluster {
     /// The object of that name in the namespace.
     pub async fn get<K: Namespaced>(&self, name: &str) -> Result<Option<K>, ApiError> {
         self.call(client::named(&self.client, &self.namespace, name)).await
+    }
+
+    /// For a new object of that name in the namespace.
+    pub fn metadata(&self, name: &str) -> ObjectMeta {
+        ObjectMeta { name: Some(name.to_owned()), namespace: Some(self.namespace.clone()), ..ObjectMeta::default() }
     }
 
     pub fn api<K: Namespaced>(&self) -> Api<K> {

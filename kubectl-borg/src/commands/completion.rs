@@ -7,7 +7,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use crate::{UsageError, key_input::expand_home, output};
+use crate::{UsageError, files::expand_home, output};
 
 const NAME: &str = "kubectl_complete-borg";
 const SCRIPT: &str = "#!/bin/sh\n# kubectl runs this to complete `kubectl borg`.\nkubectl-borg complete -- \"$@\"\n";

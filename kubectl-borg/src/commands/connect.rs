@@ -52,7 +52,7 @@ impl Connect {
         let (program, arguments) = resolve(&self.command)?;
         let (Serving { snapshot, host_key, pod }, ()) =
             tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::expect_for(&program))?;
-        let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let authorized = snapshot.declared_keys();
         let identity =
             ssh::choose_identity(self.identity.as_deref(), &authorized, &cluster.command("add-key", &id.name))?;
 

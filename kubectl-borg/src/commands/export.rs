@@ -6,7 +6,7 @@ use borg_storage::copy::Mirror;
 use clap::Args;
 use serde_json::json;
 
-use crate::{cluster::ConnectionFlags, key_input::expand_home, upkeep::UpkeepFlags};
+use crate::{cluster::ConnectionFlags, files::expand_home, upkeep::UpkeepFlags};
 
 #[derive(Args)]
 #[command(

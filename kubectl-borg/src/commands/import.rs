@@ -9,7 +9,7 @@ use borg_storage::{
 use clap::Args;
 use serde_json::json;
 
-use crate::{cluster::ConnectionFlags, key_input::expand_home, output, upkeep::UpkeepFlags};
+use crate::{cluster::ConnectionFlags, files::expand_home, output, upkeep::UpkeepFlags};
 
 #[derive(Args)]
 #[command(after_help = "The repository must be new: `borg init` must not have run on it. An import that was \

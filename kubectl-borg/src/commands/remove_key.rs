@@ -9,13 +9,7 @@ use borg_crds::{
 use clap::Args;
 use jiff::Timestamp;
 
-use crate::{
-    change::ChangeFlags,
-    cluster::ConnectionFlags,
-    key_edit,
-    key_input::{self, expand_home},
-    prompt,
-};
+use crate::{change::ChangeFlags, cluster::ConnectionFlags, files::expand_home, key_edit, key_input, prompt};
 
 #[derive(Args)]
 #[command(after_help = "Examples:

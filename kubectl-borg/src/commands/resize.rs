@@ -1,9 +1,10 @@
 use anyhow::{Context, Result, bail};
 use borg_crds::{
+    claims::{class_cannot_expand, has_volume, request_size, requested_size, storage_class},
     client::{self, perform},
     repository::{Lenient, RepositoryId, RepositoryStatus, StoredRepository, condition, reason},
     size::Size,
-    snapshot::{Snapshot, class_cannot_expand, has_volume, request_size, requested_size, storage_class},
+    snapshot::Snapshot,
     write::Write,
 };
 use clap::Args;

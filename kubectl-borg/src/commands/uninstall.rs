@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::{
     change::ChangeFlags,
-    cluster::{ApiError, Cluster, ConnectionFlags, Presence},
-    installation::{Manifest, Manifests, USUAL_NAMESPACE, exists, expect_unmanaged, remove},
+    cluster::{ApiError, Cluster, ConnectionFlags},
+    installation::{Manifest, Manifests, exists, locate, remove},
     summary::Summary,
     waiting::Waiter,
 };
@@ -37,10 +37,7 @@ struct Outcome {
 impl Uninstall {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
-        let presence = Presence::look(&cluster).await?;
-        presence.deployment().map(expect_unmanaged).transpose()?;
-        let home = presence.deployment().and_then(|operator| operator.metadata.namespace.as_deref());
-        let namespace = home.or(connection.named_namespace()?).unwrap_or(USUAL_NAMESPACE);
+        let (namespace, _) = locate(&cluster, connection.named_namespace()?).await?;
 
         let mut outcome = Outcome::default();
         (outcome.repositories, outcome.schedules) = match count(&cluster).await {
@@ -48,7 +45,7 @@ impl Uninstall {
             counted => counted?,
         };
         // Backwards, so that the operator has stopped before its rights go.
-        for manifest in Manifests::all(namespace)?.0.iter().rev() {
+        for manifest in Manifests::all(&namespace)?.0.iter().rev() {
             if manifest.outlives_the_operator() {
                 outcome.kept.extend(exists(&cluster, manifest).await?.then(|| manifest.to_string()));
             } else if remove(&cluster, manifest, self.change.dry_run).await? {
@@ -59,7 +56,7 @@ impl Uninstall {
             }
         }
         outcome.kept.reverse();
-        self.change.report_as(&outcome, outcome.removed.clone(), &outcome.describe(namespace))
+        self.change.report_as(&outcome, outcome.removed.clone(), &outcome.describe(&namespace))
     }
 }
 

@@ -5,8 +5,8 @@ mod objects;
 mod settings;
 
 pub use manifests::{Manifest, Manifests};
-pub use objects::{exists, expect_unmanaged, remove};
-pub use settings::{Settings, image_in, version_of};
+pub use objects::{exists, locate, remove};
+pub use settings::{Settings, image_in, manifest_version, version_of};
 
 pub const OPERATOR: &str = "borg-operator";
 pub const SERVER: &str = "borg-server";

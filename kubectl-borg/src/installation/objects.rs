@@ -1,21 +1,32 @@
 //! The installed objects in the cluster.
 
 use anyhow::{Result, bail};
-use borg_crds::gitops;
-use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::DeleteParams;
+use borg_crds::{client, gitops};
+use k8s_openapi::api::{apps::v1::Deployment, rbac::v1::ClusterRoleBinding};
+use kube::{Api, api::DeleteParams};
 
-use super::Manifest;
+use super::{Manifest, OPERATOR, USUAL_NAMESPACE};
 use crate::{
     change::DryRun,
     cluster::{ApiError, Cluster},
 };
 
-pub fn expect_unmanaged(operator: &Deployment) -> Result<()> {
-    if let Some(tool) = gitops::manager(operator) {
+/// Where the operator is or is to go, and its Deployment if it has one.
+///
+/// The binding of its cluster role says where. Any tenant could make a Deployment with its name and labels, and would
+/// then be handed that role.
+pub async fn locate(cluster: &Cluster, named: Option<&str>) -> Result<(String, Option<Deployment>)> {
+    let binding = cluster.call(Api::<ClusterRoleBinding>::all(cluster.client.clone()).get_opt(OPERATOR)).await?;
+    let home = binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace);
+    if let Some((home, other)) = home.as_deref().zip(named).filter(|(home, other)| home != other) {
+        bail!("the operator is installed in {home}, and one serves the whole cluster. Leave out -n {other}.");
+    }
+    let namespace = home.unwrap_or_else(|| named.unwrap_or(USUAL_NAMESPACE).to_owned());
+    let operator: Option<Deployment> = cluster.call(client::named(&cluster.client, &namespace, OPERATOR)).await?;
+    if let Some(tool) = operator.as_ref().and_then(gitops::manager) {
         bail!("{tool} manages the operator, and would undo this. Make the change through {tool}.");
     }
-    Ok(())
+    Ok((namespace, operator))
 }
 
 /// Returns whether it was there.

@@ -57,12 +57,13 @@ impl Settings {
         }
     }
 
-    /// The images for an upgrade. One that is not tagged with a version has no known successor.
+    /// The images for an upgrade from `installed`. One with a tag of the user's own has no known successor.
     pub fn next_images(&self, installed: Option<&Version>) -> [Option<String>; 2] {
         let is_current = installed.is_some_and(|installed| installed.to_string() == VERSION);
         [&self.operator_image, &self.server_image].map(|image| match split_version(image) {
-            Some((name, prefix, _)) => Some(format!("{name}:{prefix}{VERSION}")),
-            None => is_current.then(|| image.clone()),
+            _ if is_current => Some(image.clone()),
+            Some((name, prefix, tagged)) if Some(&tagged) == installed => Some(format!("{name}:{prefix}{VERSION}")),
+            _ => None,
         })
     }
 
@@ -78,7 +79,12 @@ pub fn image_in(registry: &str, name: &str) -> String {
 /// The image's tag comes first, because `kubectl set image` leaves the label behind.
 pub fn version_of(operator: &Deployment) -> Option<Version> {
     let tagged = Settings::of(operator).and_then(|settings| Some(split_version(&settings.operator_image)?.2));
-    tagged.or_else(|| operator.label("app.kubernetes.io/version")?.parse().ok())
+    tagged.or_else(|| manifest_version(operator))
+}
+
+/// The version of the manifests that it came with, and so of the CRDs.
+pub fn manifest_version(operator: &Deployment) -> Option<Version> {
+    operator.label("app.kubernetes.io/version")?.parse().ok()
 }
 
 /// An image's name, the `v` of its tag if it has one, and the version.
@@ -109,7 +115,9 @@ mod tests {
     fn an_upgrade_moves_a_version_tag_and_guesses_no_other() {
         assert_eq!(next("host:5000/op:0.0.1", "0.0.1"), Some(format!("host:5000/op:{VERSION}")));
         assert_eq!(next("host/op:v0.0.1", "0.0.1"), Some(format!("host/op:v{VERSION}")));
-        for image in ["host:5000/op", "host/op:latest", "host/op:0.0.1-arm64", "host/op:0.0.1@sha256:00"] {
+        for image in
+            ["host:5000/op", "host/op:latest", "host/op:1.4.1", "host/op:0.0.1-arm64", "host/op:0.0.1@sha256:00"]
+        {
             assert_eq!((next(image, "0.0.1"), next(image, VERSION)), (None, Some(image.to_owned())));
         }
     }

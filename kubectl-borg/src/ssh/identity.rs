@@ -13,7 +13,7 @@ use borg_crds::keys::{Grant, Key, KeyList, holds_private_key, parse_file};
 use jiff::Timestamp;
 use ssh_key::PrivateKey;
 
-use crate::key_input::{expand_home, read_bounded};
+use crate::files::{expand_home, read_bounded};
 
 #[derive(Clone, Debug)]
 pub struct LocalKey {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use borg_crds::{
     client::{Namespaced, is_stale, perform},
+    deployment::pod_refusal,
     lifecycle::{self, Stage, Step},
     marks::Marks,
     repository::RepositoryId,
@@ -28,6 +29,8 @@ pub enum Error {
     Observe(kube::Error),
     #[error("{0}")]
     Apply(String),
+    #[error("{MAX_STEPS} writes did not settle it; something else is undoing them")]
+    Unsettled,
     #[error(transparent)]
     Report(kube::Error),
     #[error("the pass took too long")]
@@ -41,7 +44,7 @@ impl Error {
         let [observe, apply, report, timeout] = Self::STEPS;
         match self {
             Self::Observe(_) => observe,
-            Self::Apply(_) => apply,
+            Self::Apply(_) | Self::Unsettled => apply,
             Self::Report(_) => report,
             Self::TimedOut => timeout,
         }
@@ -66,11 +69,10 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
     if let Some(resource) = &observed.snapshot.resource {
         let status = report::status(&observed, resource, &refusals, operator.options.volume_protection);
         if resource.status() != Some(&status) {
-            match write_status(operator, resource, json!(resource.status), json!(status)).await {
-                Ok(()) => operator.events.announce_changes(resource, &status).await,
-                Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => return Ok(Some(AFTER_CONFLICT)),
-                Err(error) => return Err(Error::Report(error)),
+            if !write_status(operator, resource, json!(resource.status), json!(status)).await? {
+                return Ok(Some(AFTER_CONFLICT));
             }
+            operator.events.announce_changes(resource, &status).await;
         }
     }
     match refusals.into_iter().find(|refusal| !refusal.has_own_condition) {
@@ -80,10 +82,12 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
 }
 
 /// A restart that waits may be due once the server is asked, and no write rests on the caches' trimmed objects.
+/// The cause of a refused pod may lie in its namespace, which is not cached.
 fn is_at_rest(observed: &Observed) -> bool {
     observed.snapshot.retained_volumes().next().is_none()
         && decide(observed, &[]).is_none()
         && !children::restart_waits(observed)
+        && observed.snapshot.deployment.as_ref().and_then(pod_refusal).is_none()
 }
 
 /// The data comes first. A write that was refused holds up only itself, or with the lifecycle, what follows from it.
@@ -115,17 +119,21 @@ async fn apply(operator: &Operator, observed: &mut Observed) -> Result<Option<Ve
             Err(error) => refusals.push(Refusal::new(&step, &error)),
         }
     }
-    Err(Error::Apply(format!("{MAX_STEPS} writes did not settle it; something else is undoing them")))
+    Err(Error::Unsettled)
 }
 
+/// Returns false if the object has changed or gone meanwhile.
 pub async fn write_status<K: Namespaced>(
     operator: &Operator,
     object: &K,
     before: Value,
     after: Value,
-) -> kube::Result<()> {
+) -> Result<bool, Error> {
     let patch = json!({"metadata": {"resourceVersion": object.meta().resource_version}, "status": merge_patch(&before, &after)});
     let api: Api<K> = Api::namespaced(operator.client.clone(), object.meta().namespace.as_deref().unwrap_or_default());
     let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-    api.patch_status(object.name_str(), &params, &Patch::Merge(patch)).await.map(drop)
+    match api.patch_status(object.name_str(), &params, &Patch::Merge(patch)).await {
+        Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => Ok(false),
+        outcome => outcome.map(|_| true).map_err(Error::Report),
+    }
 }

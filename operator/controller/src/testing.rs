@@ -29,7 +29,9 @@ pub fn running(spec: Value) -> Observed {
     snapshot.claim.as_mut().unwrap().status = Some(parse(json!({"phase": "Bound", "capacity": {"storage": "1Gi"}})));
     snapshot.deployment.as_mut().unwrap().status =
         Some(parse(json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1})));
-    observed.pods = vec![parse(json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))];
+    let (conditions, containers) =
+        (json!([{"type": "Ready", "status": "True"}]), json!([{"name": "server", "started": true}]));
+    observed.pods = vec![parse(json!({"status": {"conditions": conditions, "containerStatuses": containers}}))];
     settle(&mut observed);
     observed
 }

@@ -8,6 +8,7 @@ mod history;
 mod http;
 mod job;
 mod layout;
+mod notes;
 mod relay;
 mod secret;
 mod session;
@@ -68,7 +69,7 @@ fn main() -> ExitCode {
     };
     // A client shows this line, and so does the resource's status when the pod ends with it.
     outcome.unwrap_or_else(|error| {
-        session::tell(&format!("borg-server: {error:#}"));
+        notes::tell(&format!("borg-server: {error:#}"));
         ExitCode::FAILURE
     })
 }

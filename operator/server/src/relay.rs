@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use borg_storage::{hints::field, manifest::MANIFEST_ID};
 use rmpv::Value;
 
-use crate::session::tell;
+use crate::notes::tell;
 
 pub fn without_new_data(borg: &mut Command) -> Result<ExitStatus> {
     let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;

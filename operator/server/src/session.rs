@@ -5,7 +5,7 @@
 use std::{
     env,
     ffi::OsString,
-    io::{self, Write},
+    io,
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, ExitCode, ExitStatus},
@@ -18,13 +18,14 @@ use borg_crds::{
     period::after,
     server::{BORG_2_REFUSAL, COMPACTION_WITHHELD, FULL_ADVICE, VERSION_REQUEST, authorized_grants},
     size::Size,
-    text::printable,
 };
 use borg_storage::{config::Config, hints::Hints};
 use jiff::Timestamp;
 
 use crate::{
-    borg, history, relay, secret,
+    borg, history,
+    notes::tell,
+    relay, secret,
     sessions::{self, Client},
     status::Space,
     upkeep,
@@ -57,11 +58,6 @@ pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Resu
         tell(&format!("The server cannot record this session: {error:#}"));
     }
     Ok(ExitCode::from(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)))
-}
-
-/// Says something to a client that may have gone.
-pub fn tell(text: &str) {
-    let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
 }
 
 fn admit(repository: &Path, client: &Client) -> Result<()> {

@@ -5,8 +5,9 @@ mod ending;
 use std::time::Duration;
 
 use borg_crds::{
-    lifecycle::{Stage, Step, new_claim, requests::Undelete},
-    marks::{Marks, PAUSED, PROVISIONED, REBIND},
+    claims::new_claim,
+    lifecycle::{Stage, Step, requests::Undelete},
+    marks::{Marks, PAUSED, PROVISIONED, REBIND, child_metadata},
     records::{Deadline, Deletion, Home, Record},
     repository::{DeletionPolicy, RepositoryId, RepositorySpec, ResourcePolicy, StoredRepository},
     size::Size,
@@ -230,7 +231,7 @@ impl Scenario {
             cluster.apply(&Write::Create(resource.into()));
             return;
         }
-        let mut claim = new_claim(&cluster.objects.id, Size::MIN, None);
+        let mut claim = new_claim(child_metadata(&cluster.objects.id), Size::MIN, None);
         claim.spec.as_mut().unwrap().volume_name = Some(target);
         let Some(Object::Claim(claim)) = cluster.apply(&Write::Create(claim.into())) else { return };
         let past = cluster.now - GRACE;

@@ -8,7 +8,6 @@ use std::{
 use anyhow::{Context, Result, bail};
 use borg_crds::{
     client,
-    keys::Key,
     repository::{Endpoint, RepositoryId, condition},
     snapshot::Snapshot,
 };
@@ -16,7 +15,7 @@ use clap::{Args, ValueEnum};
 
 use crate::{
     cluster::{Cluster, ConnectionFlags},
-    key_input::expand_home,
+    files::expand_home,
     output,
     ssh::{self, Identity, SshOption},
     summary, tools,
@@ -64,7 +63,7 @@ impl ClientConfig {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let snapshot = cluster.find(&id).await?;
-        let host_key = summary::host_key(&snapshot).and_then(|key| Key::from_entry(key).ok());
+        let host_key = summary::pinned_key(&snapshot);
         let host_key = host_key.with_context(|| {
             format!("{} has no host key yet. See `{}`.", id.name, cluster.command("status", &id.name))
         })?;
@@ -111,7 +110,7 @@ impl ClientConfig {
 
     /// Without a file to name, ssh offers its usual keys and the agent's.
     fn identity(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<Vec<SshOption>> {
-        let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+        let authorized = snapshot.declared_keys();
         let add_key = cluster.command("add-key", &snapshot.id.name);
         match (&self.identity, ssh::choose_identity(None, &authorized, &add_key)) {
             (Some(given), _) if given.starts_with("~") => ssh::identity_options(&Identity::File(given.clone())),

@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 use clap::{Args, Command, FromArgMatches};
 use clap_complete::engine::{self, ArgValueCompleter, CompletionCandidate};
-use tokio::time::timeout;
+use tokio::{runtime::Handle, task::spawn_blocking, time::timeout};
 
 use self::names::Names;
 use crate::{cli, cluster::ConnectionFlags, output};
@@ -47,7 +47,10 @@ impl Complete {
             fixed.iter().flatten().filter_map(|candidate| describe(candidate, current)).collect();
 
         if let Some((names, typed)) = wanted.get() {
-            let found = timeout(PATIENCE, look_up(*names, words)).await.ok().and_then(Result::ok).unwrap_or_default();
+            // A credential plugin blocks the thread that runs it, and would block the timer with it.
+            let (names, runtime) = (*names, Handle::current());
+            let looking = spawn_blocking(move || runtime.block_on(look_up(names, words)).ok());
+            let found = timeout(PATIENCE, looking).await.ok().and_then(Result::ok).flatten().unwrap_or_default();
             let is_offered = |name: &String| name.starts_with(typed) && !name.contains(char::is_control);
             lines.extend(found.into_iter().filter(is_offered));
         }

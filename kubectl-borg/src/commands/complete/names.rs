@@ -80,7 +80,7 @@ where
 /// A key goes by its comment if that is its own and means nothing to a shell, and otherwise by its fingerprint.
 async fn keys(cluster: &Cluster, repository: &str) -> Result<Vec<String>> {
     let snapshot = cluster.snapshot(&cluster.repository(repository)?).await?;
-    let grants = snapshot.declared().map(|saved| saved.spec.keys().valid).unwrap_or_default();
+    let grants = snapshot.declared_keys().valid;
     let is_fit = |comment: &&str| {
         comment.starts_with(char::is_alphanumeric)
             && comment.chars().all(|c| c.is_alphanumeric() || "@-._".contains(c))

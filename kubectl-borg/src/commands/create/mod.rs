@@ -3,12 +3,13 @@ mod exposure;
 
 use anyhow::{Result, bail};
 use borg_crds::{
+    claims::requested_size,
     keys::Grant,
     marks::{Marks, START_EMPTY},
     period::Period,
     repository::{ClaimPolicy, DeletionPolicy, RepositoryId, RepositorySpec, StoredRepository, validate_name},
     size::{Size, SizeError},
-    snapshot::{Snapshot, requested_size},
+    snapshot::Snapshot,
     write::{Object, Write},
 };
 use clap::Args;

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
+    claims::{has_volume, storage_class, volume_name},
     client::{self, serving_pod},
     lifecycle::Stage,
     marks::Marks,
-    repository::{StoredRepository, condition},
-    snapshot::{Snapshot, has_volume, storage_class, volume_name},
+    repository::{StoredRepository, condition, reason},
+    snapshot::Snapshot,
 };
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{Api, Resource, api::ListParams};
@@ -68,8 +69,8 @@ pub async fn repository(cluster: &Cluster, name: &str) -> Result<(Finding, Snaps
         bail!("{name} is deleted. Run `{}`.", cluster.command("undelete", name));
     };
     let stalled = resource.current_status().and_then(|status| status.holds(condition::STALLED));
-    if let Some(stalled) =
-        stalled.filter(|stalled| ["InvalidSpec", "NameClash", "WriteRefused"].contains(&&*stalled.reason))
+    if let Some(stalled) = stalled
+        .filter(|stalled| [reason::INVALID_SPEC, reason::NAME_CLASH, reason::WRITE_REFUSED].contains(&&*stalled.reason))
     {
         bail!("{}", stalled.message);
     }

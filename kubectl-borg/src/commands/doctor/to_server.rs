@@ -47,7 +47,7 @@ pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(Finding, Se
 }
 
 pub fn host_key(snapshot: &Snapshot, server: &ServerStatus) -> Result<(Finding, Key)> {
-    let pinned = summary::host_key(snapshot).and_then(|key| Key::from_entry(key).ok());
+    let pinned = summary::pinned_key(snapshot);
     let RepositoryId { name, namespace } = &snapshot.id;
     match pinned.filter(|pinned| pinned.bare() == server.host_key) {
         Some(key) => Ok((Finding::Ok(key.fingerprint().to_owned()), key)),
@@ -70,7 +70,7 @@ pub async fn identity(
     given: Option<&Path>,
 ) -> Result<(Finding, Output)> {
     let id = &snapshot.id;
-    let authorized = snapshot.declared().map(|saved| saved.spec.keys()).unwrap_or_default();
+    let authorized = snapshot.declared_keys();
     let identity = ssh::choose_identity(given, &authorized, &cluster.command("add-key", &id.name))?;
     let mut ssh = Command::new("ssh");
     ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity, None)?));

@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 
 use crate::{
     UsageError,
-    installation::{OPERATOR, SERVER, Settings, USUAL_NAMESPACE, VERSION, image_in, version_of},
+    installation::{OPERATOR, SERVER, Settings, VERSION, image_in, manifest_version},
     prompt,
 };
 
@@ -32,18 +32,14 @@ pub struct Choice {
 
 impl Choice {
     /// Asks for the registry if nothing names the images.
-    pub fn settle(&self, namespace: Option<&str>, installed: Option<&Deployment>) -> Result<Settings> {
-        let home = installed.and_then(|operator| operator.metadata.namespace.as_deref());
-        if let Some((home, other)) = home.zip(namespace).filter(|(home, other)| home != other) {
-            bail!("an operator is installed in {home}, and one serves the whole cluster. Leave out -n {other}.");
-        }
+    pub fn settle(&self, namespace: &str, installed: Option<&Deployment>) -> Result<Settings> {
         let present = installed.and_then(Settings::of);
-        let version = installed.and_then(version_of);
+        let version = installed.and_then(manifest_version);
         let kept = present.as_ref().map(|present| present.next_images(version.as_ref())).unwrap_or_default();
         let [operator_image, server_image] = match (self.images(self.registry.as_deref(), kept.clone()), &present) {
             (Some(images), _) => images,
             (None, Some(_)) => bail!(UsageError(format!(
-                "the installed images are not tagged with a version, so those of {VERSION} are unknown. \
+                "the installed images are not tagged with their version, so those of {VERSION} are unknown. \
                  Pass --registry, or --operator-image and --server-image."
             ))),
             (None, None) => {
@@ -58,7 +54,7 @@ impl Choice {
         pull_secrets.retain(|name| !name.is_empty());
         let volume_protection = self.volume_protection.or(present.map(|present| present.volume_protection));
         Ok(Settings {
-            namespace: home.or(namespace).unwrap_or(USUAL_NAMESPACE).to_owned(),
+            namespace: namespace.to_owned(),
             volume_protection: volume_protection.unwrap_or(true),
             operator_image,
             server_image,

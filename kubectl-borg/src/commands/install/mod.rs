@@ -12,13 +12,13 @@ use self::choice::Choice;
 use crate::{
     change::{ChangeFlags, DryRun},
     cluster::{ApiError, Cluster, ConnectionFlags, MANAGER, Presence},
-    installation::{Manifest, Manifests, Settings, VERSION, expect_unmanaged, remove, version_of},
+    installation::{Manifest, Manifests, Settings, USUAL_NAMESPACE, VERSION, locate, manifest_version, remove},
     output::{self, Format},
 };
 
 #[derive(Args)]
-#[command(after_help = "Run again, it upgrades to this plugin's version and keeps the settings that are \
-not given. Each server restarts once no client is connected. It goes into borg-system unless -n names a namespace.
+#[command(after_help = "Run again, it upgrades to this plugin's version and keeps the registry, the pull \
+secrets and the volume protection. Each server restarts once no client is connected. It goes into borg-system unless -n names a namespace.
 
 Examples:
   kubectl borg install --registry registry.example/team
@@ -41,7 +41,7 @@ pub struct Install {
 impl Install {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         if self.change.dry_run == DryRun::Client {
-            let settings = self.choice.settle(connection.named_namespace()?, None)?;
+            let settings = self.choice.settle(connection.named_namespace()?.unwrap_or(USUAL_NAMESPACE), None)?;
             if self.monitoring.is_none() {
                 output::note("This does not look at the cluster. With --monitoring it includes the alerts.");
             }
@@ -49,15 +49,16 @@ impl Install {
             return self.report(&wanted, &format!("Installed {VERSION} in {}.", settings.namespace));
         }
         let cluster = connection.connect().await?;
-        let presence = Presence::look(&cluster).await?;
-        let installed = presence.deployment();
-        installed.map(expect_unmanaged).transpose()?;
-        let before = installed.and_then(version_of);
+        let (namespace, installed) = locate(&cluster, connection.named_namespace()?).await?;
+        if installed.is_none() {
+            expect_no_other(&cluster).await?;
+        }
+        let before = installed.as_ref().and_then(manifest_version);
         let own: Version = VERSION.parse()?;
         if let Some(newer) = before.as_ref().filter(|before| **before > own && !self.allow_downgrade) {
             bail!("the operator has {newer}, and this plugin only {VERSION}. Upgrade it, or pass --allow-downgrade.");
         }
-        let settings = self.choice.settle(connection.named_namespace()?, installed)?;
+        let settings = self.choice.settle(&namespace, installed.as_ref())?;
         let has_prometheus = has_prometheus(&cluster).await?;
         if self.monitoring == Some(true) && !has_prometheus {
             bail!("the cluster lacks the Prometheus Operator's CRDs. Install them first, or leave out --monitoring.");
@@ -101,6 +102,17 @@ fn outcome(settings: &Settings, before: Option<String>, Manifests(manifests): &M
         Some(before) => format!("The operator went from {before} to {VERSION} {place}."),
         None => format!("Installed {VERSION} {place}."),
     }
+}
+
+/// Two operators with different images would restart the servers in turn.
+async fn expect_no_other(cluster: &Cluster) -> Result<()> {
+    if let Presence::Running(other) = Presence::look(cluster).await? {
+        let (name, namespace) = (other.name_str(), other.metadata.namespace.as_deref().unwrap_or_default());
+        bail!(
+            "the Deployment {name} in {namespace} is labelled as the operator. Upgrade it its own way, or remove it."
+        );
+    }
+    Ok(())
 }
 
 async fn has_prometheus(cluster: &Cluster) -> Result<bool> {

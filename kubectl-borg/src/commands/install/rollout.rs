@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    deployment::{is_rolled_out, pod_refusal},
+    deployment::{is_rolled_out, pod_refusal, unscheduled},
     marks::Marks,
 };
 use k8s_openapi::{
@@ -73,9 +73,8 @@ fn progress(operator: &Deployment, pods: &[Pod]) -> Option<Progress> {
 
 fn trouble(pod: &Pod) -> Option<Progress> {
     let status = pod.status.as_ref()?;
-    let mut conditions = status.conditions.iter().flatten();
-    if let Some(unplaced) = conditions.find(|found| found.type_ == "PodScheduled" && found.status == "False") {
-        return Some(Progress::Waiting(format!("Its pod has no node: {}", unplaced.message.as_deref()?)));
+    if let Some(message) = unscheduled(pod) {
+        return Some(Progress::Waiting(format!("Its pod has no node: {message}")));
     }
     let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let container = containers.find(|container| !container.ready)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     marks::Marks,
-    repository::{PodSettings, RepositoryId},
+    repository::PodSettings,
     schedule::{Destination, ScheduleId, ScheduleSpec, SecretKey, StoredSchedule, order::Order, runner::Runner},
     write::Write,
 };
@@ -51,11 +51,9 @@ impl Access {
             waiter.pause(&format!("The Secret {name} of an earlier restore is still there.")).await?;
         }
 
-        let mut schedule =
-            StoredSchedule::new(RepositoryId::new(&cluster.namespace, name).metadata(), access.spec.clone());
+        let mut schedule = StoredSchedule::new(cluster.metadata(name), access.spec.clone());
         schedule.metadata = cluster.write(&Write::Create(schedule.clone().into())).await?.metadata().clone();
-        let mut secret =
-            schedules::passphrase_secret(&cluster.namespace, &access.spec.passphrase_secret_ref, passphrase);
+        let mut secret = schedules::passphrase_secret(cluster, &access.spec.passphrase_secret_ref, passphrase);
         secret.metadata.owner_references = Some(Vec::from_iter(schedule.owner_ref(&())));
         cluster.write(&Write::Create(secret.into())).await?;
         Ok(access)

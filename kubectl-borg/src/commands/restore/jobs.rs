@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    repository::RepositoryId,
     schedule::{
         Phase,
         order::{DATA_DIR, Report, trouble},
@@ -50,7 +49,7 @@ impl<'a> Jobs<'a> {
         self.remove().await?;
         let runner = if mounts_claim { runner.with_claim(self.claim, DATA_DIR, false) } else { runner };
         let spec = JobSpec { ttl_seconds_after_finished: Some(KEEP_SECONDS), ..runner.job([].into(), 2) };
-        let metadata = RepositoryId::new(&self.cluster.namespace, &self.name).metadata();
+        let metadata = self.cluster.metadata(&self.name);
         self.cluster.write(&Write::Create(Job { metadata, spec: Some(spec), status: None }.into())).await?;
 
         let (phase, pod) = JobLog::new(self.cluster, &self.name, print).follow(self.timeout).await?;

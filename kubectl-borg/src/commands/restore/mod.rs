@@ -5,24 +5,24 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
+    claims::{new_claim, requested_size, storage_class},
     marks::Marks,
     period::{Period, parse_time, parse_timeout},
     pods::DefaultUser,
-    repository::RepositoryId,
     schedule::{
         Destination, ScheduleId,
         order::{Choice, Order, Report, User},
         placement,
     },
     size::Size,
-    snapshot::{request_size, requested_size, storage_class},
+    text::is_dotted_name,
     write::Write,
 };
-use clap::{ArgGroup, Args};
+use clap::Args;
 use jiff::Timestamp;
 use k8s_openapi::{
     DeepMerge,
-    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod, PodSecurityContext},
+    api::core::v1::{PersistentVolumeClaim, Pod, PodSecurityContext},
 };
 use kube::api::ListParams;
 use serde_json::json;
@@ -36,15 +36,12 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(
-    group(ArgGroup::new("passphrase")),
-    after_help = "It runs in the cluster, and goes on if this is interrupted.
+#[command(after_help = "It runs in the cluster, and goes on if this is interrupted.
 
 Examples:
   kubectl borg restore db --to-claim db-data-restored
   kubectl borg restore db --before 2026-12-24
-  kubectl borg restore db --from backups/main --passphrase-file db.passphrase"
-)]
+  kubectl borg restore db --from backups/main --passphrase-file db.passphrase")]
 pub struct Restore {
     /// The schedule whose archives are meant; with --from it need not exist, and may be NAMESPACE.NAME
     #[arg(required_unless_present = "from")]
@@ -59,10 +56,10 @@ pub struct Restore {
     #[arg(long, value_name = "TIME", conflicts_with = "archive", value_parser = past)]
     before: Option<Timestamp>,
     /// The repository as NAME or NAMESPACE/NAME, for when the schedule is gone
-    #[arg(long, value_name = "REPOSITORY", requires = "passphrase", value_parser = schedules::destination)]
+    #[arg(long, value_name = "REPOSITORY", requires = "passphrase_file", value_parser = schedules::destination)]
     from: Option<Destination>,
     /// A file with its passphrase, or - for standard input
-    #[arg(long, value_name = "FILE", group = "passphrase", requires = "from")]
+    #[arg(long, value_name = "FILE", requires = "from")]
     passphrase_file: Option<PathBuf>,
     /// The size of a new claim [default: enough, and no less than the source's]
     #[arg(long, value_name = "SIZE")]
@@ -94,9 +91,7 @@ impl Restore {
         let stem = self.name.as_deref().or(self.from.as_ref().map(|from| &*from.name)).unwrap_or_default();
         let claim =
             self.to_claim.clone().unwrap_or_else(|| format!("{}-restored", stem.rsplit('.').next().unwrap_or(stem)));
-        if !claim.starts_with(char::is_alphanumeric)
-            || !claim.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
-        {
+        if !claim.starts_with(char::is_alphanumeric) || !is_dotted_name(&claim) {
             bail!(UsageError(format!("\"{claim}\" cannot name a claim. Use lower-case letters, digits and hyphens.")));
         }
         let passphrase = self.passphrase_file.as_deref().map(schedules::read_passphrase).transpose()?;
@@ -183,14 +178,7 @@ impl Restore {
             room_for(bytes, files).max(source.as_ref().and_then(requested_size).unwrap_or_default())
         });
         let class = source.as_ref().and_then(storage_class).filter(|class| !class.is_empty()).map(str::to_owned);
-        let spec = PersistentVolumeClaimSpec {
-            access_modes: Some(vec!["ReadWriteOnce".to_owned()]),
-            storage_class_name: self.storage_class.clone().or(class),
-            ..PersistentVolumeClaimSpec::default()
-        };
-        let metadata = RepositoryId::new(&cluster.namespace, name).metadata();
-        let mut claim = PersistentVolumeClaim { metadata, spec: Some(spec), status: None };
-        request_size(&mut claim, size);
+        let claim = new_claim(cluster.metadata(name), size, self.storage_class.clone().or(class));
         cluster.write(&Write::Create(claim.into())).await?;
         output::note(&format!("Created the claim {name} with {size}"));
         Ok(())

@@ -4,7 +4,8 @@ use borg_crds::{
     marks::Marks,
     period::Period,
     repository::{PodSettings, RepositoryId, RepositoryStatus, condition},
-    schedule::{Destination, Retention, ScheduleId, ScheduleSpec, Source, StoredSchedule, placement},
+    schedule::{Destination, Retention, ScheduleId, ScheduleSpec, ScheduleStatus, Source, StoredSchedule, placement},
+    text::is_dotted_name,
     write::{Object, Write},
 };
 use clap::{ArgGroup, Args, value_parser};
@@ -18,8 +19,7 @@ use crate::{
     UsageError,
     change::{ChangeFlags, DryRun},
     cluster::{Cluster, ConnectionFlags, IfPermitted},
-    output,
-    schedules::{self, holds},
+    output, schedules, tunnel,
 };
 
 #[derive(Args)]
@@ -108,7 +108,11 @@ impl Create {
         }
         self.change.expect_operator(&cluster).await?;
         let secret = self.passphrase.plan(&cluster, &spec, given).await?;
-        let is_empty = destination.and_then(|status| status.is_empty());
+        let is_empty = match destination.and_then(|status| status.is_empty()) {
+            // The report can be older than a `borg init`. A later one comes with the schedule's access.
+            Some(true) => is_empty_now(&cluster, &spec).await.or(self.change.waiter().is_none().then_some(true)),
+            reported => reported,
+        };
         let is_settled = self.change.is_dry() || secret.provide(&cluster, is_empty).await?;
         let outcome = if existing.is_some() { format!("{name} exists already.") } else { format!("Created {name}.") };
         let mut schedule = match existing {
@@ -124,11 +128,12 @@ impl Create {
             return self.change.report(name, Some(&schedule), &outcome);
         };
         if !is_settled {
-            let seen =
-                schedules::until(&cluster, name, &mut waiter, |status| status.destination_empty.is_some()).await?;
+            let is_known = |status: &ScheduleStatus| status.has_access && status.destination_empty.is_some();
+            let seen = schedules::until(&cluster, name, &mut waiter, is_known).await?;
             secret.provide(&cluster, seen.status().and_then(|status| status.destination_empty)).await?;
         }
-        schedule = schedules::until(&cluster, name, &mut waiter, |status| holds(status, condition::READY)).await?;
+        schedule =
+            schedules::until(&cluster, name, &mut waiter, |status| status.holds(condition::READY).is_some()).await?;
         let next = match schedule.status().and_then(|status| status.next_run) {
             Some(time) => {
                 format!("Its next run is at {time}; `{}` runs it now.", cluster.command("schedule run", name))
@@ -170,7 +175,7 @@ impl Create {
     }
 
     async fn create(&self, cluster: &Cluster, spec: ScheduleSpec) -> Result<StoredSchedule> {
-        let schedule = StoredSchedule::new(RepositoryId::new(&cluster.namespace, &self.name).metadata(), spec);
+        let schedule = StoredSchedule::new(cluster.metadata(&self.name), spec);
         if self.change.dry_run == DryRun::Client {
             output::note("A dry run makes no Secret for the passphrase.");
         }
@@ -203,6 +208,13 @@ async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<Opti
     Ok(resource.status().cloned())
 }
 
+/// `None` if the user cannot ask the server.
+async fn is_empty_now(cluster: &Cluster, spec: &ScheduleSpec) -> Option<bool> {
+    let (id, mut there) = (spec.repository(&cluster.namespace), cluster.clone());
+    there.namespace.clone_from(&id.namespace);
+    Some(!tunnel::server_status(&there, &id).await.ok()?.initialized)
+}
+
 /// Those of the pod that uses the claim, with `run_as` on top.
 async fn credentials(
     cluster: &Cluster,
@@ -210,7 +222,7 @@ async fn credentials(
     run_as: Option<PodSecurityContext>,
 ) -> Result<Option<PodSecurityContext>> {
     let missing = || format!("the namespace {} has no claim {claim}. See `kubectl get pvc`.", cluster.namespace);
-    if claim.is_empty() || !claim.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.')) {
+    if !is_dotted_name(claim) {
         bail!(missing());
     }
     cluster.get::<PersistentVolumeClaim>(claim).await?.with_context(missing)?;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     schedule::{ScheduleSpec, SecretKey, StoredSchedule, order},
+    text::is_dotted_name,
     write::Write,
 };
 use clap::Args;
@@ -33,7 +34,7 @@ pub struct Plan {
 
 fn secret_key(text: &str) -> Result<SecretKey> {
     let (name, key) = text.split_once(':').map_or((text, None), |(name, key)| (name, Some(key.to_owned())));
-    if name.is_empty() || !name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.')) {
+    if !is_dotted_name(name) {
         bail!("that cannot name a Secret");
     }
     Ok(SecretKey { name: name.to_owned(), key })
@@ -89,7 +90,7 @@ impl Plan {
             }
         };
         let (namespace, name, key) = (&cluster.namespace, &reference.name, reference.key());
-        cluster.write(&Write::Create(schedules::passphrase_secret(namespace, reference, &passphrase).into())).await?;
+        cluster.write(&Write::Create(schedules::passphrase_secret(cluster, reference, &passphrase).into())).await?;
         if self.given.is_none() {
             output::note(&format!(
                 "The Secret {name} holds a new passphrase. Keep a copy outside the cluster: without it no backup can be read.\n  \

@@ -15,7 +15,7 @@ use crate::{
     cluster::{ApiError, Cluster, ConnectionFlags, Presence},
     job_log::JobLog,
     output::{self, Format},
-    schedules::{self, holds},
+    schedules,
     waiting::Waiter,
 };
 
@@ -81,7 +81,7 @@ async fn request(cluster: &Cluster, name: &str, waiter: &mut Waiter) -> Result<S
     let mut conflicts = 0;
     loop {
         let schedule: StoredSchedule =
-            schedules::until(cluster, name, waiter, |status| holds(status, condition::READY)).await?;
+            schedules::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
         let request = schedule.open_request().map_or_else(|| Timestamp::now().to_string(), str::to_owned);
         let job = schedule.job_for(&request);
         let Some(write) = Write::edit(&schedule, |schedule| schedule.annotate(RUN_REQUESTED, request)) else {

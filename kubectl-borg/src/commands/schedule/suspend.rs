@@ -11,7 +11,7 @@ use clap::Args;
 use crate::{
     change::{ChangeFlags, warn_if_managed},
     cluster::ConnectionFlags,
-    schedules::{self, holds},
+    schedules,
     waiting::Waiter,
 };
 
@@ -50,7 +50,7 @@ impl Suspend {
             break;
         }
         if let Some(mut waiter) = self.change.waiter() {
-            let is_in_force = |status: &ScheduleStatus| suspend || holds(status, condition::READY);
+            let is_in_force = |status: &ScheduleStatus| suspend || status.holds(condition::READY).is_some();
             schedule = schedules::until(&cluster, name, &mut waiter, is_in_force).await?;
         }
         self.change.report(name, Some(&schedule), &format!("{} {name}.", if suspend { "Suspended" } else { "Resumed" }))

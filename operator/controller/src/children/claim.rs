@@ -1,10 +1,11 @@
 //! The claim's marks and size.
 
 use borg_crds::{
+    claims::{capacity, has_volume, request_size, requested_size},
     lifecycle::{Action, Step},
     marks::{HOST_KEY, Marks},
     repository::RepositorySpec,
-    snapshot::{Snapshot, capacity, has_volume, request_size, requested_size},
+    snapshot::Snapshot,
 };
 
 pub fn marks(snapshot: &Snapshot) -> Option<Step> {

@@ -1,7 +1,6 @@
 //! The Deployment. Its template holds no uid, time or key, so neither a key change nor a restore restarts the pod.
 
 use borg_crds::{
-    client::serving_pod,
     lifecycle::{Action, Step},
     marks::{Marks, child_metadata, labels, pod_selector},
     pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
@@ -15,7 +14,8 @@ use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
         core::v1::{
-            Container, ContainerPort, HTTPGetAction, PodSecurityContext, PodSpec, Probe, SecretVolumeSource, Volume,
+            Container, ContainerPort, HTTPGetAction, Pod, PodSecurityContext, PodSpec, Probe, SecretVolumeSource,
+            Volume,
         },
     },
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
@@ -33,7 +33,8 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
     let Observed { snapshot, default_image, .. } = observed;
     // The pod must not mount a stranger's Secret.
     snapshot.own(&snapshot.secret)?;
-    let mut wanted = render(&snapshot.id, spec, default_image, DefaultUser::of(snapshot.namespace.as_ref()));
+    let user = DefaultUser::of(snapshot.namespace.as_ref());
+    let mut wanted = render(&snapshot.id, spec, default_image, user);
     let hash = hash(&snapshot.id, spec, default_image);
     let stamp = |generation: i64| format!("{hash}/{generation}");
     match Slot::of(snapshot, &snapshot.deployment) {
@@ -46,7 +47,11 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
         Slot::Ours(deployment) if !deployment.is_deleting() => Action::UpdateChild.edit(deployment, |deployment| {
             deployment.mark_for(&snapshot.id);
             let generation = deployment.metadata.generation.unwrap_or_default();
-            if deployment.annotation(APPLIED) != Some(&stamp(generation)) && !restart_waits(observed) {
+            // A new namespace can get its range of users after the Deployment.
+            let has_other_user =
+                user == DefaultUser::Assigned && deployment.spec.as_ref().and_then(user_in) != user_in(&wanted);
+            let is_outdated = has_other_user || deployment.annotation(APPLIED) != Some(&stamp(generation));
+            if is_outdated && !restart_waits(observed) {
                 keep_restart(deployment, &mut wanted);
                 deployment.spec = Some(wanted);
                 deployment.annotate(APPLIED, stamp(generation + 1));
@@ -61,19 +66,25 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
 }
 
 /// Whether new settings are held back, because the restart for them could break off a backup.
-///
-/// Anybody's edit of the Deployment ends that: it has restarted the pod already.
 pub fn restart_waits(observed: &Observed) -> bool {
     let Observed { snapshot, default_image, .. } = observed;
     let may_be_in_use =
-        serving_pod(&observed.pods).is_some() && observed.server.as_ref().is_none_or(|server| server.sessions > 0);
+        observed.pods.iter().any(has_started) && observed.server.as_ref().is_none_or(|server| server.sessions > 0);
     let is_outdated = || {
-        let (deployment, spec) = (snapshot.own(&snapshot.deployment)?, snapshot.declared()?.spec);
-        let (applied, generation) = deployment.annotation(APPLIED)?.split_once('/')?;
-        let is_unedited = generation.parse().ok() == deployment.metadata.generation;
-        Some(is_unedited && applied != hash(&snapshot.id, &spec, default_image))
+        let (applied, _) = snapshot.own(&snapshot.deployment)?.annotation(APPLIED)?.split_once('/')?;
+        Some(applied != hash(&snapshot.id, &snapshot.declared()?.spec, default_image))
     };
     may_be_in_use && is_outdated() == Some(true)
+}
+
+/// A pod under load can miss a readiness probe, and still has its clients.
+fn has_started(pod: &Pod) -> bool {
+    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    !pod.is_deleting() && containers.any(|container| container.name == CONTAINER && container.started == Some(true))
+}
+
+fn user_in(spec: &DeploymentSpec) -> Option<i64> {
+    spec.template.spec.as_ref()?.security_context.as_ref()?.run_as_user
 }
 
 /// It leaves out what depends on the namespace, which a pass from the caches does not see.

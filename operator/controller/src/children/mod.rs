@@ -8,8 +8,9 @@ mod secret;
 mod service;
 
 use borg_crds::{
-    lifecycle::{Action, Obstacle, Stage, Step, new_claim},
-    marks::{CREATED_BY, Marks},
+    claims::new_claim,
+    lifecycle::{Action, Obstacle, Stage, Step},
+    marks::{CREATED_BY, Marks, child_metadata},
     records::{Record, Saved},
     repository::{RepositorySpec, StoredRepository},
     snapshot::Snapshot,
@@ -37,7 +38,8 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
 
     let steps = match stage {
         Stage::New if is_declared && clashes(snapshot).is_empty() => {
-            let claim = spec.size().map(|size| new_claim(&snapshot.id, size, spec.storage_class_name.clone()));
+            let claim =
+                spec.size().map(|size| new_claim(child_metadata(&snapshot.id), size, spec.storage_class_name.clone()));
             vec![claim.map(|claim| Action::CreateChild.create(claim))]
         }
         _ if snapshot.awaits_restored_secret() => Vec::new(),

@@ -1,6 +1,7 @@
 //! The Secret: the host key, `authorized_keys`, and the settings that change without a restart.
 
 use borg_crds::{
+    claims::requested_size,
     keys::Grant,
     lifecycle::{Action, Stage, Step},
     marks::{Marks, child_metadata},
@@ -9,7 +10,7 @@ use borg_crds::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
         public_host_key,
     },
-    snapshot::{Snapshot, requested_size},
+    snapshot::Snapshot,
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;

@@ -6,7 +6,7 @@ use borg_crds::{
 use serde_json::json;
 use ssh_key::{PublicKey, public::Ed25519PublicKey};
 
-use crate::testing::{resource, running, settle};
+use crate::testing::{parse, resource, running, settle};
 
 fn key() -> String {
     PublicKey::new(Ed25519PublicKey([1; 32]).into(), "me").to_openssh().unwrap()
@@ -69,7 +69,7 @@ fn a_strangers_secret_is_neither_changed_nor_mounted() {
 }
 
 #[test]
-fn a_new_image_waits_for_evidence_that_no_client_is_connected_or_for_a_restart() {
+fn a_new_image_waits_for_evidence_that_no_client_is_connected() {
     let restarts = |sessions: Option<u32>, generation| {
         let mut observed = running(json!({"storage": "1Gi"}));
         observed.default_image = "newer".to_owned();
@@ -77,8 +77,9 @@ fn a_new_image_waits_for_evidence_that_no_client_is_connected_or_for_a_restart()
         observed.snapshot.deployment.as_mut().unwrap().metadata.generation = Some(generation);
         settle(&mut observed).contains(&"Deployment".to_owned())
     };
-    assert_eq!([restarts(Some(1), 1), restarts(None, 1)], [false, false]);
-    assert_eq!([restarts(Some(0), 1), restarts(Some(1), 2), restarts(None, 2)], [true, true, true]);
+    // Annotating a Deployment moves its generation too.
+    assert_eq!([restarts(Some(1), 1), restarts(None, 1), restarts(Some(1), 2)], [false; 3]);
+    assert!(restarts(Some(0), 1));
 }
 
 #[test]
@@ -86,4 +87,15 @@ fn a_server_that_is_down_gets_a_new_image_at_once() {
     let mut observed = running(json!({"storage": "1Gi"}));
     (observed.default_image, observed.pods) = ("newer".to_owned(), Vec::new());
     assert_eq!(settle(&mut observed), ["Deployment"]);
+}
+
+#[test]
+fn a_namespace_that_begins_to_assign_users_takes_the_fixed_one_away() {
+    let mut observed = running(json!({"storage": "1Gi"}));
+    let annotations = json!({"openshift.io/sa.scc.uid-range": "1000680000/10000"});
+    observed.snapshot.namespace = Some(parse(json!({"metadata": {"annotations": annotations}})));
+
+    assert_eq!(settle(&mut observed), ["Deployment"]);
+    let template = json!(observed.snapshot.deployment).to_string();
+    assert!(["runAsUser", "runAsGroup", "\"fsGroup\""].iter().all(|field| !template.contains(field)), "{template}");
 }

@@ -9,13 +9,13 @@ mod verdict;
 use std::time::Duration;
 
 use borg_crds::{
+    claims::capacity,
     client::serving_pod,
     lifecycle::{Stage, Standing},
     marks::Marks,
     repository::{RepositorySpec, RepositoryStatus, State, StoredRepository, VolumeProtection, condition},
     server::{FULL_ADVICE, ServerStatus},
     size::Size,
-    snapshot::capacity,
     text::{printable, truncate},
 };
 use verdict::Health;

@@ -1,9 +1,9 @@
 //! The `Resizing` condition.
 
 use borg_crds::{
+    claims::{capacity, class_cannot_expand, requested_size},
     lifecycle::Action,
     repository::{RepositorySpec, reason},
-    snapshot::{capacity, class_cannot_expand, requested_size},
 };
 
 use super::{Finding, Refusal};

@@ -1,12 +1,12 @@
 //! Why the server is not ready yet, read off its claim, Deployment and pod.
 
 use borg_crds::{
+    claims::{has_volume, storage_class},
     client::serving_pod,
-    deployment::{is_rolled_out, pod_refusal},
+    deployment::{is_rolled_out, pod_refusal, unscheduled},
     marks::Marks,
     repository::{RepositoryId, reason},
     server::CONTAINER,
-    snapshot::{has_volume, storage_class},
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
@@ -70,9 +70,7 @@ fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Verdict 
 
 fn pod_trouble(pod: &Pod) -> Option<Verdict> {
     let status = pod.status.as_ref()?;
-    let mut conditions = status.conditions.iter().flatten();
-    if let Some(unscheduled) = conditions.find(|found| found.type_ == "PodScheduled" && found.status == "False") {
-        let message = unscheduled.message.as_deref().unwrap_or_default();
+    if let Some(message) = unscheduled(pod) {
         return Some(Health::Waiting.because("Unschedulable", format!("The server's pod has no node: {message}")));
     }
     let container = status.container_statuses.iter().flatten().find(|found| found.name == CONTAINER)?;

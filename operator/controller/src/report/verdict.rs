@@ -50,7 +50,7 @@ pub(super) fn of(observed: &Observed, resource: &StoredRepository, refusals: &[R
     }
     if let Some(refusal) = refusals.iter().find(|refusal| !refusal.has_own_condition) {
         let health = if refusal.is_invalid { Health::Stalled } else { Health::Waiting };
-        return health.because("WriteRefused", refusal.to_string());
+        return health.because(reason::WRITE_REFUSED, refusal.to_string());
     }
     match Stage::of(snapshot) {
         Stage::Deleted { purge_at: Some(time) } => deleted(observed, time, &undelete),
@@ -122,7 +122,7 @@ fn blocked(snapshot: &Snapshot, obstacle: Obstacle, undelete: &str) -> Verdict {
 
 fn unusable(snapshot: &Snapshot, resource: &StoredRepository, undelete: &str) -> Option<Verdict> {
     if let Err(cause) = Saved::of(resource) {
-        return Some(Health::Stalled.because("InvalidSpec", format!("The resource cannot be used: {cause}.")));
+        return Some(Health::Stalled.because(reason::INVALID_SPEC, format!("The resource cannot be used: {cause}.")));
     }
     if snapshot.awaits_restored_secret() {
         let message =
@@ -138,5 +138,5 @@ fn clash(snapshot: &Snapshot, kind: &str) -> Verdict {
     let name = &snapshot.id.name;
     let message =
         format!("The {kind} {name} is not this repository's, and is left alone. Use another name, or {remedy}.");
-    Health::Stalled.because("NameClash", message)
+    Health::Stalled.because(reason::NAME_CLASH, message)
 }

@@ -1,6 +1,7 @@
 //! Decides what a schedule's children need. None holds data, so the schedule owns them and they go with it.
 
 use borg_crds::{
+    claims::new_claim,
     lifecycle::{Action, Step},
     marks::{Marks, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
     schedule::{
@@ -9,7 +10,6 @@ use borg_crds::{
     },
     server::public_host_key,
     size::Size,
-    snapshot::request_size,
     text::sha256,
     write::{Object, Write},
 };
@@ -17,7 +17,7 @@ use k8s_openapi::{
     ByteString,
     api::{
         batch::v1::{CronJob, Job},
-        core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Secret},
+        core::v1::Secret,
     },
 };
 use kube::{Resource, core::ObjectMeta};
@@ -102,14 +102,8 @@ fn cache(observed: &Observed) -> Option<Step> {
     let name = observed.id.cache();
     if observed.cache.is_none() {
         let settings = observed.spec.cache.clone().unwrap_or_default();
-        let access_modes = Some(vec!["ReadWriteOnce".to_owned()]);
-        let spec = PersistentVolumeClaimSpec {
-            access_modes,
-            storage_class_name: settings.storage_class_name,
-            ..Default::default()
-        };
-        let mut claim = PersistentVolumeClaim { metadata: named(observed, name), spec: Some(spec), status: None };
-        request_size(&mut claim, settings.storage.and_then(|text| Size::from_quantity(&text)).unwrap_or(DEFAULT_CACHE));
+        let size = settings.storage.and_then(|text| Size::from_quantity(&text)).unwrap_or(DEFAULT_CACHE);
+        let claim = new_claim(named(observed, name), size, settings.storage_class_name);
         return Some(Action::CreateChild.create(claim));
     }
     let claim = observed.own(observed.cache.as_ref())?;

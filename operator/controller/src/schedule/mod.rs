@@ -31,30 +31,36 @@ const WHILE_HELD_UP: Duration = Duration::from_secs(5);
 /// Returns when to look again, unless the schedule is gone. Its children then go by garbage collection.
 pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Duration>, Error> {
     let Some(mut observed) = Observed::live(operator, id).await.map_err(Error::Observe)? else { return Ok(None) };
-    let mut refusals: Vec<Refusal> = Vec::new();
-    for _ in 0..MAX_STEPS {
-        let mut steps = children::steps(&observed).into_iter();
-        let Some(step) = steps.find(|step| !refusals.iter().any(|refusal| refusal.is_about(step))) else { break };
-        match perform(&operator.client, &step.write, MANAGER, false).await {
-            Ok(written) => {
-                info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
-                observed.absorb(written);
-            }
-            Err(error) if is_stale(&step.write, &error) => return Ok(Some(AFTER_CONFLICT)),
-            Err(error) => refusals.push(Refusal::new(&step, &error)),
-        }
-    }
-
+    let Some(refusals) = apply(operator, &mut observed).await? else { return Ok(Some(AFTER_CONFLICT)) };
     let (schedule, (status, is_ready)) = (&observed.schedule, report::status(&observed, &refusals));
     if schedule.status() != Some(&status) {
-        match write_status(operator, schedule, json!(schedule.status), json!(status)).await {
-            Ok(()) => operator.events.announce_schedule(schedule, &status).await,
-            Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => return Ok(Some(AFTER_CONFLICT)),
-            Err(error) => return Err(Error::Report(error)),
+        if !write_status(operator, schedule, json!(schedule.status), json!(status)).await? {
+            return Ok(Some(AFTER_CONFLICT));
         }
+        operator.events.announce_schedule(schedule, &status).await;
     }
     match refusals.first() {
         Some(refusal) => Err(Error::Apply(refusal.to_string())),
         None => Ok(Some(if is_ready { AT_REST } else { WHILE_HELD_UP })),
     }
+}
+
+/// As for a repository.
+async fn apply(operator: &Operator, observed: &mut Observed) -> Result<Option<Vec<Refusal>>, Error> {
+    let mut refusals: Vec<Refusal> = Vec::new();
+    for _ in 0..MAX_STEPS {
+        let mut steps = children::steps(observed).into_iter();
+        let Some(step) = steps.find(|step| !refusals.iter().any(|refusal| refusal.is_about(step))) else {
+            return Ok(Some(refusals));
+        };
+        match perform(&operator.client, &step.write, MANAGER, false).await {
+            Ok(written) => {
+                info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
+                observed.absorb(written);
+            }
+            Err(error) if is_stale(&step.write, &error) => return Ok(None),
+            Err(error) => refusals.push(Refusal::new(&step, &error)),
+        }
+    }
+    Err(Error::Unsettled)
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use borg_crds::{
+    claims::has_volume,
     lifecycle::Stage,
     marks::{Marks, PUBLIC_KEY},
     period::after,
-    schedule::{Phase, TimetableError, order, placement, reason},
-    snapshot::has_volume,
+    repository::reason,
+    schedule::{Phase, TimetableError, order, placement},
 };
 
 use super::{access::access, children::is_prepared, observe::Observed};

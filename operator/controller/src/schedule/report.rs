@@ -3,7 +3,7 @@
 use borg_crds::{
     marks::{Marks, PAUSED, RUN_STARTED},
     repository::condition,
-    schedule::{Phase, Run, ScheduleStatus, reason},
+    schedule::{Phase, Run, ScheduleStatus},
 };
 use jiff::Timestamp;
 
@@ -53,7 +53,7 @@ fn activity(observed: &Observed, runs: &[Run]) -> Finding {
     let is_running = runs.iter().any(|run| run.phase == Phase::Running);
     match observed.spec.timetable().ok().flatten() {
         _ if observed.spec.source.is_none() => Finding::new(false, "NoSource", "It only gives restores access."),
-        _ if observed.spec.suspend => Finding::new(false, reason::SUSPENDED, "It runs only on request."),
+        _ if observed.spec.suspend => Finding::new(false, "Suspended", "It runs only on request."),
         Some(timetable) => {
             Finding::new(true, "Scheduled", format!("It runs at {} in {}.", timetable.line, timetable.zone_name))
         }

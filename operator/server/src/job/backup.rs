@@ -24,7 +24,7 @@ use super::{
     client::{self, Client, EXISTS, Ending, MISSING, UNENCRYPTED},
     retention,
 };
-use crate::{layout, session::tell};
+use crate::{layout, notes::tell};
 
 /// An empty file in every archive of a claim. Borg 1.4.0 reads the newest file again in each run, so this is the newest.
 pub const MARKER: &str = ".kubectl-borg";

@@ -15,7 +15,7 @@ use borg_storage::{
 };
 use rustix::process::getuid;
 
-use crate::{layout, session::tell};
+use crate::{layout, notes::tell};
 
 /// A run has no `fsGroup`, and so could not write on a new volume. This does, in a pod without the source.
 pub fn prepare() -> Result<()> {

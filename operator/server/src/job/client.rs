@@ -18,7 +18,7 @@ use borg_storage::disk;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::Hopeless;
-use crate::{account, layout, session::tell};
+use crate::{account, layout, notes::tell};
 
 /// A run's deadline ends the wait sooner.
 const LOCK_WAIT: &str = "--lock-wait=604800";

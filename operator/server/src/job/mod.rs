@@ -15,7 +15,7 @@ use borg_crds::{
     text::{printable, truncate},
 };
 
-use crate::session::tell;
+use crate::notes::tell;
 
 const REPORT_FILE: &str = "/dev/termination-log";
 const MAX_MESSAGE_BYTES: usize = 700;

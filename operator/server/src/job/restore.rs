@@ -20,7 +20,7 @@ use super::{
     backup::MARKER,
     client::{self, Client, Tally},
 };
-use crate::{layout, session::tell};
+use crate::{layout, notes::tell};
 
 pub fn inspect(url: &str, choice: &Choice, report: &mut Report) -> Result<()> {
     // What cannot be looked into may well hold data.

@@ -15,9 +15,9 @@ fn from_nothing_the_quick_start_works_with_the_plugin_that_krew_installs() {
     t.plugin("install --dry-run=server --registry registry.example").ok().prints("(dry run)");
     assert!(t.get(DEFINITION).is_null());
 
-    let built = t.run("sh -c").arg("command -v kubectl-borg").ok().stdout;
+    let built = t.locate("kubectl-borg");
     let package = t.run("env").arg(project_path("deploy/package")).words("--into target/dist --binary");
-    package.arg(built.trim()).ok().prints("SHA256SUMS");
+    package.arg(built).ok().prints("SHA256SUMS");
     // kubectl's directory holds no plugin of ours, and those that do are left out.
     let others =
         env::split_paths(&setting("PATH")).filter(|path| !path.join("kubectl-borg").exists()).collect::<Vec<_>>();

@@ -1,6 +1,6 @@
 //! `install` on a cluster that is in use, `version` and `uninstall`.
 
-use borg_e2e::{Sandbox, eventually, setting};
+use borg_e2e::{Sandbox, as_backed_up, eventually, setting};
 use serde_json::json;
 
 use crate::operator::{DEPLOYMENT, Operator};
@@ -22,6 +22,7 @@ fn an_upgrade_waits_for_a_running_backup_and_a_bad_one_harms_no_server() {
 
     let backup = t.begin_backup(&[], "during");
     t.plugin("install --registry").arg(format!("{mirror}/")).ok();
+    t.kubectl("annotate deployment photos team=storage").ok();
     eventually("the restart waits", || t.until("Ready", "Serving").contains("until no client is connected"));
     assert_eq!((image(), t.server_identity()), (old_image, server));
     let (output, bytes) = backup.finish();
@@ -35,10 +36,15 @@ fn an_upgrade_waits_for_a_running_backup_and_a_bad_one_harms_no_server() {
     versions().prints(&format!("Operator: {VERSION}\nServer: {VERSION} ({mirror}/")).never_shows("warning");
     t.kubectl("patch").words(DEPLOYMENT).arg("-p").arg(json!({"spec": {"paused": true}}).to_string()).ok();
     t.kubectl("set image").words(DEPLOYMENT).arg(format!("operator={mirror}/borg-operator:99.0.0")).ok();
+    t.kubectl("label --overwrite").words(DEPLOYMENT).arg("app.kubernetes.io/version=99.0.0").ok();
     versions().prints("Operator: 99.0.0").notes("Upgrade the plugin");
     t.plugin("install").exits(1).notes("--allow-downgrade");
-    t.plugin("install --allow-downgrade -n default").exits(1).notes("an operator is installed in borg-system");
-    t.plugin("install --allow-downgrade --wait=false").ok().prints(&format!("from 99.0.0 to {VERSION}"));
+    t.plugin("install --allow-downgrade -n default").exits(1).notes("the operator is installed in borg-system");
+    t.plugin("install --allow-downgrade").exits(2).notes("not tagged with their version");
+    t.plugin("install --allow-downgrade --wait=false --registry")
+        .arg(&mirror)
+        .ok()
+        .prints(&format!("from 99.0.0 to {VERSION}"));
     t.kubectl("rollout resume").words(DEPLOYMENT).ok();
     versions().prints(&mirror).never_shows("warning");
 }
@@ -50,10 +56,10 @@ fn monitoring_comes_with_its_definitions_and_uninstalling_says_what_remains() {
     t.plugin("install --monitoring").exits(1).notes("lacks the Prometheus Operator's CRDs");
     t.plugin("install").ok().prints("without monitoring");
     let tenant = t.account("edit");
-    t.plugin("install")
-        .env("KUBECONFIG", &tenant)
-        .exits(1)
-        .notes("cannot patch resource \"customresourcedefinitions\"");
+    t.plugin("install").env("KUBECONFIG", &tenant).exits(1).notes("cannot get resource \"clusterrolebindings\"");
+    let mut namesake = as_backed_up(t.kubectl("get").words(DEPLOYMENT).json());
+    (namesake["metadata"]["namespace"], namesake["spec"]["replicas"]) = (json!(t.namespace), json!(0));
+    t.apply(&namesake);
 
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let names = ["ServiceMonitor", "PrometheusRule"].map(|kind| {
@@ -77,6 +83,8 @@ fn monitoring_comes_with_its_definitions_and_uninstalling_says_what_remains() {
     assert_eq!((monitors(), t.kubectl("get pods -n borg-system -o name").ok().stdout.as_str()), (0, ""));
     t.kubectl("delete crd").words(&names.join(" ")).ok();
     t.plugin("uninstall").ok().prints("No operator is installed");
+    t.plugin("install --dry-run=server").exits(2).notes("--registry REGISTRY is missing");
+    t.kubectl("delete deployment borg-operator").ok();
     t.plugin("connect photos -- create ::later .ssh").env("KUBECONFIG", &tenant).ok();
     t.expect_data();
 }

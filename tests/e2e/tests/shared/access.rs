@@ -45,7 +45,7 @@ fn an_unknown_key_gets_nothing_and_locks_nobody_out() {
 
 #[test]
 fn a_server_with_another_host_key_is_refused() {
-    let t = Sandbox::with_repository("");
+    let t = Sandbox::with_data("");
     let first_key = t.host_key();
     t.plugin("connect photos -- sh -c").arg("printf %s \"$BORG_RSH\" > rsh").ok();
 
@@ -55,5 +55,5 @@ fn a_server_with_another_host_key_is_refused() {
 
     let pinned_to_first = format!("{} borg@photos.{}.svc borg serve", t.read("rsh"), t.namespace);
     t.run("sh -c").arg(pinned_to_first).exits(255).notes("Host key verification failed");
-    t.borg("init --encryption=repokey").ok();
+    t.expect_data();
 }

@@ -50,6 +50,11 @@ fn kubectl_completes_commands_flags_and_live_names() {
         assert_eq!(complete(line), expected, "{line:?}");
     }
 
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "interactiveMode": "Never",
+        "args": ["-c", "while kill -0 $PPID; do sleep 1; done"]});
+    t.kubeconfig_with("hanging", |kubeconfig| kubeconfig["users"][0]["user"] = json!({"exec": exec}));
+    assert_eq!(complete("status --kubeconfig hanging "), ":4");
+
     let terminal = Terminal::new(&t);
     terminal.enter("PATH=~/bin:$PATH; . /usr/share/bash-completion/bash_completion; . <(kubectl completion bash)");
     terminal.enter("kubectl borg ke\tph\t");

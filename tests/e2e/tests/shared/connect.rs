@@ -64,13 +64,12 @@ fn the_authorized_identity_is_found_among_many() {
 #[test]
 fn missing_and_unsuitable_programs_are_named() {
     let t = Sandbox::with_repository("");
-    let locate = |program: &str| t.run("sh -c").arg(format!("command -v {program}")).ok().stdout.trim().to_owned();
-    let plugin = locate("kubectl-borg");
+    let plugin = t.locate("kubectl-borg");
     let connect = |command: &str| t.run(&format!("{plugin} connect photos -- {command}")).env("PATH", t.path("bin"));
     fs::create_dir(t.path("bin")).unwrap();
 
     connect("list").exits(1).notes("ssh is not installed");
-    symlink(locate("ssh"), t.path("bin/ssh")).unwrap();
+    symlink(t.locate("ssh"), t.path("bin/ssh")).unwrap();
     connect("list").exits(1).notes("borg is not installed");
     connect("borgmatic").exits(1).notes("borgmatic is neither a program");
     t.write("bin/borg", "#!/bin/sh\necho borg 2.0.0b22\n");
@@ -97,7 +96,11 @@ fn connection_flags_reach_the_tunnel() {
 
     // `view` may read everything that connect needs, but may not open the tunnel.
     t.kubectl("create rolebinding viewer --clusterrole=view --user=viewer").ok();
-    connect().words("--as viewer -- list").exits(1).notes("\"viewer\" cannot").notes("pods/portforward");
+    connect()
+        .words("--as viewer --transport port-forward -- list")
+        .exits(1)
+        .notes("\"viewer\" cannot")
+        .notes("pods/portforward");
 }
 
 #[test]

@@ -40,11 +40,11 @@ fn a_vanished_client_frees_its_lock() {
     proxy.set(Fault::Swallow);
     t.borg("list").exits(2).notes("lock");
 
-    // `eventually` gives up after five minutes, which is the promise.
     eventually("the server has ended the session", || t.server()["sessions"] == 0);
     // The lost client would still hold this machine's cache.
     backup.finish().0.exited(2);
     t.back_up("next", b"next").ok();
+    t.expect_data();
 }
 
 #[test]
@@ -74,4 +74,5 @@ fn a_broken_tunnel_ends_the_command_and_leaves_no_process() {
         backup.finish().0.exited(2);
     }
     t.back_up("next", b"next").ok();
+    t.expect_data();
 }

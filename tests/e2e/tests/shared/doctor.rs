@@ -19,8 +19,8 @@ fn each_link_up_to_the_pod_is_named() {
     let t = Sandbox::new();
     let doctor = || t.plugin("doctor photos");
     t.plugin("doctor").ok().prints("ok        class");
-    let plugin = t.run("sh -c").arg("command -v kubectl-borg").ok().stdout;
-    broken(t.run(plugin.trim()).arg("doctor").env("PATH", "/absent"), "tools");
+    let plugin = t.locate("kubectl-borg");
+    broken(t.run(&plugin).arg("doctor").env("PATH", "/absent"), "tools");
     broken(doctor().words("--context absent"), "cluster");
     assert!(broken(doctor().env("KUBECONFIG", t.account("view")), "permissions")[0].contains("borg-connect"));
     broken(doctor(), "repository");
@@ -43,7 +43,10 @@ fn each_link_behind_the_pod_is_named_and_its_remedy_mends_it() {
     let mend = |link: &str| t.run("sh -ec").arg(broken(doctor(), link)[0].replace("SIZE", "256Mi")).ok();
     let proxy = Proxy::reading(&t);
     proxy.set(Fault::NoUpgrades("websocket"));
-    assert_eq!(broken(doctor().env("KUBECONFIG", &proxy.kubeconfig), "tunnel"), ["--transport proxy"]);
+    assert_eq!(
+        broken(doctor().words("--transport port-forward").env("KUBECONFIG", &proxy.kubeconfig), "tunnel"),
+        ["--transport proxy"]
+    );
     broken(doctor().words("--transport proxy").env("KUBECONFIG", &proxy.kubeconfig), "borg");
 
     t.kubectl("annotate borgrepo photos borg.kopf.dev/paused=true").ok();

@@ -12,7 +12,7 @@ fn a_backup_works_with_several_files_a_credential_plugin_and_a_proxy() {
     let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
         "status": own["users"][0]["user"]});
     // It reads its input to the end, as one that asks for a password would.
-    t.write("parts/login", format!("#!/bin/sh\ncat >/dev/null\necho '{credential}'\n"));
+    t.write("parts/login", format!("#!/bin/sh\ncat >/dev/null\necho 'logged in' >&2\necho '{credential}'\n"));
     fs::set_permissions(t.path("parts/login"), fs::Permissions::from_mode(0o755)).unwrap();
     let exec = json!({"apiVersion": credential["apiVersion"], "command": "./login", "interactiveMode": "IfAvailable"});
     let users = json!([{"name": own["users"][0]["name"], "user": {"exec": exec}}]);
@@ -23,7 +23,7 @@ fn a_backup_works_with_several_files_a_credential_plugin_and_a_proxy() {
 
     t.kubectl("get borgrepo photos").env("KUBECONFIG", several).ok();
     let elsewhere = t.plugin("connect photos -- sh -c").arg("cd / && borg create ::plugin -");
-    elsewhere.env("KUBECONFIG", several).input("through a plugin").ok();
+    elsewhere.env("KUBECONFIG", several).input("through a plugin").ok().notes("logged in");
     t.expect_archive("plugin", b"through a plugin");
     t.plugin("list").env("KUBECONFIG", "parts/absent").exits(1).notes("parts/absent");
     t.write("parts/login", "#!/bin/sh\necho 'your login has expired' >&2\nexit 1\n");

@@ -122,7 +122,7 @@ fn pod_settings_are_applied_and_any_uid_works() {
     });
     t.patch("borgrepo photos", &json!({"spec": {"pod": pod}}));
     t.until_ready();
-    let running = t.get("pods -l team=storage,borg.kopf.dev/repository=photos")["items"][0].take();
+    let running = t.list("pods -l team=storage,borg.kopf.dev/repository=photos")["items"][0].take();
     assert_eq!(running["spec"]["securityContext"]["runAsUser"], 1000680000);
     assert_eq!(running["spec"]["containers"][0]["resources"]["limits"]["memory"], "256Mi");
     assert_eq!(running["metadata"]["annotations"]["note"], "kept");
@@ -138,7 +138,8 @@ fn pod_settings_are_applied_and_any_uid_works() {
 #[test]
 fn an_image_without_the_server_is_stalled_with_the_remedy() {
     let t = Sandbox::new();
-    let image = t.kubectl("get -n borg-system deployment borg-operator -o jsonpath={..image}").ok().stdout;
+    let image =
+        t.kubectl("get -n borg-system deployment borg-operator -o jsonpath={..containers[0].image}").ok().stdout;
     t.plugin("create photos --storage 128Mi --image").arg(image).exits(1).notes("has no borg-server in it");
     assert_eq!(condition(&t.resource(), "Stalled")["reason"], "ImageUnsuitable");
     t.patch("borgrepo photos", &json!({"spec": {"image": null}}));

@@ -142,7 +142,7 @@ fn under_gitops_a_pruned_resource_goes_at_once_and_applying_it_undeletes() {
     t.apply(&managed(&t));
     t.store_data();
     let (host_key, server) = (t.host_key(), t.server_identity());
-    let children = t.get("pvc,secret,service,deployment,pods")["items"].take();
+    let children = t.list("pvc,secret,service,deployment,pods")["items"].take();
     for child in children.as_array().unwrap() {
         let marks = json!([child["metadata"]["labels"], child["metadata"]["annotations"]]).to_string();
         assert!(!marks.contains("argocd") && !marks.contains("kubernetes.io/instance"), "{marks}");

@@ -29,7 +29,8 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
     t.plugin("schedule status db").exits(3).prints(".partial").prints("The last run has failed");
     assert!(t.archives().contains(&good), "retention follows only a good backup");
 
-    t.in_app("rm secret; head -c 20000000 /dev/zero > busy; timeout 200 sh -c 'until [ -e stop ]; do echo >> busy; sleep 0.02; done' >/dev/null 2>&1 &").ok();
+    // Reading it must take long enough for the writer to get a turn on a loaded machine.
+    t.in_app("rm secret; truncate -s 300M busy; timeout 200 sh -c 'until [ -e stop ]; do echo >> busy; sleep 0.02; done' >/dev/null 2>&1 &").ok();
     let run = t.plugin("schedule run db").json();
     t.in_app("touch stop").ok();
     assert!(run["message"].as_str().unwrap().contains("changed while they were read: 1, such as busy"), "{run}");
@@ -49,6 +50,21 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
         .prints(run["archive"].as_str().unwrap());
     t.plugin("schedule delete db").ok();
     assert_eq!(t.archives().len(), 6);
+}
+
+#[test]
+fn a_repository_that_was_initialised_a_moment_ago_gets_no_new_passphrase() {
+    let t = Sandbox::with_repository("");
+    let create = || t.plugin("schedule create db --to photos --dump-image unused --cron").arg(NEVER_SOON);
+    t.kubectl("create role schedules --verb=get,list,create --resource=borgrepo,borgschedule,secrets").ok();
+    t.kubectl("create rolebinding schedules --role=schedules --user=scheduler").ok();
+    t.borg("init --encryption=repokey").ok();
+
+    // The second user may not ask the server.
+    for flags in ["-- true", "--as scheduler -- true"] {
+        create().words(flags).exits(1).notes("has a passphrase already");
+        assert!(t.get("secret db-borg").is_null());
+    }
 }
 
 #[test]
@@ -98,7 +114,11 @@ fn a_wrong_passphrase_and_an_unencrypted_or_different_repository_are_refused() {
     t.plugin("schedule run db").exits(1).notes("not encrypted");
     start_over("another", "repokey");
     t.plugin("schedule run db").exits(1).notes("The passphrase is wrong");
-    assert_eq!(t.get("pods -l borg.kopf.dev/schedule")["items"].as_array().unwrap().len(), 2, "neither is tried again");
+    assert_eq!(
+        t.list("pods -l borg.kopf.dev/schedule")["items"].as_array().unwrap().len(),
+        2,
+        "neither is tried again"
+    );
     start_over("correct horse", "repokey");
     t.plugin("schedule run db").ok();
 

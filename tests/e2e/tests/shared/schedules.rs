@@ -28,8 +28,8 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
 
     // This user can read nothing of the repository's namespace, and has no borg.
     let tenant = shop.account("edit");
-    let plugin = shop.run("sh -c").arg("command -v kubectl-borg").ok().stdout;
-    let as_tenant = |line: &str| shop.run(plugin.trim()).words(line).env("KUBECONFIG", &tenant).env("PATH", "/absent");
+    let plugin = shop.locate("kubectl-borg");
+    let as_tenant = |line: &str| shop.run(&plugin).words(line).env("KUBECONFIG", &tenant).env("PATH", "/absent");
     let created = create()
         .env("KUBECONFIG", &tenant)
         .ok()
@@ -46,7 +46,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     as_tenant("schedule logs db").ok().prints("Archived");
     as_tenant("schedule list").ok().prints("Scheduled").prints("Completed");
     owner.plugin("keys photos").ok().prints(&format!("schedule {}/db", shop.namespace)).prints("AppendOnly");
-    let pod = shop.get("pods -l borg.kopf.dev/schedule=db")["items"][0]["spec"].take();
+    let pod = shop.list("pods -l borg.kopf.dev/schedule=db")["items"][0]["spec"].take();
     assert!(pod["securityContext"]["fsGroup"].is_null() && pod["automountServiceAccountToken"] == false);
     assert!(pod["affinity"]["podAffinity"].to_string().contains(r#""app":"db""#));
     assert_eq!(shop.in_app(&format!("{LISTING}; stat -c %z one .")).ok().stdout, before, "the source has changed");
@@ -80,7 +80,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     from().ok();
     assert!(shop.in_claim("db-restored", LISTING).starts_with(listing));
     eventually("the restore has left nothing behind", || {
-        !has_key() && shop.get("secrets,jobs,borgschedule")["items"].as_array().is_none_or(Vec::is_empty)
+        !has_key() && shop.list("secrets,jobs,borgschedule")["items"].as_array().is_none_or(Vec::is_empty)
     });
 }
 
