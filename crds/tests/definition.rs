@@ -1,4 +1,5 @@
 //! `crds.yaml` and the manual's tables of fields are generated from the types. `BLESS=1 cargo test` writes them again.
+#![allow(clippy::unwrap_used)]
 
 use std::{env, fs};
 

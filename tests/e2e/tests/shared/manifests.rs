@@ -66,9 +66,11 @@ fn an_existing_service_or_claim_is_left_untouched() {
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "photos"}, "spec": {
         "accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}}});
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "photos"}, "spec": {"ports": [{"port": 80}]}});
-    for (stranger, kind) in [(service, "Service"), (claim, "PersistentVolumeClaim")] {
+    for (stranger, kind, object) in
+        [(service, "Service", "service/photos"), (claim, "PersistentVolumeClaim", "pvc/photos")]
+    {
         t.apply(&stranger);
-        let before = t.get(&format!("{kind} photos"));
+        let before = t.get(object);
         t.plugin("create photos --storage 128Mi").exits(1).notes("photos exists already");
 
         t.apply(&t.manifest(&json!({"deletion": {"gracePeriod": "1s"}})));
@@ -76,8 +78,8 @@ fn an_existing_service_or_claim_is_left_untouched() {
         assert!(t.get("deployment photos").is_null());
         t.kubectl("delete borgrepo photos").ok();
 
-        assert_eq!(t.get(&format!("{kind} photos")), before);
-        t.kubectl(&format!("delete {kind} photos")).ok();
+        assert_eq!(t.get(object), before);
+        t.kubectl(&format!("delete {object}")).ok();
     }
 }
 
