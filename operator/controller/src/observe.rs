@@ -56,13 +56,15 @@ impl Observed {
         let protects = operator.options.volume_protection;
         let volumes = if protects { client::volumes(client, id, claim.as_ref()).await? } else { Vec::new() };
         let external = RepositoryId::new(&id.namespace, &id.external_service());
+        // The API server reads every pod in the namespace for such a list, so a new repository does without it.
+        let has_no_pod = claim.is_none() && volumes.is_empty() && operator.caches.pods(id).is_empty();
         let (resource, secret, service, external_service, deployment, pods) = tokio::try_join!(
             client::resource(client, id),
             client::child(client, id),
             client::child(client, id),
             client::child(client, &external),
             client::child(client, id),
-            client::pods(client, id),
+            async { if has_no_pod { Ok(Vec::new()) } else { client::pods(client, id).await } },
         )?;
         // These come last, so that a resource which goes with its namespace or CRD is never seen without that cause.
         let (namespaces, definitions) = (Api::all(client.clone()), Api::<Definition>::all(client.clone()));
