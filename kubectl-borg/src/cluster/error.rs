@@ -1,6 +1,8 @@
 //! A failed request, as a cause and a remedy.
 
-use std::error::Error;
+use std::{error::Error, iter};
+
+use kube::client::AuthError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
@@ -25,8 +27,8 @@ impl ApiError {
     pub(super) fn explain(error: &kube::Error, server: &str) -> Self {
         let status = match error {
             kube::Error::Api(status) => status,
-            kube::Error::Auth(_) => return Self::Unauthenticated(root_cause(error).to_string()),
-            _ => return Self::Unreachable { server: server.to_owned(), cause: root_cause(error).to_string() },
+            kube::Error::Auth(_) => return Self::Unauthenticated(cause(error)),
+            _ => return Self::Unreachable { server: server.to_owned(), cause: cause(error) },
         };
         let subject = status.details.as_ref().filter(|details| !details.name.is_empty());
         // Quotas and admission policies answer 403 too, but without naming a user who cannot do something.
@@ -55,6 +57,20 @@ impl<T> IfPermitted<T> for Result<T, ApiError> {
     }
 }
 
-pub(super) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    error.source().map_or(error, root_cause)
+/// The innermost error, without what a credential plugin wrote to its standard output.
+pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
+    let chain = || iter::successors(Some(error), |&outer| outer.source());
+    match chain().find_map(|link| link.downcast_ref()) {
+        Some(AuthError::AuthExecRun { out, .. }) => {
+            let said = String::from_utf8_lossy(&out.stderr);
+            format!("the credential plugin failed ({}) {}", out.status, said.trim()).trim_end().to_owned()
+        }
+        Some(unreadable @ AuthError::AuthExecParse(_)) => without_excerpt(unreadable),
+        _ => chain().last().unwrap_or(error).to_string(),
+    }
+}
+
+/// The YAML parser goes on to quote the lines around a fault, and those may hold a token or a key.
+pub(super) fn without_excerpt(error: &dyn Error) -> String {
+    error.to_string().lines().next().unwrap_or_default().to_owned()
 }

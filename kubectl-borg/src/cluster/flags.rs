@@ -3,6 +3,7 @@
 use std::{
     env,
     ffi::OsString,
+    fmt::Display,
     path::{self, PathBuf},
     time::Duration,
 };
@@ -16,7 +17,7 @@ use borg_crds::{
 use clap::Args;
 use kube::{Config, config::KubeConfigOptions};
 
-use super::{Cluster, error::root_cause, kubeconfig};
+use super::{Cluster, error::cause, kubeconfig};
 use crate::tunnel::Transport;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -60,7 +61,7 @@ pub struct ConnectionFlags {
 impl ConnectionFlags {
     /// Reads the kubeconfig. Nothing is sent yet.
     pub async fn connect(&self) -> Result<Cluster> {
-        let unusable = |error: &dyn std::error::Error| {
+        let unusable = |error: &dyn Display| {
             anyhow!("the kubeconfig cannot be used: {error}. Check --kubeconfig, --context and KUBECONFIG.")
         };
         let mut pinned = Self { as_given: self.arguments(), ..self.clone() };
@@ -89,7 +90,7 @@ impl ConnectionFlags {
         Ok(Cluster {
             server: config.cluster_url.to_string(),
             request_timeout: self.request_timeout.as_deref().map_or(Ok(DEFAULT_REQUEST_TIMEOUT), request_timeout)?,
-            client: client::connect(config).map_err(|error| unusable(root_cause(&error)))?,
+            client: client::connect(config).map_err(|error| unusable(&cause(&error)))?,
             namespace,
             pinned,
         })

@@ -6,29 +6,45 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
+use anyhow::{Result, anyhow};
 use kube::config::{ExecConfig, Kubeconfig, KubeconfigError};
+
+use super::error::without_excerpt;
 
 /// The files that KUBECONFIG names.
 pub fn listed() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default()).flat_map(path::absolute).collect()
 }
 
-pub fn read(given: Option<&Path>) -> Result<Kubeconfig, KubeconfigError> {
+pub fn read(given: Option<&Path>) -> Result<Kubeconfig> {
     let mut paths = given.map_or_else(listed, |given| vec![given.to_owned()]);
     // A missing file is passed over, unless no other is left to read.
     if paths.iter().any(|path| path.exists()) {
         paths.retain(|path| path.exists());
     }
-    let mut merged = if paths.is_empty() { Kubeconfig::read()? } else { Kubeconfig::default() };
+    let mut merged = if paths.is_empty() {
+        Kubeconfig::read().map_err(|error| explain(&error, Path::new("~/.kube/config")))?
+    } else {
+        Kubeconfig::default()
+    };
     for path in paths {
         // kubectl writes an empty one into a file that has none, and it must not hide the next file's.
         merged.current_context.take_if(|name| name.is_empty());
-        merged = merged.merge(Kubeconfig::read_from(path)?)?;
+        merged = merged.merge(Kubeconfig::read_from(&path).map_err(|error| explain(&error, &path))?)?;
     }
     if !io::stdin().is_terminal() {
         merged.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()?.exec.as_mut()).for_each(shield_input);
     }
     Ok(merged)
+}
+
+fn explain(error: &KubeconfigError, path: &Path) -> anyhow::Error {
+    match error {
+        KubeconfigError::Parse(fault) => {
+            anyhow!("{}: {}", path.display(), without_excerpt(fault).trim_start_matches("error: "))
+        }
+        other => anyhow!(without_excerpt(other)),
+    }
 }
 
 /// Standard input that is no terminal is ssh's stream or a backup's data, which a credential plugin must not read.

@@ -38,3 +38,20 @@ fn a_backup_works_with_several_files_a_credential_plugin_and_a_proxy() {
     list.env("HTTPS_PROXY", url.as_str().unwrap()).env("NO_PROXY", "").env("no_proxy", "").ok().prints("proxied");
     t.plugin("list").env("HTTPS_PROXY", "http://127.0.0.1:1").env("NO_PROXY", "*").ok();
 }
+
+#[test]
+fn no_error_shows_a_credential() {
+    let t = Sandbox::new();
+    t.write("mistyped", "users:\n- name: a\n  user:\n    token: hush-hush\n\tusername: a\n");
+    t.plugin("list --kubeconfig mistyped").exits(1).notes("mistyped: line 4").never_shows("hush");
+
+    for (script, cause) in [
+        (r#"echo '{"status": {"token": "hush-hush"}'"#, "failed to parse auth exec output"),
+        ("echo hush-hush; echo no login >&2; exit 7", "the credential plugin failed (exit status: 7) no login"),
+    ] {
+        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never",
+            "command": "sh", "args": ["-c", script]});
+        let broken = t.kubeconfig_with("broken", |kubeconfig| kubeconfig["users"][0]["user"] = json!({"exec": exec}));
+        t.plugin("list").env("KUBECONFIG", broken).exits(1).notes(cause).never_shows("hush");
+    }
+}
