@@ -77,6 +77,10 @@ impl Action {
     pub fn create(self, object: impl Into<Object>) -> Step {
         Step { action: self, write: Write::Create(object.into()) }
     }
+
+    pub fn delete(self, object: impl Into<Object>) -> Step {
+        Step { action: self, write: Write::Delete(object.into()) }
+    }
 }
 
 /// The operator's next write for the data's sake, if there is one.
@@ -132,5 +136,5 @@ fn delete_server(snapshot: &Snapshot) -> Option<Step> {
 
 fn delete<K: Clone + Into<Object> + Resource>(child: Option<&K>) -> Option<Step> {
     let child = child.filter(|child| !child.is_deleting())?;
-    Some(Step { action: Action::DeleteChild, write: Write::Delete(child.clone().into()) })
+    Some(Action::DeleteChild.delete(child.clone()))
 }

@@ -48,9 +48,7 @@ impl Events {
             Phase::Completed => Some(event(EventType::Normal, "Completed", run.archive.as_ref()?, &run.job)),
             Phase::Failed => Some(event(EventType::Warning, "Failed", &run.message, &run.job)),
         });
-        let stalled = status
-            .condition(condition::STALLED)
-            .filter(|now| now.status == "True" && before.condition(&now.type_) != Some(now));
+        let stalled = status.holds(condition::STALLED).filter(|now| before.condition(&now.type_) != Some(now));
         let stalled = stalled.map(|now| event(EventType::Warning, &now.reason, &now.message, "Reconcile"));
         for event in runs.chain(stalled) {
             self.publish(&event, &schedule.object_ref(&())).await;
@@ -95,7 +93,7 @@ fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event
             (condition::RESIZING, "True", _) | (condition::RESIZING, _, reason::QUOTA_ONLY) => EventType::Normal,
             (condition::RECONCILING, "True", "Starting" | "Updating" | reason::CLAIM_UNBOUND) => continue,
             (condition::STALLED | condition::RECONCILING | condition::FULL | condition::STALE, "True", _)
-            | (condition::EXPOSED, _, "WriteRefused" | "NameClash")
+            | (condition::EXPOSED, _, reason::WRITE_REFUSED | reason::NAME_CLASH)
             | (condition::KEYS_VALID, "False", _)
             | (condition::RESIZING, _, reason::SHRINK_REFUSED | reason::EXPANSION_REFUSED) => EventType::Warning,
             _ => continue,

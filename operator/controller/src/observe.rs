@@ -10,6 +10,7 @@ use borg_crds::{
     schedule::StoredSchedule,
     server::{HTTP_PORT, ServerStatus},
     snapshot::Snapshot,
+    write::Object,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
@@ -97,6 +98,16 @@ impl Observed {
         let address = serving_pod(&self.pods).and_then(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok());
         let Some(address) = address else { return };
         self.server = ask(address).await.inspect_err(|error| debug!(%error, "cannot ask the server")).ok();
+    }
+
+    pub fn absorb(&mut self, written: Object) {
+        match written {
+            Object::Pod(pod) => {
+                self.pods.retain(|known| known.metadata.uid != pod.metadata.uid);
+                self.pods.push(*pod);
+            }
+            other => self.snapshot.absorb(other),
+        }
     }
 
     pub fn context(&self) -> Context {

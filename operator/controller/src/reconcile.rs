@@ -20,7 +20,7 @@ use tracing::info;
 use crate::{MANAGER, Operator, children, observe::Observed, refusal::Refusal, report};
 
 /// More than any real pass takes. It bounds a fight with a webhook that undoes our writes.
-pub const MAX_STEPS: usize = 32;
+const MAX_STEPS: usize = 32;
 pub const AFTER_CONFLICT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
@@ -65,7 +65,13 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
     observed.ask_server().await;
     operator.metrics.record_server(id, observed.server.as_ref());
 
-    let Some(refusals) = apply(operator, &mut observed).await? else { return Ok(Some(AFTER_CONFLICT)) };
+    let after_write = async |observed: &mut Observed, step: &Step, written| {
+        operator.events.announce_step(&observed.snapshot, step).await;
+        observed.absorb(written);
+    };
+    let Some(refusals) = apply(operator, &mut observed, decide, after_write).await? else {
+        return Ok(Some(AFTER_CONFLICT));
+    };
     if let Some(resource) = &observed.snapshot.resource {
         let status = report::status(&observed, resource, &refusals, operator.options.volume_protection);
         if resource.status() != Some(&status) {
@@ -85,35 +91,31 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
 /// The cause of a refused pod may lie in its namespace, which is not cached.
 fn is_at_rest(observed: &Observed) -> bool {
     observed.snapshot.retained_volumes().next().is_none()
-        && decide(observed, &[]).is_none()
+        && decide(observed).is_empty()
         && !children::restart_waits(observed)
         && observed.snapshot.deployment.as_ref().and_then(pod_refusal).is_none()
 }
 
 /// The data comes first. A write that was refused holds up only itself, or with the lifecycle, what follows from it.
-fn decide(observed: &Observed, refusals: &[Refusal]) -> Option<Step> {
-    lifecycle::next_step(&observed.snapshot, &observed.context())
-        .into_iter()
-        .chain(children::steps(observed))
-        .find(|step| !refusals.iter().any(|refusal| refusal.is_about(step)))
+fn decide(observed: &Observed) -> Vec<Step> {
+    lifecycle::next_step(&observed.snapshot, &observed.context()).into_iter().chain(children::steps(observed)).collect()
 }
 
 /// Takes steps until none is left. Returns those that were refused, or `None` if the objects have changed meanwhile.
-async fn apply(operator: &Operator, observed: &mut Observed) -> Result<Option<Vec<Refusal>>, Error> {
-    let mut refusals = Vec::new();
+pub async fn apply<O>(
+    operator: &Operator,
+    observed: &mut O,
+    decide: fn(&O) -> Vec<Step>,
+    after_write: impl AsyncFn(&mut O, &Step, Object),
+) -> Result<Option<Vec<Refusal>>, Error> {
+    let mut refusals: Vec<Refusal> = Vec::new();
     for _ in 0..MAX_STEPS {
-        let Some(step) = decide(observed, &refusals) else { return Ok(Some(refusals)) };
+        let is_untried = |step: &Step| !refusals.iter().any(|refusal| refusal.is_about(step));
+        let Some(step) = decide(observed).into_iter().find(is_untried) else { return Ok(Some(refusals)) };
         match perform(&operator.client, &step.write, MANAGER, false).await {
             Ok(written) => {
                 info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
-                operator.events.announce_step(&observed.snapshot, &step).await;
-                match written {
-                    Object::Pod(pod) => {
-                        observed.pods.retain(|known| known.metadata.uid != pod.metadata.uid);
-                        observed.pods.push(*pod);
-                    }
-                    other => observed.snapshot.absorb(other),
-                }
+                after_write(observed, &step, written).await;
             }
             Err(error) if is_stale(&step.write, &error) => return Ok(None),
             Err(error) => refusals.push(Refusal::new(&step, &error)),

@@ -11,7 +11,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::{Process, Sandbox};
+use crate::{Process, Sandbox, api};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -46,7 +46,7 @@ pub struct Proxy {
 impl Proxy {
     /// Passes TLS through unread.
     pub fn new(sandbox: &Sandbox) -> Self {
-        let (host, port) = api_server(sandbox);
+        let (host, port) = api_server();
         let (local, state) = listen(format!("{host}:{port}"), |_| {});
         let kubeconfig = sandbox.kubeconfig_with("proxied kubeconfig", |kubeconfig| {
             kubeconfig["clusters"][0]["cluster"]["server"] = json!(format!("https://{local}"));
@@ -68,7 +68,7 @@ impl Proxy {
 
     /// A company's HTTP proxy, and the only way to a cluster whose name no one else knows.
     pub fn forwarding(sandbox: &Sandbox) -> Self {
-        let (host, port) = api_server(sandbox);
+        let (host, port) = api_server();
         let (local, state) = listen(format!("{host}:{port}"), accept_connect);
         let kubeconfig = sandbox.kubeconfig_with("forwarded kubeconfig", |kubeconfig| {
             let cluster = &mut kubeconfig["clusters"][0]["cluster"];
@@ -98,8 +98,8 @@ impl Drop for Proxy {
     }
 }
 
-fn api_server(sandbox: &Sandbox) -> (String, String) {
-    let server = sandbox.kubectl("config view -o jsonpath={.clusters[0].cluster.server}").ok().stdout;
+fn api_server() -> (String, String) {
+    let server = api::KUBECONFIG["clusters"][0]["cluster"]["server"].as_str().unwrap();
     let address = server.trim_start_matches("https://").trim_end_matches('/');
     let (host, port) = address.rsplit_once(':').unwrap_or((address, "443"));
     (host.to_owned(), port.to_owned())

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     marks::Marks,
+    pods::DefaultUser,
     repository::PodSettings,
     schedule::{Destination, ScheduleId, ScheduleSpec, SecretKey, StoredSchedule, order::Order, runner::Runner},
     write::Write,
@@ -66,15 +67,20 @@ impl Access {
         cluster.get::<Secret>(name).await?.with_context(missing).map(drop)
     }
 
-    pub async fn runner(&self, cluster: &Cluster, settings: &PodSettings, order: &Order) -> Result<Runner> {
+    pub async fn runner(
+        &self,
+        cluster: &Cluster,
+        settings: &PodSettings,
+        user: DefaultUser,
+        order: &Order,
+    ) -> Result<Runner> {
         let schedule = cluster.schedule(&self.id.name).await?;
         let image =
             schedule.status().and_then(|status| status.image.as_deref()).context("the schedule names no image.")?;
         let mut settings = settings.clone();
         // A network policy that lets the schedule's runs out then lets this out too.
         settings.labels.get_or_insert_default().extend(self.id.labels());
-        Ok(Runner::new(image, settings, cluster.default_user().await?, order)
-            .with_access(&self.id, &self.spec.passphrase_secret_ref))
+        Ok(Runner::new(image, settings, user, order).with_access(&self.id, &self.spec.passphrase_secret_ref))
     }
 
     pub async fn give_up(&self, cluster: &Cluster) -> Result<()> {

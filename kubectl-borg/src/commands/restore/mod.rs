@@ -126,7 +126,9 @@ impl Restore {
         let url = access.spec.repository(&cluster.namespace).url();
         let choice = Choice { series, archive: self.archive.clone(), before: self.before };
         output::note("Looking for the archive, which waits for a backup that is running");
-        let inspection = access.runner(cluster, &settings, &Order::Inspect { url: url.clone(), choice }).await?;
+        let default_user = cluster.default_user().await?;
+        let inspection =
+            access.runner(cluster, &settings, default_user, &Order::Inspect { url: url.clone(), choice }).await?;
         let found = jobs.run(inspection, target.is_some()).await?;
         let archive = found.archive.clone().context("the server named no archive.")?;
 
@@ -140,13 +142,14 @@ impl Restore {
             prompt::confirm_by_name(&(consequence + &user.unwrap_or_default()), claim, self.yes)?;
         }
         // An assigned user may have been another namespace's.
-        let may_choose = self.run_as.is_none() && cluster.default_user().await? == DefaultUser::Fixed;
+        let may_choose = self.run_as.is_none() && default_user == DefaultUser::Fixed;
         if let Some(User { uid, gid, groups }) = found.reader.filter(|_| may_choose) {
             let context = settings.security_context.get_or_insert_default();
             (context.run_as_user, context.run_as_group, context.supplemental_groups) =
                 (Some(uid), Some(gid), Some(groups));
         }
-        let extraction = access.runner(cluster, &settings, &Order::Restore { url, archive: archive.clone() }).await?;
+        let extraction =
+            access.runner(cluster, &settings, default_user, &Order::Restore { url, archive: archive.clone() }).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
         let done = jobs.run(extraction, true).await.with_context(|| format!("{claim} is not whole"))?;
 

@@ -34,13 +34,13 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
     // The pod must not mount a stranger's Secret.
     snapshot.own(&snapshot.secret)?;
     let user = DefaultUser::of(snapshot.namespace.as_ref());
-    let mut wanted = render(&snapshot.id, spec, default_image, user);
+    let wanted = || render(&snapshot.id, spec, default_image, user);
     let hash = hash(&snapshot.id, spec, default_image);
     let stamp = |generation: i64| format!("{hash}/{generation}");
     match Slot::of(snapshot, &snapshot.deployment) {
         Slot::Free => {
             let mut deployment =
-                Deployment { metadata: child_metadata(&snapshot.id), spec: Some(wanted), status: None };
+                Deployment { metadata: child_metadata(&snapshot.id), spec: Some(wanted()), status: None };
             deployment.annotate(APPLIED, stamp(1));
             Some(Action::CreateChild.create(deployment))
         }
@@ -49,9 +49,10 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
             let generation = deployment.metadata.generation.unwrap_or_default();
             // A new namespace can get its range of users after the Deployment.
             let has_other_user =
-                user == DefaultUser::Assigned && deployment.spec.as_ref().and_then(user_in) != user_in(&wanted);
+                user == DefaultUser::Assigned && deployment.spec.as_ref().and_then(user_in) != user_in(&wanted());
             let is_outdated = has_other_user || deployment.annotation(APPLIED) != Some(&stamp(generation));
             if is_outdated && !restart_waits(observed) {
+                let mut wanted = wanted();
                 keep_restart(deployment, &mut wanted);
                 deployment.spec = Some(wanted);
                 deployment.annotate(APPLIED, stamp(generation + 1));

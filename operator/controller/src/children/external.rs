@@ -8,7 +8,6 @@ use borg_crds::{
     marks::{Marks, child_metadata, pod_selector},
     repository::{RepositoryId, RepositorySpec, ServiceSettings, ServiceType},
     snapshot::Snapshot,
-    write::Write,
 };
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 
@@ -29,9 +28,7 @@ pub fn step(snapshot: &Snapshot, spec: &RepositorySpec) -> Option<Step> {
             fill(&mut service, id, settings);
             Some(Action::Expose.create(service))
         }
-        (None, Some(service)) => {
-            Some(Step { action: Action::DeleteChild, write: Write::Delete(service.clone().into()) })
-        }
+        (None, Some(service)) => Some(Action::DeleteChild.delete(service.clone())),
         _ => None,
     }
 }

@@ -28,10 +28,10 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, refusals: &[Re
     let name = snapshot.id.external_service();
     let is_taken = snapshot.external_service.is_some() && snapshot.own(&snapshot.external_service).is_none();
     Some(match (refusals.iter().find(|refusal| refusal.action == Action::Expose), endpoint(observed, spec)) {
-        (Some(refusal), _) => Finding::new(false, "WriteRefused", refusal.to_string()),
+        (Some(refusal), _) => Finding::new(false, reason::WRITE_REFUSED, refusal.to_string()),
         _ if is_taken => {
             let message = format!("The Service {name} is not this repository's, and is left alone. Remove it.");
-            Finding::new(false, "NameClash", message)
+            Finding::new(false, reason::NAME_CLASH, message)
         }
         (None, Some(endpoint)) => Finding::new(true, "HasAddress", format!("It is exposed at {endpoint}.")),
         (None, None) => {

@@ -11,7 +11,7 @@ use borg_crds::{
     server::public_host_key,
     size::Size,
     text::sha256,
-    write::{Object, Write},
+    write::Object,
 };
 use k8s_openapi::{
     ByteString,
@@ -199,5 +199,5 @@ fn adopt(observed: &Observed, metadata: &mut ObjectMeta) {
 }
 
 fn delete<K: Clone + Into<Object>>(child: Option<&K>) -> Option<Step> {
-    Some(Step { action: Action::DeleteChild, write: Write::Delete(child?.clone().into()) })
+    Some(Action::DeleteChild.delete(child?.clone()))
 }

@@ -10,18 +10,13 @@ mod runs;
 
 use std::time::Duration;
 
-use borg_crds::{
-    client::{is_stale, perform},
-    schedule::ScheduleId,
-};
+use borg_crds::{lifecycle::Step, schedule::ScheduleId};
 use serde_json::json;
-use tracing::info;
 
 use self::observe::Observed;
 use crate::{
-    MANAGER, Operator,
-    reconcile::{AFTER_CONFLICT, Error, MAX_STEPS, write_status},
-    refusal::Refusal,
+    Operator,
+    reconcile::{AFTER_CONFLICT, Error, apply, write_status},
 };
 
 /// The source's pod and claim and the passphrase's Secret are the user's, and no watch reports on them.
@@ -31,7 +26,10 @@ const WHILE_HELD_UP: Duration = Duration::from_secs(5);
 /// Returns when to look again, unless the schedule is gone. Its children then go by garbage collection.
 pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Duration>, Error> {
     let Some(mut observed) = Observed::live(operator, id).await.map_err(Error::Observe)? else { return Ok(None) };
-    let Some(refusals) = apply(operator, &mut observed).await? else { return Ok(Some(AFTER_CONFLICT)) };
+    let after_write = async |observed: &mut Observed, _: &Step, written| observed.absorb(written);
+    let Some(refusals) = apply(operator, &mut observed, children::steps, after_write).await? else {
+        return Ok(Some(AFTER_CONFLICT));
+    };
     let (schedule, (status, is_ready)) = (&observed.schedule, report::status(&observed, &refusals));
     if schedule.status() != Some(&status) {
         if !write_status(operator, schedule, json!(schedule.status), json!(status)).await? {
@@ -43,24 +41,4 @@ pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Du
         Some(refusal) => Err(Error::Apply(refusal.to_string())),
         None => Ok(Some(if is_ready { AT_REST } else { WHILE_HELD_UP })),
     }
-}
-
-/// As for a repository.
-async fn apply(operator: &Operator, observed: &mut Observed) -> Result<Option<Vec<Refusal>>, Error> {
-    let mut refusals: Vec<Refusal> = Vec::new();
-    for _ in 0..MAX_STEPS {
-        let mut steps = children::steps(observed).into_iter();
-        let Some(step) = steps.find(|step| !refusals.iter().any(|refusal| refusal.is_about(step))) else {
-            return Ok(Some(refusals));
-        };
-        match perform(&operator.client, &step.write, MANAGER, false).await {
-            Ok(written) => {
-                info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
-                observed.absorb(written);
-            }
-            Err(error) if is_stale(&step.write, &error) => return Ok(None),
-            Err(error) => refusals.push(Refusal::new(&step, &error)),
-        }
-    }
-    Err(Error::Unsettled)
 }

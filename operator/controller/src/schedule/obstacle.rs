@@ -24,7 +24,7 @@ fn finding(reason: &'static str, message: String) -> Option<Finding> {
 /// What a person must mend. It suspends the CronJob.
 pub fn stall(observed: &Observed) -> Option<Finding> {
     if let Err(cause) = observed.schedule.spec() {
-        return finding("InvalidSpec", format!("The resource cannot be used: {cause}."));
+        return finding(reason::INVALID_SPEC, format!("The resource cannot be used: {cause}."));
     }
     match observed.spec.timetable() {
         Err(error @ TimetableError::Line(_)) => finding("InvalidSchedule", error.to_string()),
@@ -50,12 +50,15 @@ fn clash(observed: &Observed) -> Option<Finding> {
     ];
     if spec.passphrase_secret_ref.name == id.access_secret() || spec.claim_name() == Some(&id.cache()) {
         return finding(
-            "NameClash",
+            reason::NAME_CLASH,
             "Its passphrase or its source has a name that it needs for itself. Use another name.".to_owned(),
         );
     }
     let (kind, name) = strangers.into_iter().flatten().next()?;
-    finding("NameClash", format!("The {kind} {name} is not this schedule's, and is left alone. Use another name."))
+    finding(
+        reason::NAME_CLASH,
+        format!("The {kind} {name} is not this schedule's, and is left alone. Use another name."),
+    )
 }
 
 fn destination(observed: &Observed) -> Option<Finding> {

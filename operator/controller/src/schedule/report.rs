@@ -2,7 +2,7 @@
 
 use borg_crds::{
     marks::{Marks, PAUSED, RUN_STARTED},
-    repository::condition,
+    repository::{condition, reason},
     schedule::{Phase, Run, ScheduleStatus},
 };
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ pub fn status(observed: &Observed, refusals: &[Refusal]) -> (ScheduleStatus, boo
     let runs = runs::list(observed);
     let paused =
         schedule.is_paused().then(|| Finding::new(false, "Paused", format!("Nothing is reconciled. Remove {PAUSED}.")));
-    let refused = || refusals.first().map(|refusal| Finding::new(false, "WriteRefused", refusal.to_string()));
+    let refused = || refusals.first().map(|refusal| Finding::new(false, reason::WRITE_REFUSED, refusal.to_string()));
     let stall = paused.or_else(|| obstacle::stall(observed)).or_else(refused);
     let wait = obstacle::wait(observed).filter(|_| stall.is_none());
     let is_ready = stall.is_none() && wait.is_none();
