@@ -50,6 +50,9 @@ pub const FULL_ADVICE: &str =
 pub const COMPACTION_WITHHELD: &str =
     "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
 
+/// Part of the line that every session is shown while the server knows of damage. Jobs search for it.
+pub const DAMAGED_CODE: &str = "[repository-damaged]";
+
 /// What the operator tells a running server, through the Secret.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
