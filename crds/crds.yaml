@@ -975,6 +975,9 @@ spec:
     - jsonPath: .status.nextRun
       name: Next-Run
       type: string
+    - jsonPath: .status.conditions[?(@.type=="BackedUp")].status
+      name: Backed-Up
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -2317,7 +2320,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: SchedulingActive, Ready, Reconciling and Stalled.
+                description: >-
+                  SchedulingActive, Ready, Reconciling and Stalled, and with a source BackedUp
+                  and ArchivesHeld.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2406,12 +2411,32 @@ spec:
                 default: false
                 description: Whether its key is in force on the destination.
                 type: boolean
+              heldArchives:
+                description: >-
+                  Archives that retention does not remove yet, because the next one was much
+                  smaller. The latest 5 at most.
+                items:
+                  properties:
+                    archive:
+                      default: ""
+                      description: The archive's name.
+                      type: string
+                    until:
+                      default: "1970-01-01T00:00:00Z"
+                      description: When the hold ends.
+                      type: string
+                  type: object
+                type: array
+              heldArchivesTime:
+                description: When a run or a prune last read heldArchives from the repository.
+                nullable: true
+                type: string
               image:
                 description: The image that its runs and restores use.
                 nullable: true
                 type: string
               lastSuccess:
-                description: When a run last completed.
+                description: When a run last completed with a whole archive.
                 nullable: true
                 type: string
               nextRun:
@@ -2426,6 +2451,12 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              passphraseCopy:
+                description: >-
+                  The Secret in which the operator keeps a copy of the generated passphrase, as
+                  NAMESPACE/NAME.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

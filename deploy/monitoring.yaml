@@ -105,6 +105,34 @@ spec:
           annotations:
             summary: The schedule {{ $labels.namespace }}/{{ $labels.name }} cannot run
             description: Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleNotBackedUp
+          expr: borg_schedule_backed_up == 0 unless borg_schedule_last_run_failed == 1
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: The source of {{ $labels.namespace }}/{{ $labels.name }} is not being backed up
+            description: Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleLastSuccessTooOld
+          expr: time() - borg_schedule_last_success_timestamp_seconds > borg_schedule_last_success_max_age_seconds
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: The last backup of {{ $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizeDuration }} old
+            description: Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleSuspended
+          expr: borg_schedule_suspended == 1
+          for: 24h
+          labels: {severity: warning}
+          annotations:
+            summary: The schedule {{ $labels.namespace }}/{{ $labels.name }} has been suspended for a day
+            description: Run kubectl borg schedule resume {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleSourceShrank
+          expr: borg_schedule_held_archives > 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: The source of {{ $labels.namespace }}/{{ $labels.name }} has shrunk, and an earlier archive is held for 30 days
+            description: Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgOperatorDown
           expr: absent(up{job="borg-operator"} == 1)
           for: 10m

@@ -205,6 +205,7 @@ spec:
           env:
             - {name: BORG_SERVER_IMAGE, value: "registry.example/borg-server:0.1.0"}
             - {name: BORG_VOLUME_PROTECTION, value: "true"}
+            - {name: BORG_PASSPHRASE_COPIES, value: "true"}
           ports:
             - {name: metrics, containerPort: 8080}
           startupProbe:

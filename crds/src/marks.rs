@@ -37,6 +37,11 @@ pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
 /// Annotation on a schedule: the last request that has had its run.
 pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
 
+/// Annotation on a Secret that the plugin made: whether its passphrase is `Generated` or `Given`.
+pub const PASSPHRASE_ORIGIN: &str = "borg.kopf.dev/passphrase-origin";
+/// On the operator's copy of a passphrase. The label has the repository's name, and the annotation the whole record.
+pub const PASSPHRASE_COPY: &str = "borg.kopf.dev/passphrase-copy";
+
 /// Reads and writes marks on any object.
 pub trait Marks: Resource {
     fn annotation(&self, name: &str) -> Option<&str> {

@@ -7,10 +7,12 @@ mod cluster;
 mod commands;
 mod files;
 mod installation;
-mod job_log;
+mod interruption;
+mod jobs;
 mod key_edit;
 mod key_input;
 mod output;
+mod passphrases;
 mod progress;
 mod prompt;
 mod schedules;
@@ -39,6 +41,9 @@ struct UsageError(String);
 
 fn main() -> ExitCode {
     run(env::args_os().collect()).unwrap_or_else(|error| {
+        if let Some(interrupted) = error.downcast_ref::<interruption::Interrupted>() {
+            interrupted.end_the_process();
+        }
         output::error(&error);
         ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
     })

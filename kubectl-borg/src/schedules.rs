@@ -1,25 +1,20 @@
 //! What the commands on schedules have in common.
 
-use std::{fs::File, io, path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     repository::{condition, reason, validate_name},
-    schedule::{Destination, ScheduleId, ScheduleStatus, SecretKey, StoredSchedule, order},
+    schedule::{Destination, ScheduleId, ScheduleStatus, StoredSchedule},
     text::is_plain_name,
 };
-use k8s_openapi::{
-    ByteString,
-    api::core::v1::{PodSecurityContext, Secret},
-};
+use k8s_openapi::api::core::v1::PodSecurityContext;
 
 use crate::{
     cluster::Cluster,
-    files::{expand_home, read_bounded},
     waiting::{self, Waiter},
 };
 
-const MAX_PASSPHRASE_BYTES: usize = 4096;
 /// The operator looks again at what it does not watch within this time.
 const STALL_IS_FINAL: Duration = Duration::from_secs(7);
 
@@ -82,20 +77,4 @@ pub fn user(text: &str) -> Result<PodSecurityContext> {
         bail!("write a user as a number, or with a group as in 999:999");
     };
     Ok(PodSecurityContext { run_as_user: Some(uid.into()), run_as_group: Some(gid.into()), ..Default::default() })
-}
-
-/// Reads the file, or for `-` standard input.
-pub fn read_passphrase(path: &Path) -> Result<String> {
-    let bytes =
-        if path == "-" { read_bounded(io::stdin()) } else { File::open(expand_home(path)).and_then(read_bounded) };
-    let passphrase = order::passphrase(&bytes.with_context(|| format!("cannot read {}", path.display()))?);
-    if passphrase.is_empty() || passphrase.len() > MAX_PASSPHRASE_BYTES || passphrase.contains(['\0', '\n']) {
-        bail!("{} is no passphrase. It must hold one line, of at most {MAX_PASSPHRASE_BYTES} bytes.", path.display());
-    }
-    Ok(passphrase)
-}
-
-pub fn passphrase_secret(cluster: &Cluster, reference: &SecretKey, passphrase: &str) -> Secret {
-    let data = Some([(reference.key().to_owned(), ByteString(passphrase.into()))].into());
-    Secret { metadata: cluster.metadata(&reference.name), data, ..Secret::default() }
 }

@@ -9,7 +9,7 @@ use borg_crds::{
     repository::{RepositoryId, StoredRepository, condition, reason},
 };
 use k8s_openapi::api::core::v1::Event;
-use kube::api::ListParams;
+use kube::{Resource, api::ListParams};
 
 use crate::{
     cluster::{ApiError, Cluster},
@@ -95,11 +95,20 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
     }
 }
 
-/// Why a claim is unbound, or a Job has no pod, stands only in events.
+/// Why a PVC is unbound, or a Job has no pod, stands only in events.
 pub async fn complaint_about(cluster: &Cluster, name: &str) -> Option<String> {
-    let (events, fields) = (cluster.api::<Event>(), format!("involvedObject.name={name},type=Warning"));
-    let events = cluster.call(events.list(&ListParams::default().fields(&fields))).await.ok()?;
     let is_about_claim_or_job =
         |event: &Event| matches!(event.involved_object.kind.as_deref(), Some("PersistentVolumeClaim" | "Job"));
-    Some(format!(" Kubernetes says: {}.", events.into_iter().rfind(is_about_claim_or_job)?.message?))
+    last_warning(cluster, &format!("name={name}"), is_about_claim_or_job).await
+}
+
+/// The same for one object, and for no earlier one of its name.
+pub async fn complaint_about_this(cluster: &Cluster, object: &impl Resource) -> Option<String> {
+    last_warning(cluster, &format!("uid={}", object.uid_str()), |_| true).await
+}
+
+async fn last_warning(cluster: &Cluster, field: &str, is_wanted: fn(&Event) -> bool) -> Option<String> {
+    let (events, fields) = (cluster.api::<Event>(), format!("involvedObject.{field},type=Warning"));
+    let events = cluster.call(events.list(&ListParams::default().fields(&fields))).await.ok()?;
+    Some(format!(" Kubernetes says: {}.", events.into_iter().rfind(is_wanted)?.message?))
 }

@@ -35,6 +35,15 @@ tests:
       - {series: 'borg_schedule_next_run_timestamp_seconds{name="fine"}', values: 4000x70}
       - {series: 'borg_schedule_ready{name="stalled"}', values: 0x70}
       - {series: 'borg_schedule_ready{name="fine"}', values: 1x70}
+      - {series: 'borg_schedule_backed_up{name="stuck"}', values: 0x70}
+      - {series: 'borg_schedule_backed_up{name="failed"}', values: 0x70}
+      - {series: 'borg_schedule_backed_up{name="fine"}', values: 1x70}
+      - {series: 'borg_schedule_last_success_timestamp_seconds{name="old"}', values: 0x70}
+      - {series: 'borg_schedule_last_success_max_age_seconds{name="old"}', values: 3000x70}
+      - {series: 'borg_schedule_last_success_timestamp_seconds{name="fine"}', values: 2000x70}
+      - {series: 'borg_schedule_last_success_max_age_seconds{name="fine"}', values: 3000x70}
+      - {series: 'borg_schedule_held_archives{name="shrunk"}', values: 1x70}
+      - {series: 'borg_schedule_held_archives{name="fine"}', values: 0x70}
     promql_expr_test:
       - expr: count by (alertname, name) (ALERTS{alertstate="firing"})
         eval_time: 70m
@@ -50,7 +59,19 @@ tests:
           - {labels: '{alertname="BorgScheduleRunFailed",name="failed"}', value: 1}
           - {labels: '{alertname="BorgScheduleRunMissed",name="missed"}', value: 1}
           - {labels: '{alertname="BorgScheduleNotReady",name="stalled"}', value: 1}
+          - {labels: '{alertname="BorgScheduleNotBackedUp",name="stuck"}', value: 1}
+          - {labels: '{alertname="BorgScheduleLastSuccessTooOld",name="old"}', value: 1}
+          - {labels: '{alertname="BorgScheduleSourceShrank",name="shrunk"}', value: 1}
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 90m
         exp_samples:
           - {labels: '{alertname="BorgOperatorDown"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'borg_schedule_suspended{name="forgotten"}', values: 1x1500}
+      - {series: 'borg_schedule_suspended{name="briefly"}', values: 0x1000 1x499}
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="BorgScheduleSuspended",alertstate="firing"})
+        eval_time: 25h
+        exp_samples:
+          - {labels: '{name="forgotten"}', value: 1}

@@ -7,8 +7,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::server::ServerStatus;
 
-/// A tenant chooses the image that answers, so the answer is bounded.
-const MAX_REPLY_BYTES: usize = 64 << 10;
+/// A tenant chooses the image that answers, so the answer is bounded. It has room for the last use of every key.
+const MAX_REPLY_BYTES: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StatusError {

@@ -57,6 +57,11 @@ impl Timetable {
         let start = Timestamp::from_second(time.as_second()).ok()?.to_zoned(self.zone.clone());
         Some(self.cron.find_next_occurrence(&start, false).ok()?.timestamp())
     }
+
+    /// A backup that was made at `time` is overdue from then on: one run may be missed, but not two.
+    pub fn second_after(&self, time: Timestamp) -> Option<Timestamp> {
+        self.next_after(self.next_after(time)?)
+    }
 }
 
 fn without_seven(weekdays: &str) -> String {

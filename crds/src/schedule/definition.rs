@@ -29,6 +29,7 @@ pub fn definition() -> Value {
         {"name": "Last-Run", "type": "string", "jsonPath": ".status.currentBackups[-1:].phase"},
         {"name": "Last-Success", "type": "date", "jsonPath": ".status.lastSuccess"},
         {"name": "Next-Run", "type": "string", "jsonPath": ".status.nextRun"},
+        {"name": "Backed-Up", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"BackedUp\")].status"},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]);
     refine(json!(BorgBackupSchedule::crd()), columns, &rules, &["spec.source.dump"])

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use serde::{Deserialize, Serialize};
 
-use super::Retention;
-use crate::{deployment::unscheduled, keys::decode_text};
+use super::{HeldArchive, Retention, ScheduleId, ScheduleSpec, StoredSchedule};
+use crate::{deployment::unscheduled, keys::decode_text, marks::Marks};
 
 pub const CONTAINER: &str = "borg";
 pub const DUMP_CONTAINER: &str = "dump";
@@ -13,6 +13,8 @@ pub const DUMP_CONTAINER: &str = "dump";
 pub const ORDER_VARIABLE: &str = "BORG_SERVER_ORDER";
 /// The exit code of a failure that trying again cannot mend.
 pub const EXIT_HOPELESS: u8 = 3;
+/// Ends the name of every archive that is not proven to be a whole backup.
+pub const PARTIAL_SUFFIX: &str = ".partial";
 
 /// Where the source or the restore's target is mounted. Borg's cache of files goes by this path.
 pub const DATA_DIR: &str = "/source";
@@ -32,6 +34,17 @@ pub enum Order {
     /// Opens the cache's volume to whatever user the runs have.
     PrepareCache,
     Backup(Backup),
+    /// Applies the retention of `backup` without backing up.
+    Prune {
+        backup: Backup,
+        dry_run: bool,
+        release_held: bool,
+    },
+    /// Lists the archives that fail borg's authentication. With the digest of that list, it authenticates them.
+    Authenticate {
+        backup: Backup,
+        confirmed: Option<String>,
+    },
     /// Finds the archive to restore, and looks into the target if that is mounted.
     Inspect {
         url: String,
@@ -57,6 +70,27 @@ pub struct Backup {
     pub retention: Retention,
 }
 
+impl Backup {
+    pub fn of(schedule: &StoredSchedule, spec: &ScheduleSpec) -> Self {
+        let (id, source) = (schedule.id(), spec.source.clone().unwrap_or_default());
+        Self {
+            url: spec.repository(&id.namespace).url(),
+            series: id.series(),
+            schedule_uid: schedule.uid_str().to_owned(),
+            is_dump: source.dump.is_some(),
+            paths: source.paths,
+            excludes: source.excludes,
+            keep: spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP),
+            retention: spec.retention.clone().unwrap_or_default(),
+        }
+    }
+
+    pub fn schedule(&self) -> ScheduleId {
+        let (namespace, name) = self.series.split_once('.').unwrap_or_default();
+        ScheduleId::new(namespace, name)
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Choice {
@@ -78,10 +112,25 @@ pub struct Report {
     pub compressed_bytes: Option<i64>,
     pub deduplicated_bytes: Option<i64>,
     pub files: Option<i64>,
+    /// The latest of the archives that were removed, as far as there is room.
     pub removed: Vec<String>,
+    pub removed_count: usize,
+    /// Absent unless the Job has listed the schedule's archives.
+    pub holds: Option<Holds>,
+    /// Identifies the archives that fail borg's authentication. Absent if there are none.
+    pub unauthenticated: Option<String>,
     /// Who read the files of the archive.
     pub reader: Option<User>,
     pub target_holds_data: bool,
+    pub is_passphrase_wrong: bool,
+}
+
+/// The archives that are held, as of one moment.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Holds {
+    pub time: Timestamp,
+    pub archives: Vec<HeldArchive>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -113,6 +162,13 @@ pub fn trouble(pod: &Pod) -> Option<String> {
         let container = container_status(pod, name)?;
         let state = container.state.as_ref()?;
         if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
+            if ended.reason.as_deref() == Some("OOMKilled") {
+                let advice = match ScheduleId::labelled_on(pod) {
+                    Some(schedule) if name == CONTAINER => schedule.more_memory_advice(),
+                    _ => "Raise its memory limit, in spec.source.dump.resources or spec.pod.resources.".to_owned(),
+                };
+                return Some(format!("The container {name} was killed because it ran out of memory. {advice}"));
+            }
             let last_words = ended.message.as_deref().and_then(|text| text.lines().next_back());
             let cause = last_words.or(ended.reason.as_deref()).unwrap_or_default();
             return Some(format!("The container {name} ended with the code {}: {cause}", ended.exit_code));
@@ -126,7 +182,7 @@ pub fn trouble(pod: &Pod) -> Option<String> {
     of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| pod.status.as_ref()?.message.clone())
 }
 
-/// A passphrase as a file holds it, without the mark and the line end that editors and `echo` add.
+/// A passphrase as format version 1 read it. [`super::passphrase`] has the rule for new ones.
 pub fn passphrase(file: &[u8]) -> String {
     decode_text(file).trim_end_matches(['\r', '\n']).to_owned()
 }

@@ -81,6 +81,13 @@ impl Runner {
         self.with_volume(claim_volume(&format!("borg{}", path.replace('/', "-")), claim, read_only), path, read_only)
     }
 
+    /// Borg inherits the container's environment.
+    pub fn with_variable(mut self, name: &str, value: &str) -> Self {
+        let variable = EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None };
+        self.container.env.get_or_insert_default().push(variable);
+        self
+    }
+
     /// Lets the user write on a volume that is new, and so belongs to root. An assigned user comes with a group.
     pub fn owning_its_volumes(mut self) -> Self {
         self.context.fs_group = self.context.run_as_group.filter(|_| self.user == DefaultUser::Fixed);

@@ -7,6 +7,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::order::PARTIAL_SUFFIX;
+
+/// The condition that says whether the source has a recent, whole backup.
+pub const BACKED_UP: &str = "BackedUp";
+/// The condition that says whether archives are held because the source has shrunk.
+pub const ARCHIVES_HELD: &str = "ArchivesHeld";
+
 /// The schedule as the operator last saw it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,7 +22,7 @@ pub struct ScheduleStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 
-    /// SchedulingActive, Ready, Reconciling and Stalled.
+    /// SchedulingActive, Ready, Reconciling and Stalled, and with a source BackedUp and ArchivesHeld.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
@@ -23,7 +30,7 @@ pub struct ScheduleStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub current_backups: Vec<Run>,
 
-    /// When a run last completed.
+    /// When a run last completed with a whole archive.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_success: Option<Timestamp>,
@@ -43,6 +50,30 @@ pub struct ScheduleStatus {
     /// The image that its runs and restores use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+
+    /// Archives that retention does not remove yet, because the next one was much smaller. The latest 5 at most.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_archives: Vec<HeldArchive>,
+
+    /// When a run or a prune last read heldArchives from the repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub held_archives_time: Option<Timestamp>,
+
+    /// The Secret in which the operator keeps a copy of the generated passphrase, as NAMESPACE/NAME.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passphrase_copy: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct HeldArchive {
+    /// The archive's name.
+    pub archive: String,
+
+    /// When the hold ends.
+    #[schemars(with = "String")]
+    pub until: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -102,6 +133,17 @@ pub enum Phase {
     Failed,
 }
 
+impl Run {
+    pub fn last_finished(runs: &[Self]) -> Option<&Self> {
+        runs.iter().filter(|run| run.phase != Phase::Running).max_by_key(|run| run.finish_time)
+    }
+
+    /// A run can complete without a backup: its source was empty, or its report was lost.
+    pub fn has_backed_up(&self) -> bool {
+        self.phase == Phase::Completed && self.archive.as_ref().is_some_and(|name| !name.ends_with(PARTIAL_SUFFIX))
+    }
+}
+
 impl fmt::Display for Phase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
@@ -118,6 +160,6 @@ impl ScheduleStatus {
     }
 
     pub fn last_finished(&self) -> Option<&Run> {
-        self.current_backups.iter().filter(|run| run.phase != Phase::Running).max_by_key(|run| run.finish_time)
+        Run::last_finished(&self.current_backups)
     }
 }

@@ -18,6 +18,7 @@
 {{- $_ := set (first $pod.initContainers) "image" $server -}}
 {{- $_ := set (first $pod.containers) "image" (include "borg.image" (list $root $values.operatorImage "borg-operator")) -}}
 {{- $settings := dict "BORG_SERVER_IMAGE" $server "BORG_VOLUME_PROTECTION" (toString $values.volumeProtection) -}}
+{{- $_ := set $settings "BORG_PASSPHRASE_COPIES" (toString (ne (toString $values.passphraseCopies) "false")) -}}
 {{- range (first $pod.containers).env -}}
 {{- $_ := set . "value" (get $settings .name | default .value) -}}
 {{- end -}}

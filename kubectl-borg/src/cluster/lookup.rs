@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use borg_crds::{
     client,
     lifecycle::Stage,
-    marks::REPOSITORY,
+    marks::{Marks, REPOSITORY},
     pods::DefaultUser,
     repository::{RepositoryId, StoredRepository},
     snapshot::Snapshot,
@@ -84,6 +84,13 @@ impl Cluster {
 
     pub async fn default_user(&self) -> Result<DefaultUser, ApiError> {
         Ok(DefaultUser::of(self.namespace_object().await.if_permitted()?.flatten().as_ref()))
+    }
+
+    /// Whether the namespace enforces Pod Security `restricted`, as far as the user may see that.
+    pub async fn is_restricted(&self) -> Result<bool, ApiError> {
+        let namespace = self.namespace_object().await.if_permitted()?.flatten();
+        Ok(namespace
+            .is_some_and(|namespace| namespace.label("pod-security.kubernetes.io/enforce") == Some("restricted")))
     }
 
     async fn namespace_object(&self) -> Result<Option<Namespace>, ApiError> {

@@ -117,6 +117,7 @@ mod tests {
             server_image: "host/server:2".to_owned(),
             pull_secrets: vec!["login".to_owned()],
             volume_protection: false,
+            passphrase_copies: false,
         };
         let (Manifests(wanted), Manifests(unwanted)) = Manifests::render(&settings, true).unwrap();
         let operator = wanted.iter().find(|manifest| manifest.kind() == "Deployment").unwrap();

@@ -5,7 +5,7 @@ mod objects;
 mod settings;
 
 pub use manifests::{Manifest, Manifests};
-pub use objects::{exists, locate, remove};
+pub use objects::{exists, locate, operator_namespace, remove};
 pub use settings::{Settings, image_in, manifest_version, version_of};
 
 pub const OPERATOR: &str = "borg-operator";

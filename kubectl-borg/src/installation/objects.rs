@@ -11,13 +11,16 @@ use crate::{
     cluster::{ApiError, Cluster},
 };
 
-/// Where the operator is or is to go, and its Deployment if it has one.
-///
-/// The binding of its cluster role says where. Any tenant could make a Deployment with its name and labels, and would
-/// then be handed that role.
-pub async fn locate(cluster: &Cluster, named: Option<&str>) -> Result<(String, Option<Deployment>)> {
+/// The binding of its cluster role says where the operator is. Any tenant could make a Deployment with its name and
+/// labels, and would then be handed that role.
+pub async fn operator_namespace(cluster: &Cluster) -> Result<Option<String>, ApiError> {
     let binding = cluster.call(Api::<ClusterRoleBinding>::all(cluster.client.clone()).get_opt(OPERATOR)).await?;
-    let home = binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace);
+    Ok(binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace))
+}
+
+/// Where the operator is or is to go, and its Deployment if it has one.
+pub async fn locate(cluster: &Cluster, named: Option<&str>) -> Result<(String, Option<Deployment>)> {
+    let home = operator_namespace(cluster).await?;
     if let Some((home, other)) = home.as_deref().zip(named).filter(|(home, other)| home != other) {
         bail!("the operator is installed in {home}, and one serves the whole cluster. Leave out -n {other}.");
     }

@@ -11,6 +11,7 @@ use super::VERSION;
 
 const SERVER_IMAGE: &str = "BORG_SERVER_IMAGE";
 const VOLUME_PROTECTION: &str = "BORG_VOLUME_PROTECTION";
+const PASSPHRASE_COPIES: &str = "BORG_PASSPHRASE_COPIES";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -19,6 +20,7 @@ pub struct Settings {
     pub server_image: String,
     pub pull_secrets: Vec<String>,
     pub volume_protection: bool,
+    pub passphrase_copies: bool,
 }
 
 impl Settings {
@@ -35,6 +37,7 @@ impl Settings {
             server_image: variable(SERVER_IMAGE)?,
             pull_secrets: pod.image_pull_secrets.iter().flatten().map(|secret| secret.name.clone()).collect(),
             volume_protection: variable(VOLUME_PROTECTION).as_deref() != Some("false"),
+            passphrase_copies: variable(PASSPHRASE_COPIES).as_deref() != Some("false"),
         })
     }
 
@@ -51,6 +54,7 @@ impl Settings {
                 match variable.name.as_str() {
                     SERVER_IMAGE => variable.value = Some(self.server_image.clone()),
                     VOLUME_PROTECTION => variable.value = Some(self.volume_protection.to_string()),
+                    PASSPHRASE_COPIES => variable.value = Some(self.passphrase_copies.to_string()),
                     _ => {}
                 }
             }
@@ -107,6 +111,7 @@ mod tests {
             server_image: String::new(),
             pull_secrets: Vec::new(),
             volume_protection: true,
+            passphrase_copies: true,
         };
         settings.next_images(installed.parse().ok().as_ref())[0].clone()
     }

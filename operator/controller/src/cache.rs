@@ -3,9 +3,9 @@
 use std::{any::Any, fmt::Debug, sync::Arc, time::Duration};
 
 use borg_crds::{
-    marks::{Marks, REPOSITORY, SCHEDULE},
+    marks::{Marks, PASSPHRASE_COPY, REPOSITORY, SCHEDULE},
     repository::{DEFINITION_NAME, RepositoryId, StoredRepository},
-    schedule::{ScheduleId, StoredSchedule},
+    schedule::{ScheduleId, StoredSchedule, passphrase_copy::PassphraseCopy},
     snapshot::Snapshot,
 };
 use futures::{FutureExt, StreamExt};
@@ -49,6 +49,8 @@ pub struct Caches {
     services: Store<Service>,
     deployments: Store<Deployment>,
     pods: Store<Pod>,
+    /// Their metadata alone: the operator never reads a copy back.
+    passphrase_copies: Store<PartialObjectMeta<Secret>>,
 }
 
 impl Caches {
@@ -82,7 +84,16 @@ impl Caches {
         let of_volume = |volume: &PersistentVolume| repositories(RepositoryId::of_volume(volume));
         let of_service =
             |service: &Service| repositories(labelled_for(service).into_iter().chain(RepositoryId::of(service)));
+        let own_namespace = format!("metadata.namespace={}", client.default_namespace());
+        let of_copy =
+            |copy: &PartialObjectMeta<Secret>| repositories(PassphraseCopy::of(copy).map(|copy| copy.repository()));
         Self {
+            passphrase_copies: watch(
+                client,
+                queue,
+                Config::default().labels(PASSPHRASE_COPY).fields(&own_namespace),
+                of_copy,
+            ),
             resources,
             schedules,
             claims: watch(client, queue, ours(), named_after),
@@ -103,6 +114,7 @@ impl Caches {
             && is_ready(&self.services)
             && is_ready(&self.deployments)
             && is_ready(&self.pods)
+            && is_ready(&self.passphrase_copies)
     }
 
     pub fn snapshot(&self, id: &RepositoryId) -> Snapshot {
@@ -128,6 +140,16 @@ impl Caches {
 
     pub fn schedules_to(&self, id: &RepositoryId) -> Vec<StoredSchedule> {
         matching(&self.schedules, |schedule| schedule.repository().as_ref() == Some(id))
+    }
+
+    /// The copies of passphrases for the repository, without their data.
+    pub fn passphrase_copies(&self, id: &RepositoryId) -> Vec<Secret> {
+        let is_for_it = |copy: &PartialObjectMeta<Secret>| {
+            copy.label(PASSPHRASE_COPY) == Some(&id.name)
+                && PassphraseCopy::of(copy).is_some_and(|copy| copy.repository() == *id)
+        };
+        let copies = matching(&self.passphrase_copies, is_for_it).into_iter();
+        copies.map(|copy| Secret { metadata: copy.metadata, ..Secret::default() }).collect()
     }
 
     pub fn schedules(&self) -> Vec<StoredSchedule> {

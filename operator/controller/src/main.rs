@@ -10,6 +10,7 @@ mod events;
 mod http;
 mod metrics;
 mod observe;
+mod passphrases;
 mod queue;
 mod reconcile;
 mod refusal;
@@ -44,6 +45,9 @@ struct Options {
     /// Whether volumes are made to outlive their claims, which takes rights on PersistentVolumes
     #[arg(long, env = "BORG_VOLUME_PROTECTION", default_value_t = true, action = ArgAction::Set)]
     volume_protection: bool,
+    /// Whether a copy of each generated passphrase is kept in the operator's namespace
+    #[arg(long, env = "BORG_PASSPHRASE_COPIES", default_value_t = true, action = ArgAction::Set)]
+    passphrase_copies: bool,
     /// Where /metrics, /healthz and /readyz are served
     #[arg(long, env = "BORG_LISTEN", default_value = "0.0.0.0:8080")]
     listen: SocketAddr,

@@ -5,7 +5,7 @@ use std::{net::IpAddr, time::Duration};
 use borg_crds::{
     client::{self, server_status, serving_pod},
     lifecycle::{Activity, Context},
-    marks::Marks,
+    marks::{Marks, PASSPHRASE_COPY},
     repository::{DEFINITION_NAME, RepositoryId},
     schedule::StoredSchedule,
     server::{HTTP_PORT, ServerStatus},
@@ -13,7 +13,7 @@ use borg_crds::{
     write::Object,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::Api;
 use tokio::{net::TcpStream, time::timeout};
 use tracing::debug;
@@ -28,6 +28,8 @@ pub struct Observed {
     pub pods: Vec<Pod>,
     /// Those whose destination it is. They always come from the cache.
     pub schedules: Vec<StoredSchedule>,
+    /// These too, and without their data.
+    pub passphrase_copies: Vec<Secret>,
     /// `None` if no pod serves, or the operator cannot reach it.
     pub server: Option<ServerStatus>,
     pub default_image: String,
@@ -42,6 +44,7 @@ impl Observed {
             snapshot: operator.caches.snapshot(id),
             pods: operator.caches.pods(id),
             schedules: operator.caches.schedules_to(id),
+            passphrase_copies: operator.caches.passphrase_copies(id),
             default_image: operator.options.server_image.clone(),
             now: Timestamp::now(),
             watching_since: operator.started,
@@ -86,6 +89,7 @@ impl Observed {
             },
             pods,
             schedules: operator.caches.schedules_to(id),
+            passphrase_copies: operator.caches.passphrase_copies(id),
             server: None,
             default_image: operator.options.server_image.clone(),
             now: Timestamp::now(),
@@ -105,6 +109,10 @@ impl Observed {
             Object::Pod(pod) => {
                 self.pods.retain(|known| known.metadata.uid != pod.metadata.uid);
                 self.pods.push(*pod);
+            }
+            Object::Secret(copy) if copy.label(PASSPHRASE_COPY).is_some() => {
+                self.passphrase_copies.retain(|known| known.metadata.name != copy.metadata.name);
+                self.passphrase_copies.push(Secret { metadata: copy.metadata, ..Secret::default() });
             }
             other => self.snapshot.absorb(other),
         }

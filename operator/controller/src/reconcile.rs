@@ -17,7 +17,7 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::info;
 
-use crate::{MANAGER, Operator, children, observe::Observed, refusal::Refusal, report};
+use crate::{MANAGER, Operator, children, observe::Observed, passphrases, refusal::Refusal, report};
 
 /// More than any real pass takes. It bounds a fight with a webhook that undoes our writes.
 const MAX_STEPS: usize = 32;
@@ -98,7 +98,10 @@ fn is_at_rest(observed: &Observed) -> bool {
 
 /// The data comes first. A write that was refused holds up only itself, or with the lifecycle, what follows from it.
 fn decide(observed: &Observed) -> Vec<Step> {
-    lifecycle::next_step(&observed.snapshot, &observed.context()).into_iter().chain(children::steps(observed)).collect()
+    // The purge erases the records that say whether a copy of the passphrase may go, so that is settled before.
+    let copies = passphrases::step(&observed.snapshot, observed.server.as_ref(), &observed.passphrase_copies);
+    let lifecycle = lifecycle::next_step(&observed.snapshot, &observed.context());
+    copies.into_iter().chain(lifecycle).chain(children::steps(observed)).collect()
 }
 
 /// Takes steps until none is left. Returns those that were refused, or `None` if the objects have changed meanwhile.

@@ -7,11 +7,13 @@ use borg_crds::lifecycle::{Action, Step};
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub action: Action,
-    kind: String,
+    pub kind: String,
     /// The API server's own words.
     pub message: String,
     /// Sending the same again cannot help.
     pub is_invalid: bool,
+    /// The API server has failed or is busy, and has nothing against the write.
+    pub is_transient: bool,
     /// A size or an exposure that the cluster does not allow, which fails nothing else.
     pub has_own_condition: bool,
 }
@@ -27,6 +29,7 @@ impl Refusal {
             kind: step.write.object().api_resource().kind,
             message,
             is_invalid: code == 422,
+            is_transient: matches!(code, 0 | 401 | 408 | 429 | 500..),
             has_own_condition: matches!(step.action, Action::Resize | Action::Expose) && matches!(code, 403 | 422),
         }
     }

@@ -28,6 +28,10 @@ pub struct Choice {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
     volume_protection: Option<bool>,
+    /// Keep a copy of each generated passphrase in the operator's namespace [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    passphrase_copies: Option<bool>,
 }
 
 impl Choice {
@@ -52,10 +56,12 @@ impl Choice {
             _ => self.image_pull_secret.clone(),
         };
         pull_secrets.retain(|name| !name.is_empty());
+        let passphrase_copies = self.passphrase_copies.or(present.as_ref().map(|present| present.passphrase_copies));
         let volume_protection = self.volume_protection.or(present.map(|present| present.volume_protection));
         Ok(Settings {
             namespace: namespace.to_owned(),
             volume_protection: volume_protection.unwrap_or(true),
+            passphrase_copies: passphrase_copies.unwrap_or(true),
             operator_image,
             server_image,
             pull_secrets,

@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Args)]
 #[command(after_help = "Run again, it upgrades to this plugin's version and keeps the registry, the pull \
-secrets and the volume protection. Each server restarts once no client is connected. It goes into borg-system unless -n names a namespace.
+secrets, the volume protection and the choice on passphrase copies. Each server restarts once no client is connected. It goes into borg-system unless -n names a namespace.
 
 Examples:
   kubectl borg install --registry registry.example/team

@@ -1,22 +1,20 @@
-mod access;
-mod jobs;
+mod target;
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
-    claims::{new_claim, requested_size, storage_class},
-    marks::Marks,
     period::{Period, parse_time, parse_timeout},
     pods::DefaultUser,
+    repository::{PodSettings, RepositoryId},
     schedule::{
         Destination, ScheduleId,
-        order::{Choice, Order, Report, User},
+        order::{Choice, DATA_DIR, Order, User},
         placement,
+        remedy::allow_root_command,
     },
     size::Size,
-    text::is_dotted_name,
-    write::Write,
+    text::{is_dotted_name, sha256},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -27,21 +25,26 @@ use k8s_openapi::{
 use kube::api::ListParams;
 use serde_json::json;
 
-use self::{access::Access, jobs::Jobs};
 use crate::{
     UsageError,
     cluster::{Cluster, ConnectionFlags},
+    interruption::{Interrupted, unless_interrupted},
+    jobs::{Access, JobFailed, JobSlot, PodRefused},
     output::{self, Format},
-    prompt, schedules,
+    passphrases, schedules,
 };
 
 #[derive(Args)]
-#[command(after_help = "It runs in the cluster, and goes on if this is interrupted.
+#[command(
+    after_help = "It runs in the cluster, and first looks the archive up. Interrupted then, it restores nothing \
+and says so. Once it has printed \"Extracting\", it finishes without this command.
 
 Examples:
   kubectl borg restore db --to-claim db-data-restored
   kubectl borg restore db --before 2026-12-24
-  kubectl borg restore db --from backups/main --passphrase-file db.passphrase")]
+  kubectl borg restore db --from backups/main
+  kubectl borg restore db --from backups/main --passphrase-file db.passphrase"
+)]
 pub struct Restore {
     /// The schedule whose archives are meant; with --from it need not exist, and may be NAMESPACE.NAME
     #[arg(required_unless_present = "from")]
@@ -56,9 +59,9 @@ pub struct Restore {
     #[arg(long, value_name = "TIME", conflicts_with = "archive", value_parser = past)]
     before: Option<Timestamp>,
     /// The repository as NAME or NAMESPACE/NAME, for when the schedule is gone
-    #[arg(long, value_name = "REPOSITORY", requires = "passphrase_file", value_parser = schedules::destination)]
+    #[arg(long, value_name = "REPOSITORY", value_parser = schedules::destination)]
     from: Option<Destination>,
-    /// A file with its passphrase, or - for standard input
+    /// A file with its passphrase, or - for standard input [default: the operator's copy of a generated one]
     #[arg(long, value_name = "FILE", requires = "from")]
     passphrase_file: Option<PathBuf>,
     /// The size of a new claim [default: enough, and no less than the source's]
@@ -70,6 +73,9 @@ pub struct Restore {
     /// The user that writes the files, if not the one that read them; only 0 can give them other owners
     #[arg(long, value_name = "UID[:GID]", value_parser = schedules::user)]
     run_as: Option<PodSecurityContext>,
+    /// Accept an archive that fails borg's authentication, as one does that Borg 1.2.4 has renamed
+    #[arg(long)]
+    allow_unauthenticated: bool,
     /// Go ahead even if the claim holds data
     #[arg(short, long)]
     yes: bool,
@@ -94,102 +100,140 @@ impl Restore {
         if !claim.starts_with(char::is_alphanumeric) || !is_dotted_name(&claim) {
             bail!(UsageError(format!("\"{claim}\" cannot name a claim. Use lower-case letters, digits and hyphens.")));
         }
-        let passphrase = self.passphrase_file.as_deref().map(schedules::read_passphrase).transpose()?;
+        let given = self.passphrase_file.as_deref().map(passphrases::read).transpose()?;
         let cluster = connection.connect().await?;
-        let jobs = Jobs::new(&cluster, &claim, self.timeout.unwrap_or(Duration::MAX));
-        jobs.expect_none_running().await?;
-        let access = match (&self.from, passphrase) {
-            (Some(repository), Some(passphrase)) => {
-                Access::temporary(&cluster, &jobs.name, repository, &passphrase).await?
-            }
-            _ => Access::of_schedule(&cluster, stem).await?,
+        // It is named after the PVC, so that two restores never write to one.
+        let name = format!("borg-restore-{:.10}", sha256(&claim));
+        let slot = JobSlot::new(&cluster, name, format!("a restore into {claim}"), self.timeout);
+        slot.expect_free().await?;
+        let Some(repository) = &self.from else {
+            let schedule = cluster.schedule(stem).await;
+            let schedule = schedule.map_err(|error| anyhow!("{error:#} Without a schedule, pass --from."))?;
+            return self.attempt(&cluster, &Access::of(&schedule)?, &slot, &claim).await;
         };
-        let outcome = self.restore(&cluster, &access, &jobs, &claim).await;
-        // A restore that is still running needs its key.
-        if jobs.expect_none_running().await.is_ok() {
-            access.give_up(&cluster).await?;
+        let access = |passphrase| Access::temporary(&cluster, &slot.name, repository, passphrase);
+        if let Some(passphrase) = given {
+            return self.attempt(&cluster, &access(passphrase), &slot, &claim).await;
+        }
+        let mut outcome = Ok(());
+        for copy in kept_passphrases(&cluster, repository).await? {
+            output::note(&format!(
+                "Using the passphrase that was generated in the namespace {}, from the operator's copy {}. \
+                 Whoever can read Secrets in {} can read it until the restore ends.",
+                copy.origin, copy.location, cluster.namespace
+            ));
+            outcome = self.attempt(&cluster, &access(copy.passphrase), &slot, &claim).await;
+            if !matches!(outcome.as_ref().map_err(|error| error.downcast_ref()), Err(Some(JobFailed(report))) if report.is_passphrase_wrong)
+            {
+                break;
+            }
         }
         outcome
     }
 
-    async fn restore(&self, cluster: &Cluster, access: &Access, jobs: &Jobs<'_>, claim: &str) -> Result<()> {
-        access.until_in_force(cluster).await?;
+    /// However it ends, it leaves nothing behind but an extraction that is still running.
+    async fn attempt(&self, cluster: &Cluster, access: &Access, slot: &JobSlot<'_>, claim: &str) -> Result<()> {
+        let outcome = unless_interrupted(self.restore(cluster, access, slot, claim)).await;
+        let has_failed_with = |is_cause: fn(&anyhow::Error) -> bool| outcome.as_ref().is_err_and(is_cause);
+        if has_failed_with(anyhow::Error::is::<PodRefused>) {
+            slot.remove().await?;
+        }
+        slot.clean_up().await?;
+        if outcome.is_err() && slot.is_busy().await? {
+            output::note(&format!("The restore into {claim} goes on. {}", slot.how_to_follow()));
+            return outcome;
+        }
+        access.give_up(cluster).await?;
+        if has_failed_with(anyhow::Error::is::<Interrupted>) {
+            output::note(&format!("The restore into {claim} is not complete, and does not go on. Run this again."));
+        }
+        outcome
+    }
+
+    async fn restore(&self, cluster: &Cluster, access: &Access, slot: &JobSlot<'_>, claim: &str) -> Result<()> {
+        access.obtain(cluster).await?;
         let target: Option<PersistentVolumeClaim> = cluster.get(claim).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         let mut settings = access.spec.pod.clone().unwrap_or_default();
         settings.security_context.get_or_insert_default().merge_from(self.run_as.clone().unwrap_or_default());
         target.iter().for_each(|target| placement::join(&mut settings, target, &pods));
+        let default_user = cluster.default_user().await?;
+        let runner = async |settings: &PodSettings, order: Order| {
+            expect_allowed_user(cluster, settings).await?;
+            let runner = access.runner(cluster, settings, default_user, &order).await?;
+            let workaround = if self.allow_unauthenticated { "ignore_invalid_archive_tam" } else { "" };
+            anyhow::Ok(runner.with_variable("BORG_WORKAROUNDS", workaround))
+        };
 
         let series = self.name.as_ref().map(|name| {
             if name.contains('.') { name.clone() } else { ScheduleId::new(&cluster.namespace, name).series() }
         });
         let url = access.spec.repository(&cluster.namespace).url();
         let choice = Choice { series, archive: self.archive.clone(), before: self.before };
-        output::note("Looking for the archive, which waits for a backup that is running");
-        let default_user = cluster.default_user().await?;
-        let inspection =
-            access.runner(cluster, &settings, default_user, &Order::Inspect { url: url.clone(), choice }).await?;
-        let found = jobs.run(inspection, target.is_some()).await?;
+        let lookup = runner(&settings, Order::Inspect { url: url.clone(), choice }).await?;
+        let lookup = if target.is_some() { lookup.with_claim(claim, DATA_DIR, false) } else { lookup };
+        let lookup = slot.start(lookup, true).await?;
+        access.end_with(cluster, Some(&lookup)).await?;
+        output::note("Looking for the archive, which waits for a backup that is running. Nothing is restored yet.");
+        let found = slot.follow(&lookup).await.context("nothing was restored")?;
+        access.end_with(cluster, None).await?;
+        slot.remove().await?;
         let archive = found.archive.clone().context("the server named no archive.")?;
-
-        if target.is_none() {
-            self.create_claim(cluster, access, claim, &found).await?;
-        } else if found.target_holds_data {
-            let user = placement::user_of(claim, &pods).map(|pod| format!(" The pod {} is using it.", pod.name_str()));
-            let consequence = format!(
-                "The claim {claim} holds data. The files of {archive} replace those of the same name, and others stay."
-            );
-            prompt::confirm_by_name(&(consequence + &user.unwrap_or_default()), claim, self.yes)?;
+        if !found.message.is_empty() {
+            output::warning(&found.message);
         }
+
         // An assigned user may have been another namespace's.
         let may_choose = self.run_as.is_none() && default_user == DefaultUser::Fixed;
-        if let Some(User { uid, gid, groups }) = found.reader.filter(|_| may_choose) {
+        if let Some(User { uid, gid, groups }) = found.reader.clone().filter(|_| may_choose) {
             let context = settings.security_context.get_or_insert_default();
             (context.run_as_user, context.run_as_group, context.supplemental_groups) =
                 (Some(uid), Some(gid), Some(groups));
         }
-        let extraction =
-            access.runner(cluster, &settings, default_user, &Order::Restore { url, archive: archive.clone() }).await?;
+        let extraction = runner(&settings, Order::Restore { url, archive: archive.clone() }).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
-        let done = jobs.run(extraction, true).await.with_context(|| format!("{claim} is not whole"))?;
+        match target {
+            Some(_) => self.confirm(cluster, claim, &archive, found.target_holds_data).await?,
+            None => self.create_claim(cluster, &access.spec, claim, &found).await?,
+        }
+        let extraction = slot.start(extraction.with_claim(claim, DATA_DIR, false), false).await?;
+        access.end_with(cluster, Some(&extraction)).await?;
+        let done = slot.follow(&extraction).await.with_context(|| format!("{claim} is not whole"))?;
 
         if !done.message.is_empty() {
             output::warning(&done.message);
         }
+        let warning = format!("{} {}", found.message, done.message).trim().to_owned();
         let facts =
-            json!({"archive": archive, "claim": claim, "originalBytes": found.original_bytes, "warning": done.message});
+            json!({"archive": archive, "claim": claim, "originalBytes": found.original_bytes, "warning": warning});
         if output::print_structured(self.output, &facts, [format!("persistentvolumeclaim/{claim}")])? {
             return Ok(());
         }
         output::result(&format!("Restored {archive} into the claim {claim}."))
     }
-
-    async fn create_claim(&self, cluster: &Cluster, access: &Access, name: &str, archive: &Report) -> Result<()> {
-        let source: Option<PersistentVolumeClaim> = match access.spec.claim_name() {
-            Some(source) => cluster.get(source).await?,
-            None => None,
-        };
-        let [bytes, files] =
-            [archive.original_bytes, archive.files].map(|count| count.unwrap_or_default().unsigned_abs());
-        if let Some(size) = self.storage.filter(|size| size.0 < bytes) {
-            output::warning(&format!(
-                "the archive has {}, so {size} suffices only for sparse files.",
-                Size(bytes).approximate()
-            ));
-        }
-        let size = self.storage.unwrap_or_else(|| {
-            room_for(bytes, files).max(source.as_ref().and_then(requested_size).unwrap_or_default())
-        });
-        let class = source.as_ref().and_then(storage_class).filter(|class| !class.is_empty()).map(str::to_owned);
-        let claim = new_claim(cluster.metadata(name), size, self.storage_class.clone().or(class));
-        cluster.write(&Write::Create(claim.into())).await?;
-        output::note(&format!("Created the claim {name} with {size}"));
-        Ok(())
-    }
 }
 
-/// Each file takes whole blocks and an inode, of which ext4 has one for 16 KiB, and the file system takes a share.
-fn room_for(bytes: u64, files: u64) -> Size {
-    let needed = bytes.saturating_add(bytes / 5).saturating_add(files.saturating_mul(20 << 10));
-    Size(needed.clamp(1, Size::MAX.0).next_multiple_of(1 << 30))
+/// At least one.
+async fn kept_passphrases(cluster: &Cluster, repository: &Destination) -> Result<Vec<passphrases::Copy>> {
+    let id = RepositoryId::new(repository.namespace.as_ref().unwrap_or(&cluster.namespace), &repository.name);
+    let cause = match passphrases::copies(cluster, &id).await? {
+        Some(copies) if !copies.is_empty() => return Ok(copies),
+        Some(_) => format!("the operator has no copy of a passphrase for {id}"),
+        None => "you may not read the copies of generated passphrases in the operator's namespace".to_owned(),
+    };
+    bail!(UsageError(format!("{cause}. Pass --passphrase-file FILE.")))
+}
+
+/// Kubernetes would accept the Job, and then refuse its pod for ever.
+async fn expect_allowed_user(cluster: &Cluster, settings: &PodSettings) -> Result<()> {
+    let is_root = settings.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
+    if is_root && cluster.is_restricted().await? {
+        bail!(
+            "nothing was restored. This restore runs as root, to give the files their owners back, and the namespace {} \
+             enforces Pod Security restricted. Run {} first, or pass --run-as 1000 to give every file to that user.",
+            cluster.namespace,
+            allow_root_command(&cluster.namespace)
+        );
+    }
+    Ok(())
 }

@@ -107,7 +107,7 @@ impl Create {
             bail!("{name} exists already, with other settings. Change it with `kubectl edit borgschedule {name}`.");
         }
         self.change.expect_operator(&cluster).await?;
-        let secret = self.passphrase.plan(&cluster, &spec, given).await?;
+        let secret = self.passphrase.plan(&cluster, &spec, given, self.change.is_dry()).await?;
         let is_empty = match destination.and_then(|status| status.is_empty()) {
             // The report can be older than a `borg init`. A later one comes with the schedule's access.
             Some(true) => is_empty_now(&cluster, &spec).await.or(self.change.waiter().is_none().then_some(true)),

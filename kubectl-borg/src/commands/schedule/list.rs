@@ -2,7 +2,7 @@ use anyhow::Result;
 use borg_crds::{
     marks::Marks,
     repository::condition,
-    schedule::{Phase, ScheduleSpec, StoredSchedule},
+    schedule::{BACKED_UP, Phase, ScheduleSpec, StoredSchedule},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::ConnectionFlags,
-    output::{self, Column, OutputFlags, ago, or_none},
+    output::{self, Column, OutputFlags, UNKNOWN, ago, or_none},
 };
 
 #[derive(Args)]
@@ -35,6 +35,8 @@ pub struct Summary {
     pub source: Option<String>,
     pub repository: Option<String>,
     pub schedule: Option<String>,
+    /// `None` while that is unknown.
+    pub backed_up: Option<bool>,
     pub last_run: Option<Phase>,
     pub last_success: Option<Timestamp>,
     pub next_run: Option<Timestamp>,
@@ -54,6 +56,7 @@ impl Summary {
             source: spec.and_then(source),
             repository: schedule.repository().map(|id| id.to_string()),
             schedule: spec.and_then(|spec| spec.schedule.clone()),
+            backed_up: status.condition(BACKED_UP).and_then(|found| found.status.to_lowercase().parse().ok()),
             last_run: status.current_backups.last().map(|run| run.phase),
             last_success: status.last_success,
             next_run: status.next_run,
@@ -61,7 +64,7 @@ impl Summary {
     }
 }
 
-const COLUMNS: [Column<Summary>; 9] = [
+const COLUMNS: [Column<Summary>; 10] = [
     ("NAMESPACE", false, |row| row.namespace.clone()),
     ("NAME", false, |row| row.name.clone()),
     ("STATE", false, |row| row.state.clone()),
@@ -69,6 +72,7 @@ const COLUMNS: [Column<Summary>; 9] = [
     ("LAST RUN", false, |row| or_none(row.last_run)),
     ("LAST SUCCESS", false, |row| or_none(row.last_success.map(ago))),
     ("NEXT RUN", false, |row| or_none(row.next_run)),
+    ("BACKED UP", false, |row| row.backed_up.map_or(UNKNOWN, |is_so| if is_so { "yes" } else { "no" }).to_owned()),
     ("SOURCE", true, |row| or_none(row.source.as_ref())),
     ("REPOSITORY", true, |row| or_none(row.repository.as_ref())),
 ];

@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use crate::{cluster::ConnectionFlags, job_log::JobLog, output};
+use crate::{cluster::ConnectionFlags, jobs::JobLog, output};
 
 #[derive(Args)]
 #[command(after_help = "Examples:

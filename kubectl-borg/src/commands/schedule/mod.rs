@@ -1,8 +1,10 @@
+mod authenticate;
 mod create;
 mod delete;
 mod list;
 mod logs;
 mod passphrase;
+mod prune;
 mod run;
 mod status;
 mod suspend;
@@ -30,6 +32,10 @@ pub enum Schedule {
     Run(run::Run),
     /// Print the log of the latest run
     Logs(logs::Logs),
+    /// Apply retention now, without a backup
+    Prune(prune::Prune),
+    /// Accept archives that an old Borg client has renamed or recreated
+    Authenticate(authenticate::Authenticate),
     /// Stop the runs by the clock
     Suspend(suspend::Suspend),
     /// Start the runs by the clock again
@@ -46,6 +52,8 @@ impl Schedule {
             Self::List(command) => command.run(connection).await,
             Self::Run(command) => command.run(connection).await,
             Self::Logs(command) => command.run(connection).await,
+            Self::Prune(command) => command.run(connection).await,
+            Self::Authenticate(command) => command.run(connection).await,
             Self::Suspend(command) => command.run(connection, true).await,
             Self::Resume(command) => command.run(connection, false).await,
             Self::Delete(command) => command.run(connection).await,

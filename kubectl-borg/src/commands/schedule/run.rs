@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{ApiError, Cluster, ConnectionFlags, Presence},
-    job_log::JobLog,
+    jobs::JobLog,
     output::{self, Format},
     schedules,
     waiting::Waiter,

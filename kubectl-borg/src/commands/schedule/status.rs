@@ -4,7 +4,7 @@ use anyhow::Result;
 use borg_crds::{
     period::after,
     repository::condition,
-    schedule::{Phase, Run, ScheduleSpec, ScheduleStatus, StoredSchedule},
+    schedule::{ARCHIVES_HELD, BACKED_UP, Phase, Run, ScheduleSpec, ScheduleStatus, StoredSchedule},
     size::Size,
 };
 use clap::Args;
@@ -67,12 +67,15 @@ fn problems(status: &ScheduleStatus) -> Vec<String> {
         None => Some(waiting::UNSEEN.to_owned()),
     };
     let failed = status.last_finished().filter(|run| run.phase == Phase::Failed);
-    let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
     let failed = failed.map(|run| format!("The last run has failed. {}", run.message));
-    [unready, failed, missed.map(|due| format!("The run that was due at {due} has not begun."))]
-        .into_iter()
-        .flatten()
-        .collect()
+    let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
+    let missed = missed.map(|due| format!("The run that was due at {due} has not begun."));
+    // A failed run is named above, also where an older operator has no such condition.
+    let unsaved = status
+        .condition(BACKED_UP)
+        .filter(|found| found.status != "True" && !["RunFailed", "NoRunYet"].contains(&found.reason.as_str()));
+    let others = [unsaved, status.holds(ARCHIVES_HELD)].map(|found| found.map(|found| found.message.clone()));
+    [unready, failed, missed].into_iter().chain(others).flatten().collect()
 }
 
 impl Report<'_> {
@@ -94,6 +97,10 @@ impl Report<'_> {
             ("Last success", or_none(summary.last_success.map(time_and_age))),
             ("Next run", or_none(summary.next_run)),
         ];
+        rows.extend(status.held_archives.iter().map(|held| ("Held", format!("{} until {}", held.archive, held.until))));
+        rows.extend(
+            status.passphrase_copy.as_ref().map(|copy| ("Passphrase", format!("a copy is in the Secret {copy}"))),
+        );
         let latest = self.current_backups.last().filter(|run| run.phase != Phase::Failed && !run.message.is_empty());
         rows.extend(latest.map(|run| ("Note", run.message.clone())));
         rows.extend(self.problems.iter().map(|problem| ("Problem", problem.clone())));

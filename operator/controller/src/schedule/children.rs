@@ -23,7 +23,12 @@ use k8s_openapi::{
 use kube::{Resource, core::ObjectMeta};
 use serde_json::json;
 
-use super::{access::access, jobs, observe::Observed, obstacle};
+use super::{
+    access::access,
+    jobs,
+    observe::{Observed, claims_of},
+    obstacle, passphrase_copy, stuck,
+};
 use crate::children::{APPLIED, host_key, new_key};
 
 const PREPARED: &str = "borg.kopf.dev/prepared";
@@ -41,6 +46,8 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
     let steps = [
         secret(observed),
         marks(observed),
+        passphrase_copy::step(observed),
+        stuck::give_way(observed),
         runnable.and_then(|_| cache(observed)),
         cron_job(observed, source, is_stalled),
         runnable.filter(|_| obstacle::wait(observed).is_none()).and_then(|source| requested_run(observed, source)),
@@ -158,14 +165,19 @@ fn cron_job(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> O
 /// wherever the operator is stopped and whenever the Job is cleaned up.
 fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     let (schedule, spec) = (&observed.schedule, &observed.spec);
-    let started = schedule.annotation(RUN_STARTED);
-    let job_for = |request: &str| observed.own(observed.job(&schedule.job_for(request)));
+    let is_once_due = schedule.annotation(RUN_STARTED).is_none() && !spec.suspend && spec.timetable().ok()?.is_none();
+    let request = schedule.open_request().or(is_once_due.then_some(ONCE));
+    // This also starts the Job of a request that a newer one replaced before it was marked.
+    let unmarked = request.map(|request| schedule.job_for(request));
+    let is_due = |job: &&Job| {
+        let mut owners = job.metadata.owner_references.iter().flatten();
+        owners.any(|owner| owner.uid == schedule.uid_str()) && !job.is_deleting() && job.metadata.name != unmarked
+    };
     let start = |job: &Job| Action::StartRun.edit(job, |job| job.spec.get_or_insert_default().suspend = Some(false));
-    if let Some(step) = started.and_then(job_for).and_then(start) {
+    if let Some(step) = observed.runs().filter(is_due).find_map(start) {
         return Some(step);
     }
-    let is_once_due = started.is_none() && !spec.suspend && spec.timetable().ok()?.is_none();
-    let request = schedule.open_request().or(is_once_due.then_some(ONCE))?;
+    let request = request?;
     if observed.job(&schedule.job_for(request)).is_some() {
         return Action::StartRun.edit(schedule, |schedule| schedule.annotate(RUN_STARTED, request));
     }
@@ -173,16 +185,18 @@ fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     if observed.runs().any(|job| Phase::of(job) == Phase::Running) {
         return None;
     }
-    let spec = Some(jobs::requested_run(observed, source));
-    Some(Action::StartRun.create(Job { metadata: named(observed, schedule.job_for(request)), spec, status: None }))
+    let metadata = named(observed, schedule.job_for(request));
+    let metadata = ObjectMeta { annotations: jobs::run_marks(observed).annotations, ..metadata };
+    Some(Action::StartRun.create(Job { metadata, spec: Some(jobs::requested_run(observed, source)), status: None }))
 }
 
 /// The pods of runs that have ended would keep a deleted claim from going.
 fn release(observed: &Observed) -> Option<Step> {
-    observed.source.iter().chain(&observed.cache).find(|claim| claim.is_deleting())?;
+    let is_in_the_way =
+        |job: &&Job| claims_of(job).any(|name| observed.ending_claims.iter().any(|ending| ending == name));
     let recorded = &observed.schedule.status()?.current_backups;
     let has_ended = |job: &&Job| recorded.iter().any(|run| run.job == job.name_str() && run.phase != Phase::Running);
-    observed.runs().filter(has_ended).find_map(|job| delete(observed.own(Some(job))))
+    observed.runs().filter(is_in_the_way).filter(has_ended).find_map(|job| delete(observed.own(Some(job))))
 }
 
 fn named(observed: &Observed, name: String) -> ObjectMeta {

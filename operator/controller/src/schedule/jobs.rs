@@ -1,20 +1,22 @@
 //! Renders a schedule's Jobs.
 
 use borg_crds::{
-    marks::Marks,
     period::Period,
     repository::PodSettings,
     schedule::{
-        ScheduleSpec, Source, Timetable,
+        Source, Timetable,
         order::{Backup, CACHE_DIR, DATA_DIR, Order},
         placement,
         runner::Runner,
     },
 };
 use k8s_openapi::api::batch::v1::{CronJobSpec, JobSpec, JobTemplateSpec};
+use kube::core::ObjectMeta;
 
-use super::observe::Observed;
+use super::{children::is_prepared, observe::Observed};
 
+/// On a run's Job: the generation of the schedule that it was made from.
+pub const GENERATION: &str = "borg.kopf.dev/generation";
 const DEFAULT_DEADLINE_SECONDS: i64 = 12 * 3600;
 const DEFAULT_RETRIES: i32 = 2;
 /// The status remembers more runs than there are Jobs. Their pods would keep the claims from being deleted.
@@ -30,8 +32,18 @@ pub fn cron_job(observed: &Observed, source: &Source, timetable: Timetable, susp
         successful_jobs_history_limit: Some(KEPT_JOBS),
         failed_jobs_history_limit: Some(KEPT_JOBS),
         starting_deadline_seconds: None,
-        job_template: JobTemplateSpec { metadata: Some(observed.id.marks()), spec: Some(backup(observed, source)) },
+        job_template: JobTemplateSpec { metadata: Some(run_marks(observed)), spec: Some(backup(observed, source)) },
     }
+}
+
+pub fn run_marks(observed: &Observed) -> ObjectMeta {
+    let mut marks = observed.id.marks();
+    marks.annotations.get_or_insert_default().insert(GENERATION.to_owned(), generation(observed));
+    marks
+}
+
+pub fn generation(observed: &Observed) -> String {
+    observed.schedule.metadata.generation.unwrap_or_default().to_string()
 }
 
 /// It starts suspended, so that it cannot have run before the schedule says that it has.
@@ -54,18 +66,10 @@ pub fn cache_preparation(observed: &Observed) -> JobSpec {
 
 fn backup(observed: &Observed, source: &Source) -> JobSpec {
     let Observed { id, spec, .. } = observed;
-    let order = Order::Backup(Backup {
-        url: observed.destination.id.url(),
-        series: id.series(),
-        schedule_uid: observed.schedule.uid_str().to_owned(),
-        is_dump: source.dump.is_some(),
-        paths: source.paths.clone(),
-        excludes: source.excludes.clone(),
-        keep: spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP),
-        retention: spec.retention.clone().unwrap_or_default(),
-    });
+    let order = Order::Backup(Backup::of(&observed.schedule, spec));
     let runner = Runner::new(&observed.image, settings(observed), observed.user, &order);
-    let runner = runner.with_access(id, &spec.passphrase_secret_ref).with_claim(&id.cache(), CACHE_DIR, false);
+    let runner = runner.with_access(id, &spec.passphrase_secret_ref);
+    let runner = if is_prepared(observed) { runner.with_claim(&id.cache(), CACHE_DIR, false) } else { runner };
     let runner = match &source.dump {
         Some(dump) => runner.with_dump(dump, &source.volumes),
         None => runner.with_claim(spec.claim_name().unwrap_or_default(), DATA_DIR, true),

@@ -5,8 +5,13 @@ mod children;
 mod jobs;
 mod observe;
 mod obstacle;
+mod outcome;
+mod passphrase_copy;
 mod report;
 mod runs;
+mod stuck;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -21,6 +26,8 @@ use crate::{
 
 /// The source's pod and claim and the passphrase's Secret are the user's, and no watch reports on them.
 const AT_REST: Duration = Duration::from_secs(60);
+/// A pod that does not start sends no event either.
+const WHILE_A_RUN_STARTS: Duration = Duration::from_secs(10);
 const WHILE_HELD_UP: Duration = Duration::from_secs(5);
 
 /// Returns when to look again, unless the schedule is gone. Its children then go by garbage collection.
@@ -39,6 +46,8 @@ pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Du
     }
     match refusals.first() {
         Some(refusal) => Err(Error::Apply(refusal.to_string())),
-        None => Ok(Some(if is_ready { AT_REST } else { WHILE_HELD_UP })),
+        None if !is_ready => Ok(Some(WHILE_HELD_UP)),
+        None if stuck::unstarted(&observed).next().is_some() => Ok(Some(WHILE_A_RUN_STARTS)),
+        None => Ok(Some(AT_REST)),
     }
 }

@@ -1,11 +1,14 @@
 //! Gathers what a schedule's pass decides on.
 
+use std::collections::BTreeSet;
+
 use borg_crds::{
     client::Namespaced,
-    marks::{Marks, SCHEDULE},
+    marks::{Marks, PASSPHRASE_COPY, SCHEDULE},
     pods::DefaultUser,
     schedule::{ScheduleId, ScheduleSpec, StoredSchedule},
     snapshot::Snapshot,
+    text::is_dotted_name,
     write::Object,
 };
 use jiff::Timestamp;
@@ -15,6 +18,7 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, Resource, api::ListParams};
 
+use super::{access::admitted, obstacle};
 use crate::Operator;
 
 pub struct Observed {
@@ -27,7 +31,16 @@ pub struct Observed {
     /// From the caches.
     pub destination: Snapshot,
     pub source: Option<PersistentVolumeClaim>,
-    pub has_passphrase: bool,
+    /// Whether the destination has as many schedules as it takes, without this one.
+    pub is_over_the_limit: bool,
+    pub passphrase: Option<Secret>,
+    pub namespace_uid: String,
+    /// Where copies of passphrases go, unless that is turned off.
+    pub operator_namespace: Option<String>,
+    /// The destination's, without their data.
+    pub passphrase_copies: Vec<Secret>,
+    /// The PVCs that are being deleted, of those that its Jobs mount.
+    pub ending_claims: Vec<String>,
     pub secret: Option<Secret>,
     pub cache: Option<PersistentVolumeClaim>,
     pub cron_job: Option<CronJob>,
@@ -63,13 +76,24 @@ impl Observed {
             get(client, id, Some(&id.name)),
             pod_api.list(&of_pods),
         )?;
-        let entries = passphrase.and_then(|secret| secret.data).unwrap_or_default();
+        let destination = operator.caches.snapshot(&spec.repository(&id.namespace));
+        let is_over_the_limit = !obstacle::is_reported(&schedule, &destination) && {
+            let others = operator.caches.schedules_to(&destination.id);
+            let is_among = |known: &StoredSchedule| known.metadata.uid == schedule.metadata.uid;
+            others.iter().any(is_among) && !admitted(&destination, &others).iter().any(|(known, _)| is_among(known))
+        };
+        let ending_claims = ending_claims(client, id, &jobs, source.iter().chain(&cache).collect()).await?;
         Ok(Some(Self {
             id: id.clone(),
             image: operator.options.server_image.clone(),
             user: DefaultUser::of(namespace.as_ref()),
-            destination: operator.caches.snapshot(&spec.repository(&id.namespace)),
-            has_passphrase: entries.get(spec.passphrase_secret_ref.key()).is_some_and(|bytes| !bytes.0.is_empty()),
+            namespace_uid: namespace.map(|namespace| namespace.uid_str().to_owned()).unwrap_or_default(),
+            operator_namespace: operator.options.passphrase_copies.then(|| client.default_namespace().to_owned()),
+            passphrase_copies: operator.caches.passphrase_copies(&destination.id),
+            destination,
+            is_over_the_limit,
+            ending_claims,
+            passphrase,
             pods: pods.items,
             now: Timestamp::now(),
             schedule,
@@ -85,6 +109,9 @@ impl Observed {
     pub fn absorb(&mut self, object: Object) {
         match object {
             Object::Schedule(schedule) => self.schedule = *schedule,
+            Object::Secret(copy) if copy.label(PASSPHRASE_COPY).is_some() => {
+                self.passphrase_copies.push(Secret { metadata: copy.metadata, ..Secret::default() });
+            }
             Object::Secret(secret) => self.secret = Some(*secret),
             Object::Claim(claim) => self.cache = Some(*claim),
             Object::CronJob(cron_job) => self.cron_job = Some(*cron_job),
@@ -122,6 +149,33 @@ impl Observed {
                 && job.metadata.creation_timestamp >= self.schedule.metadata.creation_timestamp
         })
     }
+}
+
+/// The PVCs that the pods of `job` mount.
+pub fn claims_of(job: &Job) -> impl Iterator<Item = &str> {
+    let volumes = job.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| pod.volumes.iter().flatten());
+    volumes.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
+}
+
+/// A Job can mount more than the `known` ones: a dump's volumes, or the source of an earlier spec.
+async fn ending_claims(
+    client: &Client,
+    id: &ScheduleId,
+    jobs: &[Job],
+    known: Vec<&PersistentVolumeClaim>,
+) -> kube::Result<Vec<String>> {
+    let mut ending = Vec::new();
+    for name in jobs.iter().flat_map(claims_of).collect::<BTreeSet<_>>() {
+        let is_ending = match known.iter().find(|claim| claim.name_str() == name) {
+            Some(claim) => claim.is_deleting(),
+            None if !is_dotted_name(name) => false,
+            None => {
+                get::<PersistentVolumeClaim>(client, id, Some(name)).await?.is_some_and(|claim| claim.is_deleting())
+            }
+        };
+        ending.extend(is_ending.then(|| name.to_owned()));
+    }
+    Ok(ending)
 }
 
 async fn get<K: Namespaced>(client: &Client, id: &ScheduleId, name: Option<&str>) -> kube::Result<Option<K>> {

@@ -8,14 +8,20 @@ use borg_crds::{
     marks::{Marks, PUBLIC_KEY},
     period::after,
     repository::reason,
-    schedule::{Phase, TimetableError, order, placement},
+    schedule::{Phase, StoredSchedule, TimetableError, order, placement},
+    snapshot::Snapshot,
 };
 
-use super::{access::access, children::is_prepared, observe::Observed};
+use super::{
+    access::{MAX_FROM_ONE_NAMESPACE, MAX_SCHEDULES, access},
+    children::is_prepared,
+    observe::Observed,
+};
 use crate::conditions::Finding;
 
 /// The repository's status can still say that it is empty for a moment after the first run.
 const STATUS_LAG: Duration = Duration::from_secs(60);
+const CACHE_PATIENCE: Duration = Duration::from_secs(45);
 
 fn finding(reason: &'static str, message: String) -> Option<Finding> {
     Some(Finding::new(false, reason, message))
@@ -64,17 +70,26 @@ fn clash(observed: &Observed) -> Option<Finding> {
 fn destination(observed: &Observed) -> Option<Finding> {
     let (snapshot, namespace) = (&observed.destination, &observed.id.namespace);
     let id = &snapshot.id;
+    // Another namespace is not told whether a repository that does not let it in exists at all.
+    if access(snapshot, namespace).is_none() {
+        let message = format!(
+            "The repository {id} does not exist, or does not have {namespace} in spec.allowedNamespaces. \
+             Ask its owner, or change spec.destination."
+        );
+        return finding("DestinationNotPermitted", message);
+    }
     if Stage::of(snapshot) == Stage::Absent {
         return finding(
             "DestinationNotFound",
             format!("There is no repository {id}. Create it, or change spec.destination."),
         );
     }
-    if access(snapshot, namespace).is_none() {
-        return finding(
-            "DestinationNotPermitted",
-            format!("The repository {id} does not have {namespace} in spec.allowedNamespaces."),
+    if observed.is_over_the_limit {
+        let message = format!(
+            "The repository {id} takes at most {MAX_SCHEDULES} schedules, and {MAX_FROM_ONE_NAMESPACE} from any other \
+             namespace than its own. Use another, or delete one of `kubectl borg schedule list -n {namespace}`."
         );
+        return finding("TooManySchedules", message);
     }
     // A restore may still read from it.
     observed.spec.source.as_ref()?;
@@ -120,7 +135,8 @@ fn passphrase(observed: &Observed) -> Option<Finding> {
     let (name, key) = (&reference.name, reference.key());
     let remedy = format!("kubectl create secret generic {name} -n {} --from-file={key}=FILE", observed.id.namespace);
     let message = format!("There is no Secret {name} with a passphrase under {key}. Run `{remedy}`.");
-    finding(reason::SECRET_MISSING, message).filter(|_| !observed.has_passphrase)
+    let stored = observed.passphrase.as_ref().and_then(|secret| secret.data.as_ref()?.get(key));
+    finding(reason::SECRET_MISSING, message).filter(|_| stored.is_none_or(|bytes| bytes.0.is_empty()))
 }
 
 /// Whether the destination's server accepts the schedule's key.
@@ -128,10 +144,14 @@ pub fn has_access(observed: &Observed) -> bool {
     let (snapshot, key) = (&observed.destination, observed.schedule.annotation(PUBLIC_KEY));
     let is_let_in = access(snapshot, &observed.id.namespace).is_some() && crate::children::host_key(snapshot).is_some();
     // A deleted repository may have no resource to say so.
-    let is_reported = snapshot.resource.as_ref().is_none_or(|resource| {
-        resource.status().is_some_and(|status| status.schedules.iter().any(|known| Some(known.key.as_str()) == key))
-    });
-    key.is_some() && is_let_in && is_reported
+    key.is_some() && is_let_in && (snapshot.resource.is_none() || is_reported(&observed.schedule, snapshot))
+}
+
+/// Whether the destination's status lists the schedule's key.
+pub fn is_reported(schedule: &StoredSchedule, destination: &Snapshot) -> bool {
+    let mut keys =
+        destination.resource.iter().filter_map(|resource| resource.status()).flat_map(|status| &status.schedules);
+    keys.any(|known| Some(known.key.as_str()) == schedule.annotation(PUBLIC_KEY))
 }
 
 /// What should come right by itself.
@@ -142,10 +162,14 @@ pub fn wait(observed: &Observed) -> Option<Finding> {
             format!("The repository {} does not have its key yet.", observed.destination.id),
         );
     }
-    observed.spec.source.as_ref()?;
-    if is_prepared(observed) {
-        return None;
-    }
+    // A cache only saves time, so runs soon do without one that does not come.
+    let created = observed.own(observed.cache.as_ref())?.metadata.creation_timestamp.as_ref()?;
+    finding("CachePending", cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
+}
+
+/// Why runs cannot use the cache.
+pub fn cache_trouble(observed: &Observed) -> Option<String> {
+    observed.spec.source.as_ref().filter(|_| !is_prepared(observed))?;
     let (name, job) = (observed.id.cache(), observed.job(&observed.id.cache()));
     let detail = match job.and_then(|job| order::trouble(observed.pods_of(job).first()?)) {
         _ if !observed.cache.as_ref().is_some_and(has_volume) => {
@@ -153,7 +177,7 @@ pub fn wait(observed: &Observed) -> Option<Finding> {
         }
         Some(trouble) => trouble,
         None if job.is_some_and(|job| Phase::of(job) == Phase::Failed) => "That has failed.".to_owned(),
-        None => format!("See `kubectl describe job {name}` if this lasts."),
+        None => format!("See `kubectl describe job {name} -n {}` if this lasts.", observed.id.namespace),
     };
-    finding("CachePending", format!("The claim {name} is being prepared. {detail}"))
+    Some(format!("The PVC {name} is being prepared as the cache. {detail}"))
 }

@@ -1,13 +1,14 @@
 //! Turns what a schedule's pass has seen into a status.
 
 use borg_crds::{
+    lifecycle::Action,
     marks::{Marks, PAUSED, RUN_STARTED},
     repository::{condition, reason},
-    schedule::{Phase, Run, ScheduleStatus},
+    schedule::{ARCHIVES_HELD, BACKED_UP, Phase, Run, ScheduleStatus},
 };
 use jiff::Timestamp;
 
-use super::{access::access, observe::Observed, obstacle, runs};
+use super::{access::access, observe::Observed, obstacle, outcome, passphrase_copy, runs};
 use crate::{conditions::Finding, refusal::Refusal};
 
 /// Also returns whether it is ready.
@@ -17,29 +18,52 @@ pub fn status(observed: &Observed, refusals: &[Refusal]) -> (ScheduleStatus, boo
     let runs = runs::list(observed);
     let paused =
         schedule.is_paused().then(|| Finding::new(false, "Paused", format!("Nothing is reconciled. Remove {PAUSED}.")));
-    let refused = || refusals.first().map(|refusal| Finding::new(false, reason::WRITE_REFUSED, refusal.to_string()));
-    let stall = paused.or_else(|| obstacle::stall(observed)).or_else(refused);
-    let wait = obstacle::wait(observed).filter(|_| stall.is_none());
+    // Backups go on without a cache, and without a copy of the passphrase.
+    let is_optional = |refusal: &&Refusal| {
+        refusal.kind == "PersistentVolumeClaim" || (refusal.kind == "Secret" && refusal.action == Action::UpdateRecord)
+    };
+    let refused = |is_transient: bool| {
+        let refusal = refusals.iter().find(|refusal| !is_optional(refusal) && refusal.is_transient == is_transient)?;
+        Some(Finding::new(false, reason::WRITE_REFUSED, refusal.to_string()))
+    };
+    let stall = paused.or_else(|| obstacle::stall(observed)).or_else(|| refused(false));
+    let wait = refused(true).or_else(|| obstacle::wait(observed)).filter(|_| stall.is_none());
     let is_ready = stall.is_none() && wait.is_none();
     let (is_stalled, is_waiting) = (stall.is_some(), wait.is_some());
-    let active = stall.or(wait).unwrap_or_else(|| activity(observed, &runs));
+    let active = stall.or(wait).unwrap_or_else(|| {
+        let mut active = activity(observed, &runs);
+        let cache = obstacle::cache_trouble(observed)
+            .map(|trouble| format!("Runs have no cache, and read every file. {trouble}"));
+        let notes = cache.into_iter().chain(refusals.iter().map(Refusal::to_string));
+        active.message.extend(notes.map(|note| format!(" {note}")));
+        active
+    });
 
+    let last_success = outcome::last_success(&runs, &previous);
+    let holds = outcome::holds(observed, &previous);
+    let has_source = observed.spec.source.is_some();
     let about = |holds: bool| Finding::new(holds, active.reason, if holds { &active.message } else { "" });
     let findings = [
-        (condition::SCHEDULING_ACTIVE, active.clone()),
-        (condition::READY, Finding { holds: Some(is_ready), ..active.clone() }),
-        (condition::RECONCILING, about(is_waiting)),
-        (condition::STALLED, about(is_stalled)),
+        Some((condition::SCHEDULING_ACTIVE, active.clone())),
+        Some((condition::READY, Finding { holds: Some(is_ready), ..active.clone() })),
+        Some((condition::RECONCILING, about(is_waiting))),
+        Some((condition::STALLED, about(is_stalled))),
+        has_source.then(|| (BACKED_UP, outcome::backed_up(observed, &runs, last_success))),
+        has_source.then(|| (ARCHIVES_HELD, outcome::archives_held(&observed.id, holds.as_ref()))),
     ];
     let generation = schedule.metadata.generation;
-    let successes = runs.iter().filter(|run| run.phase == Phase::Completed).map(|run| run.finish_time);
     let destination = Some(&observed.destination).filter(|found| access(found, &observed.id.namespace).is_some());
     let status = ScheduleStatus {
         observed_generation: generation,
         conditions: findings
+            .into_iter()
+            .flatten()
             .map(|(kind, finding)| finding.dated(kind, &previous.conditions, generation, observed.now))
-            .into(),
-        last_success: successes.chain([previous.last_success]).max().flatten(),
+            .collect(),
+        last_success,
+        held_archives_time: holds.as_ref().map(|holds| holds.time),
+        held_archives: holds.map(|holds| holds.archives).unwrap_or_default(),
+        passphrase_copy: passphrase_copy::location(observed),
         next_run: next_run(observed, &previous),
         has_access: obstacle::has_access(observed),
         destination_empty: destination.and_then(|found| found.resource.as_ref()?.status()?.is_empty()),

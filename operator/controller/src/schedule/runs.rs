@@ -11,7 +11,7 @@ use borg_crds::{
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 
-use super::observe::Observed;
+use super::{observe::Observed, stuck};
 use crate::conditions::message;
 
 const MAX_RUNS: usize = 50;
@@ -22,7 +22,10 @@ pub fn list(observed: &Observed) -> Vec<Run> {
     let mut runs = observed.schedule.status().map(|status| status.current_backups.clone()).unwrap_or_default();
     let is_gone = |run: &&mut Run| run.phase == Phase::Running && observed.job(&run.job).is_none();
     for run in runs.iter_mut().filter(is_gone) {
-        let message = "Its Job went before the operator saw it end.".to_owned();
+        let message = format!(
+            "The Job {} was deleted before its result was recorded, so this backup may be incomplete.",
+            run.job
+        );
         *run = Run {
             phase: Phase::Failed,
             message,
@@ -51,6 +54,9 @@ fn describe(observed: &Observed, job: &Job) -> Run {
     let latest_trouble = latest_trouble.unwrap_or_default();
     let words = match (phase, ending) {
         (Phase::Completed, _) => report.message,
+        (Phase::Failed, _) if let Some(cause) = job.annotation(stuck::GIVEN_UP) => {
+            format!("It could not start, and was ended to make way for the next run. {cause}")
+        }
         (_, Some(ending)) if ending.reason.as_deref() == Some("DeadlineExceeded") => {
             let previous = observed
                 .schedule
@@ -64,19 +70,23 @@ fn describe(observed: &Observed, job: &Job) -> Run {
         }
         _ => latest_trouble,
     };
-    let name = |name: &String| truncate(&printable(name), MAX_NAME_BYTES);
     let created = job.metadata.creation_timestamp.as_ref().map_or(observed.now, |time| time.0);
     Run {
         job: job.name_str().to_owned(),
         phase,
         message: message(&words),
-        archive: report.archive.as_ref().map(name),
+        archive: report.archive.as_deref().map(archive_name),
         scheduled_time: job.annotation(SCHEDULED_AT).and_then(|time| time.parse::<Timestamp>().ok()).unwrap_or(created),
         start_time: status.start_time.as_ref().map(|time| time.0),
         finish_time: ending.and_then(|ending| Some(ending.last_transition_time.as_ref()?.0)),
         original_bytes: report.original_bytes,
         compressed_bytes: report.compressed_bytes,
         deduplicated_bytes: report.deduplicated_bytes,
-        removed: report.removed.iter().map(name).collect(),
+        removed: report.removed.iter().map(|name| archive_name(name)).collect(),
     }
+}
+
+/// A name from a pod's report, fit for a status.
+pub fn archive_name(reported: &str) -> String {
+    truncate(&printable(reported), MAX_NAME_BYTES)
 }

@@ -8,7 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::schedule::order::{Backup, CACHE_DIR};
+use borg_crds::schedule::{
+    ScheduleId,
+    order::{Backup, CACHE_DIR},
+};
 use borg_storage::{
     disk::{self, checksum, unless_missing},
     locks,
@@ -16,6 +19,8 @@ use borg_storage::{
 use rustix::process::getuid;
 
 use crate::{layout, notes::tell};
+
+const PROBE_BYTES: usize = 256 << 10;
 
 /// A run has no `fsGroup`, and so could not write on a new volume. This does, in a pod without the source.
 pub fn prepare() -> Result<()> {
@@ -31,46 +36,90 @@ fn shared_directory() -> PathBuf {
 }
 
 pub struct Cache {
+    /// Borg's own directory.
     pub base: PathBuf,
+    /// Why the volume is not used.
+    pub trouble: Option<String>,
     notes: PathBuf,
-    _turn: Option<File>,
+    schedule: ScheduleId,
+    turn: Option<File>,
 }
 
 impl Cache {
+    /// One that lasts as long as the pod.
+    pub fn scratch() -> Self {
+        let base = layout::runtime_dir();
+        Self { notes: base.join("notes"), base, trouble: None, schedule: ScheduleId::default(), turn: None }
+    }
+
     /// Waits until no other run of the schedule has it.
-    pub fn open(order: &Backup) -> Result<Self> {
-        let (base, turn) = match take_turn() {
-            Ok((base, turn)) => (base, Some(turn)),
-            Err(error) => {
-                tell(&format!("The cache cannot be used, so every file is read: {error}"));
-                (layout::runtime_dir(), None)
-            }
-        };
-        for repository in disk::entries(&base.join(".cache/borg"))?.iter().filter(|entry| entry.path().is_dir()) {
-            // They bear the name of a pod that was killed, which borg would wait for.
-            locks::clear(&repository.path())?;
-            // A file in its place keeps borg from storing an index for every archive of every client.
-            let indexes = repository.path().join("chunks.archive.d");
-            if indexes.is_dir() {
-                fs::remove_dir_all(&indexes).and_then(|()| fs::write(&indexes, ""))?;
-            }
+    pub fn open(order: &Backup) -> Self {
+        let mut cache = Self { schedule: order.schedule(), ..Self::scratch() };
+        let opened = take_turn().and_then(|(base, turn)| {
+            cache.notes = base.join(checksum(format!("{} {}", order.schedule_uid, order.url).as_bytes()));
+            (cache.base, cache.turn) = (base, Some(turn));
+            tidy(&cache.base)
+        });
+        match opened {
+            Err(_) if !shared_directory().exists() => cache.give_up("It is not bound or not prepared"),
+            Err(error) => cache.give_up(&error.to_string()),
+            Ok(()) => {}
         }
-        let notes = base.join(checksum(format!("{} {}", order.schedule_uid, order.url).as_bytes()));
-        Ok(Self { base, notes, _turn: turn })
+        cache
     }
 
-    pub fn note(&self, name: &str) -> io::Result<Option<String>> {
-        unless_missing(fs::read_to_string(self.notes.join(name)))
+    pub fn is_on_its_volume(&self) -> bool {
+        self.base.starts_with(CACHE_DIR)
     }
 
-    pub fn set_note(&self, name: &str, text: Option<&str>) -> Result<()> {
+    /// Goes on without the volume, and empties it for the next run. The notes and the turn are kept.
+    pub fn give_up(&mut self, cause: &str) {
+        if self.is_on_its_volume() {
+            // The run must not depend on this either.
+            let _ = fs::remove_dir_all(self.base.join(".cache"));
+        }
+        let trouble = format!(
+            "The cache could not be used, so every file was read. {}. If this lasts, give spec.cache a larger size or \
+             another class, and run `kubectl delete pvc {} -n {}`.",
+            cause.trim_end_matches('.'),
+            self.schedule.cache(),
+            self.schedule.namespace
+        );
+        tell(&format!("Going on without the cache. {cause}"));
+        (self.base, self.trouble) = (layout::runtime_dir(), Some(trouble));
+    }
+
+    /// Nothing is known only from a note, so one that cannot be read counts as absent.
+    pub fn note(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.notes.join(name)).ok()
+    }
+
+    pub fn set_note(&self, name: &str, text: Option<&str>) {
         let path = self.notes.join(name);
         let stored = text.map_or_else(
             || unless_missing(fs::remove_file(&path)).map(drop),
             |text| disk::replace(&path, text.as_bytes()),
         );
-        stored.context("The cache cannot be written. If its claim is full, enlarge it")
+        if let Err(error) = stored {
+            tell(&format!("The note {name} cannot be written to the cache: {error}"));
+        }
     }
+}
+
+fn tidy(base: &Path) -> io::Result<()> {
+    for repository in disk::entries(&base.join(".cache/borg"))?.iter().filter(|entry| entry.path().is_dir()) {
+        // They bear the name of a pod that was killed, which borg would wait for.
+        locks::clear(&repository.path())?;
+        // A file in its place keeps borg from storing an index for every archive of every client.
+        let indexes = repository.path().join("chunks.archive.d");
+        if indexes.is_dir() {
+            fs::remove_dir_all(&indexes).and_then(|()| fs::write(&indexes, ""))?;
+        }
+    }
+    // A volume that is full already is found here, before borg has read anything.
+    let probe = base.join("probe");
+    let written = fs::write(&probe, [0; PROBE_BYTES]);
+    unless_missing(fs::remove_file(probe)).and(written)
 }
 
 fn take_turn() -> io::Result<(PathBuf, File)> {

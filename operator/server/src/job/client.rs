@@ -1,76 +1,48 @@
-//! Runs borg against the repository, and turns its failures into a cause and a remedy.
+//! Runs borg against the repository.
 
 use std::{
     ffi::OsString,
     fs,
     io::{self, BufRead, BufReader, Read},
+    os::unix::process::ExitStatusExt,
     path::Path,
     process::{ChildStdout, Command, Stdio},
     thread,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    schedule::order::{ACCESS_DIR, KNOWN_HOSTS_FILE, PASSPHRASE_DIR, PASSPHRASE_FILE, SSH_KEY_FILE, passphrase},
-    server::{COMPACTION_WITHHELD, FULL_ADVICE},
+use anyhow::{Context, Result, anyhow};
+use borg_crds::schedule::{
+    ScheduleId,
+    order::{ACCESS_DIR, KNOWN_HOSTS_FILE, PASSPHRASE_DIR, PASSPHRASE_FILE, SSH_KEY_FILE},
+    passphrase,
 };
 use borg_storage::disk;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 
-use super::Hopeless;
+use super::{
+    failure::{Hopeless, Subject},
+    log::{Entry, Log},
+};
 use crate::{account, layout, notes::tell};
 
 /// A run's deadline ends the wait sooner.
 const LOCK_WAIT: &str = "--lock-wait=604800";
 const MAX_LOGGED_WARNINGS: usize = 100;
-/// A file that changes or goes while a live volume is read is no fault of the run's.
-const CHANGES: [&str; 3] = ["FileChangedWarning", "BackupFileNotFoundError", "BackupRaceConditionError"];
-
-pub const EXISTS: i32 = 10;
-pub const MISSING: i32 = 13;
 
 pub struct Client {
+    pub subject: Subject,
     environment: Vec<(&'static str, OsString)>,
 }
 
-/// How borg ended.
-#[derive(Debug, Default)]
-pub struct Ending {
-    pub code: i32,
-    pub changed_files: Tally,
-    /// Files that could not be read, or written.
-    pub failed_files: Tally,
-    pub failed_attributes: Tally,
-    pub is_compaction_withheld: bool,
-    is_full: bool,
-    last_words: String,
-}
-
-#[derive(Debug, Default)]
-pub struct Tally {
-    pub count: usize,
-    pub first: String,
-}
-
-impl Tally {
-    pub fn add(&mut self, example: &str) {
-        if self.count == 0 {
-            example.clone_into(&mut self.first);
-        }
-        self.count += 1;
-    }
-}
-
 impl Client {
-    pub fn new(url: &str, base: &Path) -> Result<Self> {
+    /// `base` is where borg keeps its cache.
+    pub fn new(url: &str, schedule: Option<ScheduleId>, base: &Path) -> Result<Self> {
         let (access, home) = (Path::new(ACCESS_DIR), layout::runtime_dir());
         // ssh refuses a key that its own user can share, as root could the mounted one.
         let key = home.join(SSH_KEY_FILE);
         disk::replace(&key, &fs::read(access.join(SSH_KEY_FILE)).context("The schedule's Secret has no ssh key")?)?;
-        let passphrase = passphrase(&fs::read(Path::new(PASSPHRASE_DIR).join(PASSPHRASE_FILE))?);
-        if passphrase.is_empty() || passphrase.contains('\0') {
-            bail!(Hopeless("The passphrase is empty or is no text. Put one into the Secret.".to_owned()));
-        }
+        let passphrase = passphrase::read_existing(&mounted_passphrase()?)
+            .map_err(|cause| Hopeless(format!("The passphrase cannot be used: {cause}. Correct its Secret.")))?;
         // A new pod's network, or a server that is restarting, can take a moment.
         let ssh = format!(
             "ssh -F /dev/null -i {} -o UserKnownHostsFile={} -o StrictHostKeyChecking=yes -o BatchMode=yes \
@@ -90,7 +62,7 @@ impl Client {
             ("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes".into()),
             ("LC_ALL", "C.UTF-8".into()),
         ]);
-        Ok(Self { environment })
+        Ok(Self { subject: Subject::new(url, schedule), environment })
     }
 
     pub fn command(&self, subcommand: &str) -> Command {
@@ -98,102 +70,84 @@ impl Client {
         borg.args([subcommand, "--log-json", LOCK_WAIT]).envs(self.environment.clone()).stdin(Stdio::null());
         borg
     }
+
+    /// Warnings pass. What they mean is for the caller to say.
+    pub fn unless_failed(&self, log: Log) -> Result<Log> {
+        self.subject.failure(&log).map_or(Ok(log), Err)
+    }
+
+    /// For a command whose every warning means that it has not done all of its work.
+    pub fn unless_warned(&self, log: Log) -> Result<Log> {
+        match self.unless_failed(log)? {
+            log if log.code == 0 => Ok(log),
+            log => Err(anyhow!("Borg exited with the code {}. {}", log.code, log.unrecognised.first)),
+        }
+    }
+
+    /// Runs a command that prints nothing, and must do all of its work.
+    pub fn perform(&self, borg: &mut Command) -> Result<Log> {
+        self.unless_warned(run_quietly(borg)?)
+    }
+
+    /// Runs a command that must do all of its work, and reads its JSON.
+    pub fn ask<T: DeserializeOwned>(&self, borg: &mut Command) -> Result<T> {
+        let (log, answer) = run_for_json(borg)?;
+        self.unless_warned(log)?;
+        answer.context("Borg's answer cannot be read")
+    }
+}
+
+pub fn mounted_passphrase() -> Result<Vec<u8>> {
+    fs::read(Path::new(PASSPHRASE_DIR).join(PASSPHRASE_FILE)).context("The passphrase cannot be read")
+}
+
+/// Borg takes braces in names and comments for placeholders.
+pub fn literal(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
+}
+
+/// The argument that names `archive`.
+pub fn location(archive: &str) -> String {
+    format!("::{}", literal(archive))
 }
 
 /// Runs `borg`, and gives its standard output to `read`.
-pub fn run<T>(borg: &mut Command, read: impl FnOnce(ChildStdout) -> T) -> Result<(Ending, T)> {
+pub fn run<T>(borg: &mut Command, read: impl FnOnce(ChildStdout) -> T) -> Result<(Log, T)> {
     let mut child = borg.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("borg has no output")?;
-    let log = thread::spawn(move || follow(stderr));
+    let following = thread::spawn(move || follow(stderr));
     let value = read(stdout);
-    let mut ending = log.join().map_err(|_| anyhow!("cannot follow borg's log"))?;
-    ending.code = child.wait()?.code().unwrap_or(128);
-    Ok((ending, value))
+    let mut log = following.join().map_err(|_| anyhow!("cannot follow borg's log"))??;
+    let status = child.wait()?;
+    log.code = status.code().unwrap_or(128 + status.signal().unwrap_or_default());
+    Ok((log, value))
 }
 
-pub fn run_quietly(borg: &mut Command) -> Result<Ending> {
+pub fn run_quietly(borg: &mut Command) -> Result<Log> {
     Ok(run(borg, |mut stdout| io::copy(&mut stdout, &mut io::sink()))?.0)
 }
 
 /// The JSON is `None` if borg did not get as far.
-pub fn run_for_json<T: DeserializeOwned>(borg: &mut Command) -> Result<(Ending, Option<T>)> {
+pub fn run_for_json<T: DeserializeOwned>(borg: &mut Command) -> Result<(Log, Option<T>)> {
     run(borg.arg("--json"), |stdout| serde_json::from_reader(BufReader::new(stdout)).ok())
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line {
-    r#type: String,
-    name: String,
-    levelname: String,
-    msgid: Option<String>,
-    message: Option<String>,
-    current: Option<u64>,
-    total: Option<u64>,
-}
-
-fn follow(log: impl Read) -> Ending {
-    let (mut ending, mut tenths, mut logged) = (Ending::default(), 0, 0);
-    for bytes in BufReader::new(log).split(b'\n').map_while(Result::ok) {
-        let raw = || Line { message: Some(String::from_utf8_lossy(&bytes).into_owned()), ..Line::default() };
-        let line: Line = serde_json::from_slice(&bytes).unwrap_or_else(|_| raw());
-        if let (Some("extract"), Some(done), Some(total)) = (line.msgid.as_deref(), line.current, line.total) {
-            let reached = done.saturating_mul(10) / total.max(1);
-            if std::mem::replace(&mut tenths, reached) < reached {
-                tell(&format!("Extracting: {}%", reached * 10));
+fn follow(stderr: impl Read) -> io::Result<Log> {
+    let (mut log, mut tenths, mut logged) = (Log::default(), 0, 0);
+    for line in BufReader::new(stderr).split(b'\n') {
+        match log.read(&line?) {
+            Entry::Show(text) if logged < MAX_LOGGED_WARNINGS => {
+                logged += 1;
+                tell(&text);
             }
-        }
-        let Some(message) = line.message.filter(|text| !text.is_empty() && !line.r#type.starts_with("progress")) else {
-            continue;
-        };
-        if message.contains(COMPACTION_WITHHELD) {
-            ending.is_compaction_withheld = true;
-            continue;
-        }
-        ending.is_full |= message.contains(FULL_ADVICE);
-        if line.msgid.as_deref().is_some_and(|kind| CHANGES.contains(&kind)) {
-            ending.changed_files.add(&message);
-        } else if line.msgid.is_some() && message.contains(": attrs: [Errno ") {
-            ending.failed_attributes.add(&message);
-        } else if line.levelname == "WARNING" && line.name == "borg.archiver" {
-            ending.failed_files.add(&message);
-        } else if line.msgid.as_deref() == Some("Repository.DoesNotExist") {
-            continue;
-        } else if ending.last_words.is_empty() || message.starts_with("Remote:") {
-            ending.last_words.clone_from(&message);
-        }
-        logged += 1;
-        if logged <= MAX_LOGGED_WARNINGS {
-            tell(&message);
+            Entry::Extracted { done, total } => {
+                let reached = done.saturating_mul(10) / total.max(1);
+                if std::mem::replace(&mut tenths, reached) < reached {
+                    tell(&format!("Extracting: {}%", reached * 10));
+                }
+            }
+            Entry::Show(_) | Entry::Nothing => {}
         }
     }
-    ending
+    Ok(log)
 }
-
-impl Ending {
-    /// Warnings pass. What they mean is for the caller to say.
-    pub fn unless_failed(self) -> Result<Self> {
-        let hopeless = |cause: &str| Err(Hopeless(cause.to_owned()).into());
-        match self.code {
-            0 | 1 | 100..=127 => Ok(self),
-            MISSING => hopeless("The repository is empty: `borg init` has not run on it."),
-            52 => hopeless(
-                "The passphrase is wrong: it does not open this repository. Give the one that it was made with.",
-            ),
-            60 => hopeless(UNENCRYPTED),
-            42..=44 => {
-                hopeless("The repository's key is in a file on another machine. Use one that was made with repokey.")
-            }
-            61..=64 => hopeless(
-                "The repository is not as the last run left it, as after a rollback. \
-                 If that is expected, delete the schedule's claim NAME-borg-cache.",
-            ),
-            14 | 20 => hopeless(FULL_ADVICE),
-            _ if self.is_full => hopeless(FULL_ADVICE),
-            80 | 81 => bail!("The connection to the repository failed. {}", self.last_words),
-            code => bail!("borg ended with the code {code}. {}", self.last_words),
-        }
-    }
-}
-
-pub const UNENCRYPTED: &str = "The repository is not encrypted, so it is refused. Use a new one.";

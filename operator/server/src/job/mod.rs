@@ -1,11 +1,18 @@
 //! Borg's client in a Job. Its log is for people, and its report for the operator or the plugin.
 
 mod archives;
+mod authenticate;
 mod backup;
 mod cache;
 mod client;
+mod create;
+mod failure;
+mod log;
+mod prune;
 mod restore;
 mod retention;
+mod selection;
+mod series;
 
 use std::{fs, process::ExitCode};
 
@@ -14,25 +21,25 @@ use borg_crds::{
     schedule::order::{EXIT_HOPELESS, Order, Report},
     text::{printable, truncate},
 };
+use serde_json::json;
 
+use self::failure::{Hopeless, WRONG_PASSPHRASE};
 use crate::notes::tell;
 
 const REPORT_FILE: &str = "/dev/termination-log";
-const MAX_MESSAGE_BYTES: usize = 700;
-
-/// A failure that trying again cannot mend.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Hopeless(String);
+/// The kubelet cuts a longer one, which could then not be read at all.
+const MAX_REPORT_BYTES: usize = 4096;
+const MAX_MESSAGE_BYTES: usize = 1000;
 
 pub fn run(order: &str) -> ExitCode {
     let mut report = Report::default();
     let outcome = obey(order, &mut report);
     if let Err(error) = &outcome {
         report.message = format!("{error:#}");
+        report.is_passphrase_wrong = report.message == WRONG_PASSPHRASE;
     }
     report.message = truncate(&printable(&report.message), MAX_MESSAGE_BYTES);
-    if let Err(error) = serde_json::to_vec(&report).map_err(Into::into).and_then(|json| fs::write(REPORT_FILE, json)) {
+    if let Err(error) = fs::write(REPORT_FILE, fitted(report.clone())) {
         tell(&format!("The report cannot be written: {error}"));
     }
     match outcome {
@@ -44,11 +51,34 @@ pub fn run(order: &str) -> ExitCode {
     }
 }
 
+/// The log has every name that is left out here.
+fn fitted(mut report: Report) -> String {
+    while json!(report).to_string().len() > MAX_REPORT_BYTES && !report.removed.is_empty() {
+        report.removed.remove(0);
+    }
+    json!(report).to_string()
+}
+
 fn obey(order: &str, report: &mut Report) -> Result<()> {
     match serde_json::from_str(order).context("This image cannot read the Job's order")? {
         Order::PrepareCache => cache::prepare(),
         Order::Backup(order) => backup::run(&order, report),
+        Order::Prune { backup, dry_run, release_held } => prune::run(&backup, dry_run, release_held, report),
+        Order::Authenticate { backup, confirmed } => authenticate::run(&backup, confirmed.as_deref(), report),
         Order::Inspect { url, choice } => restore::inspect(&url, &choice, report),
         Order::Restore { url, archive } => restore::run(&url, &archive, report),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_with_the_longest_names_still_fits() {
+        let removed = (10..30).map(|number| format!("{}{number}", "a".repeat(150))).collect();
+        let json = fitted(Report { message: "\"".repeat(MAX_MESSAGE_BYTES), removed, ..Report::default() });
+        assert!(json.len() <= MAX_REPORT_BYTES);
+        assert!(serde_json::from_str::<Report>(&json).unwrap().removed.last().unwrap().ends_with("29"));
     }
 }

@@ -1,24 +1,26 @@
-//! Finds an archive, and extracts it into a claim.
+//! Finds an archive, and extracts it into a PVC.
 
 use std::{
     collections::BTreeSet,
+    ffi::OsStr,
     fs,
     io::{BufRead, BufReader, ErrorKind},
-    os::unix::fs::MetadataExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::Path,
 };
 
 use anyhow::{Context, Result, bail};
 use borg_crds::schedule::order::{Choice, DATA_DIR, Report};
 use borg_storage::disk;
+use jiff::Timestamp;
 use rustix::process::getuid;
-use serde::Deserialize;
 
 use super::{
-    Hopeless,
-    archives::{Archive, Listing},
-    backup::MARKER,
-    client::{self, Client, Tally},
+    archives::{Archive, Kind, Listing},
+    client::{self, Client, literal, location},
+    failure::Hopeless,
+    log::Tally,
+    series::MARKER,
 };
 use crate::{layout, notes::tell};
 
@@ -28,33 +30,40 @@ pub fn inspect(url: &str, choice: &Choice, report: &mut Report) -> Result<()> {
     report.target_holds_data =
         !entries.is_ok_and(|entries| entries.iter().all(|entry| entry.file_name() == "lost+found"));
 
-    let client = Client::new(url, &layout::runtime_dir())?;
-    let (ending, listing) = client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"))?;
-    ending.unless_failed()?;
-    let name = choose(&listing.context("borg listed nothing")?, choice).map_err(Hopeless)?;
+    let client = Client::new(url, None, &layout::runtime_dir())?;
+    let listing = client.ask(client.command("list").arg("--consider-checkpoints"))?;
+    let Chosen { name, warning } = choose(&listing, choice, Timestamp::now()).map_err(Hopeless)?;
     // `borg info` would first index every archive of the repository.
     let (bytes, files) = fold_items(&client, &name, (0, 0), |(bytes, files), item| (bytes + item.size, files + 1))?;
     (report.original_bytes, report.files) = (Some(bytes), Some(files));
     let mut list = client.command("list");
-    let (_, alone) =
-        client::run_for_json::<Listing>(list.args(["--format={comment}", &format!("--glob-archives={name}")]))?;
-    report.reader = alone.and_then(|alone| serde_json::from_str(&alone.archives.first()?.comment).ok());
-    report.archive = Some(name);
+    let alone: Listing =
+        client.ask(list.args(["--format={comment}", &format!("--glob-archives={}", literal(&name))]))?;
+    // An archive that was made by hand has any comment.
+    report.reader = alone.archives.first().and_then(|archive| serde_json::from_str(&archive.comment).ok());
+    (report.archive, report.message) = (Some(name), warning.unwrap_or_default());
     Ok(())
 }
 
-fn choose(listing: &Listing, choice: &Choice) -> Result<String, String> {
-    let whole: Vec<Archive> = listing.scheduled().into_iter().filter(|archive| archive.is_whole).collect();
+#[derive(Debug)]
+struct Chosen {
+    name: String,
+    warning: Option<String>,
+}
+
+fn choose(listing: &Listing, choice: &Choice, now: Timestamp) -> Result<Chosen, String> {
     if let Some(name) = &choice.archive {
-        let latest: Vec<&str> = listing.archives.iter().rev().take(5).map(|listed| &*listed.name).collect();
-        let is_there = listing.archives.iter().any(|listed| listed.name == *name);
-        let missing = || format!("The repository has no archive {name}. Its latest are: {}.", latest.join(", "));
-        return is_there.then(|| name.clone()).ok_or_else(missing);
+        return choose_by_name(listing, name);
     }
-    let all: Vec<&str> = whole.iter().map(|archive| &*archive.series).collect::<BTreeSet<_>>().into_iter().collect();
+    let scheduled = listing.scheduled();
+    let whole = || scheduled.iter().filter(|archive| archive.kind == Kind::Whole);
+    let all: Vec<&str> = whole().map(|archive| &*archive.series).collect::<BTreeSet<_>>().into_iter().collect();
     let series = match (choice.series.as_deref(), all.as_slice()) {
         (_, []) => {
-            return Err("The repository has no whole archive of any schedule. Name one with --archive.".to_owned());
+            return Err(format!(
+                "The repository has no whole archive of any schedule. Name another with --archive. Its latest are: {}.",
+                latest(listing)
+            ));
         }
         (Some(series), _) if all.contains(&series) => series,
         (None, [only]) => only,
@@ -63,35 +72,65 @@ fn choose(listing: &Listing, choice: &Choice) -> Result<String, String> {
             return Err(format!("The repository has archives of {cause}. Name one of: {}.", all.join(", ")));
         }
     };
-    let mut own = whole.iter().filter(|archive| archive.series == series);
-    let oldest = own.clone().next().map_or("", |oldest| &oldest.name);
-    let chosen = own.rfind(|archive| choice.before.is_none_or(|time| archive.time <= time));
-    chosen.map(|archive| archive.name.clone()).ok_or_else(|| format!("No archive is that old. The oldest is {oldest}."))
+    let own = || whole().filter(|archive| archive.series == series);
+    let misdated = own().rfind(|archive| archive.is_from_the_future(now)).map(|archive| {
+        format!("The archive {} is dated in the future, so it is restored only if --archive names it.", archive.name)
+    });
+    let dated = || own().filter(|archive| !archive.is_from_the_future(now));
+    let Some(oldest) = dated().next() else { return Err(misdated.unwrap_or_default()) };
+    let chosen = dated().rfind(|archive| choice.before.is_none_or(|time| archive.time <= time));
+    let chosen = chosen.ok_or_else(|| format!("No archive is that old. The oldest is {}.", oldest.name))?;
+    let is_hold = |archive: &&Archive| matches!(archive.kind, Kind::Hold(_)) && archive.series == series;
+    let held = scheduled.iter().filter(is_hold).rfind(|hold| hold.time < chosen.time).map(|hold| {
+        let larger = hold.of_kind(Kind::Whole).name;
+        format!("The source shrank before this archive was made. --archive {larger} restores what it had until then.")
+    });
+    let warnings: Vec<String> = misdated.into_iter().chain(held).collect();
+    Ok(Chosen { name: chosen.name.clone(), warning: (!warnings.is_empty()).then(|| warnings.join(" ")) })
+}
+
+fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
+    if !listing.archives.iter().any(|listed| listed.name == name) {
+        return Err(format!("The repository has no archive {name}. Its latest are: {}.", latest(listing)));
+    }
+    let warning = match Archive::parse(name) {
+        Some(hold @ Archive { kind: Kind::Hold(_), .. }) => {
+            return Err(format!("{name} only marks a hold. Pass --archive {}.", hold.of_kind(Kind::Whole).name));
+        }
+        Some(Archive { kind: Kind::Whole, .. }) | None => None,
+        Some(_) => Some(format!("The archive {name} is not a whole backup, and may lack files.")),
+    };
+    Ok(Chosen { name: name.to_owned(), warning })
+}
+
+fn latest(listing: &Listing) -> String {
+    let names: Vec<&str> = listing.archives.iter().rev().take(5).map(|listed| &*listed.name).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
 pub fn run(url: &str, archive: &str, report: &mut Report) -> Result<()> {
-    let client = Client::new(url, &layout::runtime_dir())?;
-    let mut excludes = vec![format!("--exclude=pf:{MARKER}")];
-    // The volume's root belongs to root, and borg would fail on its mode.
-    excludes.extend((!getuid().is_root()).then(|| "--exclude=re:^\\.$".to_owned()));
+    let client = Client::new(url, None, &layout::runtime_dir())?;
     tell(&format!("Extracting {archive}"));
     let mut extract = client.command("extract");
-    extract
-        .current_dir(DATA_DIR)
-        .args(["--numeric-ids", "--sparse", "--progress"])
-        .args(&excludes)
-        .arg(location(archive));
-    let ending = client::run_quietly(&mut extract)?.unless_failed()?;
+    extract.current_dir(DATA_DIR).args(["--numeric-ids", "--sparse", "--progress", &format!("--exclude=pf:{MARKER}")]);
+    // Borg would make the parents that an archive lacks with the mode 700, which locks the application out.
+    extract.arg("--umask=022");
+    // The volume's root belongs to root, and borg would fail on its mode.
+    extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$"));
+    let log = client.unless_failed(client::run_quietly(extract.arg(location(archive)))?)?;
 
     let Differences { missing, other_owner } = fold_items(&client, archive, Differences::default(), Differences::with)?;
-    let (failed, attributes, uid) = (ending.failed_files, ending.failed_attributes, getuid().as_raw());
+    let (failed, uid) = (&log.failed_files, getuid().as_raw());
     if missing.count > 0 || failed.count > 0 {
         let example = if failed.count > 0 { &failed.first } else { &missing.first };
         bail!(Hopeless(format!(
             "Files that could not be restored as user {uid}: {}, such as {example}. \
-             Give a larger claim, or another user with --run-as.",
+             Give a larger PVC, or another user with --run-as.",
             missing.count.max(failed.count)
         )));
+    }
+    if let Some(doubt) = log.doubt_about_extraction() {
+        bail!("Files may be missing, because {doubt}.");
     }
     let mut notes = Vec::new();
     if other_owner.count > 0 {
@@ -101,7 +140,7 @@ pub fn run(url: &str, archive: &str, report: &mut Report) -> Result<()> {
             other_owner.count, other_owner.first
         ));
     }
-    if attributes.count > 0 {
+    for attributes in [&log.failed_attributes, &log.failed_extended_attributes].iter().filter(|tally| tally.count > 0) {
         notes.push(format!("Attributes that could not be set: {}, such as {}.", attributes.count, attributes.first));
     }
     report.message = notes.join(" ");
@@ -116,40 +155,48 @@ struct Differences {
 
 impl Differences {
     /// Borg says nothing when it may not set an owner, so each file is looked at.
-    fn with(mut self, Item { path, uid, gid, .. }: Item) -> Self {
-        match fs::symlink_metadata(Path::new(DATA_DIR).join(&path)) {
+    fn with(mut self, Item { path, uid, gid, .. }: Item<'_>) -> Self {
+        match fs::symlink_metadata(Path::new(DATA_DIR).join(OsStr::from_bytes(path))) {
             // A volume's root that was root's stays so, and the kubelet sets its group.
-            Ok(_) if path == "." && uid == 0 => {}
-            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(&path),
-            // Borg lists a name that is not UTF-8 with question marks.
-            Err(error) if error.kind() == ErrorKind::NotFound && !path.contains('?') => self.missing.add(&path),
+            Ok(_) if path == b"." && uid == 0 => {}
+            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(path),
+            // A directory that has its own mode back can shut this user out.
+            Err(error) if error.kind() != ErrorKind::PermissionDenied => self.missing.add(path),
             _ => {}
         }
         self
     }
 }
 
-#[derive(Deserialize)]
-struct Item {
-    path: String,
+struct Item<'a> {
+    path: &'a [u8],
     uid: u32,
     gid: u32,
     size: i64,
 }
 
-/// Goes through the archive's items in constant memory.
-fn fold_items<T>(client: &Client, archive: &str, start: T, add: impl Fn(T, Item) -> T) -> Result<T> {
-    let mut list = client.command("list");
-    list.args(["--json-lines", &format!("--exclude=pf:{MARKER}"), &location(archive)]);
-    let (ending, sum) = client::run(&mut list, |items| {
-        BufReader::new(items).lines().try_fold(start, |sum, line| anyhow::Ok(add(sum, serde_json::from_str(&line?)?)))
-    })?;
-    ending.unless_failed().and(sum)
+impl<'a> Item<'a> {
+    /// Borg's JSON would spoil a name that is not UTF-8.
+    const FORMAT: &'static str = "--format={uid} {gid} {size} {bpath}{NUL}";
+
+    fn parse(record: &'a [u8]) -> Option<Self> {
+        let mut fields = record.splitn(4, |byte| *byte == b' ');
+        let mut number = || str::from_utf8(fields.next()?).ok()?.parse::<i64>().ok();
+        let (uid, gid, size) = (number()?.try_into().ok()?, number()?.try_into().ok()?, number()?);
+        Some(Self { path: fields.next()?, uid, gid, size })
+    }
 }
 
-/// Borg takes braces for placeholders.
-fn location(archive: &str) -> String {
-    format!("::{}", archive.replace('{', "{{").replace('}', "}}"))
+/// Goes through the archive's items in constant memory.
+fn fold_items<T>(client: &Client, archive: &str, start: T, add: impl Fn(T, Item<'_>) -> T) -> Result<T> {
+    let mut list = client.command("list");
+    list.args([Item::FORMAT, &format!("--exclude=pf:{MARKER}"), &location(archive)]);
+    let (log, sum) = client::run(&mut list, |items| {
+        BufReader::new(items).split(0).try_fold(start, |sum, record| {
+            anyhow::Ok(add(sum, Item::parse(&record?).context("Borg's list of files cannot be read")?))
+        })
+    })?;
+    client.unless_warned(log).and(sum)
 }
 
 #[cfg(test)]
@@ -157,6 +204,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn chosen(names: &[&str], choice: serde_json::Value) -> Result<Chosen, String> {
+        let archives: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+        let listing = json!({"repository": {"id": ""}, "encryption": {"mode": ""}, "archives": archives});
+        let now = "2026-02-01T00:00:00Z".parse().unwrap();
+        choose(&serde_json::from_value(listing).unwrap(), &serde_json::from_value(choice).unwrap(), now)
+    }
 
     #[test]
     fn the_newest_whole_archive_of_the_series_is_chosen() {
@@ -167,15 +221,34 @@ mod tests {
             "shop.db-2.2026-01-04T03-00-00Z",
             "by-hand",
         ];
-        let archives: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
-        let listing = json!({"repository": {"id": ""}, "encryption": {"mode": ""}, "archives": archives});
-        let listing: Listing = serde_json::from_value(listing).unwrap();
-        let chosen = |choice| choose(&listing, &serde_json::from_value(choice).unwrap());
-
+        let chosen = |choice| chosen(&names, choice).map(|chosen| chosen.name);
         assert_eq!(chosen(json!({"series": "shop.db"})).unwrap(), names[1]);
         assert_eq!(chosen(json!({"series": "shop.db", "before": "2026-01-02T00:00:00Z"})).unwrap(), names[0]);
         assert_eq!(chosen(json!({"series": "shop.db", "archive": "by-hand"})).unwrap(), "by-hand");
         assert!(chosen(json!({"series": "shop.db", "before": "2025-01-01T00:00:00Z"})).unwrap_err().contains(names[0]));
         assert!(chosen(json!({})).unwrap_err().ends_with("shop.db, shop.db-2."));
+    }
+
+    #[test]
+    fn an_archive_from_the_future_is_restored_only_by_name() {
+        let names = ["shop.db.2026-01-01T03-00-00Z", "shop.db.2031-01-01T03-00-00Z"];
+        let newest = chosen(&names, json!({})).unwrap();
+        assert_eq!(newest.name, names[0]);
+        assert!(newest.warning.unwrap().contains(names[1]));
+        assert!(chosen(&names[1..], json!({})).unwrap_err().contains("dated in the future"));
+        assert_eq!(chosen(&names, json!({"archive": names[1]})).unwrap().name, names[1]);
+    }
+
+    #[test]
+    fn a_restore_says_when_a_fuller_archive_exists() {
+        let names = [
+            "shop.db.2026-01-01T03-00-00Z",
+            "shop.db.2026-01-01T03-00-00Z.held-until-2026-02-01T03-00-00Z",
+            "shop.db.2026-01-02T03-00-00Z",
+            "shop.db.2026-01-03T03-00-00Z.partial",
+        ];
+        assert!(chosen(&names, json!({})).unwrap().warning.unwrap().contains(&format!("--archive {} ", names[0])));
+        assert!(chosen(&names, json!({"archive": names[3]})).unwrap().warning.unwrap().contains("may lack files"));
+        assert!(chosen(&names, json!({"archive": names[1]})).unwrap_err().contains("only marks a hold"));
     }
 }

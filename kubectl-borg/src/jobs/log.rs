@@ -1,13 +1,18 @@
 //! Prints the log of a Job: each attempt in turn, and in each the dump before borg.
 
-use std::{collections::HashMap, pin::pin, time::Duration};
+use std::{
+    collections::HashMap,
+    pin::pin,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     marks::Marks,
     schedule::{
         Phase,
         order::{CONTAINER, DUMP_CONTAINER, container_status, trouble},
+        remedy::allow_root_command,
     },
 };
 use futures::AsyncBufReadExt;
@@ -18,6 +23,13 @@ use crate::{
     cluster::{ApiError, Cluster},
     waiting::{self, Waiter},
 };
+
+/// Kubernetes waits up to six minutes before it tries a Job's pod again.
+const POD_PATIENCE: Duration = Duration::from_mins(7);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster does not create the Job's pod.{0}")]
+pub struct PodRefused(String);
 
 pub struct JobLog<'a> {
     cluster: &'a Cluster,
@@ -50,30 +62,45 @@ impl<'a> JobLog<'a> {
     /// Follows the Job to its end, and returns that with its last pod. A connection that breaks is made again.
     pub async fn follow(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
         let following = tokio::time::timeout(timeout, self.follow_to_end()).await;
-        following.map_err(|_| {
-            anyhow!("gave up waiting after {}s for the Job {}, which goes on.", timeout.as_secs(), self.job)
-        })?
+        following.map_err(|_| anyhow!("gave up waiting after {}s for the Job {}.", timeout.as_secs(), self.job))?
     }
 
     async fn follow_to_end(&mut self) -> Result<(Phase, Option<Pod>)> {
-        let mut waiter = Waiter::new(Duration::MAX);
+        let (mut waiter, mut last_pod_seen) = (Waiter::new(Duration::MAX), Instant::now());
         loop {
             let job: Job =
                 self.cluster.get(self.job).await?.with_context(|| format!("the Job {} is gone.", self.job))?;
             let last = self.catch_up(true).await?.pop();
+            if last.is_some() {
+                last_pod_seen = Instant::now();
+            }
             let pod_phase = last.as_ref().and_then(|pod| pod.status.as_ref()?.phase.as_deref());
             let cause = match (Phase::of(&job), pod_phase) {
                 (_, Some("Succeeded")) => return Ok((Phase::Completed, last)),
                 (Phase::Running, Some("Failed")) => "The attempt has failed.".to_owned(),
                 (Phase::Running, Some("Running")) => "The Job is running.".to_owned(),
                 (Phase::Running, Some(_)) => {
-                    last.as_ref().and_then(trouble).unwrap_or_else(|| "The pod is starting.".to_owned())
+                    let known = last.as_ref().and_then(trouble);
+                    let told = match last.as_ref().filter(|_| known.is_none()) {
+                        Some(pod) => waiting::complaint_about_this(self.cluster, pod).await,
+                        None => None,
+                    };
+                    known.unwrap_or_else(|| format!("The pod is starting.{}", told.unwrap_or_default()))
                 }
                 (Phase::Running, None) => {
-                    format!(
-                        "The Job has no pod yet.{}",
-                        waiting::complaint_about(self.cluster, self.job).await.unwrap_or_default()
-                    )
+                    let complaint = waiting::complaint_about_this(self.cluster, &job).await.unwrap_or_default();
+                    if complaint.contains("violates PodSecurity") {
+                        let allow_root = allow_root_command(&self.cluster.namespace);
+                        bail!(PodRefused(format!(
+                            "{complaint} Run it as another user than root, or run {allow_root}."
+                        )));
+                    }
+                    // A quota frees up by itself.
+                    if last_pod_seen.elapsed() >= POD_PATIENCE && !complaint.contains("exceeded quota") {
+                        let describe = format!("kubectl describe job {} -n {}", self.job, self.cluster.namespace);
+                        bail!(PodRefused(format!("{complaint} See `{describe}`.")));
+                    }
+                    format!("The Job has no pod yet.{complaint}")
                 }
                 (phase, _) => return Ok((phase, last)),
             };

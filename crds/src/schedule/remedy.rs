@@ -1,0 +1,28 @@
+//! The commands that messages about a schedule name. Each can be pasted as it is.
+
+use serde_json::{Value, json};
+
+use super::ScheduleId;
+
+impl ScheduleId {
+    /// A `kubectl borg schedule` command in backticks. `flags` is empty or begins with a blank.
+    pub fn command(&self, verb: &str, flags: &str) -> String {
+        format!("`kubectl borg schedule {verb} {} -n {}{flags}`", self.name, self.namespace)
+    }
+
+    /// The command that lays `spec` over the schedule's.
+    pub fn patch_command(&self, spec: &Value) -> String {
+        let patch = json!({"spec": spec});
+        format!("`kubectl patch borgschedule {} -n {} --type merge -p '{patch}'`", self.name, self.namespace)
+    }
+
+    pub fn more_memory_advice(&self) -> String {
+        let no_limit = self.patch_command(&json!({"pod": {"resources": {"limits": {"memory": null}}}}));
+        format!("Raise spec.pod.resources.limits.memory, or remove that limit with {no_limit}.")
+    }
+}
+
+/// The command that lets pods of `namespace` run as root.
+pub fn allow_root_command(namespace: &str) -> String {
+    format!("`kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=baseline --overwrite`")
+}
