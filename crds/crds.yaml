@@ -29,6 +29,12 @@ spec:
     - jsonPath: .status.used
       name: Used
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Full")].status
+      name: Full
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Verified")].status
+      name: Verified
+      type: string
     - jsonPath: .status.lastWrite
       name: Last-Write
       type: date
@@ -800,8 +806,8 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready, Reconciling, Stalled, KeysValid, Resizing, Full and Stale, and with
-                  spec.service Exposed.
+                  Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified, and
+                  with spec.service Exposed.
                 items:
                   properties:
                     lastTransitionTime:

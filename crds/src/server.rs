@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     keys::{self, Access, AuthorizedLine, Grant},
-    repository::RepositoryId,
+    repository::{Integrity, RepositoryId},
     size::Size,
 };
 
@@ -95,6 +95,9 @@ pub struct ServerStatus {
     pub full: bool,
     pub disk_bytes: u64,
     pub disk_free_bytes: u64,
+    /// `None` from a server that does not watch for damage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub integrity: Option<Integrity>,
 }
 
 impl ServerStatus {
@@ -104,10 +107,29 @@ impl ServerStatus {
         format!("{} ({}%)", Size(used_bytes).approximate(), u128::from(used_bytes) * 100 / u128::from(size))
     }
 
+    /// See [`set_aside_advice`].
+    pub fn set_aside_advice(&self, rollback: &str) -> Option<String> {
+        let quota = self.quota_bytes.saturating_sub(self.set_aside_bytes);
+        set_aside_advice(self.set_aside_bytes, quota, &self.settings, rollback)
+    }
+
+    /// [`FULL_ADVICE`], with the quicker way out if there is one. `rollback` is that command for this repository.
+    pub fn full_advice(&self, rollback: &str) -> String {
+        self.set_aside_advice(rollback).map_or_else(|| FULL_ADVICE.to_owned(), |more| format!("{FULL_ADVICE} {more}"))
+    }
+
     /// Whether the volume is part of a disk that can hold `size`, as with provisioners that enforce none.
     pub fn disk_can_hold(&self, size: Size) -> bool {
         self.disk_bytes >= size.0
     }
+}
+
+/// What a full repository is told whose disk, and not its `storage`, limits it to `quota_bytes`.
+pub fn set_aside_advice(set_aside_bytes: u64, quota_bytes: u64, settings: &Settings, rollback: &str) -> Option<String> {
+    (set_aside_bytes > 0 && settings.storage_bytes.is_none_or(|storage| quota_bytes < storage)).then(|| {
+        let size = Size(set_aside_bytes).approximate();
+        format!("Data that was set aside takes {size} of the volume, and `{rollback} --discard` erases it.")
+    })
 }
 
 /// Renders `authorized_keys` from key data and a validated name, and from nothing else.

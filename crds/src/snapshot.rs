@@ -9,11 +9,12 @@ use k8s_openapi::api::{
 use kube::Resource;
 
 use crate::{
-    claims::is_bound,
+    claims::{is_bound, storage_of},
     keys::KeyList,
     marks::{Marks, PROVISIONED},
     records::{Deletion, Home, Record, Saved},
     repository::{RepositoryId, StoredRepository},
+    size::Size,
     write::Object,
 };
 
@@ -105,6 +106,12 @@ impl Snapshot {
                 && RepositoryId::of_volume(volume).as_ref() == Some(&self.id)
                 && !self.own_claim().is_some_and(|claim| is_bound(volume, claim))
         })
+    }
+
+    /// The capacity of those volumes. They have no PersistentVolumeClaim, so no ResourceQuota counts it.
+    pub fn retained_size(&self) -> Size {
+        let sizes = self.retained_volumes().filter_map(|volume| storage_of(volume.spec.as_ref()?.capacity.as_ref()));
+        Size(sizes.fold(0, |sum, size| sum.saturating_add(size.0)))
     }
 
     /// The retained volume called `name`, or without a name the obvious one: the resource's own, or the only one.

@@ -6,7 +6,7 @@ use borg_crds::{
     lifecycle::Standing,
     marks::{HOST_KEY, Marks},
     records::{Record, Saved},
-    repository::{Endpoint, ScheduleKey, State, condition},
+    repository::{Endpoint, ScheduleKey, State, condition, reason},
     snapshot::Snapshot,
 };
 use jiff::Timestamp;
@@ -31,6 +31,13 @@ pub struct Summary {
     pub last_write: Option<Timestamp>,
     /// `None` while the server cannot be asked.
     pub stale: Option<bool>,
+    /// `None` while the server cannot be asked.
+    pub full: Option<bool>,
+    /// False while damage is known, and `None` before the first check.
+    pub verified: Option<bool>,
+    /// Whether all that is wrong is the server's history.
+    #[serde(skip)]
+    pub is_history_lost: bool,
     pub external: Option<Endpoint>,
     pub key_count: usize,
     pub host_key: Option<String>,
@@ -45,6 +52,14 @@ impl Summary {
         Standing::all(snapshot).iter().map(|standing| Self::new(snapshot, standing)).collect()
     }
 
+    /// The state, with what a person must not overlook, as in `Ready (full)`.
+    pub fn describe_state(&self) -> String {
+        let damage = if self.is_history_lost { "history lost" } else { "damaged" };
+        let notes = [(self.verified == Some(false)).then_some(damage), (self.full == Some(true)).then_some("full")];
+        let notes: Vec<&str> = notes.into_iter().flatten().collect();
+        if notes.is_empty() { self.state.to_string() } else { format!("{} ({})", self.state, notes.join(", ")) }
+    }
+
     fn new(snapshot: &Snapshot, standing: &Standing<'_>) -> Self {
         let is_own = standing.volume.is_none();
         let claim = snapshot.own_claim().filter(|_| is_own);
@@ -54,9 +69,12 @@ impl Summary {
         let oldest = [resource.map(Resource::meta), claim.map(Resource::meta), volume.map(Resource::meta)];
         let volume_class = || volume?.spec.as_ref()?.storage_class_name.as_deref();
         let status = resource.and_then(|resource| resource.status()).cloned().unwrap_or_default();
-        let stale = status.condition(condition::STALE).filter(|stale| stale.status != "Unknown");
+        let truth = |kind| status.condition(kind).filter(|found| found.status != "Unknown").map(|f| f.status == "True");
         Self {
-            stale: stale.map(|stale| stale.status == "True"),
+            stale: truth(condition::STALE),
+            full: truth(condition::FULL),
+            verified: truth(condition::VERIFIED),
+            is_history_lost: status.damage().is_some_and(|damage| damage.reason == reason::HISTORY_LOST),
             used_bytes: status.used_bytes,
             used: status.used,
             last_write: status.last_write,

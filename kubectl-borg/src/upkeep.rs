@@ -76,7 +76,7 @@ impl UpkeepFlags {
         let mut progress = Progress::new(self.timeout);
         let mut wire = Wire::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), move |n| progress.show(n));
         match spawn_blocking(move || conversation(&mut wire)).await? {
-            Err(error) if error.is::<Closed>() => Err(explain(id, &complaint.await?)),
+            Err(error) if error.is::<Closed>() => Err(explain(id, &with_own_flags(cluster, id, complaint.await?))),
             outcome => outcome,
         }
     }
@@ -103,10 +103,17 @@ async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {
     String::from_utf8_lossy(&bytes).trim().to_owned()
 }
 
+/// The server knows neither the namespace nor the context that the commands in its advice need.
+fn with_own_flags(cluster: &Cluster, id: &RepositoryId, complaint: String) -> String {
+    ["check", "compact", "connect", "import"].into_iter().fold(complaint, |text, verb| {
+        text.replace(&format!("`kubectl borg {verb} {}", id.name), &format!("`{}", cluster.command(verb, &id.name)))
+    })
+}
+
 fn explain(id: &RepositoryId, complaint: &str) -> anyhow::Error {
     match complaint.lines().find_map(|line| line.strip_prefix("borg-server: ")) {
         Some(cause) => anyhow!("{}: {cause}", id.name),
-        None if complaint.contains("unrecognized subcommand") => {
+        None if complaint.contains("unrecognized subcommand") || complaint.contains("unexpected argument") => {
             anyhow!("the server of {} is too old for this. Remove spec.image, or name a newer one.", id.name)
         }
         None => anyhow!("the connection to the server of {} broke. Run this again. {complaint}", id.name),

@@ -3,7 +3,9 @@
 pub mod config;
 pub mod copy;
 pub mod disk;
+pub mod entries;
 pub mod hints;
+pub mod index;
 pub mod locks;
 pub mod manifest;
 pub mod segments;

@@ -3,7 +3,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read, Seek, SeekFrom},
+    io::{self, BufReader, Seek, SeekFrom},
     path::Path,
 };
 
@@ -11,13 +11,11 @@ use jiff::Timestamp;
 
 use crate::{
     disk::{checksum, modified, unless_missing},
+    index::{DELETED_BUCKET, EMPTY_BUCKET, HEADER_BYTES, read_array},
     segments::{Numbered, index},
 };
 
 pub const MANIFEST_ID: [u8; 32] = [0; 32];
-const INDEX_HEADER_BYTES: u64 = 18;
-const EMPTY_BUCKET: u32 = u32::MAX;
-const DELETED_BUCKET: u32 = u32::MAX - 1;
 /// An entry's checksum and length come first, and the manifest's MAC soon after. No manifest is shorter than this.
 const IDENTIFYING_BYTES: usize = 96;
 
@@ -42,7 +40,7 @@ pub fn find(repository: &Path, segments: &[Numbered]) -> io::Result<Option<Manif
 
 /// The manifest's segment and offset. Its id hashes to the first bucket, and borg probes onwards from there.
 fn look_up(mut index: File) -> io::Result<Option<(u32, u32)>> {
-    index.seek(SeekFrom::Start(INDEX_HEADER_BYTES))?;
+    index.seek(SeekFrom::Start(HEADER_BYTES))?;
     let mut buckets = BufReader::new(index);
     while let (Some(id), Some(segment), Some(offset)) =
         (read_array(&mut buckets)?, read_array(&mut buckets)?, read_array(&mut buckets)?)
@@ -55,12 +53,4 @@ fn look_up(mut index: File) -> io::Result<Option<(u32, u32)>> {
         }
     }
     Ok(None)
-}
-
-fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<Option<[u8; N]>> {
-    let mut bytes = [0; N];
-    match input.read_exact(&mut bytes) {
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
-        result => result.map(|()| Some(bytes)),
-    }
 }

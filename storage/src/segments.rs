@@ -9,6 +9,8 @@ use std::{
 
 use crate::disk::{entries, unless_missing};
 
+/// What every segment begins with.
+pub const MAGIC: [u8; 8] = *b"BORG_SEG";
 /// A commit entry: its checksum, its length and its tag.
 pub const COMMIT: [u8; 9] = *b"\x40\xf4\x3c\x25\x09\x00\x00\x00\x02";
 /// Since 1.2, borg gives each commit a segment of its own. No other entry fits into one this short.
@@ -30,6 +32,12 @@ pub fn segments(repository: &Path) -> io::Result<Vec<Numbered>> {
     }
     segments.sort_by_key(|segment| segment.number);
     Ok(segments)
+}
+
+/// The size of the segment `number` among `segments`, which are in order.
+pub fn size_among(segments: &[Numbered], number: u64) -> Option<u64> {
+    let position = segments.binary_search_by_key(&number, |segment| segment.number).ok()?;
+    segments.get(position).map(|segment| segment.metadata.len())
 }
 
 /// The newest index. Its number is that of the transaction which it describes.

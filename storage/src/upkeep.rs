@@ -13,7 +13,13 @@ pub struct Outcome {
     pub bytes: u64,
     pub repository_id: String,
     /// Whether borg's own `append_only` setting is on, or an append-only key has written since the last compaction.
+    /// Also true while there is damage, so that every plugin asks before it compacts.
     pub append_only: bool,
+    /// What the server knows to be wrong with the repository, as a sentence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub damage: Option<String>,
+    /// Whether the server has lost its history, and with it who wrote before.
+    pub is_history_lost: bool,
     pub set_aside_bytes: u64,
     /// Those that can be returned to, oldest first.
     pub transactions: Vec<Transaction>,

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use kube::core::ObjectMeta;
 
-use super::{Action, Step, deadline, release};
+use super::{Action, Step, deadline, recovery::starts_empty, release};
 use crate::{
     claims::{has_volume, volume_name},
     marks::{Marks, PROVISIONED, REBIND, START_EMPTY, child_metadata},
@@ -181,6 +181,21 @@ pub fn purge(snapshot: &Snapshot, volume: Option<&str>) -> Result<Next, Refusal>
         }
     };
     Ok(step.map_or(Next::Done, Next::from))
+}
+
+/// Deletes a resource that an `undelete` has created for `volume` just as a purge of that volume began.
+///
+/// The two write to different objects, so neither write can fail for the other. Each looks again after its own, and
+/// whichever came second finds the resource, which could only ever be `Stalled`.
+pub fn withdraw(snapshot: &Snapshot, volume: &str) -> Option<Step> {
+    let resource = snapshot.live_resource()?;
+    let is_purging = |record| matches!(record, Some(Deletion::Purging { .. }));
+    let is_lost = match snapshot.own_claim() {
+        Some(claim) => volume_name(claim) == Some(volume) && is_purging(Deletion::original(claim)),
+        None => snapshot.retained_volume(Some(volume)).is_none_or(|found| is_purging(Deletion::original(found))),
+    };
+    let awaits_it = resource.annotation(PROVISIONED) == Some(volume) && !starts_empty(resource);
+    (is_lost && awaits_it).then(|| Action::DeleteChild.delete(resource.clone()))
 }
 
 /// Says, before a resource is deleted or after, whether its data is kept with no deadline.

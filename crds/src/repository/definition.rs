@@ -33,6 +33,8 @@ fn columns() -> Value {
         {"name": "State", "type": "string", "jsonPath": ".status.state"},
         {"name": "Storage", "type": "string", "jsonPath": ".spec.storage"},
         {"name": "Used", "type": "string", "jsonPath": ".status.used"},
+        {"name": "Full", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Full\")].status"},
+        {"name": "Verified", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Verified\")].status"},
         {"name": "Last-Write", "type": "date", "jsonPath": ".status.lastWrite"},
         // A column of type date prints a time in the future as <invalid>.
         {"name": "Purge", "type": "string", "jsonPath": ".status.purgeAt"},

@@ -2,12 +2,14 @@
 
 mod definition;
 mod id;
+mod integrity;
 mod spec;
 mod status;
 mod stored;
 
 pub use definition::{DEFINITION_NAME, definition};
 pub use id::{NameError, RepositoryId, validate_name};
+pub use integrity::{Damage, DamageKind, Integrity, Trouble};
 pub use spec::{
     BorgBackupRepository, ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, ResourcePolicy, RestrictedKey,
     ServiceSettings, ServiceType,

@@ -17,6 +17,7 @@ pub mod condition {
     pub const KEYS_VALID: &str = "KeysValid";
     pub const RESIZING: &str = "Resizing";
     pub const FULL: &str = "Full";
+    pub const VERIFIED: &str = "Verified";
     pub const STALE: &str = "Stale";
     pub const EXPOSED: &str = "Exposed";
     pub const SCHEDULING_ACTIVE: &str = "SchedulingActive";
@@ -25,6 +26,11 @@ pub mod condition {
 /// The reasons that the plugin acts on.
 pub mod reason {
     pub const CLAIM_DELETED: &str = "ClaimDeleted";
+    pub const REPOSITORY_MISSING: &str = "RepositoryMissing";
+    pub const CONFIG_MISSING: &str = "ConfigMissing";
+    pub const COMMIT_LOST: &str = "CommitLost";
+    pub const SEGMENTS_DAMAGED: &str = "SegmentsDamaged";
+    pub const HISTORY_LOST: &str = "HistoryLost";
     pub const CLAIM_UNBOUND: &str = "ClaimUnbound";
     pub const HOST_KEY_MISSING: &str = "HostKeyMissing";
     pub const INVALID_SPEC: &str = "InvalidSpec";
@@ -45,7 +51,7 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 
-    /// Ready, Reconciling, Stalled, KeysValid, Resizing, Full and Stale, and with spec.service Exposed.
+    /// Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified, and with spec.service Exposed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
@@ -150,7 +156,13 @@ impl RepositoryStatus {
 
     /// Whether `borg init` is still to run. `None` while the operator cannot ask the server.
     pub fn is_empty(&self) -> Option<bool> {
-        self.used_bytes.map(|_| self.repository_id.is_none())
+        let lacks_config = self.damage().is_some_and(|damage| damage.reason == reason::CONFIG_MISSING);
+        self.used_bytes.map(|_| self.repository_id.is_none() && !lacks_config)
+    }
+
+    /// The condition `Verified`, if it is false.
+    pub fn damage(&self) -> Option<&Condition> {
+        self.condition(condition::VERIFIED).filter(|condition| condition.status == "False")
     }
 
     /// The condition of this type, if it is true.

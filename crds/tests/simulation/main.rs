@@ -50,3 +50,15 @@ fn broken_logic_is_noticed() {
         assert!((0..10_000).any(is_noticed), "{sabotage:?}");
     }
 }
+
+#[test]
+fn purge_racing_undelete_leaves_the_repository_or_nothing() {
+    for seed in 0..1000 {
+        let mut scenario = Scenario::new(seed, Sabotage::None);
+        if let Err(violation) = scenario.race(true) {
+            panic!("seed {seed}: {violation}\n{}", scenario.history.join("\n"));
+        }
+    }
+    let is_stalled = |seed| Scenario::new(seed, Sabotage::None).race(false).is_err_and(|why| why.contains("stalled"));
+    assert!((0..1000).any(is_stalled), "the race does not show without the second look");
+}

@@ -21,7 +21,7 @@ pub struct Compact {
     /// Leave a segment as it is unless more than this percentage of it is freed
     #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(..100))]
     threshold: u8,
-    /// Go ahead even though the repository has append-only keys
+    /// Go ahead even though the repository has append-only keys, or is damaged
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
@@ -37,12 +37,22 @@ impl Compact {
         let threshold = format!("--threshold={}", self.threshold);
         let mut consent = None;
         if seen.append_only || keys.valid.iter().any(|grant| grant.access == Access::AppendOnly) {
-            let consequence = format!(
-                "{} has had append-only clients, and compacting makes every deletion final. \
-                 Check first that no archive is missing; `{}` lists who wrote when.",
-                id.name,
-                cluster.command("rollback", &id.name)
-            );
+            let (name, rollback) = (&id.name, cluster.command("rollback", &id.name));
+            let consequence = match &seen.damage {
+                Some(finding) => format!(
+                    "{finding} Compacting {name} erases older data that may be the only copy left. \
+                     See `{}` first.",
+                    cluster.command("status", name)
+                ),
+                None if seen.is_history_lost => format!(
+                    "The server of {name} has lost its record of who wrote, so an append-only key may have deleted \
+                     archives, and compacting makes that final. Check first that no archive is missing."
+                ),
+                None => format!(
+                    "{name} has had append-only clients, and compacting makes every deletion final. \
+                     Check first that no archive is missing; `{rollback}` lists who wrote when."
+                ),
+            };
             prompt::confirm_by_name(&consequence, &id.name, self.yes)?;
             consent = confirmed_at(&seen).filter(|_| !self.yes);
         }

@@ -9,7 +9,7 @@ use borg_storage::{
 use clap::Args;
 use serde_json::json;
 
-use crate::{cluster::ConnectionFlags, files::expand_home, output, upkeep::UpkeepFlags};
+use crate::{cluster::ConnectionFlags, files::local_directory, output, upkeep::UpkeepFlags};
 
 #[derive(Args)]
 #[command(after_help = "The repository must be new: `borg init` must not have run on it. An import that was \
@@ -29,7 +29,7 @@ pub struct Import {
 
 impl Import {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let source = expand_home(&self.directory);
+        let source = local_directory(&self.directory)?;
         let total_bytes = look(&source)?.bytes();
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;

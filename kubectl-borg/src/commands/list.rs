@@ -22,7 +22,7 @@ pub struct List {
 const COLUMNS: [Column<Summary>; 13] = [
     ("NAMESPACE", false, |row| row.namespace.clone()),
     ("NAME", false, |row| row.name.clone()),
-    ("STATE", false, |row| row.state.to_string()),
+    ("STATE", false, Summary::describe_state),
     ("STORAGE", false, |row| or_none(row.storage.as_ref())),
     ("USED", false, |row| row.used.clone().unwrap_or_else(|| UNKNOWN.to_owned())),
     ("LAST WRITE", false, last_write),

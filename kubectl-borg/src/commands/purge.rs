@@ -1,5 +1,6 @@
 use anyhow::{Result, bail};
 use borg_crds::{
+    claims::volume_name,
     lifecycle::{
         Stage,
         requests::{self, Next},
@@ -11,7 +12,7 @@ use borg_crds::{
 use clap::Args;
 use k8s_openapi::api::core::v1::PersistentVolume;
 
-use super::refusal::explain;
+use super::{refusal::explain, undelete::withdraw};
 use crate::{change::ChangeFlags, cluster::ConnectionFlags, prompt, tunnel, waiting::Waiter};
 
 #[derive(Args)]
@@ -66,6 +67,10 @@ impl Purge {
             waiter.pause("Others are changing the repository too.").await?;
             next = plan(&cluster.find(&id).await?)?;
         }
+        let purged = volume.map(Marks::name_str).or_else(|| volume_name(before.own_claim()?));
+        if let Some(purged) = purged.filter(|_| !self.change.is_dry()) {
+            withdraw(&cluster, &self.change, &id, purged).await?;
+        }
         if self.change.waiter().is_none() {
             return self.change.report(&id.name, before.resource.as_ref(), &format!("Began to purge {}.", id.name));
         }
@@ -75,7 +80,13 @@ impl Purge {
             now = cluster.snapshot(&id).await?;
         }
         if let Some(left) = volume.and_then(|volume| now.retained_volume(Some(volume.name_str()))) {
-            bail!("the claim went before its volume was given up. Run this again with --volume {}.", left.name_str());
+            bail!(
+                "the PersistentVolumeClaim {} is deleted, but its PersistentVolume still holds the data. \
+                 Run `{} --volume {}`.",
+                id.name,
+                cluster.command("purge", &id.name),
+                left.name_str()
+            );
         }
         let stays = volume.filter(|volume| Protection::any(*volume).is_some_and(|was| was.reclaim_policy == "Retain"));
         let note =

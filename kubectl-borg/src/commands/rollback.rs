@@ -28,7 +28,7 @@ pub struct Rollback {
     /// The transaction to return to, with the repokey of that time
     #[arg(long, value_name = "TRANSACTION")]
     to: Option<u64>,
-    /// Erase what earlier rollbacks have set aside
+    /// Erase what earlier rollbacks and lost commits have set aside
     #[arg(long, conflicts_with = "to")]
     discard: bool,
     /// Do not ask for the name
@@ -145,7 +145,7 @@ impl Rollback {
 
     async fn discard(&self, cluster: &Cluster, id: &RepositoryId, seen: &Outcome) -> Result<()> {
         let size = Size(seen.set_aside_bytes).approximate();
-        let consequence = format!("This erases the {size} that rollbacks of {id} have set aside, for good.");
+        let consequence = format!("This erases the {size} that the server of {id} has set aside, for good.");
         prompt::confirm_by_name(&consequence, &id.name, self.yes || seen.set_aside_bytes == 0)?;
         let freed = self.upkeep.perform(cluster, id, &["discard"]).await?.bytes;
         self.upkeep.report(id, &json!({"freedBytes": freed}), &format!("Freed {}.", Size(freed).approximate()))

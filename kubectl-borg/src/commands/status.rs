@@ -3,9 +3,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use borg_crds::{
     keys::Key,
+    marks::Marks,
     period::after,
     repository::{State, VolumeProtection, condition, reason},
-    server::{FULL_ADVICE, ServerStatus},
+    server::ServerStatus,
     size::Size,
     snapshot::Snapshot,
 };
@@ -42,6 +43,9 @@ struct Report {
     volume_protection: Option<VolumeProtection>,
     /// `None` if the server is down, or the user may not reach it.
     server: Option<ServerStatus>,
+    /// Its volumes that have no PersistentVolumeClaim, as far as the user may see volumes.
+    retained_volumes: Vec<String>,
+    retained_bytes: u64,
     conditions: Vec<Condition>,
     problems: Vec<String>,
 }
@@ -60,6 +64,8 @@ impl Status {
             summary,
             volume_protection: status.volume_protection,
             server: server.ok(),
+            retained_volumes: snapshot.retained_volumes().map(|volume| volume.name_str().to_owned()).collect(),
+            retained_bytes: snapshot.retained_size().0,
             conditions: status.conditions,
             problems: Vec::from_iter(operator?.trouble()),
         };
@@ -74,7 +80,8 @@ impl Status {
 }
 
 fn problems(cluster: &Cluster, snapshot: &Snapshot, report: &Report) -> Vec<String> {
-    let undelete = cluster.command("undelete", &snapshot.id.name);
+    let command = |verb: &str| cluster.command(verb, &snapshot.id.name);
+    let undelete = command("undelete");
     let state = match (report.summary.state, &snapshot.resource) {
         (State::Ready, _) => None,
         (_, Some(resource)) => Some(waiting::progress(resource).to_owned()),
@@ -91,10 +98,13 @@ fn problems(cluster: &Cluster, snapshot: &Snapshot, report: &Report) -> Vec<Stri
         condition::RESIZING => [reason::SHRINK_REFUSED, reason::EXPANSION_REFUSED].contains(&found.reason.as_str()),
         // The server's own answer is fresher.
         condition::FULL => found.status == "True" && report.server.is_none(),
+        condition::VERIFIED => found.status == "False" && report.server.is_none(),
         _ => false,
     });
-    let full = report.server.as_ref().filter(|server| server.full).map(|_| FULL_ADVICE.to_owned());
-    state.into_iter().chain(conditions.map(|found| found.message.clone())).chain(full).collect()
+    let server = report.server.as_ref();
+    let damage = server.and_then(|server| server.integrity.as_ref()?.trouble(command)).map(|trouble| trouble.message);
+    let full = server.filter(|server| server.full).map(|server| server.full_advice(&command("rollback")));
+    state.into_iter().chain(damage).chain(conditions.map(|found| found.message.clone())).chain(full).collect()
 }
 
 impl Report {
@@ -105,6 +115,8 @@ impl Report {
         if server.last_write.zip(stale_after).is_some_and(|(time, length)| after(time, length) > Timestamp::now()) {
             summary.stale = Some(false);
         }
+        summary.full = Some(server.full);
+        summary.verified = server.integrity.as_ref().and_then(|integrity| integrity.is_verified());
         summary.last_write = server.last_write;
         summary.used_bytes = server.used_bytes.try_into().ok();
         summary.used = Some(server.describe_usage(server.used_bytes));
@@ -128,10 +140,17 @@ impl Report {
         rows.extend(
             self.volume_protection.map(|protection| ("Protection", describe_protection(protection).to_owned())),
         );
+        if !self.retained_volumes.is_empty() {
+            let (names, size) = (self.retained_volumes.join(", "), Size(self.retained_bytes).approximate());
+            let purge = format!("`purge {} --volume VOLUME` erases one", summary.name);
+            rows.push(("Retained", format!("{names}; {size} that no ResourceQuota counts; {purge}")));
+        }
         rows.extend(summary.external.as_ref().map(|endpoint| ("External", endpoint.to_string())));
         let last_write = match (summary.last_write, &self.server) {
             (Some(time), _) => time_and_age(time),
-            (None, Some(server)) if !server.initialized => "never; borg init has not run".to_owned(),
+            (None, Some(server)) if !server.initialized && summary.verified != Some(false) => {
+                "never; borg init has not run".to_owned()
+            }
             (None, _) => if summary.used.is_some() { "never" } else { UNKNOWN }.to_owned(),
         };
         rows.extend([("Last write", last_write), ("Used", summary.used.clone().unwrap_or_else(|| UNKNOWN.to_owned()))]);
@@ -139,6 +158,8 @@ impl Report {
             let size = |bytes| Size(bytes).approximate();
             let set_aside = format!("{}; `rollback --discard` frees it", size(server.set_aside_bytes));
             rows.extend((server.set_aside_bytes > 0).then_some(("Set aside", set_aside)));
+            let checked = server.integrity.as_ref().and_then(|integrity| integrity.checked_at);
+            rows.extend(checked.map(|time| ("Checked", time_and_age(time))));
             rows.extend([
                 ("Quota", size(server.quota_bytes)),
                 ("Disk", format!("{} free of {}", size(server.disk_free_bytes), size(server.disk_bytes))),

@@ -1,12 +1,13 @@
 use anyhow::{Result, bail};
 use borg_crds::{
+    claims::volume_name,
     lifecycle::{
         Action, Obstacle, Stage,
         requests::{self, Next},
     },
     marks::{FINALIZER, Marks},
     records::{Deletion, Record, Saved},
-    repository::{VolumeProtection, condition, reason},
+    repository::{RepositoryId, VolumeProtection, condition, reason},
     snapshot::Snapshot,
 };
 use clap::Args;
@@ -59,6 +60,14 @@ impl Undelete {
         self.confirm(&before, request.volume_to_rebind(&before).map_err(|why| explain(&cluster, &id, why))?)?;
 
         let mut resource = self.carry_out(&cluster, &request, before.clone()).await?.resource;
+        // Only data that this user could see before can be told to be gone.
+        let claim = before.own_claim().filter(|claim| !claim.is_deleting());
+        let seen = request.volume_to_rebind(&before).ok().flatten().map(Marks::name_str);
+        if let Some(volume) = claim.and_then(volume_name).or(seen).filter(|_| !self.change.is_dry())
+            && withdraw(&cluster, &self.change, &id, volume).await?
+        {
+            return Err(explain(&cluster, &id, requests::Refusal::Purging));
+        }
         if let Some(mut waiter) = self.change.waiter() {
             // The clock is stopped first, operator or not.
             if let Some(trouble) = Presence::of_operator(&cluster).await?.trouble() {
@@ -134,6 +143,12 @@ impl Undelete {
             snapshot = cluster.snapshot(&id).await?;
         }
     }
+}
+
+/// Carries out [`requests::withdraw`], and returns whether there was a resource to delete.
+pub(super) async fn withdraw(cluster: &Cluster, change: &ChangeFlags, id: &RepositoryId, volume: &str) -> Result<bool> {
+    let Some(step) = requests::withdraw(&cluster.snapshot(id).await?, volume) else { return Ok(false) };
+    change.write(cluster, &step.write).await.map(|_| true)
 }
 
 /// A volume's saved spec was written by a namespace that is gone, and is about to run.

@@ -90,11 +90,12 @@ fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event
         let was_updating = earlier.is_some_and(|earlier| earlier.status == "Unknown");
         let type_ = match (now.type_.as_str(), now.status.as_str(), now.reason.as_str()) {
             (condition::READY, "True", _) if !was_updating => EventType::Normal,
+            (condition::VERIFIED, "True", _) if before.damage().is_some() => EventType::Normal,
             (condition::RESIZING, "True", _) | (condition::RESIZING, _, reason::QUOTA_ONLY) => EventType::Normal,
             (condition::RECONCILING, "True", "Starting" | "Updating" | reason::CLAIM_UNBOUND) => continue,
             (condition::STALLED | condition::RECONCILING | condition::FULL | condition::STALE, "True", _)
             | (condition::EXPOSED, _, reason::WRITE_REFUSED | reason::NAME_CLASH)
-            | (condition::KEYS_VALID, "False", _)
+            | (condition::KEYS_VALID | condition::VERIFIED, "False", _)
             | (condition::RESIZING, _, reason::SHRINK_REFUSED | reason::EXPANSION_REFUSED) => EventType::Warning,
             _ => continue,
         };

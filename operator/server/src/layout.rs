@@ -10,9 +10,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::server::SCRATCH_DIR;
+use borg_crds::{
+    repository::{Integrity, Trouble},
+    server::SCRATCH_DIR,
+};
 use borg_storage::config;
-use rustix::fs::Access;
+use rustix::{
+    fs::Access,
+    process::{getgid, getuid},
+};
 
 pub fn volume_root(repository: &Path) -> &Path {
     repository.parent().unwrap_or(repository)
@@ -30,6 +36,15 @@ pub fn own(repository: &Path, name: &str) -> PathBuf {
 /// Holds what lasts as long as the container, and serves as the user's home.
 pub fn runtime_dir() -> PathBuf {
     Path::new(SCRATCH_DIR).join("borg-server")
+}
+
+/// The plugin's command `verb` for this repository, whose directory has its name.
+pub fn plugin_command(repository: &Path, verb: &str) -> String {
+    format!("kubectl borg {verb} {}", repository.file_name().unwrap_or_default().display())
+}
+
+pub fn trouble(repository: &Path, integrity: &Integrity) -> Option<Trouble> {
+    integrity.trouble(|verb| plugin_command(repository, verb))
 }
 
 /// Links `repository` to one that a claim brought along under another name, rather than offering an empty one.
@@ -57,13 +72,27 @@ pub fn link_existing_repository(repository: &Path) -> Result<()> {
 /// Fails, with the remedy, if `path` exists and belongs to a user that this pod is not.
 pub fn check_access(path: &Path) -> Result<()> {
     match rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK).map_err(io::Error::from) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => bail!(
-            "{} belongs to uid {owner}, and this volume ignores fsGroup. \
-             Set spec.pod.securityContext.runAsUser to {owner}, or change the files' owner.",
-            path.display(),
-            owner = fs::metadata(path)?.uid(),
-        ),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let advice = access_advice(fs::metadata(path)?.uid(), getuid().as_raw(), getgid().as_raw());
+            bail!("{} {advice}", path.display())
+        }
         _ => Ok(()),
+    }
+}
+
+fn access_advice(owner: u32, uid: u32, gid: u32) -> String {
+    let place = "in the volume's top directory, on the machine or in a pod that has it mounted";
+    match owner {
+        _ if owner == uid => format!("is closed to its owner, uid {uid}. Run `chmod -R u+rwX .` {place}."),
+        // The pod has no capabilities, and as root sshd needs some.
+        0 => format!(
+            "belongs to root, and this volume ignores fsGroup. The server cannot run as root, \
+             so run `chown -R {uid}:{gid} .` as root {place}."
+        ),
+        _ => format!(
+            "belongs to uid {owner}, and this volume ignores fsGroup. Set spec.pod.securityContext.runAsUser to \
+             {owner}, or run `chown -R {uid}:{gid} .` as root {place}."
+        ),
     }
 }
 
@@ -87,6 +116,13 @@ mod tests {
             link_existing_repository(&volume.path().join("new")).unwrap();
             assert_eq!(fs::read_link(volume.path().join("new")).unwrap(), Path::new(name));
         }
+    }
+
+    #[test]
+    fn only_another_user_who_is_not_root_is_offered_to_run_as() {
+        let offers_user = |owner| access_advice(owner, 1000, 2000).contains("runAsUser");
+        assert_eq!([0, 999, 1000].map(offers_user), [false, true, false]);
+        assert!(access_advice(0, 1000, 2000).contains("`chown -R 1000:2000 .`"));
     }
 
     #[test]

@@ -16,14 +16,19 @@ use anyhow::{Context, Result, bail};
 use borg_crds::{
     keys::Access,
     period::after,
-    server::{BORG_2_REFUSAL, COMPACTION_WITHHELD, FULL_ADVICE, VERSION_REQUEST, authorized_grants},
+    server::{
+        BORG_2_REFUSAL, COMPACTION_WITHHELD, DAMAGED_CODE, FULL_ADVICE, VERSION_REQUEST, authorized_grants,
+        set_aside_advice,
+    },
     size::Size,
 };
 use borg_storage::{config::Config, hints::Hints};
 use jiff::Timestamp;
 
 use crate::{
-    borg, history,
+    borg,
+    history::{self, History},
+    layout,
     notes::tell,
     relay, secret,
     sessions::{self, Client},
@@ -89,15 +94,30 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     borg.args(arguments);
     let Space { settings, usage, budget, .. } = Space::measure(repository)?;
     settings.notice.iter().for_each(|notice| tell(notice));
+    let history = history::current(repository)?;
+    match layout::trouble(repository, &history.integrity) {
+        Some(trouble) if history.is_damaged() => tell(&format!("{DAMAGED_CODE} {}", trouble.message)),
+        Some(trouble) => tell(&trouble.message),
+        None => {}
+    }
     // `borg init` gets no quota, which it would write into the repository for good.
     if let Some(config) = Config::read(repository)? {
         borg::fit(repository, &config, budget.segment_bytes);
-        if is_unasked_compaction_risky(repository, client, &config)? {
-            tell(COMPACTION_WITHHELD);
-            borg.arg("--append-only");
+        // A schedule compacts by itself, so the server decides whether it may, at the moment that it connects.
+        if is_schedule(client)? {
+            let is_withheld = has_append_only_clients(&history, &config)?;
+            if is_withheld {
+                tell(COMPACTION_WITHHELD);
+            }
+            if is_withheld || history.is_damaged() {
+                borg.arg("--append-only");
+            }
         }
         if budget.full {
             tell(FULL_ADVICE);
+            let (set_aside, rollback) =
+                (history::set_aside_bytes(repository)?, layout::plugin_command(repository, "rollback"));
+            set_aside_advice(set_aside, budget.quota_bytes, &settings, &rollback).inspect(|advice| tell(advice));
             if client.access == Access::AppendOnly || config.is_append_only() {
                 tell("This access is append-only, so only `kubectl borg compact` frees space.");
             }
@@ -112,14 +132,16 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     borg.status().context("cannot start borg")
 }
 
-/// A schedule compacts by itself, so the server decides whether it may, at the moment that it connects.
-fn is_unasked_compaction_risky(repository: &Path, client: &Client, config: &Config) -> Result<bool> {
-    if client.grant(&authorized_grants(&secret::schedule_keys()?), Timestamp::now()).is_none() {
-        return Ok(false);
-    }
+/// A key that is in neither file, as for an instant while the Secret changes, counts as a schedule's.
+fn is_schedule(client: &Client) -> Result<bool> {
+    let is_in = |file: String| client.grant(&authorized_grants(&file), Timestamp::now()).is_some();
+    Ok(is_in(secret::schedule_keys()?) || !is_in(secret::authorized_keys()?))
+}
+
+fn has_append_only_clients(history: &History, config: &Config) -> Result<bool> {
     Ok(config.is_append_only()
         || secret::grants()?.iter().any(|grant| grant.access == Access::AppendOnly)
-        || history::current(repository)?.has_append_only_commits())
+        || history.has_append_only_commits())
 }
 
 /// The forced command runs whatever was asked for. This only spares the client a silent wait or a puzzling error.

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use borg_crds::server::{ServerStatus, Settings, authorized_keys_digest};
+use borg_crds::{
+    repository::DamageKind,
+    server::{ServerStatus, Settings, authorized_keys_digest},
+};
 use borg_storage::config::Config;
 
 use crate::{
@@ -42,7 +45,10 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     let sessions = sessions::running().context("cannot count sessions")?.len();
     let history = history::current(repository)?;
     let Space { settings, disk, usage, budget } = Space::measure(repository)?;
-    let repository_id = Config::read(repository)?.map(|config| config.get("id"));
+    let lacks_config = history.integrity.has(DamageKind::ConfigMissing);
+    let config = if lacks_config { history::last_config(repository, &history)? } else { Config::read(repository)? };
+    let remembered = || Some(history.repository_id.clone()).filter(|id| lacks_config && !id.is_empty());
+    let repository_id = config.map(|config| config.get("id")).or_else(remembered);
     let set_aside_bytes = history::set_aside_bytes(repository)?;
     Ok(ServerStatus {
         version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -52,7 +58,7 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
         settings,
         sessions: sessions.try_into().unwrap_or(u32::MAX),
         stale_lock: borg::lock(repository)? == Lock::Foreign,
-        initialized: repository_id.is_some(),
+        initialized: repository_id.is_some() || lacks_config,
         repository_id,
         last_write: history.last_write,
         keys_last_used: history.keys_last_used,
@@ -62,5 +68,6 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
         full: budget.full,
         disk_bytes: disk.total_bytes,
         disk_free_bytes: disk.free_bytes,
+        integrity: Some(history.integrity),
     })
 }

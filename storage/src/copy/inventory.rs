@@ -10,6 +10,7 @@ use crate::{
     config::Config,
     disk::{modified, unless_missing},
     hints::Hints,
+    index::Needs,
     segments,
 };
 
@@ -17,7 +18,7 @@ pub(super) const CONFIG: &str = "config";
 const PLAIN_FILES: [&str; 4] = [CONFIG, "README", "nonce", "transactions"];
 const INDEX_FILES: [&str; 3] = ["index", "hints", "integrity"];
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Inventory {
     pub repository_id: String,
@@ -26,6 +27,22 @@ pub struct Inventory {
     /// A segment that borg needs, and that is not there.
     #[serde(default)]
     pub lost_segment: Option<u64>,
+    /// The segments that the receiver has found missing, cut short or damaged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub damaged_segments: Vec<u64>,
+    /// `None` from a server that does not watch for losses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Watch>,
+}
+
+/// What the server knows of losses. The files alone cannot tell a repaired loss from a compaction.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watch {
+    /// The last loss, or when the server began to watch.
+    pub whole_since: Timestamp,
+    /// Whether there is damage that no check has cleared.
+    pub is_damaged: bool,
 }
 
 /// One version of one file. Name and size alone would not tell a segment from its successor after a rollback.
@@ -68,9 +85,24 @@ impl Inventory {
             let name = segment.path.strip_prefix(repository)?.to_string_lossy().into_owned();
             files.push(Entry::new(name, &segment.metadata));
         }
-        let is_lost = |number: &u64| committed.binary_search_by_key(number, |segment| segment.number).is_err();
-        let lost_segment = Hints::read(repository, last.number).and_then(|hints| hints.needed_segments().find(is_lost));
-        Ok(Self { repository_id: config.get("id"), files, lost_segment })
+        let size_of = |number| segments::size_among(&committed, number);
+        let lost_segment = match Hints::read(repository, last.number) {
+            Some(hints) => hints.needed_segments().find(|number| size_of(*number).is_none()),
+            None => {
+                let needs = Needs::read(&repository.join(format!("index.{}", last.number))).with_context(unreadable)?;
+                needs.unwrap_or_default().unmet(size_of).first().copied()
+            }
+        };
+        Ok(Self { repository_id: config.get("id"), files, lost_segment, ..Self::default() })
+    }
+
+    /// Whether a copy of it lacks data that borg needs.
+    pub fn is_incomplete(&self) -> bool {
+        self.lost_segment.is_some() || !self.damaged_segments.is_empty()
+    }
+
+    pub(super) fn has_damage_in(&self, file: &Entry) -> bool {
+        file.segment().is_some_and(|number| self.damaged_segments.contains(&number))
     }
 
     pub fn bytes(&self) -> u64 {
@@ -84,9 +116,7 @@ impl Inventory {
     /// Whether this can have come from `earlier` by backups and compaction, as opposed to a rollback, a restore or damage.
     pub(super) fn continues(&self, earlier: &Self) -> bool {
         let now: HashMap<&str, &Entry> = self.segments().map(|file| (file.name.as_str(), file)).collect();
-        let last = |inventory: &Self| {
-            inventory.segments().filter_map(|file| file.name.rsplit('/').next()?.parse::<u64>().ok()).max()
-        };
+        let last = |inventory: &Self| inventory.segments().filter_map(Entry::segment).max();
         last(self) >= last(earlier)
             && earlier.segments().all(|old| now.get(old.name.as_str()).is_none_or(|new| *new == old))
     }
@@ -109,5 +139,14 @@ impl Inventory {
 impl Entry {
     pub(super) fn new(name: String, metadata: &fs::Metadata) -> Self {
         Self { name, bytes: metadata.len(), modified: modified(metadata) }
+    }
+
+    /// Its number, if it is a segment.
+    pub(super) fn segment(&self) -> Option<u64> {
+        self.name.strip_prefix("data/")?.rsplit('/').next()?.parse().ok()
+    }
+
+    pub(super) fn is_in(&self, directory: &Path) -> bool {
+        fs::metadata(directory.join(&self.name)).is_ok_and(|metadata| metadata.len() == self.bytes)
     }
 }

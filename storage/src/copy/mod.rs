@@ -4,12 +4,16 @@
 //! until all have arrived, so an interrupted copy changes nothing and the next one goes on from there. The sender holds
 //! no lock meanwhile: committed segments never change, and if one goes, it makes a new offer.
 
+mod aside;
+mod hold;
 mod inventory;
 mod mirror;
 mod staging;
 mod transfer;
 
-pub use inventory::{Entry, Inventory};
-pub use mirror::Mirror;
+pub use aside::SetAside;
+pub use hold::Hold;
+pub use inventory::{Entry, Inventory, Watch};
+pub use mirror::{Exported, Mirror};
 pub use staging::Staging;
 pub use transfer::{Totals, receive, receive_offer, send};

@@ -1,6 +1,7 @@
 //! One seeded sequence: a repository is made, random things happen, and then all is left to settle.
 
 mod ending;
+mod race;
 
 use std::time::Duration;
 
@@ -165,13 +166,19 @@ impl Scenario {
     }
 
     fn plugin_writes(&mut self, step: &Step) -> Verdict {
+        self.plugin_write(step).map(drop)
+    }
+
+    /// Returns whether it has landed.
+    fn plugin_write(&mut self, step: &Step) -> Result<bool, String> {
+        let written = self.write("plugin", step)?;
         // The administrator who may edit volumes decides whose they are.
-        if let Some(Object::Volume(volume)) = self.write("plugin", step)?
-            && let (Some(disk), Some(home)) = (self.oracle.disks.get_mut(volume.name_str()), Home::any(&*volume))
+        if let Some(Object::Volume(volume)) = &written
+            && let (Some(disk), Some(home)) = (self.oracle.disks.get_mut(volume.name_str()), Home::any(&**volume))
         {
             disk.home = home.namespace_uid;
         }
-        Ok(())
+        Ok(written.is_some())
     }
 
     fn write(&mut self, actor: &str, step: &Step) -> Result<Option<Object>, String> {

@@ -100,6 +100,10 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
             complaint(answer)
         );
     }
+    let trouble = server.integrity.as_ref().and_then(|integrity| integrity.trouble(|verb| cluster.command(verb, name)));
+    if let Some(trouble) = trouble {
+        bail!("{}", trouble.message);
+    }
     if !server.initialized {
         let (connect, import) = (cluster.command("connect", name), cluster.command("import", name));
         bail!("there is no borg repository yet. Run `{connect} -- borg init --encryption=repokey`, or `{import} DIR`.");
@@ -109,8 +113,11 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
 
 pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<Finding> {
     if server.full {
-        let [resize, compact] = ["resize", "compact"].map(|verb| cluster.command(verb, &id.name));
-        bail!("the repository has run out of space. Run `{resize} SIZE`, or `borg prune` and then `{compact}`.");
+        let [resize, compact, rollback] = ["resize", "compact", "rollback"].map(|verb| cluster.command(verb, &id.name));
+        let discard = server.set_aside_advice(&rollback).map(|advice| format!(" {advice}")).unwrap_or_default();
+        bail!(
+            "the repository has run out of space. Run `{resize} SIZE`, or `borg prune` and then `{compact}`.{discard}"
+        );
     }
     Ok(Finding::Ok(format!("{} left", Size(server.quota_bytes.saturating_sub(server.used_bytes)).approximate())))
 }

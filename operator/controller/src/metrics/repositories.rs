@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use borg_crds::{
     lifecycle::Standing,
     records::Deletion,
-    repository::{RepositoryId, State, condition},
+    repository::{Integrity, RepositoryId, State, condition},
     server::ServerStatus,
     snapshot::Snapshot,
 };
@@ -24,18 +24,28 @@ pub struct Figures {
     full: bool,
     sessions: u32,
     last_write: Option<Timestamp>,
+    /// `None` before the first check, unless damage is known.
+    verified: Option<bool>,
 }
 
 impl From<&ServerStatus> for Figures {
-    fn from(&ServerStatus { used_bytes, quota_bytes, full, sessions, last_write, .. }: &ServerStatus) -> Self {
-        Self { used_bytes, quota_bytes, full, sessions, last_write }
+    fn from(server: &ServerStatus) -> Self {
+        let &ServerStatus { used_bytes, quota_bytes, full, sessions, last_write, .. } = server;
+        Self {
+            used_bytes,
+            quota_bytes,
+            full,
+            sessions,
+            last_write,
+            verified: server.integrity.as_ref().and_then(Integrity::is_verified),
+        }
     }
 }
 
 /// A gauge's name, its help, and its value for a repository. What is unknown has no series.
 type Definition = (&'static str, &'static str, fn(&Snapshot, Option<&Figures>) -> Option<i64>);
 
-const GAUGES: [Definition; 10] = [
+const GAUGES: [Definition; 13] = [
     ("server_reachable", "Whether the operator can ask its server", |_, server| Some(server.is_some().into())),
     ("used_bytes", "The space that it takes", |_, server| server?.used_bytes.try_into().ok()),
     ("quota_bytes", "The space that it may take", |_, server| server?.quota_bytes.try_into().ok()),
@@ -46,6 +56,16 @@ const GAUGES: [Definition; 10] = [
     ("stale", "Whether it has gone unwritten for longer than staleAfter", |snapshot, _| {
         let stale = snapshot.resource.as_ref()?.status()?.condition(condition::STALE)?;
         (stale.status != "Unknown").then(|| (stale.status == "True").into())
+    }),
+    ("verified", "1 after a check has passed, and 0 while damage or a lost history is known", |snapshot, server| {
+        let last_known = || snapshot.resource.as_ref()?.status()?.damage().map(|_| false);
+        server.map_or_else(last_known, |server| server.verified).map(i64::from)
+    }),
+    ("retained_volumes", "Its volumes that have no PersistentVolumeClaim", |snapshot, _| {
+        snapshot.retained_volumes().count().try_into().ok()
+    }),
+    ("retained_bytes", "The size of those volumes, which no ResourceQuota counts", |snapshot, _| {
+        snapshot.retained_size().0.try_into().ok()
     }),
     ("deletion_timestamp_seconds", "When it was deleted", |snapshot, _| match snapshot.deletion()? {
         Deletion::Scheduled(deadline) => Some(deadline.deleted_at.as_second()),

@@ -1,6 +1,7 @@
 //! Turns what a pass has seen into a status.
 
 mod exposure;
+mod integrity;
 mod resize;
 mod server;
 mod staleness;
@@ -14,7 +15,7 @@ use borg_crds::{
     lifecycle::{Stage, Standing},
     marks::Marks,
     repository::{RepositorySpec, RepositoryStatus, State, StoredRepository, VolumeProtection, condition},
-    server::{FULL_ADVICE, ServerStatus},
+    server::ServerStatus,
     size::Size,
     text::{printable, truncate},
 };
@@ -48,8 +49,9 @@ pub fn status(
         (condition::STALLED, Some(about(verdict.health == Health::Stalled))),
         (condition::KEYS_VALID, spec.map(keys)),
         (condition::RESIZING, spec.map(|spec| resize::finding(observed, spec, refusals))),
-        (condition::FULL, Some(fullness(server))),
+        (condition::FULL, Some(fullness(observed))),
         (condition::STALE, spec.map(|spec| staleness::finding(observed, spec))),
+        (condition::VERIFIED, Some(integrity::finding(observed, &previous))),
         (condition::EXPOSED, spec.and_then(|spec| exposure::finding(observed, spec, refusals))),
     ];
     let conditions = findings
@@ -126,10 +128,11 @@ fn keys(spec: &RepositorySpec) -> Finding {
     }
 }
 
-fn fullness(server: Option<&ServerStatus>) -> Finding {
-    match server {
+fn fullness(observed: &Observed) -> Finding {
+    let rollback = integrity::command(&observed.snapshot.id, "rollback");
+    match &observed.server {
         None => Finding::server_not_reached(),
-        Some(server) if server.full => Finding::new(true, "OutOfSpace", FULL_ADVICE),
+        Some(server) if server.full => Finding::new(true, "OutOfSpace", server.full_advice(&rollback)),
         Some(_) => Finding::new(false, "HasSpace", ""),
     }
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use borg_crds::repository::Lenient;
+use borg_crds::repository::{Damage, DamageKind, Integrity, Lenient};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
@@ -96,4 +96,41 @@ fn a_running_backup_rewrites_the_usage_only_at_each_hundredth() {
     assert_eq!(steady_usage(&server, &previous), 0);
     server.used_bytes = 11 << 20;
     assert_eq!(steady_usage(&server, &previous), 11 << 20);
+}
+
+#[test]
+fn damage_stays_while_the_server_is_away_and_out_of_ready() {
+    let mut observed = running(json!({"storage": "1Gi"}));
+    let mut look = |server: Option<Option<Integrity>>| {
+        observed.server = server.map(|integrity| ServerStatus { integrity, ..ServerStatus::default() });
+        let status = report(&observed);
+        observed.snapshot.resource.as_mut().unwrap().status = Some(Lenient::Valid(status.clone()));
+        let verified = status.condition(condition::VERIFIED).unwrap();
+        (format!("{} {}", verified.status, verified.reason), status)
+    };
+    let found_at = Default::default();
+    let damage = vec![Damage { kind: DamageKind::ConfigMissing, finding: String::new(), found_at }];
+    assert_eq!(look(Some(None)).0, "Unknown ServerTooOld");
+    let (unchecked, sound) = look(Some(Some(Integrity::default())));
+    let (found, damaged) = look(Some(Some(Integrity { damage, ..Integrity::default() })));
+    assert_eq!([unchecked, found], ["Unknown NotChecked", "False ConfigMissing"]);
+    assert_eq!((sound.is_empty(), damaged.is_empty()), (Some(true), Some(false)));
+    assert_eq!(sound.condition(condition::READY), damaged.condition(condition::READY));
+    assert_eq!(look(None).1.damage(), damaged.damage());
+    assert_eq!(
+        look(Some(Some(Integrity { checked_at: Some(found_at), ..Integrity::default() }))).0,
+        "True CheckPassed"
+    );
+    assert_eq!(look(None).0, "Unknown ServerNotReached");
+}
+
+#[test]
+fn discarding_is_advised_only_where_it_makes_room() {
+    let advice = |quota_bytes: u64| {
+        let mut server = ServerStatus { full: true, set_aside_bytes: 60, quota_bytes, ..ServerStatus::default() };
+        server.settings.storage_bytes = Some(128);
+        fullness(&Observed { server: Some(server), ..running(json!({"storage": "1Gi"})) }).message
+    };
+    assert!(advice(89).contains("`kubectl borg rollback photos -n home --discard`"));
+    assert!(!advice(128 + 60).contains("--discard"));
 }

@@ -1,26 +1,30 @@
-//! What the server remembers of a repository, out of clients' reach: who committed when, and with which repokey.
+//! What the server remembers of a repository, out of clients' reach: who committed when, with which repokey, and
+//! what it has lost.
 //!
 //! It is brought up to date before and after every session, under a lock.
 
+mod damage;
+mod file;
+mod look;
+mod put_back;
 mod record;
 mod rollback;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    fs::{self, File},
+    fs::File,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use borg_crds::keys::Access;
-use borg_storage::{
-    config::Config,
-    disk::{self, checksum, modified, unless_missing},
-    manifest,
-    segments::{self, COMMIT_SEGMENT_BYTES},
-};
+use borg_storage::{config::Config, disk};
+use file::{Stored, store};
 use jiff::Timestamp;
+use look::Depth;
+pub use put_back::{last_config, put_back, set_remains_aside};
 pub use record::History;
-use record::{Segment, Sighting};
 pub use rollback::{discard_set_aside, set_aside_bytes};
 
 use crate::{
@@ -28,20 +32,29 @@ use crate::{
     sessions::{self, Client},
 };
 
-const FILE: &str = "history.json";
-
 /// Takes in what has happened since the last update, makes `change`, and stores the result.
 pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
     let lock = File::create(layout::runtime_dir().join("history.lock"))?;
     lock.lock()?;
-    let stored = load(repository)?;
-    let mut history = stored.clone();
+    let (stored, now) = (Stored::read(repository)?, Timestamp::now());
+    let mut history = stored.history(now);
+    if stored == Stored::Lost {
+        file::keep_damaged(repository, now)?;
+    }
+    // A copy of the config tells that there has been a history, so the history comes first.
+    if !stored.is(&history) {
+        store(repository, &history)?;
+    }
+    let stored = history.clone();
     rollback::finish(repository, &mut history)?;
     // The sessions come first: one that ends meanwhile is then still held to what it did.
     let clients: Vec<Client> = sessions::running()?.into_iter().filter_map(|session| session.client).collect();
-    if let Some((sighting, config)) = sight(repository).context("cannot read the repository")? {
-        keep_config(repository, &sighting.repokey, &config).context("cannot copy the repository's config")?;
-        history.advance(&sighting);
+    if let Some(config) = look::catch_up(repository, &mut history, Depth::Index)? {
+        keep_config(repository, &history.repokey, &config).context("cannot copy the repository's config")?;
+    }
+    if let Some(lost) = history.lost_commit.as_ref().filter(|_| stored.lost_commit.is_none()) {
+        // The loss must be recorded whether or not there is room for this.
+        let _ = put_back::keep_orphans(repository, lost);
     }
     history.is_append_only_present = clients.iter().any(|client| client.access == Access::AppendOnly);
     history.present = clients.into_iter().map(|client| client.fingerprint).collect();
@@ -61,49 +74,37 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
 /// since whatever was written then would be set aside later.
 pub fn update_if_possible(repository: &Path) -> Result<()> {
     match update(repository, |_| Ok(())) {
-        Err(error) if load(repository)?.is_rolling_back() => Err(error),
+        Err(error) if Stored::read(repository)?.history(Timestamp::now()).is_rolling_back() => Err(error),
         _ => Ok(()),
     }
 }
 
-/// As it would be after an update. This writes nothing, and so works on a full disk.
+/// As it would be after an update. It works on a full disk, and writes only to record damage that nobody has seen yet.
 pub fn current(repository: &Path) -> Result<History> {
-    let mut history = load(repository)?;
-    sight(repository).context("cannot read the repository")?.inspect(|(sighting, _)| history.advance(sighting));
+    let stored = Stored::read(repository)?;
+    let mut history = stored.history(Timestamp::now());
+    if history.is_rolling_back() {
+        return Ok(history);
+    }
+    let known = history.integrity.clone();
+    look::catch_up(repository, &mut history, Depth::Listing)?;
+    if stored == Stored::Lost || history.integrity != known {
+        // Under the lock, a rollback that has crossed this look is not taken for a loss.
+        return Ok(update(repository, |history| Ok(history.clone())).unwrap_or(history));
+    }
     Ok(history)
 }
 
-fn load(repository: &Path) -> Result<History> {
-    let path = layout::own(repository, FILE);
-    let json = unless_missing(fs::read(&path)).with_context(|| format!("cannot read {}", path.display()))?;
-    // A damaged history costs the points to roll back to, and must not cost the backups.
-    Ok(json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default())
+/// For a volume on which there is no repository, and a new one is to come.
+pub fn forget(repository: &Path) -> Result<()> {
+    update(repository, |history| {
+        history.begin_anew();
+        Ok(())
+    })
 }
 
-fn store(repository: &Path, history: &History) -> Result<()> {
-    disk::replace(&layout::own(repository, FILE), &serde_json::to_vec(history)?).context("cannot store the history")
-}
-
-/// `None` until the first commit.
-fn sight(repository: &Path) -> Result<Option<(Sighting, Config)>> {
-    let committed = segments::committed(repository)?;
-    let Some(config) = Config::read(repository)?.filter(|_| !committed.is_empty()) else { return Ok(None) };
-    let repository_id = config.get("id");
-    let sighting = Sighting {
-        now: Timestamp::now(),
-        segments: committed.iter().map(Segment::from).collect(),
-        manifest: manifest::find(repository, &committed)?,
-        repokey: checksum(format!("{repository_id} {}", config.get("key")).as_bytes()),
-        repository_id,
-    };
-    Ok(Some((sighting, config)))
-}
-
-impl From<&segments::Numbered> for Segment {
-    fn from(found: &segments::Numbered) -> Self {
-        let is_commit = found.metadata.len() == COMMIT_SEGMENT_BYTES;
-        Self { number: found.number, modified: modified(&found.metadata), is_commit }
-    }
+fn time_as_name(time: Timestamp) -> String {
+    time.strftime("%Y%m%dT%H%M%S%.3fZ").to_string()
 }
 
 /// No copy is ever removed: one may hold the only repokey that opens the archives.

@@ -6,13 +6,15 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{keys::Grant, period::after};
+use borg_crds::{keys::Grant, period::after, repository::Integrity};
 use borg_storage::{
     manifest::Manifest,
     upkeep::{Act, Transaction, replay_remedy},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::damage::{LostCommit, Shape};
 
 const ADVISE_FOR: Duration = Duration::from_hours(30 * 24);
 
@@ -31,6 +33,12 @@ pub struct History {
     pub(super) repokey: String,
     pub(super) points: Vec<Point>,
     pub(super) rollback: Option<Rollback>,
+    pub integrity: Integrity,
+    /// See [`borg_storage::copy::Watch`].
+    pub(super) whole_since: Option<Timestamp>,
+    /// The repository when borg had last finished writing.
+    pub(super) shape: Option<Shape>,
+    pub(super) lost_commit: Option<LostCommit>,
 }
 
 /// A commit that can be returned to.
@@ -44,7 +52,6 @@ pub(super) struct Point {
     segments: usize,
     pub repokey: String,
     /// An append-only key may have made it.
-    #[serde(default)]
     append_only: bool,
     pub last_write: Option<Timestamp>,
 }
@@ -61,17 +68,24 @@ pub(super) struct Rollback {
 }
 
 /// The repository at one moment.
+#[derive(Debug, PartialEq)]
 pub(super) struct Sighting {
     pub now: Timestamp,
     pub repository_id: String,
     /// In order, ending with the last commit.
     pub segments: Vec<Segment>,
+    /// The transaction that the index describes.
+    pub index: Option<u64>,
+    /// The segments that the index needs and does not find whole, if it was read.
+    pub lacking: Vec<u64>,
     pub manifest: Option<Manifest>,
     pub repokey: String,
 }
 
+#[derive(Debug, PartialEq)]
 pub(super) struct Segment {
     pub number: u64,
+    pub bytes: u64,
     pub modified: Timestamp,
     pub is_commit: bool,
 }
@@ -90,15 +104,14 @@ impl History {
         if self.repository_id != seen.repository_id
             && !self.points.iter().any(|point| point.is_whole_in(&seen.segments))
         {
-            *self = Self {
-                repository_id: seen.repository_id.clone(),
-                repokey: seen.repokey.clone(),
-                keys_last_used: self.keys_last_used.clone(),
-                present: self.present.clone(),
-                is_append_only_present: self.is_append_only_present,
-                ..Self::default()
-            };
+            // Without an id, it may be this very repository whose history was lost.
+            if !self.repository_id.is_empty() {
+                self.begin_anew();
+            }
+            self.repository_id.clone_from(&seen.repository_id);
+            self.repokey.clone_from(&seen.repokey);
         }
+        self.look_for_losses(seen);
         let written = seen.manifest.as_ref().filter(|manifest| manifest.digest != self.manifest);
         if let Some(manifest) = written {
             // After a rollback the manifest is new to us, but the time is known.
@@ -116,9 +129,22 @@ impl History {
         }
     }
 
+    /// Forgets the repository, but not its clients.
+    pub(super) fn begin_anew(&mut self) {
+        let Self { keys_last_used, present, is_append_only_present, .. } = std::mem::take(self);
+        *self = Self { keys_last_used, present, is_append_only_present, ..Self::default() };
+    }
+
     fn add_points(&mut self, seen: &Sighting, repokey: &str) {
         let count_up_to = |number: u64| seen.segments.partition_point(|segment| segment.number <= number);
         let (known, before) = (self.points.len(), self.points.last().map(|point| point.transaction));
+        // Only a compaction makes an append-only key's work final. Damage and changed file times end points too.
+        let is_not_final = self.points.iter().any(|point| {
+            point.append_only
+                && !point.is_whole_in(&seen.segments)
+                && (self.is_damaged() || count_up_to(point.transaction) == point.segments)
+        });
+        let is_unknown = self.integrity.history_lost_at.is_some();
         self.points.retain(|point| point.is_whole_in(&seen.segments));
         let last = self.points.last().map(|point| point.transaction);
 
@@ -127,14 +153,17 @@ impl History {
         let is_gapless = before
             .zip(new.last())
             .is_some_and(|(before, newest)| self.points.len() == known && newest.number - before == new.len() as u64);
-        let Some((newest, earlier)) = new.split_last() else { return };
+        let Some((newest, earlier)) = new.split_last() else {
+            self.points.last_mut().into_iter().for_each(|point| point.append_only |= is_not_final);
+            return;
+        };
         for segment in earlier.iter().filter(|segment| segment.is_commit && is_gapless).chain([newest]) {
             let act = self.act(segment.modified);
             self.points.push(Point {
                 transaction: segment.number,
                 segments: count_up_to(segment.number),
                 repokey: repokey.to_owned(),
-                append_only: self.is_append_only_present,
+                append_only: self.is_append_only_present || is_not_final || is_unknown,
                 last_write: self.last_write.min(Some(act.time)),
                 act,
             });
@@ -147,7 +176,7 @@ impl History {
 
     /// Whether a compaction would make the work of an append-only key final, even of one that is removed by now.
     pub fn has_append_only_commits(&self) -> bool {
-        self.points.iter().any(|point| point.append_only)
+        self.integrity.history_lost_at.is_some() || self.points.iter().any(|point| point.append_only)
     }
 
     pub fn is_rolling_back(&self) -> bool {
@@ -197,85 +226,6 @@ impl History {
     }
 }
 
-fn whole_second(time: Timestamp) -> Timestamp {
+pub(super) fn whole_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Odd segments are commits, and each was written at the second of its number.
-    fn see(history: &mut History, key: &str, segments: &[u64], manifest: u64, repokey: &str) {
-        let time = |second: u64| Timestamp::from_second(second as i64).unwrap();
-        let segment = |&number: &u64| Segment { number, modified: time(number), is_commit: number % 2 == 1 };
-        history.present = [key.to_owned()].into();
-        history.advance(&Sighting {
-            now: time(100),
-            repository_id: "id".to_owned(),
-            segments: segments.iter().map(segment).collect(),
-            manifest: Some(Manifest { digest: manifest.to_string(), stored: time(segments[segments.len() - 2]) }),
-            repokey: repokey.to_owned(),
-        });
-    }
-
-    fn points(history: &History) -> Vec<String> {
-        let describe = |point: &Point| format!("{} {} {}", point.transaction, point.act.keys.join("+"), point.repokey);
-        history.points.iter().map(describe).collect()
-    }
-
-    fn after_two_backups() -> History {
-        let mut history = History::default();
-        see(&mut history, "owner", &[0, 1], 0, "good");
-        see(&mut history, "web", &[0, 1, 2, 3], 2, "good");
-        history
-    }
-
-    #[test]
-    fn every_commit_is_a_point_with_the_repokey_from_before_its_session() {
-        let mut history = after_two_backups();
-        see(&mut history, "intruder", &[0, 1, 2, 3, 4, 5, 6, 7], 6, "bad");
-        assert_eq!(points(&history), ["1 owner good", "3 web good", "5 intruder good", "7 intruder good"]);
-        assert_eq!(history.repokey_change.unwrap().keys, ["intruder"]);
-    }
-
-    #[test]
-    fn a_compaction_ends_the_points_before_it_and_moves_neither_last_write_nor_repokey() {
-        let mut history = after_two_backups();
-        see(&mut history, "intruder", &[0, 1, 2, 3], 2, "bad");
-        see(&mut history, "owner", &[2, 4, 5, 6, 7], 2, "bad");
-        assert_eq!(points(&history), ["7 owner good"]);
-        assert_eq!(history.last_write.unwrap().as_second(), 2);
-        assert!(history.request_rollback(3, Timestamp::MAX).is_err());
-        assert!(history.request_rollback(7, Timestamp::MAX).unwrap());
-    }
-
-    #[test]
-    fn a_gap_that_a_client_can_cause_ends_no_earlier_point() {
-        let mut history = after_two_backups();
-        see(&mut history, "intruder", &[0, 1, 2, 3, 5, 8, 9], 8, "good");
-        assert_eq!(points(&history), ["1 owner good", "3 web good", "9 intruder good"]);
-    }
-
-    #[test]
-    fn a_garbled_id_ends_no_point() {
-        let mut history = after_two_backups();
-        history.repository_id = "as it was before".to_owned();
-        see(&mut history, "intruder", &[0, 1, 2, 3], 2, "bad");
-        assert_eq!(points(&history), ["1 owner good", "3 web good"]);
-    }
-
-    #[test]
-    fn the_stored_form_is_read() {
-        let point = r#"{"transaction":1,"time":"2026-12-01T00:00:00Z","keys":["k"],"segments":2,"repokey":"a",
-            "appendOnly":true,"lastWrite":"2026-12-01T00:00:00Z"}"#;
-        let json = format!(
-            r#"{{"repositoryId":"id","lastWrite":"2026-12-01T00:00:00Z","keysLastUsed":{{"k":"2026-12-01T00:00:00Z"}},
-            "repokeyChange":null,"present":[],"isAppendOnlyPresent":false,"manifest":"m","repokey":"a","points":[{point}],
-            "rollback":{{"time":"2026-12-02T00:00:00Z","to":{point},"hasUndoneCommits":true,"isFinished":true}}}}"#
-        );
-        let history: History = serde_json::from_str(&json).unwrap();
-        assert_eq!(points(&history), ["1 k a"]);
-        assert_eq!(serde_json::to_value(history).unwrap(), json.parse::<serde_json::Value>().unwrap());
-    }
 }

@@ -10,10 +10,12 @@ use borg_storage::{
     disk::{self, unless_missing},
     segments,
 };
+use jiff::Timestamp;
 
 use super::{
     History, config_copy,
     record::{Rollback, Segment},
+    time_as_name,
 };
 use crate::layout;
 
@@ -38,11 +40,12 @@ pub(super) fn finish(repository: &Path, history: &mut History) -> Result<()> {
     history.repokey_change = None;
     history.last_write = rollback.to.last_write;
     history.manifest.clear();
+    history.shape = None;
     Ok(())
 }
 
 fn move_files(repository: &Path, rollback: &Rollback) -> io::Result<()> {
-    let aside = set_aside(repository).join(rollback.time.strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
+    let aside = set_aside_at(repository, rollback.time);
     let config = fs::read(config_copy(repository, &rollback.to.repokey))?;
     if !aside.join("config").exists() {
         disk::replace(&aside.join("config"), &fs::read(repository.join("config"))?)?;
@@ -66,6 +69,10 @@ pub fn discard_set_aside(repository: &Path) -> io::Result<()> {
     unless_missing(fs::remove_dir_all(set_aside(repository))).map(drop)
 }
 
+pub(super) fn set_aside_at(repository: &Path, time: Timestamp) -> PathBuf {
+    set_aside(repository).join(time_as_name(time))
+}
+
 fn set_aside(repository: &Path) -> PathBuf {
     layout::own(repository, "set-aside")
 }
@@ -83,7 +90,9 @@ mod tests {
         }
         disk::replace(&config_copy(&repository, "good"), b"good").unwrap();
         let time = disk::modified(&repository.join("data/0/1").metadata().unwrap()).strftime("%FT%TZ");
-        let point = format!(r#"{{"transaction":1,"time":"{time}","keys":[],"segments":2,"repokey":"good"}}"#);
+        let point = format!(
+            r#"{{"transaction":1,"time":"{time}","keys":[],"segments":2,"repokey":"good","appendOnly":false}}"#
+        );
         let json = format!(
             r#"{{"rollback":{{"time":"2026-12-02T00:00:00Z","to":{point},"hasUndoneCommits":true,"isFinished":false}}}}"#
         );

@@ -16,7 +16,7 @@ use borg_storage::{
 };
 
 use super::{alone, link};
-use crate::{budget::Budget, layout, status::Space, usage::Usage};
+use crate::{budget::Budget, history, layout, status::Space, usage::Usage};
 
 const DIRECTORY: &str = "import";
 
@@ -36,6 +36,8 @@ pub fn run(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
 
     alone(repository, wire, |_| {
         expect_empty(repository)?;
+        // The import may be an earlier state of a repository that was here, and has then lost no commit.
+        history::forget(repository)?;
         disk::create_directory(&assembly.join("data"))?;
         inventory.files.iter().try_for_each(|file| staging.install(file, &assembly))?;
         if repository.is_symlink() {

@@ -1,5 +1,6 @@
 //! What the plugin has the server do through `pods/exec`. None of it needs the passphrase, and no ssh key can ask for it.
 
+mod check;
 mod import;
 mod link;
 mod progress;
@@ -7,6 +8,7 @@ mod progress;
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
+use borg_crds::repository::DamageKind;
 use borg_storage::{
     config::Config,
     copy::{self, Inventory},
@@ -14,6 +16,7 @@ use borg_storage::{
     upkeep::Outcome,
     wire::{Message, Wire},
 };
+use check::Check;
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
@@ -31,7 +34,7 @@ const APPEND_ONLY_LIFTED: &str = "append-only-lifted";
 pub enum Task {
     /// Report the transactions, and change nothing
     Inspect,
-    Check,
+    Check(Check),
     Compact {
         #[arg(long)]
         threshold: u8,
@@ -70,28 +73,44 @@ impl Consent {
 pub fn run(repository: &Path, task: &Task) -> Result<()> {
     let _registration = sessions::register(None).context("the server is not ready. Try again.")?;
     let wire = &mut link::open();
-    let outcome = match (task, Config::read(repository)?) {
-        (Task::Import, _) => import::run(repository, wire)?,
-        (Task::Unlock, _) => unlock(repository)?,
-        (_, None) => bail!("the repository is empty, because `borg init` has not run."),
-        (Task::Inspect, Some(config)) => inspect(repository, &config)?,
-        (Task::Check, _) => alone(repository, wire, |wire| check(repository, wire))?,
-        (Task::Compact { threshold, consent }, _) => alone(repository, wire, |wire| {
+    // What was set aside can be listed and erased even where the repository is gone.
+    match task {
+        Task::Import | Task::Unlock | Task::Check(_) => {}
+        Task::Inspect | Task::Discard if history::set_aside_bytes(repository)? > 0 => {}
+        _ => expect_repository(repository)?,
+    }
+    let outcome = match task {
+        Task::Import => import::run(repository, wire)?,
+        Task::Unlock => unlock(repository)?,
+        Task::Inspect => inspect(repository)?,
+        Task::Check(check) => alone(repository, wire, |wire| check.run(repository, wire))?,
+        Task::Compact { threshold, consent } => alone(repository, wire, |wire| {
             consent.check(repository).and_then(|()| compact(repository, wire, *threshold))
         })?,
-        (Task::Rollback { transaction, consent }, _) => alone(repository, wire, |wire| {
+        Task::Rollback { transaction, consent } => alone(repository, wire, |wire| {
             consent.check(repository).and_then(|()| roll_back(repository, wire, *transaction))
         })?,
-        (Task::Discard, _) => alone(repository, wire, |_| discard(repository))?,
-        (Task::Export, _) => return export(repository, wire),
+        Task::Discard => alone(repository, wire, |_| discard(repository))?,
+        Task::Export => return export(repository, wire),
     };
     wire.send(&Message::Done(outcome))
+}
+
+/// Fails, with the way out, unless there are a config and segments for borg to work on.
+fn expect_repository(repository: &Path) -> Result<()> {
+    let integrity = history::current(repository)?.integrity;
+    let is_unusable = integrity.has(DamageKind::RepositoryMissing) || integrity.has(DamageKind::ConfigMissing);
+    if let Some(trouble) = layout::trouble(repository, &integrity).filter(|_| is_unusable) {
+        bail!("{}", trouble.message);
+    }
+    Config::read(repository)?.map(drop).context("the repository is empty, because `borg init` has not run.")
 }
 
 /// Puts borg's `append_only` setting back. That is left to whoever comes next if the server dies in mid-compaction.
 pub fn finish_interrupted(repository: &Path) -> Result<()> {
     let marker = layout::own(repository, APPEND_ONLY_LIFTED);
-    if marker.exists() {
+    // Without its config nothing can be set, and putting that back must not be held up.
+    if marker.exists() && borg_storage::config::exists(repository) {
         if !borg::configure(repository, "append_only", "1") {
             bail!("cannot make the repository append-only again. Try again.");
         }
@@ -114,27 +133,19 @@ fn alone<T>(repository: &Path, wire: &mut Wire, work: impl FnOnce(&mut Wire) -> 
     outcome
 }
 
-fn inspect(repository: &Path, config: &Config) -> Result<Outcome> {
+fn inspect(repository: &Path) -> Result<Outcome> {
     let history = history::current(repository)?;
+    let is_append_only = Config::read(repository)?.is_some_and(|config| config.is_append_only());
     Ok(Outcome {
         transactions: history.transactions(),
-        append_only: config.is_append_only() || history.has_append_only_commits(),
+        append_only: is_append_only || history.has_append_only_commits() || history.is_damaged(),
+        damage: history.integrity.damage.first().map(|damage| damage.finding.clone()),
+        is_history_lost: history.integrity.history_lost_at.is_some(),
         repository_id: history.repository_id,
         repokey_change: history.repokey_change,
         set_aside_bytes: history::set_aside_bytes(repository)?,
         ..Outcome::default()
     })
-}
-
-fn check(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
-    let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), wire)?;
-    match status.code() {
-        Some(0) => Ok(Outcome::default()),
-        Some(1) => bail!(
-            "borg has found damage. Export to a new directory, and then run `borg check --repair` with a key of full access."
-        ),
-        _ => bail!("borg did not finish its check ({status}). It may lack memory or disk space; see above."),
-    }
 }
 
 fn compact(repository: &Path, wire: &mut Wire, threshold: u8) -> Result<Outcome> {
@@ -176,7 +187,7 @@ fn roll_back(repository: &Path, wire: &mut Wire, transaction: u64) -> Result<Out
     let before = history::set_aside_bytes(repository)?;
     let changed = history::update(repository, |history| history.request_rollback(transaction, Timestamp::now()))?;
     // This builds the index again, which the first client would otherwise have to wait for.
-    check(repository, wire).context("the repository is rolled back")?;
+    Check::default().by_borg(repository, wire).context("the repository is rolled back")?;
     Ok(Outcome { changed, bytes: history::set_aside_bytes(repository)?.saturating_sub(before), ..Outcome::default() })
 }
 
@@ -189,7 +200,12 @@ fn discard(repository: &Path) -> Result<Outcome> {
 fn export(repository: &Path, wire: &mut Wire) -> Result<()> {
     copy::send(wire, repository, |wire| {
         let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
-        Inventory::of(repository)
+        let history = history::update(repository, |history| Ok(history.clone()));
+        let history = history.or_else(|_| history::current(repository))?;
+        match (Inventory::of(repository), layout::trouble(repository, &history.integrity)) {
+            (Err(_), Some(trouble)) if history.is_damaged() => bail!("{}", trouble.message),
+            (inventory, _) => Ok(Inventory { watch: Some(history.watch(Timestamp::now())), ..inventory? }),
+        }
     })?;
     wire.expect(&Message::Stored)
 }

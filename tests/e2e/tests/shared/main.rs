@@ -7,6 +7,7 @@ mod completion;
 mod connect;
 mod crashes;
 mod create;
+mod damage;
 mod deletion;
 mod doctor;
 mod dumps;

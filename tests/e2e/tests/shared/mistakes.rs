@@ -114,6 +114,15 @@ fn starting_empty_is_explicit_and_keeps_the_old_volume() {
     t.plugin("undelete photos --start-empty --yes").ok();
     assert_eq!(t.server()["initialized"], false);
     t.plugin("list -o wide").ok().prints("Orphaned").prints(&old);
+    t.plugin("status photos").ok().prints(&format!("{old}; 128Mi that no ResourceQuota counts"));
+    let metrics = "get --raw /api/v1/namespaces/borg-system/services/borg-operator:8080/proxy/metrics";
+    let series =
+        format!("borg_repository_retained_bytes{{namespace=\"{}\",name=\"photos\"}} {}", t.namespace, 128 << 20);
+    t.kubectl(metrics).ok().prints(&series);
+    let counted = || t.list("resourcequota storage")["status"]["used"]["requests.storage"].take();
+    t.kubectl("create quota storage --hard=requests.storage=128Mi").ok();
+    eventually("the quota counts one of the two volumes", || counted() == "128Mi");
+    t.kubectl("delete quota storage").ok();
 
     let empty = t.volume();
     delete_claim(&t);

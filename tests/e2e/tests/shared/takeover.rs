@@ -69,3 +69,40 @@ fn a_bare_claim_is_adopted_with_the_repository_in_it() {
     assert_eq!(t.resource()["spec"]["storage"], "1Gi");
     assert_eq!(t.resource()["status"]["volumeProtection"], "On");
 }
+
+#[test]
+fn on_a_volume_of_roots_that_ignores_fs_group_the_advice_lets_the_server_start() {
+    let t = Sandbox::new();
+    let name = &t.namespace;
+    let mut spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": ""});
+    let mut volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec});
+    volume["spec"]["capacity"] = json!({"storage": "128Mi"});
+    volume["spec"]["hostPath"] = json!({"path": format!("/tmp/{name}"), "type": "DirectoryOrCreate"});
+    t.apply(&volume);
+    (spec["volumeName"], spec["resources"]) = (json!(name), json!({"requests": {"storage": "128Mi"}}));
+    t.apply(
+        &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "photos"}, "spec": spec}),
+    );
+    t.apply(&t.manifest(&json!({"claimPolicy": "Existing"})));
+    let log = || t.kubectl("logs -l borg.kopf.dev/repository=photos").output().stdout;
+    let mut advice = String::new();
+    eventually("the server gives up", || {
+        advice = log();
+        advice.contains("belongs to root")
+    });
+
+    t.kubectl("label --overwrite namespace").arg(name).arg("pod-security.kubernetes.io/enforce=baseline").ok();
+    let as_root = |script: &str| {
+        let mut pod = t.pod_spec(0, &json!({"persistentVolumeClaim": {"claimName": "photos"}}), script);
+        pod["securityContext"] = json!({"runAsUser": 0});
+        pod["containers"][0]["securityContext"].take();
+        t.run_pod(pod);
+    };
+    as_root(&format!("cd /mnt; {}", advice.split('`').nth(1).unwrap()));
+    t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
+    t.until_ready();
+    t.store_data();
+
+    t.on_server("find /data -mindepth 1 -delete").ok();
+    t.kubectl("delete --wait=false pv").arg(name).ok();
+}

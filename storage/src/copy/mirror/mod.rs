@@ -3,18 +3,20 @@
 //! An earlier export stays whole until every new file has arrived. During the switch that follows it has no `config`, so
 //! that borg takes it for nothing, and a switch that was interrupted is finished first thing.
 
+mod earlier;
+mod inspection;
+
 use std::{
     collections::HashSet,
     fs::{self, File, TryLockError},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
 
-use super::{Entry, Inventory, Staging, Totals, inventory::CONFIG, receive, receive_offer};
+use super::{Entry, Inventory, SetAside, Staging, Totals, inventory::CONFIG, receive, receive_offer};
 use crate::{
-    config::Config,
     disk::{self, unless_missing},
     locks, segments,
     wire::{Message, Notice, Wire},
@@ -31,30 +33,71 @@ pub struct Mirror {
     root: PathBuf,
 }
 
+/// What an export came to.
+#[derive(Debug)]
+pub struct Exported {
+    /// What the directory holds now. See [`Inventory::is_incomplete`].
+    pub inventory: Inventory,
+    pub sent: Totals,
+    /// The state that this export replaced, if any of it would otherwise be gone.
+    pub set_aside: Option<SetAside>,
+}
+
 impl Mirror {
+    /// An existing export, to get at its earlier states. Unlike [`Self::at`], it accepts one that borg has written to.
+    pub fn open(root: &Path) -> Result<Self> {
+        let mirror = Self { root: std::path::absolute(root)? };
+        if !mirror.own("").is_dir() {
+            bail!("{} is not an export. Give the directory that `kubectl borg export` wrote to.", root.display());
+        }
+        mirror.finish_interrupted()?;
+        Ok(mirror)
+    }
+
     /// Fails unless an export can go there. An interrupted switch is finished, which needs no server.
     pub fn at(root: &Path) -> Result<Self> {
         let mirror = Self { root: std::path::absolute(root)? };
-        if mirror.own(NEXT).exists() {
-            let _lock = mirror.lock()?;
-            mirror.finish_switch()?;
-        }
+        mirror.finish_interrupted()?;
         mirror.expect_nothing_in_the_way()?;
         Ok(mirror)
     }
 
+    /// Brings the directory up to date, and sets what that replaces aside for `keep`, or with `None` for good.
+    ///
+    /// Damaged segments are copied only where there is no better copy, and the result is then incomplete.
+    pub fn export(&self, wire: &mut Wire, keep: Option<Duration>) -> Result<Exported> {
+        self.receive(wire, keep, Self::damaged_segments)
+    }
+
+    /// As [`Self::export`], but it does not look into the segments, and nothing that it sets aside expires.
     pub fn update(&self, wire: &mut Wire) -> Result<(Inventory, Totals)> {
+        let Exported { inventory, sent, set_aside } = self.receive(wire, None, |_, _| Ok(Vec::new()))?;
+        if let Some((hold, state)) = set_aside.and_then(|state| Some((state.hold()?, state))) {
+            wire.show(Notice::Log(format!("warning: {hold}. What was replaced is in {}.", state.path.display())))?;
+        }
+        Ok((inventory, sent))
+    }
+
+    fn receive(
+        &self,
+        wire: &mut Wire,
+        keep: Option<Duration>,
+        inspect: fn(&Self, &Inventory) -> Result<Vec<u64>>,
+    ) -> Result<Exported> {
         let offer = receive_offer(wire)?;
         let _lock = self.lock()?;
-        let (inventory, totals) = receive(wire, offer, &self.staging(), |offer| self.lacking(offer))?;
+        let (mut inventory, sent) = receive(wire, offer, &self.staging(), |offer| self.lacking(offer))?;
         wire.send(&Message::Stored).ok();
+        inventory.damaged_segments = inspect(self, &inventory)?;
+        self.expect_no_new_damage(&inventory)?;
         self.expect_nothing_in_the_way()?;
-        for warning in self.keep_what_may_be_needed(&inventory)? {
-            wire.show(Notice::Log(format!("warning: {warning}")))?;
-        }
+        let set_aside = self.keep_earlier(&inventory, keep)?;
         disk::replace(&self.own(NEXT), &serde_json::to_vec(&inventory)?)?;
         self.finish_switch()?;
-        Ok((inventory, totals))
+        if !inventory.is_incomplete() && !inventory.watch.as_ref().is_some_and(|watch| watch.is_damaged) {
+            self.expire()?;
+        }
+        Ok(Exported { inventory, sent, set_aside })
     }
 
     fn expect_nothing_in_the_way(&self) -> Result<()> {
@@ -87,51 +130,37 @@ impl Mirror {
         if let Some(lost) = offer.lost_segment.filter(|_| current.is_some()) {
             bail!("the repository has lost its segment {lost}, so {place} is left as it is. Run `kubectl borg check`.");
         }
-        let known: HashSet<&Entry> = current.iter().flat_map(|current| &current.files).collect();
-        let is_there = |file: &Entry| fs::metadata(self.root.join(&file.name)).is_ok_and(|m| m.len() == file.bytes);
+        // What was damaged comes again, so that it is found again or replaced.
+        let sound = current.iter().flat_map(|current| current.files.iter().filter(|file| !current.has_damage_in(file)));
+        let known: HashSet<&Entry> = sound.collect();
         // The config always comes, since the switch begins by removing it.
-        let is_lacking = |file: &Entry| file.name == CONFIG || !known.contains(file) || !is_there(file);
+        let is_lacking = |file: &Entry| file.name == CONFIG || !known.contains(file) || !file.is_in(&self.root);
         let lacking = || offer.files.iter().enumerate().filter(|(_, file)| is_lacking(file));
 
         let to_come = lacking().filter(|(_, file)| !self.staging().has(file));
         let needed = to_come.fold(0, |sum: u64, (_, file)| sum.saturating_add(file.bytes));
-        let volume = rustix::fs::statvfs(&self.root)?;
-        let free = volume.f_bavail.saturating_mul(volume.f_frsize);
-        // Some network file systems report no size at all.
-        if volume.f_blocks > 0 && needed > free {
+        if self.free_bytes()?.is_some_and(|free| needed > free) {
+            // On a full disk, no export would otherwise get far enough to remove what has expired.
+            self.expire()?;
+        }
+        if let Some(free) = self.free_bytes()?.filter(|free| needed > *free) {
             bail!("{place} has {} MiB free, and needs {} MiB. Make room.", free >> 20, needed.div_ceil(1 << 20));
         }
         Ok(lacking().map(|(position, _)| position).collect())
     }
 
-    /// The copy may be the only one left of what the repository has lost. Returns what the user should know.
-    fn keep_what_may_be_needed(&self, next: &Inventory) -> Result<Vec<String>> {
-        let mut warnings =
-            Vec::from_iter(next.lost_segment.map(|lost| format!("the repository has lost its segment {lost}.")));
-        let (Some(current), Some(config)) = (self.record(CURRENT)?, Config::read(&self.root)?) else {
-            return Ok(warnings);
-        };
-        let aside = self.own("set-aside").join(Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ").to_string());
-        let staged = next.files.iter().find(|file| file.name == CONFIG).map(|file| fs::read(self.staging().path(file)));
-        let new_config =
-            Config { text: String::from_utf8_lossy(&staged.transpose()?.unwrap_or_default()).into_owned() };
-        if new_config.get("key") != config.get("key") {
-            disk::replace(&aside.join(CONFIG), config.text.as_bytes())?;
-            warnings.push(format!("the repokey has changed. The earlier one is in {}.", aside.display()));
+    /// Some network file systems report no size at all.
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        let volume = rustix::fs::statvfs(&self.root)?;
+        Ok((volume.f_blocks > 0).then(|| volume.f_bavail.saturating_mul(volume.f_frsize)))
+    }
+
+    fn finish_interrupted(&self) -> Result<()> {
+        if self.own(NEXT).exists() {
+            let _lock = self.lock()?;
+            self.finish_switch()?;
         }
-        if !next.continues(&current) {
-            let staying: HashSet<&Entry> = next.files.iter().collect();
-            for file in
-                current.files.iter().filter(|file| !staying.contains(file) && self.root.join(&file.name).exists())
-            {
-                disk::link_or_copy(&self.root.join(&file.name), &aside.join(&file.name))?;
-            }
-            warnings.push(format!(
-                "the repository has gone back or was altered. What it no longer has is in {}.",
-                aside.display()
-            ));
-        }
-        Ok(warnings)
+        Ok(())
     }
 
     fn finish_switch(&self) -> Result<()> {

@@ -1,0 +1,103 @@
+//! `check`: borg's verdict on the segments, together with what only the server's history can tell.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use borg_crds::repository::{DamageKind, Integrity};
+use borg_storage::{
+    upkeep::Outcome,
+    wire::{Message, Notice, Wire},
+};
+use clap::Args;
+use jiff::Timestamp;
+
+use super::{expect_repository, progress};
+use crate::{
+    borg,
+    history::{self, History},
+    layout,
+};
+
+const FINDING: &str = "borg has found damage in the repository's segments or index.";
+
+#[derive(Args, Default)]
+pub struct Check {
+    /// First put back a missing config or a lost commit
+    #[arg(long)]
+    put_back: bool,
+    /// Stop reporting a lost commit, history or repository
+    #[arg(long)]
+    accept_loss: bool,
+}
+
+impl Check {
+    pub fn run(&self, repository: &Path, wire: &mut Wire) -> Result<Outcome> {
+        let before = history::current(repository)?;
+        if self.accept_loss && before.integrity.has(DamageKind::RepositoryMissing) {
+            history::set_remains_aside(repository)?;
+        }
+        let has_nothing = !repository.join("data").exists() && !repository.join("config").exists();
+        if self.accept_loss && has_nothing && before.integrity != Integrity::default() {
+            history::forget(repository)?;
+            return Ok(Outcome { changed: true, ..Outcome::default() });
+        }
+        let changed = self.put_back && history::put_back(repository, &before)?;
+        expect_repository(repository)?;
+        let after = self.by_borg(repository, wire)?;
+        if let Some(trouble) = layout::trouble(repository, &after.integrity) {
+            if after.is_damaged() {
+                bail!("{}", trouble.message);
+            }
+            warn(wire, &trouble.message)?;
+        }
+        Ok(Outcome { changed, repository_id: after.repository_id, ..Outcome::default() })
+    }
+
+    /// Has borg read every segment, and records its verdict. Returns the history after that.
+    pub fn by_borg(&self, repository: &Path, wire: &mut Wire) -> Result<History> {
+        let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), wire)?;
+        let note = |history: &mut History| history.note(DamageKind::SegmentsDamaged, FINDING, Timestamp::now());
+        match status.code() {
+            Some(0) => self.record_pass(repository, wire),
+            Some(1) => {
+                let recorded = history::update(repository, |history| {
+                    note(history);
+                    Ok(())
+                });
+                if let Err(error) = recorded {
+                    warn(wire, &format!("the server cannot record the damage: {error:#}"))?;
+                }
+                // This comes before any other trouble, since no loss can be accepted until borg is content.
+                let mut alone = History::default();
+                note(&mut alone);
+                bail!("{}", layout::trouble(repository, &alone.integrity).context(FINDING)?.message)
+            }
+            _ => bail!("borg did not finish its check ({status}). It may lack memory or disk space; see above."),
+        }
+    }
+
+    fn record_pass(&self, repository: &Path, wire: &mut Wire) -> Result<History> {
+        let pass =
+            |history: &mut History| Ok((history.pass_check(self.accept_loss, Timestamp::now()), history.clone()));
+        let (cleared, history) = match history::update(repository, pass) {
+            Err(error) if !self.accept_loss => {
+                warn(wire, &format!("the server cannot record this check: {error:#}"))?;
+                pass(&mut history::current(repository)?)?
+            }
+            recorded => recorded?,
+        };
+        for damage in cleared.iter().filter(|damage| damage.kind == DamageKind::SegmentsDamaged) {
+            let (time, connect) = (damage.found_at, layout::plugin_command(repository, "connect"));
+            let text = format!(
+                "the damage that was found at {time} is gone, but unless the segment was put back, archives may \
+                 lack files. `{connect} -- borg check` checks the archives."
+            );
+            warn(wire, &text)?;
+        }
+        Ok(history)
+    }
+}
+
+fn warn(wire: &mut Wire, text: &str) -> Result<()> {
+    wire.send(&Message::Notice(Notice::Log(format!("warning: {text}"))))
+}

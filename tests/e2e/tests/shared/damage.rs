@@ -1,0 +1,214 @@
+//! Files that vanish from the server's volume or go bad, and the ways out that the messages name.
+
+use std::fs;
+
+use borg_e2e::{Output, Run, Sandbox, condition, eventually, random_bytes};
+use serde_json::json;
+
+const CODE: &str = "[repository-damaged]";
+const LARGEST_SEGMENT: &str = "/data/photos/data/0/$(ls -S /data/photos/data/0 | head -1)";
+const LAST_SEGMENT: &str = "/data/photos/data/0/$(ls /data/photos/data/0 | sort -n | tail -1)";
+
+/// The first command in `message` that has `word` in it.
+#[track_caller]
+fn advised(t: &Sandbox, message: &str, word: &str) -> Run {
+    let command = message.split('`').skip(1).step_by(2).find(|command| command.contains(word));
+    t.run("sh -ec").arg(command.unwrap_or_else(|| panic!("no command with {word} in: {message}")))
+}
+
+/// Borg as a client that has seen no state of the repository.
+fn as_new_client(t: &Sandbox, borg: Run) -> Run {
+    borg.env("BORG_BASE_DIR", t.path(&format!("client-{}", fastrand::u32(..))))
+}
+
+/// The server records a session just after its client has left.
+fn harm(t: &Sandbox, script: &str) {
+    eventually("no session is left", || t.server()["sessions"] == 0);
+    t.on_server(&format!("while grep -qs 'sessio[n].--key' /proc/*/cmdline; do sleep 0.1; done; {script}")).ok();
+}
+
+/// The operator looks at once, where it would otherwise take some seconds.
+fn verified(t: &Sandbox, reason: &str) -> String {
+    t.kubectl("annotate --overwrite pvc photos").arg(format!("look={}", fastrand::u32(..))).ok();
+    t.until("Verified", reason)
+}
+
+/// Runs `borg compact` with the key of the schedule `db`.
+fn compact_as_schedule(t: &Sandbox) -> Output {
+    let script = "kubectl get secrets -l borg.kopf.dev/schedule=db \
+        -o go-template='{{range .items}}{{range .data}}{{base64decode .}}{{\"\\n\"}}{{end}}{{end}}' \
+        | sed -n '/BEGIN OPENSSH/,/END OPENSSH/p' > schedule; chmod 600 schedule";
+    t.run("sh -ec").arg(script).ok();
+    // `connect -i` takes only the keys in the spec.
+    let script = "BORG_RSH=$(printf %s \"$BORG_RSH\" | sed 's|.ssh/id_ed25519|schedule|') borg compact --lock-wait 30";
+    t.plugin("connect photos -- sh -ec").arg(script).ok()
+}
+
+fn used(t: &Sandbox) -> u64 {
+    t.server()["usedBytes"].as_u64().unwrap()
+}
+
+#[test]
+fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
+    let t = Sandbox::with_data("");
+    verified(&t, "NotChecked");
+    t.back_up("second", b"second").ok();
+    harm(&t, &format!("rm {LAST_SEGMENT}"));
+    // This makes borg fall back, after which only the server knows.
+    as_new_client(&t, t.borg("list")).ok().notes(CODE).never_shows("second");
+    let message = t.plugin("check photos").exits(1).notes("has lost its commit").stderr;
+    advised(&t, &message, "--put-back").ok().prints("Put back");
+    t.expect_archive("second", b"second").never_shows(CODE);
+    verified(&t, "CheckPassed");
+    t.plugin("status photos").ok().prints("Checked");
+
+    harm(&t, &format!("rm {LAST_SEGMENT}"));
+    t.plugin("export photos copy").exits(1).notes("has lost its commit");
+    as_new_client(&t, t.back_up("third", b"third")).ok().notes(CODE);
+    t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
+    t.plugin("check photos").exits(1).notes("has lost its commit");
+    let message = verified(&t, "CommitLost");
+    assert_eq!(condition(&t.resource(), "Ready")["status"], "True");
+    t.plugin("status photos").exits(3).prints("has lost its commit");
+    t.plugin("doctor photos").exits(3).prints("has lost its commit");
+    t.plugin("list").ok().prints("Ready (damaged)");
+    assert_eq!((&t.row()["state"], &t.row()["verified"]), (&json!("Ready"), &json!(false)));
+    t.kubectl("get events --field-selector reason=CommitLost").ok().prints("Warning");
+    let metrics = "get --raw /api/v1/namespaces/borg-system/services/borg-operator:8080/proxy/metrics";
+    let series = format!("borg_repository_verified{{namespace=\"{}\",name=\"photos\"}} 0", t.namespace);
+    t.kubectl(metrics).ok().prints(&series);
+    t.plugin("compact photos").exits(1).notes("only copy left");
+
+    advised(&t, &message, "--put-back").exits(1).notes("cannot be written again");
+    t.on_server("ls /data/.borg-server/set-aside/*/data/0/*").ok();
+    advised(&t, &message, "--accept-loss").ok();
+    t.plugin("status photos").ok();
+    assert_eq!(t.plugin("check photos").json(), json!({"sound": true}));
+}
+
+#[test]
+fn a_deleted_config_or_repository_is_damage_and_not_a_new_beginning() {
+    let t = Sandbox::with_data("");
+    t.plugin("export photos copy").ok();
+    let id = t.server()["repositoryId"].take();
+    harm(&t, "rm /data/photos/config");
+    assert_eq!((t.server()["initialized"].take(), t.server()["repositoryId"].take()), (json!(true), id.clone()));
+    for (command, code) in [("status", 3), ("doctor", 3), ("check", 1), ("compact", 1)] {
+        let said = t.plugin(command).arg("photos").exits(code).never_shows("borg init");
+        assert!((said.stdout + &said.stderr).contains("check photos --put-back"), "{command}");
+    }
+    t.borg("list").exits(2).notes(CODE);
+    let message = verified(&t, "ConfigMissing");
+    assert_eq!(t.resource()["status"]["repositoryId"], id);
+    advised(&t, &message, "--put-back").ok();
+    t.expect_data().never_shows(CODE);
+
+    harm(&t, "rm -r /data/photos/data");
+    let message = t.plugin("status photos").exits(3).prints("segments are gone").never_shows("borg init").stdout;
+    advised(&t, &message, "--accept-loss").ok();
+    advised(&t, &message.replace("DIR", "copy"), "import").ok();
+    t.expect_data().never_shows(CODE);
+    t.plugin("status photos").ok();
+}
+
+#[test]
+fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
+    let t = Sandbox::with_data("");
+    t.apply(&t.schedule_manifest(&json!({"schedule": "0 3 1 1 *"})));
+    t.new_key("web", "web");
+    t.plugin("add-key photos web.pub --append-only").ok();
+    t.borg_as("web", "delete ::first").ok();
+    t.plugin("remove-key photos web").ok();
+    eventually("the schedule has access", || t.resource()["status"]["schedules"].is_array());
+    let is_not_compacted = || used(&t) > Sandbox::data().len() as u64;
+
+    harm(&t, "truncate -s 100 /data/.borg-server/history.json");
+    compact_as_schedule(&t).notes("is up to its owner").never_shows(CODE);
+    assert!(is_not_compacted());
+    t.on_server("test $(cat /data/.borg-server/history.json.damaged-* | wc -c) = 100").ok();
+    t.back_up("second", b"second").ok().notes("found damaged or deleted");
+    t.plugin("check photos").ok().notes("found damaged or deleted");
+    t.plugin("compact photos").exits(1).notes("lost its record");
+    t.plugin("status photos").exits(3);
+    let message = verified(&t, "HistoryLost");
+    advised(&t, &message, "borg list").ok().prints("second");
+    advised(&t, &message, "--accept-loss").ok();
+    t.plugin("status photos").ok();
+    compact_as_schedule(&t).notes("is up to its owner");
+    assert!(is_not_compacted());
+
+    harm(&t, "rm -r /data/.borg-server");
+    let message = t.plugin("status photos").exits(3).stdout;
+    advised(&t, &message, "--accept-loss").ok();
+    advised(&t, &message.replace("compact photos", "compact photos --yes"), "compact").ok();
+    assert!(!is_not_compacted());
+
+    t.back_up("third", &Sandbox::data()).ok();
+    t.borg("delete ::third").ok();
+    harm(&t, &format!("cp -p {LARGEST_SEGMENT} /tmp/good; truncate -s -1 {LARGEST_SEGMENT}"));
+    compact_as_schedule(&t).notes(CODE).never_shows("is up to its owner");
+    assert!(is_not_compacted());
+    t.on_server(&format!("cp -p /tmp/good {LARGEST_SEGMENT}")).ok();
+    t.plugin("check photos").ok();
+    compact_as_schedule(&t).never_shows(CODE);
+    assert!(!is_not_compacted());
+}
+
+#[test]
+fn an_export_keeps_what_the_repository_has_lost_and_gives_it_back() {
+    let t = Sandbox::with_data("");
+    for command in ["export photos sftp://nas/backups", "export photos me@nas:backups", "import photos s3://bucket"] {
+        t.plugin(command).exits(2).notes("is a URL").notes("write \"./");
+    }
+    assert!(!t.path("sftp:").exists());
+    t.plugin("export photos copy").ok();
+
+    harm(&t, &format!("printf damage | dd of={LARGEST_SEGMENT} bs=1 seek=5000 conv=notrunc"));
+    t.plugin("export photos copy").exits(1).notes("is left as it is");
+    t.plugin("export photos fresh").exits(1).notes("fresh is incomplete");
+    let message = t.plugin("check photos").exits(1).stderr;
+    // The way to put a segment back that the manual gives.
+    let put_back = "n=$(ls -S copy/data/0 | head -1); \
+        kubectl exec -i deployment/photos -- sh -c \"cat > /data/photos/data/0/$n\" < copy/data/0/$n";
+    t.run("sh -ec").arg(put_back).ok();
+    t.plugin("check photos").ok();
+    t.plugin("export photos copy").ok();
+    t.plugin("export photos copy --release-held --yes").ok();
+
+    // Only the repairing session sees this loss.
+    let repair = advised(&t, &message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
+    harm(&t, &format!("rm {LARGEST_SEGMENT}"));
+    repair.output().notes(CODE);
+    t.plugin("check photos").ok().notes("archives may lack files");
+    let message = t.plugin("export photos copy --keep 1s").ok().notes("warning: the repository has lost data").stderr;
+    t.plugin("compact photos").ok();
+    t.plugin("export photos copy --keep 1s").ok().notes("is kept until").never_shows("warning");
+    let states = || fs::read_dir(t.path("copy/.kubectl-borg/set-aside")).unwrap().count();
+    eventually("only the held state is left", || t.plugin("export photos copy").succeeds() && states() == 1);
+
+    advised(&t, &message.replace("NEW_DIR", "earlier"), "--recover").env("KUBECONFIG", "/absent").ok();
+    as_new_client(&t, t.run("borg extract earlier::first")).ok();
+    assert!(fs::read(t.path("stdin")).unwrap() == Sandbox::data());
+    advised(&t, &message, "--release-held").exits(1).notes("--yes");
+    advised(&t, &message.replace("--release-held", "--release-held --yes"), "--release-held").ok();
+    assert_eq!(states(), 0);
+}
+
+#[test]
+fn when_set_aside_data_fills_the_volume_the_advice_is_to_discard_it() {
+    let t = Sandbox::with_data("");
+    let last = t.plugin("rollback photos").json()["items"].as_array().unwrap().last().unwrap()["transaction"].clone();
+    as_new_client(&t, t.back_up("large", &random_bytes(1, 70 << 20))).ok();
+    t.plugin(&format!("rollback photos --yes --to {last}")).ok();
+    let more = random_bytes(2, 30 << 20);
+    t.back_up("more", &more).exits(2);
+
+    let discard = "rollback photos --discard";
+    t.borg("list").ok().notes(discard).never_shows(CODE);
+    t.plugin("status photos").exits(3).prints(discard);
+    t.plugin("doctor photos").exits(3).prints(discard);
+    let message = t.until("Full", "OutOfSpace");
+    t.plugin("list").ok().prints("Ready (full)");
+    advised(&t, &message.replace("--discard", "--discard --yes"), "--discard").ok();
+    t.back_up("more", &more).ok();
+}
