@@ -16,6 +16,12 @@ PAUSE_IMAGE=lab.test/pause:1
 DATABASE_IMAGE=lab.test/databases:1
 # The node has the two images under this name too.
 MIRROR=lab.test/mirror
+# The release that the checkout stays compatible with, where its build is kept, and where the node has its images.
+RELEASED_COMMIT=991e5c593cc33cd8ecaadd8ec5dd967ef9877917
+RELEASED=${CARGO_TARGET_DIR:-$ROOT/target}/released/$RELEASED_COMMIT-$PROFILE
+RELEASED_REGISTRY=lab.test/released
+# Where deploy/operator-deployment.yaml expects the images.
+REGISTRY=registry.example
 LAB_PATH=$TOOLS/bin:$TOOLS/usr/bin:$PATH
 
 fail() {

@@ -1,23 +1,28 @@
-//! `tests/bench chaos`: backs up without pause while faults strike, then reads back every archive that borg reported.
+//! A client that backs up without pause, while its server, the operator and the repository's objects are struck.
 
 use std::{
-    collections::BTreeMap,
     sync::atomic::{AtomicBool, Ordering},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use borg_e2e::{Sandbox, eventually, random_bytes};
 use fastrand::Rng;
 
-const ARCHIVE_BYTES: usize = 2 << 20;
+use super::{
+    Outcome,
+    export::Export,
+    faults::{self, Fault},
+};
+
+const ARCHIVE_BYTES: usize = 1 << 20;
 const SERVER: &str = "pod -l borg.kopf.dev/repository=photos";
 
-/// A fault's name, its weight, and how to cause it and to come back from it.
-type Fault = (&'static str, usize, fn(&Sandbox, &mut Rng));
+/// Causes a fault, and comes back from it.
+type Cause = fn(&Sandbox, &mut Rng);
 
-const FAULTS: [Fault; 8] = [
-    ("server killed", 8, |t, _| drop(t.kubectl("delete --force --grace-period=0").words(SERVER).ok())),
+const FAULTS: [Fault<Cause>; 8] = [
+    ("server killed", 8, |t, _| kill_server(t)),
     ("server drained", 4, |t, _| drop(t.kubectl("delete --wait=false").words(SERVER).ok())),
     ("operator killed", 8, |t, _| kill_operator(t)),
     ("deleted and undeleted", 6, |t, _| {
@@ -46,6 +51,10 @@ const FAULTS: [Fault; 8] = [
     }),
 ];
 
+pub fn kill_server(t: &Sandbox) {
+    t.kubectl("delete --force --grace-period=0").words(SERVER).ok();
+}
+
 fn kill_operator(t: &Sandbox) {
     t.kubectl("delete pod -n borg-system --all --force --grace-period=0").ok();
 }
@@ -72,45 +81,43 @@ fn back_up_until(t: &Sandbox, is_over: &AtomicBool) -> (u64, Vec<u64>) {
     (begun, written)
 }
 
-fn strike(t: &Sandbox, count: u64, seed: u64) -> BTreeMap<&'static str, u64> {
-    let mut random = Rng::with_seed(seed);
-    let tickets: Vec<&Fault> = FAULTS.iter().flat_map(|fault| vec![fault; fault.1]).collect();
-    let mut tally = BTreeMap::new();
-    for number in 1..=count {
-        let (name, _, cause) = tickets[random.usize(..tickets.len())];
-        eprintln!("fault {number} of {count}: {name}");
-        cause(t, &mut random);
-        *tally.entry(*name).or_default() += 1;
+fn strike(t: &Sandbox, faults: &[Fault<Cause>], random: &mut Rng) {
+    for (position, (name, _, cause)) in faults.iter().enumerate() {
+        eprintln!("the client's fault {} of {}: {name}", position + 1, faults.len());
+        cause(t, random);
         thread::sleep(Duration::from_millis(random.u64(..4000)));
     }
-    tally
 }
 
-fn is_intact(t: &Sandbox, number: u64) -> bool {
-    let _ = std::fs::remove_file(t.path("stdin"));
-    t.borg(&format!("extract ::a{number}")).succeeds()
-        && std::fs::read(t.path("stdin")).is_ok_and(|bytes| bytes == random_bytes(number, ARCHIVE_BYTES))
-}
-
-pub fn run(count: u64, seed: u64) {
-    let started = Instant::now();
+pub fn run(count: usize, mut random: Rng) -> Outcome {
     let t = Sandbox::with_repository("");
     t.plugin("resize photos 4Gi").ok();
     t.borg("init --encryption=repokey").ok();
 
-    let is_over = AtomicBool::new(false);
-    let (tally, (begun, written)) = thread::scope(|scope| {
+    let (faults, is_over) = (faults::draw(&FAULTS, count, &mut random), AtomicBool::new(false));
+    let (begun, written) = thread::scope(|scope| {
         let backups = scope.spawn(|| back_up_until(&t, &is_over));
-        let faults = scope.spawn(|| strike(&t, count, seed)).join();
+        let striking = scope.spawn(|| strike(&t, &faults, &mut random)).join();
         is_over.store(true, Ordering::Relaxed);
-        (faults.expect("a fault could not be recovered from"), backups.join().expect("a backup hung"))
+        striking.expect("a fault could not be recovered from");
+        backups.join().expect("a backup hung")
     });
 
     undelete(&t);
-    let lost: Vec<u64> = written.iter().copied().filter(|number| !is_intact(&t, *number)).collect();
     let is_consistent = t.borg("check --verify-data").succeeds();
-    println!("{count} faults with seed {seed} in {} s: {tally:?}", started.elapsed().as_secs());
-    println!("{begun} backups begun, {} reported written, {} lost {lost:?}", written.len(), lost.len());
-    println!("borg check --verify-data {}", if is_consistent { "passes" } else { "FAILS" });
-    assert!(!written.is_empty() && lost.is_empty() && is_consistent);
+    let export = Export(&t);
+    export.update().ok();
+    let is_intact = |number: &u64| {
+        export.extract(&format!("a{number}")) == Ok([("stdin".into(), random_bytes(*number, ARCHIVE_BYTES))].into())
+    };
+    let lost = written.iter().filter(|number| !is_intact(number));
+    let mut findings: Vec<String> = lost.map(|number| format!("the client's archive a{number} is lost")).collect();
+    let figures = vec![
+        faults::tally(&faults),
+        format!("{begun} backups begun, {} reported as written, {} lost", written.len(), findings.len()),
+        format!("borg check --verify-data {}", if is_consistent { "passes" } else { "FAILS" }),
+    ];
+    findings.extend((!is_consistent).then(|| "the client's repository is damaged".to_owned()));
+    findings.extend(written.is_empty().then(|| "the client has written no archive".to_owned()));
+    Outcome { figures, findings }
 }

@@ -1,0 +1,84 @@
+//! Damages a segment on the server, and mends it from the export.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use fastrand::Rng;
+
+use super::shop::{Shop, Survival};
+use crate::chaos::export::{DIRECTORY, Export, files_below};
+
+/// Gives what is left of a segment.
+type Harm = fn(Vec<u8>, &mut Rng) -> Option<Vec<u8>>;
+
+/// Commits and lists of deletions are smaller.
+const LEAST_DATA_BYTES: usize = 2000;
+
+pub fn flip_byte(shop: &mut Shop, random: &mut Rng) -> Survival {
+    strike(shop, random, |mut bytes, random| {
+        let position = random.usize(..bytes.len());
+        bytes[position] ^= 0xff;
+        Some(bytes)
+    })
+}
+
+pub fn cut_short(shop: &mut Shop, random: &mut Rng) -> Survival {
+    strike(shop, random, |bytes, random| Some(bytes[..random.usize(..bytes.len())].to_vec()))
+}
+
+pub fn delete(shop: &mut Shop, random: &mut Rng) -> Survival {
+    strike(shop, random, |_, _| None)
+}
+
+fn strike(shop: &mut Shop, random: &mut Rng, harm: Harm) -> Survival {
+    let (segment, good, bad) = choose(shop, random, harm);
+    store(shop, &segment, bad.as_deref());
+    // Either can be the first to meet the damage.
+    let mut commands = ["check photos".to_owned(), format!("export photos {DIRECTORY}")];
+    random.shuffle(&mut commands);
+    for command in commands {
+        let has_failed = !shop.t.plugin(&command).succeeds();
+        shop.oracle.expect(has_failed, format!("`{command}` succeeds although {} is damaged", segment.display()));
+    }
+    let run = shop.run();
+    shop.expect_phase(&run, "Failed");
+
+    let mut copies = files_below(&Export(&shop.t).path()).into_iter();
+    let Some((_, copy)) = copies.find(|(path, bytes)| path.ends_with(&segment) && *bytes == good) else {
+        return Err(shop.ruined(format!("the export has lost the good {}", segment.display())));
+    };
+    store(shop, &segment, Some(&copy));
+    let check = shop.t.plugin("check photos").output();
+    if !check.status.success() {
+        let words = check.stderr.lines().last().unwrap_or_default();
+        return Err(shop.ruined(format!("check fails although {} is back: {words}", segment.display())));
+    }
+    shop.judge(&run)?;
+    shop.oracle.judge_all(Export(&shop.t));
+    Ok(())
+}
+
+/// Returns a segment, its bytes, and what `harm` leaves of them. Harm to data that is no longer needed is no damage,
+/// so it is tried on a copy first, where plain borg has to object.
+fn choose(shop: &Shop, random: &mut Rng, harm: Harm) -> (PathBuf, Vec<u8>, Option<Vec<u8>>) {
+    let t = &shop.t;
+    let mut segments = Vec::from_iter(files_below(&Export(t).path()));
+    segments.retain(|(path, bytes)| path.starts_with("data") && bytes.len() >= LEAST_DATA_BYTES);
+    random.shuffle(&mut segments);
+    let mut harmed = segments.into_iter().map(|(path, good)| (path, good.clone(), harm(good, random)));
+    let found = harmed.find(|(segment, _, bad)| {
+        t.run("sh -ec").arg(format!("rm -rf trial; cp -r {DIRECTORY} trial")).ok();
+        let path = t.path("trial").join(segment);
+        bad.as_ref().map_or_else(|| fs::remove_file(&path), |bad| fs::write(&path, bad)).unwrap();
+        !t.run("borg check --repository-only trial").env("BORG_BASE_DIR", t.path("trial/home")).succeeds()
+    });
+    found.expect("no segment holds anything that is needed")
+}
+
+fn store(shop: &Shop, segment: &Path, bytes: Option<&[u8]>) {
+    let script = if bytes.is_some() { "cat > \"$0\"" } else { "rm \"$0\"" };
+    let exec = shop.t.kubectl("exec -i deployment/photos -- sh -ec").arg(script);
+    exec.arg(Path::new("/data/photos").join(segment)).input(bytes.unwrap_or_default()).ok();
+}

@@ -1,0 +1,65 @@
+//! Parts of the release beside parts of the checkout.
+
+use borg_e2e::{Run, Sandbox};
+
+use crate::{
+    Proof,
+    versions::{self, until_schedule_is_new, until_server_is_new, until_server_runs},
+    workload::{archive_of, create_dump, expect_dump_in, expect_export, expect_replaced},
+};
+
+pub fn old_plugin() -> Proof {
+    let t = Sandbox::with_data("");
+    let archive = schedule_and_export(&t);
+    Box::new(move || {
+        until_server_is_new(&t);
+        let old = |arguments: &str| versions::old_plugin(&t, arguments);
+        expect_everyday_use(&t, &archive, &old);
+        old("create second --storage 128Mi --ssh-key .ssh/id_ed25519.pub").ok();
+        old("connect second -- borg init --encryption=repokey").ok();
+    })
+}
+
+pub fn pinned_server() -> Proof {
+    let t = Sandbox::new();
+    let old_image = t.server_image();
+    t.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub --image").arg(&old_image).ok();
+    t.store_data();
+    let archive = schedule_and_export(&t);
+    Box::new(move || {
+        until_server_runs(&t, &old_image);
+        expect_everyday_use(&t, &archive, &|arguments| t.plugin(arguments));
+        until_server_runs(&t, &old_image);
+    })
+}
+
+/// Returns the schedule's archive.
+fn schedule_and_export(t: &Sandbox) -> String {
+    create_dump(t, "--to photos --keep 1 --passphrase-file -");
+    let archive = archive_of(&t.plugin("schedule run db").json());
+    t.plugin("export photos copy").ok();
+    archive
+}
+
+fn expect_everyday_use(t: &Sandbox, old_archive: &str, plugin: &dyn Fn(&str) -> Run) {
+    until_schedule_is_new(t);
+    let archive = expect_replaced(&plugin("schedule run db").json(), old_archive);
+    plugin("schedule status db").ok().prints(&archive);
+    plugin("schedule list").ok().prints("Completed");
+    plugin("restore db").ok().prints(&archive);
+    expect_dump_in(t, "db-restored");
+
+    t.new_key("other", "other");
+    plugin("add-key photos other.pub").ok();
+    plugin("connect photos -i other -- borg create ::later -").input("later").ok();
+    plugin("list").ok().prints("Ready");
+    for command in ["status", "keys", "doctor", "rollback", "compact", "check", "unlock"] {
+        plugin(command).arg("photos").ok();
+    }
+    plugin("export photos copy").ok();
+    expect_export(t, &[("first", &Sandbox::data()), ("later", b"later")]);
+
+    plugin("delete photos --yes").ok();
+    plugin("undelete photos").ok();
+    t.expect_data();
+}

@@ -1,0 +1,50 @@
+//! What the release has recorded on a volume and in an export.
+
+use borg_e2e::{Sandbox, random_bytes};
+
+use crate::{Proof, versions::until_server_is_new, workload::expect_export};
+
+fn rollback_to_now(t: &Sandbox) -> String {
+    let transactions = t.plugin("rollback photos").json()["items"].take();
+    format!("rollback photos --yes --to {}", transactions.as_array().unwrap().last().unwrap()["transaction"])
+}
+
+/// An attack under the release is undone after the upgrade.
+pub fn append_only_key() -> Proof {
+    let t = Sandbox::with_data("");
+    t.new_key("web", "web");
+    t.plugin("add-key photos web.pub --append-only").ok();
+    let rollback = rollback_to_now(&t);
+    t.borg_as("web", "delete ::first").ok();
+    Box::new(move || {
+        until_server_is_new(&t);
+        t.borg_as("web", "list --short").ok().never_shows("first");
+        t.plugin("keys photos").ok().prints("AppendOnly");
+        t.borg_as("web", "compact").ok();
+        t.plugin("remove-key photos web").ok();
+        t.plugin("compact photos").exits(1).notes("append-only");
+        t.plugin(&rollback).ok();
+        t.expect_data();
+    })
+}
+
+pub fn export() -> Proof {
+    let t = Sandbox::with_data("");
+    let rollback = rollback_to_now(&t);
+    // The usual client must not see this archive, or it would take the rollback for an attack.
+    t.borg_as(".ssh/id_ed25519", "create ::undone -").input(random_bytes(2, 100_000)).ok();
+    t.plugin("export photos copy").ok();
+    t.plugin(&rollback).ok();
+    t.plugin("export photos copy").ok().notes("set-aside");
+    let set_aside =
+        t.run("find copy/.kubectl-borg/set-aside -type f -exec sha256sum {} +").ok().prints("/data/").stdout;
+    Box::new(move || {
+        until_server_is_new(&t);
+        let later = random_bytes(3, 50_000);
+        t.back_up("later", &later).ok();
+        let sent = t.plugin("export photos copy").json()["sentBytes"].as_u64().unwrap() as usize;
+        assert!((later.len()..Sandbox::data().len()).contains(&sent), "{sent} bytes are not just what has changed");
+        expect_export(&t, &[("first", &Sandbox::data()), ("later", &later)]);
+        t.run("sha256sum --check").input(set_aside).ok();
+    })
+}

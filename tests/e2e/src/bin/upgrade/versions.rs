@@ -1,0 +1,48 @@
+//! The step from the release to the checkout, and which of the two something runs.
+
+use std::fs;
+
+use borg_e2e::{Run, Sandbox, condition, eventually, setting};
+
+/// Does what a user does: replaces the plugin, and installs again. It returns once the new operator is at work.
+pub fn upgrade() {
+    let t = Sandbox::with_repository("");
+    let (old_image, installed) = (t.server_image(), setting("BORG_E2E_INSTALLED_PLUGIN"));
+    assert!(fs::read(&installed).unwrap() == fs::read(setting("BORG_E2E_OLD_PLUGIN")).unwrap());
+    fs::remove_file(&installed).unwrap();
+    fs::copy(setting("BORG_E2E_NEW_PLUGIN"), &installed).unwrap();
+    t.plugin("install --registry").arg(setting("BORG_E2E_REGISTRY")).ok();
+    assert_ne!(t.server_image(), old_image);
+    until_server_is_new(&t);
+}
+
+pub fn old_plugin(t: &Sandbox, arguments: &str) -> Run {
+    t.run("env").arg(setting("BORG_E2E_OLD_PLUGIN")).words(arguments)
+}
+
+#[track_caller]
+pub fn until_server_is_new(t: &Sandbox) {
+    until_server_runs(t, &t.server_image());
+}
+
+#[track_caller]
+pub fn until_server_runs(t: &Sandbox, image: &str) {
+    eventually(&format!("the server runs {image}"), || {
+        let pods = t.list("pods -l borg.kopf.dev/repository=photos");
+        matches!(pods["items"].as_array().map(Vec::as_slice), Some([pod])
+            if pod["spec"]["containers"][0]["image"] == image && condition(pod, "Ready")["status"] == "True")
+    });
+    t.until_ready();
+}
+
+/// Waits until the runs of the schedule `db` have the checkout's image, by the clock as well as on request.
+#[track_caller]
+pub fn until_schedule_is_new(t: &Sandbox) {
+    let image = t.server_image();
+    eventually("the schedule has the new image", || {
+        let job = t.get("cronjob db")["spec"]["jobTemplate"]["spec"].take();
+        job["template"]["spec"]["containers"][0]["image"] == image
+            && t.get("borgschedule db")["status"]["image"] == image
+    });
+    t.until_schedule("Scheduled");
+}
