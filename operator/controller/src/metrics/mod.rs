@@ -1,5 +1,7 @@
 //! Prometheus metrics.
 
+#[cfg(test)]
+mod released;
 mod repositories;
 mod schedules;
 
