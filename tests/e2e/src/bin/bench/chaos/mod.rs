@@ -10,7 +10,7 @@ use std::{thread, time::Instant};
 use fastrand::Rng;
 
 /// One fault in so many strikes the schedule. Each of those takes a run, and so the two sides last about as long.
-const SCHEDULES_SHARE: usize = 4;
+const SCHEDULES_SHARE: usize = 5;
 
 struct Outcome {
     figures: Vec<String>,
