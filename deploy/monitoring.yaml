@@ -63,6 +63,20 @@ spec:
           annotations:
             summary: The operator cannot ask the server of {{ $labels.namespace }}/{{ $labels.name }}
             description: Its space and last write are unknown, so no alert on them can fire. Let the operator reach port 8080.
+        - alert: BorgRepositoryDamaged
+          expr: borg_repository_verified == 0
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} is damaged, or has lost its history
+            description: Run kubectl borg status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryRetainedVolumes
+          expr: borg_repository_retained_volumes > 0 unless ignoring (state) borg_repository_state{state=~"Deleted|Orphaned"}
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} has earlier volumes that no ResourceQuota counts
+            description: Run kubectl borg status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgRepositoryPurgeSoon
           expr: borg_repository_purge_timestamp_seconds - time() < 7 * 86400
           for: 5m

@@ -98,6 +98,9 @@ pub struct ServerStatus {
     /// `None` from a server that does not watch for damage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub integrity: Option<Integrity>,
+    /// Whether an export has ever begun, so that a copy may exist elsewhere. `None` from a server that does not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exported: Option<bool>,
 }
 
 impl ServerStatus {

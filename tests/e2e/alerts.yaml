@@ -23,6 +23,11 @@ tests:
       - {series: 'borg_repository_server_reachable{name="fine"}', values: 1x70}
       - {series: 'borg_repository_server_reachable{name="walled"}', values: 0x70}
       - {series: 'borg_repository_server_reachable{name="orphan"}', values: 0x70}
+      - {series: 'borg_repository_verified{name="damaged"}', values: 0x70}
+      - {series: 'borg_repository_verified{name="fine"}', values: 1x70}
+      - {series: 'borg_repository_retained_volumes{name="walled"}', values: 2x70}
+      - {series: 'borg_repository_retained_volumes{name="orphan"}', values: 1x70}
+      - {series: 'borg_repository_retained_volumes{name="fine"}', values: 0x70}
       - {series: 'borg_repository_purge_timestamp_seconds{name="soon"}', values: 600000x70}
       - {series: 'borg_repository_purge_timestamp_seconds{name="later"}', values: 700000x70}
       - {series: 'borg_repository_deletion_timestamp_seconds{name="soon"}', values: 100x70}
@@ -53,6 +58,8 @@ tests:
           - {labels: '{alertname="BorgRepositoryNearlyFull",name="full"}', value: 1}
           - {labels: '{alertname="BorgRepositoryNotReady",name="flapping"}', value: 1}
           - {labels: '{alertname="BorgRepositoryUnreachable",name="walled"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryDamaged",name="damaged"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryRetainedVolumes",name="walled"}', value: 1}
           - {labels: '{alertname="BorgRepositoryPurgeSoon",name="soon"}', value: 1}
           - {labels: '{alertname="BorgRepositoryWrittenWhileDeleted",name="later"}', value: 1}
           - {labels: '{alertname="BorgRepositoryOrphaned",name="orphan"}', value: 1}

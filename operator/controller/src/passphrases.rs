@@ -17,8 +17,7 @@ pub fn step(snapshot: &Snapshot, server: Option<&ServerStatus>, copies: &[Secret
     }
     copies.iter().filter(|secret| !secret.is_deleting()).find_map(|secret| {
         let copy = PassphraseCopy::of(secret).filter(|copy| !copy.outlives_purge)?;
-        // The server does not say whether it was exported.
-        let may_be_exported = server.is_some();
+        let may_be_exported = server.is_some_and(|server| server.exported != Some(false));
         if may_be_exported && snapshot.own_claim().and_then(volume_name) == Some(&copy.volume) {
             return Action::UpdateRecord
                 .edit(secret, |secret| PassphraseCopy { outlives_purge: true, ..copy }.write(secret));
@@ -71,5 +70,14 @@ mod tests {
         assert_eq!(write(repository("Retain", purging()), copy("pv", false)), None);
         assert_eq!(write(repository("Delete", purging()), copy("pv", true)), None);
         assert_eq!(write(repository("Delete", purging()), copy("earlier", false)), None);
+    }
+
+    #[test]
+    fn a_copy_outlives_the_purge_unless_the_server_knows_that_nothing_was_exported() {
+        let is_noted = |exported| {
+            let server = ServerStatus { exported, ..ServerStatus::default() };
+            step(&repository("Delete", None), Some(&server), &[copy("pv", false)]).is_some()
+        };
+        assert_eq!([Some(false), Some(true), None].map(is_noted), [false, true, true]);
     }
 }

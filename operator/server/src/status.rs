@@ -12,7 +12,7 @@ use borg_storage::config::Config;
 use crate::{
     borg::{self, Lock},
     budget::{Budget, Disk},
-    history, layout, secret, sessions,
+    history, layout, secret, sessions, upkeep,
     usage::Usage,
 };
 
@@ -68,6 +68,7 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
         full: budget.full,
         disk_bytes: disk.total_bytes,
         disk_free_bytes: disk.free_bytes,
+        exported: upkeep::was_exported(repository).filter(|_| history.integrity.history_lost_at.is_none()),
         integrity: Some(history.integrity),
     })
 }

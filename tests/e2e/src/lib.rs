@@ -23,6 +23,7 @@ pub use project::{documents, project_file, project_path, shell_blocks};
 pub use proxy::{Fault, Proxy};
 pub use run::{Output, Process, Run};
 pub use sandbox::Sandbox;
+pub use schedules::NEVER_SOON;
 pub use terminal::Terminal;
 
 /// Only ever reached by a failure. It allows for a loaded machine, and measures nothing.

@@ -97,6 +97,13 @@ impl Sandbox {
         run.env("BORG_PASSPHRASE", "correct horse").words(arguments)
     }
 
+    /// The first command that `message` gives in backticks and that has `word` in it, as a user would paste it.
+    #[track_caller]
+    pub fn advised(&self, message: &str, word: &str) -> Run {
+        let command = message.split('`').skip(1).step_by(2).find(|command| command.contains(word));
+        self.run("sh -ec").arg(command.unwrap_or_else(|| panic!("no command with {word} in: {message}")))
+    }
+
     /// The program's path.
     pub fn locate(&self, program: &str) -> String {
         self.run("sh -c").arg(format!("command -v {program}")).ok().stdout.trim().to_owned()

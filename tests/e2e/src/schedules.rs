@@ -4,7 +4,51 @@ use serde_json::{Value, json};
 
 use crate::{Run, Sandbox, eventually};
 
+/// A cron line that lets no run begin by itself.
+pub const NEVER_SOON: &str = "0 3 1 1 *";
+
 impl Sandbox {
+    /// `schedule create db` for the PVC `data`, with `flags`. It runs only when it is asked to.
+    pub fn create_schedule(&self, flags: &str) -> Run {
+        self.plugin("schedule create db --claim data").words(flags).arg("--cron").arg(NEVER_SOON)
+    }
+
+    /// The same into `photos`, with the passphrase that [`Self::borg`] has.
+    #[track_caller]
+    pub fn schedule_data(&self, flags: &str) {
+        self.create_schedule(&format!("--to photos --passphrase-file - {flags}")).input("correct horse").ok();
+    }
+
+    /// Runs the schedule, and returns the name of its archive.
+    #[track_caller]
+    pub fn run_schedule(&self) -> String {
+        self.plugin("schedule run db").json()["archive"].as_str().unwrap().to_owned()
+    }
+
+    /// Lets pods run as root.
+    pub fn allow_root(&self) {
+        self.kubectl("label --overwrite namespace")
+            .arg(&self.namespace)
+            .arg("pod-security.kubernetes.io/enforce=baseline")
+            .ok();
+    }
+
+    /// As [`Self::in_claim`], but as root.
+    pub fn as_root_in(&self, claim: &str, script: &str) -> String {
+        let volume = json!({"persistentVolumeClaim": {"claimName": claim}});
+        let mut spec = self.pod_spec(0, &volume, &format!("cd /mnt; {script}"));
+        (spec["securityContext"], spec["containers"][0]["securityContext"]) = (json!({"runAsUser": 0}), json!({}));
+        self.run_pod(spec)
+    }
+
+    /// The operator's metric `name` for this namespace's `object`.
+    pub fn metric(&self, name: &str, object: &str) -> Option<String> {
+        let metrics =
+            self.kubectl("get --raw /api/v1/namespaces/borg-system/services/borg-operator:8080/proxy/metrics");
+        let series = format!("{name}{{namespace=\"{}\",name=\"{object}\"}} ", self.namespace);
+        metrics.ok().stdout.lines().find_map(|line| Some(line.strip_prefix(&series)?.to_owned()))
+    }
+
     /// Starts the pod `app` as user 1234, with the claim `data` at /mnt, and runs `script` there.
     pub fn start_app(&self, script: &str) {
         let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}});

@@ -1,6 +1,7 @@
 //! What the plugin has the server do through `pods/exec`. None of it needs the passphrase, and no ssh key can ask for it.
 
 mod check;
+mod export;
 mod import;
 mod link;
 mod progress;
@@ -11,13 +12,13 @@ use anyhow::{Context, Result, bail};
 use borg_crds::repository::DamageKind;
 use borg_storage::{
     config::Config,
-    copy::{self, Inventory},
     disk, locks,
     upkeep::Outcome,
     wire::{Message, Wire},
 };
 use check::Check;
 use clap::{Args, Subcommand};
+pub use export::was_exported;
 use jiff::Timestamp;
 
 use crate::{
@@ -91,7 +92,7 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
             consent.check(repository).and_then(|()| roll_back(repository, wire, *transaction))
         })?,
         Task::Discard => alone(repository, wire, |_| discard(repository))?,
-        Task::Export => return export(repository, wire),
+        Task::Export => return export::run(repository, wire),
     };
     wire.send(&Message::Done(outcome))
 }
@@ -195,17 +196,4 @@ fn discard(repository: &Path) -> Result<Outcome> {
     let bytes = history::set_aside_bytes(repository)?;
     history::discard_set_aside(repository)?;
     Ok(Outcome { changed: bytes > 0, bytes, ..Outcome::default() })
-}
-
-fn export(repository: &Path, wire: &mut Wire) -> Result<()> {
-    copy::send(wire, repository, |wire| {
-        let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
-        let history = history::update(repository, |history| Ok(history.clone()));
-        let history = history.or_else(|_| history::current(repository))?;
-        match (Inventory::of(repository), layout::trouble(repository, &history.integrity)) {
-            (Err(_), Some(trouble)) if history.is_damaged() => bail!("{}", trouble.message),
-            (inventory, _) => Ok(Inventory { watch: Some(history.watch(Timestamp::now())), ..inventory? }),
-        }
-    })?;
-    wire.expect(&Message::Stored)
 }

@@ -9,13 +9,6 @@ const CODE: &str = "[repository-damaged]";
 const LARGEST_SEGMENT: &str = "/data/photos/data/0/$(ls -S /data/photos/data/0 | head -1)";
 const LAST_SEGMENT: &str = "/data/photos/data/0/$(ls /data/photos/data/0 | sort -n | tail -1)";
 
-/// The first command in `message` that has `word` in it.
-#[track_caller]
-fn advised(t: &Sandbox, message: &str, word: &str) -> Run {
-    let command = message.split('`').skip(1).step_by(2).find(|command| command.contains(word));
-    t.run("sh -ec").arg(command.unwrap_or_else(|| panic!("no command with {word} in: {message}")))
-}
-
 /// Borg as a client that has seen no state of the repository.
 fn as_new_client(t: &Sandbox, borg: Run) -> Run {
     borg.env("BORG_BASE_DIR", t.path(&format!("client-{}", fastrand::u32(..))))
@@ -57,7 +50,7 @@ fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     // This makes borg fall back, after which only the server knows.
     as_new_client(&t, t.borg("list")).ok().notes(CODE).never_shows("second");
     let message = t.plugin("check photos").exits(1).notes("has lost its commit").stderr;
-    advised(&t, &message, "--put-back").ok().prints("Put back");
+    t.advised(&message, "--put-back").ok().prints("Put back");
     t.expect_archive("second", b"second").never_shows(CODE);
     verified(&t, "CheckPassed");
     t.plugin("status photos").ok().prints("Checked");
@@ -74,14 +67,12 @@ fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     t.plugin("list").ok().prints("Ready (damaged)");
     assert_eq!((&t.row()["state"], &t.row()["verified"]), (&json!("Ready"), &json!(false)));
     t.kubectl("get events --field-selector reason=CommitLost").ok().prints("Warning");
-    let metrics = "get --raw /api/v1/namespaces/borg-system/services/borg-operator:8080/proxy/metrics";
-    let series = format!("borg_repository_verified{{namespace=\"{}\",name=\"photos\"}} 0", t.namespace);
-    t.kubectl(metrics).ok().prints(&series);
+    assert_eq!(t.metric("borg_repository_verified", "photos").as_deref(), Some("0"));
     t.plugin("compact photos").exits(1).notes("only copy left");
 
-    advised(&t, &message, "--put-back").exits(1).notes("cannot be written again");
+    t.advised(&message, "--put-back").exits(1).notes("cannot be written again");
     t.on_server("ls /data/.borg-server/set-aside/*/data/0/*").ok();
-    advised(&t, &message, "--accept-loss").ok();
+    t.advised(&message, "--accept-loss").ok();
     t.plugin("status photos").ok();
     assert_eq!(t.plugin("check photos").json(), json!({"sound": true}));
 }
@@ -100,13 +91,13 @@ fn a_deleted_config_or_repository_is_damage_and_not_a_new_beginning() {
     t.borg("list").exits(2).notes(CODE);
     let message = verified(&t, "ConfigMissing");
     assert_eq!(t.resource()["status"]["repositoryId"], id);
-    advised(&t, &message, "--put-back").ok();
+    t.advised(&message, "--put-back").ok();
     t.expect_data().never_shows(CODE);
 
     harm(&t, "rm -r /data/photos/data");
     let message = t.plugin("status photos").exits(3).prints("segments are gone").never_shows("borg init").stdout;
-    advised(&t, &message, "--accept-loss").ok();
-    advised(&t, &message.replace("DIR", "copy"), "import").ok();
+    t.advised(&message, "--accept-loss").ok();
+    t.advised(&message.replace("DIR", "copy"), "import").ok();
     t.expect_data().never_shows(CODE);
     t.plugin("status photos").ok();
 }
@@ -131,16 +122,16 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     t.plugin("compact photos").exits(1).notes("lost its record");
     t.plugin("status photos").exits(3);
     let message = verified(&t, "HistoryLost");
-    advised(&t, &message, "borg list").ok().prints("second");
-    advised(&t, &message, "--accept-loss").ok();
+    t.advised(&message, "borg list").ok().prints("second");
+    t.advised(&message, "--accept-loss").ok();
     t.plugin("status photos").ok();
     compact_as_schedule(&t).notes("is up to its owner");
     assert!(is_not_compacted());
 
     harm(&t, "rm -r /data/.borg-server");
     let message = t.plugin("status photos").exits(3).stdout;
-    advised(&t, &message, "--accept-loss").ok();
-    advised(&t, &message.replace("compact photos", "compact photos --yes"), "compact").ok();
+    t.advised(&message, "--accept-loss").ok();
+    t.advised(&message.replace("compact photos", "compact photos --yes"), "compact").ok();
     assert!(!is_not_compacted());
 
     t.back_up("third", &Sandbox::data()).ok();
@@ -176,7 +167,7 @@ fn an_export_keeps_what_the_repository_has_lost_and_gives_it_back() {
     t.plugin("export photos copy --release-held --yes").ok();
 
     // Only the repairing session sees this loss.
-    let repair = advised(&t, &message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
+    let repair = t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
     harm(&t, &format!("rm {LARGEST_SEGMENT}"));
     repair.output().notes(CODE);
     t.plugin("check photos").ok().notes("archives may lack files");
@@ -186,11 +177,11 @@ fn an_export_keeps_what_the_repository_has_lost_and_gives_it_back() {
     let states = || fs::read_dir(t.path("copy/.kubectl-borg/set-aside")).unwrap().count();
     eventually("only the held state is left", || t.plugin("export photos copy").succeeds() && states() == 1);
 
-    advised(&t, &message.replace("NEW_DIR", "earlier"), "--recover").env("KUBECONFIG", "/absent").ok();
+    t.advised(&message.replace("NEW_DIR", "earlier"), "--recover").env("KUBECONFIG", "/absent").ok();
     as_new_client(&t, t.run("borg extract earlier::first")).ok();
     assert!(fs::read(t.path("stdin")).unwrap() == Sandbox::data());
-    advised(&t, &message, "--release-held").exits(1).notes("--yes");
-    advised(&t, &message.replace("--release-held", "--release-held --yes"), "--release-held").ok();
+    t.advised(&message, "--release-held").exits(1).notes("--yes");
+    t.advised(&message.replace("--release-held", "--release-held --yes"), "--release-held").ok();
     assert_eq!(states(), 0);
 }
 
@@ -209,6 +200,6 @@ fn when_set_aside_data_fills_the_volume_the_advice_is_to_discard_it() {
     t.plugin("doctor photos").exits(3).prints(discard);
     let message = t.until("Full", "OutOfSpace");
     t.plugin("list").ok().prints("Ready (full)");
-    advised(&t, &message.replace("--discard", "--discard --yes"), "--discard").ok();
+    t.advised(&message.replace("--discard", "--discard --yes"), "--discard").ok();
     t.back_up("more", &more).ok();
 }

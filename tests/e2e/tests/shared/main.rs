@@ -1,6 +1,7 @@
 //! Tests that keep to their own namespace, and so run side by side.
 
 mod access;
+mod backed_up;
 mod clients;
 mod clusters;
 mod completion;
@@ -8,6 +9,7 @@ mod connect;
 mod crashes;
 mod create;
 mod damage;
+mod dead_ends;
 mod deletion;
 mod doctor;
 mod dumps;
@@ -20,12 +22,15 @@ mod mistakes;
 mod monitoring;
 mod moving;
 mod packages;
+mod passphrases;
 mod prompts;
 mod restore;
 mod restrictions;
+mod retention;
 mod rollback;
 mod runs;
 mod schedules;
+mod sources;
 mod space;
 mod story;
 mod takeover;

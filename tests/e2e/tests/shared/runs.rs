@@ -1,9 +1,7 @@
 //! What a run does with its repository, its source and its own failures.
 
-use borg_e2e::{Sandbox, eventually};
+use borg_e2e::{NEVER_SOON, Sandbox, eventually};
 use serde_json::json;
-
-const NEVER_SOON: &str = "0 3 1 1 *";
 
 #[test]
 fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
@@ -34,11 +32,9 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
     let run = t.plugin("schedule run db").json();
     t.in_app("touch stop").ok();
     assert!(run["message"].as_str().unwrap().contains("changed while they were read: 1, such as busy"), "{run}");
-    assert_eq!((run["removed"].as_array().unwrap().len(), &run["removed"][0]), (2, &json!(good)));
-    assert_eq!(
-        t.archives(),
-        [&["first".to_owned()], strangers.as_slice(), &[run["archive"].as_str().unwrap().to_owned()]].concat()
-    );
+    assert_eq!(run["removed"], json!([good]));
+    let own = [1, 2].map(|position| t.runs()[position]["archive"].as_str().unwrap().to_owned());
+    assert_eq!(t.archives(), [&["first".to_owned()], strangers.as_slice(), &own].concat());
     assert!(t.server()["usedBytes"].as_u64().unwrap() < 2_000_000, "it is not compacted");
 
     t.in_app("rm busy new stop; echo hidden > .dotfile").ok();
@@ -49,7 +45,7 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
         .notes("--run-as 0")
         .prints(run["archive"].as_str().unwrap());
     t.plugin("schedule delete db").ok();
-    assert_eq!(t.archives().len(), 6);
+    assert_eq!(t.archives().len(), 7);
 }
 
 #[test]

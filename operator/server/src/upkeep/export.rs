@@ -1,0 +1,42 @@
+//! The server's side of `export`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use borg_storage::{
+    copy::{self, Inventory},
+    disk,
+    wire::{Message, Wire},
+};
+use jiff::Timestamp;
+
+use super::link;
+use crate::{history, layout, sessions};
+
+const MARKER: &str = "exported";
+
+pub fn run(repository: &Path, wire: &mut Wire) -> Result<()> {
+    // An export must work on a full volume too.
+    let [lasting, passing] = markers(repository);
+    disk::replace(&lasting, b"").or_else(|_| disk::replace(&passing, b""))?;
+    copy::send(wire, repository, |wire| {
+        let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
+        let history = history::update(repository, |history| Ok(history.clone()));
+        let history = history.or_else(|_| history::current(repository))?;
+        match (Inventory::of(repository), layout::trouble(repository, &history.integrity)) {
+            (Err(_), Some(trouble)) if history.is_damaged() => bail!("{}", trouble.message),
+            (inventory, _) => Ok(Inventory { watch: Some(history.watch(Timestamp::now())), ..inventory? }),
+        }
+    })?;
+    wire.expect(&Message::Stored)
+}
+
+/// Whether an export has ever begun. `None` if the volume cannot be read.
+pub fn was_exported(repository: &Path) -> Option<bool> {
+    let [lasting, passing] = markers(repository);
+    Some(lasting.try_exists().ok()? || passing.exists())
+}
+
+fn markers(repository: &Path) -> [PathBuf; 2] {
+    [layout::own(repository, MARKER), layout::runtime_dir().join(MARKER)]
+}

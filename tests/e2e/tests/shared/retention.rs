@@ -1,0 +1,100 @@
+//! Nothing automatic removes the archive that may be the last good copy.
+
+use borg_e2e::{Sandbox, random_bytes};
+use serde_json::json;
+
+fn files_in(t: &Sandbox, archive: &str) -> String {
+    t.borg("list --short --lock-wait 60").arg(format!("::{archive}")).ok().stdout
+}
+
+#[test]
+fn an_unreadable_name_in_latin_1_fails_the_run_and_partial_archives_stay() {
+    let t = Sandbox::with_repository("");
+    t.start_app(r"d=$(printf 'B\374cher'); mkdir $d; echo novel > $d/one; echo a > a; echo b > b");
+    t.schedule_data("--keep 1");
+    let good = t.run_schedule();
+
+    t.in_app("chmod 0 B*cher; echo only here > note").ok();
+    t.plugin("schedule run db").exits(1).notes("1 file could not be read as user 1234").notes("mode 0000");
+    let partial = t.runs()[1]["archive"].as_str().unwrap().to_owned();
+    assert_eq!(t.archives(), [good.clone(), partial.clone()]);
+    t.until_condition("borgschedule db", "BackedUp", "RunFailed");
+
+    t.in_app("chmod 700 B*cher; rm note").ok();
+    let next = t.run_schedule();
+    assert_eq!(t.archives(), [partial.clone(), next.clone()]);
+    t.plugin("schedule status db").ok();
+    t.plugin("restore db --to-claim newest").ok().prints(&next);
+    assert_eq!(t.in_claim("newest", r#"cat "$(printf 'B\374cher')/one""#), "novel\n");
+    t.plugin("restore db --archive").arg(&partial).ok().notes("is not a whole backup");
+    assert_eq!(t.in_claim("db-restored", "cat note"), "only here\n");
+}
+
+#[test]
+fn the_archive_before_a_source_shrank_is_held_even_without_the_cache() {
+    let t = Sandbox::with_repository("");
+    t.start_app("for n in $(seq 200); do echo $n > file-$n; done");
+    t.schedule_data("--keep 1");
+    let full = t.run_schedule();
+
+    t.in_app("rm file-*; touch empty").ok();
+    t.plugin("schedule run db").ok().prints("shrunk from 200").prints(&format!("{full} is held until"));
+    let cache = t.get("pvc db-borg-cache")["metadata"]["uid"].take();
+    t.kubectl("delete pvc db-borg-cache --wait=false").ok();
+    borg_e2e::eventually("the cache is new", || t.get("pvc db-borg-cache")["metadata"]["uid"] != cache);
+    let last = t.run_schedule();
+    assert_eq!(files_in(&t, &full).lines().filter(|name| name.starts_with("file-")).count(), 200);
+
+    let message = t.until_condition("borgschedule db", "ArchivesHeld", "SourceShrank");
+    t.plugin("schedule status db").exits(3).prints(&format!("{full} is held until"));
+    assert_eq!(t.metric("borg_schedule_held_archives", "db").as_deref(), Some("1"));
+    t.advised(&message, "restore").ok();
+    assert_eq!(t.in_claim("db-restored", "cat file-* | wc -l"), "200\n");
+
+    t.plugin("schedule prune db").ok().prints("Retention keeps every archive").prints("is held until");
+    assert_eq!(t.plugin("schedule prune db --held --dry-run").json()["removed"], json!([full]));
+    assert!(t.archives().contains(&full));
+    t.advised(&message, "--held").ok();
+    assert_eq!(t.archives(), [last]);
+    t.plugin("schedule status db").ok();
+}
+
+#[test]
+fn prune_gets_a_schedule_out_of_a_full_repository() {
+    let t = Sandbox::with_repository("");
+    let replace = |seed| {
+        t.kubectl("exec -i app -- sh -c").arg("cat > /mnt/large").input(random_bytes(seed, 36 << 20)).ok();
+    };
+    t.start_app("true");
+    t.schedule_data("--keep 5");
+    let kept = [1, 2].map(|seed| {
+        replace(seed);
+        t.run_schedule()
+    });
+    replace(3);
+    let message = t.plugin("schedule run db").exits(1).notes("has run out of space").stderr;
+
+    let fewer = t.advised(&message, "schedule prune").ok().prints("Retention keeps every archive").stdout;
+    t.advised(&fewer.replace("\"keep\":2", "\"keep\":1"), "patch").ok();
+    t.plugin("schedule prune db --dry-run").ok().notes(&format!("Would remove {}", kept[0]));
+    assert!(t.archives().contains(&kept[0]));
+    t.advised(&message, "schedule prune").ok();
+    assert!(!t.archives().contains(&kept[0]) && t.archives().contains(&kept[1]));
+    t.plugin("schedule run db").ok();
+}
+
+#[test]
+fn an_archive_from_the_future_is_not_the_newest() {
+    let t = Sandbox::with_repository("");
+    t.start_app("echo now > file");
+    t.schedule_data("--keep 1");
+    t.run_schedule();
+    let future = format!("{}.db.2099-01-01T00-00-00Z", t.namespace);
+    t.back_up(&future, b"later").ok();
+
+    let run = t.plugin("schedule run db").json();
+    assert!(run["message"].as_str().unwrap().contains("dated in the future"), "{run}");
+    let newest = run["archive"].as_str().unwrap();
+    assert_eq!(t.archives(), [&future, newest]);
+    t.plugin("restore db").ok().prints(newest).notes("dated in the future");
+}
