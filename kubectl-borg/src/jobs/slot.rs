@@ -85,6 +85,11 @@ impl<'a> JobSlot<'a> {
         if owners().any(|owner| owner.uid != job.uid_str()) {
             bail!("another command has replaced the Job {}.", self.name);
         }
+        // A Job ends a moment after its pod, and until then it would be taken for one that still works.
+        let mut waiter = Waiter::new(self.timeout);
+        while self.is_busy().await? {
+            waiter.pause(&format!("Kubernetes has not marked the Job {} as complete yet.", self.name)).await?;
+        }
         match (phase, pod.as_ref().and_then(Report::of)) {
             (Phase::Completed, Some(report)) => Ok(report),
             (_, Some(report)) => bail!(JobFailed(report)),

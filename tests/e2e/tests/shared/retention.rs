@@ -15,7 +15,7 @@ fn an_unreadable_name_in_latin_1_fails_the_run_and_partial_archives_stay() {
     let good = t.run_schedule();
 
     t.in_app("chmod 0 B*cher; echo only here > note").ok();
-    t.plugin("schedule run db").exits(1).notes("1 file could not be read as user 1234").notes("mode 0000");
+    t.plugin("schedule run db").exits(1).notes("1 file could not be read as user 1234").notes(r"B\xfccher");
     let partial = t.runs()[1]["archive"].as_str().unwrap().to_owned();
     assert_eq!(t.archives(), [good.clone(), partial.clone()]);
     t.until_condition("borgschedule db", "BackedUp", "RunFailed");
