@@ -7,6 +7,7 @@ mod cache;
 mod client;
 mod create;
 mod failure;
+mod item;
 mod log;
 mod prune;
 mod restore;

@@ -19,6 +19,7 @@ use super::{
     archives::{Archive, Kind, Listing},
     client::{self, Client, literal, location},
     failure::Hopeless,
+    item::Item,
     log::Tally,
     series::MARKER,
 };
@@ -155,40 +156,21 @@ struct Differences {
 
 impl Differences {
     /// Borg says nothing when it may not set an owner, so each file is looked at.
-    fn with(mut self, Item { path, uid, gid, .. }: Item<'_>) -> Self {
-        match fs::symlink_metadata(Path::new(DATA_DIR).join(OsStr::from_bytes(path))) {
+    fn with(mut self, Item { path, uid, gid, .. }: Item) -> Self {
+        match fs::symlink_metadata(Path::new(DATA_DIR).join(OsStr::from_bytes(&path))) {
             // A volume's root that was root's stays so, and the kubelet sets its group.
             Ok(_) if path == b"." && uid == 0 => {}
-            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(path),
+            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(&path),
             // A directory that has its own mode back can shut this user out.
-            Err(error) if error.kind() != ErrorKind::PermissionDenied => self.missing.add(path),
+            Err(error) if error.kind() != ErrorKind::PermissionDenied => self.missing.add(&path),
             _ => {}
         }
         self
     }
 }
 
-struct Item<'a> {
-    path: &'a [u8],
-    uid: u32,
-    gid: u32,
-    size: i64,
-}
-
-impl<'a> Item<'a> {
-    /// Borg's JSON would spoil a name that is not UTF-8.
-    const FORMAT: &'static str = "--format={uid} {gid} {size} {bpath}{NUL}";
-
-    fn parse(record: &'a [u8]) -> Option<Self> {
-        let mut fields = record.splitn(4, |byte| *byte == b' ');
-        let mut number = || str::from_utf8(fields.next()?).ok()?.parse::<i64>().ok();
-        let (uid, gid, size) = (number()?.try_into().ok()?, number()?.try_into().ok()?, number()?);
-        Some(Self { path: fields.next()?, uid, gid, size })
-    }
-}
-
 /// Goes through the archive's items in constant memory.
-fn fold_items<T>(client: &Client, archive: &str, start: T, add: impl Fn(T, Item<'_>) -> T) -> Result<T> {
+fn fold_items<T>(client: &Client, archive: &str, start: T, add: impl Fn(T, Item) -> T) -> Result<T> {
     let mut list = client.command("list");
     list.args([Item::FORMAT, &format!("--exclude=pf:{MARKER}"), &location(archive)]);
     let (log, sum) = client::run(&mut list, |items| {
