@@ -1,22 +1,21 @@
-//! What the plugin, the operator and the server agree on: the resources, the marks on their children, and the rules
-//! of deletion. Everything outside [`client`] is pure.
+//! What the plugin, the operator and the server agree on. Each folder uses only those above it, and only `client`
+//! talks to a cluster.
+//!
+//! - [`values`]: sizes, periods, cron lines, ssh keys, passphrases and safe text, without any Kubernetes type
+//! - [`names`]: labels, annotations, and the names of the objects that a resource owns
+//! - [`api`]: the two resources, with their spec, status and schema
+//! - [`contract`]: what the operator, the plugin, the server and the Jobs send each other
+//! - [`workloads`]: the PVCs, pods and Jobs that the plugin and the operator both make
+//! - [`plan`]: the objects that were observed, and writes as plain values
+//! - [`deletion`]: the state machine of delete, undelete and purge, and its records
+//! - `client`: reads and writes against the API server
 
-pub mod claims;
+pub mod api;
 #[cfg(feature = "client")]
 pub mod client;
-pub mod definition;
-pub mod deployment;
-pub mod gitops;
-pub mod keys;
-pub mod lifecycle;
-pub mod marks;
-pub mod period;
-pub mod pods;
-pub mod records;
-pub mod repository;
-pub mod schedule;
-pub mod server;
-pub mod size;
-pub mod snapshot;
-pub mod text;
-pub mod write;
+pub mod contract;
+pub mod deletion;
+pub mod names;
+pub mod plan;
+pub mod values;
+pub mod workloads;

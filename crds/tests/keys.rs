@@ -4,9 +4,10 @@
 use std::{fs, process::Command};
 
 use borg_crds::{
-    keys::{Access, Key, KeyError, KeyList, MAX_FILE_BYTES, parse_authorized_keys, parse_file},
-    repository::{RepositoryId, RestrictedKey},
-    server::{authorized_grants, authorized_keys, authorized_keys_digest},
+    api::repository::RestrictedKey,
+    contract::server::{authorized_grants, authorized_keys, authorized_keys_digest},
+    names::RepositoryId,
+    values::keys::{Access, Key, KeyError, KeyList, MAX_FILE_BYTES, parse_authorized_keys, parse_file},
 };
 use ssh_key::encoding::base64::{Base64, Encoding};
 use tempfile::TempDir;

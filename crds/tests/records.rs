@@ -1,9 +1,9 @@
 //! Records that users have stored must open in every later version. These texts never change; new ones are added.
 
 use borg_crds::{
-    marks::Marks,
-    records::{Deadline, Deletion, Home, Protection, Record, Saved},
-    repository::StoredRepository,
+    api::repository::StoredRepository,
+    deletion::records::{Deadline, Deletion, Home, Protection, Record, Saved},
+    names::Marks,
 };
 use k8s_openapi::api::core::v1::PersistentVolume;
 use serde_json::json;

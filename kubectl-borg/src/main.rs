@@ -1,43 +1,31 @@
-//! The `kubectl borg` plugin. Each command is one module of [`commands`].
+//! The `kubectl borg` plugin. Each folder uses only those above it.
+//!
+//! - [`terminal`]: output, prompts, progress and exit codes
+//! - [`local`]: this machine's files, ssh keys and tools
+//! - [`cluster`]: the connection flags, the kubeconfig, API errors, changing objects, and waiting
+//! - [`server`]: tunnels to a repository's server, and the tasks that run there
+//! - [`repository`], [`schedule`], [`installation`]: the commands, one module each, beside what they share
+//! - [`cli`]: the list of commands, the help and completion
 
-mod cache;
-mod change;
 mod cli;
 mod cluster;
-mod commands;
-mod files;
 mod installation;
-mod interruption;
-mod jobs;
-mod key_edit;
-mod key_input;
-mod output;
-mod passphrases;
-mod progress;
-mod prompt;
-mod schedules;
-mod serving;
-mod ssh;
-mod summary;
-mod tools;
-mod tunnel;
-mod upkeep;
-mod waiting;
+mod local;
+mod repository;
+mod schedule;
+mod server;
+mod terminal;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
 use anyhow::Result;
 use clap::FromArgMatches;
 
-use crate::cli::Cli;
-
-/// The exit code of `status` and `doctor` when they find trouble.
-const NEEDS_ATTENTION: u8 = 3;
-
-/// A mistake on the command line that clap cannot see.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct UsageError(String);
+use crate::{
+    cli::Cli,
+    repository::key_input,
+    terminal::{UsageError, interruption, output},
+};
 
 fn main() -> ExitCode {
     run(env::args_os().collect()).unwrap_or_else(|error| {

@@ -1,4 +1,4 @@
-# PostgreSQL and etcd with their clients, for the tests of examples/.
+# PostgreSQL and etcd with their clients, for the tests of deploy/examples/.
 FROM debian:trixie-slim
 # LLVM serves only PostgreSQL's JIT, and would double the image.
 RUN apt-get update \

@@ -14,9 +14,9 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    claims::volume_name,
-    marks::{Marks, REPOSITORY, pod_selector},
-    repository::{RepositoryId, StoredRepository},
+    api::repository::StoredRepository,
+    names::{Marks, REPOSITORY, RepositoryId, pod_selector},
+    workloads::claims::volume_name,
 };
 
 /// A kind of object that can be read from a namespace.

@@ -5,7 +5,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::server::ServerStatus;
+use crate::contract::server::ServerStatus;
 
 /// A tenant chooses the image that answers, so the answer is bounded. It has room for the last use of every key.
 const MAX_REPLY_BYTES: usize = 256 << 10;

@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use crate::write::{Object, Write, merge_patch};
+use crate::plan::{Object, Write, merge_patch};
 
 /// Sends `write` under the name of `manager`, and returns the object as it is afterwards.
 pub async fn perform(client: &Client, write: &Write, manager: &str, dry_run: bool) -> kube::Result<Object> {

@@ -1,15 +1,14 @@
 //! The operator and the plugin. Each reads, and later writes on what it read, so that anything can come between.
 
 use borg_crds::{
-    claims::new_claim,
-    lifecycle::{
+    deletion::{
         self, Action, Activity, Context, Stage, Step,
         requests::{self, Next, Undelete},
     },
-    marks::{Marks, child_metadata},
-    size::Size,
-    snapshot::Snapshot,
-    write::{Object, Write},
+    names::{Marks, child_metadata},
+    plan::{Object, Snapshot, Write},
+    values::size::Size,
+    workloads::claims::new_claim,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -73,7 +72,7 @@ impl Operator {
 
     pub fn decide(&mut self, cluster: &Cluster) -> Option<Step> {
         let (snapshot, context) = self.seen.as_ref()?;
-        let mut step = lifecycle::next_step(snapshot, context).or_else(|| missing_child(snapshot))?;
+        let mut step = deletion::next_step(snapshot, context).or_else(|| missing_child(snapshot))?;
         if let (Sabotage::IgnoresVersions, Write::Update { before, .. }) = (self.sabotage, &mut step.write) {
             *before = cluster.current(before)?;
         }

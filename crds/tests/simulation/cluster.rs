@@ -1,11 +1,10 @@
 //! As much of Kubernetes as deletion depends on: versions, finalizers, binding and reclaiming.
 
 use borg_crds::{
-    claims::{is_bound, volume_name},
-    marks::Marks,
-    repository::{RepositoryId, StoredRepository},
-    snapshot::Snapshot,
-    write::{Object, Write},
+    api::repository::StoredRepository,
+    names::{Marks, RepositoryId},
+    plan::{Object, Snapshot, Write},
+    workloads::claims::{is_bound, volume_name},
 };
 use jiff::Timestamp;
 use k8s_openapi::{

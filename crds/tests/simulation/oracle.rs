@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use borg_crds::{
-    lifecycle::{Action, Step},
-    marks::Marks,
-    records::{Deletion, Record, Saved},
-    repository::RepositoryId,
-    write::{Object, Write},
+    deletion::{
+        Action, Step,
+        records::{Deletion, Record, Saved},
+    },
+    names::{Marks, RepositoryId},
+    plan::{Object, Write},
 };
 use jiff::Timestamp;
 

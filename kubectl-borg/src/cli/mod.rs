@@ -1,11 +1,15 @@
 //! The command line and its help.
 
+mod command;
+mod complete;
+mod completion;
 #[cfg(test)]
 mod tests;
 
 use clap::{CommandFactory, Parser};
+use command::Command;
 
-use crate::{cluster::ConnectionFlags, commands::Command};
+use crate::cluster::ConnectionFlags;
 
 /// Host BorgBackup repositories on Kubernetes
 #[derive(Parser)]

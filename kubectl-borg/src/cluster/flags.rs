@@ -11,14 +11,16 @@ use std::{
 use anyhow::{Result, anyhow, bail};
 use borg_crds::{
     client,
-    period::{PeriodError, parse_timeout},
-    text::{is_plain_name, printable},
+    values::{
+        period::{PeriodError, parse_timeout},
+        text::{is_plain_name, printable},
+    },
 };
 use clap::Args;
 use kube::{Config, config::KubeConfigOptions};
 
 use super::{Cluster, error::cause, kubeconfig};
-use crate::tunnel::Transport;
+use crate::server::tunnel::Transport;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);

@@ -2,18 +2,18 @@
 
 use anyhow::{Result, anyhow, bail};
 use borg_crds::{
+    api::repository::StoredRepository,
     client,
-    lifecycle::Stage,
-    marks::{Marks, REPOSITORY},
-    pods::DefaultUser,
-    repository::{RepositoryId, StoredRepository},
-    snapshot::Snapshot,
+    deletion::Stage,
+    names::{Marks, REPOSITORY, RepositoryId},
+    plan::Snapshot,
+    workloads::pods::DefaultUser,
 };
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, api::ListParams};
 
 use super::{ApiError, Cluster, IfPermitted};
-use crate::output;
+use crate::terminal::output;
 
 impl Cluster {
     /// The resource and claim of that name, and its volumes and namespace where the user may read them.

@@ -1,26 +1,29 @@
 //! The connection to the cluster.
 
+pub mod change;
 mod error;
 mod flags;
 mod kubeconfig;
 mod lookup;
-mod presence;
+mod operator;
+pub mod waiting;
 
 use std::time::Duration;
 
 use borg_crds::{
     client::{self, Namespaced},
-    repository::{NameError, RepositoryId, validate_name},
-    write::{Object, Write},
+    names::{NameError, RepositoryId, validate_name},
+    plan::{Object, Write},
 };
-pub use error::{ApiError, IfPermitted};
-pub use flags::ConnectionFlags;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::{
     Api, Client,
     api::{ObjectMeta, PostParams},
 };
-pub use presence::Presence;
+
+pub use error::{ApiError, IfPermitted};
+pub use flags::ConnectionFlags;
+pub use operator::Presence;
 
 /// Not `kubectl-borg`: Flux takes over and reverts the fields of every manager whose name starts with `kubectl`.
 pub const MANAGER: &str = "borg-plugin";

@@ -1,8 +1,11 @@
 //! The operator's installation: what it is made of, and what an existing one says of itself.
 
+pub mod install;
 mod manifests;
 mod objects;
 mod settings;
+pub mod uninstall;
+pub mod version;
 
 pub use manifests::{Manifest, Manifests};
 pub use objects::{exists, locate, operator_namespace, remove};

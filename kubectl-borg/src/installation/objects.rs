@@ -1,15 +1,12 @@
 //! The installed objects in the cluster.
 
 use anyhow::{Result, bail};
-use borg_crds::{client, gitops};
+use borg_crds::{client, names::gitops};
 use k8s_openapi::api::{apps::v1::Deployment, rbac::v1::ClusterRoleBinding};
 use kube::{Api, api::DeleteParams};
 
 use super::{Manifest, OPERATOR, USUAL_NAMESPACE};
-use crate::{
-    change::DryRun,
-    cluster::{ApiError, Cluster},
-};
+use crate::cluster::{ApiError, Cluster, change::DryRun};
 
 /// The binding of its cluster role says where the operator is. Any tenant could make a Deployment with its name and
 /// labels, and would then be handed that role.

@@ -1,20 +1,13 @@
 //! `borg-operator` reconciles repositories and schedules, and purges deleted repositories on time.
 //!
-//! Each pass is a pipeline: [`observe`], decide ([`borg_crds::lifecycle`], then [`children`]), apply ([`reconcile`]),
+//! Each pass is a pipeline: [`observe`], decide ([`borg_crds::deletion`], then [`children`]), apply ([`reconcile`]),
 //! [`report`]. Deciding and reporting are pure. [`schedule`] has the same pipeline for schedules.
 
-mod cache;
-mod children;
-mod conditions;
-mod events;
+mod access;
+mod caches;
 mod http;
-mod metrics;
-mod observe;
-mod passphrases;
-mod queue;
-mod reconcile;
-mod refusal;
-mod report;
+mod repository;
+mod runtime;
 mod schedule;
 #[cfg(test)]
 mod testing;
@@ -31,7 +24,10 @@ use tokio::{
 };
 use tracing::{Level, info};
 
-use crate::{cache::Caches, events::Events, metrics::Metrics};
+use crate::{
+    caches::Caches,
+    runtime::{events::Events, metrics::Metrics},
+};
 
 /// The name under which the operator writes and reports.
 const MANAGER: &str = "borg-operator";
@@ -78,7 +74,7 @@ async fn main() -> Result<()> {
     let listener = TcpListener::bind(options.listen).await.context("cannot listen for metrics")?;
     info!(version = env!("CARGO_PKG_VERSION"), ?options, "starting");
 
-    let (queue, requests) = queue::channel();
+    let (queue, requests) = runtime::queue::channel();
     let operator = Arc::new(Operator {
         caches: Caches::start(&client, options.volume_protection, &queue),
         events: Events::new(client.clone()),
@@ -89,7 +85,7 @@ async fn main() -> Result<()> {
     });
     tokio::select! {
         failure = http::serve(listener, operator.clone()) => failure.context("cannot serve metrics")?,
-        () = queue::work(&operator, &queue, requests, shutdown) => info!("stopped"),
+        () = runtime::queue::work(&operator, &queue, requests, shutdown) => info!("stopped"),
     }
     Ok(())
 }

@@ -1,14 +1,14 @@
 //! Fixtures that come from the real decisions, applied to a cluster that accepts everything.
 
 use borg_crds::{
-    lifecycle,
-    repository::{RepositoryId, StoredRepository},
-    snapshot::Snapshot,
-    write::Object,
+    api::repository::StoredRepository,
+    deletion,
+    names::RepositoryId,
+    plan::{Object, Snapshot},
 };
 use serde_json::{Value, json};
 
-use crate::{children, observe::Observed};
+use crate::repository::{decide, observe::Observed};
 
 pub const IMAGE: &str = "registry.example/borg-server:1";
 
@@ -39,8 +39,8 @@ pub fn running(spec: Value) -> Observed {
 /// Takes every step, and returns the kinds that were written.
 pub fn settle(observed: &mut Observed) -> Vec<String> {
     let mut kinds = Vec::new();
-    while let Some(step) = lifecycle::next_step(&observed.snapshot, &observed.context())
-        .or_else(|| children::steps(observed).into_iter().next())
+    while let Some(step) = deletion::next_step(&observed.snapshot, &observed.context())
+        .or_else(|| decide::steps(observed).into_iter().next())
     {
         let mut object = step.write.object().clone();
         kinds.push(object.api_resource().kind);

@@ -1,28 +1,20 @@
-//! `borg-server` is process 1 of a repository's pod, the forced command of every key, and the plugin's hand on the volume.
-//! In a Job it is borg's client, which backs up or restores.
+//! `borg-server` serves one repository, and never has its passphrase. Each folder uses only those above it.
+//!
+//! - [`volume`]: the layout of the volume, the quota and the history
+//! - [`session`]: one ssh connection; this is the forced command of every key
+//! - [`upkeep`]: compact, check, rollback, import and export, which the plugin starts through `pods/exec`
+//! - [`daemon`]: process 1 of the pod, which runs sshd and answers HTTP
+//!
+//! Backups and restores run in pods of their own with the same image. `borg-server job` hands those to [`borg_job`].
 
-mod account;
-mod borg;
-mod budget;
-mod history;
-mod http;
-mod job;
-mod layout;
-mod notes;
-mod relay;
-mod secret;
+mod daemon;
 mod session;
-mod sessions;
-mod sshd;
-mod status;
-mod supervisor;
-mod upgrade;
 mod upkeep;
-mod usage;
+mod volume;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
-use borg_crds::schedule::order::ORDER_VARIABLE;
+use borg_crds::contract::job::ORDER_VARIABLE;
 use clap::Parser;
 
 #[derive(Parser)]
@@ -36,7 +28,7 @@ enum Command {
     },
     /// Serve one client; sshd runs this
     Session {
-        #[arg(long, env = sshd::REPOSITORY_VARIABLE)]
+        #[arg(long, env = daemon::sshd::REPOSITORY_VARIABLE)]
         repository: PathBuf,
         /// The fingerprint of the client's key
         #[arg(long)]
@@ -62,14 +54,14 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Run { repository } => supervisor::run(repository).map(|()| ExitCode::SUCCESS),
+        Command::Run { repository } => daemon::supervisor::run(repository).map(|()| ExitCode::SUCCESS),
         Command::Session { repository, key, command } => session::run(&repository, key, &command),
-        Command::Job { order } => Ok(job::run(&order)),
+        Command::Job { order } => Ok(borg_job::run(&order)),
         Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
     };
     // A client shows this line, and so does the resource's status when the pod ends with it.
     outcome.unwrap_or_else(|error| {
-        notes::tell(&format!("borg-server: {error:#}"));
+        borg_job::container::tell(&format!("borg-server: {error:#}"));
         ExitCode::FAILURE
     })
 }

@@ -1,10 +1,13 @@
 //! What must come true once the mistakes have ended.
 
 use borg_crds::{
-    lifecycle::{Action, Stage, requests::Undelete},
-    marks::Marks,
-    records::{Deadline, Deletion, Record, Saved},
-    repository::ResourcePolicy,
+    api::repository::ResourcePolicy,
+    deletion::{
+        Action, Stage,
+        records::{Deadline, Deletion, Record, Saved},
+        requests::Undelete,
+    },
+    names::Marks,
 };
 
 use super::{Scenario, manifest};

@@ -6,13 +6,16 @@ mod race;
 use std::time::Duration;
 
 use borg_crds::{
-    claims::new_claim,
-    lifecycle::{Stage, Step, requests::Undelete},
-    marks::{Marks, PAUSED, PROVISIONED, REBIND, child_metadata},
-    records::{Deadline, Deletion, Home, Record},
-    repository::{DeletionPolicy, RepositoryId, RepositorySpec, ResourcePolicy, StoredRepository},
-    size::Size,
-    write::{Object, Write},
+    api::repository::{DeletionPolicy, RepositorySpec, ResourcePolicy, StoredRepository},
+    deletion::{
+        Stage, Step,
+        records::{Deadline, Deletion, Home, Record},
+        requests::Undelete,
+    },
+    names::{Marks, PAUSED, PROVISIONED, REBIND, RepositoryId, child_metadata},
+    plan::{Object, Write},
+    values::size::Size,
+    workloads::claims::new_claim,
 };
 use fastrand::Rng;
 use k8s_openapi::api::core::v1::{ObjectReference, Service};

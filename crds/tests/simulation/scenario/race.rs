@@ -1,11 +1,11 @@
 //! `purge` and `undelete` at the same time, each reading and writing by turns with the other and the operator.
 
 use borg_crds::{
-    lifecycle::{
+    deletion::{
         Action, Stage, Step,
         requests::{self, Undelete},
     },
-    marks::Marks,
+    names::Marks,
 };
 
 use super::Scenario;

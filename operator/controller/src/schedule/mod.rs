@@ -1,53 +1,8 @@
-//! One pass over one schedule. Kubernetes' own CronJob runs it, so backups go on while the operator is down.
+//! The controller of BorgBackupSchedules.
 
-pub mod access;
-mod children;
-mod jobs;
-mod observe;
-mod obstacle;
-mod outcome;
-mod passphrase_copy;
-mod report;
-mod runs;
-mod stuck;
+pub mod apply;
+pub mod decide;
+pub mod observe;
+pub mod report;
 #[cfg(test)]
 mod tests;
-
-use std::time::Duration;
-
-use borg_crds::{lifecycle::Step, schedule::ScheduleId};
-use serde_json::json;
-
-use self::observe::Observed;
-use crate::{
-    Operator,
-    reconcile::{AFTER_CONFLICT, Error, apply, write_status},
-};
-
-/// The source's pod and claim and the passphrase's Secret are the user's, and no watch reports on them.
-const AT_REST: Duration = Duration::from_secs(60);
-/// A pod that does not start sends no event either.
-const WHILE_A_RUN_STARTS: Duration = Duration::from_secs(10);
-const WHILE_HELD_UP: Duration = Duration::from_secs(5);
-
-/// Returns when to look again, unless the schedule is gone. Its children then go by garbage collection.
-pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Duration>, Error> {
-    let Some(mut observed) = Observed::live(operator, id).await.map_err(Error::Observe)? else { return Ok(None) };
-    let after_write = async |observed: &mut Observed, _: &Step, written| observed.absorb(written);
-    let Some(refusals) = apply(operator, &mut observed, children::steps, after_write).await? else {
-        return Ok(Some(AFTER_CONFLICT));
-    };
-    let (schedule, (status, is_ready)) = (&observed.schedule, report::status(&observed, &refusals));
-    if schedule.status() != Some(&status) {
-        if !write_status(operator, schedule, json!(schedule.status), json!(status)).await? {
-            return Ok(Some(AFTER_CONFLICT));
-        }
-        operator.events.announce_schedule(schedule, &status).await;
-    }
-    match refusals.first() {
-        Some(refusal) => Err(Error::Apply(refusal.to_string())),
-        None if !is_ready => Ok(Some(WHILE_HELD_UP)),
-        None if stuck::unstarted(&observed).next().is_some() => Ok(Some(WHILE_A_RUN_STARTS)),
-        None => Ok(Some(AT_REST)),
-    }
-}

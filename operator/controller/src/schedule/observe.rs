@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use borg_crds::{
+    api::schedule::{ScheduleSpec, StoredSchedule},
     client::Namespaced,
-    marks::{Marks, PASSPHRASE_COPY, SCHEDULE},
-    pods::DefaultUser,
-    schedule::{ScheduleId, ScheduleSpec, StoredSchedule},
-    snapshot::Snapshot,
-    text::is_dotted_name,
-    write::Object,
+    names::{Marks, PASSPHRASE_COPY, SCHEDULE, ScheduleId},
+    plan::{Object, Snapshot},
+    values::text::is_dotted_name,
+    workloads::pods::DefaultUser,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -18,8 +17,8 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, Resource, api::ListParams};
 
-use super::{access::admitted, obstacle};
-use crate::Operator;
+use super::decide::obstacle;
+use crate::{Operator, access::admitted};
 
 pub struct Observed {
     pub id: ScheduleId,

@@ -3,23 +3,32 @@
 use std::time::Duration;
 
 use borg_crds::{
-    lifecycle::{Action, Step},
-    marks::{Marks, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED},
-    repository::{Lenient, RepositoryId, RepositoryStatus},
-    schedule::{ScheduleStatus, StoredSchedule, passphrase_copy::PassphraseCopy},
-    server::{authorized_keys, public_host_key},
-    snapshot::Snapshot,
-    write::{Object, Write},
+    api::{
+        repository::{Lenient, RepositoryStatus},
+        schedule::{ScheduleStatus, StoredSchedule},
+    },
+    contract::{
+        passphrase_copy::PassphraseCopy,
+        server::{authorized_keys, public_host_key},
+    },
+    deletion::{Action, Step},
+    names::{Marks, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED, RepositoryId},
+    plan::{Object, Snapshot, Write},
 };
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::Time};
 use kube::core::Status;
 use serde_json::{Value, json};
 
-use super::{access, children, observe::Observed, report, stuck};
+use super::{
+    decide::{self, stuck},
+    observe::Observed,
+    report,
+};
 use crate::{
-    children::new_key,
-    refusal::Refusal,
+    access,
+    repository::decide::new_key,
+    runtime::refusal::Refusal,
     testing::{IMAGE, parse, running},
 };
 
@@ -89,7 +98,7 @@ impl Observed {
 
     fn settle(&mut self) -> ScheduleStatus {
         for _ in 0..20 {
-            let Some(step) = children::steps(self).into_iter().next() else {
+            let Some(step) = decide::steps(self).into_iter().next() else {
                 let (status, _) = report::status(self, &[]);
                 self.schedule.status = Some(Lenient::Valid(status.clone()));
                 return status;
@@ -237,7 +246,7 @@ fn a_stuck_run_gives_way_to_a_request_a_new_spec_and_the_next_due_time() {
 fn a_request_that_is_replaced_before_it_is_marked_blocks_no_other() {
     let mut observed = ready_schedule(&json!({}));
     observed.schedule.annotate(RUN_REQUESTED, "first");
-    let creation = children::steps(&observed).remove(0);
+    let creation = decide::steps(&observed).remove(0);
     observed.take(&creation);
     observed.schedule.annotate(RUN_REQUESTED, "second");
     observed.settle();

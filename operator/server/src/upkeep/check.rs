@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use borg_crds::repository::{DamageKind, Integrity};
-use borg_storage::{
+use borg_crds::contract::integrity::{DamageKind, Integrity};
+use borg_storage::protocol::{
     upkeep::Outcome,
     wire::{Message, Notice, Wire},
 };
@@ -12,7 +12,7 @@ use clap::Args;
 use jiff::Timestamp;
 
 use super::{expect_repository, progress};
-use crate::{
+use crate::volume::{
     borg,
     history::{self, History},
     layout,

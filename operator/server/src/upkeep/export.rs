@@ -3,15 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use borg_job::container::runtime_dir;
 use borg_storage::{
-    copy::{self, Inventory},
-    disk,
-    wire::{Message, Wire},
+    copy,
+    format::disk,
+    protocol::{
+        inventory::Inventory,
+        wire::{Message, Wire},
+    },
 };
 use jiff::Timestamp;
 
 use super::link;
-use crate::{history, layout, sessions};
+use crate::volume::{history, layout, sessions};
 
 const MARKER: &str = "exported";
 
@@ -38,5 +42,5 @@ pub fn was_exported(repository: &Path) -> Option<bool> {
 }
 
 fn markers(repository: &Path) -> [PathBuf; 2] {
-    [layout::own(repository, MARKER), layout::runtime_dir().join(MARKER)]
+    [layout::own(repository, MARKER), runtime_dir().join(MARKER)]
 }

@@ -1,34 +1,40 @@
 //! Receives a repository. It is put together beside its place, and appears there whole by one rename.
 
 use std::{
-    fs::{self, File},
+    fs::{self},
     path::Path,
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::size::Size;
+use borg_crds::values::size::Size;
 use borg_storage::{
-    config,
-    copy::{self, Inventory, Staging},
-    disk::{self, unless_missing},
-    upkeep::Outcome,
-    wire::{Message, Wire},
+    copy::{self, Staging},
+    format::disk::{self, unless_missing},
+    protocol::{
+        inventory::{Entry, Inventory},
+        upkeep::Outcome,
+        wire::{Message, Wire},
+    },
 };
 
 use super::{alone, link};
-use crate::{budget::Budget, history, layout, status::Space, usage::Usage};
-
-const DIRECTORY: &str = "import";
+use crate::volume::{
+    budget::Budget,
+    history, layout,
+    leftovers::{IMPORT_DIRECTORY, import_lock},
+    space::Space,
+    usage::Usage,
+};
 
 pub fn run(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
     let offer = copy::receive_offer(wire)?;
-    let _lock = link::wait_for(lock()?, wire, "Another import is running.")?;
+    let _lock = link::wait_for(import_lock()?, wire, "Another import is running.")?;
     if Inventory::of(repository).is_ok_and(|there| is_same(&there, &offer)) {
         wire.send(&Message::Want(Vec::new()))?;
         return Ok(Outcome::default());
     }
     expect_empty(repository)?;
-    let work = layout::own(repository, DIRECTORY);
+    let work = layout::own(repository, IMPORT_DIRECTORY);
     let (staging, assembly) = (Staging(work.join("incoming")), work.join("repository"));
     unless_missing(fs::remove_dir_all(&assembly))?;
     let everything = |offer: &Inventory| expect_room(repository, offer).map(|()| (0..offer.files.len()).collect());
@@ -49,25 +55,9 @@ pub fn run(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
     })
 }
 
-/// An unfinished import can never go on once there is a repository, and would take its space for good.
-pub fn discard_if_useless(repository: &Path) -> Result<()> {
-    let work = layout::own(repository, DIRECTORY);
-    if work.exists() && config::exists(repository) {
-        let lock = lock()?;
-        if lock.try_lock().is_ok() {
-            unless_missing(fs::remove_dir_all(work))?;
-        }
-    }
-    Ok(())
-}
-
-fn lock() -> Result<File> {
-    Ok(File::create(layout::runtime_dir().join("import.lock"))?)
-}
-
 /// File systems round times differently, so seconds are compared.
 fn is_same(a: &Inventory, b: &Inventory) -> bool {
-    let version = |file: &copy::Entry| (file.name.clone(), file.bytes, file.modified.as_second());
+    let version = |file: &Entry| (file.name.clone(), file.bytes, file.modified.as_second());
     a.repository_id == b.repository_id && a.segments().map(version).eq(b.segments().map(version))
 }
 
@@ -80,7 +70,7 @@ fn expect_empty(repository: &Path) -> Result<()> {
 
 fn expect_room(repository: &Path, offer: &Inventory) -> Result<()> {
     let Space { settings, mut disk, .. } = Space::measure(repository)?;
-    disk.free_bytes += disk::bytes_below(&layout::own(repository, DIRECTORY))?;
+    disk.free_bytes += disk::bytes_below(&layout::own(repository, IMPORT_DIRECTORY))?;
     let index = offer.files.iter().find(|file| file.name.starts_with("index."));
     let usage = Usage {
         index_bytes: index.map_or(0, |index| index.bytes.min(Size::MAX.0)),

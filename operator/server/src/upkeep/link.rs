@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_storage::wire::{Message, Notice, Wire};
+use borg_storage::protocol::wire::{Message, Notice, Wire};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub const TURN: &str = "A backup or another session is running.";

@@ -6,30 +6,31 @@ mod import;
 mod link;
 mod progress;
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use borg_crds::repository::DamageKind;
+use borg_crds::contract::integrity::DamageKind;
 use borg_storage::{
-    config::Config,
-    disk, locks,
-    upkeep::Outcome,
-    wire::{Message, Wire},
+    format::{config::Config, disk, locks},
+    protocol::{
+        upkeep::Outcome,
+        wire::{Message, Wire},
+    },
 };
 use check::Check;
 use clap::{Args, Subcommand};
-pub use export::was_exported;
 use jiff::Timestamp;
 
-use crate::{
+use crate::volume::{
     borg::{self, Lock},
-    history, layout, sessions,
-    status::Space,
+    history, layout,
+    leftovers::{self, APPEND_ONLY_LIFTED},
+    sessions,
+    space::Space,
     usage::Usage,
 };
 
-/// Exists while borg's own `append_only` setting is lifted for a compaction.
-const APPEND_ONLY_LIFTED: &str = "append-only-lifted";
+pub use export::was_exported;
 
 #[derive(Subcommand)]
 pub enum Task {
@@ -107,19 +108,6 @@ fn expect_repository(repository: &Path) -> Result<()> {
     Config::read(repository)?.map(drop).context("the repository is empty, because `borg init` has not run.")
 }
 
-/// Puts borg's `append_only` setting back. That is left to whoever comes next if the server dies in mid-compaction.
-pub fn finish_interrupted(repository: &Path) -> Result<()> {
-    let marker = layout::own(repository, APPEND_ONLY_LIFTED);
-    // Without its config nothing can be set, and putting that back must not be held up.
-    if marker.exists() && borg_storage::config::exists(repository) {
-        if !borg::configure(repository, "append_only", "1") {
-            bail!("cannot make the repository append-only again. Try again.");
-        }
-        disk::unless_missing(fs::remove_file(marker))?;
-    }
-    import::discard_if_useless(repository)
-}
-
 /// Does `work` once no client is connected, and keeps new ones waiting meanwhile.
 fn alone<T>(repository: &Path, wire: &mut Wire, work: impl FnOnce(&mut Wire) -> Result<T>) -> Result<T> {
     let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
@@ -127,7 +115,7 @@ fn alone<T>(repository: &Path, wire: &mut Wire, work: impl FnOnce(&mut Wire) -> 
     wire.expect(&Message::Go)?;
     // With nobody here, a lock can only be a leftover.
     locks::clear(repository).context("cannot clear borg's locks")?;
-    finish_interrupted(repository)?;
+    leftovers::clean_up(repository)?;
     history::update_if_possible(repository)?;
     let outcome = work(wire);
     history::update_if_possible(repository)?;
@@ -161,7 +149,7 @@ fn compact(repository: &Path, wire: &mut Wire, threshold: u8) -> Result<Outcome>
         }
     }
     let has_run = progress::run(borg::command("compact").arg(format!("--threshold={threshold}")).arg(repository), wire);
-    finish_interrupted(repository)?;
+    leftovers::clean_up(repository)?;
     if !has_run?.success() {
         bail!("borg could not compact the repository, for the reason above.");
     }

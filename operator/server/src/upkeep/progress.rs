@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_storage::wire::{Message, Notice, Wire};
+use borg_storage::protocol::wire::{Message, Notice, Wire};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 

@@ -58,7 +58,7 @@ fn a_tenant_backs_up_and_restores_with_an_assigned_user_a_quota_and_late_binding
 
 /// The lab enforces no policy, so this holds the example's selectors and ports against the pods that there are.
 fn expect_policies_to_admit(t: &Sandbox) {
-    let policies = project_file("examples/network-policy.yaml");
+    let policies = project_file("deploy/examples/network-policy.yaml");
     t.kubectl("apply --dry-run=server -f -").input(&policies).ok();
     let [servers, runs] = <[Value; 2]>::try_from(documents(&policies)).unwrap().map(|mut policy| policy["spec"].take());
     let selected = |namespace: &str, rule: &Value| {
@@ -97,7 +97,7 @@ fn as_lua(value: &Value) -> String {
 #[test]
 fn argo_cds_check_reads_each_state() {
     let t = Sandbox::new();
-    let checks = documents(&project_file("examples/argocd-health.yaml")).remove(0)["data"].take();
+    let checks = documents(&project_file("deploy/examples/argocd-health.yaml")).remove(0)["data"].take();
     let health = |object: &Value| {
         let check =
             checks[format!("resource.customizations.health.kopf.dev_{}", object["kind"].as_str().unwrap())].as_str();

@@ -1,4 +1,4 @@
-//! The manifests in examples/, against a real PostgreSQL and a real etcd.
+//! The manifests in deploy/examples/, against a real PostgreSQL and a real etcd.
 
 use borg_e2e::{Sandbox, eventually, project_file, setting};
 use serde_json::{Value, json};
@@ -58,9 +58,9 @@ fn postgresql_and_etcd_are_dumped_restored_and_queried() {
 
     let query =
         format!("{start}; pg_restore --dbname postgres /mnt/database.dump; psql -tAc 'select sum(n) from orders'");
-    assert_eq!(round_trip(&t, "examples/postgresql.yaml", &query), "500500\n");
+    assert_eq!(round_trip(&t, "deploy/examples/postgresql.yaml", &query), "500500\n");
     let query =
         "{ etcdutl snapshot restore /mnt/snapshot.db --data-dir /tmp/db; etcd --data-dir /tmp/db & } >/dev/null 2>&1
         etcdctl --command-timeout 60s get greeting --print-value-only 2>/dev/null";
-    assert_eq!(round_trip(&t, "examples/etcd.yaml", query), "hello\n");
+    assert_eq!(round_trip(&t, "deploy/examples/etcd.yaml", query), "hello\n");
 }

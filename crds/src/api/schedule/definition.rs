@@ -1,0 +1,39 @@
+//! The rules and columns of the CRD.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::BorgBackupSchedule;
+use crate::{
+    api::definition::{refine, rule},
+    names::ScheduleId,
+};
+
+pub fn definition() -> Value {
+    let longest = ScheduleId::MAX_NAME;
+    let rules = [
+        (
+            "",
+            rule(
+                &format!("size(self.metadata.name) <= {longest} && !self.metadata.name.contains('.')"),
+                &format!("the name must have at most {longest} characters, and no dot"),
+            ),
+        ),
+        ("spec.source", rule("has(self.claimName) != has(self.dump)", "give either claimName or dump")),
+        ("spec.source.dump", json!({"required": ["image"]})),
+        // Below `additionalProperties`, the API server would still prune the fields of `secret` and the like.
+        ("spec.source.volumes[]", json!({"x-kubernetes-preserve-unknown-fields": true, "additionalProperties": null})),
+        ("spec.keep", rule("self >= 1", "must be 1 or more; to keep every archive, give a large number")),
+    ];
+    let columns = json!([
+        {"name": "Schedule", "type": "string", "jsonPath": ".spec.schedule"},
+        {"name": "Repository", "type": "string", "jsonPath": ".spec.destination.name"},
+        {"name": "State", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"SchedulingActive\")].reason"},
+        {"name": "Last-Run", "type": "string", "jsonPath": ".status.currentBackups[-1:].phase"},
+        {"name": "Last-Success", "type": "date", "jsonPath": ".status.lastSuccess"},
+        {"name": "Next-Run", "type": "string", "jsonPath": ".status.nextRun"},
+        {"name": "Backed-Up", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"BackedUp\")].status"},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    ]);
+    refine(json!(BorgBackupSchedule::crd()), columns, &rules, &["spec.source.dump"])
+}

@@ -1,0 +1,72 @@
+//! A schedule as the cluster holds it, which may not be as the types want it.
+
+use kube::{
+    Resource,
+    core::{ObjectMeta, TypeMeta},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{BorgBackupSchedule, ScheduleSpec, ScheduleStatus};
+use crate::{
+    api::repository::Lenient,
+    names::{Marks, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RepositoryId, ScheduleId},
+    values::text::sha256,
+};
+
+/// A [`BorgBackupSchedule`] that always deserializes, so that one malformed object fails alone.
+#[derive(Clone, Debug, Deserialize, PartialEq, Resource, Serialize)]
+#[resource(inherit = "BorgBackupSchedule")]
+pub struct StoredSchedule {
+    #[serde(flatten)]
+    types: Option<TypeMeta>,
+    pub metadata: ObjectMeta,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Lenient<ScheduleSpec>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Lenient<ScheduleStatus>>,
+}
+
+impl StoredSchedule {
+    pub fn new(metadata: ObjectMeta, spec: ScheduleSpec) -> Self {
+        let types = TypeMeta { api_version: Self::api_version(&()).into(), kind: Self::kind(&()).into() };
+        Self { types: Some(types), metadata, spec: Some(Lenient::Valid(spec)), status: None }
+    }
+
+    pub fn id(&self) -> ScheduleId {
+        ScheduleId::new(self.metadata.namespace.as_deref().unwrap_or_default(), self.name_str())
+    }
+
+    /// The spec, or what is wrong with it.
+    pub fn spec(&self) -> Result<&ScheduleSpec, String> {
+        self.spec.as_ref().ok_or("it has no spec")?.valid()
+    }
+
+    pub fn status(&self) -> Option<&ScheduleStatus> {
+        self.status.as_ref()?.valid().ok()
+    }
+
+    /// The status, unless it describes an earlier generation.
+    pub fn current_status(&self) -> Option<&ScheduleStatus> {
+        self.status().filter(|status| status.observed_generation == self.metadata.generation)
+    }
+
+    pub fn repository(&self) -> Option<RepositoryId> {
+        Some(self.spec().ok()?.repository(self.metadata.namespace.as_ref()?))
+    }
+
+    /// Borg's id of the repository, if a run has found one at the present destination.
+    pub fn pinned_repository(&self) -> Option<&str> {
+        let (url, id) = self.annotation(PINNED_REPOSITORY)?.split_once(' ')?;
+        (url == self.repository()?.url()).then_some(id)
+    }
+
+    /// A request for a run that has not been met yet.
+    pub fn open_request(&self) -> Option<&str> {
+        self.annotation(RUN_REQUESTED).filter(|request| Some(*request) != self.annotation(RUN_STARTED))
+    }
+
+    /// The one name that the Job for `request` can have, so that it is never created twice.
+    pub fn job_for(&self, request: &str) -> String {
+        format!("{}-{:.10}", self.name_str(), sha256(&format!("{} {request}", self.uid_str())))
+    }
+}

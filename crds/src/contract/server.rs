@@ -1,0 +1,172 @@
+//! The contract between the operator and `borg-server`: ports, mounts, the Secret's files and `/status`.
+//!
+//! Users may pin the server's image, so each side ignores what it does not know.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::integrity::Integrity;
+use crate::{
+    names::RepositoryId,
+    values::{
+        keys::{self, Access, AuthorizedLine, Grant},
+        size::Size,
+    },
+};
+
+pub const CONTAINER: &str = "server";
+pub const USER: &str = "borg";
+pub const SERVICE_PORT: u16 = 22;
+pub const SSH_PORT: u16 = 2222;
+pub const HTTP_PORT: u16 = 8080;
+/// Takes an HTTP Upgrade to [`UPGRADE_PROTOCOL`], after which sshd has the connection.
+pub const UPGRADE_PORT: u16 = 8022;
+pub const UPGRADE_PROTOCOL: &str = "borg-ssh";
+
+/// Where the volume is mounted.
+pub const DATA_DIR: &str = "/data";
+/// Where the Secret is mounted.
+pub const SECRET_DIR: &str = "/etc/borg-server";
+/// Where an empty, writable directory is mounted.
+pub const SCRATCH_DIR: &str = "/tmp";
+
+pub const AUTHORIZED_KEYS_FILE: &str = "authorized_keys";
+/// The same for schedules. Their keys are kept apart, since users who edit the others cannot always see these.
+pub const SCHEDULE_KEYS_FILE: &str = "schedule_keys";
+pub const HOST_KEY_FILE: &str = "ssh_host_key";
+pub const SETTINGS_FILE: &str = "settings.json";
+
+/// The ssh command that only prints the version of the server's borg.
+pub const VERSION_REQUEST: &str = "borg --version serve";
+
+/// What a Borg 2 client is told.
+pub const BORG_2_REFUSAL: &str =
+    "Borg 2 has another repository format and protocol than the Borg 1.4 that is served here, so use Borg 1.2 or 1.4.";
+
+/// What the clients and the status of a full repository say.
+pub const FULL_ADVICE: &str =
+    "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
+
+/// What a schedule is told whose compaction would do nothing.
+pub const COMPACTION_WITHHELD: &str =
+    "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
+
+/// Part of the line that every session is shown while the server knows of damage. Jobs search for it.
+pub const DAMAGED_CODE: &str = "[repository-damaged]";
+
+/// What the operator tells a running server, through the Secret.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    /// The most that the repository may take, even where the disk has more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_bytes: Option<u64>,
+    /// A line that every client is shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
+}
+
+/// The answer to `GET /status`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServerStatus {
+    pub version: String,
+    /// See [`crate::values::keys::KeyList::digest`].
+    pub keys_digest: String,
+    pub schedule_keys_digest: String,
+    /// When each key in force last began a session, by fingerprint.
+    pub keys_last_used: BTreeMap<String, Timestamp>,
+    /// The public half of the key that sshd presents.
+    pub host_key: String,
+    pub settings: Settings,
+    /// Clients that are running `borg serve`, and upkeep that is running.
+    pub sessions: u32,
+    /// Whether borg's lock is held in the name of a process that is not running here.
+    pub stale_lock: bool,
+    /// Whether `borg init` has run.
+    pub initialized: bool,
+    pub repository_id: Option<String>,
+    pub last_write: Option<Timestamp>,
+    pub used_bytes: u64,
+    /// The part of `used_bytes` that rollbacks have set aside.
+    pub set_aside_bytes: u64,
+    /// What the repository may take: `storage`, or what the disk allows if that is less.
+    pub quota_bytes: u64,
+    /// Whether a backup has run into the quota, or the next one will.
+    pub full: bool,
+    pub disk_bytes: u64,
+    pub disk_free_bytes: u64,
+    /// `None` from a server that does not watch for damage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub integrity: Option<Integrity>,
+    /// Whether an export has ever begun, so that a copy may exist elsewhere. `None` from a server that does not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exported: Option<bool>,
+}
+
+impl ServerStatus {
+    /// `used_bytes` and its share of the repository's size, as in `1.2Gi (12%)`.
+    pub fn describe_usage(&self, used_bytes: u64) -> String {
+        let size = self.settings.storage_bytes.unwrap_or(self.disk_bytes).max(1);
+        format!("{} ({}%)", Size(used_bytes).approximate(), u128::from(used_bytes) * 100 / u128::from(size))
+    }
+
+    /// See [`set_aside_advice`].
+    pub fn set_aside_advice(&self, rollback: &str) -> Option<String> {
+        let quota = self.quota_bytes.saturating_sub(self.set_aside_bytes);
+        set_aside_advice(self.set_aside_bytes, quota, &self.settings, rollback)
+    }
+
+    /// [`FULL_ADVICE`], with the quicker way out if there is one. `rollback` is that command for this repository.
+    pub fn full_advice(&self, rollback: &str) -> String {
+        self.set_aside_advice(rollback).map_or_else(|| FULL_ADVICE.to_owned(), |more| format!("{FULL_ADVICE} {more}"))
+    }
+
+    /// Whether the volume is part of a disk that can hold `size`, as with provisioners that enforce none.
+    pub fn disk_can_hold(&self, size: Size) -> bool {
+        self.disk_bytes >= size.0
+    }
+}
+
+/// What a full repository is told whose disk, and not its `storage`, limits it to `quota_bytes`.
+pub fn set_aside_advice(set_aside_bytes: u64, quota_bytes: u64, settings: &Settings, rollback: &str) -> Option<String> {
+    (set_aside_bytes > 0 && settings.storage_bytes.is_none_or(|storage| quota_bytes < storage)).then(|| {
+        let size = Size(set_aside_bytes).approximate();
+        format!("Data that was set aside takes {size} of the volume, and `{rollback} --discard` erases it.")
+    })
+}
+
+/// Renders `authorized_keys` from key data and a validated name, and from nothing else.
+pub fn authorized_keys(repository: &RepositoryId, grants: &[Grant]) -> String {
+    let line = |Grant { key, access, expires }: &Grant| {
+        let expiry = expires.map(|time| format!("expiry-time=\"{}\",", time.strftime("%Y%m%d%H%M%SZ")));
+        format!(
+            "restrict,{}command=\"borg-server session --key {} -- borg serve --restrict-to-repository {}{}\" {}\n",
+            expiry.unwrap_or_default(),
+            key.fingerprint(),
+            repository.path(),
+            if *access == Access::AppendOnly { " --append-only" } else { "" },
+            key.bare()
+        )
+    };
+    grants.iter().map(line).collect()
+}
+
+/// The grants in a file that [`authorized_keys`] rendered.
+pub fn authorized_grants(file: &str) -> Vec<Grant> {
+    file.lines().filter_map(|line| Some(AuthorizedLine::parse(line).ok()?.grant)).collect()
+}
+
+/// The digest of those grants. A line that is none counts too, so that a file with one never passes for right.
+pub fn authorized_keys_digest(file: &str) -> String {
+    let canonical = |line: &str| AuthorizedLine::parse(line).map_or_else(|_| line.to_owned(), |l| l.grant.canonical());
+    keys::digest(file.lines().map(canonical))
+}
+
+/// The public half of a private key that sshd can use as its host key.
+pub fn public_host_key(private: &[u8]) -> Option<String> {
+    let key = ssh_key::PrivateKey::from_openssh(private).ok().filter(|key| !key.is_encrypted())?;
+    ssh_key::PublicKey::from(key.public_key().key_data().clone()).to_openssh().ok()
+}

@@ -1,0 +1,180 @@
+//! The records that are kept as JSON in annotations on claims and volumes, beside the data.
+//!
+//! Each is stamped with the uid of the object that it was written on, which tells a restored copy from the original.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::core::{ObjectMeta, Resource};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use crate::{
+    api::repository::{RepositorySpec, StoredRepository},
+    names::{FINALIZER, Marks, RepositoryId, gitops},
+    values::keys::holds_private_key,
+};
+
+/// All annotations of an object end at 256 KiB; the rest is left to other records and tools.
+const MAX_SAVED_BYTES: usize = 224 << 10;
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Stamped<T> {
+    written_on: String,
+    #[serde(flatten)]
+    record: T,
+}
+
+/// A value that lives in an annotation. One that cannot be read counts as absent.
+pub trait Record: DeserializeOwned + Serialize {
+    const ANNOTATION: &str;
+
+    /// The record, if it was written on this very object.
+    fn original(object: &impl Resource) -> Option<Self> {
+        stamped(object).filter(|stamped| stamped.written_on == object.uid_str()).map(|stamped| stamped.record)
+    }
+
+    /// The record, even if it came with a restored copy.
+    fn any(object: &impl Resource) -> Option<Self> {
+        stamped(object).map(|stamped| stamped.record)
+    }
+
+    fn is_copied(object: &impl Resource) -> bool {
+        stamped::<Self>(object).is_some_and(|stamped| stamped.written_on != object.uid_str())
+    }
+
+    fn write(&self, object: &mut impl Resource) {
+        let stamped = Stamped { written_on: object.uid_str().to_owned(), record: self };
+        object.annotate(Self::ANNOTATION, json!(stamped).to_string());
+    }
+
+    fn erase(object: &mut impl Resource) {
+        object.remove_annotation(Self::ANNOTATION);
+    }
+}
+
+fn stamped<T: Record>(object: &impl Resource) -> Option<Stamped<T>> {
+    serde_json::from_str(object.annotation(T::ANNOTATION)?).ok()
+}
+
+/// How far the deletion of a repository has come. Only an original counts.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Deletion {
+    Scheduled(Deadline),
+    /// `undelete` has begun. The resource that it names, though Terminating, sets no deadline again.
+    Cancelled {
+        resource_uid: String,
+    },
+    /// The data stays until somebody purges it.
+    Kept {
+        resource_uid: String,
+    },
+    /// Final. `requested` tells `kubectl borg purge` from the clock.
+    Purging {
+        requested: bool,
+    },
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deadline {
+    pub resource_uid: String,
+    pub deleted_at: Timestamp,
+    pub purge_at: Timestamp,
+    /// It was found overdue and put off, which happens once.
+    #[serde(default)]
+    pub postponed: bool,
+    /// On a volume: a claim or a live resource stands for it, so its own deadline does not run.
+    #[serde(default)]
+    pub suspended: bool,
+}
+
+impl Record for Deletion {
+    const ANNOTATION: &str = "borg.kopf.dev/deletion";
+}
+
+impl Deletion {
+    /// Whether this record already answers the deletion of `resource`.
+    pub fn concerns(&self, resource: &StoredRepository) -> bool {
+        match self {
+            Self::Scheduled(Deadline { resource_uid, .. })
+            | Self::Cancelled { resource_uid }
+            | Self::Kept { resource_uid } => resource_uid == resource.uid_str(),
+            Self::Purging { .. } => true,
+        }
+    }
+}
+
+/// What a volume was before it became `Retain`. This is kept on the volume alone, out of tenants' reach.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Protection {
+    pub reclaim_policy: String,
+}
+
+impl Record for Protection {
+    const ANNOTATION: &str = "borg.kopf.dev/protection";
+}
+
+/// The namespace that may have a volume back without rights on volumes. A later one of the same name may not.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Home {
+    pub namespace_uid: String,
+}
+
+impl Record for Home {
+    const ANNOTATION: &str = "borg.kopf.dev/home";
+}
+
+/// What it takes to create a resource again. Name and namespace never come from here.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Saved {
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    pub spec: RepositorySpec,
+}
+
+impl Record for Saved {
+    const ANNOTATION: &str = "borg.kopf.dev/saved";
+}
+
+impl Saved {
+    /// What to save of `resource`, or why it cannot be saved.
+    pub fn of(resource: &StoredRepository) -> Result<Self, String> {
+        let mut spec = resource.spec()?.clone();
+        // A private key pasted by mistake must not spread to the claim and the cluster-wide volume.
+        spec.remove_key_entries(holds_private_key);
+        let saved =
+            Self { labels: own(&resource.metadata.labels), annotations: own(&resource.metadata.annotations), spec };
+        if json!(saved).to_string().len() > MAX_SAVED_BYTES {
+            return Err(format!("with its annotations it takes more than {} KiB", MAX_SAVED_BYTES / 1024));
+        }
+        Ok(saved)
+    }
+
+    /// The resource to create. It has the finalizer from the start, so that no deletion goes unrecorded.
+    pub fn revive(self, repository: &RepositoryId) -> StoredRepository {
+        let metadata = ObjectMeta {
+            labels: Some(self.labels),
+            annotations: Some(self.annotations),
+            finalizers: Some(vec![FINALIZER.to_owned()]),
+            ..repository.metadata()
+        };
+        StoredRepository::new(metadata, self.spec)
+    }
+}
+
+/// The labels or annotations that are the user's own.
+fn own(marks: &Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
+    let is_bookkeeping = |name: &str| {
+        ["borg.kopf.dev/", "kopf.zalando.org/", "kubectl.kubernetes.io/"].iter().any(|p| name.starts_with(p))
+    };
+    let mut marks = marks.clone().unwrap_or_default();
+    marks.retain(|name, value| !is_bookkeeping(name) && !gitops::is_tracking_mark(name, value));
+    marks
+}

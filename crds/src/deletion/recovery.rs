@@ -1,0 +1,102 @@
+//! How a live resource comes by a claim that is not new and empty: by taking one over, or binding its volume again.
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+
+use super::{
+    Action, Step, delete,
+    records::{Deletion, Record},
+};
+use crate::{
+    api::repository::StoredRepository,
+    names::{CREATED_BY, Marks, PROVISIONED, REBIND, RepositoryId, START_EMPTY, child_metadata},
+    plan::Snapshot,
+    values::size::Size,
+    workloads::claims::{has_volume, new_claim, storage_of, volume_name},
+};
+
+/// Only the kopf-based operator that set it would ever remove it.
+const KOPF_FINALIZER: &str = "kopf.zalando.org/KopfFinalizerMarker";
+
+pub(super) fn next_step(snapshot: &Snapshot) -> Option<Step> {
+    let resource = snapshot.live_resource().filter(|_| !snapshot.namespace_is_ending())?;
+    match (snapshot.own_claim(), &snapshot.claim) {
+        (Some(claim), _) if matches!(Deletion::original(claim), Some(Deletion::Purging { .. })) => None,
+        (Some(claim), _) if claim.is_deleting() => let_claim_go(snapshot, resource, claim),
+        (Some(claim), _) => bind(snapshot, resource, claim).or_else(|| note_volume(resource, claim)),
+        (None, Some(stranger)) => take_over(snapshot, resource, stranger),
+        (None, None) => {
+            let volume = requested_volume(snapshot, resource)?;
+            Some(Action::Rebind.create(claim_for(&snapshot.id, volume, resource.spec().ok()?.size()?)))
+        }
+    }
+}
+
+pub(super) fn starts_empty(resource: &StoredRepository) -> bool {
+    resource.annotation(START_EMPTY) == Some("true")
+}
+
+/// The volume that `undelete` has asked for, if this namespace may have it.
+pub(super) fn requested_volume<'a>(
+    snapshot: &'a Snapshot,
+    resource: &StoredRepository,
+) -> Option<&'a PersistentVolume> {
+    let name = resource.annotation(REBIND)?;
+    snapshot.retained_volume((!name.is_empty()).then_some(name)).filter(|volume| {
+        let is_purging = matches!(Deletion::original(*volume), Some(Deletion::Purging { .. }));
+        snapshot.is_home_of(volume) && !is_purging && !volume.is_paused() && !volume.is_deleting()
+    })
+}
+
+/// A deleted claim stays for as long as a pod uses it. The server is stopped only on request, and never if that
+/// would erase the volume unasked.
+fn let_claim_go(snapshot: &Snapshot, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
+    let survives = snapshot.bound_volume().is_some() || volume_name(claim).is_none();
+    let is_asked = starts_empty(resource) || (survives && resource.annotation(REBIND).is_some());
+    delete(snapshot.own(&snapshot.deployment).filter(|_| is_asked))
+}
+
+fn claim_for(id: &RepositoryId, volume: &PersistentVolume, size: Size) -> PersistentVolumeClaim {
+    let offer = volume.spec.clone().unwrap_or_default();
+    let size = storage_of(offer.capacity.as_ref()).map_or(size, |capacity| capacity.min(size));
+    // No class at all would mean the default one.
+    let mut claim = new_claim(child_metadata(id), size, Some(offer.storage_class_name.unwrap_or_default()));
+    let spec = claim.spec.get_or_insert_default();
+    spec.access_modes = offer.access_modes;
+    spec.volume_attributes_class_name = offer.volume_attributes_class_name;
+    spec.volume_name.clone_from(&volume.metadata.name);
+    claim
+}
+
+/// Points the volume at the new claim by uid. Without a uid, any later claim of that name could take it.
+fn bind(snapshot: &Snapshot, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
+    let volume = requested_volume(snapshot, resource).filter(|volume| volume_name(claim) == Some(volume.name_str()))?;
+    Action::Rebind.edit(volume, |volume| {
+        Deletion::erase(volume);
+        if let Some(reference) = volume.spec.as_mut().and_then(|spec| spec.claim_ref.as_mut()) {
+            reference.uid.clone_from(&claim.metadata.uid);
+            reference.resource_version = None;
+        }
+    })
+}
+
+/// Remembers that the resource has had a volume, and forgets the requests that led to it.
+fn note_volume(resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
+    let volume = volume_name(claim).filter(|_| has_volume(claim))?;
+    Action::UpdateRecord.edit(resource, |resource| {
+        resource.annotate(PROVISIONED, volume);
+        resource.remove_annotation(REBIND);
+        resource.remove_annotation(START_EMPTY);
+        resource.remove_finalizer(KOPF_FINALIZER);
+    })
+}
+
+fn take_over(snapshot: &Snapshot, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
+    let is_asked = resource.spec().is_ok_and(|spec| spec.takes_existing_claim());
+    if !is_asked || claim.is_deleting() || claim.annotation(CREATED_BY).is_some() {
+        return None;
+    }
+    Action::TakeOver.edit(claim, |claim| {
+        Deletion::erase(claim);
+        claim.mark_for(&snapshot.id);
+    })
+}

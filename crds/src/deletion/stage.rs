@@ -1,0 +1,135 @@
+//! Where a repository stands, read off its objects.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::PersistentVolume;
+
+use super::{
+    records::{Deletion, Record},
+    recovery::starts_empty,
+};
+use crate::{
+    api::repository::{State, StoredRepository},
+    names::{Marks, PROVISIONED},
+    plan::Snapshot,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stage {
+    Absent,
+    /// A live resource that may have a new, empty claim.
+    New,
+    /// A live resource with its claim.
+    Active,
+    /// A live resource without a claim that it can use.
+    Blocked(Obstacle),
+    /// In its grace period. There is no date until the operator has seen the deletion.
+    Deleted {
+        purge_at: Option<Timestamp>,
+    },
+    /// `undelete` has stopped the clock, but the resource is still Terminating.
+    Undeleting,
+    Purging,
+    /// Data with no resource and no deadline.
+    Orphaned,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// A claim of that name exists and is not ours.
+    ForeignClaim,
+    /// The claim is Terminating.
+    ClaimDeleted,
+    /// The resource once had a claim, or says that one exists.
+    ClaimMissing,
+    /// These volumes bear the repository's name.
+    RetainedVolumes(Vec<String>),
+}
+
+/// One line of a listing: a repository, or a further volume that bears its name.
+#[derive(Clone, Debug)]
+pub struct Standing<'a> {
+    pub state: State,
+    pub purge_at: Option<Timestamp>,
+    /// Set on the line of a volume that no resource or claim stands for.
+    pub volume: Option<&'a PersistentVolume>,
+}
+
+impl Stage {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let record = snapshot.deletion();
+        let has_data = snapshot.own_claim().is_some() || snapshot.retained_volumes().next().is_some();
+        match (&snapshot.resource, record) {
+            (_, Some(Deletion::Purging { .. })) => Self::Purging,
+            (Some(resource), _) if !resource.is_deleting() => Self::of_live(snapshot, resource),
+            (Some(resource), record) => match record.filter(|record| record.concerns(resource)) {
+                Some(Deletion::Cancelled { .. }) => Self::Undeleting,
+                Some(record) => Self::of_record(Some(record)),
+                None => Self::Deleted { purge_at: None },
+            },
+            (None, record) if has_data => Self::of_record(record),
+            (None, _) => Self::Absent,
+        }
+    }
+
+    fn of_live(snapshot: &Snapshot, resource: &StoredRepository) -> Self {
+        let retained: Vec<String> = snapshot.retained_volumes().map(|volume| volume.name_str().to_owned()).collect();
+        let expects_claim =
+            resource.annotation(PROVISIONED).is_some() || resource.spec().is_ok_and(|spec| spec.takes_existing_claim());
+        match (snapshot.own_claim(), &snapshot.claim) {
+            (Some(claim), _) if claim.is_deleting() => Self::Blocked(Obstacle::ClaimDeleted),
+            (Some(_), _) => Self::Active,
+            (None, Some(_)) => Self::Blocked(Obstacle::ForeignClaim),
+            (None, None) if starts_empty(resource) => Self::New,
+            (None, None) if !retained.is_empty() => Self::Blocked(Obstacle::RetainedVolumes(retained)),
+            (None, None) if expects_claim => Self::Blocked(Obstacle::ClaimMissing),
+            (None, None) => Self::New,
+        }
+    }
+
+    fn of_record(record: Option<Deletion>) -> Self {
+        match record {
+            Some(Deletion::Scheduled(deadline)) => Self::Deleted { purge_at: Some(deadline.purge_at) },
+            Some(Deletion::Purging { .. }) => Self::Purging,
+            _ => Self::Orphaned,
+        }
+    }
+
+    pub fn purge_at(&self) -> Option<Timestamp> {
+        match self {
+            Self::Deleted { purge_at } => *purge_at,
+            _ => None,
+        }
+    }
+
+    /// The word for this stage, unless the server's health decides it.
+    pub fn state(&self) -> Option<State> {
+        match self {
+            Self::Absent | Self::New | Self::Active => None,
+            Self::Blocked(_) | Self::Undeleting => Some(State::Stalled),
+            Self::Deleted { .. } => Some(State::Deleted),
+            Self::Purging => Some(State::Purging),
+            Self::Orphaned => Some(State::Orphaned),
+        }
+    }
+}
+
+impl<'a> Standing<'a> {
+    /// The repository's own line first, then one for each volume that it has left behind.
+    pub fn all(snapshot: &'a Snapshot) -> Vec<Self> {
+        let stage = Stage::of(snapshot);
+        let reported = || snapshot.resource.as_ref()?.current_status()?.state;
+        let state = snapshot.is_paused().then_some(State::Paused).or(stage.state()).or_else(reported);
+        let own = (snapshot.resource.is_some() || snapshot.own_claim().is_some()).then(|| Self {
+            state: state.unwrap_or(State::Pending),
+            purge_at: stage.purge_at(),
+            volume: None,
+        });
+        let is_awaited = snapshot.resource.is_some() && snapshot.own_claim().is_none();
+        let left_behind = snapshot.retained_volumes().filter(|_| !is_awaited).map(|volume| {
+            let stage = Stage::of_record(Deletion::original(volume));
+            let state = if volume.is_paused() { State::Paused } else { stage.state().unwrap_or(State::Orphaned) };
+            Self { state, purge_at: stage.purge_at(), volume: Some(volume) }
+        });
+        own.into_iter().chain(left_behind).collect()
+    }
+}

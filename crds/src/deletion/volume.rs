@@ -1,0 +1,95 @@
+//! The rules for volumes: how one is protected, and what becomes of one that has lost its claim.
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+
+use super::{
+    Action, Activity, Context, Step, deadline, delete_server,
+    records::{Deadline, Deletion, Home, Protection, Record, Saved},
+};
+use crate::{
+    names::{Marks, PROVISIONED},
+    plan::Snapshot,
+    workloads::claims::volume_name,
+};
+
+const RETAIN: &str = "Retain";
+
+/// Makes the volume of our claim outlive that claim.
+pub(super) fn protect(snapshot: &Snapshot, volume: &PersistentVolume) -> Option<Step> {
+    Action::ProtectVolume.edit(volume, |volume| {
+        let policy = volume.spec.get_or_insert_default().persistent_volume_reclaim_policy.replace(RETAIN.to_owned());
+        // A copy keeps the original's stamp for good: it may point at the original's disk.
+        if Protection::any(volume).is_none() {
+            Protection { reclaim_policy: policy.unwrap_or_else(|| RETAIN.to_owned()) }.write(volume);
+        }
+        if let Some(namespace) = &snapshot.namespace {
+            Home { namespace_uid: namespace.uid_str().to_owned() }.write(volume);
+        }
+        volume.mark_for(&snapshot.id);
+    })
+}
+
+/// Hands the volume back to Kubernetes, which erases it once it is released, unless its own policy was `Retain`.
+pub(super) fn unprotect(snapshot: &Snapshot, volume: &PersistentVolume) -> Option<Step> {
+    if !volume.belongs_to(&snapshot.id) {
+        return None;
+    }
+    Action::UnprotectVolume.edit(volume, |volume| {
+        let policy = Protection::any(volume).map_or_else(|| RETAIN.to_owned(), |original| original.reclaim_policy);
+        let spec = volume.spec.get_or_insert_default();
+        spec.persistent_volume_reclaim_policy = Some(policy);
+        if let Some(claim) = &mut spec.claim_ref {
+            // A restored volume names no claim by uid, and would wait for one instead of being released.
+            claim.uid.get_or_insert_with(|| "purged".to_owned());
+        }
+        volume.unmark(&snapshot.id);
+        for record in [Protection::ANNOTATION, Home::ANNOTATION, Saved::ANNOTATION, Deletion::ANNOTATION] {
+            volume.remove_annotation(record);
+        }
+    })
+}
+
+/// The next step for a retained volume.
+pub(super) fn next_step(snapshot: &Snapshot, volume: &PersistentVolume, context: &Context) -> Option<Step> {
+    if volume.is_paused() {
+        return None;
+    }
+    let record = Deletion::original(volume);
+    let grace = |saved: Option<Saved>| deadline::grace_of(saved.as_ref()).filter(|_| !Protection::is_copied(volume));
+    // Only the volume's own namespace has a say in its grace period.
+    let deleted_owner = snapshot.deleted_resource().filter(|resource| {
+        snapshot.own_claim().is_none()
+            && snapshot.is_home_of(volume)
+            && resource.annotation(PROVISIONED) == Some(volume.name_str())
+    });
+    match (&record, deleted_owner) {
+        (Some(Deletion::Purging { .. }), _) => {
+            let is_abandoned = snapshot.claim.is_none() && snapshot.live_resource().is_none();
+            let leftover = delete_server(snapshot).filter(|_| is_abandoned && snapshot.is_home_of(volume));
+            leftover.or_else(|| unprotect(snapshot, volume))
+        }
+        (_, Some(resource)) if !record.as_ref().is_some_and(|record| record.concerns(resource)) => {
+            let saved = Saved::of(resource).ok().or_else(|| Saved::any(volume));
+            let started = deadline::start(resource.uid_str(), grace(saved.clone()), context.now);
+            let step = deadline::record(volume, &started)?;
+            saved.and_then(|saved| Action::UpdateRecord.edit(volume, |volume| saved.write(volume))).or(Some(step))
+        }
+        (Some(Deletion::Scheduled(due)), _) if is_wanted(snapshot, volume) => {
+            deadline::record(volume, &Deletion::Scheduled(Deadline { suspended: true, ..due.clone() }))
+        }
+        (Some(Deletion::Scheduled(due)), _) => {
+            let unserved = Context { activity: Activity::NoServer, ..context.clone() };
+            let next = deadline::advance(due, grace(Saved::any(volume)), &unserved)?;
+            // Any other phase means that somebody is binding it by hand.
+            let is_released = volume.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Released");
+            (is_released || !matches!(next, Deletion::Purging { .. })).then(|| deadline::record(volume, &next))?
+        }
+        _ => None,
+    }
+}
+
+/// Whether a claim asks for the volume, or a live resource is waiting for one.
+fn is_wanted(snapshot: &Snapshot, volume: &PersistentVolume) -> bool {
+    let is_claimed = snapshot.claim.as_ref().is_some_and(|claim| volume_name(claim) == Some(volume.name_str()));
+    is_claimed || (snapshot.live_resource().is_some() && snapshot.own_claim().is_none())
+}

@@ -1,0 +1,146 @@
+//! The marks of `borg.kopf.dev` that the plugin and the operator share. Users store these names, so they never change.
+
+use std::collections::BTreeMap;
+
+use kube::core::{ObjectMeta, Resource};
+
+use super::RepositoryId;
+
+/// Holds a deleted resource until its deadline is recorded beside the data.
+pub const FINALIZER: &str = "borg.kopf.dev/grace-period";
+
+/// Label on children, pods and volumes: the repository's name. The operator caches nothing without it.
+pub const REPOSITORY: &str = "borg.kopf.dev/repository";
+
+/// The same on the children and pods of a schedule.
+pub const SCHEDULE: &str = "borg.kopf.dev/schedule";
+
+/// Annotation on children and volumes, as `KIND/NAME`. The operator changes nothing that lacks it.
+pub const CREATED_BY: &str = "borg.kopf.dev/created-by";
+/// Annotation on a resource, claim or volume: `"true"` stops the operator, purging included.
+pub const PAUSED: &str = "borg.kopf.dev/paused";
+/// Annotation on a resource that has had a volume: the volume's name.
+pub const PROVISIONED: &str = "borg.kopf.dev/provisioned";
+/// Annotation on a resource that asks for a retained volume back: its name, or empty for the obvious one.
+pub const REBIND: &str = "borg.kopf.dev/rebind";
+/// Annotation on a resource: `"true"` asks once for an empty volume in place of a missing one.
+pub const START_EMPTY: &str = "borg.kopf.dev/start-empty";
+/// Annotation on a claim: the public host key, for clients that connect while the resource is gone.
+pub const HOST_KEY: &str = "borg.kopf.dev/host-key";
+
+/// Annotation on a schedule: the public half of its ssh key.
+pub const PUBLIC_KEY: &str = "borg.kopf.dev/public-key";
+/// Annotation on a schedule: the URL and the borg id of the repository that its first run found.
+pub const PINNED_REPOSITORY: &str = "borg.kopf.dev/pinned-repository";
+/// Annotation on a schedule: each new value asks for one run now.
+pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
+/// Annotation on a schedule: the last request that has had its run.
+pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
+
+/// Annotation on a Secret that the plugin made: whether its passphrase is `Generated` or `Given`.
+pub const PASSPHRASE_ORIGIN: &str = "borg.kopf.dev/passphrase-origin";
+/// On the operator's copy of a passphrase. The label has the repository's name, and the annotation the whole record.
+pub const PASSPHRASE_COPY: &str = "borg.kopf.dev/passphrase-copy";
+
+/// Reads and writes marks on any object.
+pub trait Marks: Resource {
+    fn annotation(&self, name: &str) -> Option<&str> {
+        self.meta().annotations.as_ref()?.get(name).map(String::as_str)
+    }
+
+    fn label(&self, name: &str) -> Option<&str> {
+        self.meta().labels.as_ref()?.get(name).map(String::as_str)
+    }
+
+    fn annotate(&mut self, name: &str, value: impl Into<String>) {
+        self.meta_mut().annotations.get_or_insert_default().insert(name.to_owned(), value.into());
+    }
+
+    fn remove_annotation(&mut self, name: &str) {
+        if let Some(annotations) = &mut self.meta_mut().annotations {
+            annotations.remove(name);
+        }
+    }
+
+    /// The object's name. Everything that an API server returns has one.
+    fn name_str(&self) -> &str {
+        self.meta().name.as_deref().unwrap_or_default()
+    }
+
+    /// The object's uid. Everything that an API server returns has one.
+    fn uid_str(&self) -> &str {
+        self.meta().uid.as_deref().unwrap_or_default()
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+
+    fn is_paused(&self) -> bool {
+        self.annotation(PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    fn has_finalizer(&self, name: &str) -> bool {
+        self.meta().finalizers.iter().flatten().any(|finalizer| finalizer == name)
+    }
+
+    fn remove_finalizer(&mut self, name: &str) {
+        if let Some(finalizers) = &mut self.meta_mut().finalizers {
+            finalizers.retain(|finalizer| finalizer != name);
+        }
+    }
+
+    fn belongs_to(&self, repository: &RepositoryId) -> bool {
+        self.annotation(CREATED_BY) == Some(&created_by(repository))
+    }
+
+    /// Marks the object as the repository's. It loses its owners, since garbage collection knows no grace period.
+    fn mark_for(&mut self, repository: &RepositoryId) {
+        self.annotate(CREATED_BY, created_by(repository));
+        self.meta_mut().labels.get_or_insert_default().extend(labels(repository));
+        self.meta_mut().owner_references = None;
+    }
+
+    fn unmark(&mut self, repository: &RepositoryId) {
+        self.remove_annotation(CREATED_BY);
+        let ours = labels(repository);
+        if let Some(labels) = &mut self.meta_mut().labels {
+            labels.retain(|name, _| !ours.contains_key(name));
+        }
+    }
+}
+
+impl<K: Resource> Marks for K {}
+
+/// The labels by which the Service and the Deployment find the server's pod.
+pub fn pod_selector(repository: &RepositoryId) -> BTreeMap<String, String> {
+    pairs([("app.kubernetes.io/name", "borg-server"), (REPOSITORY, &repository.name)])
+}
+
+/// The labels of every child. `app.kubernetes.io/instance` is left out: Argo CD would claim and prune by it.
+pub fn labels(repository: &RepositoryId) -> BTreeMap<String, String> {
+    let mut labels = pod_selector(repository);
+    labels.extend(pairs([
+        ("app.kubernetes.io/component", "repository"),
+        ("app.kubernetes.io/managed-by", "borg-operator"),
+        ("app.kubernetes.io/part-of", "kubectl-borg"),
+    ]));
+    labels
+}
+
+/// The metadata of a new child.
+pub fn child_metadata(repository: &RepositoryId) -> ObjectMeta {
+    ObjectMeta {
+        labels: Some(labels(repository)),
+        annotations: Some(pairs([(CREATED_BY, &created_by(repository))])),
+        ..repository.metadata()
+    }
+}
+
+fn created_by(repository: &RepositoryId) -> String {
+    format!("BorgBackupRepository/{}", repository.name)
+}
+
+pub(crate) fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
+    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}

@@ -1,0 +1,109 @@
+//! A repository's name, and the addresses that follow from it.
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+use kube::core::{ObjectMeta, Resource};
+
+use crate::{
+    contract::server,
+    values::text::{is_plain_name, printable, sha256},
+};
+
+/// A namespace and a name, which a resource shares with its children.
+#[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct RepositoryId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl RepositoryId {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    /// The repository that a resource or a child is named after.
+    pub fn of(object: &impl Resource) -> Option<Self> {
+        Some(Self::new(object.meta().namespace.as_ref()?, object.meta().name.as_ref()?))
+    }
+
+    /// The repository that a volume is reserved for. Only Kubernetes' own binding says so, never a record.
+    pub fn of_volume(volume: &PersistentVolume) -> Option<Self> {
+        let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
+        Some(Self::new(claim.namespace.as_ref()?, claim.name.as_ref()?))
+    }
+
+    pub fn metadata(&self) -> ObjectMeta {
+        ObjectMeta { name: Some(self.name.clone()), namespace: Some(self.namespace.clone()), ..ObjectMeta::default() }
+    }
+
+    pub fn host(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    /// The name of the Service for clients outside the cluster. A long one is cut, and kept distinct by a hash.
+    pub fn external_service(&self) -> String {
+        match self.name.len() {
+            ..=54 => format!("{}-external", self.name),
+            _ => format!("{:.45}-{:.8}-external", self.name, sha256(&self.name)),
+        }
+    }
+
+    /// The repository's directory on the server.
+    pub fn path(&self) -> String {
+        format!("{}/{}", server::DATA_DIR, self.name)
+    }
+
+    /// The same inside the cluster and out, so that borg never asks about a moved repository.
+    pub fn url(&self) -> String {
+        format!("ssh://{}@{}{}", server::USER, self.host(), self.path())
+    }
+}
+
+impl fmt::Display for RepositoryId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A name that no Service can have.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "\"{0}\" cannot name a repository. Use at most 63 lower-case letters, digits and hyphens, \
+     with a letter first and no hyphen last."
+)]
+pub struct NameError(String);
+
+pub fn validate_name(name: &str) -> Result<(), NameError> {
+    let is_valid = name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_lowercase())
+        && !name.ends_with('-')
+        && is_plain_name(name);
+    if is_valid { Ok(()) } else { Err(NameError(printable(name))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_those_of_services() {
+        for name in ["a", "photos-2024", &"a".repeat(63)] {
+            assert!(validate_name(name).is_ok(), "{name}");
+        }
+        for name in ["", "2024", "Photos", "a.b", "a-", "a/b", "ä", &"a".repeat(64)] {
+            assert!(validate_name(name).is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_external_service_of_any_repository_has_a_name_of_its_own() {
+        let [a, b] = [62, 63].map(|length| RepositoryId::new("home", &"a".repeat(length)).external_service());
+        assert!(validate_name(&a).is_ok() && validate_name(&b).is_ok() && a != b);
+    }
+
+    #[test]
+    fn the_url_names_the_service() {
+        assert_eq!(RepositoryId::new("home", "photos").url(), "ssh://borg@photos.home.svc/data/photos");
+    }
+}

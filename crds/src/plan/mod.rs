@@ -1,0 +1,7 @@
+//! The input and the output of every decision: the objects that were observed, and writes as plain values.
+
+mod objects;
+mod write;
+
+pub use objects::Snapshot;
+pub use write::{Object, Write, merge_patch};

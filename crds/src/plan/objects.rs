@@ -1,0 +1,167 @@
+//! The objects that bear one repository's name, and what can be read off them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim, Secret, Service},
+};
+use kube::Resource;
+
+use super::Object;
+use crate::{
+    api::repository::StoredRepository,
+    deletion::records::{Deletion, Home, Record, Saved},
+    names::{Marks, PROVISIONED, RepositoryId},
+    values::{keys::KeyList, size::Size},
+    workloads::claims::{is_bound, storage_of},
+};
+
+/// Objects by name, whoever they belong to. The methods tell ours from strangers'.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub id: RepositoryId,
+    /// `None` if it is gone, or was not read.
+    pub namespace: Option<Namespace>,
+    pub resource: Option<StoredRepository>,
+    pub claim: Option<PersistentVolumeClaim>,
+    /// The claim's volume and the marked ones. Empty without rights on volumes.
+    pub volumes: Vec<PersistentVolume>,
+    pub secret: Option<Secret>,
+    pub service: Option<Service>,
+    pub external_service: Option<Service>,
+    pub deployment: Option<Deployment>,
+}
+
+impl Snapshot {
+    pub fn empty(id: RepositoryId) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    /// Sorts listed objects into repositories.
+    pub fn group(
+        resources: impl IntoIterator<Item = StoredRepository>,
+        claims: impl IntoIterator<Item = PersistentVolumeClaim>,
+        volumes: impl IntoIterator<Item = PersistentVolume>,
+    ) -> Vec<Self> {
+        let resources = resources.into_iter().map(|resource| (RepositoryId::of(&resource), Object::from(resource)));
+        let claims = claims.into_iter().map(|claim| (RepositoryId::of(&claim), claim.into()));
+        let volumes = volumes.into_iter().map(|volume| (RepositoryId::of_volume(&volume), volume.into()));
+        let mut snapshots: BTreeMap<RepositoryId, Self> = BTreeMap::new();
+        for (id, object) in resources.chain(claims).chain(volumes).filter_map(|(id, object)| Some((id?, object))) {
+            snapshots.entry(id.clone()).or_insert_with(|| Self::empty(id)).absorb(object);
+        }
+        snapshots.into_values().collect()
+    }
+
+    /// Takes in an object as the API server returned it.
+    pub fn absorb(&mut self, object: Object) {
+        match object {
+            Object::Resource(resource) => {
+                let is_gone = resource.is_deleting() && resource.metadata.finalizers.iter().flatten().next().is_none();
+                self.resource = (!is_gone).then_some(*resource);
+            }
+            Object::Claim(claim) => self.claim = Some(*claim),
+            Object::Volume(volume) => {
+                self.volumes.retain(|known| known.metadata.name != volume.metadata.name);
+                self.volumes.push(*volume);
+            }
+            Object::Secret(secret) => self.secret = Some(*secret),
+            Object::Service(service) if service.name_str() != self.id.name => self.external_service = Some(*service),
+            Object::Service(service) => self.service = Some(*service),
+            Object::Deployment(deployment) => self.deployment = Some(*deployment),
+            Object::Namespace(namespace) => self.namespace = Some(*namespace),
+            Object::Pod(_) | Object::Schedule(_) | Object::CronJob(_) | Object::Job(_) => {}
+        }
+    }
+
+    /// `object`, if it bears this repository's mark.
+    pub fn own<'a, K: Resource>(&self, object: &'a Option<K>) -> Option<&'a K> {
+        object.as_ref().filter(|object| object.belongs_to(&self.id))
+    }
+
+    pub fn own_claim(&self) -> Option<&PersistentVolumeClaim> {
+        self.own(&self.claim)
+    }
+
+    pub fn live_resource(&self) -> Option<&StoredRepository> {
+        self.resource.as_ref().filter(|resource| !resource.is_deleting())
+    }
+
+    pub fn deleted_resource(&self) -> Option<&StoredRepository> {
+        self.resource.as_ref().filter(|resource| resource.is_deleting())
+    }
+
+    /// The volume of our claim. The volume must say so too, because a tenant can make a claim say anything.
+    pub fn bound_volume(&self) -> Option<&PersistentVolume> {
+        let claim = self.own_claim()?;
+        self.volumes.iter().find(|volume| is_bound(volume, claim))
+    }
+
+    /// Marked volumes that are reserved for this name but not bound to our claim.
+    pub fn retained_volumes(&self) -> impl Iterator<Item = &PersistentVolume> {
+        self.volumes.iter().filter(|volume| {
+            volume.belongs_to(&self.id)
+                && RepositoryId::of_volume(volume).as_ref() == Some(&self.id)
+                && !self.own_claim().is_some_and(|claim| is_bound(volume, claim))
+        })
+    }
+
+    /// The capacity of those volumes. They have no PersistentVolumeClaim, so no ResourceQuota counts it.
+    pub fn retained_size(&self) -> Size {
+        let sizes = self.retained_volumes().filter_map(|volume| storage_of(volume.spec.as_ref()?.capacity.as_ref()));
+        Size(sizes.fold(0, |sum, size| sum.saturating_add(size.0)))
+    }
+
+    /// The retained volume called `name`, or without a name the obvious one: the resource's own, or the only one.
+    pub fn retained_volume(&self, name: Option<&str>) -> Option<&PersistentVolume> {
+        let named = |name: &str| self.retained_volumes().find(|volume| volume.name_str() == name);
+        if let Some(name) = name {
+            return named(name);
+        }
+        let only = self.retained_volumes().next().filter(|_| self.retained_volumes().count() == 1);
+        self.resource.as_ref().and_then(|resource| named(resource.annotation(PROVISIONED)?)).or(only)
+    }
+
+    /// Whether `volume` comes from this very namespace, and not from an earlier one of the same name.
+    pub fn is_home_of(&self, volume: &PersistentVolume) -> bool {
+        let home = Home::any(volume).map(|home| home.namespace_uid);
+        self.namespace.as_ref().is_some_and(|namespace| home.as_deref() == Some(namespace.uid_str()))
+    }
+
+    pub fn namespace_is_ending(&self) -> bool {
+        self.namespace.as_ref().is_some_and(Marks::is_deleting)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.resource.as_ref().is_some_and(Marks::is_paused)
+            || self.claim.as_ref().is_some_and(Marks::is_paused)
+            || self.bound_volume().is_some_and(Marks::is_paused)
+    }
+
+    /// The record that decides: the claim's, or without a claim the volume's.
+    pub fn deletion(&self) -> Option<Deletion> {
+        match self.own_claim() {
+            Some(claim) => Deletion::original(claim),
+            None => Deletion::original(self.retained_volume(None)?),
+        }
+    }
+
+    /// What the resource declares, or else what was last saved of it.
+    pub fn declared(&self) -> Option<Saved> {
+        let saved = || match self.own_claim() {
+            Some(claim) => Saved::any(claim),
+            None => Saved::any(self.retained_volume(None)?),
+        };
+        self.resource.as_ref().and_then(|resource| Saved::of(resource).ok()).or_else(saved)
+    }
+
+    pub fn declared_keys(&self) -> KeyList {
+        self.declared().map(|saved| saved.spec.keys()).unwrap_or_default()
+    }
+
+    /// A restored claim has come before its Secret. A new Secret would keep the restore from bringing the host key.
+    pub fn awaits_restored_secret(&self) -> bool {
+        self.secret.is_none() && self.own_claim().is_some_and(Saved::is_copied)
+    }
+}

@@ -1,0 +1,8 @@
+//! The values that users write, and how each is parsed and printed.
+
+pub mod cron;
+pub mod keys;
+pub mod passphrase;
+pub mod period;
+pub mod size;
+pub mod text;

@@ -1,0 +1,74 @@
+//! The one rule for passphrases, wherever they come from: a file, standard input or a Secret.
+
+use encoding_rs::UTF_8;
+
+use crate::contract::job;
+
+/// Borg gets the passphrase in an environment variable, and Linux ends those at 128 KiB.
+pub const MAX_BYTES: usize = (128 << 10) - 17;
+/// A generated passphrase is this many random bytes, in hexadecimal.
+pub const GENERATED_BYTES: usize = 24;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PassphraseError {
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not UTF-8 text")]
+    NotText,
+    #[error("it has more than {MAX_BYTES} bytes")]
+    TooLong,
+}
+
+/// A passphrase is text of any number of lines, in UTF-8 unless a byte-order mark says otherwise. That mark, and the
+/// line ends after the text, are not part of it.
+pub fn read(bytes: &[u8]) -> Result<String, PassphraseError> {
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    if is_malformed { Err(PassphraseError::NotText) } else { checked(text.trim_end_matches(['\r', '\n']).to_owned()) }
+}
+
+/// For a repository that exists already. Format version 1 made text of any bytes, and its repositories must still open.
+pub fn read_existing(bytes: &[u8]) -> Result<String, PassphraseError> {
+    read(bytes).or_else(|_| checked(job::passphrase(bytes)))
+}
+
+pub fn has_generated_shape(bytes: &[u8]) -> bool {
+    bytes.len() == 2 * GENERATED_BYTES && bytes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+fn checked(text: String) -> Result<String, PassphraseError> {
+    match text.len() {
+        0 => Err(PassphraseError::Empty),
+        _ if text.contains('\0') => Err(PassphraseError::NotText),
+        1..=MAX_BYTES => Ok(text),
+        _ => Err(PassphraseError::TooLong),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_mark_and_the_last_line_ends_are_dropped() {
+        for bytes in
+            [b" a\r\n\xc3\xbc ".as_slice(), b"\xef\xbb\xbf a\r\n\xc3\xbc \r\n\n", b"\xff\xfe \0a\0\r\0\n\0\xfc\0 \0"]
+        {
+            assert_eq!((read(bytes).unwrap().as_str(), read_existing(bytes)), (" a\r\nü ", read(bytes)));
+        }
+    }
+
+    #[test]
+    fn no_encoding_is_guessed_for_a_new_repository_and_an_existing_one_still_opens() {
+        for (bytes, as_released) in [(b"B\xfccher\n".as_slice(), "Bücher"), (b"a\0b\0", "ab"), (b"\0a\0b", "ab")] {
+            assert_eq!(read(bytes), Err(PassphraseError::NotText));
+            assert_eq!(read_existing(bytes).unwrap(), as_released);
+        }
+    }
+
+    #[test]
+    fn what_borg_cannot_be_given_is_refused() {
+        assert_eq!(read_existing(b"\r\n"), Err(PassphraseError::Empty));
+        assert_eq!(read_existing(b"ab\0c"), Err(PassphraseError::NotText));
+        assert_eq!(read_existing(&vec![b'a'; MAX_BYTES + 1]), Err(PassphraseError::TooLong));
+    }
+}

@@ -1,0 +1,172 @@
+//! Lengths of time, as in `30d` or `1d12h`.
+
+use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
+
+use jiff::{Timestamp, civil::Date, tz::Offset};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::text::printable;
+
+const DAY: u64 = 86_400;
+const UNITS: [(char, u64); 5] = [('w', 7 * DAY), ('d', DAY), ('h', 3600), ('m', 60), ('s', 1)];
+const MAX_COUNT: u64 = 99_999;
+
+/// Why a text is no length of time.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PeriodError {
+    #[error("\"{0}\" is not a duration. Write a whole number from 1 to {MAX_COUNT} and a unit: 90s, 12h, 30d or 1w.")]
+    Malformed(String),
+    #[error("\"{0}\" could be minutes or, as borg reads it, months. Use s, h, d or w, such as 1800s or 30d.")]
+    MinutesOrMonths(String),
+}
+
+/// Reads a timeout, the one place where `m` means minutes.
+pub fn parse_timeout(text: &str) -> Result<Duration, PeriodError> {
+    let malformed = || PeriodError::Malformed(printable(text));
+    let compact = compact(text);
+    let mut seconds: u64 = 0;
+    for part in compact.split_inclusive(|c: char| !c.is_ascii_digit()) {
+        let (count, unit) =
+            UNITS.iter().find_map(|(name, unit)| Some((part.strip_suffix(*name)?, unit))).ok_or_else(malformed)?;
+        let count: u64 = count.parse().ok().filter(|count| *count <= MAX_COUNT).ok_or_else(malformed)?;
+        seconds = seconds.saturating_add(count * unit);
+    }
+    if seconds == 0 { Err(malformed()) } else { Ok(Duration::from_secs(seconds)) }
+}
+
+/// Reads a time with its offset, or a date, which means its first second in UTC.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    let text = text.trim();
+    let from_date = || Offset::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
+    // sshd knows no time before 1970.
+    Timestamp::from_second(text.parse().ok().or_else(from_date)?.as_second().max(1)).ok()
+}
+
+fn compact(text: &str) -> String {
+    text.split_whitespace().collect::<String>().to_lowercase()
+}
+
+/// `time` plus `length`, or the end of time.
+pub fn after(time: Timestamp, length: Duration) -> Timestamp {
+    time.checked_add(length).unwrap_or(Timestamp::MAX)
+}
+
+/// A length of time in a spec, or `Never`. It remembers its spelling, so that a manifest reads back as written.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Period {
+    text: String,
+    length: Option<Duration>,
+}
+
+impl Period {
+    pub fn default_grace() -> Self {
+        Self { text: "30d".to_owned(), length: Some(Duration::from_secs(30 * DAY)) }
+    }
+
+    /// `None` stands for `Never`.
+    pub fn length(&self) -> Option<Duration> {
+        self.length
+    }
+
+    pub fn is_under_a_day(&self) -> bool {
+        self.length.is_some_and(|length| length.as_secs() < DAY)
+    }
+}
+
+impl FromStr for Period {
+    type Err = PeriodError;
+
+    fn from_str(typed: &str) -> Result<Self, PeriodError> {
+        match compact(typed) {
+            text if text == "never" => Ok(Self { text: "Never".to_owned(), length: None }),
+            text if text.contains('m') => Err(PeriodError::MinutesOrMonths(printable(typed))),
+            text => Ok(Self { length: Some(parse_timeout(typed)?), text }),
+        }
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = PeriodError;
+
+    fn try_from(text: String) -> Result<Self, PeriodError> {
+        text.parse()
+    }
+}
+
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
+        period.text
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl JsonSchema for Period {
+    fn schema_name() -> Cow<'static, str> {
+        "Period".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 32,
+            "x-kubernetes-validations": [{
+                "rule": "self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') && self.matches('[1-9]'))",
+                "message": "must be Never or a duration above zero in s, h, d or w, such as 30d; \
+                            m is refused because borg reads it as months",
+            }],
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn grace_periods_are_read() {
+        for (typed, stored, seconds) in [
+            ("30d", "30d", Some(30 * DAY)),
+            ("12h", "12h", Some(43_200)),
+            ("90s", "90s", Some(90)),
+            ("1w", "1w", Some(7 * DAY)),
+            ("1D 12H", "1d12h", Some(129_600)),
+            ("never", "Never", None),
+        ] {
+            let period: Period = typed.parse().unwrap();
+            assert_eq!((period.to_string().as_str(), period.length()), (stored, seconds.map(Duration::from_secs)));
+        }
+    }
+
+    #[test]
+    fn m_means_minutes_in_timeouts_only() {
+        assert_eq!(parse_timeout("1m30s"), Ok(Duration::from_secs(90)));
+        assert!(matches!("6m".parse::<Period>(), Err(PeriodError::MinutesOrMonths(_))));
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        for typed in ["", "30", "d", "0s", "-1d", "1.5d", "1y", "100000d", "3日"] {
+            assert!(matches!(typed.parse::<Period>(), Err(PeriodError::Malformed(_))), "{typed}");
+        }
+    }
+
+    #[test]
+    fn times_need_an_offset_and_dates_do_not() {
+        let read = |text| parse_time(text).map(|time| time.to_string());
+        assert_eq!(read("2027-06-01").unwrap(), "2027-06-01T00:00:00Z");
+        assert_eq!(read("2027-06-01 12:00:00.5+02:00").unwrap(), "2027-06-01T10:00:00Z");
+        assert_eq!([read("2027-06-01T12:00"), read("2027-02-30"), read("soon")], [None, None, None]);
+    }
+
+    #[test]
+    fn a_period_past_the_calendar_ends_never() {
+        assert_eq!(after(Timestamp::UNIX_EPOCH, Duration::MAX), Timestamp::MAX);
+    }
+}

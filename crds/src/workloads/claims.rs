@@ -1,0 +1,60 @@
+//! Makes claims, and reads their size, class and binding.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::core::ObjectMeta;
+
+use crate::{names::Marks, values::size::Size};
+
+/// A claim that one node mounts.
+pub fn new_claim(metadata: ObjectMeta, size: Size, class: Option<String>) -> PersistentVolumeClaim {
+    let access_modes = Some(vec!["ReadWriteOnce".to_owned()]);
+    let spec = PersistentVolumeClaimSpec { access_modes, storage_class_name: class, ..Default::default() };
+    let mut claim = PersistentVolumeClaim { metadata, spec: Some(spec), status: None };
+    request_size(&mut claim, size);
+    claim
+}
+
+/// The volume that `claim` has, or asks for.
+pub fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.volume_name.as_deref()
+}
+
+pub fn is_bound(volume: &PersistentVolume, claim: &PersistentVolumeClaim) -> bool {
+    let claim_uid = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()?.uid.as_deref());
+    volume_name(claim) == Some(volume.name_str()) && claim_uid == Some(claim.uid_str())
+}
+
+pub fn has_volume(claim: &PersistentVolumeClaim) -> bool {
+    claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound")
+}
+
+pub fn storage_class(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.storage_class_name.as_deref()
+}
+
+pub fn requested_size(claim: &PersistentVolumeClaim) -> Option<Size> {
+    storage_of(claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref())
+}
+
+pub fn request_size(claim: &mut PersistentVolumeClaim, size: Size) {
+    let resources = claim.spec.get_or_insert_default().resources.get_or_insert_default();
+    resources.requests.get_or_insert_default().insert("storage".to_owned(), size.to_quantity());
+}
+
+/// Whether a refusal to resize a claim is about its class, as opposed to a quota or a missing right.
+pub fn class_cannot_expand(refusal: &str) -> bool {
+    refusal.contains("must support resize")
+}
+
+pub fn capacity(claim: &PersistentVolumeClaim) -> Option<Size> {
+    storage_of(claim.status.as_ref()?.capacity.as_ref())
+}
+
+pub fn storage_of(resources: Option<&BTreeMap<String, Quantity>>) -> Option<Size> {
+    Size::from_quantity(&resources?.get("storage")?.0)
+}

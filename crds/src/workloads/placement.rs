@@ -1,0 +1,148 @@
+//! Where a pod must run to mount a claim that another pod has, and as whom.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{
+        Affinity, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaim, Pod, PodAffinityTerm,
+        PodSecurityContext,
+    },
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+
+use crate::{
+    api::repository::PodSettings,
+    names::{Marks, SCHEDULE},
+};
+
+/// These differ between a pod and its successor.
+const PASSING_LABELS: [&str; 5] = [
+    "pod-template-hash",
+    "controller-revision-hash",
+    "pod-template-generation",
+    "controller-uid",
+    "batch.kubernetes.io/controller-uid",
+];
+
+/// The pod that has the claim mounted, other than a run.
+pub fn user_of<'a>(claim: &str, pods: &'a [Pod]) -> Option<&'a Pod> {
+    let users =
+        pods.iter().filter(|pod| is_placed(pod) && pod.label(SCHEDULE).is_none() && volume_for(claim, pod).is_some());
+    users.min_by_key(|pod| (pod.is_deleting(), pod.name_str()))
+}
+
+pub fn has_mode(claim: &PersistentVolumeClaim, mode: &str) -> bool {
+    claim.spec.iter().flat_map(|spec| spec.access_modes.iter().flatten()).any(|found| found == mode)
+}
+
+/// Narrows `settings` to the node where the claim is attached, unless any node can mount it.
+pub fn join(settings: &mut PodSettings, claim: &PersistentVolumeClaim, pods: &[Pod]) {
+    let is_shared = has_mode(claim, "ReadWriteMany") || has_mode(claim, "ReadOnlyMany");
+    let Some(user) = user_of(claim.name_str(), pods).filter(|_| !is_shared) else { return };
+    let tolerations = user.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
+    settings.tolerations.get_or_insert_default().extend(tolerations.cloned());
+
+    let mut labels = user.metadata.labels.clone().unwrap_or_default();
+    labels.retain(|name, _| !PASSING_LABELS.contains(&name.as_str()));
+    let is_like = |pod: &&Pod| is_placed(pod) && labels.iter().all(|(name, value)| pod.label(name) == Some(value));
+    let affinity = settings.affinity.get_or_insert_default();
+    // Labels follow the pod to another node, even while the operator is down.
+    if !labels.is_empty() && pods.iter().filter(is_like).all(|pod| volume_for(claim.name_str(), pod).is_some()) {
+        beside_pod(affinity, labels);
+    } else {
+        on_node(affinity, node_of(user).unwrap_or_default());
+    }
+}
+
+fn beside_pod(affinity: &mut Affinity, labels: BTreeMap<String, String>) {
+    let terms = &mut affinity.pod_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
+    terms.get_or_insert_default().push(PodAffinityTerm {
+        label_selector: Some(LabelSelector { match_labels: Some(labels), match_expressions: None }),
+        topology_key: "kubernetes.io/hostname".to_owned(),
+        ..PodAffinityTerm::default()
+    });
+}
+
+fn on_node(affinity: &mut Affinity, node: &str) {
+    let required =
+        &mut affinity.node_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
+    let alternatives = &mut required.get_or_insert_default().node_selector_terms;
+    if alternatives.is_empty() {
+        alternatives.push(NodeSelectorTerm::default());
+    }
+    for alternative in alternatives {
+        let (key, operator) = ("metadata.name".to_owned(), "In".to_owned());
+        let requirement = NodeSelectorRequirement { key, operator, values: Some(vec![node.to_owned()]) };
+        alternative.match_fields.get_or_insert_default().push(requirement);
+    }
+}
+
+/// The user and groups with which `pod` reaches the claim. The user is absent where only the image says it.
+pub fn credentials(claim: &str, pod: &Pod) -> Option<PodSecurityContext> {
+    let (spec, volume) = (pod.spec.as_ref()?, volume_for(claim, pod)?);
+    let container = spec.containers.iter().find(|found| found.volume_mounts.iter().flatten().any(|m| m.name == volume));
+    let own = container.and_then(|container| container.security_context.clone()).unwrap_or_default();
+    let of_pod = spec.security_context.clone().unwrap_or_default();
+    let mut statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    let status = statuses.find(|status| Some(&status.name) == container.map(|container| &container.name));
+    let actual = status.and_then(|status| status.user.as_ref()?.linux.as_ref());
+    let groups: Vec<i64> = of_pod.supplemental_groups.into_iter().flatten().chain(of_pod.fs_group).collect();
+    Some(PodSecurityContext {
+        run_as_user: own.run_as_user.or(of_pod.run_as_user).or(actual.map(|user| user.uid)),
+        // A pod that names a user and no group has the group 0.
+        run_as_group: own.run_as_group.or(of_pod.run_as_group).or(actual.map(|user| user.gid)).or(Some(0)),
+        run_as_non_root: own.run_as_non_root.or(of_pod.run_as_non_root),
+        supplemental_groups: (!groups.is_empty()).then_some(groups),
+        // With another level, the runtime would label the files anew and lock their pod out.
+        se_linux_options: own.se_linux_options.or(of_pod.se_linux_options),
+        ..PodSecurityContext::default()
+    })
+}
+
+fn is_placed(pod: &Pod) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    node_of(pod).is_some() && !matches!(phase, Some("Succeeded" | "Failed"))
+}
+
+fn node_of(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.node_name.as_deref()
+}
+
+fn volume_for<'a>(claim: &str, pod: &'a Pod) -> Option<&'a str> {
+    let mut volumes = pod.spec.as_ref()?.volumes.iter().flatten();
+    let found = volumes.find(|volume| volume.persistent_volume_claim.as_ref().is_some_and(|c| c.claim_name == claim));
+    found.map(|volume| volume.name.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod(name: &str, claim: &str, labels: Value) -> Pod {
+        let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": claim}}]);
+        let spec = json!({"nodeName": format!("node-of-{name}"), "volumes": volumes, "tolerations": [{"key": "db"}]});
+        serde_json::from_value(json!({"metadata": {"name": name, "labels": labels}, "spec": spec})).unwrap()
+    }
+
+    fn placed(mode: &str, pods: &[Pod]) -> String {
+        let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": [mode]}});
+        let mut settings = PodSettings::default();
+        join(&mut settings, &serde_json::from_value(claim).unwrap(), pods);
+        json!(settings).to_string()
+    }
+
+    #[test]
+    fn a_run_follows_the_labels_that_name_the_user_and_otherwise_its_node() {
+        let user = pod("a", "data", json!({"app": "db", "pod-template-hash": "1"}));
+        let alone = placed("ReadWriteOnce", std::slice::from_ref(&user));
+        assert!(alone.contains(r#""matchLabels":{"app":"db"}"#) && alone.contains(r#"[{"key":"db"}]"#), "{alone}");
+
+        let among_twins = placed("ReadWriteOnce", &[user.clone(), pod("b", "other", json!({"app": "db"}))]);
+        assert!(among_twins.contains(r#"["node-of-a"]"#) && !among_twins.contains("podAffinity"), "{among_twins}");
+
+        assert_eq!(placed("ReadWriteMany", &[user]), "{}");
+        assert_eq!(placed("ReadWriteOnce", &[pod("run", "data", json!({SCHEDULE: "db"}))]), "{}");
+    }
+}

@@ -1,0 +1,104 @@
+//! What the server's pod and the pods of runs are built from.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{
+        Capabilities, EmptyDirVolumeSource, Namespace, PersistentVolumeClaimVolumeSource, PodSecurityContext, PodSpec,
+        PodTemplateSpec, ResourceRequirements, SeccompProfile, SecurityContext, Volume, VolumeMount,
+    },
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::core::ObjectMeta;
+
+use crate::{api::repository::PodSettings, names::Marks};
+
+const USER_ID: i64 = 1000;
+const OPENSHIFT_UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
+
+/// Who a pod runs as unless its settings say otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DefaultUser {
+    #[default]
+    Fixed,
+    /// The cluster gives each namespace its own users, and refuses a pod that names another.
+    Assigned,
+}
+
+impl DefaultUser {
+    pub fn of(namespace: Option<&Namespace>) -> Self {
+        namespace
+            .and_then(|namespace| namespace.annotation(OPENSHIFT_UID_RANGE))
+            .map_or(Self::Fixed, |_| Self::Assigned)
+    }
+
+    /// The id of both the user and the group.
+    pub fn id(self) -> Option<i64> {
+        (self == Self::Fixed).then_some(USER_ID)
+    }
+}
+
+impl PodSettings {
+    /// `spec` with the user's placement and marks, and with no way to the API server.
+    pub fn template(&self, own_labels: BTreeMap<String, String>, spec: PodSpec) -> PodTemplateSpec {
+        let mut labels = self.labels.clone().unwrap_or_default();
+        labels.extend(own_labels);
+        let spec = PodSpec {
+            automount_service_account_token: Some(false),
+            enable_service_links: Some(false),
+            node_selector: self.node_selector.clone(),
+            tolerations: self.tolerations.clone(),
+            affinity: self.affinity.clone(),
+            image_pull_secrets: self.image_pull_secrets.clone(),
+            priority_class_name: self.priority_class_name.clone(),
+            ..spec
+        };
+        let metadata = ObjectMeta { labels: Some(labels), annotations: self.annotations.clone(), ..Default::default() };
+        PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
+    }
+
+    pub fn resources_or_default(&self) -> ResourceRequirements {
+        let requests =
+            [("cpu", "10m"), ("memory", "64Mi")].map(|(name, amount)| (name.into(), Quantity(amount.into())));
+        self.resources.clone().unwrap_or(ResourceRequirements { requests: Some(requests.into()), ..Default::default() })
+    }
+}
+
+/// What Pod Security `restricted` asks of a pod.
+pub fn restricted_pod(user: DefaultUser) -> PodSecurityContext {
+    PodSecurityContext {
+        run_as_non_root: Some(true),
+        run_as_user: user.id(),
+        run_as_group: user.id(),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
+        ..PodSecurityContext::default()
+    }
+}
+
+/// What it asks of a container, and a read-only root.
+pub fn restricted_container() -> SecurityContext {
+    SecurityContext {
+        allow_privilege_escalation: Some(false),
+        read_only_root_filesystem: Some(true),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
+        ..SecurityContext::default()
+    }
+}
+
+pub fn mount(name: &str, path: &str) -> VolumeMount {
+    VolumeMount { name: name.to_owned(), mount_path: path.to_owned(), ..VolumeMount::default() }
+}
+
+pub fn volume(name: &str) -> Volume {
+    Volume { name: name.to_owned(), ..Volume::default() }
+}
+
+pub fn empty_volume(name: &str) -> Volume {
+    Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..volume(name) }
+}
+
+pub fn claim_volume(name: &str, claim: &str, read_only: bool) -> Volume {
+    let claim =
+        PersistentVolumeClaimVolumeSource { claim_name: claim.to_owned(), read_only: read_only.then_some(true) };
+    Volume { persistent_volume_claim: Some(claim), ..volume(name) }
+}

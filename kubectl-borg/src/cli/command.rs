@@ -1,0 +1,113 @@
+//! The list of commands. The first line of each comment is its summary in the help.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use super::{complete, completion};
+use crate::{
+    cluster::ConnectionFlags,
+    installation::{install, uninstall, version},
+    repository::{
+        add_key, check, client_config, compact, connect, create, delete, doctor, export, import, keys, list, purge,
+        remove_key, resize, rollback, status, tunnel, undelete, unlock,
+    },
+    schedule::{self, restore},
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Create a repository and wait until it answers
+    Create(create::Create),
+    /// List repositories, deleted ones too
+    List(list::List),
+    /// Show one repository; exits with 3 if it needs attention
+    Status(status::Status),
+    /// Grow a repository while it is in use
+    Resize(resize::Resize),
+    /// Give ssh keys access
+    AddKey(add_key::AddKey),
+    /// Take a key's access away, and end its sessions
+    RemoveKey(remove_key::RemoveKey),
+    /// List the keys that have access
+    Keys(keys::Keys),
+    /// Run borg, borgmatic or a script against a repository
+    Connect(connect::Connect),
+    /// Print the set-up for a client that does without `connect`
+    ClientConfig(client_config::ClientConfig),
+    /// Delete a repository; its data stays for the grace period
+    Delete(delete::Delete),
+    /// Bring back a deleted repository, claim or namespace
+    Undelete(undelete::Undelete),
+    /// Erase a deleted repository now
+    Purge(purge::Purge),
+    /// Free the space of deleted archives
+    Compact(compact::Compact),
+    /// Check a repository for damage, on the server
+    Check(check::Check),
+    /// Remove a lock that a crashed borg has left
+    Unlock(unlock::Unlock),
+    /// Undo what a client has done since an earlier transaction
+    Rollback(rollback::Rollback),
+    /// Upload an existing borg repository into a new one
+    Import(import::Import),
+    /// Download a consistent copy, or update an earlier one
+    Export(export::Export),
+    /// Find the first broken link on the way to a repository
+    Doctor(doctor::Doctor),
+    /// Back up claims and databases inside the cluster
+    #[command(subcommand)]
+    Schedule(schedule::Schedule),
+    /// Restore a schedule's archive into a claim
+    Restore(Box<restore::Restore>),
+    /// Install or upgrade the operator and the CRDs
+    Install(install::Install),
+    /// Remove the operator; the CRDs and all data stay
+    Uninstall(uninstall::Uninstall),
+    /// Show the versions of the plugin, the operator and the servers
+    Version(version::Version),
+    /// Let kubectl complete this plugin's commands and names
+    Completion(completion::Completion),
+    /// Answer kubectl's request to complete the last word
+    #[command(hide = true)]
+    Complete(complete::Complete),
+    /// Carry one ssh connection over standard input and output
+    #[command(hide = true)]
+    Tunnel(tunnel::Tunnel),
+}
+
+impl Command {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
+        match self {
+            Self::Status(command) => return command.run(connection).await,
+            Self::Doctor(command) => return command.run(connection).await,
+            Self::Schedule(command) => return command.run(connection).await,
+            Self::Create(command) => command.run(connection).await,
+            Self::List(command) => command.run(connection).await,
+            Self::Resize(command) => command.run(connection).await,
+            Self::AddKey(command) => command.run(connection).await,
+            Self::RemoveKey(command) => command.run(connection).await,
+            Self::Keys(command) => command.run(connection).await,
+            Self::Connect(command) => command.run(connection).await,
+            Self::Delete(command) => command.run(connection).await,
+            Self::Undelete(command) => command.run(connection).await,
+            Self::Purge(command) => command.run(connection).await,
+            Self::ClientConfig(command) => command.run(connection).await,
+            Self::Compact(command) => command.run(connection).await,
+            Self::Check(command) => command.run(connection).await,
+            Self::Unlock(command) => command.run(connection).await,
+            Self::Rollback(command) => command.run(connection).await,
+            Self::Import(command) => command.run(connection).await,
+            Self::Export(command) => command.run(connection).await,
+            Self::Restore(command) => command.run(connection).await,
+            Self::Install(command) => command.run(connection).await,
+            Self::Uninstall(command) => command.run(connection).await,
+            Self::Completion(command) => command.run(),
+            Self::Complete(command) => command.run().await,
+            Self::Version(command) => command.run(connection).await,
+            Self::Tunnel(command) => command.run(connection).await,
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}

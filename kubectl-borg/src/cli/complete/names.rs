@@ -1,0 +1,91 @@
+//! What an argument names, and which of those there are.
+
+use anyhow::{Context, Result};
+use borg_crds::{api::schedule::StoredSchedule, client::Namespaced, names::Marks};
+use clap::{Arg, ValueHint};
+use k8s_openapi::api::{
+    core::v1::{Namespace, PersistentVolumeClaim},
+    storage::v1::StorageClass,
+};
+use kube::{Api, Resource, api::ListParams};
+use serde::de::DeserializeOwned;
+
+use crate::cluster::{Cluster, ConnectionFlags};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Names {
+    Claims,
+    Classes,
+    Contexts,
+    /// The shell knows these.
+    Files,
+    Keys,
+    Namespaces,
+    /// Those that are deleted too.
+    Repositories,
+    Schedules,
+}
+
+impl Names {
+    /// `command` is written as in `schedule run`.
+    pub fn of(command: &str, argument: &Arg) -> Option<Self> {
+        Some(match (command, argument.get_id().as_str()) {
+            (_, "namespace") => Self::Namespaces,
+            (_, "context") => Self::Contexts,
+            (_, "storage_class") => Self::Classes,
+            (_, "claim" | "to_claim") => Self::Claims,
+            ("create" | "schedule create", "name") => return None,
+            (_, "name") if command == "restore" || command.starts_with("schedule") => Self::Schedules,
+            (_, "name") | ("schedule create", "to") | ("restore", "from") => Self::Repositories,
+            ("remove-key", "keys") => Self::Keys,
+            (_, "keys" | "ssh_key") => Self::Files,
+            _ if argument.get_value_hint() == ValueHint::AnyPath => Self::Files,
+            _ => return None,
+        })
+    }
+
+    pub fn may_be_file(self) -> bool {
+        matches!(self, Self::Files | Self::Keys)
+    }
+
+    pub async fn find(self, flags: &ConnectionFlags, repository: Option<&String>) -> Result<Vec<String>> {
+        let cluster = match self {
+            Self::Files => return Ok(Vec::new()),
+            Self::Contexts => return flags.contexts(),
+            _ => flags.connect().await?,
+        };
+        match self {
+            Self::Claims => names_in::<PersistentVolumeClaim>(&cluster).await,
+            Self::Schedules => names_in::<StoredSchedule>(&cluster).await,
+            Self::Classes => names(&cluster, Api::<StorageClass>::all(cluster.client.clone())).await,
+            Self::Namespaces => names(&cluster, Api::<Namespace>::all(cluster.client.clone())).await,
+            Self::Keys => keys(&cluster, repository.context("no repository is named")?).await,
+            _ => Ok(cluster.list(false).await?.into_iter().map(|snapshot| snapshot.id.name).collect()),
+        }
+    }
+}
+
+async fn names_in<K: Namespaced>(cluster: &Cluster) -> Result<Vec<String>> {
+    names(cluster, cluster.api::<K>()).await
+}
+
+async fn names<K>(cluster: &Cluster, api: Api<K>) -> Result<Vec<String>>
+where
+    K: Clone + std::fmt::Debug + DeserializeOwned + Resource<DynamicType = ()>,
+{
+    let list = cluster.call(api.list_metadata(&ListParams::default())).await?;
+    Ok(list.iter().map(|object| object.name_str().to_owned()).collect())
+}
+
+/// A key goes by its comment if that is its own and means nothing to a shell, and otherwise by its fingerprint.
+async fn keys(cluster: &Cluster, repository: &str) -> Result<Vec<String>> {
+    let snapshot = cluster.snapshot(&cluster.repository(repository)?).await?;
+    let grants = snapshot.declared_keys().valid;
+    let is_fit = |comment: &&str| {
+        comment.starts_with(char::is_alphanumeric)
+            && comment.chars().all(|c| c.is_alphanumeric() || "@-._".contains(c))
+            && grants.iter().filter(|grant| grant.key.comment() == *comment).count() == 1
+    };
+    let keys = grants.iter().map(|grant| &grant.key);
+    Ok(keys.map(|key| Some(key.comment()).filter(is_fit).unwrap_or(key.fingerprint()).to_owned()).collect())
+}

@@ -1,0 +1,117 @@
+//! What the commands that change something have in common.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use borg_crds::{
+    client::{is_stale, perform},
+    names::{Marks, gitops},
+    plan::{Object, Write},
+    values::period::parse_timeout,
+};
+use clap::{ArgAction, Args, ValueEnum};
+use kube::Resource;
+use serde::Serialize;
+
+use super::{Cluster, MANAGER, Presence, waiting::Waiter};
+use crate::terminal::output::{self, Format};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DryRun {
+    None,
+    Client,
+    Server,
+}
+
+#[derive(Args)]
+pub struct ChangeFlags {
+    /// Change nothing; with `server`, have the cluster check the change
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "none", default_missing_value = "client", hide_default_value = true)]
+    pub dry_run: DryRun,
+    /// Return only once the change is in force
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    #[arg(default_value_t = true, default_missing_value = "true", hide_possible_values = true)]
+    wait: bool,
+    /// How long to wait, such as 90s or 10m
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
+    pub timeout: Duration,
+    /// The format of the result
+    #[arg(short, long, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+impl ChangeFlags {
+    pub fn is_dry(&self) -> bool {
+        self.dry_run != DryRun::None
+    }
+
+    /// `None` if the command is not to wait.
+    pub fn waiter(&self) -> Option<Waiter> {
+        (self.wait && !self.is_dry()).then(|| Waiter::new(self.timeout))
+    }
+
+    /// Refuses a change that nothing would put in force, unless the user does not mean to wait for that.
+    pub async fn expect_operator(&self, cluster: &Cluster) -> Result<()> {
+        if self.is_dry() {
+            return Ok(());
+        }
+        match Presence::of_operator(cluster).await?.trouble() {
+            Some(trouble) if self.wait => anyhow::bail!("{trouble}"),
+            Some(trouble) => output::warning(&trouble),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Returns the object as written, or `None` if it has changed since it was read and the caller must look again.
+    pub async fn write(&self, cluster: &Cluster, write: &Write) -> Result<Option<Object>> {
+        if self.dry_run == DryRun::Client {
+            return Ok(Some(write.object().clone()));
+        }
+        let attempt = async {
+            match perform(&cluster.client, write, MANAGER, self.is_dry()).await {
+                Err(error) if is_stale(write, &error) => Ok(None),
+                outcome => outcome.map(Some),
+            }
+        };
+        Ok(cluster.call(attempt).await?)
+    }
+
+    /// Prints what was done: as `sentences`, or with `-o` as the resource.
+    pub fn report<K>(&self, name: &str, resource: Option<&K>, sentences: &str) -> Result<()>
+    where
+        K: Clone + Resource<DynamicType = ()> + Serialize,
+    {
+        let mut resource = resource.cloned();
+        if let Some(resource) = &mut resource {
+            resource.meta_mut().managed_fields = None;
+        }
+        self.report_as(&resource, [output::name_of::<K>(name)], sentences)
+    }
+
+    /// As [`Self::report`], for a result that is no single resource.
+    pub fn report_as(
+        &self,
+        value: &impl Serialize,
+        names: impl IntoIterator<Item = String>,
+        sentences: &str,
+    ) -> Result<()> {
+        // On the first line, where it cannot be taken for part of a command.
+        let (first, rest) = sentences.split_at(sentences.find('\n').unwrap_or(sentences.len()));
+        let sentences = if self.is_dry() { format!("{first} (dry run){rest}") } else { sentences.to_owned() };
+        if !output::print_structured(self.output, value, names)? {
+            return output::result(&sentences);
+        }
+        if !self.is_dry() {
+            output::note(&sentences);
+        }
+        Ok(())
+    }
+}
+
+pub fn warn_if_managed(resource: Option<&impl Resource>) {
+    if let Some((tool, name)) = resource.and_then(|resource| Some((gitops::manager(resource)?, resource.name_str()))) {
+        output::warning(&format!("{tool} manages {name} and will undo this. Make the same change in its source."));
+    }
+}

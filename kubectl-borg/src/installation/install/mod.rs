@@ -1,0 +1,157 @@
+mod choice;
+mod rollout;
+
+use anyhow::{Result, bail};
+use borg_crds::names::Marks;
+use choice::Choice;
+use clap::{ArgAction, Args};
+use kube::api::{Patch, PatchParams};
+use semver::Version;
+use serde_json::json;
+
+use super::{Manifest, Manifests, Settings, USUAL_NAMESPACE, VERSION, locate, manifest_version, remove};
+use crate::{
+    cluster::{
+        ApiError, Cluster, ConnectionFlags, MANAGER, Presence,
+        change::{ChangeFlags, DryRun},
+    },
+    terminal::output::{self, Format},
+};
+
+#[derive(Args)]
+#[command(after_help = "Run again, it upgrades to this plugin's version and keeps the registry, the pull \
+secrets, the volume protection and the choice on passphrase copies. Each server restarts once no client is connected. It goes into borg-system unless -n names a namespace.
+
+Examples:
+  kubectl borg install --registry registry.example/team
+  kubectl borg install
+  kubectl borg install --registry registry.example/team --dry-run -o yaml")]
+pub struct Install {
+    #[command(flatten)]
+    choice: Choice,
+    /// Add the ServiceMonitor and the alerts [default: where their CRDs exist]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    monitoring: Option<bool>,
+    /// Go back to this version, although older CRDs drop the fields that they do not know
+    #[arg(long)]
+    allow_downgrade: bool,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl Install {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        if self.change.dry_run == DryRun::Client {
+            let settings = self.choice.settle(connection.named_namespace()?.unwrap_or(USUAL_NAMESPACE), None)?;
+            if self.monitoring.is_none() {
+                output::note("This does not look at the cluster. With --monitoring it includes the alerts.");
+            }
+            let (wanted, _) = Manifests::render(&settings, self.monitoring == Some(true))?;
+            return self.report(&wanted, &format!("Installed {VERSION} in {}.", settings.namespace));
+        }
+        let cluster = connection.connect().await?;
+        let (namespace, installed) = locate(&cluster, connection.named_namespace()?).await?;
+        if installed.is_none() {
+            expect_no_other(&cluster).await?;
+        }
+        let before = installed.as_ref().and_then(manifest_version);
+        let own: Version = VERSION.parse()?;
+        if let Some(newer) = before.as_ref().filter(|before| **before > own && !self.allow_downgrade) {
+            bail!("the operator has {newer}, and this plugin only {VERSION}. Upgrade it, or pass --allow-downgrade.");
+        }
+        let settings = self.choice.settle(&namespace, installed.as_ref())?;
+        let has_prometheus = has_prometheus(&cluster).await?;
+        if self.monitoring == Some(true) && !has_prometheus {
+            bail!("the cluster lacks the Prometheus Operator's CRDs. Install them first, or leave out --monitoring.");
+        }
+        let (wanted, unwanted) = Manifests::render(&settings, self.monitoring.unwrap_or(has_prometheus))?;
+
+        // A refusal half way would leave new CRDs with an old operator.
+        check(&cluster, &wanted).await?;
+        if !self.change.is_dry() {
+            for manifest in &wanted.0 {
+                apply(&cluster, manifest, false).await?;
+            }
+            for manifest in unwanted.0.iter().filter(|manifest| has_prometheus || !manifest.is_monitoring()) {
+                remove_if_there(&cluster, manifest).await?;
+            }
+        }
+        if let Some(mut waiter) = self.change.waiter() {
+            rollout::until_ready(&cluster, &settings.namespace, &wanted, &mut waiter).await?;
+        }
+        self.report(&wanted, &outcome(&settings, before.map(|before| before.to_string()), &wanted))?;
+        if installed.is_none() && !self.change.is_dry() {
+            output::note("\nNext:\n  kubectl borg create photos --storage 100Gi");
+        }
+        Ok(())
+    }
+
+    fn report(&self, Manifests(manifests): &Manifests, sentences: &str) -> Result<()> {
+        if self.change.output == Some(Format::Yaml) {
+            return output::print_documents(manifests);
+        }
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
+        self.change.report_as(&list, manifests.iter().map(Manifest::to_string), sentences)
+    }
+}
+
+fn outcome(settings: &Settings, before: Option<String>, Manifests(manifests): &Manifests) -> String {
+    let alerts = if manifests.iter().any(Manifest::is_monitoring) { "with" } else { "without" };
+    let place = format!("in {}, {alerts} monitoring", settings.namespace);
+    match before {
+        Some(before) if before == VERSION => format!("The operator has {VERSION} {place}."),
+        Some(before) => format!("The operator went from {before} to {VERSION} {place}."),
+        None => format!("Installed {VERSION} {place}."),
+    }
+}
+
+/// Two operators with different images would restart the servers in turn.
+async fn expect_no_other(cluster: &Cluster) -> Result<()> {
+    if let Presence::Running(other) = Presence::look(cluster).await? {
+        let (name, namespace) = (other.name_str(), other.metadata.namespace.as_deref().unwrap_or_default());
+        bail!(
+            "the Deployment {name} in {namespace} is labelled as the operator. Upgrade it its own way, or remove it."
+        );
+    }
+    Ok(())
+}
+
+async fn has_prometheus(cluster: &Cluster) -> Result<bool> {
+    match cluster.call(cluster.client.list_api_group_resources("monitoring.coreos.com/v1")).await {
+        Err(ApiError::NoDefinition) => Ok(false),
+        served => {
+            let served = served?.resources;
+            Ok(["ServiceMonitor", "PrometheusRule"].iter().all(|kind| served.iter().any(|found| found.kind == *kind)))
+        }
+    }
+}
+
+async fn check(cluster: &Cluster, Manifests(manifests): &Manifests) -> Result<()> {
+    let brings_namespace = manifests.iter().any(|manifest| manifest.kind() == "Namespace");
+    for manifest in manifests {
+        match apply(cluster, manifest, true).await {
+            Err(error) if brings_namespace && matches!(error.downcast_ref(), Some(ApiError::NoNamespace(_))) => {}
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
+
+async fn apply(cluster: &Cluster, manifest: &Manifest, dry_run: bool) -> Result<()> {
+    let params = PatchParams { dry_run, ..PatchParams::apply(MANAGER).force() };
+    let api = manifest.api(&cluster.client);
+    if cluster.call(api.patch(manifest.name(), &params, &Patch::Apply(manifest))).await?.is_deleting() && dry_run {
+        // Only an operator lets such a definition go, so this must not stop the installation.
+        output::warning(&format!("{manifest} is being deleted. Once it is gone, run this again."));
+    }
+    Ok(())
+}
+
+/// Whoever installs without rights on volumes may not delete their role either.
+async fn remove_if_there(cluster: &Cluster, manifest: &Manifest) -> Result<()> {
+    match remove(cluster, manifest, DryRun::None).await {
+        Ok(_) | Err(ApiError::Forbidden(_)) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,123 @@
+//! Finds the user's keys in the agent and in `~/.ssh`.
+
+use std::{
+    cmp::Reverse,
+    env,
+    fs::{self, File},
+    path::{self, Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::values::keys::{Grant, Key, KeyList, holds_private_key, parse_file};
+use jiff::Timestamp;
+use ssh_key::PrivateKey;
+
+use super::files::{expand_home, read_bounded};
+
+#[derive(Clone, Debug)]
+pub struct LocalKey {
+    pub key: Key,
+    pub identity: Identity,
+    needs_passphrase: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Identity {
+    Agent(Key),
+    File(PathBuf),
+}
+
+impl LocalKey {
+    pub fn describe(&self) -> String {
+        let place = match &self.identity {
+            Identity::Agent(_) => "agent".into(),
+            Identity::File(path) => path.file_name().unwrap_or_default().to_string_lossy(),
+        };
+        format!("{place}: {} {}", self.key.algorithm(), self.key.describe())
+    }
+}
+
+/// Each key that the user can sign with once, those that need no passphrase first.
+pub fn local_identities() -> Vec<LocalKey> {
+    let entries = fs::read_dir(expand_home("~/.ssh")).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    paths.sort();
+    let mut found: Vec<LocalKey> = agent_keys().chain(paths.iter().filter_map(|path| private_key(path))).collect();
+    found.sort_by_key(|local| local.needs_passphrase);
+    let mut distinct: Vec<LocalKey> = Vec::new();
+    for local in found {
+        if !distinct.iter().any(|known| known.key.is_same(&local.key)) {
+            distinct.push(local);
+        }
+    }
+    distinct
+}
+
+/// The identity that `authorized` admits, the one with the widest access if there are several.
+/// Offering only that one keeps a full agent from using up the server's tries.
+pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str) -> Result<Identity> {
+    let now = Timestamp::now();
+    let expect_unexpired = |grant: &Grant| match grant.expires.filter(|_| grant.is_expired(now)) {
+        Some(time) => bail!("{} expired at {time}. Run `{add_key} FILE.pub --expires 90d`.", grant.key.describe()),
+        None => Ok(()),
+    };
+    let Some(given) = given else {
+        let locals = local_identities();
+        let fitting = locals.iter().filter_map(|local| Some((local, authorized.grant(&local.key)?)));
+        let best = fitting.min_by_key(|(_, grant)| (grant.is_expired(now), Reverse(grant.access)));
+        let (local, grant) = best.with_context(|| match locals.len() {
+            0 => format!("there is no ssh key in ~/.ssh or the agent. Run `ssh-keygen`, then `{add_key} FILE.pub`."),
+            count => format!(
+                "none of your {count} keys in ~/.ssh and the agent is authorized. \
+                 Run `{add_key} FILE.pub`, or name a key that is with -i."
+            ),
+        })?;
+        return expect_unexpired(grant).map(|()| local.identity.clone());
+    };
+    let path = path::absolute(expand_home(given))?;
+    let bytes = File::open(&path).and_then(read_bounded).with_context(|| format!("cannot read {}", path.display()))?;
+    let public = first_key(&bytes);
+    if let Some(key) = public.clone().or_else(|| Some(private_key(&path)?.key)) {
+        expect_unexpired(authorized.grant(&key).with_context(|| {
+            format!(
+                "the key {} is not authorized. Run `{add_key} FILE.pub`, or choose another with -i.",
+                path.display()
+            )
+        })?)?;
+    }
+    // A public key stands for the private one beside it, or else for one in an agent.
+    let beside = path.with_extension("");
+    Ok(Identity::File(if public.is_some() && private_key(&beside).is_some() { beside } else { path }))
+}
+
+fn agent_keys() -> impl Iterator<Item = LocalKey> {
+    let listing = env::var_os("SSH_AUTH_SOCK").and_then(|_| quietly(Command::new("ssh-add").arg("-L")));
+    let listing = String::from_utf8_lossy(&listing.unwrap_or_default()).into_owned();
+    let keys: Vec<Key> = listing.lines().filter_map(|line| first_key(line.as_bytes())).collect();
+    keys.into_iter().map(|key| LocalKey { identity: Identity::Agent(key.clone()), key, needs_passphrase: false })
+}
+
+fn private_key(path: &Path) -> Option<LocalKey> {
+    let bytes = File::open(path).and_then(read_bounded).ok()?;
+    let text = str::from_utf8(&bytes).ok().filter(|text| holds_private_key(text))?;
+    let parsed = PrivateKey::from_openssh(text).ok();
+    let own = parsed.as_ref().and_then(|private| first_key(private.public_key().to_openssh().ok()?.as_bytes()));
+    // The comment of an encrypted key is readable only in the file beside it, which may be left from another key.
+    let beside = fs::read(path.with_added_extension("pub")).ok().and_then(|bytes| first_key(&bytes));
+    let beside = beside.filter(|beside| own.as_ref().is_none_or(|own| own.is_same(beside)));
+    let derived = || first_key(&quietly(Command::new("ssh-keygen").args(["-y", "-P", "", "-f"]).arg(path))?);
+    Some(LocalKey {
+        key: beside.or(own).or_else(derived)?,
+        identity: Identity::File(path.to_owned()),
+        needs_passphrase: parsed.map_or_else(|| text.contains("ENCRYPTED"), |private| private.is_encrypted()),
+    })
+}
+
+fn first_key(bytes: &[u8]) -> Option<Key> {
+    parse_file(bytes).ok()?.into_iter().next()
+}
+
+fn quietly(command: &mut Command) -> Option<Vec<u8>> {
+    Some(command.stdin(Stdio::null()).output().ok()?.stdout)
+}

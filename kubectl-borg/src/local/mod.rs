@@ -1,0 +1,6 @@
+//! This machine: its files, its ssh keys, and the programs that are installed on it.
+
+pub mod cache;
+pub mod files;
+pub mod identity;
+pub mod tools;

@@ -1,0 +1,151 @@
+mod formats;
+
+use std::{
+    env,
+    path::{self, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    api::repository::{Endpoint, condition},
+    client,
+    names::RepositoryId,
+    plan::Snapshot,
+};
+use clap::{Args, ValueEnum};
+
+use super::summary;
+use crate::{
+    cluster::{Cluster, ConnectionFlags},
+    local::{
+        files::expand_home,
+        identity::{Identity, choose_identity},
+        tools,
+    },
+    server::ssh::{self, SshOption},
+    terminal::output,
+};
+
+#[derive(Args)]
+#[command(after_help = "Everything that it prints pins the host key, which takes OpenSSH 8.5 or later.
+
+Examples:
+  eval \"$(kubectl borg client-config photos)\"
+  kubectl borg client-config photos --for ssh >> ~/.ssh/config
+  kubectl borg client-config photos --for borgmatic > borgmatic.yaml")]
+pub struct ClientConfig {
+    /// The repository's name
+    name: String,
+    /// The client that it is for
+    #[arg(long = "for", value_name = "CLIENT", default_value = "env")]
+    client: Client,
+    /// The way to the server [default: external if it is exposed, or else tunnel]
+    #[arg(long, value_name = "WAY")]
+    via: Option<Way>,
+    /// The private key's path on the client, if not the authorized one in ~/.ssh here
+    #[arg(short, long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Client {
+    Env,
+    Ssh,
+    Borgmatic,
+    Vorta,
+    Pod,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Way {
+    Tunnel,
+    External,
+    Service,
+}
+
+impl ClientConfig {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        let snapshot = cluster.find(&id).await?;
+        let host_key = summary::pinned_key(&snapshot);
+        let host_key = host_key.with_context(|| {
+            format!("{} has no host key yet. See `{}`.", id.name, cluster.command("status", &id.name))
+        })?;
+        if snapshot.live_resource().is_none() {
+            output::warning(&format!("{} is deleted.", id.name));
+        }
+        let mut options = ssh::pinned_options(&id, &host_key);
+        if self.client == Client::Pod {
+            return output::verbatim(&formats::pod(&id, &server_image(&cluster, &id).await?, options)?);
+        }
+        options.extend(self.route(&cluster, &snapshot)?);
+        options.extend(self.identity(&cluster, &snapshot)?);
+        output::verbatim(&match self.client {
+            Client::Ssh => formats::ssh(&id, &options),
+            Client::Vorta => formats::vorta(&id, &options),
+            Client::Borgmatic => {
+                let version = tools::version_of("borgmatic", "--version").await.unwrap_or_default();
+                formats::borgmatic(&id, &options, &expand_home("~"), &version)?
+            }
+            Client::Env | Client::Pod => formats::env(&id, &options)?,
+        })
+    }
+
+    fn route(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<Vec<SshOption>> {
+        let name = &snapshot.id.name;
+        let is_exposed = snapshot.declared().is_some_and(|saved| saved.spec.exposure().is_some());
+        match self.via.unwrap_or(if is_exposed { Way::External } else { Way::Tunnel }) {
+            Way::Service => Ok(Vec::new()),
+            Way::Tunnel => Ok(vec![lasting_tunnel(cluster, &snapshot.id)?]),
+            Way::External if !is_exposed => bail!("{name} is not exposed. Set spec.service, or pass --via tunnel."),
+            Way::External => {
+                let status =
+                    snapshot.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
+                let cause =
+                    status.condition(condition::EXPOSED).map(|exposed| exposed.message.clone()).unwrap_or_default();
+                let is_plain = |host: &str| host.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c));
+                let Some(Endpoint { host, port }) = status.external.filter(|endpoint| is_plain(&endpoint.host)) else {
+                    bail!("{name} has no outside address. {cause} Meanwhile, --via tunnel works.");
+                };
+                Ok(vec![("HostName", host), ("Port", port.to_string())])
+            }
+        }
+    }
+
+    /// Without a file to name, ssh offers its usual keys and the agent's.
+    fn identity(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<Vec<SshOption>> {
+        let authorized = snapshot.declared_keys();
+        let add_key = cluster.command("add-key", &snapshot.id.name);
+        match (&self.identity, choose_identity(None, &authorized, &add_key)) {
+            (Some(given), _) if given.starts_with("~") => ssh::identity_options(&Identity::File(given.clone())),
+            (Some(given), _) => ssh::identity_options(&Identity::File(path::absolute(given)?)),
+            (None, Ok(Identity::Agent(_))) => Ok(Vec::new()),
+            (None, Ok(file)) => {
+                output::note("This names your key here. For another machine, give its key's path with -i.");
+                ssh::identity_options(&file)
+            }
+            (None, Err(_)) => {
+                output::note(&format!("The client needs an authorized key. Add one with `{add_key} FILE.pub`."));
+                Ok(Vec::new())
+            }
+        }
+    }
+}
+
+/// A tunnel that works from cron too, and after an upgrade: it depends neither on PATH nor on KUBECONFIG.
+fn lasting_tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<SshOption> {
+    let program = which::which("kubectl-borg").map_or_else(|_| env::current_exe(), path::absolute)?;
+    let mut start = Vec::new();
+    if let Some(paths) = cluster.absolute_kubeconfigs()? {
+        start.extend(["env".to_owned(), format!("KUBECONFIG={}", paths.to_string_lossy())]);
+    }
+    ssh::tunnel_option(cluster, id, &start, &program)
+}
+
+/// It has borg and ssh, and the cluster can pull it.
+async fn server_image(cluster: &Cluster, id: &RepositoryId) -> Result<String> {
+    let pods = cluster.call(client::pods(&cluster.client, id)).await?;
+    let image = pods.into_iter().find_map(|pod| pod.spec?.containers.into_iter().next()?.image);
+    image.with_context(|| format!("{} has no server yet. See `{}`.", id.name, cluster.command("status", &id.name)))
+}

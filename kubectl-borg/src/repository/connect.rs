@@ -1,0 +1,127 @@
+use std::{env, ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::Command, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{contract::server::BORG_2_REFUSAL, names::RepositoryId, values::period::parse_timeout};
+use clap::Args;
+
+use super::listen;
+use crate::{
+    cluster::{Cluster, ConnectionFlags},
+    local::{identity::choose_identity, tools},
+    server::{
+        serving::{Serving, until_serving},
+        ssh,
+        tunnel::{self, Transport},
+    },
+    terminal::output,
+};
+
+const BORG_SUBCOMMANDS: &str = "benchmark break-lock check compact config create debug delete diff export-tar extract \
+    help import-tar info init key list mount prune recreate rename umount upgrade version with-lock";
+const BORG_2_SUBCOMMANDS: &str = "rcreate rinfo rlist repo-create repo-delete repo-info repo-list repo-space transfer";
+
+#[derive(Args)]
+#[command(after_help = "The command runs with BORG_REPO and BORG_RSH set, and its exit code is passed on.
+
+Examples:
+  kubectl borg connect photos -- borg create --stats ::monday ~/Pictures
+  kubectl borg connect photos -- list
+  kubectl borg connect photos --port 2222")]
+pub struct Connect {
+    /// The repository's name
+    name: String,
+    /// The private key to use, if not the authorized one in ~/.ssh or the agent
+    #[arg(short, long, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// Listen on this loopback port instead, for graphical clients; 0 picks a free one
+    #[arg(long, conflicts_with_all = ["command", "identity"])]
+    port: Option<u16>,
+    /// How long to wait for a server that is starting
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
+    timeout: Duration,
+    /// borg, one of its subcommands, or any program; a shell if left out
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Connect {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        if let Some(port) = self.port {
+            let Serving { host_key, .. } = until_reachable(&cluster, &id, self.timeout).await?;
+            return listen::run(&cluster, &id, &host_key, port, self.timeout).await;
+        }
+        let (program, arguments) = resolve(&self.command)?;
+        let (Serving { snapshot, host_key, pod }, ()) =
+            tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::expect_for(&program))?;
+        let authorized = snapshot.declared_keys();
+        let identity = choose_identity(self.identity.as_deref(), &authorized, &cluster.command("add-key", &id.name))?;
+
+        let mut command = Command::new(&program);
+        command.args(arguments).env("BORG_REPO", id.url());
+        command.env(
+            "BORG_RSH",
+            ssh::command_line(&ssh::tunnelled_options(
+                &cluster,
+                &id,
+                &host_key,
+                &identity,
+                pod.metadata.name.as_deref(),
+            )?)?,
+        );
+        // The tunnel starts in whatever directory the command has changed to.
+        command.envs(cluster.absolute_kubeconfigs()?.map(|paths| ("KUBECONFIG", paths)));
+        if self.command.is_empty() {
+            output::note(&format!("In this shell, borg works on {}. Leave it with `exit`.", id.url()));
+        }
+        // Becoming the command leaves it the terminal, the signals and the exit code.
+        Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
+    }
+}
+
+async fn until_reachable(cluster: &Cluster, id: &RepositoryId, timeout: Duration) -> Result<Serving> {
+    // Asking for the permission takes no round trip of its own, and trying the way takes several.
+    let transport = Transport::of(cluster);
+    let (serving, is_allowed) =
+        tokio::join!(until_serving(cluster, id, timeout), cluster.may("get", transport.permissions().1));
+    let serving = serving?;
+    if transport == Transport::Proxy || !is_allowed.unwrap_or(false) {
+        tunnel::expect_way(cluster, id).await?;
+    }
+    Ok(serving)
+}
+
+/// The program that `command` means, and its arguments.
+fn resolve(command: &[OsString]) -> Result<(OsString, &[OsString])> {
+    let Some((first, rest)) = command.split_first() else {
+        return Ok((env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| "sh".into()), command));
+    };
+    let is_among = |names: &str| names.split_whitespace().any(|name| first == name);
+    if is_among(BORG_2_SUBCOMMANDS) {
+        bail!("{BORG_2_REFUSAL}");
+    }
+    let means_borg = is_among(BORG_SUBCOMMANDS) || first.as_encoded_bytes().starts_with(b"-");
+    Ok(if means_borg { ("borg".into(), command) } else { (first.clone(), rest) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolved(command: &str) -> String {
+        let words: Vec<OsString> = command.split(' ').map(OsString::from).collect();
+        let (program, arguments) = resolve(&words).unwrap();
+        format!("{} | {}", program.display(), arguments.join(" ".as_ref()).display())
+    }
+
+    #[test]
+    fn a_subcommand_or_a_flag_means_borg() {
+        assert_eq!(resolved("list --short"), "borg | list --short");
+        assert_eq!(resolved("mount ::a /mnt"), "borg | mount ::a /mnt");
+        assert_eq!(resolved("--info list"), "borg | --info list");
+        assert_eq!(resolved("borg list"), "borg | list");
+        assert_eq!(resolved("./list a"), "./list | a");
+        assert!(resolve(&["repo-create".into()]).is_err());
+    }
+}

@@ -1,0 +1,66 @@
+//! What would keep a new repository from ever becoming ready.
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    api::repository::RepositorySpec,
+    client::{self, Namespaced},
+    deletion::Stage,
+    names::{Marks, RepositoryId},
+    plan::Snapshot,
+};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Secret, Service},
+    storage::v1::StorageClass,
+};
+use kube::{Api, api::ListParams};
+
+use super::Create;
+use crate::cluster::{Cluster, IfPermitted};
+
+impl Create {
+    pub(super) async fn expect_free_name(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
+        let id = &snapshot.id;
+        let (name, undelete, purge) =
+            (&id.name, cluster.command("undelete", &id.name), cluster.command("purge", &id.name));
+        let has_only_volumes = snapshot.resource.is_none() && snapshot.claim.is_none();
+        match Stage::of(snapshot) {
+            Stage::Absent => {}
+            Stage::Purging => {
+                bail!("an earlier {name} is being purged. Try again when `kubectl borg list` has lost it.")
+            }
+            Stage::Orphaned if self.adopt && snapshot.claim.is_some() => {}
+            _ if self.start_empty && has_only_volumes => {}
+            _ => bail!("{name} is deleted, but its data is still there. Run `{undelete}`, or `{purge}` to erase it."),
+        }
+        match (self.adopt, &snapshot.claim) {
+            (true, Some(_)) => Ok(()),
+            (true, None) => bail!("there is no claim {name} to take over. Name the repository after the claim."),
+            (false, Some(_)) => bail!("a claim {name} exists already. Use another name, or --adopt to take it over."),
+            (false, None) => {
+                expect_none::<Service>(cluster, id).await?;
+                expect_none::<Secret>(cluster, id).await?;
+                expect_none::<Deployment>(cluster, id).await
+            }
+        }
+    }
+}
+
+async fn expect_none<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+    let namesake: Option<K> = cluster.call(client::child(&cluster.client, id)).await.if_permitted()?.flatten();
+    if namesake.is_some_and(|namesake| !namesake.belongs_to(id)) {
+        bail!("a {} {} exists already, and the repository needs that name. Use another.", K::kind(&()), id.name);
+    }
+    Ok(())
+}
+
+pub(super) async fn expect_class(cluster: &Cluster, spec: &RepositorySpec) -> Result<()> {
+    let Some(wanted) = spec.storage_class_name.as_deref().filter(|name| !name.is_empty()) else { return Ok(()) };
+    let api: Api<StorageClass> = Api::all(cluster.client.clone());
+    let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else { return Ok(()) };
+    let names: Vec<&str> = classes.iter().map(Marks::name_str).collect();
+    if !names.contains(&wanted) {
+        bail!("there is no storage class {wanted}. Choose one of: {}.", names.join(", "));
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! `create --expose`.
+
+use std::{
+    net::IpAddr,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    api::repository::{ServiceSettings, ServiceType, StoredRepository, condition, reason},
+    client,
+    names::RepositoryId,
+};
+use clap::{Args, ValueEnum};
+
+use crate::{
+    cluster::{Cluster, waiting::Waiter},
+    terminal::{UsageError, output},
+};
+
+/// A load balancer can take minutes, or never come, and the repository works without it meanwhile.
+const ADDRESS_PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Args)]
+pub struct ExposureFlags {
+    /// Also serve clients outside the cluster; a load balancer listens on port 2222
+    #[arg(long, value_name = "HOW", ignore_case = true)]
+    expose: Option<Exposure>,
+    /// A network that the load balancer admits, such as 192.0.2.0/24; can be repeated
+    #[arg(long, value_name = "CIDR", requires = "expose", value_delimiter = ',', value_parser = network)]
+    source_range: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "lower")]
+enum Exposure {
+    LoadBalancer,
+    NodePort,
+}
+
+impl ExposureFlags {
+    pub fn settings(&self) -> Result<Option<ServiceSettings>> {
+        let ranges = Some(self.source_range.clone()).filter(|ranges| !ranges.is_empty());
+        let r#type = match self.expose {
+            None => return Ok(None),
+            Some(Exposure::NodePort) if ranges.is_some() => bail!(UsageError(
+                "a node port cannot enforce --source-range. Use --expose loadbalancer, or a firewall.".to_owned()
+            )),
+            Some(Exposure::NodePort) => ServiceType::NodePort,
+            Some(Exposure::LoadBalancer) => ServiceType::LoadBalancer,
+        };
+        Ok(Some(ServiceSettings { r#type, load_balancer_source_ranges: ranges, ..ServiceSettings::default() }))
+    }
+}
+
+/// A bare address means that one host.
+fn network(text: &str) -> Result<String> {
+    const EXAMPLE: &str = "that is not a network. Write one as 192.0.2.0/24";
+    let (address, length) = text.trim().split_once('/').map_or((text.trim(), None), |(a, length)| (a, Some(length)));
+    let address: IpAddr = address.parse().ok().context(EXAMPLE)?;
+    let (bits, width) = match address {
+        IpAddr::V4(address) => (u128::from(address.to_bits()), 32),
+        IpAddr::V6(address) => (address.to_bits(), 128),
+    };
+    let length = length.map_or(Ok(width), str::parse).ok().filter(|length| *length <= width).context(EXAMPLE)?;
+    if bits.trailing_zeros() < width - length {
+        bail!("that is an address within a network. Write the network's first address, or {address}/{width}");
+    }
+    Ok(format!("{address}/{length}"))
+}
+
+/// Returns a line on the outside address, if there is one.
+pub async fn until_exposed(
+    cluster: &Cluster,
+    id: &RepositoryId,
+    resource: &mut StoredRepository,
+    waiter: &mut Waiter,
+) -> Result<String> {
+    let started = Instant::now();
+    loop {
+        let status = resource.status().cloned().unwrap_or_default();
+        let Some(exposed) = status.condition(condition::EXPOSED) else { return Ok(String::new()) };
+        if let Some(endpoint) = status.external.as_ref().filter(|_| exposed.status == "True") {
+            let client_config = cluster.command("client-config", &id.name);
+            return Ok(format!("\nFrom outside the cluster it is at {endpoint}. See `{client_config}`."));
+        }
+        if exposed.reason != reason::ADDRESS_PENDING {
+            bail!("{} is created, but not exposed. {}", id.name, exposed.message);
+        }
+        if started.elapsed() > ADDRESS_PATIENCE {
+            output::warning(&exposed.message);
+            return Ok(String::new());
+        }
+        waiter.pause(&exposed.message).await?;
+        *resource = cluster.call(client::resource(&cluster.client, id)).await?.context("it was deleted meanwhile.")?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn networks_are_read_or_refused() {
+        let read = ["192.0.2.0/24", " 192.0.2.7 ", "0.0.0.0/0", "2001:DB8::/32"].map(|text| network(text).unwrap());
+        assert_eq!(read, ["192.0.2.0/24", "192.0.2.7/32", "0.0.0.0/0", "2001:db8::/32"]);
+        for text in ["192.0.2.7/24", "192.0.2.0/33", "192.0.2/24", "office", ""] {
+            assert!(network(text).is_err(), "{text}");
+        }
+    }
+}

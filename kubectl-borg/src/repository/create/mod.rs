@@ -1,0 +1,216 @@
+mod checks;
+mod exposure;
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    api::repository::{ClaimPolicy, DeletionPolicy, RepositorySpec, StoredRepository},
+    names::{Marks, RepositoryId, START_EMPTY, validate_name},
+    plan::{Object, Snapshot, Write},
+    values::{
+        keys::Grant,
+        period::Period,
+        size::{Size, SizeError},
+    },
+    workloads::claims::requested_size,
+};
+use checks::expect_class;
+use clap::Args;
+use exposure::ExposureFlags;
+
+use super::key_input;
+use crate::{
+    cluster::{
+        Cluster, ConnectionFlags,
+        change::{ChangeFlags, DryRun},
+        waiting,
+    },
+    local::identity::local_identities,
+    server::tunnel,
+    terminal::{output, prompt},
+};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
+  kubectl borg create photos --storage 100Gi --dry-run -o yaml")]
+pub struct Create {
+    /// The repository's name
+    name: Option<String>,
+    /// The size of the volume, such as 100Gi
+    #[arg(long, value_name = "SIZE", value_parser = repository_size)]
+    storage: Option<Size>,
+    /// A public key as a file, as text, or - for standard input; can be repeated
+    #[arg(long, value_name = "KEY")]
+    ssh_key: Vec<String>,
+    /// The storage class, if not the cluster's default
+    #[arg(long, value_name = "CLASS")]
+    storage_class: Option<String>,
+    /// The server's image, if not the operator's default
+    #[arg(long)]
+    image: Option<String>,
+    /// How long the data is kept after a deletion, or Never [default: 30d]
+    #[arg(long, value_name = "DURATION")]
+    grace_period: Option<Period>,
+    /// How long it may go without a backup before it counts as stale, such as 36h
+    #[arg(long, value_name = "DURATION")]
+    stale_after: Option<Period>,
+    #[command(flatten)]
+    exposure: ExposureFlags,
+    /// Take over the claim of the same name, with the repository in it
+    #[arg(long, conflicts_with_all = ["start_empty", "storage_class"])]
+    adopt: bool,
+    /// Start with no data although a retained volume bears the name
+    #[arg(long)]
+    start_empty: bool,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+fn repository_size(text: &str) -> Result<Size, SizeError> {
+    text.parse::<Size>()?.for_repository()
+}
+
+impl Create {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let name = match &self.name {
+            Some(name) => name.clone(),
+            None => prompt::ask("Name", "NAME", |name| validate_name(name).map(|()| name.to_owned()))?,
+        };
+        validate_name(&name)?;
+        let keys = key_input::read_grants(&self.ssh_key)?;
+        keys.iter().try_for_each(key_input::expect_unexpired)?;
+        key_input::check_limits(&with_keys(&keys))?;
+        self.exposure.settings()?;
+        if let Some(short) = self.grace_period.as_ref().filter(|period| period.is_under_a_day()) {
+            output::warning(&format!("a grace period of {short} leaves little time to notice a mistaken deletion."));
+        }
+        if self.change.dry_run == DryRun::Client {
+            let mut resource = self.resource(&RepositoryId::new("", &name), self.spec(None, keys)?);
+            resource.metadata.namespace.clone_from(&connection.namespace);
+            return self.change.report(&name, Some(&resource), &format!("Created {name}."));
+        }
+
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&name)?;
+        let snapshot = cluster.snapshot(&id).await?;
+        let spec = self.spec(snapshot.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys)?;
+        let (mut resource, outcome) = self.create(&cluster, snapshot, spec).await?;
+        let Some(mut waiter) = self.change.waiter() else {
+            return self.change.report(&name, Some(&resource), &outcome);
+        };
+        resource = waiting::until_ready(&cluster, &id, &mut waiter).await?;
+        let outside = exposure::until_exposed(&cluster, &id, &mut resource, &mut waiter).await?;
+        self.change.report(&name, Some(&resource), &format!("{outcome} It answers at {}{outside}", id.url()))?;
+        suggest_next_steps(&cluster, &id, &resource).await;
+        Ok(())
+    }
+
+    /// Asks for what is missing.
+    fn spec(&self, claim_size: Option<Size>, mut keys: Vec<Grant>) -> Result<RepositorySpec> {
+        let size = match self.storage.or(claim_size) {
+            Some(size) => size,
+            None => prompt::ask("Size, such as 100Gi", "--storage SIZE", repository_size)?,
+        };
+        if keys.is_empty() && prompt::is_interactive() {
+            keys = offer_local_keys()?;
+        }
+        if keys.is_empty() {
+            output::warning("no key is given with --ssh-key, so nobody has access until `kubectl borg add-key`.");
+        }
+        let grace_period = self.grace_period.clone();
+        Ok(RepositorySpec {
+            storage: size.to_string(),
+            stale_after: self.stale_after.clone(),
+            service: self.exposure.settings()?,
+            image: self.image.clone(),
+            storage_class_name: self.storage_class.clone(),
+            claim_policy: self.adopt.then_some(ClaimPolicy::Existing),
+            deletion: grace_period.is_some().then_some(DeletionPolicy { grace_period, resource: None }),
+            ..with_keys(&keys)
+        })
+    }
+
+    fn resource(&self, id: &RepositoryId, spec: RepositorySpec) -> StoredRepository {
+        let mut resource = StoredRepository::new(id.metadata(), spec);
+        if self.start_empty {
+            resource.annotate(START_EMPTY, "true");
+        }
+        resource
+    }
+
+    async fn create(
+        &self,
+        cluster: &Cluster,
+        mut snapshot: Snapshot,
+        spec: RepositorySpec,
+    ) -> Result<(StoredRepository, String)> {
+        let id = snapshot.id.clone();
+        if snapshot.live_resource().is_none() {
+            self.expect_free_name(cluster, &snapshot).await?;
+            expect_class(cluster, &spec).await?;
+            self.change.expect_operator(cluster).await?;
+            let write = Write::Create(self.resource(&id, spec.clone()).into());
+            if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
+                return Ok((*created, format!("Created {}.", id.name)));
+            }
+            snapshot = cluster.find(&id).await?;
+        }
+        match snapshot.live_resource() {
+            Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => {
+                Ok((existing.clone(), format!("{} exists already.", id.name)))
+            }
+            _ => bail!(
+                "{} exists already, with other settings. Change it with `resize`, `add-key` or `kubectl edit borgrepo`.",
+                id.name
+            ),
+        }
+    }
+}
+
+fn with_keys(grants: &[Grant]) -> RepositorySpec {
+    let mut spec = RepositorySpec::default();
+    grants.iter().for_each(|grant| spec.add_key_entry(grant));
+    spec
+}
+
+/// Whether running the command again asks for nothing new.
+fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
+    let keys = existing.keys();
+    let is_there = |asked: &Grant| {
+        keys.grant(&asked.key).is_some_and(|has| (has.access, has.expires) == (asked.access, asked.expires))
+    };
+    existing.size() == wanted.size()
+        && wanted.keys().valid.iter().all(is_there)
+        && (wanted.stale_after.is_none() || wanted.stale_after == existing.stale_after)
+        && (wanted.service.is_none() || wanted.service == existing.service)
+        && (wanted.image.is_none() || wanted.image == existing.image)
+        && (wanted.storage_class_name.is_none() || wanted.storage_class_name == existing.storage_class_name)
+        && (wanted.claim_policy.is_none() || wanted.claim_policy == existing.claim_policy)
+        && (wanted.deletion.is_none() || wanted.grace_period().length() == existing.grace_period().length())
+}
+
+fn offer_local_keys() -> Result<Vec<Grant>> {
+    let locals = local_identities();
+    if locals.is_empty() {
+        output::note("There is no ssh key in ~/.ssh or the agent. `ssh-keygen` makes one.");
+        return Ok(Vec::new());
+    }
+    let labels: Vec<String> = locals.iter().map(|local| local.describe()).collect();
+    let chosen = prompt::choose("Keys with access (space selects, enter confirms)", &labels)?;
+    Ok(chosen.into_iter().filter_map(|position| Some(Grant::full(locals.get(position)?.key.clone()))).collect())
+}
+
+async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &StoredRepository) {
+    if tunnel::server_status(cluster, id).await.is_ok_and(|server| server.initialized) {
+        return;
+    }
+    let (connect, name) = (cluster.command("connect", &id.name), &id.name);
+    output::note("\nNext:");
+    if resource.spec().is_ok_and(|spec| spec.key_entries().next().is_none()) {
+        output::note(&format!("  {} ~/.ssh/id_ed25519.pub", cluster.command("add-key", name)));
+    }
+    output::note(&format!(
+        "  {connect} -- borg init --encryption=repokey\n  {connect} -- borg key export :: {name}.key\n\
+         Keep that file and the passphrase away from this cluster: without them no backup can be read."
+    ));
+}

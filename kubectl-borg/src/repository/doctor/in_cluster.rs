@@ -1,0 +1,128 @@
+//! The links that the API server can tell of.
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    api::repository::{StoredRepository, condition, reason},
+    client::{self, serving_pod},
+    deletion::Stage,
+    names::Marks,
+    plan::Snapshot,
+    workloads::claims::{has_volume, storage_class, volume_name},
+};
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::{Api, Resource, api::ListParams};
+
+use super::Finding;
+use crate::{
+    cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence, waiting},
+    installation::version_of,
+    server::tunnel::Transport,
+    terminal::output::or_none,
+};
+
+/// What a backup takes besides its transport.
+const PERMISSIONS: [(&str, &str); 3] =
+    [("get", "kopf.dev:borgbackuprepositories"), ("get", "persistentvolumeclaims"), ("list", "pods")];
+const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+
+pub async fn connection(flags: &ConnectionFlags) -> Result<(Finding, Cluster)> {
+    let cluster = flags.connect().await?;
+    let version = cluster.call(cluster.client.apiserver_version()).await?.git_version;
+    Ok((Finding::Ok(format!("Kubernetes {version}, namespace {}", cluster.namespace)), cluster))
+}
+
+/// Discovery is open to every user, and tells a missing CRD from a missing permission.
+pub async fn definition(cluster: &Cluster) -> Result<Finding> {
+    let served = cluster.call(cluster.client.list_api_group_resources(&StoredRepository::api_version(&()))).await?;
+    if !served.resources.iter().any(|resource| resource.name == StoredRepository::plural(&())) {
+        bail!(ApiError::NoDefinition);
+    }
+    Ok(Finding::Ok("installed".to_owned()))
+}
+
+pub async fn permissions(cluster: &Cluster) -> Result<Finding> {
+    let (namespace, (verbs, transport)) = (&cluster.namespace, Transport::of(cluster).permissions());
+    for (verb, resource) in PERMISSIONS.into_iter().chain(verbs.iter().map(|verb| (*verb, transport))) {
+        if !cluster.may(verb, resource).await? {
+            bail!(
+                "you may not {verb} {resource} in {namespace}. Have an administrator run \
+                 `kubectl create rolebinding borg-connect -n {namespace} --clusterrole=borg-connect --user=YOU`."
+            );
+        }
+    }
+    Ok(Finding::Ok("enough to connect".to_owned()))
+}
+
+pub async fn operator(cluster: &Cluster) -> Result<Finding> {
+    let presence = Presence::look(cluster).await?;
+    match (presence.trouble(), &presence) {
+        (Some(trouble), _) => bail!("{trouble}"),
+        (None, Presence::Unknown) => Ok(Finding::Unchecked("you may not look at it".to_owned())),
+        (None, _) => Ok(Finding::Ok(format!("version {}", or_none(presence.deployment().and_then(version_of))))),
+    }
+}
+
+pub async fn repository(cluster: &Cluster, name: &str) -> Result<(Finding, Snapshot)> {
+    let snapshot = cluster.find(&cluster.repository(name)?).await?;
+    let Some(resource) = snapshot.live_resource() else {
+        bail!("{name} is deleted. Run `{}`.", cluster.command("undelete", name));
+    };
+    let stalled = resource.current_status().and_then(|status| status.holds(condition::STALLED));
+    if let Some(stalled) = stalled
+        .filter(|stalled| [reason::INVALID_SPEC, reason::NAME_CLASH, reason::WRITE_REFUSED].contains(&&*stalled.reason))
+    {
+        bail!("{}", stalled.message);
+    }
+    let finding = if snapshot.is_paused() { "paused, so changes do not take effect" } else { "exists" };
+    Ok((Finding::Ok(finding.to_owned()), snapshot))
+}
+
+/// The class that the repository waits for, or without a repository the default one.
+pub async fn class(cluster: &Cluster, snapshot: Option<&Snapshot>) -> Result<Finding> {
+    let claim = snapshot.and_then(Snapshot::own_claim);
+    let wanted = claim.and_then(storage_class);
+    if snapshot.is_some() && claim.is_none_or(has_volume) {
+        return Ok(Finding::Ok(wanted.unwrap_or("none is needed").to_owned()));
+    }
+    let api: Api<StorageClass> = Api::all(cluster.client.clone());
+    let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else {
+        return Ok(Finding::Unchecked("you may not list classes".to_owned()));
+    };
+    let is_meant = |class: &&StorageClass| match wanted {
+        Some(wanted) => class.name_str() == wanted,
+        None => class.annotation(DEFAULT_CLASS) == Some("true"),
+    };
+    let names = classes.iter().map(Marks::name_str).collect::<Vec<_>>().join(", ");
+    match (classes.iter().find(is_meant), wanted, claim) {
+        (Some(class), ..) => Ok(Finding::Ok(class.name_str().to_owned())),
+        (None, Some(wanted), Some(claim)) => bail!(
+            "there is no storage class \"{wanted}\". Set spec.storageClassName to one of: {names}. \
+             Then run `kubectl delete pvc {} -n {}`, which has no volume yet.",
+            claim.name_str(),
+            cluster.namespace
+        ),
+        (None, ..) => bail!(
+            "the cluster has no default storage class. Run `kubectl annotate storageclass CLASS {DEFAULT_CLASS}=true`, \
+             or give `create` a --storage-class. It has: {names}."
+        ),
+    }
+}
+
+pub fn claim(snapshot: &Snapshot) -> Result<Finding> {
+    let bound = snapshot.own_claim().filter(|claim| has_volume(claim) && Stage::of(snapshot) == Stage::Active);
+    let volume =
+        bound.and_then(volume_name).with_context(|| trouble(snapshot, &format!("pvc {}", snapshot.id.name)))?;
+    Ok(Finding::Ok(format!("bound to {volume}")))
+}
+
+pub async fn pod(cluster: &Cluster, snapshot: &Snapshot) -> Result<Finding> {
+    let pods = cluster.call(client::pods(&cluster.client, &snapshot.id)).await?;
+    let pod = serving_pod(&pods).with_context(|| trouble(snapshot, &format!("deployment {}", snapshot.id.name)))?;
+    Ok(Finding::Ok(format!("{} is ready", pod.name_str())))
+}
+
+/// The operator's account, which names a remedy where it knows one.
+fn trouble(snapshot: &Snapshot, object: &str) -> String {
+    let account = snapshot.resource.as_ref().map(waiting::progress).unwrap_or_default();
+    format!("{account} See `kubectl describe {object} -n {}`.", snapshot.id.namespace)
+}

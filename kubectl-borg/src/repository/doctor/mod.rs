@@ -1,0 +1,123 @@
+mod in_cluster;
+mod to_server;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, bail};
+use borg_crds::{names::validate_name, values::text::printable};
+use clap::Args;
+use serde::Serialize;
+
+use crate::{
+    cluster::ConnectionFlags,
+    installation::VERSION,
+    local::tools,
+    terminal::{
+        NEEDS_ATTENTION,
+        output::{self, Format},
+    },
+};
+
+#[derive(Args)]
+#[command(after_help = "It stops at the first broken link, names the remedy, and exits with 3.
+
+Examples:
+  kubectl borg doctor
+  kubectl borg doctor photos")]
+pub struct Doctor {
+    /// A repository to follow the chain to; without one it ends at the storage class
+    name: Option<String>,
+    /// The private key to try, if not the authorized one in ~/.ssh or the agent
+    #[arg(short, long, value_name = "FILE", requires = "name")]
+    identity: Option<PathBuf>,
+    /// The format of the result
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+/// What a link that holds comes to.
+enum Finding {
+    Ok(String),
+    /// The user may not look.
+    Unchecked(String),
+}
+
+#[derive(Serialize)]
+struct Link {
+    link: &'static str,
+    result: &'static str,
+    message: String,
+}
+
+/// The links so far.
+#[derive(Serialize)]
+struct Chain {
+    links: Vec<Link>,
+    #[serde(skip)]
+    is_printed: bool,
+}
+
+impl Chain {
+    /// Returns `None` for a broken link, which ends the walk.
+    fn add(&mut self, link: &'static str, finding: Result<Finding>) -> Option<()> {
+        self.add_with(link, finding.map(|finding| (finding, ())))
+    }
+
+    /// As [`Self::add`], for a link that yields something which later ones need.
+    fn add_with<T>(&mut self, link: &'static str, finding: Result<(Finding, T)>) -> Option<T> {
+        let (result, message, value) = match finding {
+            Ok((Finding::Ok(message), value)) => ("ok", message, Some(value)),
+            Ok((Finding::Unchecked(message), value)) => ("unchecked", message, Some(value)),
+            Err(error) => ("broken", format!("{error:#}"), None),
+        };
+        if self.is_printed {
+            output::verbatim(&format!("{result:<10}{link:<13}{}\n", printable(&message))).ok()?;
+        }
+        self.links.push(Link { link, result, message });
+        value
+    }
+}
+
+impl Doctor {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
+        self.name.as_deref().map(validate_name).transpose()?;
+        let mut chain = Chain { links: Vec::new(), is_printed: matches!(self.output, None | Some(Format::Wide)) };
+        let is_whole = self.walk(connection, &mut chain).await.is_some();
+        let broken = chain.links.last().filter(|_| !is_whole).map(|last| last.link.to_owned());
+        output::print_structured(self.output, &chain, broken)?;
+        Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
+    }
+
+    async fn walk(&self, connection: &ConnectionFlags, chain: &mut Chain) -> Option<()> {
+        chain.add("tools", local_tools().await)?;
+        let cluster = chain.add_with("cluster", in_cluster::connection(connection).await)?;
+        chain.add("CRD", in_cluster::definition(&cluster).await)?;
+        chain.add("permissions", in_cluster::permissions(&cluster).await)?;
+        chain.add("operator", in_cluster::operator(&cluster).await)?;
+        let Some(name) = &self.name else { return chain.add("class", in_cluster::class(&cluster, None).await) };
+
+        let snapshot = chain.add_with("repository", in_cluster::repository(&cluster, name).await)?;
+        chain.add("class", in_cluster::class(&cluster, Some(&snapshot)).await)?;
+        chain.add("claim", in_cluster::claim(&snapshot))?;
+        chain.add("pod", in_cluster::pod(&cluster, &snapshot).await)?;
+        let server = chain.add_with("tunnel", to_server::tunnel(&cluster, &snapshot.id).await)?;
+        let host_key = chain.add_with("host key", to_server::host_key(&snapshot, &server))?;
+        let login = to_server::identity(&cluster, &snapshot, &host_key, self.identity.as_deref()).await;
+        let answer = chain.add_with("identity", login)?;
+        chain.add("borg", to_server::borg(&cluster, &snapshot.id, &server, &answer))?;
+        chain.add("free space", to_server::space(&cluster, &snapshot.id, &server))?;
+        chain.add("locks", to_server::locks(&cluster, &snapshot.id, &server))
+    }
+}
+
+async fn local_tools() -> Result<Finding> {
+    tools::expect_ssh()?;
+    let (ssh, borg) = tokio::join!(tools::version_of("ssh", "-V"), tools::borg_version("borg".as_ref()));
+    let (ssh, borg) = (ssh.unwrap_or_default(), borg?);
+    let version = borg.split_whitespace().nth(1).unwrap_or_default();
+    if !version.starts_with("1.") || ["1.0.", "1.1."].iter().any(|old| version.starts_with(old)) {
+        bail!("borg says \"{borg}\". Install Borg 1.2 or 1.4, such as the package borgbackup.");
+    }
+    let ssh = ssh.split([' ', ',']).next().unwrap_or_default();
+    Ok(Finding::Ok(format!("kubectl-borg {VERSION}, {borg}, {ssh}")))
+}

@@ -1,0 +1,137 @@
+//! The links from this machine to borg on the server.
+
+use std::{
+    path::Path,
+    process::{Output, Stdio},
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    contract::server::{ServerStatus, USER, VERSION_REQUEST},
+    names::RepositoryId,
+    plan::Snapshot,
+    values::{keys::Key, size::Size},
+};
+use tokio::process::Command;
+
+use super::Finding;
+use crate::{
+    cluster::Cluster,
+    local::identity::{Identity, choose_identity},
+    repository::summary,
+    server::{
+        ssh,
+        tunnel::{self, Transport},
+    },
+};
+
+/// ssh's own failures end with this, and no other does.
+const SSH_FAILURE: i32 = 255;
+
+pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(Finding, ServerStatus)> {
+    let chosen = Transport::of(cluster);
+    let other = if chosen == Transport::Proxy { Transport::PortForward } else { Transport::Proxy };
+    let (main, spare) = tokio::join!(tunnel::probe(cluster, id, chosen), tunnel::probe(cluster, id, other));
+    let server = async { main.map(|()| tunnel::server_status(cluster, id))?.await }.await;
+    let finding = match (&server, spare) {
+        (Ok(_), Ok(())) => format!("{chosen} and {other} work"),
+        (Ok(_), Err(error)) => format!("{chosen} works, and {other} does not: {error:#}"),
+        (Err(error), Ok(())) => {
+            bail!("{chosen} does not work: {error:#} The other transport does; pass `--transport {other}`.")
+        }
+        (Err(error), Err(_)) => bail!(
+            "neither transport works: {error:#} A proxy before the API server may refuse upgrades. \
+             Try `kubectl port-forward -n {} svc/{} :22`, or set spec.service.",
+            id.namespace,
+            id.name
+        ),
+    };
+    Ok((Finding::Ok(finding), server?))
+}
+
+pub fn host_key(snapshot: &Snapshot, server: &ServerStatus) -> Result<(Finding, Key)> {
+    let pinned = summary::pinned_key(snapshot);
+    let RepositoryId { name, namespace } = &snapshot.id;
+    match pinned.filter(|pinned| pinned.bare() == server.host_key) {
+        Some(key) => Ok((Finding::Ok(key.fingerprint().to_owned()), key)),
+        None if snapshot.is_paused() => bail!(
+            "the server's key is not the one that clients pin, and nothing mends that while it is paused. \
+             Run `kubectl annotate borgrepo,pvc {name} -n {namespace} borg.kopf.dev/paused-`."
+        ),
+        None => bail!(
+            "the server's key is not the one that clients pin. \
+             Run `kubectl rollout restart deployment {name} -n {namespace}`."
+        ),
+    }
+}
+
+/// Logs in as `connect` would. The answer is to a request for borg's version.
+pub async fn identity(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    host_key: &Key,
+    given: Option<&Path>,
+) -> Result<(Finding, Output)> {
+    let id = &snapshot.id;
+    let authorized = snapshot.declared_keys();
+    let identity = choose_identity(given, &authorized, &cluster.command("add-key", &id.name))?;
+    let mut ssh = Command::new("ssh");
+    ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity, None)?));
+    ssh.arg(format!("{USER}@{}", id.host())).arg(VERSION_REQUEST).stdin(Stdio::null());
+    let answer = ssh.output().await.context("cannot run ssh")?;
+    if answer.status.code() == Some(SSH_FAILURE) {
+        let remedy = match &identity {
+            Identity::File(path) if complaint(&answer).contains("UNPROTECTED") => {
+                format!("Run `chmod 600 {}`.", shlex::try_quote(&path.to_string_lossy())?)
+            }
+            _ => format!("Unlock the key with `ssh-add`, or see `{}`.", cluster.command("keys", &id.name)),
+        };
+        bail!("ssh says: {} {remedy}", complaint(&answer).lines().last().unwrap_or_default());
+    }
+    let place = match &identity {
+        Identity::File(path) => path.display().to_string(),
+        Identity::Agent(key) => format!("{} in the agent", key.describe()),
+    };
+    Ok((Finding::Ok(format!("{place} logs in")), answer))
+}
+
+pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer: &Output) -> Result<Finding> {
+    let RepositoryId { name, namespace } = id;
+    if !answer.status.success() {
+        bail!(
+            "borg does not run on the server: {} See `kubectl logs deployment/{name} -n {namespace}`.",
+            complaint(answer)
+        );
+    }
+    let trouble = server.integrity.as_ref().and_then(|integrity| integrity.trouble(|verb| cluster.command(verb, name)));
+    if let Some(trouble) = trouble {
+        bail!("{}", trouble.message);
+    }
+    if !server.initialized {
+        let (connect, import) = (cluster.command("connect", name), cluster.command("import", name));
+        bail!("there is no borg repository yet. Run `{connect} -- borg init --encryption=repokey`, or `{import} DIR`.");
+    }
+    Ok(Finding::Ok(format!("{} serves the repository", String::from_utf8_lossy(&answer.stdout).trim())))
+}
+
+pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<Finding> {
+    if server.full {
+        let [resize, compact, rollback] = ["resize", "compact", "rollback"].map(|verb| cluster.command(verb, &id.name));
+        let discard = server.set_aside_advice(&rollback).map(|advice| format!(" {advice}")).unwrap_or_default();
+        bail!(
+            "the repository has run out of space. Run `{resize} SIZE`, or `borg prune` and then `{compact}`.{discard}"
+        );
+    }
+    Ok(Finding::Ok(format!("{} left", Size(server.quota_bytes.saturating_sub(server.used_bytes)).approximate())))
+}
+
+pub fn locks(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<Finding> {
+    if server.stale_lock {
+        bail!("a borg that is not running here has left its lock. Run `{}`.", cluster.command("unlock", &id.name));
+    }
+    Ok(Finding::Ok(format!("none is left over; running sessions: {}", server.sessions)))
+}
+
+fn complaint(answer: &Output) -> String {
+    String::from_utf8_lossy(&answer.stderr).trim().to_owned()
+}

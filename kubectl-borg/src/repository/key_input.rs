@@ -1,0 +1,99 @@
+//! Keys as the command line gives them: a file, `-`, or the text itself.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, IsTerminal},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use borg_crds::{
+    api::repository::RepositorySpec,
+    values::{
+        keys::{self, AuthorizedLine, Grant, KeyError, MAX_KEYS, MAX_LIST_BYTES},
+        text::printable,
+    },
+};
+use jiff::Timestamp;
+
+use crate::{
+    local::files::{expand_home, read_bounded},
+    terminal::output,
+};
+
+/// Deals with keys that start with dashes, which clap would take for flags and repeat in its error.
+pub fn screen_arguments(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
+    let is_connect = arguments.iter().any(|argument| argument == "connect");
+    for argument in arguments.iter_mut().take_while(|argument| !is_connect || *argument != "--") {
+        let text = argument.to_string_lossy();
+        if keys::holds_private_key(&text) {
+            bail!(KeyError::Private);
+        }
+        if text.starts_with("----") {
+            *argument = format!("\n{text}").into();
+        }
+    }
+    Ok(arguments)
+}
+
+/// What the lines of all `sources` allow, each key once.
+pub fn read_grants(sources: &[String]) -> Result<Vec<Grant>> {
+    let mut grants = Vec::new();
+    for source in sources {
+        let (origin, bytes) = read(source)?;
+        for AuthorizedLine { grant, was_confined } in keys::parse_authorized_keys(&bytes).with_context(|| origin)? {
+            if was_confined {
+                let key = grant.key.describe();
+                output::warning(&format!("{key} was confined to a path on its old server, and gets this repository."));
+            }
+            grant.merge_into(&mut grants);
+        }
+    }
+    Ok(grants)
+}
+
+/// The name of `source` for a message, and its content.
+pub fn read(source: &str) -> Result<(String, Vec<u8>)> {
+    let path = expand_home(source);
+    Ok(if source == "-" {
+        if io::stdin().is_terminal() {
+            output::note("Paste the public key, then press Ctrl-D.");
+        }
+        ("standard input".to_owned(), read_bounded(io::stdin()).context("cannot read standard input")?)
+    } else if keys::looks_like_key(source) && !path.exists() {
+        ("the key on the command line".to_owned(), source.as_bytes().to_vec())
+    } else {
+        let origin =
+            if may_be_key_data(source) && !path.exists() { "the argument".to_owned() } else { printable(source) };
+        let bytes = File::open(&path).and_then(read_bounded).map_err(|error| {
+            anyhow!(
+                "{origin} is neither a key nor a readable file: {error}. Give a .pub file, or a whole key in quotes."
+            )
+        })?;
+        (origin, bytes)
+    })
+}
+
+/// A stray line of a private key must not be repeated in a message.
+fn may_be_key_data(text: &str) -> bool {
+    text.len() >= 40 && text.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
+}
+
+/// Refuses keys that the CRD would refuse, before anything is sent.
+pub fn check_limits(spec: &RepositorySpec) -> Result<()> {
+    let count = spec.key_entries().count();
+    if count > MAX_KEYS {
+        bail!("that makes {count} keys, and a repository has at most {MAX_KEYS}. Use more repositories.");
+    }
+    if spec.key_entries().map(String::len).sum::<usize>() > MAX_LIST_BYTES {
+        bail!("the keys of a repository may take {} KiB together. Use fewer, or ed25519 keys.", MAX_LIST_BYTES / 1024);
+    }
+    Ok(())
+}
+
+pub fn expect_unexpired(grant: &Grant) -> Result<()> {
+    if let Some(time) = grant.expires.filter(|_| grant.is_expired(Timestamp::now())) {
+        bail!("{} expired at {time}. Leave it out, or give `add-key` a later --expires.", grant.key.describe());
+    }
+    Ok(())
+}

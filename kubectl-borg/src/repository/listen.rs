@@ -1,0 +1,37 @@
+//! `connect --port`, for clients that run their own ssh.
+
+use std::{net::Ipv4Addr, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use borg_crds::{contract::server::USER, names::RepositoryId, values::keys::Key};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::{cluster::Cluster, server::tunnel::Tunnel, terminal::output};
+
+/// Runs until it is killed. Each connection looks the pod up anew, so a restart ends only those that are open.
+pub async fn run(cluster: &Cluster, id: &RepositoryId, host_key: &Key, port: u16, patience: Duration) -> Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+    let listener = listener.map_err(|error| anyhow!("cannot listen on port {port}: {error}. Choose another."))?;
+    let port = listener.local_addr()?.port();
+    output::result(&format!("ssh://{USER}@localhost:{port}{}", id.path()))?;
+    output::note(&format!(
+        "Listening on 127.0.0.1:{port} until Ctrl-C. The host key is {}, or for known_hosts:\n[localhost]:{port} {}",
+        host_key.fingerprint(),
+        host_key.bare()
+    ));
+    loop {
+        let (client, _) = listener.accept().await.context("cannot accept a connection")?;
+        let (cluster, id) = (cluster.clone(), id.clone());
+        tokio::spawn(async move {
+            if let Err(error) = serve(&cluster, &id, client, patience).await {
+                output::error(&error);
+            }
+        });
+    }
+}
+
+async fn serve(cluster: &Cluster, id: &RepositoryId, mut client: TcpStream, patience: Duration) -> Result<()> {
+    client.set_nodelay(true)?;
+    let (input, output) = client.split();
+    Tunnel::to_ssh(cluster, id, None, patience).await?.carry(input, output).await
+}

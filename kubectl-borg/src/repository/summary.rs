@@ -1,0 +1,118 @@
+//! A repository as `list` and `status` show it. The JSON of this is a public format.
+
+use borg_crds::{
+    api::repository::{Endpoint, ScheduleKey, State, condition, reason},
+    deletion::{
+        Standing,
+        records::{Record, Saved},
+    },
+    names::{HOST_KEY, Marks},
+    plan::Snapshot,
+    values::keys::{Key, KeyList},
+    workloads::claims::{capacity, storage_class, volume_name},
+};
+use jiff::Timestamp;
+use kube::Resource;
+use serde::Serialize;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub namespace: String,
+    pub name: String,
+    pub state: State,
+    pub url: String,
+    pub storage: Option<String>,
+    pub capacity: Option<String>,
+    pub storage_class_name: Option<String>,
+    pub volume_name: Option<String>,
+    pub used_bytes: Option<i64>,
+    /// `used_bytes` and its share, for people.
+    #[serde(skip)]
+    pub used: Option<String>,
+    pub last_write: Option<Timestamp>,
+    /// `None` while the server cannot be asked.
+    pub stale: Option<bool>,
+    /// `None` while the server cannot be asked.
+    pub full: Option<bool>,
+    /// False while damage is known, and `None` before the first check.
+    pub verified: Option<bool>,
+    /// Whether all that is wrong is the server's history.
+    #[serde(skip)]
+    pub is_history_lost: bool,
+    pub external: Option<Endpoint>,
+    pub key_count: usize,
+    pub host_key: Option<String>,
+    pub grace_period: Option<String>,
+    pub purge_at: Option<Timestamp>,
+    pub created_at: Option<Timestamp>,
+}
+
+impl Summary {
+    /// The repository first, then each volume that it has left behind.
+    pub fn all(snapshot: &Snapshot) -> Vec<Self> {
+        Standing::all(snapshot).iter().map(|standing| Self::new(snapshot, standing)).collect()
+    }
+
+    /// The state, with what a person must not overlook, as in `Ready (full)`.
+    pub fn describe_state(&self) -> String {
+        let damage = if self.is_history_lost { "history lost" } else { "damaged" };
+        let notes = [(self.verified == Some(false)).then_some(damage), (self.full == Some(true)).then_some("full")];
+        let notes: Vec<&str> = notes.into_iter().flatten().collect();
+        if notes.is_empty() { self.state.to_string() } else { format!("{} ({})", self.state, notes.join(", ")) }
+    }
+
+    fn new(snapshot: &Snapshot, standing: &Standing<'_>) -> Self {
+        let is_own = standing.volume.is_none();
+        let claim = snapshot.own_claim().filter(|_| is_own);
+        let resource = snapshot.resource.as_ref().filter(|_| is_own);
+        let volume = standing.volume.or_else(|| snapshot.retained_volume(None).filter(|_| claim.is_none()));
+        let spec = standing.volume.map_or_else(|| snapshot.declared(), Saved::any).map(|saved| saved.spec);
+        let oldest = [resource.map(Resource::meta), claim.map(Resource::meta), volume.map(Resource::meta)];
+        let volume_class = || volume?.spec.as_ref()?.storage_class_name.as_deref();
+        let status = resource.and_then(|resource| resource.status()).cloned().unwrap_or_default();
+        let truth = |kind| status.condition(kind).filter(|found| found.status != "Unknown").map(|f| f.status == "True");
+        Self {
+            stale: truth(condition::STALE),
+            full: truth(condition::FULL),
+            verified: truth(condition::VERIFIED),
+            is_history_lost: status.damage().is_some_and(|damage| damage.reason == reason::HISTORY_LOST),
+            used_bytes: status.used_bytes,
+            used: status.used,
+            last_write: status.last_write,
+            external: status.external,
+            namespace: snapshot.id.namespace.clone(),
+            name: snapshot.id.name.clone(),
+            state: standing.state,
+            url: snapshot.id.url(),
+            storage: spec.as_ref().map(|spec| spec.storage.clone()),
+            capacity: claim.and_then(capacity).map(|size| size.to_string()),
+            storage_class_name: claim.and_then(storage_class).or_else(volume_class).map(str::to_owned),
+            volume_name: claim.and_then(volume_name).or(volume.map(Marks::name_str)).map(str::to_owned),
+            key_count: spec.as_ref().map_or(0, |spec| spec.keys().valid.len()),
+            host_key: host_key(snapshot).filter(|_| is_own).map(str::to_owned),
+            grace_period: spec.as_ref().map(|spec| spec.grace_period().to_string()),
+            purge_at: standing.purge_at,
+            created_at: oldest.into_iter().filter_map(|metadata| Some(metadata?.creation_timestamp.as_ref()?.0)).min(),
+        }
+    }
+}
+
+/// From the status or, while the resource is gone, from the claim.
+pub fn host_key(snapshot: &Snapshot) -> Option<&str> {
+    let reported = snapshot.resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
+    reported.or_else(|| snapshot.own_claim()?.annotation(HOST_KEY))
+}
+
+/// That key, for ssh to accept alone.
+pub fn pinned_key(snapshot: &Snapshot) -> Option<Key> {
+    Key::from_entry(host_key(snapshot)?).ok()
+}
+
+/// Every key with access: those of the spec, and those of schedules.
+pub fn all_keys(snapshot: &Snapshot) -> KeyList {
+    let mut keys = snapshot.declared_keys();
+    let status = snapshot.resource.as_ref().and_then(|resource| resource.status());
+    keys.valid.extend(status.iter().flat_map(|status| &status.schedules).filter_map(ScheduleKey::grant));
+    keys
+}

@@ -1,0 +1,181 @@
+use anyhow::{Result, bail};
+use borg_crds::{
+    api::repository::{VolumeProtection, condition, reason},
+    deletion::{
+        Action, Obstacle, Stage,
+        records::{Deletion, Record, Saved},
+        requests::{self, Next},
+    },
+    names::{FINALIZER, Marks, RepositoryId},
+    plan::Snapshot,
+    workloads::claims::volume_name,
+};
+use clap::Args;
+use k8s_openapi::api::core::v1::PersistentVolume;
+
+use super::{refusal::explain, summary};
+use crate::{
+    cluster::{
+        Cluster, ConnectionFlags, Presence,
+        change::ChangeFlags,
+        waiting::{self, Waiter},
+    },
+    terminal::{output, prompt},
+};
+
+#[derive(Args)]
+#[command(after_help = "It can be stopped at any point and run again.
+
+Examples:
+  kubectl borg undelete photos
+  kubectl borg undelete photos -n a-deleted-namespace")]
+pub struct Undelete {
+    /// The repository's name
+    name: String,
+    /// The retained volume to bind, if several bear the name
+    #[arg(long)]
+    volume: Option<String>,
+    /// Give up on a lost claim, and start with no data
+    #[arg(long, conflicts_with = "volume")]
+    start_empty: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl Undelete {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        let before = cluster.find(&id).await?;
+        let status = before.live_resource().and_then(|resource| resource.current_status());
+        let stalled = status.and_then(|status| status.holds(condition::STALLED));
+        let request = requests::Undelete {
+            volume: self.volume.clone(),
+            start_empty: self.start_empty,
+            accept_new_host_key: stalled.is_some_and(|stalled| stalled.reason == reason::HOST_KEY_MISSING),
+            remembered: before.resource.as_ref().and_then(|resource| Saved::of(resource).ok()),
+        };
+        let first = request.next(&before).map_err(|why| explain(&cluster, &id, why))?;
+        self.confirm(&before, request.volume_to_rebind(&before).map_err(|why| explain(&cluster, &id, why))?)?;
+
+        let mut resource = self.carry_out(&cluster, &request, before.clone()).await?.resource;
+        // Only data that this user could see before can be told to be gone.
+        let claim = before.own_claim().filter(|claim| !claim.is_deleting());
+        let seen = request.volume_to_rebind(&before).ok().flatten().map(Marks::name_str);
+        if let Some(volume) = claim.and_then(volume_name).or(seen).filter(|_| !self.change.is_dry())
+            && withdraw(&cluster, &self.change, &id, volume).await?
+        {
+            return Err(explain(&cluster, &id, requests::Refusal::Purging));
+        }
+        if let Some(mut waiter) = self.change.waiter() {
+            // The clock is stopped first, operator or not.
+            if let Some(trouble) = Presence::of_operator(&cluster).await?.trouble() {
+                bail!("{} is safe from purging, but {trouble}", id.name);
+            }
+            resource = Some(waiting::until_ready(&cluster, &id, &mut waiter).await?);
+        }
+        let host_key = resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
+        if host_key.is_some() && host_key != summary::host_key(&before) {
+            output::note("The host key is new. `connect` follows it; other clients must take it from status.hostKey.");
+        }
+        let outcome = match first {
+            Next::Done if Stage::of(&before) == Stage::Active => format!("{} is not deleted.", id.name),
+            _ if self.start_empty => format!("{} starts again with no data.", id.name),
+            _ => format!("Undeleted {}.", id.name),
+        };
+        self.change.report(&id.name, resource.as_ref(), &outcome)
+    }
+
+    fn confirm(&self, snapshot: &Snapshot, volume: Option<&PersistentVolume>) -> Result<()> {
+        let (name, yes) = (&snapshot.id.name, self.yes || self.change.is_dry());
+        let protection = snapshot.resource.as_ref().and_then(|resource| resource.status()?.volume_protection);
+        let is_unprotected = protection == Some(VolumeProtection::Off);
+        if self.start_empty {
+            let old_data =
+                if is_unprotected { "Its old data may be erased." } else { "A retained volume is left as it is." };
+            return prompt::confirm_by_name(&format!("This gives {name} an empty volume. {old_data}"), name, yes);
+        }
+        if is_unprotected && Stage::of(snapshot) == Stage::Blocked(Obstacle::ClaimDeleted) {
+            bail!("volume protection is off, so the volume of {name} cannot be bound again. Copy its data now.");
+        }
+        let Some(volume) = volume.filter(|volume| !snapshot.is_home_of(volume)) else { return Ok(()) };
+        show_what_returns(snapshot, volume);
+        let namespace = &snapshot.id.namespace;
+        let has_begun = matches!(Deletion::original(volume), Some(Deletion::Cancelled { .. }));
+        match &snapshot.namespace {
+            Some(made) if has_begun && made.belongs_to(&snapshot.id) => Ok(()),
+            Some(other) if !other.is_deleting() => prompt::confirm(
+                &format!(
+                    "The namespace {namespace} is not the one that the volume came from, and its users get the data."
+                ),
+                yes,
+            ),
+            _ => prompt::confirm(&format!("This creates the namespace {namespace}."), yes || !prompt::is_interactive()),
+        }
+    }
+
+    async fn carry_out(
+        &self,
+        cluster: &Cluster,
+        request: &requests::Undelete,
+        mut snapshot: Snapshot,
+    ) -> Result<Snapshot> {
+        let id = snapshot.id.clone();
+        let mut waiter = Waiter::new(self.change.timeout);
+        loop {
+            match request.next(&snapshot).map_err(|why| explain(cluster, &id, why))? {
+                Next::Done => return Ok(snapshot),
+                Next::Wait if self.change.is_dry() => return Ok(snapshot),
+                Next::Wait => waiter.pause(&what_holds_it(&snapshot)).await?,
+                Next::Write(step) => match self.change.write(cluster, &step.write).await? {
+                    // Each further step rests on this one having happened.
+                    Some(_) if self.change.is_dry() => return Ok(snapshot),
+                    // The operator takes a request off the resource once it is met, and it must not be made again.
+                    Some(written) if matches!(step.action, Action::CreateResource | Action::Rebind) => {
+                        snapshot.absorb(written);
+                        return Ok(snapshot);
+                    }
+                    Some(_) => {}
+                    None => waiter.pause("Others are changing the repository too.").await?,
+                },
+            }
+            snapshot = cluster.snapshot(&id).await?;
+        }
+    }
+}
+
+/// Carries out [`requests::withdraw`], and returns whether there was a resource to delete.
+pub(super) async fn withdraw(cluster: &Cluster, change: &ChangeFlags, id: &RepositoryId, volume: &str) -> Result<bool> {
+    let Some(step) = requests::withdraw(&cluster.snapshot(id).await?, volume) else { return Ok(false) };
+    change.write(cluster, &step.write).await.map(|_| true)
+}
+
+/// A volume's saved spec was written by a namespace that is gone, and is about to run.
+fn show_what_returns(snapshot: &Snapshot, volume: &PersistentVolume) {
+    let declared = snapshot.resource.as_ref().and_then(|resource| Saved::of(resource).ok());
+    let spec = declared.or_else(|| Saved::any(volume)).map(|saved| saved.spec).unwrap_or_default();
+    output::note(&format!("The volume {} comes back with:", volume.name_str()));
+    output::note(&format!("  image: {}", spec.image.as_deref().unwrap_or("the operator's default")));
+    for grant in spec.keys().valid {
+        output::note(&format!("  key: {grant}"));
+    }
+    if let Some(service) = spec.exposure() {
+        output::note(&format!("  service: {}", serde_json::json!(service)));
+    }
+    if let Some(pod) = spec.pod {
+        output::note(&format!("  pod: {}", serde_json::json!(pod)));
+    }
+}
+
+fn what_holds_it(snapshot: &Snapshot) -> String {
+    let finalizers = snapshot.resource.iter().flat_map(|resource| resource.metadata.finalizers.iter().flatten());
+    let others: Vec<&str> = finalizers.map(String::as_str).filter(|name| *name != FINALIZER).collect();
+    if others.is_empty() {
+        format!("The namespace {} is still being deleted.", snapshot.id.namespace)
+    } else {
+        format!("The deleted resource is still held by the finalizers {}.", others.join(", "))
+    }
+}

@@ -1,0 +1,27 @@
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags};
+
+#[derive(Args)]
+#[command(after_help = "It refuses while a running session holds the lock.
+
+Examples:
+  kubectl borg unlock photos")]
+pub struct Unlock {
+    /// The repository's name
+    name: String,
+    #[command(flatten)]
+    upkeep: UpkeepFlags,
+}
+
+impl Unlock {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        let was_locked = self.upkeep.perform(&cluster, &id, &["unlock"]).await?.changed;
+        let outcome = if was_locked { format!("Unlocked {}.", id.name) } else { format!("{} is not locked.", id.name) };
+        self.upkeep.report(&id, &json!({"wasLocked": was_locked}), &outcome)
+    }
+}

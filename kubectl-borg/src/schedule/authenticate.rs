@@ -1,0 +1,67 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use borg_crds::{
+    contract::job::{Backup, Order},
+    values::period::parse_timeout,
+};
+use clap::Args;
+
+use super::jobs::{Access, JobSlot};
+use crate::{
+    cluster::ConnectionFlags,
+    terminal::{output, prompt},
+};
+
+#[derive(Args)]
+#[command(after_help = "Borg 1.2.4 and older leave an archive that they rename or recreate without a valid \
+authentication, and newer versions then refuse the whole repository. A forged archive looks the same, so this lists \
+them first. It then runs borg's own remedy, `borg upgrade --archives-tam`, which changes no file in any archive.
+
+Examples:
+  kubectl borg schedule authenticate db --dry-run
+  kubectl borg schedule authenticate db")]
+pub struct Authenticate {
+    /// A schedule that backs up to the repository
+    name: String,
+    /// List the archives, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// How long to wait, such as 10m [default: no limit]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
+    timeout: Option<Duration>,
+}
+
+impl Authenticate {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let (cluster, name) = (connection.connect().await?, &self.name);
+        let schedule = cluster.schedule(name).await?;
+        let access = Access::of(&schedule)?;
+        let repository = access.spec.repository(&cluster.namespace);
+        let slot = JobSlot::new(&cluster, format!("{name}-borg-auth"), "an authentication".to_owned(), self.timeout);
+        let perform = async |confirmed: Option<String>| {
+            let is_read_only = confirmed.is_none();
+            let order = Order::Authenticate { backup: Backup::of(&schedule, &access.spec), confirmed };
+            let job = slot.start(access.plain_runner(&cluster, &order).await?, is_read_only).await?;
+            let report = slot.follow(&job).await;
+            slot.clean_up().await.and(report)
+        };
+
+        let Some(listed) = perform(None).await?.unauthenticated else {
+            return output::result(&format!("Every archive of {repository} is authenticated."));
+        };
+        if self.dry_run {
+            return output::result("The archives above would be authenticated (dry run).");
+        }
+        prompt::confirm(
+            "This vouches for the archives above. Go ahead only if you know that each was renamed or recreated \
+             by one of your own clients, and delete any other with that client first.",
+            self.yes,
+        )?;
+        perform(Some(listed)).await?;
+        output::result(&format!("Every archive of {repository} is authenticated now."))
+    }
+}

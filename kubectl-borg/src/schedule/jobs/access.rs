@@ -1,0 +1,121 @@
+//! How the plugin's Jobs get in: with a schedule's key, or with that of one which exists only for a restore.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use borg_crds::{
+    api::{
+        repository::PodSettings,
+        schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
+    },
+    contract::{job::Order, passphrase_copy::GIVEN},
+    names::{Marks, ScheduleId},
+    plan::Write,
+    workloads::{job::Runner, pods::DefaultUser},
+};
+use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
+use kube::{
+    Resource,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+
+use crate::{
+    cluster::{Cluster, IfPermitted, Presence, waiting::Waiter},
+    schedule::{lookup, passphrases},
+};
+
+const PATIENCE: Duration = Duration::from_mins(5);
+
+pub struct Access {
+    pub spec: ScheduleSpec,
+    id: ScheduleId,
+    /// Only a temporary schedule brings its own.
+    passphrase: Option<Vec<u8>>,
+}
+
+impl Access {
+    pub fn of(schedule: &StoredSchedule) -> Result<Self> {
+        let spec = schedule.spec().map_err(|cause| anyhow!("{} is malformed: {cause}.", schedule.name_str()))?;
+        Ok(Self { spec: spec.clone(), id: schedule.id(), passphrase: None })
+    }
+
+    /// It is subject to the repository's `allowedNamespaces` like any schedule, and owns its copy of the passphrase.
+    pub fn temporary(cluster: &Cluster, name: &str, repository: &Destination, passphrase: Vec<u8>) -> Self {
+        let reference = SecretKey { name: name.to_owned(), key: None };
+        let spec =
+            ScheduleSpec { destination: repository.clone(), passphrase_secret_ref: reference, ..Default::default() };
+        Self { spec, id: ScheduleId::new(&cluster.namespace, name), passphrase: Some(passphrase) }
+    }
+
+    /// Returns once the repository accepts its key.
+    pub async fn obtain(&self, cluster: &Cluster) -> Result<()> {
+        if let Some(passphrase) = &self.passphrase {
+            self.create(cluster, passphrase).await?;
+        }
+        lookup::until(cluster, &self.id.name, &mut Waiter::new(PATIENCE), |status| status.has_access).await?;
+        let name = &self.spec.passphrase_secret_ref.name;
+        let missing =
+            || format!("the Secret {name} with the passphrase is gone. A restore with --from does without it.");
+        cluster.get::<Secret>(name).await?.with_context(missing).map(drop)
+    }
+
+    async fn create(&self, cluster: &Cluster, passphrase: &[u8]) -> Result<()> {
+        if let Some(trouble) = Presence::of_operator(cluster).await?.trouble() {
+            bail!("{trouble}");
+        }
+        self.give_up(cluster).await?;
+        let (name, mut waiter) = (&self.id.name, Waiter::new(PATIENCE));
+        while cluster.get::<Secret>(name).await?.is_some() {
+            waiter.pause(&format!("The Secret {name} of an earlier restore is still there.")).await?;
+        }
+        let mut schedule = StoredSchedule::new(cluster.metadata(name), self.spec.clone());
+        schedule.metadata = cluster.write(&Write::Create(schedule.clone().into())).await?.metadata().clone();
+        let mut secret = passphrases::secret(cluster, &self.spec.passphrase_secret_ref, passphrase, GIVEN);
+        secret.metadata.owner_references = Some(Vec::from_iter(schedule.owner_ref(&())));
+        cluster.write(&Write::Create(secret.into())).await?;
+        Ok(())
+    }
+
+    /// Has a temporary schedule and its passphrase go with `job`, even if this command is killed.
+    pub async fn end_with(&self, cluster: &Cluster, job: Option<&Job>) -> Result<()> {
+        if self.passphrase.is_some() {
+            let owners = Vec::from_iter(job.and_then(|job| job.owner_ref(&())));
+            let patch = Patch::Merge(json!({"metadata": {"ownerReferences": owners}}));
+            let (api, params) = (cluster.api::<StoredSchedule>(), PatchParams::default());
+            cluster.call(api.patch(&self.id.name, &params, &patch)).await.if_permitted()?;
+        }
+        Ok(())
+    }
+
+    /// For a Job that mounts no PVC, and has the settings of the schedule's runs.
+    pub async fn plain_runner(&self, cluster: &Cluster, order: &Order) -> Result<Runner> {
+        self.obtain(cluster).await?;
+        self.runner(cluster, &self.spec.pod.clone().unwrap_or_default(), cluster.default_user().await?, order).await
+    }
+
+    pub async fn runner(
+        &self,
+        cluster: &Cluster,
+        settings: &PodSettings,
+        user: DefaultUser,
+        order: &Order,
+    ) -> Result<Runner> {
+        let schedule = cluster.schedule(&self.id.name).await?;
+        let image =
+            schedule.status().and_then(|status| status.image.as_deref()).context("the schedule names no image.")?;
+        let mut settings = settings.clone();
+        // A network policy that lets the schedule's runs out then lets this out too.
+        settings.labels.get_or_insert_default().extend(self.id.labels());
+        Ok(Runner::new(image, settings, user, order).with_access(&self.id, &self.spec.passphrase_secret_ref))
+    }
+
+    pub async fn give_up(&self, cluster: &Cluster) -> Result<()> {
+        let own =
+            |found: &StoredSchedule| self.passphrase.is_some() && found.spec().is_ok_and(|spec| spec.source.is_none());
+        if let Some(schedule) = cluster.get(&self.id.name).await?.filter(own).filter(|found| !found.is_deleting()) {
+            cluster.write(&Write::Delete(schedule.into())).await?;
+        }
+        Ok(())
+    }
+}

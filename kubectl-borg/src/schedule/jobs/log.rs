@@ -1,0 +1,133 @@
+//! Prints the log of a Job: each attempt in turn, and in each the dump before borg.
+
+use std::{
+    collections::HashMap,
+    pin::pin,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use borg_crds::{
+    api::schedule::Phase,
+    contract::job::{CONTAINER, DUMP_CONTAINER, container_status, trouble},
+    names::{Marks, allow_root_command},
+};
+use futures::AsyncBufReadExt;
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use kube::api::{ListParams, LogParams};
+
+use crate::cluster::{
+    ApiError, Cluster,
+    waiting::{self, Waiter},
+};
+
+/// Kubernetes waits up to six minutes before it tries a Job's pod again.
+const POD_PATIENCE: Duration = Duration::from_mins(7);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cluster does not create the Job's pod.{0}")]
+pub struct PodRefused(String);
+
+pub struct JobLog<'a> {
+    cluster: &'a Cluster,
+    job: &'a str,
+    print: fn(&str) -> Result<()>,
+    /// How many lines of each container are printed, and whether that is all of them.
+    printed: HashMap<(String, &'static str), (usize, bool)>,
+}
+
+impl<'a> JobLog<'a> {
+    pub fn new(cluster: &'a Cluster, job: &'a str, print: fn(&str) -> Result<()>) -> Self {
+        Self { cluster, job, print, printed: HashMap::new() }
+    }
+
+    /// Prints what there is so far, and returns the pods, oldest first.
+    pub async fn catch_up(&mut self, follow: bool) -> Result<Vec<Pod>> {
+        let Some(job) = self.cluster.get::<Job>(self.job).await? else { return Ok(Vec::new()) };
+        let own = ListParams::default().labels(&format!("batch.kubernetes.io/controller-uid={}", job.uid_str()));
+        let mut pods = self.cluster.call(self.cluster.api::<Pod>().list(&own)).await?.items;
+        pods.retain(|pod| !pod.is_deleting());
+        pods.sort_by_key(|pod| pod.metadata.creation_timestamp.clone());
+        for pod in &pods {
+            for container in [DUMP_CONTAINER, CONTAINER] {
+                self.print_container(pod, container, follow).await?;
+            }
+        }
+        Ok(pods)
+    }
+
+    /// Follows the Job to its end, and returns that with its last pod. A connection that breaks is made again.
+    pub async fn follow(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
+        let following = tokio::time::timeout(timeout, self.follow_to_end()).await;
+        following.map_err(|_| anyhow!("gave up waiting after {}s for the Job {}.", timeout.as_secs(), self.job))?
+    }
+
+    async fn follow_to_end(&mut self) -> Result<(Phase, Option<Pod>)> {
+        let (mut waiter, mut last_pod_seen) = (Waiter::new(Duration::MAX), Instant::now());
+        loop {
+            let job: Job =
+                self.cluster.get(self.job).await?.with_context(|| format!("the Job {} is gone.", self.job))?;
+            let last = self.catch_up(true).await?.pop();
+            if last.is_some() {
+                last_pod_seen = Instant::now();
+            }
+            let pod_phase = last.as_ref().and_then(|pod| pod.status.as_ref()?.phase.as_deref());
+            let cause = match (Phase::of(&job), pod_phase) {
+                (_, Some("Succeeded")) => return Ok((Phase::Completed, last)),
+                (Phase::Running, Some("Failed")) => "The attempt has failed.".to_owned(),
+                (Phase::Running, Some("Running")) => "The Job is running.".to_owned(),
+                (Phase::Running, Some(_)) => {
+                    let known = last.as_ref().and_then(trouble);
+                    let told = match last.as_ref().filter(|_| known.is_none()) {
+                        Some(pod) => waiting::complaint_about_this(self.cluster, pod).await,
+                        None => None,
+                    };
+                    known.unwrap_or_else(|| format!("The pod is starting.{}", told.unwrap_or_default()))
+                }
+                (Phase::Running, None) => {
+                    let complaint = waiting::complaint_about_this(self.cluster, &job).await.unwrap_or_default();
+                    if complaint.contains("violates PodSecurity") {
+                        let allow_root = allow_root_command(&self.cluster.namespace);
+                        bail!(PodRefused(format!(
+                            "{complaint} Run it as another user than root, or run {allow_root}."
+                        )));
+                    }
+                    // A quota frees up by itself.
+                    if last_pod_seen.elapsed() >= POD_PATIENCE && !complaint.contains("exceeded quota") {
+                        let describe = format!("kubectl describe job {} -n {}", self.job, self.cluster.namespace);
+                        bail!(PodRefused(format!("{complaint} See `{describe}`.")));
+                    }
+                    format!("The Job has no pod yet.{complaint}")
+                }
+                (phase, _) => return Ok((phase, last)),
+            };
+            waiter.pause(&cause).await?;
+        }
+    }
+
+    async fn print_container(&mut self, pod: &Pod, container: &'static str, follow: bool) -> Result<()> {
+        let state = container_status(pod, container).and_then(|status| status.state.as_ref());
+        let Some(state) = state.filter(|state| state.waiting.is_none()) else { return Ok(()) };
+        let (printed, is_whole) = self.printed.entry((pod.name_str().to_owned(), container)).or_default();
+        if *is_whole {
+            return Ok(());
+        }
+        let params = LogParams { container: Some(container.to_owned()), follow, ..LogParams::default() };
+        let stream = match self.cluster.call(self.cluster.api::<Pod>().log_stream(pod.name_str(), &params)).await {
+            // The pod has gone meanwhile.
+            Err(ApiError::Refused(_)) => return Ok(()),
+            stream => stream?,
+        };
+        let (mut stream, mut line, mut read) = (pin!(stream), Vec::new(), 0);
+        while stream.read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
+            read += 1;
+            if read > *printed {
+                (self.print)(String::from_utf8_lossy(&line).trim_end())?;
+                *printed = read;
+            }
+            line.clear();
+        }
+        *is_whole = state.terminated.is_some();
+        Ok(())
+    }
+}

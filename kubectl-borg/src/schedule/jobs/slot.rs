@@ -1,0 +1,123 @@
+//! One name under which the plugin runs Jobs, one after the other. Two commands therefore never work on the same thing.
+
+use std::{cell::RefCell, time::Duration};
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    api::schedule::Phase,
+    contract::job::{Report, trouble},
+    names::Marks,
+    plan::Write,
+    workloads::job::Runner,
+};
+use k8s_openapi::api::batch::v1::{Job, JobSpec};
+
+use super::JobLog;
+use crate::{
+    cluster::{Cluster, waiting::Waiter},
+    terminal::output,
+};
+
+/// On a Job that only reads, and so is of no use once its command has gone.
+const READ_ONLY: &str = "borg.kopf.dev/read-only";
+/// For a Job that nobody has followed to its end.
+const KEEP_SECONDS: i32 = 86_400;
+const KEEP_READ_ONLY_SECONDS: i32 = 600;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct JobFailed(pub Report);
+
+pub struct JobSlot<'a> {
+    pub name: String,
+    /// What its Jobs are, as in "a restore into data".
+    purpose: String,
+    cluster: &'a Cluster,
+    timeout: Duration,
+    started: RefCell<Option<Job>>,
+}
+
+impl<'a> JobSlot<'a> {
+    pub fn new(cluster: &'a Cluster, name: String, purpose: String, timeout: Option<Duration>) -> Self {
+        Self { name, purpose, cluster, timeout: timeout.unwrap_or(Duration::MAX), started: RefCell::default() }
+    }
+
+    /// Whether a Job is changing something.
+    pub async fn is_busy(&self) -> Result<bool> {
+        let job: Option<Job> = self.cluster.get(&self.name).await?;
+        Ok(job.is_some_and(|job| Phase::of(&job) == Phase::Running && job.annotation(READ_ONLY).is_none()))
+    }
+
+    pub async fn expect_free(&self) -> Result<()> {
+        if self.is_busy().await? {
+            bail!("{} is running. {}", self.purpose, self.how_to_follow());
+        }
+        Ok(())
+    }
+
+    pub fn how_to_follow(&self) -> String {
+        let job = format!("job/{} -n {}", self.name, self.cluster.namespace);
+        format!("Follow it with `kubectl logs -f {job}`, or stop it with `kubectl delete {job}`.")
+    }
+
+    pub async fn start(&self, runner: Runner, is_read_only: bool) -> Result<Job> {
+        let mut waiter = Waiter::new(self.timeout);
+        while let Some(earlier) = self.cluster.get::<Job>(&self.name).await? {
+            // Another may have begun while this one asked its question.
+            self.expect_free().await?;
+            self.cluster.write(&Write::Delete(earlier.into())).await?;
+            waiter.pause("The last Job is being removed.").await?;
+        }
+        let keep = if is_read_only { KEEP_READ_ONLY_SECONDS } else { KEEP_SECONDS };
+        let spec = JobSpec { ttl_seconds_after_finished: Some(keep), ..runner.job([].into(), 2) };
+        let mut job = Job { metadata: self.cluster.metadata(&self.name), spec: Some(spec), status: None };
+        if is_read_only {
+            job.annotate(READ_ONLY, "true");
+        }
+        job.metadata = self.cluster.write(&Write::Create(job.clone().into())).await?.metadata().clone();
+        self.started.replace(Some(job.clone()));
+        Ok(job)
+    }
+
+    /// Prints the Job's log until it ends.
+    pub async fn follow(&self, job: &Job) -> Result<Report> {
+        let (phase, pod) = JobLog::new(self.cluster, &self.name, print).follow(self.timeout).await?;
+        let owners = || pod.iter().flat_map(|pod| pod.metadata.owner_references.iter().flatten());
+        if owners().any(|owner| owner.uid != job.uid_str()) {
+            bail!("another command has replaced the Job {}.", self.name);
+        }
+        // A Job ends a moment after its pod, and until then it would be taken for one that still works.
+        let mut waiter = Waiter::new(self.timeout);
+        while self.is_busy().await? {
+            waiter.pause(&format!("Kubernetes has not marked the Job {} as complete yet.", self.name)).await?;
+        }
+        match (phase, pod.as_ref().and_then(Report::of)) {
+            (Phase::Completed, Some(report)) => Ok(report),
+            (_, Some(report)) => bail!(JobFailed(report)),
+            (_, None) => {
+                let message = pod.as_ref().and_then(trouble);
+                let message = message.unwrap_or_else(|| "its pod was deleted before its result was read.".to_owned());
+                bail!(JobFailed(Report { message, ..Report::default() }))
+            }
+        }
+    }
+
+    /// Removes the Job that this command has started, unless it is still changing something. A pod that has ended
+    /// would keep its PVC from being deleted.
+    pub async fn clean_up(&self) -> Result<()> {
+        if self.is_busy().await? { Ok(()) } else { self.remove().await }
+    }
+
+    pub async fn remove(&self) -> Result<()> {
+        let Some(job) = self.started.take() else { return Ok(()) };
+        if self.cluster.get::<Job>(&self.name).await?.is_some_and(|found| found.uid_str() == job.uid_str()) {
+            self.cluster.write(&Write::Delete(job.into())).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The failure comes once more as the command's own error.
+fn print(line: &str) -> Result<()> {
+    if line.starts_with("Failed: ") { Ok(()) } else { output::progress(line) }
+}

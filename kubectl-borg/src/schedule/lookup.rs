@@ -1,0 +1,83 @@
+//! What the commands on schedules have in common.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use borg_crds::{
+    api::{
+        repository::{condition, reason},
+        schedule::{Destination, ScheduleStatus, StoredSchedule},
+    },
+    names::{ScheduleId, validate_name},
+    values::text::is_plain_name,
+};
+use k8s_openapi::api::core::v1::PodSecurityContext;
+
+use crate::cluster::{
+    Cluster,
+    waiting::{self, Waiter},
+};
+
+/// The operator looks again at what it does not watch within this time.
+const STALL_IS_FINAL: Duration = Duration::from_secs(7);
+
+impl Cluster {
+    pub async fn schedule(&self, name: &str) -> Result<StoredSchedule> {
+        ScheduleId::validate_name(name).map_err(|cause| anyhow!(cause))?;
+        self.get(name).await?.with_context(|| {
+            format!(
+                "the namespace {} has no schedule {name}. See `kubectl borg schedule list`, or check -n.",
+                self.namespace
+            )
+        })
+    }
+}
+
+/// Waits until `is_done` holds for the present generation. A stall that lasts ends the wait.
+pub async fn until(
+    cluster: &Cluster,
+    name: &str,
+    waiter: &mut Waiter,
+    is_done: impl Fn(&ScheduleStatus) -> bool,
+) -> Result<StoredSchedule> {
+    loop {
+        let schedule = cluster.schedule(name).await?;
+        let status = schedule.current_status();
+        if status.is_some_and(&is_done) {
+            return Ok(schedule);
+        }
+        let ready = status.and_then(|status| status.condition(condition::READY));
+        let mut cause = ready.map_or(waiting::UNSEEN, |ready| &ready.message).to_owned();
+        if let Some((status, stalled)) = status.and_then(|status| Some((status, status.holds(condition::STALLED)?))) {
+            // `schedule create` may make the Secret only once the schedule has access.
+            let is_early = stalled.reason == reason::SECRET_MISSING && !status.has_access;
+            if !is_early && waiter.has_lasted(&cause, STALL_IS_FINAL) {
+                bail!("{name} is stalled. {cause}");
+            }
+        } else if status.is_some_and(|status| status.holds(condition::READY).is_some()) {
+            "A run is still going.".clone_into(&mut cause);
+        } else {
+            cause.extend(waiting::complaint_about(cluster, &schedule.id().cache()).await);
+        }
+        waiter.pause(&cause).await?;
+    }
+}
+
+/// Reads `NAME` or `NAMESPACE/NAME`.
+pub fn destination(text: &str) -> Result<Destination> {
+    let (namespace, name) = text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
+    validate_name(name)?;
+    if !namespace.is_none_or(is_plain_name) {
+        bail!("write a repository as NAME or as NAMESPACE/NAME");
+    }
+    Ok(Destination { name: name.to_owned(), namespace: namespace.map(str::to_owned) })
+}
+
+/// Reads `UID` or `UID:GID`.
+pub fn user(text: &str) -> Result<PodSecurityContext> {
+    let (uid, gid) = text.split_once(':').unwrap_or((text, text));
+    let [Some(uid), Some(gid)] = [uid, gid].map(|id| id.parse::<i32>().ok().filter(|id| *id >= 0)) else {
+        bail!("write a user as a number, or with a group as in 999:999");
+    };
+    Ok(PodSecurityContext { run_as_user: Some(uid.into()), run_as_group: Some(gid.into()), ..Default::default() })
+}

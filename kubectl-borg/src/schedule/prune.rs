@@ -1,0 +1,102 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use borg_crds::{
+    api::schedule::ScheduleStatus,
+    contract::job::{Backup, Order, Report},
+    values::period::parse_timeout,
+};
+use clap::Args;
+use serde_json::json;
+
+use super::{
+    jobs::{Access, JobSlot},
+    lookup,
+};
+use crate::{
+    cluster::{Cluster, ConnectionFlags, waiting::Waiter},
+    terminal::{
+        output::{self, Format},
+        prompt,
+    },
+};
+
+/// How long the operator gets to take the holds into the status, before the Job is left for it to find later.
+const OPERATOR_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+#[command(after_help = "It needs no backup first, and so works on a full repository. The newest whole archive always \
+stays. It compacts too, unless the repository has append-only clients.
+
+Examples:
+  kubectl borg schedule prune db --dry-run
+  kubectl borg schedule prune db
+  kubectl borg schedule prune db --held")]
+pub struct Prune {
+    /// The schedule's name
+    name: String,
+    /// Also let go of the archives that are held because the source shrank, and of partial ones
+    #[arg(long)]
+    held: bool,
+    /// List what would be removed, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// With --held, do not ask on a terminal
+    #[arg(short, long)]
+    yes: bool,
+    /// How long to wait, such as 10m [default: no limit]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
+    timeout: Option<Duration>,
+    /// The format of the result
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+impl Prune {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let (cluster, name) = (connection.connect().await?, &self.name);
+        let schedule = cluster.schedule(name).await?;
+        let access = Access::of(&schedule)?;
+        let backup = Backup::of(&schedule, &access.spec);
+        let slot = JobSlot::new(&cluster, format!("{name}-borg-prune"), format!("a prune of {name}"), self.timeout);
+        slot.expect_free().await?;
+        if self.held && !self.dry_run {
+            let consequence = format!("The held and partial archives of {name} may have the only copy of some files.");
+            prompt::confirm_by_name(&consequence, name, self.yes || !prompt::is_interactive())?;
+        }
+        let keep = backup.keep;
+        let order = Order::Prune { backup, dry_run: self.dry_run, release_held: self.held };
+        let job = slot.start(access.plain_runner(&cluster, &order).await?, self.dry_run).await?;
+        let report = slot.follow(&job).await;
+        if self.until_in_status(&cluster, report.as_ref().ok()).await {
+            slot.clean_up().await?;
+        }
+        let report = report?;
+
+        let held = report.holds.map(|holds| holds.archives).unwrap_or_default();
+        let facts = json!({"removed": report.removed, "removedCount": report.removed_count, "heldArchives": held,
+            "dryRun": self.dry_run, "message": report.message});
+        if output::print_structured(self.output, &facts, report.removed.clone())? {
+            return Ok(());
+        }
+        let outcome = match report.removed_count {
+            0 if keep > 1 => {
+                let fewer = schedule.id().patch_command(&json!({"keep": keep / 2}));
+                format!("Retention keeps every archive of {name}. To keep fewer, run {fewer} and prune again.")
+            }
+            0 => format!("Retention keeps every archive of {name}."),
+            count if self.dry_run => format!("Archives of {name} that would be removed: {count} (dry run)."),
+            count => format!("Archives of {name} that were removed: {count}."),
+        };
+        let holds =
+            held.iter().filter(|_| !self.held).map(|held| format!("\n{} is held until {}.", held.archive, held.until));
+        output::result(&format!("{outcome} {}{}", report.message, holds.collect::<String>()))
+    }
+
+    /// The operator reads the holds from the Job's pod.
+    async fn until_in_status(&self, cluster: &Cluster, report: Option<&Report>) -> bool {
+        let time = report.and_then(|report| Some(report.holds.as_ref()?.time));
+        let is_seen = |status: &ScheduleStatus| status.held_archives_time >= time;
+        lookup::until(cluster, &self.name, &mut Waiter::new(OPERATOR_PATIENCE), is_seen).await.is_ok()
+    }
+}

@@ -1,0 +1,76 @@
+//! The PVC that a restore writes into.
+
+use anyhow::Result;
+use borg_crds::{
+    api::schedule::ScheduleSpec,
+    contract::job::Report,
+    names::Marks,
+    plan::Write,
+    values::size::Size,
+    workloads::{
+        claims::{new_claim, requested_size, storage_class},
+        placement,
+    },
+};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::api::ListParams;
+
+use super::Restore;
+use crate::{
+    cluster::Cluster,
+    terminal::{output, prompt},
+};
+
+impl Restore {
+    /// With --yes nothing is asked, and a pod that uses the PVC is still named.
+    pub(super) async fn confirm(&self, cluster: &Cluster, claim: &str, archive: &str, holds_data: bool) -> Result<()> {
+        // The lookup can have waited for hours.
+        let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
+        if let Some(pod) = placement::user_of(claim, &pods) {
+            output::warning(&format!(
+                "the PVC {claim} is in use. The pod {} is using it, and can overwrite restored files or read a mix of \
+                 old and new ones. Stop the pod first, or restart it afterwards.",
+                pod.name_str()
+            ));
+        }
+        let consequence = format!(
+            "The PVC {claim} holds data. The files of {archive} replace those of the same name, and others stay."
+        );
+        prompt::confirm_by_name(&consequence, claim, self.yes || !holds_data)
+    }
+
+    pub(super) async fn create_claim(
+        &self,
+        cluster: &Cluster,
+        spec: &ScheduleSpec,
+        name: &str,
+        archive: &Report,
+    ) -> Result<()> {
+        let source: Option<PersistentVolumeClaim> = match spec.claim_name() {
+            Some(source) => cluster.get(source).await?,
+            None => None,
+        };
+        let [bytes, files] =
+            [archive.original_bytes, archive.files].map(|count| count.unwrap_or_default().unsigned_abs());
+        if let Some(size) = self.storage.filter(|size| size.0 < bytes) {
+            output::warning(&format!(
+                "the archive has {}, so {size} suffices only for sparse files.",
+                Size(bytes).approximate()
+            ));
+        }
+        let size = self.storage.unwrap_or_else(|| {
+            room_for(bytes, files).max(source.as_ref().and_then(requested_size).unwrap_or_default())
+        });
+        let class = source.as_ref().and_then(storage_class).filter(|class| !class.is_empty()).map(str::to_owned);
+        let claim = new_claim(cluster.metadata(name), size, self.storage_class.clone().or(class));
+        cluster.write(&Write::Create(claim.into())).await?;
+        output::note(&format!("Created the PVC {name} with {size}"));
+        Ok(())
+    }
+}
+
+/// Each file takes whole blocks and an inode, of which ext4 has one for 16 KiB, and the file system takes a share.
+fn room_for(bytes: u64, files: u64) -> Size {
+    let needed = bytes.saturating_add(bytes / 5).saturating_add(files.saturating_mul(20 << 10));
+    Size(needed.clamp(1, Size::MAX.0).next_multiple_of(1 << 30))
+}

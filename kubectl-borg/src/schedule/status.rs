@@ -1,0 +1,135 @@
+use std::{process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use borg_crds::{
+    api::{
+        repository::condition,
+        schedule::{ARCHIVES_HELD, BACKED_UP, Phase, Run, ScheduleSpec, ScheduleStatus, StoredSchedule},
+    },
+    values::{period::after, size::Size},
+};
+use clap::Args;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Serialize;
+
+use super::list::Summary;
+use crate::{
+    cluster::{ConnectionFlags, Presence, waiting},
+    terminal::{
+        NEEDS_ATTENTION,
+        output::{self, Format, or_none, time_and_age},
+    },
+};
+
+const MISSED_AFTER: Duration = Duration::from_mins(15);
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  kubectl borg schedule status db")]
+pub struct Status {
+    /// The schedule's name
+    name: String,
+    /// The format of the result
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    #[serde(flatten)]
+    summary: Summary,
+    current_backups: &'a [Run],
+    conditions: &'a [Condition],
+    problems: Vec<String>,
+}
+
+impl Status {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
+        let cluster = connection.connect().await?;
+        let (schedule, operator) = tokio::try_join!(cluster.schedule(&self.name), Presence::look(&cluster))?;
+        let status = schedule.status().cloned().unwrap_or_default();
+        let report = Report {
+            summary: Summary::of(&schedule),
+            current_backups: &status.current_backups,
+            conditions: &status.conditions,
+            problems: operator.trouble().into_iter().chain(problems(&status)).collect(),
+        };
+        if !output::print_structured(self.output, &report, [output::name_of::<StoredSchedule>(&self.name)])? {
+            report.print(&schedule.spec().cloned().unwrap_or_default(), &status)?;
+        }
+        Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
+    }
+}
+
+fn problems(status: &ScheduleStatus) -> Vec<String> {
+    let unready = match status.condition(condition::READY) {
+        Some(ready) => (ready.status != "True").then(|| ready.message.clone()),
+        None => Some(waiting::UNSEEN.to_owned()),
+    };
+    let failed = status.last_finished().filter(|run| run.phase == Phase::Failed);
+    let failed = failed.map(|run| format!("The last run has failed. {}", run.message));
+    let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
+    let missed = missed.map(|due| format!("The run that was due at {due} has not begun."));
+    // A failed run is named above, also where an older operator has no such condition.
+    let unsaved = status
+        .condition(BACKED_UP)
+        .filter(|found| found.status != "True" && !["RunFailed", "NoRunYet"].contains(&found.reason.as_str()));
+    let others = [unsaved, status.holds(ARCHIVES_HELD)].map(|found| found.map(|found| found.message.clone()));
+    [unready, failed, missed].into_iter().chain(others).flatten().collect()
+}
+
+impl Report<'_> {
+    fn print(&self, spec: &ScheduleSpec, status: &ScheduleStatus) -> Result<()> {
+        let summary = &self.summary;
+        let when =
+            summary.schedule.as_ref().map(|line| format!("{line} in {}", spec.time_zone.as_deref().unwrap_or("UTC")));
+        let rules = serde_json::json!(spec.retention);
+        let rules: String =
+            rules.as_object().into_iter().flatten().map(|(period, count)| format!(", {count} {period}")).collect();
+        let mut rows = vec![
+            ("Name", summary.name.clone()),
+            ("Namespace", summary.namespace.clone()),
+            ("State", summary.state.clone()),
+            ("Source", or_none(summary.source.as_ref())),
+            ("Repository", or_none(summary.repository.as_ref())),
+            ("Schedule", when.unwrap_or_else(|| "once".to_owned())),
+            ("Keeps", format!("the last {}{rules}", spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP))),
+            ("Last success", or_none(summary.last_success.map(time_and_age))),
+            ("Next run", or_none(summary.next_run)),
+        ];
+        rows.extend(status.held_archives.iter().map(|held| ("Held", format!("{} until {}", held.archive, held.until))));
+        rows.extend(
+            status.passphrase_copy.as_ref().map(|copy| ("Passphrase", format!("a copy is in the Secret {copy}"))),
+        );
+        let latest = self.current_backups.last().filter(|run| run.phase != Phase::Failed && !run.message.is_empty());
+        rows.extend(latest.map(|run| ("Note", run.message.clone())));
+        rows.extend(self.problems.iter().map(|problem| ("Problem", problem.clone())));
+        output::print_fields(rows)?;
+        if self.current_backups.is_empty() {
+            return Ok(());
+        }
+        output::result("")?;
+        let titles = ["JOB", "SCHEDULED", "PHASE", "TOOK", "SIZE", "ADDED", "ARCHIVE"].map(str::to_owned).into();
+        output::print_table([titles].into_iter().chain(self.current_backups.iter().map(|run| cells(run, status))))
+    }
+}
+
+fn cells(run: &Run, status: &ScheduleStatus) -> Vec<String> {
+    let size = |bytes: Option<i64>| or_none(bytes.map(|bytes| Size(bytes.unsigned_abs()).approximate()));
+    let took = run.start_time.zip(run.finish_time).map(|(start, end)| format!("{:#}", end.duration_since(start)));
+    let is_removed =
+        status.current_backups.iter().flat_map(|run| &run.removed).any(|gone| Some(gone) == run.archive.as_ref());
+    let archive = format!("{}{}", or_none(run.archive.as_ref()), if is_removed { " (removed)" } else { "" });
+    let (original, added) = (size(run.original_bytes), size(run.deduplicated_bytes));
+    vec![
+        run.job.clone(),
+        run.scheduled_time.to_string(),
+        run.phase.to_string(),
+        or_none(took),
+        original,
+        added,
+        archive,
+    ]
+}

@@ -1,0 +1,60 @@
+//! `schedule suspend` and `schedule resume`.
+
+use anyhow::{Result, anyhow};
+use borg_crds::{
+    api::{
+        repository::{Lenient, condition},
+        schedule::{ScheduleSpec, ScheduleStatus},
+    },
+    plan::Write,
+};
+use clap::Args;
+
+use super::lookup;
+use crate::cluster::{
+    ConnectionFlags,
+    change::{ChangeFlags, warn_if_managed},
+    waiting::Waiter,
+};
+
+#[derive(Args)]
+#[command(after_help = "A run that has begun goes on. On resuming, one that was missed begins at once.
+
+Examples:
+  kubectl borg schedule suspend db
+  kubectl borg schedule resume db")]
+pub struct Suspend {
+    /// The schedule's name
+    name: String,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl Suspend {
+    pub async fn run(self, connection: &ConnectionFlags, suspend: bool) -> Result<()> {
+        let (cluster, name) = (connection.connect().await?, &self.name);
+        let mut schedule = cluster.schedule(name).await?;
+        self.change.expect_operator(&cluster).await?;
+        warn_if_managed(Some(&schedule));
+        let mut conflicts = Waiter::new(self.change.timeout);
+        loop {
+            let spec = schedule.spec().map_err(|cause| anyhow!("{name} is malformed: {cause}."))?.clone();
+            let spec = Some(Lenient::Valid(ScheduleSpec { suspend, ..spec }));
+            let write = Write::edit(&schedule, |schedule| schedule.spec.clone_from(&spec));
+            if let Some(write) = write
+                && self.change.write(&cluster, &write).await?.is_none()
+            {
+                conflicts.pause("Others are changing the schedule too.").await?;
+                schedule = cluster.schedule(name).await?;
+                continue;
+            }
+            schedule.spec = spec;
+            break;
+        }
+        if let Some(mut waiter) = self.change.waiter() {
+            let is_in_force = |status: &ScheduleStatus| suspend || status.holds(condition::READY).is_some();
+            schedule = lookup::until(&cluster, name, &mut waiter, is_in_force).await?;
+        }
+        self.change.report(name, Some(&schedule), &format!("{} {name}.", if suspend { "Suspended" } else { "Resumed" }))
+    }
+}

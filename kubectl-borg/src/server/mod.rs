@@ -1,0 +1,6 @@
+//! Reaches a repository's server through the API server.
+
+pub mod serving;
+pub mod ssh;
+pub mod tunnel;
+pub mod upkeep;

@@ -1,0 +1,154 @@
+//! Connections to the server's pod through the API server, with no local port.
+
+mod port_forward;
+mod proxy;
+
+use std::{fmt, pin::Pin, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use borg_crds::{
+    client::{self, serving_pod},
+    contract::server::{HTTP_PORT, SSH_PORT, ServerStatus},
+    names::{Marks, RepositoryId},
+};
+use clap::ValueEnum;
+use tokio::{
+    io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::cluster::{ApiError, Cluster};
+
+const BUFFER_BYTES: usize = 256 << 10;
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum Transport {
+    #[default]
+    PortForward,
+    Proxy,
+}
+
+impl Transport {
+    pub fn of(cluster: &Cluster) -> Self {
+        cluster.pinned.transport.unwrap_or_default()
+    }
+
+    /// The verbs that it takes, and on what.
+    pub fn permissions(self) -> (&'static [&'static str], &'static str) {
+        match self {
+            Self::PortForward => (&["get", "create"], "pods/portforward"),
+            Self::Proxy => (&["get"], "pods/proxy"),
+        }
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Proxy { "proxy" } else { "port-forward" })
+    }
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+pub struct Tunnel {
+    stream: Box<dyn Stream>,
+    /// What the container runtime has to say. Dropping this ends the tunnel.
+    complaint: Pin<Box<dyn Future<Output = Option<String>> + Send>>,
+}
+
+impl Tunnel {
+    /// Reaches sshd, waiting up to `patience` for a pod that is restarting. Trying `likely_pod` first saves a request.
+    pub async fn to_ssh(
+        cluster: &Cluster,
+        id: &RepositoryId,
+        likely_pod: Option<&str>,
+        patience: Duration,
+    ) -> Result<Self> {
+        let (started, transport) = (Instant::now(), Transport::of(cluster));
+        if let Some(pod) = likely_pod
+            && let Ok(tunnel) = Self::greeted(cluster, pod, transport).await
+        {
+            return Ok(tunnel);
+        }
+        loop {
+            match async { Self::greeted(cluster, &find_pod(cluster, id).await?, transport).await }.await {
+                Err(error) if is_passing(&error) && started.elapsed() < patience => {
+                    sleep(Duration::from_millis(250)).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// A port-forward opens even to a pod that has stopped listening, so only sshd's greeting proves it.
+    async fn greeted(cluster: &Cluster, pod: &str, transport: Transport) -> Result<Self> {
+        let Self { mut stream, complaint } = match transport {
+            Transport::PortForward => port_forward::open(cluster, pod, SSH_PORT).await?,
+            Transport::Proxy => proxy::open(cluster, pod).await?,
+        };
+        let mut greeting = [0; 4];
+        let has_read = matches!(timeout(ANSWER_TIMEOUT, stream.read_exact(&mut greeting)).await, Ok(Ok(_)));
+        if !has_read || &greeting != b"SSH-" {
+            bail!("the {transport} brings no greeting from sshd.");
+        }
+        let (from_pod, to_pod) = io::split(stream);
+        Ok(Self { stream: Box::new(io::join(b"SSH-".chain(from_pod), to_pod)), complaint })
+    }
+
+    /// Copies both ways at once until either side ends. One after the other could deadlock.
+    pub async fn carry(self, input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) -> Result<()> {
+        let (from_pod, mut to_pod) = io::split(self.stream);
+        let up = async {
+            // A failed write means that the pod's side has ended, which the other direction reports.
+            let _ = io::copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, input), &mut to_pod).await;
+            let _ = to_pod.shutdown().await;
+            // Neither transport has a half-close, so this only gives the last bytes time to leave.
+            sleep(ANSWER_TIMEOUT).await;
+        };
+        let down = async { io::copy_buf(&mut BufReader::with_capacity(BUFFER_BYTES, from_pod), &mut output).await };
+        let has_pod_ended = tokio::select! { () = up => false, copied = down => copied.is_ok() };
+        match timeout(Duration::from_millis(100), self.complaint).await.ok().flatten() {
+            Some(complaint) if has_pod_ended => bail!("the tunnel broke: {complaint}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn find_pod(cluster: &Cluster, id: &RepositoryId) -> Result<String> {
+    let pods = cluster.call(client::pods(&cluster.client, id)).await?;
+    let pod = serving_pod(&pods).map(|pod| pod.name_str().to_owned());
+    pod.with_context(|| format!("{} has no running server. See `{}`.", id.name, cluster.command("status", &id.name)))
+}
+
+/// Asks the server itself, which works where the operator cannot reach it and while the resource is gone.
+pub async fn server_status(cluster: &Cluster, id: &RepositoryId) -> Result<ServerStatus> {
+    let pod = find_pod(cluster, id).await?;
+    let asking = async {
+        if Transport::of(cluster) == Transport::Proxy {
+            return proxy::server_status(cluster, &pod).await;
+        }
+        let Tunnel { stream, complaint: _alive } = port_forward::open(cluster, &pod, HTTP_PORT).await?;
+        Ok(client::server_status(stream).await?)
+    };
+    timeout(ANSWER_TIMEOUT, asking).await.map_err(|_| anyhow!("the server did not answer in time."))?
+}
+
+/// Fails unless sshd greets.
+pub async fn probe(cluster: &Cluster, id: &RepositoryId, transport: Transport) -> Result<()> {
+    Tunnel::greeted(cluster, &find_pod(cluster, id).await?, transport).await.map(drop)
+}
+
+/// Fails if waiting will not open the way. Borg would bury that message under its own, or drop it.
+pub async fn expect_way(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+    probe(cluster, id, Transport::of(cluster))
+        .await
+        .or_else(|error| if is_passing(&error) { Ok(()) } else { Err(error) })
+}
+
+/// No pod is ready, or the one that was has just gone.
+fn is_passing(error: &anyhow::Error) -> bool {
+    !error.is::<proxy::Unreachable>() && matches!(error.downcast_ref(), None | Some(ApiError::Refused(_)))
+}

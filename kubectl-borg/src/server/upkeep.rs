@@ -1,0 +1,127 @@
+//! Runs `borg-server upkeep` in the server's pod, and talks to it.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use borg_crds::{
+    contract::server::CONTAINER,
+    names::{Marks, RepositoryId},
+    values::period::parse_timeout,
+};
+use borg_storage::protocol::{
+    upkeep::Outcome,
+    wire::{Closed, Wire},
+};
+use clap::Args;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, api::AttachParams};
+use serde::Serialize;
+use tokio::{
+    io::{self, AsyncRead, AsyncReadExt},
+    task::spawn_blocking,
+};
+use tokio_util::io::SyncIoBridge;
+
+use super::serving;
+use crate::{
+    cluster::Cluster,
+    terminal::{
+        output::{self, Format},
+        progress::Progress,
+    },
+};
+
+const BUFFER_BYTES: usize = 1 << 20;
+const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
+const SERVER_START: Duration = Duration::from_mins(5);
+
+#[derive(Args)]
+pub struct UpkeepFlags {
+    /// How long to wait for a running backup, such as 10m [default: no limit]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
+    timeout: Option<Duration>,
+    /// The format of the result
+    #[arg(short, long, value_name = "FORMAT")]
+    pub output: Option<Format>,
+}
+
+impl UpkeepFlags {
+    /// Has the server do `task` by itself.
+    pub async fn perform(&self, cluster: &Cluster, id: &RepositoryId, task: &[&str]) -> Result<Outcome> {
+        self.converse(cluster, id, task, Wire::outcome).await
+    }
+
+    /// Starts `task`, and has `conversation` with it on a thread that may block.
+    pub async fn converse<T: Send + 'static>(
+        &self,
+        cluster: &Cluster,
+        id: &RepositoryId,
+        task: &[&str],
+        conversation: impl FnOnce(&mut Wire) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let pod = serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?.pod;
+        let path = id.path();
+        let command = [&["borg-server", "upkeep", "--repository", &path], task].concat();
+        let params = AttachParams::default().container(CONTAINER).stdin(true);
+        let params = params.max_stdin_buf_size(BUFFER_BYTES).max_stdout_buf_size(BUFFER_BYTES);
+        let pods: Api<Pod> = Api::namespaced(cluster.client.clone(), &id.namespace);
+        let mut process = cluster.call(pods.exec(pod.name_str(), command, &params)).await?;
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = (process.stdin(), process.stdout(), process.stderr())
+        else {
+            return Err(anyhow!("the connection to the server has no streams"));
+        };
+
+        // kube's own pipe would block a writer for ever once the server has gone. This one fails when it is dropped.
+        let (input, mut relayed) = io::duplex(BUFFER_BYTES);
+        let relay = tokio::spawn(async move { io::copy(&mut relayed, &mut stdin).await });
+        let complaint = tokio::spawn(async move {
+            let complaint = read_complaint(stderr).await;
+            relay.abort();
+            complaint
+        });
+        let mut progress = Progress::new(self.timeout);
+        let mut wire = Wire::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), move |n| progress.show(n));
+        match spawn_blocking(move || conversation(&mut wire)).await? {
+            Err(error) if error.is::<Closed>() => Err(explain(id, &with_own_flags(cluster, id, complaint.await?))),
+            outcome => outcome,
+        }
+    }
+
+    /// Prints `sentences`, or with `-o` the facts.
+    pub fn report(&self, id: &RepositoryId, facts: &impl Serialize, sentences: &str) -> Result<()> {
+        if output::print_structured(self.output, facts, [output::resource_name(&id.name)])? {
+            return Ok(());
+        }
+        output::result(sentences)
+    }
+}
+
+/// The argument with which the server refuses to act if a client writes between the user's answer and its turn.
+pub fn confirmed_at(seen: &Outcome) -> Option<String> {
+    seen.transactions.last().map(|last| format!("--confirmed-at={}", last.number))
+}
+
+async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {
+    let mut bytes = Vec::new();
+    // A failed read ends the text, as the end of the stream does.
+    let _ = (&mut stderr).take(MAX_COMPLAINT_BYTES).read_to_end(&mut bytes).await;
+    let _ = io::copy(&mut stderr, &mut io::sink()).await;
+    String::from_utf8_lossy(&bytes).trim().to_owned()
+}
+
+/// The server knows neither the namespace nor the context that the commands in its advice need.
+fn with_own_flags(cluster: &Cluster, id: &RepositoryId, complaint: String) -> String {
+    ["check", "compact", "connect", "import"].into_iter().fold(complaint, |text, verb| {
+        text.replace(&format!("`kubectl borg {verb} {}", id.name), &format!("`{}", cluster.command(verb, &id.name)))
+    })
+}
+
+fn explain(id: &RepositoryId, complaint: &str) -> anyhow::Error {
+    match complaint.lines().find_map(|line| line.strip_prefix("borg-server: ")) {
+        Some(cause) => anyhow!("{}: {cause}", id.name),
+        None if complaint.contains("unrecognized subcommand") || complaint.contains("unexpected argument") => {
+            anyhow!("the server of {} is too old for this. Remove spec.image, or name a newer one.", id.name)
+        }
+        None => anyhow!("the connection to the server of {} broke. Run this again. {complaint}", id.name),
+    }
+}

@@ -1,0 +1,14 @@
+//! What the user sees and answers.
+
+pub mod interruption;
+pub mod output;
+pub mod progress;
+pub mod prompt;
+
+/// The exit code of `status` and `doctor` when they find trouble.
+pub const NEEDS_ATTENTION: u8 = 3;
+
+/// A mistake on the command line that clap cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);

@@ -1,0 +1,60 @@
+//! Which schedules a repository lets in.
+
+use std::collections::HashMap;
+
+use borg_crds::{
+    api::{repository::ScheduleKey, schedule::StoredSchedule},
+    names::{Marks, PUBLIC_KEY},
+    plan::Snapshot,
+    values::keys::{Access, Key},
+};
+
+/// Their keys share a Secret with the users' keys. If that were full, no key could be revoked.
+pub const MAX_SCHEDULES: usize = 1000;
+/// So that one tenant cannot take every place.
+pub const MAX_FROM_ONE_NAMESPACE: usize = 250;
+
+/// `None` if the repository does not let that namespace in.
+pub fn access(repository: &Snapshot, namespace: &str) -> Option<Access> {
+    if repository.id.namespace == namespace {
+        return Some(Access::Full);
+    }
+    repository
+        .declared()?
+        .spec
+        .allowed_namespaces
+        .iter()
+        .any(|allowed| allowed == namespace)
+        .then_some(Access::AppendOnly)
+}
+
+/// Whoever can forge a schedule's public key can also read its private one, so the annotation needs no more trust.
+pub fn keys(repository: &Snapshot, schedules: &[StoredSchedule]) -> Vec<ScheduleKey> {
+    let key = |(schedule, access): (&StoredSchedule, Access)| {
+        let key = Key::from_entry(schedule.annotation(PUBLIC_KEY)?).ok()?.bare();
+        // The operator makes no other kind, and a forged one could be thirty times as long.
+        key.starts_with("ssh-ed25519 ").then(|| ScheduleKey { schedule: schedule.id().to_string(), key, access })
+    };
+    let mut keys: Vec<ScheduleKey> = admitted(repository, schedules).into_iter().filter_map(key).collect();
+    keys.sort_by(|a, b| a.schedule.cmp(&b.schedule));
+    keys
+}
+
+/// Those within the limits. The repository's own namespace comes first, and then no schedule displaces an older one.
+pub fn admitted<'a>(repository: &Snapshot, schedules: &'a [StoredSchedule]) -> Vec<(&'a StoredSchedule, Access)> {
+    let mut live: Vec<&StoredSchedule> = schedules.iter().filter(|schedule| !schedule.is_deleting()).collect();
+    live.sort_by_cached_key(|schedule| {
+        let id = schedule.id();
+        (id.namespace != repository.id.namespace, schedule.metadata.creation_timestamp.clone(), id)
+    });
+    let mut namespaces: HashMap<String, (Option<Access>, usize)> = HashMap::new();
+    let admit = |schedule: &'a StoredSchedule| {
+        let (access, count) =
+            namespaces.entry(schedule.id().namespace).or_insert_with_key(|name| (access(repository, name), 0));
+        *count += 1;
+        access
+            .filter(|access| *access == Access::Full || *count <= MAX_FROM_ONE_NAMESPACE)
+            .map(|access| (schedule, access))
+    };
+    live.into_iter().filter_map(admit).take(MAX_SCHEDULES).collect()
+}

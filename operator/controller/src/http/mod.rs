@@ -1,0 +1,40 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+#[cfg(test)]
+mod tests;
+
+use std::{io, sync::Arc};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+    routing::get,
+};
+use tokio::net::TcpListener;
+
+use crate::Operator;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub async fn serve(listener: TcpListener, operator: Arc<Operator>) -> io::Result<()> {
+    let routes = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics));
+    axum::serve(listener, routes.with_state(operator)).await
+}
+
+async fn readiness(State(operator): State<Arc<Operator>>) -> (StatusCode, &'static str) {
+    if operator.caches.are_ready() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet; the log says why\n")
+    }
+}
+
+async fn metrics(State(operator): State<Arc<Operator>>) -> Result<impl IntoResponse, StatusCode> {
+    let text = operator.metrics.render(&operator.caches.repositories(), &operator.caches.schedules());
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
+}

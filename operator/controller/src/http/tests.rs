@@ -1,0 +1,63 @@
+//! Every series that has been released is still served, with its type and its labels.
+
+use std::time::Duration;
+
+use borg_crds::{
+    contract::server::ServerStatus,
+    deletion::records::{Deletion, Record},
+    plan::Snapshot,
+};
+use serde_json::json;
+
+use crate::{
+    runtime::metrics::Metrics,
+    testing::{parse, running},
+};
+
+const RELEASED: &str = include_str!("../../../../tests/released/metrics.txt");
+const TIME: &str = "2026-01-01T03:00:00Z";
+
+/// A scrape in which nothing is unknown, since what is unknown has no series.
+fn scrape() -> String {
+    let condition =
+        |kind| json!({"type": kind, "status": "True", "reason": "", "message": "", "lastTransitionTime": TIME});
+    let mut live = running(json!({"storage": "1Gi"})).snapshot;
+    live.resource.as_mut().unwrap().status = Some(parse(json!({"conditions": [condition("Stale")]})));
+    let mut deleted = Snapshot { resource: None, ..live.clone() };
+    parse::<Deletion>(json!({"state": "scheduled", "resourceUid": "r1", "deletedAt": TIME, "purgeAt": TIME}))
+        .write(deleted.claim.as_mut().unwrap());
+    let run = json!({"phase": "Completed", "startTime": TIME, "finishTime": TIME, "originalBytes": 1});
+    let status =
+        json!({"conditions": [condition("Ready")], "currentBackups": [run], "lastSuccess": TIME, "nextRun": TIME});
+    let schedule = parse(json!({"metadata": {"name": "db", "namespace": "home"}, "status": status}));
+
+    let metrics = Metrics::default();
+    metrics.record_pass(Duration::from_secs(1), None);
+    metrics.record_server(&live.id, Some(&ServerStatus { last_write: TIME.parse().ok(), ..ServerStatus::default() }));
+    metrics.render(&[live, deleted], &[schedule]).unwrap()
+}
+
+/// Each sample as its name, its type and the names of its labels.
+fn samples(scrape: &str) -> Vec<Vec<&str>> {
+    let (mut samples, mut kind) = (Vec::new(), "");
+    for line in scrape.lines() {
+        if line.starts_with("# TYPE ") {
+            kind = line.rsplit(' ').next().unwrap();
+        } else if !line.starts_with('#') {
+            let mut parts = line.split(['{', ',', ' ']);
+            let name = parts.next().unwrap();
+            samples
+                .push([name, kind].into_iter().chain(parts.filter_map(|part| Some(part.split_once('=')?.0))).collect());
+        }
+    }
+    samples
+}
+
+#[test]
+fn every_released_series_is_still_served() {
+    let scrape = scrape();
+    let samples = samples(&scrape);
+    let is_served = |line: &str| samples.iter().any(|sample| line.split(' ').all(|word| sample.contains(&word)));
+    let missing: Vec<&str> = RELEASED.lines().filter(|line| !line.starts_with('#') && !is_served(line)).collect();
+    assert!(missing.is_empty(), "users' dashboards and alerts rely on these, and they are gone: {missing:#?}");
+}

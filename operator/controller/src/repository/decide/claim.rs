@@ -1,0 +1,29 @@
+//! The claim's marks and size.
+
+use borg_crds::{
+    api::repository::RepositorySpec,
+    deletion::{Action, Step},
+    names::{HOST_KEY, Marks},
+    plan::Snapshot,
+    workloads::claims::{capacity, has_volume, request_size, requested_size},
+};
+
+pub fn marks(snapshot: &Snapshot) -> Option<Step> {
+    Action::UpdateChild.edit(snapshot.own_claim()?, |claim| {
+        claim.mark_for(&snapshot.id);
+        if let Some(host_key) = super::host_key(snapshot) {
+            claim.annotate(HOST_KEY, host_key);
+        }
+    })
+}
+
+pub fn resize(snapshot: &Snapshot, spec: &RepositorySpec) -> Option<Step> {
+    let claim = snapshot.own_claim().filter(|claim| has_volume(claim))?;
+    let (wanted, requested) = (spec.size()?, requested_size(claim)?);
+    // A request that the provisioner has not met can still be lowered.
+    let takes_back = wanted < requested && capacity(claim).is_some_and(|capacity| capacity <= wanted);
+    if wanted <= requested && !takes_back {
+        return None;
+    }
+    Action::Resize.edit(claim, |claim| request_size(claim, wanted))
+}

@@ -1,0 +1,180 @@
+//! The Deployment. Its template holds no uid, time or key, so neither a key change nor a restore restarts the pod.
+
+use borg_crds::{
+    api::repository::{PodSettings, RepositorySpec},
+    contract::server::{CONTAINER, DATA_DIR, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
+    deletion::{Action, Step},
+    names::{Marks, RepositoryId, child_metadata, labels, pod_selector},
+    plan::Write,
+    values::text::sha256,
+    workloads::pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
+};
+use k8s_openapi::{
+    DeepMerge,
+    api::{
+        apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
+        core::v1::{
+            Container, ContainerPort, HTTPGetAction, Pod, PodSecurityContext, PodSpec, Probe, SecretVolumeSource,
+            Volume,
+        },
+    },
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+};
+use serde_json::json;
+
+use super::{APPLIED, Slot};
+use crate::repository::observe::Observed;
+
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+/// A namespace's deletion looks again after half of this, so a longer one would hold namespaces up.
+const DRAIN_SECONDS: i64 = 60;
+
+pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
+    let Observed { snapshot, default_image, .. } = observed;
+    // The pod must not mount a stranger's Secret.
+    snapshot.own(&snapshot.secret)?;
+    let user = DefaultUser::of(snapshot.namespace.as_ref());
+    let wanted = || render(&snapshot.id, spec, default_image, user);
+    let hash = hash(&snapshot.id, spec, default_image);
+    let stamp = |generation: i64| format!("{hash}/{generation}");
+    match Slot::of(snapshot, &snapshot.deployment) {
+        Slot::Free => {
+            let mut deployment =
+                Deployment { metadata: child_metadata(&snapshot.id), spec: Some(wanted()), status: None };
+            deployment.annotate(APPLIED, stamp(1));
+            Some(Action::CreateChild.create(deployment))
+        }
+        Slot::Ours(deployment) if !deployment.is_deleting() => Action::UpdateChild.edit(deployment, |deployment| {
+            deployment.mark_for(&snapshot.id);
+            let generation = deployment.metadata.generation.unwrap_or_default();
+            // A new namespace can get its range of users after the Deployment.
+            let has_other_user =
+                user == DefaultUser::Assigned && deployment.spec.as_ref().and_then(user_in) != user_in(&wanted());
+            let is_outdated = has_other_user || deployment.annotation(APPLIED) != Some(&stamp(generation));
+            if is_outdated && !restart_waits(observed) {
+                let mut wanted = wanted();
+                keep_restart(deployment, &mut wanted);
+                deployment.spec = Some(wanted);
+                deployment.annotate(APPLIED, stamp(generation + 1));
+            }
+        }),
+        // Its selector cannot be changed. Its pod knows nothing of our lock, so it must be gone before ours starts.
+        Slot::Inherited(deployment) if !deployment.is_deleting() => {
+            Some(Step { action: Action::TakeOver, write: Write::DeleteInForeground(deployment.clone().into()) })
+        }
+        _ => None,
+    }
+}
+
+/// Whether new settings are held back, because the restart for them could break off a backup.
+pub fn restart_waits(observed: &Observed) -> bool {
+    let Observed { snapshot, default_image, .. } = observed;
+    let may_be_in_use =
+        observed.pods.iter().any(has_started) && observed.server.as_ref().is_none_or(|server| server.sessions > 0);
+    let is_outdated = || {
+        let (applied, _) = snapshot.own(&snapshot.deployment)?.annotation(APPLIED)?.split_once('/')?;
+        Some(applied != hash(&snapshot.id, &snapshot.declared()?.spec, default_image))
+    };
+    may_be_in_use && is_outdated() == Some(true)
+}
+
+/// A pod under load can miss a readiness probe, and still has its clients.
+fn has_started(pod: &Pod) -> bool {
+    let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    !pod.is_deleting() && containers.any(|container| container.name == CONTAINER && container.started == Some(true))
+}
+
+fn user_in(spec: &DeploymentSpec) -> Option<i64> {
+    spec.template.spec.as_ref()?.security_context.as_ref()?.run_as_user
+}
+
+/// It leaves out what depends on the namespace, which a pass from the caches does not see.
+fn hash(id: &RepositoryId, spec: &RepositorySpec, default_image: &str) -> String {
+    sha256(&json!(render(id, spec, default_image, DefaultUser::Fixed)).to_string())
+}
+
+/// Undoing the mark of `kubectl rollout restart` would restart the pod a second time.
+fn keep_restart(live: &Deployment, wanted: &mut DeploymentSpec) {
+    let annotations = live.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref());
+    if let Some(time) = annotations.and_then(|annotations| annotations.get(RESTARTED_AT)) {
+        let annotations = wanted.template.metadata.get_or_insert_default().annotations.get_or_insert_default();
+        annotations.insert(RESTARTED_AT.to_owned(), time.clone());
+    }
+}
+
+fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str, user: DefaultUser) -> DeploymentSpec {
+    let pod = spec.pod.clone().unwrap_or_default();
+    let image = spec.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(default_image);
+    let pod_spec = PodSpec {
+        termination_grace_period_seconds: Some(DRAIN_SECONDS),
+        security_context: Some(security_context(spec, &pod, user)),
+        containers: vec![container(id, image, &pod)],
+        volumes: Some(volumes(id)),
+        ..PodSpec::default()
+    };
+    DeploymentSpec {
+        replicas: Some(1),
+        revision_history_limit: Some(1),
+        strategy: Some(DeploymentStrategy { type_: Some("Recreate".to_owned()), rolling_update: None }),
+        selector: LabelSelector { match_labels: Some(pod_selector(id)), match_expressions: None },
+        template: pod.template(labels(id), pod_spec),
+        ..DeploymentSpec::default()
+    }
+}
+
+fn security_context(spec: &RepositorySpec, pod: &PodSettings, user: DefaultUser) -> PodSecurityContext {
+    // Another uid's files can lie below a root that already has the right group, so they are all visited.
+    let has_other_owners = spec.takes_existing_claim() || pod.security_context.is_some();
+    let mut context = PodSecurityContext {
+        fs_group: user.id(),
+        fs_group_change_policy: Some(if has_other_owners { "Always" } else { "OnRootMismatch" }.to_owned()),
+        ..restricted_pod(user)
+    };
+    context.merge_from(pod.security_context.clone().unwrap_or_default());
+    context
+}
+
+/// There is no liveness probe: it could kill a backup under load, and `borg-server` exits by itself when sshd does.
+fn container(id: &RepositoryId, image: &str, pod: &PodSettings) -> Container {
+    let port = |name: &str, port: u16| ContainerPort {
+        name: Some(name.to_owned()),
+        container_port: port.into(),
+        ..ContainerPort::default()
+    };
+    Container {
+        name: CONTAINER.to_owned(),
+        image: Some(image.to_owned()),
+        command: Some(["borg-server", "run", "--repository", &id.path()].map(str::to_owned).into()),
+        ports: Some(vec![port("ssh", SSH_PORT), port("http", HTTP_PORT)]),
+        volume_mounts: Some(vec![mount("data", DATA_DIR), mount("secret", SECRET_DIR), mount("scratch", SCRATCH_DIR)]),
+        resources: Some(pod.resources_or_default()),
+        // Starting includes the wait for an earlier pod to leave the volume.
+        startup_probe: Some(health_probe(1, 600)),
+        readiness_probe: Some(health_probe(10, 3)),
+        termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
+        security_context: Some(restricted_container()),
+        ..Container::default()
+    }
+}
+
+fn health_probe(period_seconds: i32, failure_threshold: i32) -> Probe {
+    let port = IntOrString::Int(HTTP_PORT.into());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some("/healthz".to_owned()), port, ..HTTPGetAction::default() }),
+        period_seconds: Some(period_seconds),
+        failure_threshold: Some(failure_threshold),
+        timeout_seconds: Some(5),
+        ..Probe::default()
+    }
+}
+
+fn volumes(id: &RepositoryId) -> Vec<Volume> {
+    // The files belong to root and are read through fsGroup, so sshd does not object to the host key's mode.
+    let secret =
+        SecretVolumeSource { secret_name: Some(id.name.clone()), default_mode: Some(0o440), ..Default::default() };
+    vec![
+        claim_volume("data", &id.name, false),
+        Volume { secret: Some(secret), ..volume("secret") },
+        empty_volume("scratch"),
+    ]
+}

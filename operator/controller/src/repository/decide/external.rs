@@ -1,0 +1,51 @@
+//! The Service for clients outside the cluster.
+//!
+//! It is a second one because a load balancer takes every port of its Service, and the first one has port 22.
+
+use borg_crds::{
+    api::repository::{RepositorySpec, ServiceSettings, ServiceType},
+    deletion::{Action, Step},
+    names::{Marks, RepositoryId, child_metadata, gitops, pod_selector},
+    plan::Snapshot,
+};
+use k8s_openapi::api::core::v1::{Service, ServicePort};
+
+use super::service::ssh_port;
+
+const DEFAULT_PORT: i32 = 2222;
+/// The names of the annotations that came from the spec, which tells them from those of a cloud's controller.
+const FROM_SPEC: &str = "borg.kopf.dev/annotations";
+
+pub fn step(snapshot: &Snapshot, spec: &RepositorySpec) -> Option<Step> {
+    let id = &snapshot.id;
+    let own = snapshot.own(&snapshot.external_service).filter(|service| !service.is_deleting());
+    match (spec.exposure(), own) {
+        (Some(settings), Some(service)) => Action::Expose.edit(service, |service| fill(service, id, settings)),
+        (Some(settings), None) if snapshot.external_service.is_none() => {
+            let mut service = Service { metadata: child_metadata(id), ..Service::default() };
+            service.metadata.name = Some(id.external_service());
+            fill(&mut service, id, settings);
+            Some(Action::Expose.create(service))
+        }
+        (None, Some(service)) => Some(Action::DeleteChild.delete(service.clone())),
+        _ => None,
+    }
+}
+
+fn fill(service: &mut Service, id: &RepositoryId, settings: &ServiceSettings) {
+    let earlier = service.annotation(FROM_SPEC).unwrap_or_default().to_owned();
+    earlier.split(',').for_each(|name| service.remove_annotation(name));
+    let mut annotations = settings.annotations.clone().unwrap_or_default();
+    annotations.retain(|name, value| !name.starts_with("borg.kopf.dev/") && !gitops::is_tracking_mark(name, value));
+    service.annotate(FROM_SPEC, annotations.keys().cloned().collect::<Vec<_>>().join(","));
+    service.metadata.annotations.get_or_insert_default().extend(annotations);
+    service.mark_for(id);
+
+    let spec = service.spec.get_or_insert_default();
+    let is_balanced = settings.r#type == ServiceType::LoadBalancer;
+    let node_port = settings.node_port.or_else(|| spec.ports.as_ref()?.first()?.node_port);
+    spec.type_ = Some(if is_balanced { "LoadBalancer" } else { "NodePort" }.to_owned());
+    spec.selector = Some(pod_selector(id));
+    spec.ports = Some(vec![ServicePort { node_port, ..ssh_port(settings.external_port.unwrap_or(DEFAULT_PORT)) }]);
+    spec.load_balancer_source_ranges = settings.load_balancer_source_ranges.clone().filter(|ranges| !ranges.is_empty());
+}

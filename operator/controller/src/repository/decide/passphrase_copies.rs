@@ -1,0 +1,84 @@
+//! When the copies of a repository's passphrase go. A copy that may still open something stays.
+
+use borg_crds::{
+    contract::{passphrase_copy::PassphraseCopy, server::ServerStatus},
+    deletion::{
+        Action, Step,
+        records::{Deletion, Protection, Record},
+    },
+    names::Marks,
+    plan::Snapshot,
+    workloads::claims::volume_name,
+};
+use k8s_openapi::api::core::v1::{PersistentVolume, Secret};
+
+pub fn step(snapshot: &Snapshot, server: Option<&ServerStatus>, copies: &[Secret]) -> Option<Step> {
+    if snapshot.is_paused() {
+        return None;
+    }
+    copies.iter().filter(|secret| !secret.is_deleting()).find_map(|secret| {
+        let copy = PassphraseCopy::of(secret).filter(|copy| !copy.outlives_purge)?;
+        let may_be_exported = server.is_some_and(|server| server.exported != Some(false));
+        if may_be_exported && snapshot.own_claim().and_then(volume_name) == Some(&copy.volume) {
+            return Action::UpdateRecord
+                .edit(secret, |secret| PassphraseCopy { outlives_purge: true, ..copy }.write(secret));
+        }
+        let volume = snapshot.volumes.iter().find(|volume| volume.name_str() == copy.volume)?;
+        is_being_erased(snapshot, volume).then(|| Action::UpdateRecord.delete(secret.clone()))
+    })
+}
+
+/// A volume whose own policy is Retain keeps its data through a purge, and a restored copy has an original.
+fn is_being_erased(snapshot: &Snapshot, volume: &PersistentVolume) -> bool {
+    let record = match snapshot.own_claim().filter(|_| snapshot.bound_volume() == Some(volume)) {
+        Some(claim) => Deletion::original(claim),
+        None => Deletion::original(volume),
+    };
+    let is_erasable = Protection::original(volume).is_some_and(|original| original.reclaim_policy != "Retain");
+    is_erasable && !volume.is_paused() && matches!(record, Some(Deletion::Purging { .. }))
+}
+
+#[cfg(test)]
+mod tests {
+    use borg_crds::plan::Write;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{parse, running};
+
+    fn copy(volume: &str, outlives_purge: bool) -> Secret {
+        PassphraseCopy { volume: volume.to_owned(), outlives_purge, ..PassphraseCopy::default() }.secret("system", "p")
+    }
+
+    fn repository(policy: &str, record: Option<Deletion>) -> Snapshot {
+        let mut snapshot = running(json!({"storage": "1Gi"})).snapshot;
+        let claim = snapshot.claim.as_mut().unwrap();
+        claim.spec.as_mut().unwrap().volume_name = Some("pv".to_owned());
+        record.inspect(|record| record.write(claim));
+        let spec = json!({"claimRef": {"uid": claim.uid_str()}});
+        let mut volume: PersistentVolume = parse(json!({"metadata": {"name": "pv", "uid": "v"}, "spec": spec}));
+        Protection { reclaim_policy: policy.to_owned() }.write(&mut volume);
+        snapshot.volumes = vec![volume];
+        snapshot
+    }
+
+    #[test]
+    fn a_copy_goes_only_with_the_last_data_that_it_opens() {
+        let purging = || Some(Deletion::Purging { requested: true });
+        let write = |snapshot: Snapshot, copy| step(&snapshot, None, &[copy]).map(|step| step.write);
+        assert!(matches!(write(repository("Delete", purging()), copy("pv", false)), Some(Write::Delete(_))));
+        assert_eq!(write(repository("Delete", None), copy("pv", false)), None);
+        assert_eq!(write(repository("Retain", purging()), copy("pv", false)), None);
+        assert_eq!(write(repository("Delete", purging()), copy("pv", true)), None);
+        assert_eq!(write(repository("Delete", purging()), copy("earlier", false)), None);
+    }
+
+    #[test]
+    fn a_copy_outlives_the_purge_unless_the_server_knows_that_nothing_was_exported() {
+        let is_noted = |exported| {
+            let server = ServerStatus { exported, ..ServerStatus::default() };
+            step(&repository("Delete", None), Some(&server), &[copy("pv", false)]).is_some()
+        };
+        assert_eq!([Some(false), Some(true), None].map(is_noted), [false, true, true]);
+    }
+}

@@ -1,0 +1,48 @@
+//! Brings a changed Secret into the running pod.
+//!
+//! The kubelet refreshes mounts about once a minute, but at once when an annotation of the pod changes.
+
+use std::time::Duration;
+
+use borg_crds::{
+    client::serving_pod,
+    contract::server::{AUTHORIZED_KEYS_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
+    deletion::{Action, Step},
+    names::Marks,
+    values::period::after,
+};
+use jiff::Timestamp;
+
+use super::secret::{file, host_key};
+use crate::repository::observe::Observed;
+
+/// The version of the Secret that the pod was last told of, and when.
+const REFRESHED: &str = "borg.kopf.dev/refreshed";
+/// The kubelet's own copy of the Secret can lag behind the annotation.
+const REPEAT_AFTER: Duration = Duration::from_secs(3);
+
+pub fn step(observed: &Observed) -> Option<Step> {
+    let pod = serving_pod(&observed.pods)?;
+    let version = observed.snapshot.own(&observed.snapshot.secret)?.metadata.resource_version.as_deref()?;
+    let told = pod.annotation(REFRESHED).and_then(|told| told.split_once(' '));
+    let told_at = told.filter(|(told, _)| *told == version).and_then(|(_, time)| time.parse::<Timestamp>().ok());
+    let is_due = match (&observed.server, told_at) {
+        (Some(_), _) if !server_lags(observed) => false,
+        (Some(_), Some(time)) => after(time, REPEAT_AFTER) <= observed.now,
+        // A server that cannot be asked is told once.
+        (None, Some(_)) => false,
+        (_, None) => true,
+    };
+    is_due
+        .then(|| Action::RefreshPod.edit(pod, |pod| pod.annotate(REFRESHED, format!("{version} {}", observed.now))))?
+}
+
+/// Whether the server is known to work with something other than what the Secret holds.
+pub fn server_lags(observed: &Observed) -> bool {
+    let (Some(server), Some(host_key)) = (&observed.server, host_key(&observed.snapshot)) else { return false };
+    let text = |name| String::from_utf8_lossy(file(&observed.snapshot, name).unwrap_or_default());
+    server.host_key != host_key
+        || server.keys_digest != authorized_keys_digest(&text(AUTHORIZED_KEYS_FILE))
+        || server.schedule_keys_digest != authorized_keys_digest(&text(SCHEDULE_KEYS_FILE))
+        || server.settings != serde_json::from_str(&text(SETTINGS_FILE)).unwrap_or_default()
+}

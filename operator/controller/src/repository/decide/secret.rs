@@ -1,0 +1,83 @@
+//! The Secret: the host key, `authorized_keys`, and the settings that change without a restart.
+
+use borg_crds::{
+    api::repository::{RepositorySpec, ScheduleKey},
+    contract::server::{
+        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
+        public_host_key,
+    },
+    deletion::{Action, Stage, Step},
+    names::{Marks, RepositoryId, child_metadata},
+    plan::Snapshot,
+    values::keys::Grant,
+    workloads::claims::requested_size,
+};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use serde_json::json;
+use ssh_key::{LineEnding, PrivateKey, getrandom, private::Ed25519Keypair};
+
+use super::Slot;
+use crate::{access, repository::observe::Observed};
+
+pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option<Step> {
+    let snapshot = &observed.snapshot;
+    let of_schedules: Vec<Grant> =
+        access::keys(snapshot, &observed.schedules).iter().filter_map(ScheduleKey::grant).collect();
+    let size = spec.size().max(snapshot.own_claim().and_then(requested_size));
+    let settings = Settings { storage_bytes: size.map(|size| size.0), notice: notice(&snapshot.id, stage) };
+    let fill = |secret: &mut Secret| {
+        secret.mark_for(&snapshot.id);
+        let host_key = existing_host_key(secret).or_else(new_key);
+        let files = [
+            (HOST_KEY_FILE, host_key.unwrap_or_default()),
+            (AUTHORIZED_KEYS_FILE, authorized_keys(&snapshot.id, &spec.keys().valid).into_bytes()),
+            (SCHEDULE_KEYS_FILE, authorized_keys(&snapshot.id, &of_schedules).into_bytes()),
+            (SETTINGS_FILE, json!(settings).to_string().into_bytes()),
+        ];
+        secret.data.get_or_insert_default().extend(files.map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
+    };
+    match Slot::of(snapshot, &snapshot.secret) {
+        Slot::Free => {
+            let mut secret = Secret { metadata: child_metadata(&snapshot.id), ..Secret::default() };
+            fill(&mut secret);
+            Some(Action::CreateChild.create(secret))
+        }
+        Slot::Ours(secret) => Action::UpdateChild.edit(secret, fill),
+        Slot::Inherited(secret) => Action::TakeOver.edit(secret, fill),
+        Slot::Taken => None,
+    }
+}
+
+/// The public host key.
+pub fn host_key(snapshot: &Snapshot) -> Option<String> {
+    public_host_key(file(snapshot, HOST_KEY_FILE)?)
+}
+
+pub(super) fn file<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a [u8]> {
+    Some(&snapshot.own(&snapshot.secret)?.data.as_ref()?.get(name)?.0)
+}
+
+fn notice(id: &RepositoryId, stage: &Stage) -> Option<String> {
+    let undelete = format!("`kubectl borg undelete {} -n {}`", id.name, id.namespace);
+    match stage {
+        Stage::Deleted { purge_at: Some(time) } => {
+            Some(format!("This repository is deleted and will be purged at {time}. To keep it, run {undelete}."))
+        }
+        Stage::Orphaned => Some(format!("This repository's resource is gone, but its data is kept. See {undelete}.")),
+        _ => None,
+    }
+}
+
+/// Our own, or else one that an earlier operator kept under another name, so that clients see no change.
+fn existing_host_key(secret: &Secret) -> Option<Vec<u8>> {
+    let files = secret.data.iter().flatten();
+    let usable = files.filter(|(name, bytes)| name.contains("host") && public_host_key(&bytes.0).is_some());
+    usable.max_by_key(|(name, _)| (*name == HOST_KEY_FILE, name.contains("ed25519"))).map(|(_, bytes)| bytes.0.clone())
+}
+
+/// The one effect among the decisions: it draws randomness.
+pub fn new_key() -> Option<Vec<u8>> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed).ok()?;
+    Some(PrivateKey::from(Ed25519Keypair::from_seed(&seed)).to_openssh(LineEnding::LF).ok()?.as_bytes().to_vec())
+}

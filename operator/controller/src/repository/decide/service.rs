@@ -1,0 +1,46 @@
+//! The Service for clients inside the cluster.
+
+use borg_crds::{
+    contract::server::{SERVICE_PORT, SSH_PORT},
+    deletion::{Action, Step},
+    names::{Marks, child_metadata, pod_selector},
+    plan::Snapshot,
+};
+use k8s_openapi::{
+    api::core::v1::{Service, ServicePort},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+
+use super::Slot;
+
+pub fn step(snapshot: &Snapshot) -> Option<Step> {
+    let fill = |service: &mut Service| {
+        service.mark_for(&snapshot.id);
+        let spec = service.spec.get_or_insert_default();
+        spec.type_ = Some("ClusterIP".to_owned());
+        spec.selector = Some(pod_selector(&snapshot.id));
+        spec.external_ips = None;
+        spec.load_balancer_source_ranges = None;
+        spec.ports = Some(vec![ssh_port(SERVICE_PORT.into())]);
+    };
+    match Slot::of(snapshot, &snapshot.service) {
+        Slot::Free => {
+            let mut service = Service { metadata: child_metadata(&snapshot.id), ..Service::default() };
+            fill(&mut service);
+            Some(Action::CreateChild.create(service))
+        }
+        Slot::Ours(service) => Action::UpdateChild.edit(service, fill),
+        Slot::Inherited(service) => Action::TakeOver.edit(service, fill),
+        Slot::Taken => None,
+    }
+}
+
+pub(super) fn ssh_port(port: i32) -> ServicePort {
+    ServicePort {
+        name: Some("ssh".to_owned()),
+        port,
+        protocol: Some("TCP".to_owned()),
+        target_port: Some(IntOrString::Int(SSH_PORT.into())),
+        ..ServicePort::default()
+    }
+}

@@ -1,0 +1,145 @@
+//! Gathers what a pass decides on: from the caches while nothing needs doing, and live otherwise.
+
+use std::{net::IpAddr, time::Duration};
+
+use borg_crds::{
+    api::{repository::DEFINITION_NAME, schedule::StoredSchedule},
+    client::{self, server_status, serving_pod},
+    contract::server::{HTTP_PORT, ServerStatus},
+    deletion::{Activity, Context},
+    names::{Marks, PASSPHRASE_COPY, RepositoryId},
+    plan::{Object, Snapshot},
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::Api;
+use tokio::{net::TcpStream, time::timeout};
+use tracing::debug;
+
+use crate::{Operator, caches::Definition};
+
+const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    pub snapshot: Snapshot,
+    pub pods: Vec<Pod>,
+    /// Those whose destination it is. They always come from the cache.
+    pub schedules: Vec<StoredSchedule>,
+    /// These too, and without their data.
+    pub passphrase_copies: Vec<Secret>,
+    /// `None` if no pod serves, or the operator cannot reach it.
+    pub server: Option<ServerStatus>,
+    pub default_image: String,
+    pub now: Timestamp,
+    pub watching_since: Timestamp,
+    pub definition_is_ending: bool,
+}
+
+impl Observed {
+    pub fn cached(operator: &Operator, id: &RepositoryId) -> Self {
+        Self {
+            snapshot: operator.caches.snapshot(id),
+            pods: operator.caches.pods(id),
+            schedules: operator.caches.schedules_to(id),
+            passphrase_copies: operator.caches.passphrase_copies(id),
+            default_image: operator.options.server_image.clone(),
+            now: Timestamp::now(),
+            watching_since: operator.started,
+            ..Self::default()
+        }
+    }
+
+    /// Any failed read fails the whole, so that it is never taken for an absence.
+    pub async fn live(operator: &Operator, id: &RepositoryId) -> kube::Result<Self> {
+        let client = &operator.client;
+        // The records come before the resource: a write that their version admits then rests on a later resource.
+        let claim = client::child(client, id).await?;
+        let protects = operator.options.volume_protection;
+        let volumes = if protects { client::volumes(client, id, claim.as_ref()).await? } else { Vec::new() };
+        let external = RepositoryId::new(&id.namespace, &id.external_service());
+        // The API server reads every pod in the namespace for such a list, so a new repository does without it.
+        let has_no_pod = claim.is_none() && volumes.is_empty() && operator.caches.pods(id).is_empty();
+        let (resource, secret, service, external_service, deployment, pods) = tokio::try_join!(
+            client::resource(client, id),
+            client::child(client, id),
+            client::child(client, id),
+            client::child(client, &external),
+            client::child(client, id),
+            async { if has_no_pod { Ok(Vec::new()) } else { client::pods(client, id).await } },
+        )?;
+        // These come last, so that a resource which goes with its namespace or CRD is never seen without that cause.
+        let (namespaces, definitions) = (Api::all(client.clone()), Api::<Definition>::all(client.clone()));
+        let (namespace, definition) =
+            tokio::try_join!(namespaces.get_opt(&id.namespace), definitions.get(DEFINITION_NAME))?;
+        let defined = definition.metadata.creation_timestamp.as_ref().map(|time| time.0);
+        Ok(Self {
+            snapshot: Snapshot {
+                id: id.clone(),
+                namespace,
+                resource,
+                claim,
+                volumes,
+                secret,
+                service,
+                external_service,
+                deployment,
+            },
+            pods,
+            schedules: operator.caches.schedules_to(id),
+            passphrase_copies: operator.caches.passphrase_copies(id),
+            server: None,
+            default_image: operator.options.server_image.clone(),
+            now: Timestamp::now(),
+            watching_since: operator.started.max(defined.unwrap_or_default()),
+            definition_is_ending: definition.is_deleting(),
+        })
+    }
+
+    pub async fn ask_server(&mut self) {
+        let address = serving_pod(&self.pods).and_then(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok());
+        let Some(address) = address else { return };
+        self.server = ask(address).await.inspect_err(|error| debug!(%error, "cannot ask the server")).ok();
+    }
+
+    pub fn absorb(&mut self, written: Object) {
+        match written {
+            Object::Pod(pod) => {
+                self.pods.retain(|known| known.metadata.uid != pod.metadata.uid);
+                self.pods.push(*pod);
+            }
+            Object::Secret(copy) if copy.label(PASSPHRASE_COPY).is_some() => {
+                self.passphrase_copies.retain(|known| known.metadata.name != copy.metadata.name);
+                self.passphrase_copies.push(Secret { metadata: copy.metadata, ..Secret::default() });
+            }
+            other => self.snapshot.absorb(other),
+        }
+    }
+
+    pub fn context(&self) -> Context {
+        Context {
+            now: self.now,
+            watching_since: self.watching_since,
+            definition_is_ending: self.definition_is_ending,
+            activity: self.activity(),
+        }
+    }
+
+    pub fn activity(&self) -> Activity {
+        if let Some(server) = &self.server {
+            return Activity::Reported { sessions: server.sessions, last_write: server.last_write };
+        }
+        if serving_pod(&self.pods).is_some() || self.pods.iter().any(Marks::is_deleting) {
+            return Activity::Unknown;
+        }
+        let Some(deployment) = self.snapshot.own(&self.snapshot.deployment) else { return Activity::NoServer };
+        let conditions = deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let mut outages = conditions.filter(|condition| condition.type_ == "Available" && condition.status == "False");
+        let since = outages.find_map(|outage| outage.last_transition_time.as_ref());
+        since.map_or(Activity::Unknown, |since| Activity::DownSince(since.0))
+    }
+}
+
+async fn ask(address: IpAddr) -> anyhow::Result<ServerStatus> {
+    timeout(SERVER_TIMEOUT, async { Ok(server_status(TcpStream::connect((address, HTTP_PORT)).await?).await?) }).await?
+}

@@ -1,0 +1,107 @@
+//! The gauges about repositories. They are made from the caches at each scrape, so they vanish with them.
+
+use std::collections::HashMap;
+
+use borg_crds::{
+    api::repository::{State, condition},
+    contract::{integrity::Integrity, server::ServerStatus},
+    deletion::{Standing, records::Deletion},
+    names::RepositoryId,
+    plan::Snapshot,
+};
+use jiff::Timestamp;
+use prometheus_client::{
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::runtime::metrics::Labels;
+
+/// What a server last said.
+pub struct Figures {
+    used_bytes: u64,
+    quota_bytes: u64,
+    full: bool,
+    sessions: u32,
+    last_write: Option<Timestamp>,
+    /// `None` before the first check, unless damage is known.
+    verified: Option<bool>,
+}
+
+impl From<&ServerStatus> for Figures {
+    fn from(server: &ServerStatus) -> Self {
+        let &ServerStatus { used_bytes, quota_bytes, full, sessions, last_write, .. } = server;
+        Self {
+            used_bytes,
+            quota_bytes,
+            full,
+            sessions,
+            last_write,
+            verified: server.integrity.as_ref().and_then(Integrity::is_verified),
+        }
+    }
+}
+
+/// A gauge's name, its help, and its value for a repository. What is unknown has no series.
+type Definition = (&'static str, &'static str, fn(&Snapshot, Option<&Figures>) -> Option<i64>);
+
+const GAUGES: [Definition; 13] = [
+    ("server_reachable", "Whether the operator can ask its server", |_, server| Some(server.is_some().into())),
+    ("used_bytes", "The space that it takes", |_, server| server?.used_bytes.try_into().ok()),
+    ("quota_bytes", "The space that it may take", |_, server| server?.quota_bytes.try_into().ok()),
+    ("storage_bytes", "The size that it asks for", |snapshot, _| snapshot.declared()?.spec.size()?.0.try_into().ok()),
+    ("full", "Whether it has run out of space", |_, server| Some(server?.full.into())),
+    ("sessions", "Clients and upkeep that are running", |_, server| Some(server?.sessions.into())),
+    ("last_write_timestamp_seconds", "When a client last wrote", |_, server| Some(server?.last_write?.as_second())),
+    ("stale", "Whether it has gone unwritten for longer than staleAfter", |snapshot, _| {
+        let stale = snapshot.resource.as_ref()?.status()?.condition(condition::STALE)?;
+        (stale.status != "Unknown").then(|| (stale.status == "True").into())
+    }),
+    ("verified", "1 after a check has passed, and 0 while damage or a lost history is known", |snapshot, server| {
+        let last_known = || snapshot.resource.as_ref()?.status()?.damage().map(|_| false);
+        server.map_or_else(last_known, |server| server.verified).map(i64::from)
+    }),
+    ("retained_volumes", "Its volumes that have no PersistentVolumeClaim", |snapshot, _| {
+        snapshot.retained_volumes().count().try_into().ok()
+    }),
+    ("retained_bytes", "The size of those volumes, which no ResourceQuota counts", |snapshot, _| {
+        snapshot.retained_size().0.try_into().ok()
+    }),
+    ("deletion_timestamp_seconds", "When it was deleted", |snapshot, _| match snapshot.deletion()? {
+        Deletion::Scheduled(deadline) => Some(deadline.deleted_at.as_second()),
+        _ => None,
+    }),
+    ("purge_timestamp_seconds", "When it is purged", |snapshot, _| {
+        Standing::all(snapshot).iter().filter_map(|line| line.purge_at).min().map(Timestamp::as_second)
+    }),
+];
+
+pub fn register(registry: &mut Registry, repositories: &[Snapshot], servers: &HashMap<RepositoryId, Figures>) {
+    let mut family = |name: &str, help: &str| {
+        let family: Family<Labels, Gauge> = Family::default();
+        registry.register(name, help, family.clone());
+        family
+    };
+    let labels = |id: &RepositoryId| vec![("namespace", id.namespace.clone()), ("name", id.name.clone())];
+
+    let totals = family("repositories", "Repositories by state");
+    let states = family("repository_state", "1 for the state that it is in");
+    for state in State::ALL {
+        totals.get_or_create(&vec![("state", state.to_string())]).set(0);
+    }
+    for snapshot in repositories {
+        for line in Standing::all(snapshot) {
+            let state = vec![("state", line.state.to_string())];
+            totals.get_or_create(&state).inc();
+            states.get_or_create(&[labels(&snapshot.id), state].concat()).set(1);
+        }
+    }
+    for (name, help, value) in GAUGES {
+        let gauges = family(&format!("repository_{name}"), help);
+        for snapshot in repositories {
+            if let Some(value) = value(snapshot, servers.get(&snapshot.id)) {
+                gauges.get_or_create(&labels(&snapshot.id)).set(value);
+            }
+        }
+    }
+}

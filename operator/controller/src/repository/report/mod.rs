@@ -1,0 +1,156 @@
+//! Turns what a pass has seen into a status.
+
+mod exposure;
+mod integrity;
+pub mod metrics;
+mod resize;
+mod server;
+mod staleness;
+mod verdict;
+
+use std::time::Duration;
+
+use borg_crds::{
+    api::repository::{RepositorySpec, RepositoryStatus, State, StoredRepository, VolumeProtection, condition},
+    client::serving_pod,
+    contract::server::ServerStatus,
+    deletion::{Stage, Standing},
+    names::Marks,
+    values::{
+        size::Size,
+        text::{printable, truncate},
+    },
+    workloads::claims::capacity,
+};
+use verdict::Health;
+
+use super::{decide, observe::Observed};
+use crate::{
+    access,
+    runtime::{conditions::Finding, refusal::Refusal},
+};
+
+/// How often a repository in use is looked at, for what only its server knows. That takes no API request.
+const IN_USE: Duration = Duration::from_secs(15);
+const AT_REST: Duration = Duration::from_secs(60);
+/// For changes that no watch reports: strangers' objects, and clients of a repository that is about to be purged.
+const UNWATCHED: Duration = Duration::from_secs(5);
+const WHILE_SERVER_LAGS: Duration = Duration::from_millis(200);
+
+pub fn status(
+    observed: &Observed,
+    resource: &StoredRepository,
+    refusals: &[Refusal],
+    protects_volumes: bool,
+) -> RepositoryStatus {
+    let snapshot = &observed.snapshot;
+    let (stage, server) = (Stage::of(snapshot), observed.server.as_ref());
+    let previous = resource.status().cloned().unwrap_or_default();
+    let spec = resource.spec().ok();
+    let verdict = verdict::of(observed, resource, refusals);
+
+    let about = |holds: bool| Finding::new(holds, verdict.reason, if holds { &verdict.message } else { "" });
+    let findings = [
+        (condition::READY, Some(Finding::new(verdict.health.is_ready(), verdict.reason, &verdict.message))),
+        (condition::RECONCILING, Some(about(matches!(verdict.health, Health::Waiting | Health::Updating)))),
+        (condition::STALLED, Some(about(verdict.health == Health::Stalled))),
+        (condition::KEYS_VALID, spec.map(keys)),
+        (condition::RESIZING, spec.map(|spec| resize::finding(observed, spec, refusals))),
+        (condition::FULL, Some(fullness(observed))),
+        (condition::STALE, spec.map(|spec| staleness::finding(observed, spec))),
+        (condition::VERIFIED, Some(integrity::finding(observed, &previous))),
+        (condition::EXPOSED, spec.and_then(|spec| exposure::finding(observed, spec, refusals))),
+    ];
+    let conditions = findings
+        .into_iter()
+        .filter_map(|(kind, finding)| {
+            Some(finding?.dated(kind, &previous.conditions, resource.metadata.generation, observed.now))
+        })
+        .collect();
+    let state = match verdict.health {
+        Health::Ready => State::Ready,
+        Health::Stalled => State::Stalled,
+        _ => State::Pending,
+    };
+    let used_bytes = server.map(|server| steady_usage(server, &previous));
+    RepositoryStatus {
+        observed_generation: resource.metadata.generation,
+        conditions,
+        state: snapshot.is_paused().then_some(State::Paused).or(stage.state()).or(Some(state)),
+        url: Some(snapshot.id.url()),
+        external: spec.and_then(|spec| exposure::endpoint(observed, spec)),
+        host_key: decide::host_key(snapshot),
+        server_version: server.map(|server| truncate(&printable(&server.version), 64)),
+        keys_digest: server.map(|server| truncate(&printable(&server.keys_digest), 64)),
+        schedules: if decide::server_lags(observed) {
+            previous.schedules.clone()
+        } else {
+            access::keys(snapshot, &observed.schedules)
+        },
+        repository_id: server.and_then(|server| Some(truncate(&printable(server.repository_id.as_ref()?), 64))),
+        capacity: snapshot.own_claim().and_then(capacity).map(|size| size.to_string()),
+        used_bytes,
+        used: server.zip(used_bytes).map(|(server, bytes)| server.describe_usage(bytes.unsigned_abs())),
+        last_write: server.and_then(|server| server.last_write),
+        purge_at: stage.purge_at(),
+        volume_protection: Some(match snapshot.bound_volume() {
+            _ if !protects_volumes => VolumeProtection::Off,
+            Some(volume) if volume.belongs_to(&snapshot.id) => VolumeProtection::On,
+            _ => VolumeProtection::Pending,
+        }),
+    }
+}
+
+/// When the next pass is due if no event comes first.
+pub fn next_look(observed: &Observed) -> Duration {
+    let snapshot = &observed.snapshot;
+    let deadline = Standing::all(snapshot).into_iter().filter_map(|line| line.purge_at).min();
+    let until_deadline = deadline.map(|time| Duration::try_from(time.duration_since(observed.now)));
+    let is_blocked = matches!(Stage::of(snapshot), Stage::Blocked(_) | Stage::Purging);
+    // The first request can come before a new pod's network is ready for it.
+    let is_newly_silent = observed.server.is_none()
+        && serving_pod(&observed.pods)
+            .and_then(|pod| pod.metadata.creation_timestamp.as_ref())
+            .is_some_and(|created| observed.now.duration_since(created.0).unsigned_abs() < AT_REST);
+    match until_deadline {
+        _ if snapshot.is_paused() => AT_REST,
+        _ if decide::server_lags(observed) => WHILE_SERVER_LAGS,
+        Some(Ok(left)) if left < 10 * AT_REST => left.min(UNWATCHED),
+        Some(Err(_)) => UNWATCHED,
+        _ if is_blocked || is_newly_silent || !decide::clashes(snapshot).is_empty() => UNWATCHED,
+        _ if Stage::of(snapshot) == Stage::Active => IN_USE,
+        _ => AT_REST,
+    }
+}
+
+fn keys(spec: &RepositorySpec) -> Finding {
+    let keys = spec.keys();
+    match (keys.rejected.as_slice(), keys.valid.len()) {
+        ([], 0) => Finding::new(true, "NoKeys", "Nobody has access. Add a key with `kubectl borg add-key`."),
+        ([], count) => Finding::new(true, "Valid", format!("Keys with access: {count}.")),
+        (rejected, _) => {
+            let causes: Vec<String> = rejected.iter().map(ToString::to_string).collect();
+            Finding::new(false, "KeyRejected", format!("Left out: {}", causes.join(" ")))
+        }
+    }
+}
+
+fn fullness(observed: &Observed) -> Finding {
+    let rollback = integrity::command(&observed.snapshot.id, "rollback");
+    match &observed.server {
+        None => Finding::server_not_reached(),
+        Some(server) if server.full => Finding::new(true, "OutOfSpace", server.full_advice(&rollback)),
+        Some(_) => Finding::new(false, "HasSpace", ""),
+    }
+}
+
+/// A running backup would otherwise rewrite the status at every look.
+fn steady_usage(server: &ServerStatus, previous: &RepositoryStatus) -> i64 {
+    let used = i64::try_from(server.used_bytes).unwrap_or(i64::MAX);
+    let step = server.settings.storage_bytes.unwrap_or(Size::MIN.0) / 100;
+    let is_close = |earlier: &i64| earlier.abs_diff(used) < step && previous.last_write == server.last_write;
+    previous.used_bytes.filter(is_close).unwrap_or(used)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,104 @@
+//! Why the server is not ready yet, read off its claim, Deployment and pod.
+
+use borg_crds::{
+    api::repository::reason,
+    client::serving_pod,
+    contract::server::CONTAINER,
+    names::{Marks, RepositoryId},
+    workloads::{
+        claims::{has_volume, storage_class},
+        progress::{is_rolled_out, pod_refusal, unscheduled},
+    },
+};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+
+use super::verdict::{Health, Verdict};
+use crate::repository::{decide, observe::Observed};
+
+pub(super) fn verdict(observed: &Observed) -> Verdict {
+    let snapshot = &observed.snapshot;
+    let starting = || Health::Waiting.because("Starting", "The server is starting.");
+    let (Some(claim), Some(deployment)) = (snapshot.own_claim(), snapshot.own(&snapshot.deployment)) else {
+        return starting();
+    };
+    let wanted_class = snapshot.declared().and_then(|saved| saved.spec.storage_class_name);
+    let other_class = wanted_class.filter(|wanted| storage_class(claim) != Some(wanted));
+    if let Some(refusal) = pod_refusal(deployment) {
+        return Health::Waiting.because("PodRefused", format!("The server's pod cannot be created: {refusal}"));
+    }
+    if !has_volume(claim) {
+        return unbound(claim, other_class.as_deref());
+    }
+    // Until the Deployment has caught up, a pod's troubles may be those of the spec before.
+    if !is_rolled_out(deployment) {
+        return starting();
+    }
+    if serving_pod(&observed.pods).is_none() {
+        let mut pods = observed.pods.iter().filter(|pod| !pod.is_deleting());
+        return pods.find_map(pod_trouble).unwrap_or_else(starting);
+    }
+    if decide::server_lags(observed) {
+        return Health::Updating.because("Updating", "The server is taking up the new keys and settings.");
+    }
+    let note = other_class.map(|class| format!(" Its volume is not of the class {class}, and cannot change class."));
+    let notes: String = note.into_iter().chain(held_restart(observed)).collect();
+    Health::Ready.because("Serving", format!("The repository is being served.{notes}"))
+}
+
+fn held_restart(observed: &Observed) -> Option<String> {
+    let RepositoryId { name, namespace } = &observed.snapshot.id;
+    let until = if observed.server.is_some() { "no client is connected" } else { "the operator can ask the server" };
+    decide::restart_waits(observed).then(|| {
+        format!(
+            " Its new image or pod settings wait until {until}; \
+             `kubectl rollout restart deployment {name} -n {namespace}` does not wait."
+        )
+    })
+}
+
+fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Verdict {
+    let name = claim.name_str();
+    if claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost") {
+        return Health::Stalled
+            .because("VolumeLost", format!("The claim {name} has lost its volume. Restore the volume."));
+    }
+    let detail = match (other_class, storage_class(claim)) {
+        (Some(wanted), _) => format!("It cannot change to the class {wanted}; delete it to have it made again."),
+        (None, None) => "It names no storage class, and the cluster has no default.".to_owned(),
+        (None, Some(class)) => format!("Its storage class is \"{class}\"."),
+    };
+    Health::Waiting.because(reason::CLAIM_UNBOUND, format!("The claim {name} has no volume yet. {detail}"))
+}
+
+fn pod_trouble(pod: &Pod) -> Option<Verdict> {
+    let status = pod.status.as_ref()?;
+    if let Some(message) = unscheduled(pod) {
+        return Some(Health::Waiting.because("Unschedulable", format!("The server's pod has no node: {message}")));
+    }
+    let container = status.container_statuses.iter().flatten().find(|found| found.name == CONTAINER)?;
+    let image = &container.image;
+    let waiting = container.state.as_ref().and_then(|state| state.waiting.clone()).unwrap_or_default();
+    let ended =
+        [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref());
+    let words = ended.and_then(|ended| ended.message.as_deref()).or(waiting.message.as_deref()).unwrap_or_default();
+    let last_words = words.lines().next_back().unwrap_or_default();
+
+    Some(match waiting.reason.as_deref().unwrap_or_default() {
+        // The kubelet alternates between these two, with other words each time.
+        "ErrImagePull" | "ImagePullBackOff" => Health::Waiting.because(
+            "ImagePullFailed",
+            format!("The image {image} cannot be pulled. Check its name and spec.pod.imagePullSecrets."),
+        ),
+        _ if last_words.contains("executable file") && last_words.contains("borg-server") => Health::Stalled.because(
+            "ImageUnsuitable",
+            format!(
+                "The image {image} has no borg-server in it. Remove spec.image to get the default, \
+                 or build one from deploy/Service.Dockerfile."
+            ),
+        ),
+        "InvalidImageName" | "CreateContainerConfigError" | "CrashLoopBackOff" if container.restart_count != 1 => {
+            Health::Stalled.because("ServerFailing", format!("The server cannot run: {last_words}"))
+        }
+        _ => return None,
+    })
+}

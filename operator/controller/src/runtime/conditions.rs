@@ -1,0 +1,43 @@
+//! Conditions, before and after they have their times.
+
+use borg_crds::values::text::{printable, truncate};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+/// `holds` is `None` where it is unknown.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub holds: Option<bool>,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
+        Self { holds: holds.into(), reason, message: message.into() }
+    }
+
+    pub fn server_not_reached() -> Self {
+        Self::new(None, "ServerNotReached", "The operator cannot ask the server.")
+    }
+
+    pub fn dated(self, kind: &str, previous: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
+        let status = self.holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+        let since = previous.iter().find(|earlier| earlier.type_ == kind && earlier.status == status);
+        Condition {
+            type_: kind.to_owned(),
+            status: status.to_owned(),
+            reason: self.reason.to_owned(),
+            message: message(&self.message),
+            observed_generation: generation,
+            last_transition_time: since.map_or(Time(now), |earlier| earlier.last_transition_time.clone()),
+        }
+    }
+}
+
+/// Other people's text, fit for a status or an event.
+pub fn message(text: &str) -> String {
+    truncate(&printable(text), MAX_MESSAGE_BYTES)
+}

@@ -1,0 +1,219 @@
+//! Decides what a schedule's children need. None holds data, so the schedule owns them and they go with it.
+
+mod jobs;
+pub mod obstacle;
+pub mod passphrase_copy;
+pub mod stuck;
+
+use borg_crds::{
+    api::schedule::{Phase, Source},
+    contract::{
+        job::{KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, Report, SSH_KEY_FILE},
+        server::public_host_key,
+    },
+    deletion::{Action, Step},
+    names::{Marks, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
+    plan::Object,
+    values::{size::Size, text::sha256},
+    workloads::claims::new_claim,
+};
+use k8s_openapi::{
+    ByteString,
+    api::{
+        batch::v1::{CronJob, Job},
+        core::v1::Secret,
+    },
+};
+use kube::{Resource, core::ObjectMeta};
+use serde_json::json;
+
+use super::observe::{Observed, claims_of};
+use crate::{
+    access::access,
+    repository::decide::{APPLIED, host_key, new_key},
+};
+
+const PREPARED: &str = "borg.kopf.dev/prepared";
+const DEFAULT_CACHE: Size = Size(2 << 30);
+/// Stands for the request of a schedule that runs once.
+const ONCE: &str = "once";
+
+pub fn steps(observed: &Observed) -> Vec<Step> {
+    if observed.schedule.is_paused() {
+        return Vec::new();
+    }
+    let is_stalled = obstacle::stall(observed).is_some();
+    let source = observed.spec.source.as_ref();
+    let runnable = source.filter(|_| !is_stalled);
+    let steps = [
+        secret(observed),
+        marks(observed),
+        passphrase_copy::step(observed),
+        stuck::give_way(observed),
+        runnable.and_then(|_| cache(observed)),
+        cron_job(observed, source, is_stalled),
+        runnable.filter(|_| obstacle::wait(observed).is_none()).and_then(|source| requested_run(observed, source)),
+        release(observed),
+    ];
+    steps.into_iter().flatten().collect()
+}
+
+pub fn is_prepared(observed: &Observed) -> bool {
+    // The uid tells a restored claim, whose volume may be new.
+    observed.own(observed.cache.as_ref()).is_some_and(|claim| claim.annotation(PREPARED) == Some(claim.uid_str()))
+}
+
+fn secret(observed: &Observed) -> Option<Step> {
+    // Garbage collection must never be handed the passphrase.
+    if observed.spec.passphrase_secret_ref.name == observed.id.access_secret() {
+        return None;
+    }
+    let fill = |secret: &mut Secret| {
+        adopt(observed, &mut secret.metadata);
+        let files = secret.data.get_or_insert_default();
+        let mut set = |name: &str, bytes: Vec<u8>| files.insert(name.to_owned(), ByteString(bytes));
+        let destination = &observed.destination;
+        if let Some(key) = host_key(destination).filter(|_| access(destination, &observed.id.namespace).is_some()) {
+            set(KNOWN_HOSTS_FILE, format!("{} {key}\n", destination.id.host()).into_bytes());
+        }
+        set(REPOSITORY_ID_FILE, observed.schedule.pinned_repository().unwrap_or_default().into());
+        if public_key(observed).is_none() {
+            set(SSH_KEY_FILE, new_key().unwrap_or_default());
+        }
+    };
+    if observed.secret.is_some() {
+        return Action::UpdateChild.edit(observed.own(observed.secret.as_ref())?, fill);
+    }
+    let mut secret = Secret { metadata: named(observed, observed.id.access_secret()), ..Secret::default() };
+    fill(&mut secret);
+    Some(Action::CreateChild.create(secret))
+}
+
+fn public_key(observed: &Observed) -> Option<String> {
+    public_host_key(&observed.own(observed.secret.as_ref())?.data.as_ref()?.get(SSH_KEY_FILE)?.0)
+}
+
+fn marks(observed: &Observed) -> Option<Step> {
+    let url = format!("{} ", observed.destination.id.url());
+    let pods = observed.runs().flat_map(|job| observed.pods_of(job));
+    let found = pods.filter_map(|pod| Report::of(pod)?.repository).find(|found| found.starts_with(&url));
+    Action::UpdateRecord.edit(&observed.schedule, |schedule| {
+        if let Some(key) = public_key(observed) {
+            schedule.annotate(PUBLIC_KEY, key);
+        }
+        if let Some(found) = found.filter(|_| schedule.pinned_repository().is_none()) {
+            schedule.annotate(PINNED_REPOSITORY, found);
+        }
+    })
+}
+
+fn cache(observed: &Observed) -> Option<Step> {
+    let name = observed.id.cache();
+    if observed.cache.is_none() {
+        let settings = observed.spec.cache.clone().unwrap_or_default();
+        let size = settings.storage.and_then(|text| Size::from_quantity(&text)).unwrap_or(DEFAULT_CACHE);
+        let claim = new_claim(named(observed, name), size, settings.storage_class_name);
+        return Some(Action::CreateChild.create(claim));
+    }
+    let claim = observed.own(observed.cache.as_ref())?;
+    let job = observed.own(observed.job(&name));
+    let has_run = job.is_some_and(|job| {
+        Phase::of(job) == Phase::Completed && job.metadata.creation_timestamp >= claim.metadata.creation_timestamp
+    });
+    let update = Action::UpdateChild.edit(claim, |claim| {
+        adopt(observed, &mut claim.metadata);
+        if has_run {
+            claim.annotate(PREPARED, claim.uid_str().to_owned());
+        }
+    });
+    update.or_else(|| match is_prepared(observed) {
+        true => delete(job),
+        false if observed.job(&name).is_some() => None,
+        false => Some(Action::CreateChild.create(Job {
+            metadata: named(observed, name),
+            spec: Some(jobs::cache_preparation(observed)),
+            status: None,
+        })),
+    })
+}
+
+fn cron_job(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> Option<Step> {
+    let own = observed.own(observed.cron_job.as_ref());
+    if is_stalled {
+        return Action::UpdateChild.edit(own?, |cron_job| cron_job.spec.get_or_insert_default().suspend = Some(true));
+    }
+    let (Some(source), Some(timetable)) = (source, observed.spec.timetable().ok()?) else { return delete(own) };
+    let wanted = jobs::cron_job(observed, source, timetable, observed.spec.suspend);
+    let hash = sha256(&json!(wanted).to_string());
+    let stamp = |generation: i64| format!("{hash}/{generation}");
+    let Some(cron_job) = own else {
+        let mut cron_job =
+            CronJob { metadata: named(observed, observed.id.name.clone()), spec: Some(wanted), status: None };
+        cron_job.annotate(APPLIED, stamp(1));
+        let is_due = observed.cron_job.is_none() && obstacle::wait(observed).is_none();
+        return is_due.then(|| Action::CreateChild.create(cron_job));
+    };
+    Action::UpdateChild.edit(cron_job, |cron_job| {
+        adopt(observed, &mut cron_job.metadata);
+        let generation = cron_job.metadata.generation.unwrap_or_default();
+        if cron_job.annotation(APPLIED) != Some(&stamp(generation)) {
+            cron_job.spec = Some(wanted);
+            cron_job.annotate(APPLIED, stamp(generation + 1));
+        }
+    })
+}
+
+/// The Job is created, the request is marked as met, and only then does the Job start. So it runs exactly once,
+/// wherever the operator is stopped and whenever the Job is cleaned up.
+fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
+    let (schedule, spec) = (&observed.schedule, &observed.spec);
+    let is_once_due = schedule.annotation(RUN_STARTED).is_none() && !spec.suspend && spec.timetable().ok()?.is_none();
+    let request = schedule.open_request().or(is_once_due.then_some(ONCE));
+    // This also starts the Job of a request that a newer one replaced before it was marked.
+    let unmarked = request.map(|request| schedule.job_for(request));
+    let is_due = |job: &&Job| {
+        let mut owners = job.metadata.owner_references.iter().flatten();
+        owners.any(|owner| owner.uid == schedule.uid_str()) && !job.is_deleting() && job.metadata.name != unmarked
+    };
+    let start = |job: &Job| Action::StartRun.edit(job, |job| job.spec.get_or_insert_default().suspend = Some(false));
+    if let Some(step) = observed.runs().filter(is_due).find_map(start) {
+        return Some(step);
+    }
+    let request = request?;
+    if observed.job(&schedule.job_for(request)).is_some() {
+        return Action::StartRun.edit(schedule, |schedule| schedule.annotate(RUN_STARTED, request));
+    }
+    // The runs' own lock comes after their dumps.
+    if observed.runs().any(|job| Phase::of(job) == Phase::Running) {
+        return None;
+    }
+    let metadata = named(observed, schedule.job_for(request));
+    let metadata = ObjectMeta { annotations: jobs::run_marks(observed).annotations, ..metadata };
+    Some(Action::StartRun.create(Job { metadata, spec: Some(jobs::requested_run(observed, source)), status: None }))
+}
+
+/// The pods of runs that have ended would keep a deleted claim from going.
+fn release(observed: &Observed) -> Option<Step> {
+    let is_in_the_way =
+        |job: &&Job| claims_of(job).any(|name| observed.ending_claims.iter().any(|ending| ending == name));
+    let recorded = &observed.schedule.status()?.current_backups;
+    let has_ended = |job: &&Job| recorded.iter().any(|run| run.job == job.name_str() && run.phase != Phase::Running);
+    observed.runs().filter(is_in_the_way).filter(has_ended).find_map(|job| delete(observed.own(Some(job))))
+}
+
+fn named(observed: &Observed, name: String) -> ObjectMeta {
+    let mut metadata =
+        ObjectMeta { name: Some(name), namespace: Some(observed.id.namespace.clone()), ..observed.id.marks() };
+    adopt(observed, &mut metadata);
+    metadata
+}
+
+/// A restore strips owner references.
+fn adopt(observed: &Observed, metadata: &mut ObjectMeta) {
+    metadata.labels.get_or_insert_default().extend(observed.id.labels());
+    metadata.owner_references = Some(Vec::from_iter(observed.schedule.owner_ref(&())));
+}
+
+fn delete<K: Clone + Into<Object>>(child: Option<&K>) -> Option<Step> {
+    Some(Action::DeleteChild.delete(child?.clone()))
+}

@@ -1,0 +1,53 @@
+//! Copies a generated passphrase to the operator's namespace, so that it does not die with the schedule's.
+
+use borg_crds::{
+    contract::passphrase_copy::{PassphraseCopy, generated},
+    deletion::{Action, Stage, Step},
+    names::{Marks, PASSPHRASE_ORIGIN},
+    workloads::claims::volume_name,
+};
+use k8s_openapi::api::core::v1::Secret;
+
+use crate::{access::access, schedule::observe::Observed};
+
+/// A tenant can make any number of Secrets look generated, and must not fill the operator's namespace with them.
+const MAX_COPIES_FROM_ONE_NAMESPACE: usize = 10;
+
+pub fn step(observed: &Observed) -> Option<Step> {
+    let wanted = wanted(observed).filter(|_| location(observed).is_none())?;
+    let is_from_here = |copy: &PassphraseCopy| copy.namespace_uid == observed.namespace_uid;
+    let count = observed.passphrase_copies.iter().filter_map(PassphraseCopy::of).filter(is_from_here).count();
+    (count < MAX_COPIES_FROM_ONE_NAMESPACE).then(|| Action::UpdateRecord.create(wanted))
+}
+
+/// The copy as NAMESPACE/NAME, if it exists.
+pub fn location(observed: &Observed) -> Option<String> {
+    let name = wanted(observed)?.metadata.name;
+    let copy = observed.passphrase_copies.iter().find(|copy| copy.metadata.name == name)?;
+    Some(format!("{}/{}", copy.metadata.namespace.as_ref()?, copy.name_str()))
+}
+
+/// It does not wait for the first run to end, since the namespace can go before that.
+fn wanted(observed: &Observed) -> Option<Secret> {
+    let (destination, secret) = (&observed.destination, observed.passphrase.as_ref()?);
+    observed.spec.source.as_ref().and(access(destination, &observed.id.namespace))?;
+    let claim = destination.own_claim().filter(|_| Stage::of(destination) != Stage::Purging)?;
+    let reported = || destination.resource.as_ref()?.status()?.repository_id.as_deref();
+    let copy = PassphraseCopy {
+        version: PassphraseCopy::VERSION,
+        repository_id: observed.schedule.pinned_repository().or_else(reported)?.to_owned(),
+        repository_namespace: destination.id.namespace.clone(),
+        repository_name: destination.id.name.clone(),
+        volume: volume_name(claim)?.to_owned(),
+        namespace: observed.id.namespace.clone(),
+        namespace_uid: observed.namespace_uid.clone(),
+        // Format version 1 marked no Secret, and did not record exports either.
+        outlives_purge: secret.annotation(PASSPHRASE_ORIGIN).is_none(),
+    };
+    Some(
+        copy.secret(
+            observed.operator_namespace.as_ref()?,
+            generated(secret, observed.spec.passphrase_secret_ref.key())?,
+        ),
+    )
+}

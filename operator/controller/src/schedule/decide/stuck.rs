@@ -1,0 +1,96 @@
+//! Runs whose pod does not start. Kubernetes calls their Jobs active, and would leave them so until the deadline.
+
+use std::time::Duration;
+
+use borg_crds::{
+    api::schedule::Phase,
+    contract::job::{DUMP_CONTAINER, container_status, trouble},
+    deletion::{Action, Step},
+    names::Marks,
+    values::period::after,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+
+use super::jobs;
+use crate::{runtime::conditions::message, schedule::observe::Observed};
+
+/// On a Job that the operator has ended: why it did not start.
+pub const GIVEN_UP: &str = "borg.kopf.dev/given-up";
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+/// A new node or a large image can take this long, and a new pod would have to wait for them again.
+const HOPELESS_AFTER: Duration = Duration::from_mins(5);
+
+pub struct Unstarted<'a> {
+    pub job: &'a Job,
+    pod: Option<&'a Pod>,
+    since: Timestamp,
+}
+
+pub fn unstarted(observed: &Observed) -> impl Iterator<Item = Unstarted<'_>> {
+    observed.runs().filter(|job| Phase::of(job) == Phase::Running).filter_map(|job| {
+        let pod = observed.pods_of(job).first().copied();
+        let since = match pod {
+            Some(pod) => pending_since(pod)?,
+            // After a failed attempt, Kubernetes takes its time with the next pod.
+            None => {
+                job.status
+                    .as_ref()
+                    .filter(|status| status.failed.or(status.succeeded).is_none())?
+                    .start_time
+                    .as_ref()?
+                    .0
+            }
+        };
+        Some(Unstarted { job, pod, since })
+    })
+}
+
+pub fn stuck(observed: &Observed) -> impl Iterator<Item = Unstarted<'_>> {
+    unstarted(observed).filter(|run| after(run.since, STUCK_AFTER) <= observed.now)
+}
+
+/// A pod is Pending while its dump runs too.
+fn pending_since(pod: &Pod) -> Option<Timestamp> {
+    let is_pending =
+        pod.status.as_ref().and_then(|status| status.phase.as_deref()).is_none_or(|phase| phase == "Pending");
+    let dump = container_status(pod, DUMP_CONTAINER).and_then(|status| status.state.clone()).unwrap_or_default();
+    let since = dump.terminated.and_then(|ended| ended.finished_at).or(pod.metadata.creation_timestamp.clone());
+    since.map(|time| time.0).filter(|_| is_pending && dump.running.is_none())
+}
+
+impl Unstarted<'_> {
+    pub fn cause(&self, namespace: &str) -> String {
+        let Some(pod) = self.pod else {
+            return format!(
+                "Its pod cannot be created. See `kubectl describe job {} -n {namespace}`.",
+                self.job.name_str()
+            );
+        };
+        let cause =
+            trouble(pod).unwrap_or_else(|| "A volume may not be mountable, or an image slow to pull.".to_owned());
+        format!("{cause} See `kubectl describe pod {} -n {namespace}`.", pod.name_str())
+    }
+}
+
+/// Ends a stuck run whose spec has been corrected since, or that is in the way of another.
+pub fn give_way(observed: &Observed) -> Option<Step> {
+    let is_requested = observed.schedule.open_request().is_some();
+    let timetable = observed.spec.timetable().ok().flatten().filter(|_| !observed.spec.suspend);
+    let must_go = |run: &Unstarted<'_>| {
+        let is_due =
+            timetable.as_ref().and_then(|times| times.next_after(run.since)).is_some_and(|due| due <= observed.now);
+        let is_outdated = run.job.annotation(jobs::GENERATION) != Some(&jobs::generation(observed));
+        let has_known_cause = run.pod.is_none_or(|pod| trouble(pod).is_some());
+        let is_hopeless = after(run.since, HOPELESS_AFTER) <= observed.now;
+        (is_outdated && (is_requested || is_due || has_known_cause))
+            || (is_requested && has_known_cause)
+            || (is_hopeless && (is_requested || is_due))
+    };
+    let run = stuck(observed).filter(|run| run.job.annotation(GIVEN_UP).is_none()).find(must_go)?;
+    // Unlike a deletion, this leaves a Job that has failed for all to see.
+    Action::UpdateChild.edit(run.job, |job| {
+        job.annotate(GIVEN_UP, message(&run.cause(&observed.id.namespace)));
+        job.spec.get_or_insert_default().active_deadline_seconds = Some(1);
+    })
+}

@@ -1,0 +1,67 @@
+//! The gauges about schedules, read off their status at each scrape.
+
+use borg_crds::api::{
+    repository::condition,
+    schedule::{BACKED_UP, Phase, Run, ScheduleStatus, StoredSchedule},
+};
+use prometheus_client::{
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::runtime::metrics::Labels;
+
+type Definition = (&'static str, &'static str, fn(&ScheduleStatus) -> Option<i64>);
+
+const GAUGES: [Definition; 8] = [
+    ("backed_up", "Whether its source has a recent, whole backup", |status| {
+        let condition = status.condition(BACKED_UP).filter(|condition| condition.status != "Unknown")?;
+        Some((condition.status == "True").into())
+    }),
+    ("held_archives", "Archives that are held because the source has shrunk", |status| {
+        status.held_archives.len().try_into().ok()
+    }),
+    ("ready", "Whether it can run", |status| Some((status.condition(condition::READY)?.status == "True").into())),
+    ("last_run_failed", "Whether the last run that ended has failed", |status| {
+        Some((status.last_finished()?.phase == Phase::Failed).into())
+    }),
+    ("last_run_duration_seconds", "How long that run took", |status| {
+        let Run { start_time, finish_time, .. } = status.last_finished()?;
+        Some(finish_time.as_ref()?.as_second() - start_time.as_ref()?.as_second())
+    }),
+    ("last_run_original_bytes", "The size of that run's files", |status| status.last_finished()?.original_bytes),
+    ("last_success_timestamp_seconds", "When a run last made a whole archive", |status| {
+        Some(status.last_success?.as_second())
+    }),
+    ("next_run_timestamp_seconds", "When the next run is due, or was", |status| Some(status.next_run?.as_second())),
+];
+
+type OfSpec = (&'static str, &'static str, fn(&StoredSchedule) -> Option<i64>);
+
+/// Only a schedule with a cron line has these.
+const OF_SPEC: [OfSpec; 2] = [
+    ("suspended", "Whether its runs by the clock are suspended", |schedule| {
+        let spec = schedule.spec().ok()?;
+        spec.timetable().ok()?.map(|_| spec.suspend.into())
+    }),
+    ("last_success_max_age_seconds", "The age at which the last success has missed two due times", |schedule| {
+        let (spec, success) = (schedule.spec().ok().filter(|spec| !spec.suspend)?, schedule.status()?.last_success?);
+        Some(spec.timetable().ok()??.second_after(success)?.as_second() - success.as_second())
+    }),
+];
+
+pub fn register(registry: &mut Registry, schedules: &[StoredSchedule]) {
+    let mut add = |name: &str, help: &str, value: &dyn Fn(&StoredSchedule) -> Option<i64>| {
+        let gauges: Family<Labels, Gauge> = Family::default();
+        for (id, value) in schedules.iter().filter_map(|schedule| Some((schedule.id(), value(schedule)?))) {
+            gauges.get_or_create(&vec![("namespace", id.namespace), ("name", id.name)]).set(value);
+        }
+        registry.register(format!("schedule_{name}"), help, gauges);
+    };
+    for (name, help, value) in GAUGES {
+        add(name, help, &|schedule| value(schedule.status()?));
+    }
+    for (name, help, value) in OF_SPEC {
+        add(name, help, &value);
+    }
+}

@@ -1,0 +1,96 @@
+//! What the runs have achieved: the conditions `BackedUp` and `ArchivesHeld`. `Ready` says only that runs can begin.
+
+use std::time::Duration;
+
+use borg_crds::{
+    api::schedule::{HeldArchive, Phase, Run, ScheduleStatus},
+    contract::job::{Holds, Report},
+    names::{Marks, SCHEDULE, ScheduleId},
+    values::period::after,
+};
+use jiff::Timestamp;
+
+use super::runs::archive_name;
+use crate::{
+    runtime::conditions::Finding,
+    schedule::{decide::stuck::stuck, observe::Observed},
+};
+
+/// The run of the second due time gets this long to make up for the first.
+const CATCHING_UP: Duration = Duration::from_secs(30);
+const MAX_HOLDS: usize = 5;
+
+pub fn last_success(runs: &[Run], previous: &ScheduleStatus) -> Option<Timestamp> {
+    let finished = |has_backed_up: bool| {
+        let completed =
+            runs.iter().filter(move |run| run.phase == Phase::Completed && run.has_backed_up() == has_backed_up);
+        completed.filter_map(|run| run.finish_time)
+    };
+    // Format version 1 counted a run over an empty source too.
+    let earlier = previous.last_success.filter(|time| !finished(false).any(|end| end == *time));
+    finished(true).chain(earlier).max()
+}
+
+/// Its messages hold no age, so that time alone rewrites the status only once.
+pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timestamp>) -> Finding {
+    let id = &observed.id;
+    if let Some(run) = stuck(observed).next() {
+        let message = format!("The run {} does not start. {}", run.job.name_str(), run.cause(&id.namespace));
+        return Finding::new(false, "RunNotStarting", message);
+    }
+    let (last, run_now) = (Run::last_finished(runs), id.command("run", ""));
+    match (last, overdue_since(observed, last_success), last_success) {
+        (Some(run), ..) if run.phase == Phase::Failed => {
+            Finding::new(false, "RunFailed", format!("The last run has failed. {}", run.message))
+        }
+        (Some(run), ..) if run.archive.is_some() && !run.has_backed_up() => {
+            let message =
+                format!("The source has no files, so nothing is backed up. Check spec.source, and run {run_now}.");
+            Finding::new(false, "SourceEmpty", message)
+        }
+        (_, Some(time), _) => {
+            let message = format!("Two due times have passed without a backup, the second at {time}. Run {run_now}.");
+            Finding::new(false, "Overdue", message)
+        }
+        (Some(run), ..) if !run.has_backed_up() => {
+            let message = format!("The pod of {} was deleted before its result was recorded. Run {run_now}.", run.job);
+            Finding::new(None, "ResultUnknown", message)
+        }
+        (.., Some(time)) => Finding::new(true, "RunCompleted", format!("The last backup was made at {time}.")),
+        (.., None) => Finding::new(None, "NoRunYet", "No run has ended yet."),
+    }
+}
+
+fn overdue_since(observed: &Observed, last_success: Option<Timestamp>) -> Option<Timestamp> {
+    let timetable = observed.spec.timetable().ok()?.filter(|_| !observed.spec.suspend)?;
+    let since = last_success.or(observed.schedule.metadata.creation_timestamp.as_ref().map(|time| time.0))?;
+    timetable.second_after(since).filter(|due| after(*due, CATCHING_UP) <= observed.now)
+}
+
+/// The latest that a run or a prune has seen in the repository, without those that have ended since.
+pub fn holds(observed: &Observed, previous: &ScheduleStatus) -> Option<Holds> {
+    let own = observed.pods.iter().filter(|pod| {
+        pod.label(SCHEDULE) == Some(&observed.id.name)
+            && pod.metadata.creation_timestamp >= observed.schedule.metadata.creation_timestamp
+    });
+    let known = previous.held_archives_time.map(|time| Holds { time, archives: previous.held_archives.clone() });
+    let latest = own.filter_map(|pod| Report::of(pod)?.holds).chain(known).max_by_key(|holds| holds.time)?;
+    let running = latest.archives.iter().filter(|held| observed.now < held.until).take(MAX_HOLDS);
+    let archives =
+        running.map(|held| HeldArchive { archive: archive_name(&held.archive), until: held.until }).collect();
+    Some(Holds { archives, ..latest })
+}
+
+pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> Finding {
+    let Some(HeldArchive { archive, until }) = holds.and_then(|holds| holds.archives.first()) else {
+        return Finding::new(false, "NoneHeld", "");
+    };
+    let message = format!(
+        "The source has shrunk to under a quarter, so the archive {archive} is held until {until}. \
+         If data was lost, run `kubectl borg restore {} -n {} --archive {archive}`. If not, run {}.",
+        id.name,
+        id.namespace,
+        id.command("prune", " --held")
+    );
+    Finding::new(true, "SourceShrank", message)
+}

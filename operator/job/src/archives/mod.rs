@@ -1,0 +1,5 @@
+//! The archives of one schedule: their names, and which of them are kept.
+
+pub mod name;
+pub mod retention;
+pub mod series;

@@ -1,0 +1,144 @@
+//! The names of a schedule's archives: `NAMESPACE.SCHEDULE.TIME`, and a suffix on all but whole ones.
+
+use std::time::Duration;
+
+use borg_crds::{contract::job::PARTIAL_SUFFIX, values::period::after};
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+use serde::Deserialize;
+
+/// No colons, which would trouble file names and borg's own `::`.
+const TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
+const CHECKPOINT: &str = ".checkpoint";
+const HELD_UNTIL: &str = ".held-until-";
+/// How far the clocks of two nodes may differ.
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
+
+/// What `borg list --json` gives.
+#[derive(Deserialize)]
+pub struct Listing {
+    pub repository: Repository,
+    pub encryption: Encryption,
+    pub archives: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+pub struct Repository {
+    pub id: String,
+}
+
+#[derive(Deserialize)]
+pub struct Encryption {
+    pub mode: String,
+}
+
+#[derive(Deserialize)]
+pub struct Listed {
+    pub name: String,
+    /// Only where it is asked for.
+    #[serde(default)]
+    pub comment: String,
+}
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Kind {
+    /// Proven to have every file of the source.
+    Whole,
+    /// Every archive begins as one, and stays so unless its run proves it whole.
+    Partial,
+    /// It has no file. These are counted apart, so that they push out no partial archive that has some.
+    Empty,
+    /// Borg's own, from a run that was interrupted.
+    Checkpoint,
+    /// No backup, but an empty archive that holds the whole one of the same series and time until then.
+    Hold(Timestamp),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Archive {
+    pub name: String,
+    pub series: String,
+    pub time: Timestamp,
+    pub kind: Kind,
+}
+
+impl Archive {
+    pub fn new(series: &str, time: Timestamp, kind: Kind) -> Self {
+        let suffix = match kind {
+            Kind::Whole => String::new(),
+            Kind::Partial => PARTIAL_SUFFIX.to_owned(),
+            Kind::Empty => format!(".empty{PARTIAL_SUFFIX}"),
+            Kind::Checkpoint => CHECKPOINT.to_owned(),
+            Kind::Hold(until) => format!("{HELD_UNTIL}{}", until.strftime(TIME)),
+        };
+        Self { name: format!("{series}.{}{suffix}", time.strftime(TIME)), series: series.to_owned(), time, kind }
+    }
+
+    /// The archive of the same series and time that is of `kind`.
+    pub fn of_kind(&self, kind: Kind) -> Self {
+        Self::new(&self.series, self.time, kind)
+    }
+
+    /// `None` for any name that no run could have made.
+    pub fn parse(name: &str) -> Option<Self> {
+        let mut parts = name.splitn(4, '.');
+        let series = format!("{}.{}", parts.next()?, parts.next()?);
+        let whole = Self::new(&series, parse_time(parts.next()?)?, Kind::Whole);
+        let suffix = name.strip_prefix(&whole.name)?;
+        let unnumbered = suffix.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        if unnumbered.strip_prefix(PARTIAL_SUFFIX).unwrap_or(unnumbered) == CHECKPOINT {
+            return Some(Self { name: name.to_owned(), kind: Kind::Checkpoint, ..whole });
+        }
+        let hold = suffix.strip_prefix(HELD_UNTIL).and_then(parse_time).map(Kind::Hold);
+        let kinds = [Kind::Whole, Kind::Partial, Kind::Empty].into_iter().chain(hold);
+        kinds.map(|kind| whole.of_kind(kind)).find(|archive| archive.name == name)
+    }
+
+    /// Whether a clock was wrong when it was made, or is wrong now. Its place among the others is then unknown.
+    pub fn is_from_the_future(&self, now: Timestamp) -> bool {
+        self.time > after(now, CLOCK_SKEW)
+    }
+}
+
+fn parse_time(text: &str) -> Option<Timestamp> {
+    Offset::UTC.to_timestamp(DateTime::strptime(TIME, text).ok()?).ok()
+}
+
+impl Listing {
+    /// Those that runs have made, oldest first.
+    pub fn scheduled(&self) -> Vec<Archive> {
+        let mut archives: Vec<Archive> =
+            self.archives.iter().filter_map(|listed| Archive::parse(&listed.name)).collect();
+        archives.sort_by_key(|archive| archive.time);
+        archives
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_runs_own_names_are_recognised() {
+        let read = |name: &str| Archive::parse(name).map(|archive| (archive.series, archive.kind));
+        for (suffix, kind) in [
+            ("", Kind::Whole),
+            (".partial", Kind::Partial),
+            (".empty.partial", Kind::Empty),
+            (".checkpoint.2", Kind::Checkpoint),
+            (".partial.checkpoint", Kind::Checkpoint),
+            (".held-until-2027-01-25T03-00-09Z", Kind::Hold("2027-01-25T03:00:09Z".parse().unwrap())),
+        ] {
+            assert_eq!(read(&format!("shop.db-2.2026-12-25T03-00-00Z{suffix}")), Some(("shop.db-2".to_owned(), kind)));
+        }
+        for by_hand in [
+            "shop.db",
+            "shop.db.manual",
+            "shop.db.2026-12-25T03:00:00",
+            "shop.db.2026-12-25T03-00-00Z.keep",
+            "shop.db.2026-12-25T03-00-00Z.held-until-spring",
+            "shop.db.2026-1-2T03-00-00Z",
+        ] {
+            assert_eq!(read(by_hand), None, "{by_hand}");
+        }
+    }
+}

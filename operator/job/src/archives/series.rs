@@ -1,0 +1,179 @@
+//! One schedule's archives in its repository: listing, renaming, holding and removing them.
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    api::schedule::HeldArchive,
+    contract::job::{ACCESS_DIR, Backup, Holds, REPOSITORY_ID_FILE, Report},
+    values::{passphrase, period::after},
+};
+use borg_storage::format::disk::{self, unless_missing};
+use jiff::Timestamp;
+
+use super::{
+    name::{Archive, Kind, Listing},
+    retention::{HOLD, Policy},
+};
+use crate::{
+    borg::{
+        client::{self, Client, literal, location},
+        failure::{EXISTS, Hopeless, MISSING, UNENCRYPTED},
+    },
+    cache::Cache,
+    container::{runtime_dir, tell},
+};
+
+/// An empty file in every archive of a PVC. Borg 1.4.0 reads the newest file again in each run, so this is the newest.
+pub const MARKER: &str = ".kubectl-borg";
+const PIN_NOTE: &str = "repository-id";
+const HOLD_COMMENT: &str = r#"{"version":1,"reason":"SourceShrank"}"#;
+const MAX_REPORTED_HOLDS: usize = 5;
+const MAX_REPORTED_REMOVALS: usize = 20;
+
+pub struct Series<'a> {
+    pub client: Client,
+    /// Oldest first.
+    pub archives: Vec<Archive>,
+    pub is_repository_damaged: bool,
+    /// When it was listed. One time for the whole run keeps an archive from changing sides halfway.
+    pub now: Timestamp,
+    order: &'a Backup,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfEmpty {
+    Initialise,
+    Fail,
+}
+
+impl<'a> Series<'a> {
+    /// Lists the repository once it is known to be the right one.
+    pub fn open(order: &'a Backup, cache: &Cache, if_empty: IfEmpty, report: &mut Report) -> Result<Self> {
+        let client = Client::new(&order.url, Some(order.schedule()), &cache.base)?;
+        let from_operator = unless_missing(fs::read_to_string(Path::new(ACCESS_DIR).join(REPOSITORY_ID_FILE)))?;
+        // The cache has it too, for runs while the operator is down.
+        let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));
+        let list = || client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"));
+        let (mut log, mut listing) = list()?;
+        let is_empty = log.code == MISSING && !log.is_repository_damaged;
+        if is_empty && pin.is_none() && if_empty == IfEmpty::Initialise {
+            initialise(&client)?;
+            (log, listing) = list()?;
+        }
+        let found = listing.as_ref().map(|listing| &listing.repository.id);
+        if pin.as_ref().is_some_and(|pin| found.map_or(is_empty, |found| found != pin)) {
+            bail!(Hopeless(
+                "The repository is not the one that earlier runs wrote to, whose archives are not in it. \
+                 To use it anyway, delete the schedule and create it again."
+                    .to_owned()
+            ));
+        }
+        let is_repository_damaged = client.unless_warned(log)?.is_repository_damaged;
+        let listing = listing.context("Borg's list of archives cannot be read")?;
+        if !listing.encryption.mode.starts_with("repokey") {
+            bail!(Hopeless(UNENCRYPTED.to_owned()));
+        }
+        cache.set_note(PIN_NOTE, Some(&listing.repository.id));
+        report.repository = Some(format!("{} {}", order.url, listing.repository.id));
+        let archives = listing.scheduled().into_iter().filter(|archive| archive.series == order.series).collect();
+        let series = Self { client, archives, is_repository_damaged, now: Timestamp::now(), order };
+        series.report_holds(report);
+        Ok(series)
+    }
+
+    pub fn newest_whole(&self) -> Option<&Archive> {
+        self.archives.iter().rfind(|archive| archive.kind == Kind::Whole && !archive.is_from_the_future(self.now))
+    }
+
+    pub fn add(&mut self, archive: Archive) {
+        self.archives.push(archive);
+        self.archives.sort_by_key(|archive| archive.time);
+    }
+
+    /// Gives `archive` the name of another kind, and returns it under that name.
+    pub fn rename(&mut self, archive: &Archive, kind: Kind) -> Result<Archive> {
+        let renamed = archive.of_kind(kind);
+        self.client.perform(self.client.command("rename").arg(location(&archive.name)).arg(&renamed.name))?;
+        self.archives.retain(|known| known.name != archive.name);
+        self.add(renamed.clone());
+        Ok(renamed)
+    }
+
+    /// The hold is an archive too, so that it lasts as long as the repository. Returns when it ends.
+    pub fn hold(&mut self, archive: &Archive, report: &mut Report) -> Result<Timestamp> {
+        let until = Timestamp::from_second(after(Timestamp::now(), HOLD).as_second())?;
+        let hold = archive.of_kind(Kind::Hold(until));
+        let mut create = self.client.command("create");
+        create.args(["--files-cache=disabled", &format!("--comment={}", literal(HOLD_COMMENT)), &location(&hold.name)]);
+        self.client.perform(create.arg(fresh_marker()?))?;
+        self.add(hold);
+        self.report_holds(report);
+        Ok(until)
+    }
+
+    pub fn expired(&self, releases_held: bool) -> Vec<Archive> {
+        let policy = Policy { keep: self.order.keep, periods: &self.order.retention, releases_held, now: self.now };
+        policy.expired(&self.archives).into_iter().cloned().collect()
+    }
+
+    pub fn remove(&mut self, expired: &[Archive], report: &mut Report) -> Result<()> {
+        for batch in expired.chunks(1000) {
+            self.client.perform(self.client.command("delete").arg("::").args(batch.iter().map(|gone| &gone.name)))?;
+            self.archives.retain(|archive| !batch.contains(archive));
+            report_removals(batch, "Removed", report);
+            self.report_holds(report);
+        }
+        Ok(())
+    }
+
+    /// Returns false if the server does not let a schedule compact.
+    pub fn compact(&self) -> Result<bool> {
+        Ok(!self.client.perform(&mut self.client.command("compact"))?.is_compaction_withheld)
+    }
+
+    fn report_holds(&self, report: &mut Report) {
+        let held = |hold: &Archive| match hold.kind {
+            Kind::Hold(until) => Some(HeldArchive { archive: hold.of_kind(Kind::Whole).name, until }),
+            _ => None,
+        };
+        let mut archives: Vec<HeldArchive> = self.archives.iter().filter_map(held).collect();
+        archives.retain(|held| self.archives.iter().any(|archive| archive.name == held.archive));
+        archives.dedup_by(|later, earlier| later.archive == earlier.archive);
+        archives.drain(..archives.len().saturating_sub(MAX_REPORTED_HOLDS));
+        report.holds = Some(Holds { time: Timestamp::now(), archives });
+    }
+}
+
+/// The end of a hold is logged, but is no removal of a backup.
+pub fn report_removals(archives: &[Archive], verb: &str, report: &mut Report) {
+    for archive in archives {
+        if let Kind::Hold(_) = archive.kind {
+            tell(&format!("{verb} the hold on {}", archive.of_kind(Kind::Whole).name));
+        } else {
+            tell(&format!("{verb} {}", archive.name));
+            report.removed.push(archive.name.clone());
+            report.removed_count += 1;
+        }
+    }
+    report.removed.drain(..report.removed.len().saturating_sub(MAX_REPORTED_REMOVALS));
+}
+
+/// Writes the [`MARKER`], and returns the argument with which borg stores it under that name alone.
+pub fn fresh_marker() -> Result<String> {
+    disk::replace(&runtime_dir().join(MARKER), b"")?;
+    Ok(format!("{}/./{MARKER}", runtime_dir().display()))
+}
+
+fn initialise(client: &Client) -> Result<()> {
+    passphrase::read(&client::mounted_passphrase()?).map_err(|cause| {
+        Hopeless(format!("The passphrase cannot be used for a new repository: {cause}. Correct its Secret."))
+    })?;
+    tell("Initialising the empty repository");
+    let log = client::run_quietly(client.command("init").args(["--encryption=repokey", "--error"]))?;
+    // Another schedule can have come first.
+    if log.code != EXISTS {
+        client.unless_failed(log)?;
+    }
+    Ok(())
+}

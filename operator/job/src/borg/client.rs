@@ -1,0 +1,153 @@
+//! Runs borg against the repository.
+
+use std::{
+    ffi::OsString,
+    fs,
+    io::{self, BufRead, BufReader, Read},
+    os::unix::process::ExitStatusExt,
+    path::Path,
+    process::{ChildStdout, Command, Stdio},
+    thread,
+};
+
+use anyhow::{Context, Result, anyhow};
+use borg_crds::{
+    contract::job::{ACCESS_DIR, KNOWN_HOSTS_FILE, PASSPHRASE_DIR, PASSPHRASE_FILE, SSH_KEY_FILE},
+    names::ScheduleId,
+    values::passphrase,
+};
+use borg_storage::format::disk;
+use serde::de::DeserializeOwned;
+
+use super::{
+    failure::{Hopeless, Subject},
+    log::{Entry, Log},
+};
+use crate::container::{self, runtime_dir, tell};
+
+/// A run's deadline ends the wait sooner.
+const LOCK_WAIT: &str = "--lock-wait=604800";
+const MAX_LOGGED_WARNINGS: usize = 100;
+
+pub struct Client {
+    pub subject: Subject,
+    environment: Vec<(&'static str, OsString)>,
+}
+
+impl Client {
+    /// `base` is where borg keeps its cache.
+    pub fn new(url: &str, schedule: Option<ScheduleId>, base: &Path) -> Result<Self> {
+        let (access, home) = (Path::new(ACCESS_DIR), runtime_dir());
+        // ssh refuses a key that its own user can share, as root could the mounted one.
+        let key = home.join(SSH_KEY_FILE);
+        disk::replace(&key, &fs::read(access.join(SSH_KEY_FILE)).context("The schedule's Secret has no ssh key")?)?;
+        let passphrase = passphrase::read_existing(&mounted_passphrase()?)
+            .map_err(|cause| Hopeless(format!("The passphrase cannot be used: {cause}. Correct its Secret.")))?;
+        // A new pod's network, or a server that is restarting, can take a moment.
+        let ssh = format!(
+            "ssh -F /dev/null -i {} -o UserKnownHostsFile={} -o StrictHostKeyChecking=yes -o BatchMode=yes \
+             -o ServerAliveInterval=15 -o ServerAliveCountMax=8 -o ConnectionAttempts=30 -o ConnectTimeout=10 \
+             -o Ciphers=^aes128-gcm@openssh.com",
+            key.display(),
+            access.join(KNOWN_HOSTS_FILE).display(),
+        );
+        let mut environment = Vec::from(container::user_environment()?);
+        environment.extend([
+            ("HOME", home.into()),
+            ("BORG_BASE_DIR", base.into()),
+            ("BORG_REPO", url.into()),
+            ("BORG_RSH", ssh.into()),
+            ("BORG_PASSPHRASE", passphrase.into()),
+            ("BORG_EXIT_CODES", "modern".into()),
+            ("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes".into()),
+            ("LC_ALL", "C.UTF-8".into()),
+        ]);
+        Ok(Self { subject: Subject::new(url, schedule), environment })
+    }
+
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut borg = Command::new("borg");
+        borg.args([subcommand, "--log-json", LOCK_WAIT]).envs(self.environment.clone()).stdin(Stdio::null());
+        borg
+    }
+
+    /// Warnings pass. What they mean is for the caller to say.
+    pub fn unless_failed(&self, log: Log) -> Result<Log> {
+        self.subject.failure(&log).map_or(Ok(log), Err)
+    }
+
+    /// For a command whose every warning means that it has not done all of its work.
+    pub fn unless_warned(&self, log: Log) -> Result<Log> {
+        match self.unless_failed(log)? {
+            log if log.code == 0 => Ok(log),
+            log => Err(anyhow!("Borg exited with the code {}. {}", log.code, log.unrecognised.first)),
+        }
+    }
+
+    /// Runs a command that prints nothing, and must do all of its work.
+    pub fn perform(&self, borg: &mut Command) -> Result<Log> {
+        self.unless_warned(run_quietly(borg)?)
+    }
+
+    /// Runs a command that must do all of its work, and reads its JSON.
+    pub fn ask<T: DeserializeOwned>(&self, borg: &mut Command) -> Result<T> {
+        let (log, answer) = run_for_json(borg)?;
+        self.unless_warned(log)?;
+        answer.context("Borg's answer cannot be read")
+    }
+}
+
+pub fn mounted_passphrase() -> Result<Vec<u8>> {
+    fs::read(Path::new(PASSPHRASE_DIR).join(PASSPHRASE_FILE)).context("The passphrase cannot be read")
+}
+
+/// Borg takes braces in names and comments for placeholders.
+pub fn literal(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
+}
+
+/// The argument that names `archive`.
+pub fn location(archive: &str) -> String {
+    format!("::{}", literal(archive))
+}
+
+/// Runs `borg`, and gives its standard output to `read`.
+pub fn run<T>(borg: &mut Command, read: impl FnOnce(ChildStdout) -> T) -> Result<(Log, T)> {
+    let mut child = borg.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
+    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("borg has no output")?;
+    let following = thread::spawn(move || follow(stderr));
+    let value = read(stdout);
+    let mut log = following.join().map_err(|_| anyhow!("cannot follow borg's log"))??;
+    let status = child.wait()?;
+    log.code = status.code().unwrap_or(128 + status.signal().unwrap_or_default());
+    Ok((log, value))
+}
+
+pub fn run_quietly(borg: &mut Command) -> Result<Log> {
+    Ok(run(borg, |mut stdout| io::copy(&mut stdout, &mut io::sink()))?.0)
+}
+
+/// The JSON is `None` if borg did not get as far.
+pub fn run_for_json<T: DeserializeOwned>(borg: &mut Command) -> Result<(Log, Option<T>)> {
+    run(borg.arg("--json"), |stdout| serde_json::from_reader(BufReader::new(stdout)).ok())
+}
+
+fn follow(stderr: impl Read) -> io::Result<Log> {
+    let (mut log, mut tenths, mut logged) = (Log::default(), 0, 0);
+    for line in BufReader::new(stderr).split(b'\n') {
+        match log.read(&line?) {
+            Entry::Show(text) if logged < MAX_LOGGED_WARNINGS => {
+                logged += 1;
+                tell(&text);
+            }
+            Entry::Extracted { done, total } => {
+                let reached = done.saturating_mul(10) / total.max(1);
+                if std::mem::replace(&mut tenths, reached) < reached {
+                    tell(&format!("Extracting: {}%", reached * 10));
+                }
+            }
+            Entry::Show(_) | Entry::Nothing => {}
+        }
+    }
+    Ok(log)
+}

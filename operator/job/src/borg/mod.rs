@@ -1,0 +1,6 @@
+//! Runs Borg, and turns its output and its exit code into types.
+
+pub mod client;
+pub mod failure;
+pub mod item;
+pub mod log;

@@ -1,0 +1,136 @@
+//! The volume that keeps borg's cache, and a few notes, from one run to the next. Losing it costs only time.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use borg_crds::{
+    contract::job::{Backup, CACHE_DIR},
+    names::ScheduleId,
+};
+use borg_storage::format::{
+    disk::{self, checksum, unless_missing},
+    locks,
+};
+use rustix::process::getuid;
+
+use crate::container::{runtime_dir, tell};
+
+const PROBE_BYTES: usize = 256 << 10;
+
+/// A run has no `fsGroup`, and so could not write on a new volume. This does, in a pod without the source.
+pub fn prepare() -> Result<()> {
+    let shared = shared_directory();
+    if !shared.exists() {
+        fs::create_dir(&shared)?;
+    }
+    fs::set_permissions(&shared, Permissions::from_mode(0o777)).context("cannot open the cache's volume to the runs")
+}
+
+fn shared_directory() -> PathBuf {
+    Path::new(CACHE_DIR).join("borg")
+}
+
+pub struct Cache {
+    /// Borg's own directory.
+    pub base: PathBuf,
+    /// Why the volume is not used.
+    pub trouble: Option<String>,
+    notes: PathBuf,
+    schedule: ScheduleId,
+    turn: Option<File>,
+}
+
+impl Cache {
+    /// One that lasts as long as the pod.
+    pub fn scratch() -> Self {
+        let base = runtime_dir();
+        Self { notes: base.join("notes"), base, trouble: None, schedule: ScheduleId::default(), turn: None }
+    }
+
+    /// Waits until no other run of the schedule has it.
+    pub fn open(order: &Backup) -> Self {
+        let mut cache = Self { schedule: order.schedule(), ..Self::scratch() };
+        let opened = take_turn().and_then(|(base, turn)| {
+            cache.notes = base.join(checksum(format!("{} {}", order.schedule_uid, order.url).as_bytes()));
+            (cache.base, cache.turn) = (base, Some(turn));
+            tidy(&cache.base)
+        });
+        match opened {
+            Err(_) if !shared_directory().exists() => cache.give_up("It is not bound or not prepared"),
+            Err(error) => cache.give_up(&error.to_string()),
+            Ok(()) => {}
+        }
+        cache
+    }
+
+    pub fn is_on_its_volume(&self) -> bool {
+        self.base.starts_with(CACHE_DIR)
+    }
+
+    /// Goes on without the volume, and empties it for the next run. The notes and the turn are kept.
+    pub fn give_up(&mut self, cause: &str) {
+        if self.is_on_its_volume() {
+            // The run must not depend on this either.
+            let _ = fs::remove_dir_all(self.base.join(".cache"));
+        }
+        let trouble = format!(
+            "The cache could not be used, so every file was read. {}. If this lasts, give spec.cache a larger size or \
+             another class, and run `kubectl delete pvc {} -n {}`.",
+            cause.trim_end_matches('.'),
+            self.schedule.cache(),
+            self.schedule.namespace
+        );
+        tell(&format!("Going on without the cache. {cause}"));
+        (self.base, self.trouble) = (runtime_dir(), Some(trouble));
+    }
+
+    /// Nothing is known only from a note, so one that cannot be read counts as absent.
+    pub fn note(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.notes.join(name)).ok()
+    }
+
+    pub fn set_note(&self, name: &str, text: Option<&str>) {
+        let path = self.notes.join(name);
+        let stored = text.map_or_else(
+            || unless_missing(fs::remove_file(&path)).map(drop),
+            |text| disk::replace(&path, text.as_bytes()),
+        );
+        if let Err(error) = stored {
+            tell(&format!("The note {name} cannot be written to the cache: {error}"));
+        }
+    }
+}
+
+fn tidy(base: &Path) -> io::Result<()> {
+    for repository in disk::entries(&base.join(".cache/borg"))?.iter().filter(|entry| entry.path().is_dir()) {
+        // They bear the name of a pod that was killed, which borg would wait for.
+        locks::clear(&repository.path())?;
+        // A file in its place keeps borg from storing an index for every archive of every client.
+        let indexes = repository.path().join("chunks.archive.d");
+        if indexes.is_dir() {
+            fs::remove_dir_all(&indexes).and_then(|()| fs::write(&indexes, ""))?;
+        }
+    }
+    // A volume that is full already is found here, before borg has read anything.
+    let probe = base.join("probe");
+    let written = fs::write(&probe, [0; PROBE_BYTES]);
+    unless_missing(fs::remove_file(probe)).and(written)
+}
+
+fn take_turn() -> io::Result<(PathBuf, File)> {
+    let lock = shared_directory().join("lock");
+    let turn = File::create_new(&lock).and_then(|new| new.set_permissions(Permissions::from_mode(0o666)).map(|()| new));
+    let turn = turn.or_else(|_| File::options().append(true).open(&lock))?;
+    if turn.try_lock().is_err() {
+        tell("Waiting for the run before this one.");
+        turn.lock()?;
+    }
+    // Borg's files are its user's alone, and the schedule's user can change.
+    let base = shared_directory().join(getuid().as_raw().to_string());
+    disk::create_directory(&base).map(|()| (base, turn))
+}

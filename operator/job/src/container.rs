@@ -1,0 +1,38 @@
+//! What every container of the server's image needs: a home directory, a user name, and a way to log.
+
+use std::{
+    ffi::OsString,
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use borg_crds::{
+    contract::server::{SCRATCH_DIR, USER},
+    values::text::printable,
+};
+use rustix::process::{getgid, getuid};
+
+/// The user's home directory. It lasts as long as the container.
+pub fn runtime_dir() -> PathBuf {
+    Path::new(SCRATCH_DIR).join("borg-server")
+}
+
+/// Returns the environment in which a program sees the current uid as the user `borg`. OpenSSH refuses a uid that is
+/// not in passwd, and the image's passwd is read-only.
+pub fn user_environment() -> io::Result<[(&'static str, OsString); 3]> {
+    let home = runtime_dir();
+    let (uid, gid) = (getuid().as_raw(), getgid().as_raw());
+    fs::write(home.join("passwd"), format!("{USER}:*:{uid}:{gid}::{}:/bin/sh\n", home.display()))?;
+    fs::write(home.join("group"), format!("{USER}:*:{gid}:\n"))?;
+    Ok([
+        ("LD_PRELOAD", "libnss_wrapper.so".into()),
+        ("NSS_WRAPPER_PASSWD", home.join("passwd").into()),
+        ("NSS_WRAPPER_GROUP", home.join("group").into()),
+    ])
+}
+
+/// Writes one line to standard error, which goes to an ssh client or to a Job's log. That reader may have left.
+pub fn tell(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+}

@@ -1,0 +1,87 @@
+//! The Borg client that runs in the pods of backups and restores, as `borg-server job`. Only this code sees a
+//! passphrase. Its log is for people, and its report is for the operator or the plugin.
+//!
+//! Each module uses only those above it.
+//!
+//! - [`container`]: the user, the home directory and the log of any container of the server's image
+//! - `borg`: runs Borg, and classifies its log and its exit code
+//! - `cache`: the volume that keeps Borg's cache between runs
+//! - `archives`: the names of a schedule's archives, retention and holds
+//! - `tasks`: back up, prune, authenticate and restore
+
+mod archives;
+mod borg;
+mod cache;
+pub mod container;
+mod tasks;
+
+use std::{fs, process::ExitCode};
+
+use anyhow::{Context, Result};
+use borg_crds::{
+    contract::job::{EXIT_HOPELESS, Order, Report},
+    values::text::{printable, truncate},
+};
+use serde_json::json;
+
+use crate::{
+    borg::failure::{Hopeless, WRONG_PASSPHRASE},
+    container::tell,
+};
+
+const REPORT_FILE: &str = "/dev/termination-log";
+/// The kubelet cuts a longer one, which could then not be read at all.
+const MAX_REPORT_BYTES: usize = 4096;
+const MAX_MESSAGE_BYTES: usize = 1000;
+
+pub fn run(order: &str) -> ExitCode {
+    let mut report = Report::default();
+    let outcome = obey(order, &mut report);
+    if let Err(error) = &outcome {
+        report.message = format!("{error:#}");
+        report.is_passphrase_wrong = report.message == WRONG_PASSPHRASE;
+    }
+    report.message = truncate(&printable(&report.message), MAX_MESSAGE_BYTES);
+    if let Err(error) = fs::write(REPORT_FILE, fitted(report.clone())) {
+        tell(&format!("The report cannot be written: {error}"));
+    }
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tell(&format!("Failed: {}", report.message));
+            ExitCode::from(if error.is::<Hopeless>() { EXIT_HOPELESS } else { 1 })
+        }
+    }
+}
+
+/// The log has every name that is left out here.
+fn fitted(mut report: Report) -> String {
+    while json!(report).to_string().len() > MAX_REPORT_BYTES && !report.removed.is_empty() {
+        report.removed.remove(0);
+    }
+    json!(report).to_string()
+}
+
+fn obey(order: &str, report: &mut Report) -> Result<()> {
+    match serde_json::from_str(order).context("This image cannot read the Job's order")? {
+        Order::PrepareCache => cache::prepare(),
+        Order::Backup(order) => tasks::backup::run(&order, report),
+        Order::Prune { backup, dry_run, release_held } => tasks::prune::run(&backup, dry_run, release_held, report),
+        Order::Authenticate { backup, confirmed } => tasks::authenticate::run(&backup, confirmed.as_deref(), report),
+        Order::Inspect { url, choice } => tasks::restore::inspect(&url, &choice, report),
+        Order::Restore { url, archive } => tasks::restore::run(&url, &archive, report),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_with_the_longest_names_still_fits() {
+        let removed = (10..30).map(|number| format!("{}{number}", "a".repeat(150))).collect();
+        let json = fitted(Report { message: "\"".repeat(MAX_MESSAGE_BYTES), removed, ..Report::default() });
+        assert!(json.len() <= MAX_REPORT_BYTES);
+        assert!(serde_json::from_str::<Report>(&json).unwrap().removed.last().unwrap().ends_with("29"));
+    }
+}

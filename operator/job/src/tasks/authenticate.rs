@@ -1,0 +1,54 @@
+//! `schedule authenticate`: borg's own procedure for archives that fail its authentication (CVE-2023-36811).
+//!
+//! An old client's rename leaves such an archive, and so could a forger. Only those that the user has seen are accepted.
+
+use std::io;
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    contract::job::{Backup, Report},
+    values::text::sha256,
+};
+
+use crate::{
+    archives::series::{IfEmpty, Series},
+    borg::{
+        client::{self, Client},
+        failure::Hopeless,
+    },
+    cache::Cache,
+    container::tell,
+};
+
+pub fn run(order: &Backup, confirmed: Option<&str>, report: &mut Report) -> Result<()> {
+    let client = Series::open(order, &Cache::scratch(), IfEmpty::Fail, report)?.client;
+    let archives = unauthenticated(&client)?;
+    if archives.is_empty() {
+        return Ok(());
+    }
+    report.unauthenticated = Some(sha256(&archives.join("\n")));
+    if confirmed.is_none() {
+        archives.iter().for_each(|archive| tell(&format!("Not authenticated: {archive}")));
+        return Ok(());
+    }
+    if confirmed != report.unauthenticated.as_deref() {
+        bail!(Hopeless(
+            "The archives have changed since they were listed, so none is authenticated. Run this again.".into()
+        ));
+    }
+    client.perform(client.command("upgrade").arg("--archives-tam"))?;
+    if let Some(left) = unauthenticated(&client)?.first() {
+        bail!("An archive still fails borg's authentication: {left}");
+    }
+    Ok(())
+}
+
+/// Each archive as borg lists it, with its name, its time and its id.
+fn unauthenticated(client: &Client) -> Result<Vec<String>> {
+    let (log, lines) = client::run(client.command("upgrade").arg("--check-archives-tam"), io::read_to_string)?;
+    let archives: Vec<String> =
+        lines?.lines().filter_map(|line| line.strip_prefix("Archive TAM missing: ")).map(str::to_owned).collect();
+    // Borg warns if there are any.
+    if archives.is_empty() { client.unless_warned(log) } else { client.unless_failed(log) }?;
+    Ok(archives)
+}

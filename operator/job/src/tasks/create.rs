@@ -1,0 +1,172 @@
+//! Makes one archive, and proves it whole or says why it is not.
+
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    contract::job::{Backup, Report, User},
+    names::allow_root_command,
+    values::{size::Size, text::truncate},
+};
+use rustix::process::{getgid, getgroups, getuid};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::selection::Selection;
+use crate::{
+    archives::{
+        retention::Content,
+        series::{MARKER, fresh_marker},
+    },
+    borg::{
+        client::{self, Client, literal, location},
+        failure::Hopeless,
+        log::{Log, Tally},
+    },
+    container::{runtime_dir, tell},
+};
+
+/// It leaves room in a message for the commands that follow it.
+const MAX_EXAMPLE_BYTES: usize = 200;
+/// `borg create` counts the archive's own record as content, which matters only in an archive smaller than this.
+const SMALL_ARCHIVE_BYTES: u64 = 1 << 20;
+
+#[derive(Deserialize)]
+struct Created {
+    archive: Measured,
+}
+
+#[derive(Deserialize)]
+struct Info {
+    archives: [Measured; 1],
+}
+
+#[derive(Deserialize)]
+struct Measured {
+    stats: Stats,
+}
+
+#[derive(Deserialize)]
+struct Stats {
+    original_size: i64,
+    compressed_size: i64,
+    deduplicated_size: i64,
+    nfiles: u64,
+}
+
+impl Stats {
+    fn content(&self, order: &Backup) -> Content {
+        Content { files: self.nfiles.saturating_sub((!order.is_dump).into()), bytes: self.original_size.unsigned_abs() }
+    }
+}
+
+pub struct Creation<'a> {
+    pub order: &'a Backup,
+    pub client: &'a Client,
+    pub root: &'a Path,
+    pub selection: &'a Selection,
+    pub archive: &'a str,
+}
+
+impl Creation<'_> {
+    /// Fails unless the archive has every file that stayed in the source. The archive may exist even then.
+    pub fn run(&self, report: &mut Report) -> Result<(Log, Content)> {
+        let (log, stats) = self.create()?;
+        let content = stats.content(self.order);
+        let [read, added] =
+            [stats.original_size, stats.deduplicated_size].map(|bytes| Size(bytes.unsigned_abs()).approximate());
+        tell(&format!("Archived {read}, of which {added} are new in the repository"));
+        report.archive = Some(self.archive.to_owned());
+        report.files = content.files.try_into().ok();
+        report.original_bytes = Some(stats.original_size);
+        report.compressed_bytes = Some(stats.compressed_size);
+        report.deduplicated_bytes = Some(stats.deduplicated_size);
+
+        if log.failed_files.count > 0 {
+            bail!(Hopeless(self.describe_unreadable(&log.failed_files)));
+        }
+        if log.is_repository_damaged {
+            bail!(Hopeless(format!("The archive may share damaged data. {}", self.client.subject.damage())));
+        }
+        if let Some(doubt) = log.doubt_about_archive() {
+            let again = self.order.schedule().command("run", "");
+            bail!("The archive may lack files, because {}. Try again with {again}.", truncate(&doubt, 500));
+        }
+        self.expect_every_path()?;
+        let is_small = content.files > 0 && content.bytes < SMALL_ARCHIVE_BYTES;
+        Ok((log, if is_small { measure(self.order, self.client, self.archive)? } else { content }))
+    }
+
+    fn create(&self) -> Result<(Log, Stats)> {
+        let groups = getgroups()?.iter().map(|group| group.as_raw().into()).collect();
+        let reader = User { uid: getuid().as_raw().into(), gid: getgid().as_raw().into(), groups };
+        let mut borg = self.client.command("create");
+        borg.current_dir(self.root).arg("--numeric-ids");
+        borg.arg(format!("--comment={}", literal(&serde_json::to_string(&reader)?)));
+        borg.arg(format!("--pattern=+pf:{}", runtime_dir().join(MARKER).display()));
+        borg.args(&self.selection.patterns).arg(location(self.archive)).args(&self.selection.starts);
+        borg.arg(if self.order.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
+        let (log, created) = client::run_for_json::<Created>(&mut borg)?;
+        let log = self.client.unless_failed(log)?;
+        Ok((log, created.context("Borg reported no archive")?.archive.stats))
+    }
+
+    /// Borg says nothing when an exclude takes away a whole path that was asked for.
+    fn expect_every_path(&self) -> Result<()> {
+        let paths = &self.selection.paths;
+        if paths.is_empty() || self.order.excludes.is_empty() {
+            return Ok(());
+        }
+        let mut list = self.client.command("list");
+        list.args(["--format={bpath}{NUL}", &location(self.archive)]);
+        let (log, listed) =
+            client::run(list.args(paths.iter().map(|path| format!("pf:{}", path.display()))), io::read_to_string)?;
+        self.client.unless_warned(log)?;
+        let found: Vec<PathBuf> = listed?.split('\0').map(PathBuf::from).collect();
+        if let Some(path) = paths.iter().find(|path| !found.contains(path)) {
+            bail!(Hopeless(format!(
+                "The path {} is not in the archive, because spec.source.excludes matches it. \
+                 Take it out of one of the two lists with `kubectl edit borgschedule {} -n {}`.",
+                path.display(),
+                self.order.schedule().name,
+                self.order.schedule().namespace
+            )));
+        }
+        Ok(())
+    }
+
+    /// Another user than root would in turn be locked out of this user's private files.
+    fn describe_unreadable(&self, files: &Tally) -> String {
+        let (schedule, uid) = (self.order.schedule(), getuid().as_raw());
+        let owner = fs::symlink_metadata(self.root.join(&files.first_path))
+            .map(|file| format!(" (owner {}:{}, mode {:04o})", file.uid(), file.gid(), file.mode() & 0o7777));
+        let remedy = if uid == 0 {
+            "Check the volume, which refuses even root".to_owned()
+        } else {
+            format!(
+                "Only root can read the private files of every user: if the namespace enforces Pod Security restricted, \
+                 run {}, and then {}",
+                allow_root_command(&schedule.namespace),
+                schedule.patch_command(&json!({"pod": {"securityContext": {"runAsUser": 0}}}))
+            )
+        };
+        format!(
+            "{} {} could not be read as user {uid}, for example {}{}. No archive was removed. {remedy}. \
+             To leave such files out instead, add them to spec.source.excludes.",
+            files.count,
+            if files.count == 1 { "file" } else { "files" },
+            truncate(&files.first, MAX_EXAMPLE_BYTES),
+            owner.unwrap_or_default()
+        )
+    }
+}
+
+/// Reads the list of the archive's files, and none of their content.
+pub fn measure(order: &Backup, client: &Client, archive: &str) -> Result<Content> {
+    let Info { archives: [measured] } = client.ask(client.command("info").arg(location(archive)))?;
+    Ok(measured.stats.content(order))
+}

@@ -1,0 +1,8 @@
+//! One module for each thing that a Job can be asked to do, and the two parts of a backup.
+
+pub mod authenticate;
+pub mod backup;
+mod create;
+pub mod prune;
+pub mod restore;
+mod selection;

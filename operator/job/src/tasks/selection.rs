@@ -1,0 +1,162 @@
+//! Turns a schedule's paths and excludes into the arguments of `borg create`.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use borg_storage::format::disk::unless_missing;
+
+use crate::{borg::failure::Hopeless, container::tell};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Selection {
+    /// What was asked for, relative to the source's root. Empty stands for all of it.
+    pub paths: BTreeSet<PathBuf>,
+    /// In the order in which borg tries them.
+    pub patterns: Vec<String>,
+    /// Where borg begins to read.
+    pub starts: BTreeSet<PathBuf>,
+}
+
+impl Selection {
+    pub fn new(root: &Path, paths: &[String], excludes: &[String]) -> Result<Self> {
+        let mut selection = Self::default();
+        for given in paths {
+            selection.paths.insert(existing_path(root, given)?);
+        }
+        if selection.paths.contains(Path::new("")) {
+            selection.paths.clear();
+        }
+        // A pattern such as `.*` would otherwise match the root, and so leave out everything.
+        selection.patterns.push("--pattern=+pf:.".to_owned());
+        selection.patterns.extend(excludes.iter().flat_map(|pattern| exclusions(pattern)));
+        excludes.iter().filter_map(|pattern| idle_exclude(root, pattern)).for_each(|warning| tell(&warning));
+        if selection.paths.is_empty() {
+            selection.patterns.push("--exclude=pp:lost+found".to_owned());
+            selection.starts.insert(".".into());
+        } else {
+            selection.narrow(root)?;
+        }
+        Ok(selection)
+    }
+
+    /// Borg walks down to each path through its parents, so that the archive has their owners and modes too.
+    fn narrow(&mut self, root: &Path) -> Result<()> {
+        let is_walkable = |parent: &&Path| !root.join(parent).is_symlink() && fs::read_dir(root.join(parent)).is_ok();
+        for path in &self.paths {
+            self.expect_no_link_out(root, path)?;
+            let parents: Vec<&Path> = path.ancestors().skip(1).take_while(is_walkable).collect();
+            if parents.iter().any(|parent| self.paths.contains(*parent)) {
+                continue;
+            }
+            let named = parents.iter().filter(|parent| **parent != Path::new(""));
+            self.patterns.extend(named.map(|parent| format!("--pattern=+pf:{}", parent.display())));
+            self.patterns.push(format!("--pattern=+pp:{}", path.display()));
+            self.starts.insert(Path::new(".").join(parents.last().copied().unwrap_or(path)).components().collect());
+        }
+        self.patterns.push("--exclude=re:.".to_owned());
+        Ok(())
+    }
+
+    /// Borg stores a symbolic link, and not what it points to. It does follow one among a path's parents.
+    fn expect_no_link_out(&self, root: &Path, path: &Path) -> Result<()> {
+        let (whole, real_root) = (root.join(path), root.canonicalize()?);
+        let target = whole.canonicalize().ok();
+        let target = target.as_ref().and_then(|target| target.strip_prefix(&real_root).ok());
+        let is_covered = target.is_some_and(|target| self.paths.iter().any(|other| target.starts_with(other)));
+        let shown = path.display();
+        if whole.is_symlink() && !is_covered {
+            let text = fs::read_link(&whole)?;
+            bail!(Hopeless(format!(
+                "The path {shown} is a symbolic link to {}, so the archive would have the link and none of the files. \
+                 Put what it points to into spec.source.paths.",
+                text.display()
+            )));
+        }
+        if target.is_none() && whole.exists() {
+            bail!(Hopeless(format!("The path {shown} leads out of the source. Take it out of spec.source.paths.")));
+        }
+        Ok(())
+    }
+}
+
+fn existing_path(root: &Path, given: &str) -> Result<PathBuf> {
+    let parts = Path::new(given).components().filter(|part| !matches!(part, Component::RootDir | Component::CurDir));
+    let path: PathBuf = parts.collect();
+    let is_inside = !path.components().any(|part| part == Component::ParentDir);
+    // A path that cannot be looked at is left to borg, which reports it as unreadable.
+    if !is_inside || unless_missing(fs::symlink_metadata(root.join(&path))).is_ok_and(|found| found.is_none()) {
+        bail!(Hopeless(format!("The source has no {given}. Give spec.source.paths relative to its root.")));
+    }
+    Ok(path)
+}
+
+/// In borg's default style `**/` stands for at least one directory. Everywhere else it can stand for none too.
+fn exclusions(pattern: &str) -> Vec<String> {
+    let pattern = pattern.trim_start_matches("./");
+    let in_shell_style = (!has_style(pattern) && pattern.contains("**/")).then(|| format!("sh:{pattern}"));
+    [pattern.to_owned()].into_iter().chain(in_shell_style).map(|pattern| format!("--exclude={pattern}")).collect()
+}
+
+/// A plain name is looked for in the root alone, which is easy to mistake.
+fn idle_exclude(root: &Path, pattern: &str) -> Option<String> {
+    let is_plain = !has_style(pattern) && !pattern.contains(['*', '?', '[']);
+    let path = pattern.trim_start_matches("./").trim_start_matches('/');
+    (is_plain && matches!(unless_missing(fs::symlink_metadata(root.join(path))), Ok(None))).then(|| {
+        format!("The exclude {pattern} matches nothing. It is relative to the source's root; **/{path} matches at any depth.")
+    })
+}
+
+/// Whether it begins as in `re:`.
+fn has_style(pattern: &str) -> bool {
+    matches!(pattern.as_bytes(), [first, second, b':', ..] if first.is_ascii_alphanumeric() && second.is_ascii_alphanumeric())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    /// The arguments after the first, or the refusal.
+    fn select(paths: &[&str], excludes: &[&str]) -> String {
+        let source = tempfile::tempdir().unwrap();
+        fs::create_dir_all(source.path().join("html/uploads")).unwrap();
+        symlink("html", source.path().join("current")).unwrap();
+        symlink("/", source.path().join("outside")).unwrap();
+        let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
+        match Selection::new(source.path(), &owned(paths), &owned(excludes)) {
+            Ok(Selection { patterns, starts, .. }) => format!("{} {starts:?}", patterns[1..].join(" ")),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn a_path_comes_with_its_parents_however_it_is_written() {
+        for path in ["html/uploads", "/html/uploads/", "./html//uploads/."] {
+            assert_eq!(select(&[path], &[]), r#"--pattern=+pf:html --pattern=+pp:html/uploads --exclude=re:. {"."}"#);
+        }
+        assert_eq!(select(&["html/uploads", "html"], &[]), select(&["html"], &[]));
+        assert_eq!(select(&["html", "/"], &[]), select(&[], &[]));
+    }
+
+    #[test]
+    fn a_link_neither_stands_in_for_its_files_nor_leads_out() {
+        assert!(select(&["current"], &[]).contains("is a symbolic link to html"));
+        assert!(select(&["current", "html"], &[]).contains("+pp:current"));
+        assert!(select(&["current/uploads"], &[]).ends_with(r#"{"./current/uploads"}"#));
+        assert!(select(&["outside/etc"], &[]).contains("leads out of the source"));
+        assert!(select(&["html/../.."], &[]).contains("The source has no"));
+    }
+
+    #[test]
+    fn two_stars_match_at_the_top_too() {
+        assert!(
+            select(&[], &["./**/node_modules"]).starts_with("--exclude=**/node_modules --exclude=sh:**/node_modules")
+        );
+        assert!(select(&[], &["re:a.**/"]).starts_with("--exclude=re:a.**/ --exclude=pp:lost+found"));
+    }
+}

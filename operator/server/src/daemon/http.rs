@@ -1,0 +1,63 @@
+//! `/healthz` for the kubelet, and `/status` for the operator and the plugin.
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr},
+    path::PathBuf,
+};
+
+use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
+use borg_crds::contract::server::{HTTP_PORT, ServerStatus};
+use tokio::{net::TcpListener, sync::watch};
+
+use super::status;
+
+/// How far the server has come.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    Starting,
+    Serving { host_key: String },
+    Draining,
+}
+
+#[derive(Clone)]
+struct Server {
+    repository: PathBuf,
+    phase: watch::Receiver<Phase>,
+}
+
+type Unavailable = (StatusCode, String);
+
+pub async fn listen(port: u16) -> io::Result<TcpListener> {
+    match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
+        Ok(dual_stack) => Ok(dual_stack),
+        Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await,
+    }
+}
+
+pub async fn serve(repository: PathBuf, phase: watch::Receiver<Phase>) -> io::Result<()> {
+    let listener = listen(HTTP_PORT).await?;
+    let routes = Router::new().route("/healthz", get(health)).route("/status", get(report));
+    axum::serve(listener, routes.with_state(Server { repository, phase })).await
+}
+
+async fn health(State(server): State<Server>) -> Result<&'static str, Unavailable> {
+    server.host_key().map(|_| "ok\n")
+}
+
+async fn report(State(server): State<Server>) -> Result<Json<ServerStatus>, Unavailable> {
+    let host_key = server.host_key()?;
+    let failed = |error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n"));
+    // A slow disk must not hold up the health check.
+    let status = tokio::task::spawn_blocking(move || status::read(&server.repository, host_key)).await;
+    status.map_err(|error| failed(error.into()))?.map(Json).map_err(failed)
+}
+
+impl Server {
+    fn host_key(&self) -> Result<String, Unavailable> {
+        match &*self.phase.borrow() {
+            Phase::Serving { host_key } => Ok(host_key.clone()),
+            phase => Err((StatusCode::SERVICE_UNAVAILABLE, format!("{phase:?}\n"))),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Configures and starts an sshd that needs no privileges and no particular uid.
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    net::TcpStream,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result};
+use borg_crds::contract::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SSH_PORT, USER};
+use borg_job::container::{self, runtime_dir};
+use rustix::process::Pid;
+
+use crate::volume::{borg, secret};
+
+pub const REPOSITORY_VARIABLE: &str = "BORG_SERVER_REPOSITORY";
+const SSHD: &str = "/usr/sbin/sshd";
+
+/// sshd writes this file once it listens.
+pub fn pid_file() -> PathBuf {
+    runtime_dir().join("sshd.pid")
+}
+
+pub struct Sshd {
+    account: [(&'static str, OsString); 3],
+}
+
+impl Sshd {
+    pub fn configure(repository: &Path) -> Result<Self> {
+        fs::write(runtime_dir().join("sshd_config"), configuration(repository, &borg::host_id()))?;
+        Ok(Self { account: container::user_environment()? })
+    }
+
+    pub fn listen(&self) -> Result<Pid> {
+        // Every tunnelled client is 127.0.0.1, so one wrong key would lock all out. Before 9.8 the keyword is unknown.
+        let no_penalties = "-oPerSourcePenalties=no";
+        let has_penalties =
+            self.command().args(["-t", no_penalties]).output().context("cannot run sshd")?.status.success();
+        Ok(Pid::from_child(&self.command().arg("-D").args(has_penalties.then_some(no_penalties)).spawn()?))
+    }
+
+    /// Starts an sshd for this one connection, so that its bytes pass through nothing else.
+    pub fn take_over(&self, connection: TcpStream) -> io::Result<Pid> {
+        let (input, output) = (OwnedFd::from(connection.try_clone()?), OwnedFd::from(connection));
+        Ok(Pid::from_child(&self.command().arg("-i").stdin(input).stdout(output).spawn()?))
+    }
+
+    fn command(&self) -> Command {
+        let mut sshd = Command::new(SSHD);
+        sshd.arg("-e").arg("-f").arg(runtime_dir().join("sshd_config"));
+        sshd.stdin(Stdio::null()).envs(self.account.clone());
+        sshd
+    }
+}
+
+fn configuration(repository: &Path, hostname: &str) -> String {
+    // StrictModes would reject the Secret's mount, whose directory is world-writable.
+    // The keepalives pass proxies that cut at 60 s, and free a vanished client's lock in under three minutes.
+    format!(
+        "Port {SSH_PORT}
+HostKey {host_key}
+PidFile {pid_file}
+AuthorizedKeysFile {authorized_keys} {schedule_keys}
+AllowUsers {USER}
+AuthenticationMethods publickey
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+UsePAM no
+StrictModes no
+DisableForwarding yes
+PermitTTY no
+PermitTunnel no
+PermitUserRC no
+MaxAuthTries 32
+MaxStartups 100:30:200
+LoginGraceTime 60
+ClientAliveInterval 15
+ClientAliveCountMax 8
+SetEnv BORG_HOST_ID={hostname} {REPOSITORY_VARIABLE}={repository}
+",
+        host_key = secret::path(HOST_KEY_FILE).display(),
+        pid_file = pid_file().display(),
+        authorized_keys = secret::path(AUTHORIZED_KEYS_FILE).display(),
+        schedule_keys = secret::path(SCHEDULE_KEYS_FILE).display(),
+        repository = repository.display(),
+    )
+}

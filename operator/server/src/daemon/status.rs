@@ -1,0 +1,55 @@
+//! Reads the volume and the Secret as they are now.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use borg_crds::contract::{
+    integrity::DamageKind,
+    server::{ServerStatus, authorized_keys_digest},
+};
+use borg_storage::format::config::Config;
+
+use crate::{
+    upkeep,
+    volume::{
+        borg::{self, Lock},
+        history, secret, sessions,
+        space::Space,
+    },
+};
+
+pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
+    let (keys, schedule_keys) = (secret::authorized_keys()?, secret::schedule_keys()?);
+    // Whoever sees the digest of these keys may rely on the others' sessions having ended.
+    sessions::end_revoked().context("cannot end sessions")?;
+    // Sessions come first: one that commits and ends meanwhile then shows in one figure or the other.
+    let sessions = sessions::running().context("cannot count sessions")?.len();
+    let history = history::current(repository)?;
+    let Space { settings, disk, usage, budget } = Space::measure(repository)?;
+    let lacks_config = history.integrity.has(DamageKind::ConfigMissing);
+    let config = if lacks_config { history::last_config(repository, &history)? } else { Config::read(repository)? };
+    let remembered = || Some(history.repository_id.clone()).filter(|id| lacks_config && !id.is_empty());
+    let repository_id = config.map(|config| config.get("id")).or_else(remembered);
+    let set_aside_bytes = history::set_aside_bytes(repository)?;
+    Ok(ServerStatus {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        keys_digest: authorized_keys_digest(&keys),
+        schedule_keys_digest: authorized_keys_digest(&schedule_keys),
+        host_key,
+        settings,
+        sessions: sessions.try_into().unwrap_or(u32::MAX),
+        stale_lock: borg::lock(repository)? == Lock::Foreign,
+        initialized: repository_id.is_some() || lacks_config,
+        repository_id,
+        last_write: history.last_write,
+        keys_last_used: history.keys_last_used,
+        used_bytes: usage.total_bytes() + set_aside_bytes,
+        set_aside_bytes,
+        quota_bytes: budget.quota_bytes + set_aside_bytes,
+        full: budget.full,
+        disk_bytes: disk.total_bytes,
+        disk_free_bytes: disk.free_bytes,
+        exported: upkeep::was_exported(repository).filter(|_| history.integrity.history_lost_at.is_none()),
+        integrity: Some(history.integrity),
+    })
+}

@@ -1,0 +1,151 @@
+//! Process 1: owns the volume, keeps sshd running, and lets sessions finish before it exits.
+
+use std::{
+    fs::{self, File, TryLockError},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::contract::server::UPGRADE_PORT;
+use borg_job::container::runtime_dir;
+use borg_storage::format::{disk::unless_missing, locks};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
+use tokio::{
+    signal::unix::{self, SignalKind},
+    sync::watch,
+    time::{interval, sleep},
+};
+use tracing::{info, warn};
+
+use super::{
+    http::{self, Phase},
+    sshd::{self, Sshd},
+    upgrade,
+};
+use crate::volume::{history, layout, secret, sessions};
+
+/// How often the Secret is compared with the host key and the sessions in force.
+const SECRET_CHECK: Duration = Duration::from_secs(2);
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(repository: PathBuf) -> Result<()> {
+    tracing_subscriber::fmt().json().with_writer(std::io::stderr).init();
+    let (phase, phases) = watch::channel(Phase::Starting);
+    tokio::select! {
+        failure = http::serve(repository.clone(), phases) => failure.context("cannot answer HTTP"),
+        outcome = supervise(&repository, &phase) => outcome,
+    }
+}
+
+async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()> {
+    let mut termination = unix::signal(SignalKind::terminate())?;
+    let mut child_exits = unix::signal(SignalKind::child())?;
+    // Sessions become our children when sshd exits, also in a pod where we are not process 1.
+    set_child_subreaper(Some(getpid()))?;
+
+    let _volume = tokio::select! {
+        lock = lock_volume(repository) => lock?,
+        _ = termination.recv() => return Ok(()),
+    };
+    prepare(repository)?;
+    let mut host_key = secret::host_key()?;
+    let program = Sshd::configure(repository)?;
+    let upgrades = http::listen(UPGRADE_PORT).await.context("cannot listen for upgrades")?;
+    let sshd = program.listen()?;
+    while !sshd::pid_file().exists() {
+        expect_running(sshd)?;
+        sleep(Duration::from_millis(10)).await;
+    }
+    info!(repository = %repository.display(), "serving");
+
+    let mut upgrading = Box::pin(upgrade::serve(&upgrades, &program));
+    let mut checks = interval(SECRET_CHECK);
+    loop {
+        phase.send_replace(Phase::Serving { host_key: host_key.clone() });
+        tokio::select! {
+            _ = termination.recv() => break,
+            never = &mut upgrading => match never {},
+            _ = child_exits.recv() => expect_running(sshd)?,
+            _ = checks.tick() => {
+                end_revoked_sessions();
+                if let Some(changed) = secret::host_key().ok().filter(|key| *key != host_key) {
+                    info!("the host key has changed");
+                    kill_process(sshd, Signal::HUP)?;
+                    host_key = changed;
+                }
+            }
+        }
+    }
+
+    drop(upgrading);
+    drop(upgrades);
+    phase.send_replace(Phase::Draining);
+    info!("letting running sessions finish");
+    kill_process(sshd, Signal::TERM)?;
+    // Upkeep is no child of ours.
+    while reap().is_some() || !sessions::running()?.is_empty() {
+        end_revoked_sessions();
+        sleep(Duration::from_millis(100)).await;
+    }
+    Ok(())
+}
+
+fn end_revoked_sessions() {
+    if let Err(error) = sessions::end_revoked() {
+        warn!(%error, "cannot compare the sessions with the keys");
+    }
+}
+
+/// A replacement pod can start while the old one drains, in spite of the Recreate strategy.
+async fn lock_volume(repository: &Path) -> Result<File> {
+    let path = layout::volume_lock(repository);
+    layout::check_access(layout::volume_root(repository))?;
+    layout::check_access(&path)?;
+    let file = File::options().append(true).create(true).open(&path);
+    let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+    let mut has_waited = false;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) if has_waited => {}
+            Err(TryLockError::WouldBlock) => info!("waiting for another server to leave the volume"),
+            Err(TryLockError::Error(error)) => bail!("the volume cannot be locked ({error}). Use one that has flock."),
+        }
+        has_waited = true;
+        sleep(Duration::from_millis(200)).await;
+    }
+}
+
+/// Runs only under the volume's lock, so that no other server can be using what it clears.
+fn prepare(repository: &Path) -> Result<()> {
+    layout::link_existing_repository(repository)?;
+    layout::check_access(repository)?;
+    layout::check_access(&repository.join("config"))?;
+    if locks::clear(repository).context("cannot clear borg's locks")? {
+        warn!("cleared the locks that an earlier server left");
+    }
+    unless_missing(fs::remove_dir_all(runtime_dir()))?;
+    fs::create_dir_all(sessions::directory()).context("cannot create the runtime directory")?;
+    // The server starts on a full or damaged volume too, since only then can anybody mend it.
+    if let Err(error) = history::update(repository, |_| Ok(())) {
+        warn!(error = format!("{error:#}"), "cannot update the history");
+    }
+    Ok(())
+}
+
+fn expect_running(sshd: Pid) -> Result<()> {
+    if reap().is_none_or(|ended| ended.contains(&sshd)) {
+        bail!("sshd has exited. See the pod's log for its reason.");
+    }
+    Ok(())
+}
+
+/// Collects the children that have ended. `None` means that no child is left.
+fn reap() -> Option<Vec<Pid>> {
+    let mut ended = Vec::new();
+    while let Some((pid, _)) = wait(WaitOptions::NOHANG).ok()? {
+        ended.push(pid);
+    }
+    Some(ended)
+}

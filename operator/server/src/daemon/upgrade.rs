@@ -1,0 +1,67 @@
+//! The end of `--transport proxy`: an HTTP Upgrade through `pods/proxy`, which leads only to sshd's own authentication.
+
+use std::{convert::Infallible, io, time::Duration};
+
+use borg_crds::contract::server::UPGRADE_PROTOCOL;
+use rustix::process::{Pid, test_kill_process};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tracing::warn;
+
+use super::sshd::Sshd;
+
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// These sshds know nothing of each other, so `MaxStartups` does not bound them.
+const MAX_CONNECTIONS: usize = 100;
+
+pub async fn serve(listener: &TcpListener, sshd: &Sshd) -> Infallible {
+    let mut requests = JoinSet::new();
+    let mut running: Vec<Pid> = Vec::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept(), if requests.len() < MAX_CONNECTIONS => match accepted {
+                Ok((connection, _)) => drop(requests.spawn(timeout(REQUEST_TIMEOUT, upgrade(connection)))),
+                Err(_) => sleep(Duration::from_millis(100)).await,
+            },
+            Some(request) = requests.join_next() => {
+                running.retain(|pid| test_kill_process(*pid).is_ok());
+                if let Ok(Ok(Ok(Some(connection)))) = request && running.len() < MAX_CONNECTIONS {
+                    running.extend(sshd.take_over(connection).inspect_err(|error| warn!(%error, "cannot start sshd")));
+                }
+            }
+        }
+    }
+}
+
+/// Returns the connection if it has asked for ssh.
+async fn upgrade(mut connection: TcpStream) -> io::Result<Option<std::net::TcpStream>> {
+    let mut request = Vec::new();
+    // The client sends nothing more until it has the answer, so no byte of ssh's is read here.
+    while !request.ends_with(b"\r\n\r\n") {
+        if request.len() > MAX_REQUEST_BYTES || connection.read_buf(&mut request).await? == 0 {
+            return Ok(None);
+        }
+    }
+    if !asks_for_ssh(&String::from_utf8_lossy(&request)) {
+        connection
+            .write_all(b"HTTP/1.1 426 Upgrade Required\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+            .await?;
+        return Ok(None);
+    }
+    connection.set_nodelay(true)?;
+    let answer =
+        format!("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: {UPGRADE_PROTOCOL}\r\n\r\n");
+    connection.write_all(answer.as_bytes()).await?;
+    let connection = connection.into_std()?;
+    connection.set_nonblocking(false).map(|()| Some(connection))
+}
+
+fn asks_for_ssh(request: &str) -> bool {
+    let mut headers = request.lines().filter_map(|line| line.split_once(':'));
+    headers.any(|(name, value)| name.eq_ignore_ascii_case("upgrade") && value.trim() == UPGRADE_PROTOCOL)
+}

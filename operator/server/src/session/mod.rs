@@ -1,0 +1,170 @@
+//! One client's connection: says what the client should know, sets borg's limits, and runs `borg serve`.
+//!
+//! Standard output carries borg's protocol. Standard error reaches the client as `Remote: …`.
+
+mod relay;
+
+use std::{
+    env,
+    ffi::OsString,
+    io,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, ExitCode, ExitStatus},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    contract::server::{
+        BORG_2_REFUSAL, COMPACTION_WITHHELD, DAMAGED_CODE, FULL_ADVICE, VERSION_REQUEST, authorized_grants,
+        set_aside_advice,
+    },
+    values::{keys::Access, period::after, size::Size},
+};
+use borg_job::container::tell;
+use borg_storage::format::{config::Config, hints::Hints};
+use jiff::Timestamp;
+
+use crate::volume::{
+    borg,
+    history::{self, History},
+    layout, leftovers, secret,
+    sessions::{self, Client},
+    space::Space,
+};
+
+/// Borg refuses a smaller quota.
+const SMALLEST_QUOTA: u64 = 10_000_000;
+const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
+
+pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Result<ExitCode> {
+    let request = env::var_os("SSH_ORIGINAL_COMMAND").unwrap_or_default();
+    check_request(&request.to_string_lossy())?;
+    // This touches no repository, and so need not wait for upkeep.
+    if request == VERSION_REQUEST {
+        return Err(borg::command("--version").stdout(io::stdout()).exec()).context("cannot start borg");
+    }
+    let access = if command.iter().any(|word| word == "--append-only") { Access::AppendOnly } else { Access::Full };
+    let client = Client { fingerprint, access };
+
+    let registration = sessions::register(Some(client.clone())).context("cannot register the session")?;
+    let gate = sessions::gate()?;
+    if gate.try_lock_shared().is_err() {
+        tell("The server is doing upkeep on the repository. This waits for it to finish.");
+        gate.lock_shared()?;
+    }
+    admit(repository, &client)?;
+    let status = serve(repository, &client, command)?;
+    drop(registration);
+    if let Err(error) = history::update(repository, |_| Ok(())) {
+        tell(&format!("The server cannot record this session: {error:#}"));
+    }
+    Ok(ExitCode::from(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)))
+}
+
+fn admit(repository: &Path, client: &Client) -> Result<()> {
+    // An ssh connection that was made before the key was revoked can still ask for a new session.
+    let (grants, now) = (secret::grants()?, Timestamp::now());
+    let grant = client.grant(&grants, now).context("this key's access has changed. Connect again.")?;
+    if let Some(time) = grant.expires.filter(|time| *time < after(now, EXPIRY_WARNING)) {
+        tell(&format!("This ssh key expires at {time}."));
+    }
+    leftovers::clean_up(repository)?;
+    let recorded = history::update(repository, |history| {
+        history.note_use(&client.fingerprint, now, &grants);
+        Ok(history.rollback_advice(&client.fingerprint, now))
+    });
+    match recorded {
+        Ok(advice) => advice.iter().for_each(|advice| tell(advice)),
+        Err(error) if client.access == Access::Full => {
+            history::update_if_possible(repository)?;
+            tell(&format!("The server cannot record this session: {error:#}"))
+        }
+        Err(error) => return Err(error.context("an append-only session needs a point to roll back to")),
+    }
+    Ok(())
+}
+
+fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<ExitStatus> {
+    let (program, arguments) = command.split_first().context("there is no command to run")?;
+    let mut borg = Command::new(program);
+    borg.args(arguments);
+    let Space { settings, usage, budget, .. } = Space::measure(repository)?;
+    settings.notice.iter().for_each(|notice| tell(notice));
+    let history = history::current(repository)?;
+    match layout::trouble(repository, &history.integrity) {
+        Some(trouble) if history.is_damaged() => tell(&format!("{DAMAGED_CODE} {}", trouble.message)),
+        Some(trouble) => tell(&trouble.message),
+        None => {}
+    }
+    // `borg init` gets no quota, which it would write into the repository for good.
+    if let Some(config) = Config::read(repository)? {
+        borg::fit(repository, &config, budget.segment_bytes);
+        // A schedule compacts by itself, so the server decides whether it may, at the moment that it connects.
+        if is_schedule(client)? {
+            let is_withheld = has_append_only_clients(&history, &config)?;
+            if is_withheld {
+                tell(COMPACTION_WITHHELD);
+            }
+            if is_withheld || history.is_damaged() {
+                borg.arg("--append-only");
+            }
+        }
+        if budget.full {
+            tell(FULL_ADVICE);
+            let (set_aside, rollback) =
+                (history::set_aside_bytes(repository)?, layout::plugin_command(repository, "rollback"));
+            set_aside_advice(set_aside, budget.quota_bytes, &settings, &rollback).inspect(|advice| tell(advice));
+            if client.access == Access::AppendOnly || config.is_append_only() {
+                tell("This access is append-only, so only `kubectl borg compact` frees space.");
+            }
+        }
+        if !budget.takes_backups {
+            return relay::without_new_data(borg.arg(format!("--storage-quota={}", Size::MAX.0)));
+        }
+        let counted = usage.transaction.and_then(|last| Hints::read(repository, last)?.quota_use());
+        let quota = counted.unwrap_or(usage.committed_bytes).saturating_add(budget.quota_bytes - usage.committed_bytes);
+        borg.arg(format!("--storage-quota={}", quota.max(SMALLEST_QUOTA)));
+    }
+    borg.status().context("cannot start borg")
+}
+
+/// A key that is in neither file, as for an instant while the Secret changes, counts as a schedule's.
+fn is_schedule(client: &Client) -> Result<bool> {
+    let is_in = |file: String| client.grant(&authorized_grants(&file), Timestamp::now()).is_some();
+    Ok(is_in(secret::schedule_keys()?) || !is_in(secret::authorized_keys()?))
+}
+
+fn has_append_only_clients(history: &History, config: &Config) -> Result<bool> {
+    Ok(config.is_append_only()
+        || secret::grants()?.iter().any(|grant| grant.access == Access::AppendOnly)
+        || history.has_append_only_commits())
+}
+
+/// The forced command runs whatever was asked for. This only spares the client a silent wait or a puzzling error.
+fn check_request(request: &str) -> Result<()> {
+    let has = |wanted: &str| request.split_whitespace().any(|word| word == wanted);
+    if has("--rest") {
+        bail!("{BORG_2_REFUSAL}");
+    }
+    if !has("serve") {
+        bail!("this server runs `borg serve` and nothing else. Reach it with borg.");
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_borg_1_is_served() {
+        assert!(check_request("borg serve --umask=077 --info").is_ok());
+        assert!(check_request("/opt/bin/borg-1.4 serve").is_ok());
+        let refusal = |request| check_request(request).unwrap_err().to_string();
+        assert!(refusal("borg serve --rest --backend FILE:/data/a").contains("Borg 2"));
+        assert!(refusal("").contains("nothing else"));
+        assert!(refusal("scp -t /data").contains("nothing else"));
+    }
+}

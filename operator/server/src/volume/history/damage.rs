@@ -1,0 +1,165 @@
+//! Tells a loss from borg's own work, and remembers it. Borg itself forgets: it falls back to an earlier commit, and
+//! after a repair its files look as they do after a compaction.
+
+use borg_crds::contract::integrity::{Damage, DamageKind, Integrity};
+use borg_storage::protocol::inventory::Watch;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    History,
+    look::Look,
+    record::{Segment, Sighting, whole_second},
+};
+
+/// The segments up to one commit. Borg removes none of them without a later commit, and never shortens one.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub(super) struct Shape {
+    pub transaction: u64,
+    pub segments: usize,
+    pub bytes: u64,
+}
+
+/// What the repository was before it lost its last commit.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LostCommit {
+    pub found_at: Timestamp,
+    shape: Option<Shape>,
+    manifest: String,
+}
+
+impl Shape {
+    pub fn of(segments: &[Segment], transaction: u64) -> Self {
+        let within = || segments.iter().filter(|segment| segment.number <= transaction);
+        Self { transaction, segments: within().count(), bytes: within().map(|segment| segment.bytes).sum() }
+    }
+}
+
+impl LostCommit {
+    pub fn shape(&self) -> Option<Shape> {
+        self.shape
+    }
+}
+
+impl History {
+    pub(super) fn after_its_loss(now: Timestamp) -> Self {
+        let integrity = Integrity { history_lost_at: Some(whole_second(now)), ..Integrity::default() };
+        Self { integrity, ..Self::default() }
+    }
+
+    pub(super) fn take_in(&mut self, look: &Look, now: Timestamp) {
+        if *look != Look::NoConfig {
+            self.clear(DamageKind::ConfigMissing);
+        }
+        let had_commit = self.last_commit();
+        match look {
+            Look::Committed(seen, _) => self.advance(seen),
+            Look::NoConfig => {
+                let finding = "The repository's segments are there, but its config file is missing or damaged.";
+                self.note(DamageKind::ConfigMissing, finding, now);
+            }
+            // `borg init` is making another repository.
+            Look::NoSegments(Some(id)) | Look::NoCommit(id) if *id != self.repository_id => {}
+            Look::NoCommit(_) => had_commit.into_iter().for_each(|number| self.note_lost_commit(number, now)),
+            Look::NoSegments(_) if had_commit.is_none() || self.integrity.has(DamageKind::RepositoryMissing) => {}
+            // A client with full access has run `borg delete` on it.
+            Look::NoSegments(None) if !self.present.is_empty() && !self.is_append_only_present => self.begin_anew(),
+            Look::NoSegments(_) => self.note(
+                DamageKind::RepositoryMissing,
+                "All of the repository's segments are gone from its volume.",
+                now,
+            ),
+        }
+    }
+
+    /// This comes before the points move on.
+    pub(super) fn look_for_losses(&mut self, seen: &Sighting) {
+        let Some(newest) = seen.segments.last().map(|segment| segment.number) else { return };
+        self.whole_since.get_or_insert(seen.now);
+        self.clear(DamageKind::RepositoryMissing);
+        if let Some(lost) = self.last_commit().max(seen.index).filter(|known| *known > newest) {
+            self.note_lost_commit(lost, seen.now);
+        }
+        let is_back = |lost: &LostCommit| {
+            lost.shape == Some(Shape::of(&seen.segments, newest))
+                && seen.manifest.as_ref().is_some_and(|manifest| manifest.digest == lost.manifest)
+        };
+        if self.lost_commit.take_if(|lost| is_back(lost)).is_some() {
+            self.clear(DamageKind::CommitLost);
+        }
+
+        let has_shrunk = self.shape.is_some_and(|before| {
+            let now = Shape::of(&seen.segments, before.transaction);
+            now.bytes < before.bytes && (newest == before.transaction || now.segments == before.segments)
+        });
+        if let Some(number) = seen.lacking.first() {
+            let finding = format!("The repository's segment {number} is missing or cut short.");
+            self.note(DamageKind::SegmentsDamaged, &finding, seen.now);
+        } else if has_shrunk {
+            let finding = "A segment of the repository is missing or has become shorter.";
+            self.note(DamageKind::SegmentsDamaged, finding, seen.now);
+        }
+        // Until borg has written the index, a compaction may still remove segments.
+        if seen.index == Some(newest) {
+            self.shape = Some(Shape::of(&seen.segments, newest));
+        }
+    }
+
+    fn last_commit(&self) -> Option<u64> {
+        self.points.last().map(|point| point.transaction).max(self.shape.map(|shape| shape.transaction))
+    }
+
+    fn note_lost_commit(&mut self, number: u64, now: Timestamp) {
+        let shape = self.shape.take().filter(|shape| shape.transaction == number);
+        self.lost_commit.get_or_insert_with(|| LostCommit { found_at: now, shape, manifest: self.manifest.clone() });
+        let finding = format!(
+            "The repository has lost its commit {number}, so borg falls back to an earlier one, \
+             and the latest backup may be missing."
+        );
+        self.note(DamageKind::CommitLost, &finding, now);
+    }
+
+    pub fn note(&mut self, kind: DamageKind, finding: &str, now: Timestamp) {
+        if self.integrity.has(kind) {
+            return;
+        }
+        self.integrity.damage.push(Damage { kind, finding: finding.to_owned(), found_at: whole_second(now) });
+        self.integrity.damage.sort_by_key(|damage| damage.kind);
+        self.integrity.checked_at = None;
+        if kind != DamageKind::ConfigMissing {
+            self.whole_since = Some(now);
+        }
+    }
+
+    fn clear(&mut self, kind: DamageKind) {
+        self.integrity.damage.retain(|damage| damage.kind != kind);
+    }
+
+    /// Borg has found every segment and the index in order. It cannot know of a lost commit or a lost history, so
+    /// those stay unless a person `accepts` them. Returns the damage that this has cleared.
+    pub fn pass_check(&mut self, accepts: bool, now: Timestamp) -> Vec<Damage> {
+        let (cleared, staying): (Vec<Damage>, Vec<Damage>) = std::mem::take(&mut self.integrity.damage)
+            .into_iter()
+            .partition(|damage| accepts || damage.kind == DamageKind::SegmentsDamaged);
+        self.integrity.checked_at = staying.is_empty().then(|| whole_second(now));
+        self.integrity.damage = staying;
+        if accepts {
+            (self.lost_commit, self.integrity.history_lost_at) = (None, None);
+        }
+        // More may have been lost since the damage was first noted.
+        if !cleared.is_empty() {
+            self.whole_since = Some(now);
+        }
+        cleared
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        !self.integrity.damage.is_empty()
+    }
+
+    /// What an export is told.
+    pub fn watch(&self, now: Timestamp) -> Watch {
+        Watch { whole_since: self.whole_since.unwrap_or(now), is_damaged: self.is_damaged() }
+    }
+}

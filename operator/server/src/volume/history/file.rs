@@ -1,0 +1,118 @@
+//! `history.json`. One that is damaged or deleted is never taken for an empty one.
+
+use std::{
+    fs,
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use borg_storage::format::disk::{self, unless_missing};
+use jiff::Timestamp;
+use rustix::io::Errno;
+use serde_json::Value;
+
+use super::{History, time_as_name};
+use crate::volume::layout;
+
+const FILE: &str = "history.json";
+const VERSION: u32 = 1;
+/// Every history has these. One without `version` was written before there were versions.
+const REQUIRED: [&str; 5] = ["repositoryId", "present", "isAppendOnlyPresent", "repokey", "points"];
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Stored {
+    NeverWritten,
+    Readable(Box<History>),
+    Lost,
+}
+
+impl Stored {
+    pub fn read(repository: &Path) -> Result<Self> {
+        // Both of these are written after the file, and so are looked for before it.
+        let was_written = marker(repository).try_exists()? || layout::own(repository, "configs").try_exists()?;
+        let path = layout::own(repository, FILE);
+        match unless_missing(fs::read(&path)) {
+            Ok(Some(json)) => Ok(parse(&json).map_or(Self::Lost, |history| Self::Readable(Box::new(history)))),
+            Ok(None) => Ok(if was_written { Self::Lost } else { Self::NeverWritten }),
+            Err(error) if is_lasting(&error) => Ok(Self::Lost),
+            Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+
+    pub fn history(&self, now: Timestamp) -> History {
+        match self {
+            Self::NeverWritten => History::default(),
+            Self::Readable(history) => (**history).clone(),
+            Self::Lost => History::after_its_loss(now),
+        }
+    }
+
+    pub fn is(&self, history: &History) -> bool {
+        matches!(self, Self::Readable(stored) if **stored == *history)
+    }
+}
+
+fn parse(json: &[u8]) -> Option<History> {
+    let value: Value = serde_json::from_slice(json).ok()?;
+    let is_known = value.get("version").is_none_or(|version| *version == VERSION);
+    let is_complete = REQUIRED.iter().all(|name| value.get(name).is_some());
+    serde_json::from_value(value).ok().filter(|_| is_known && is_complete)
+}
+
+fn is_lasting(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::IsADirectory)
+        || Errno::from_io_error(error) == Some(Errno::IO)
+}
+
+pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
+    let mut value = serde_json::to_value(history)?;
+    value.as_object_mut().context("the history is no object")?.insert("version".to_owned(), VERSION.into());
+    disk::replace(&layout::own(repository, FILE), &serde_json::to_vec(&value)?).context("cannot store the history")?;
+    // Where the volume's root is not writable, the copies of the config still tell.
+    let _ = disk::create_file(&marker(repository));
+    Ok(())
+}
+
+/// Moves a file that cannot be read out of the way, for a person to look at.
+pub(super) fn keep_damaged(repository: &Path, now: Timestamp) -> Result<()> {
+    let kept = layout::own(repository, &format!("{FILE}.damaged-{}", time_as_name(now)));
+    // From here on the missing file must read as lost.
+    disk::create_directory(&layout::own(repository, "configs"))?;
+    unless_missing(disk::move_file(&layout::own(repository, FILE), &kept))
+        .context("cannot keep the damaged history")?;
+    Ok(())
+}
+
+/// It lies outside the server's directory, so that it outlives the deletion of all of that.
+fn marker(repository: &Path) -> PathBuf {
+    layout::volume_root(repository).join(".borg-server.has-history")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_that_is_damaged_or_deleted_is_lost_and_a_damaged_one_is_kept() {
+        let volume = tempfile::tempdir().unwrap();
+        let repository = volume.path().join("photos");
+        let (path, read) = (layout::own(&repository, FILE), || Stored::read(&repository).unwrap());
+        assert_eq!(read(), Stored::NeverWritten);
+        store(&repository, &History::default()).unwrap();
+        assert!(read().is(&History::default()));
+
+        let good = fs::read_to_string(&path).unwrap();
+        let later = good.replace("\"version\":1", "\"version\":2");
+        for damaged in ["", "{}", "[]", "null", &good[..good.len() / 2], &good.replace("points", "poynts"), &later] {
+            fs::write(&path, damaged).unwrap();
+            assert_eq!(read(), Stored::Lost, "{damaged}");
+        }
+        keep_damaged(&repository, Timestamp::UNIX_EPOCH).unwrap();
+        let kept = layout::own(&repository, "history.json.damaged-19700101T000000.000Z");
+        assert_eq!((fs::read_to_string(kept).unwrap(), read()), (later, Stored::Lost));
+
+        fs::remove_dir_all(volume.path().join(".borg-server")).unwrap();
+        assert!(read().history(Timestamp::UNIX_EPOCH).has_append_only_commits());
+    }
+}

@@ -1,0 +1,101 @@
+//! Looks at the repository's files, which borg may be changing.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use borg_storage::format::{
+    config::Config,
+    disk::{checksum, modified},
+    index::Needs,
+    manifest,
+    segments::{self, COMMIT_SEGMENT_BYTES},
+};
+use jiff::Timestamp;
+
+use super::{
+    History,
+    damage::Shape,
+    record::{Segment, Sighting},
+};
+
+const MAX_LOOKS: usize = 5;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Look {
+    /// With the id in the config, if there is one.
+    NoSegments(Option<String>),
+    NoConfig,
+    NoCommit(String),
+    Committed(Sighting, Config),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    /// Names and sizes.
+    Listing,
+    /// Also the index, unless it was read when the segments were as they are now.
+    Index,
+}
+
+/// Moves `history` on to what is there now. Returns the config, if the repository has a commit.
+pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -> Result<Option<Config>> {
+    let now = Timestamp::now();
+    let again = |history: &History| look(repository, history, depth, now).context("cannot read the repository");
+    let mut seen = again(history)?;
+    for _ in 0..MAX_LOOKS {
+        let mut next = history.clone();
+        next.take_in(&seen, now);
+        // A look that a compaction has crossed can seem to show a loss, but the next one then differs.
+        if next.integrity.damage != history.integrity.damage {
+            let second = again(history)?;
+            if second != seen {
+                seen = second;
+                continue;
+            }
+        }
+        *history = next;
+        return Ok(if let Look::Committed(_, config) = seen { Some(config) } else { None });
+    }
+    Ok(None)
+}
+
+fn look(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> Result<Look> {
+    // Borg writes the index after the commit, so one that is found first is never ahead of it.
+    let index = segments::index(repository)?;
+    let committed = segments::committed(repository)?;
+    let config = Config::read(repository)?.filter(|config| !config.get("id").is_empty());
+    if committed.is_empty() && segments::segments(repository)?.is_empty() {
+        return Ok(Look::NoSegments(config.map(|config| config.get("id"))));
+    }
+    let Some(config) = config else { return Ok(Look::NoConfig) };
+    let repository_id = config.get("id");
+    let Some(last) = committed.last() else { return Ok(Look::NoCommit(repository_id)) };
+
+    let found: Vec<Segment> = committed.iter().map(Segment::from).collect();
+    let is_unread = depth == Depth::Index && history.shape != Some(Shape::of(&found, last.number));
+    let needs = index.as_ref().filter(|index| is_unread && index.number == last.number);
+    // Borg builds an index that it cannot read again, and a session must get that far.
+    let needs = needs.and_then(|index| Needs::read(&index.path).ok()?).unwrap_or_default();
+    let sighting = Sighting {
+        now,
+        segments: found,
+        index: index.map(|index| index.number),
+        lacking: needs.unmet(|number| segments::size_among(&committed, number)),
+        manifest: manifest::find(repository, &committed)?,
+        repokey: checksum(format!("{repository_id} {}", config.get("key")).as_bytes()),
+        repository_id,
+    };
+    Ok(Look::Committed(sighting, config))
+}
+
+impl From<&segments::Numbered> for Segment {
+    fn from(found: &segments::Numbered) -> Self {
+        let bytes = found.metadata.len();
+        Self {
+            number: found.number,
+            bytes,
+            modified: modified(&found.metadata),
+            is_commit: bytes == COMMIT_SEGMENT_BYTES,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Carries out a rollback that the history holds. Every step can be taken twice, so a crash only delays it.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use borg_storage::format::{
+    disk::{self, unless_missing},
+    segments,
+};
+use jiff::Timestamp;
+
+use super::{
+    History, config_copy,
+    record::{Rollback, Segment},
+    time_as_name,
+};
+use crate::volume::layout;
+
+/// Fails unless everything is there that the rollback returns to.
+pub(super) fn expect_possible(repository: &Path, history: &History) -> Result<()> {
+    let Some(Rollback { to, .. }) = history.rollback.as_ref().filter(|rollback| !rollback.is_finished) else {
+        return Ok(());
+    };
+    let segments: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
+    ensure!(to.is_whole_in(&segments), "segments of the transaction {} are gone", to.transaction);
+    ensure!(config_copy(repository, &to.repokey).is_file(), "the copy of that transaction's repokey is gone");
+    Ok(())
+}
+
+pub(super) fn finish(repository: &Path, history: &mut History) -> Result<()> {
+    expect_possible(repository, history)?;
+    let Some(rollback) = history.rollback.as_mut().filter(|rollback| !rollback.is_finished) else { return Ok(()) };
+    move_files(repository, rollback).context("cannot finish the rollback")?;
+    rollback.is_finished = true;
+    history.points.retain(|point| point.transaction <= rollback.to.transaction);
+    history.repokey.clone_from(&rollback.to.repokey);
+    history.repokey_change = None;
+    history.last_write = rollback.to.last_write;
+    history.manifest.clear();
+    history.shape = None;
+    Ok(())
+}
+
+fn move_files(repository: &Path, rollback: &Rollback) -> io::Result<()> {
+    let aside = set_aside_at(repository, rollback.time);
+    let config = fs::read(config_copy(repository, &rollback.to.repokey))?;
+    if !aside.join("config").exists() {
+        disk::replace(&aside.join("config"), &fs::read(repository.join("config"))?)?;
+    }
+    let mut later = segments::segments(repository)?;
+    for prefix in ["hints.", "integrity.", "index."] {
+        later.extend(segments::numbered(repository, prefix)?);
+    }
+    for file in later.iter().rev().filter(|file| file.number > rollback.to.transaction) {
+        disk::move_file(&file.path, &aside.join(file.path.strip_prefix(repository).map_err(io::Error::other)?))?;
+    }
+    // The file `nonce` stays as it is: taking it back would let a client use a nonce twice.
+    disk::replace(&repository.join("config"), &config)
+}
+
+pub fn set_aside_bytes(repository: &Path) -> io::Result<u64> {
+    disk::bytes_below(&set_aside(repository))
+}
+
+pub fn discard_set_aside(repository: &Path) -> io::Result<()> {
+    unless_missing(fs::remove_dir_all(set_aside(repository))).map(drop)
+}
+
+pub(super) fn set_aside_at(repository: &Path, time: Timestamp) -> PathBuf {
+    set_aside(repository).join(time_as_name(time))
+}
+
+fn set_aside(repository: &Path) -> PathBuf {
+    layout::own(repository, "set-aside")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stopped_halfway_it_ends_the_same_and_loses_no_file() {
+        let volume = tempfile::tempdir().unwrap();
+        let repository = volume.path().join("photos");
+        for name in ["config", "index.3", "hints.3", "data/0/0", "data/0/1", "data/0/2", "data/0/3"] {
+            disk::replace(&repository.join(name), name.as_bytes()).unwrap();
+        }
+        disk::replace(&config_copy(&repository, "good"), b"good").unwrap();
+        let time = disk::modified(&repository.join("data/0/1").metadata().unwrap()).strftime("%FT%TZ");
+        let point = format!(
+            r#"{{"transaction":1,"time":"{time}","keys":[],"segments":2,"repokey":"good","appendOnly":false}}"#
+        );
+        let json = format!(
+            r#"{{"rollback":{{"time":"2026-12-02T00:00:00Z","to":{point},"hasUndoneCommits":true,"isFinished":false}}}}"#
+        );
+        let attempt = || finish(&repository, &mut serde_json::from_str(&json).unwrap());
+        let aside = set_aside(&repository).join("20261202T000000.000Z");
+
+        fs::rename(repository.join("data/0/0"), volume.path().join("compacted")).unwrap();
+        assert!(attempt().is_err() && !aside.exists());
+        fs::rename(volume.path().join("compacted"), repository.join("data/0/0")).unwrap();
+        disk::create_directory(&aside.join("data/0/2/in the way")).unwrap();
+        attempt().unwrap_err();
+        fs::remove_dir_all(aside.join("data/0/2")).unwrap();
+        attempt().unwrap();
+        attempt().unwrap();
+
+        assert_eq!(segments::segments(&repository).unwrap().len(), 2);
+        assert_eq!(fs::read_to_string(repository.join("config")).unwrap(), "good");
+        for name in ["config", "index.3", "hints.3", "data/0/2", "data/0/3"] {
+            assert_eq!(fs::read_to_string(aside.join(name)).unwrap(), name);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+use borg_crds::contract::integrity::DamageKind::{self, CommitLost, ConfigMissing, RepositoryMissing, SegmentsDamaged};
+use borg_storage::format::manifest::Manifest;
+use jiff::Timestamp;
+
+use super::{
+    History,
+    look::Look,
+    record::{Point, Segment, Sighting},
+};
+
+fn time(second: u64) -> Timestamp {
+    Timestamp::from_second(second as i64).unwrap()
+}
+
+/// Odd segments are commits, and each was written at the second of its number.
+fn sighting(segments: &[u64], manifest: u64) -> Sighting {
+    let segment = |&number: &u64| Segment { number, bytes: 17, modified: time(number), is_commit: number % 2 == 1 };
+    Sighting {
+        now: time(100 + segments.iter().sum::<u64>()),
+        repository_id: "id".to_owned(),
+        segments: segments.iter().map(segment).collect(),
+        index: segments.last().copied(),
+        lacking: Vec::new(),
+        manifest: Some(Manifest { digest: manifest.to_string(), stored: time(segments[segments.len() - 2]) }),
+        repokey: "good".to_owned(),
+    }
+}
+
+fn see(history: &mut History, key: &str, segments: &[u64], manifest: u64, repokey: &str) {
+    history.present = [key.to_owned()].into();
+    history.advance(&Sighting { repokey: repokey.to_owned(), ..sighting(segments, manifest) });
+}
+
+fn damage(history: &History) -> Vec<DamageKind> {
+    history.integrity.damage.iter().map(|damage| damage.kind).collect()
+}
+
+fn points(history: &History) -> Vec<String> {
+    let describe = |point: &Point| format!("{} {} {}", point.transaction, point.act.keys.join("+"), point.repokey);
+    history.points.iter().map(describe).collect()
+}
+
+fn after_two_backups() -> History {
+    let mut history = History::default();
+    see(&mut history, "owner", &[0, 1], 0, "good");
+    see(&mut history, "web", &[0, 1, 2, 3], 2, "good");
+    history
+}
+
+#[test]
+fn every_commit_is_a_point_with_the_repokey_from_before_its_session() {
+    let mut history = after_two_backups();
+    see(&mut history, "intruder", &[0, 1, 2, 3, 4, 5, 6, 7], 6, "bad");
+    assert_eq!(points(&history), ["1 owner good", "3 web good", "5 intruder good", "7 intruder good"]);
+    assert_eq!(history.repokey_change.unwrap().keys, ["intruder"]);
+}
+
+#[test]
+fn a_compaction_ends_the_points_before_it_and_moves_neither_last_write_nor_repokey() {
+    let mut history = after_two_backups();
+    see(&mut history, "intruder", &[0, 1, 2, 3], 2, "bad");
+    see(&mut history, "owner", &[2, 4, 5, 6, 7], 2, "bad");
+    assert_eq!(points(&history), ["7 owner good"]);
+    assert_eq!(history.last_write.unwrap().as_second(), 2);
+    assert!(history.request_rollback(3, Timestamp::MAX).is_err());
+    assert!(history.request_rollback(7, Timestamp::MAX).unwrap());
+}
+
+#[test]
+fn a_gap_that_a_client_can_cause_ends_no_earlier_point() {
+    let mut history = after_two_backups();
+    see(&mut history, "intruder", &[0, 1, 2, 3, 5, 8, 9], 8, "good");
+    assert_eq!(points(&history), ["1 owner good", "3 web good", "9 intruder good"]);
+}
+
+#[test]
+fn a_garbled_id_ends_no_point() {
+    let mut history = after_two_backups();
+    history.repository_id = "as it was before".to_owned();
+    see(&mut history, "intruder", &[0, 1, 2, 3], 2, "bad");
+    assert_eq!(points(&history), ["1 owner good", "3 web good"]);
+}
+
+#[test]
+fn the_stored_form_is_read() {
+    let point = r#"{"transaction":1,"time":"2026-12-01T00:00:00Z","keys":["k"],"segments":2,"repokey":"a",
+        "appendOnly":true,"lastWrite":"2026-12-01T00:00:00Z"}"#;
+    let json = format!(
+        r#"{{"repositoryId":"id","lastWrite":"2026-12-01T00:00:00Z","keysLastUsed":{{"k":"2026-12-01T00:00:00Z"}},
+        "repokeyChange":null,"present":[],"isAppendOnlyPresent":false,"manifest":"m","repokey":"a","points":[{point}],
+        "rollback":{{"time":"2026-12-02T00:00:00Z","to":{point},"hasUndoneCommits":true,"isFinished":true}}}}"#
+    );
+    let history: History = serde_json::from_str(&json).unwrap();
+    assert_eq!(points(&history), ["1 k a"]);
+    let written = serde_json::to_value(history).unwrap();
+    for (name, value) in json.parse::<serde_json::Value>().unwrap().as_object().unwrap() {
+        assert_eq!(&written[name], value, "{name}");
+    }
+}
+
+#[test]
+fn a_compaction_is_no_damage_even_when_it_is_seen_halfway() {
+    let mut history = after_two_backups();
+    let watch = history.watch(Timestamp::MAX);
+    history.advance(&Sighting { index: Some(3), ..sighting(&[0, 1, 2, 3, 4, 5], 2) });
+    history.advance(&Sighting { index: Some(3), ..sighting(&[2, 4, 5], 2) });
+    history.advance(&sighting(&[2, 4, 5], 2));
+    assert_eq!(history.watch(Timestamp::MAX), watch);
+}
+
+#[test]
+fn a_lost_commit_outlasts_backups_and_checks_until_it_is_back_or_accepted() {
+    let mut history = after_two_backups();
+    history.advance(&sighting(&[0, 1], 0));
+    let mut put_back = history.clone();
+    put_back.advance(&sighting(&[0, 1, 2, 3], 2));
+    assert_eq!(damage(&put_back), []);
+
+    // The next backup takes the same numbers.
+    history.advance(&sighting(&[0, 1, 2, 3], 9));
+    history.pass_check(false, time(200));
+    assert_eq!((damage(&history), history.integrity.checked_at), (vec![CommitLost], None));
+    history.pass_check(true, time(200));
+    history.advance(&sighting(&[0, 1, 2, 3], 9));
+    assert_eq!((damage(&history), history.integrity.checked_at), (vec![], Some(time(200))));
+
+    let mut without_history = History::default();
+    without_history.advance(&Sighting { index: Some(3), ..sighting(&[0, 1], 0) });
+    assert_eq!(damage(&without_history), [CommitLost]);
+}
+
+#[test]
+fn a_lost_segment_is_remembered_for_exports_after_its_repair() {
+    let mut rewritten_by_a_repair = sighting(&[0, 1, 2, 3, 4, 5], 4);
+    rewritten_by_a_repair.segments[2].bytes = 8;
+    let lost_during_a_session = Sighting { lacking: vec![2], ..sighting(&[0, 1, 3, 4, 5], 4) };
+    for seen in [sighting(&[0, 1, 3], 2), rewritten_by_a_repair, lost_during_a_session] {
+        let mut history = after_two_backups();
+        let before = history.watch(Timestamp::MAX);
+        history.advance(&seen);
+        history.advance(&sighting(&[0, 6, 7], 6));
+        assert_eq!(damage(&history), [SegmentsDamaged]);
+        history.pass_check(false, time(200));
+        let after = history.watch(Timestamp::MAX);
+        assert!(!after.is_damaged && after.whole_since != before.whole_since);
+    }
+}
+
+#[test]
+fn only_a_compaction_makes_an_append_only_keys_work_final() {
+    let mut touched = sighting(&[0, 1, 2, 3, 4, 5], 4);
+    touched.segments.iter_mut().for_each(|segment| segment.modified = time(50));
+    let (damaged, cut_off) = (sighting(&[1, 2, 3, 4, 5], 4), sighting(&[0, 1, 2, 3], 2));
+    for (seen, is_final) in [(touched, false), (damaged, false), (cut_off, false), (sighting(&[4, 6, 7], 4), true)] {
+        let mut history = after_two_backups();
+        history.is_append_only_present = true;
+        see(&mut history, "intruder", &[0, 1, 2, 3, 4, 5], 4, "good");
+        history.is_append_only_present = false;
+        history.advance(&seen);
+        history.pass_check(true, time(200));
+        assert_eq!(history.has_append_only_commits(), !is_final, "{seen:?}");
+    }
+}
+
+#[test]
+fn after_a_lost_history_an_append_only_key_counts_as_having_written_until_a_compaction() {
+    let mut history = History::after_its_loss(time(50));
+    history.advance(&sighting(&[0, 1, 2, 3], 2));
+    history.pass_check(false, time(200));
+    assert_eq!(history.integrity.history_lost_at, Some(time(50)));
+    history.pass_check(true, time(200));
+    history.advance(&sighting(&[0, 1, 2, 3, 4, 5], 4));
+    assert!(history.has_append_only_commits() && history.integrity.history_lost_at.is_none());
+    history.advance(&sighting(&[4, 6, 7], 4));
+    assert!(!history.has_append_only_commits());
+}
+
+#[test]
+fn files_that_vanish_are_damage_unless_a_client_with_full_access_deleted_the_repository() {
+    let after = |looks: &[Look], is_client_present: bool| {
+        let mut history = after_two_backups();
+        history.present.retain(|_| is_client_present);
+        looks.iter().for_each(|look| history.take_in(look, time(200)));
+        damage(&history)
+    };
+    assert_eq!(after(&[Look::NoConfig], true), [ConfigMissing]);
+    assert_eq!(after(&[Look::NoCommit("id".to_owned())], false), [CommitLost]);
+    assert_eq!(after(&[Look::NoSegments(Some("id".to_owned()))], true), [RepositoryMissing]);
+    assert_eq!(after(&[Look::NoSegments(None)], false), [RepositoryMissing]);
+    assert_eq!(after(&[Look::NoConfig, Look::NoSegments(None)], true), []);
+}

@@ -1,0 +1,11 @@
+//! The repository's volume and the mounted Secret: where things are, how much space is left, and who has written.
+
+pub mod borg;
+pub mod budget;
+pub mod history;
+pub mod layout;
+pub mod leftovers;
+pub mod secret;
+pub mod sessions;
+pub mod space;
+pub mod usage;

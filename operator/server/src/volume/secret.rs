@@ -1,0 +1,50 @@
+//! Reads the mounted Secret, which changes while the server runs.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use borg_crds::{
+    contract::server::{
+        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SECRET_DIR, SETTINGS_FILE, Settings,
+        authorized_grants, public_host_key,
+    },
+    values::keys::Grant,
+};
+use borg_storage::format::disk::unless_missing;
+
+pub fn path(name: &str) -> PathBuf {
+    Path::new(SECRET_DIR).join(name)
+}
+
+/// The public half of the host key.
+pub fn host_key() -> Result<String> {
+    let private = fs::read(path(HOST_KEY_FILE)).context("cannot read the host key")?;
+    public_host_key(&private).context("the Secret's host key is malformed")
+}
+
+pub fn settings() -> Result<Settings> {
+    match read(SETTINGS_FILE)?.as_str() {
+        "" => Ok(Settings::default()),
+        json => serde_json::from_str(json).context("the Secret's settings are malformed"),
+    }
+}
+
+pub fn authorized_keys() -> io::Result<String> {
+    read(AUTHORIZED_KEYS_FILE)
+}
+
+pub fn schedule_keys() -> io::Result<String> {
+    read(SCHEDULE_KEYS_FILE)
+}
+
+pub fn grants() -> io::Result<Vec<Grant>> {
+    Ok(authorized_grants(&(authorized_keys()? + &schedule_keys()?)))
+}
+
+/// A file that is missing reads as empty. It also seems so for an instant while the kubelet swaps the mount's content.
+fn read(name: &str) -> io::Result<String> {
+    Ok(unless_missing(fs::read_to_string(path(name)).or_else(|_| fs::read_to_string(path(name))))?.unwrap_or_default())
+}

@@ -1,0 +1,99 @@
+//! Who is using the repository. Each user holds a lock on a file of its own, which the kernel drops however it ends.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use borg_crds::values::keys::{Access, Grant};
+use borg_job::container::runtime_dir;
+use borg_storage::format::disk::{self, unless_missing};
+use jiff::Timestamp;
+use rustix::{
+    io::{FdFlags, fcntl_setfd},
+    process::{Pid, Signal, getpgrp, kill_process_group},
+};
+use serde::{Deserialize, Serialize};
+use tracing::info;
+
+use super::secret;
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Session {
+    /// `None` for upkeep.
+    pub client: Option<Client>,
+    process_group: i32,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Client {
+    pub fingerprint: String,
+    pub access: Access,
+}
+
+impl Client {
+    /// The grant that still allows this client what it began with.
+    pub fn grant<'a>(&self, grants: &'a [Grant], now: Timestamp) -> Option<&'a Grant> {
+        let mut own = grants.iter().filter(|grant| grant.key.fingerprint() == self.fingerprint);
+        own.find(|grant| grant.access >= self.access && !grant.is_expired(now))
+    }
+}
+
+pub fn directory() -> PathBuf {
+    runtime_dir().join("sessions")
+}
+
+/// The session counts for as long as the returned file is open, here or in a program that this process starts.
+pub fn register(client: Option<Client>) -> io::Result<File> {
+    let name = std::process::id().to_string();
+    // It is locked before it appears, or `running` would take it for a leftover.
+    let draft = runtime_dir().join(&name);
+    let mut file = inheritable(File::create(&draft)?)?;
+    file.lock()?;
+    file.write_all(&serde_json::to_vec(&Session { client, process_group: getpgrp().as_raw_pid() })?)?;
+    fs::rename(draft, directory().join(name))?;
+    Ok(file)
+}
+
+pub fn running() -> io::Result<Vec<Session>> {
+    let mut running = Vec::new();
+    for entry in disk::entries(&directory())? {
+        let Some(file) = unless_missing(File::open(entry.path()))? else { continue };
+        match file.try_lock_shared() {
+            Ok(()) => drop(unless_missing(fs::remove_file(entry.path()))?),
+            Err(TryLockError::WouldBlock) => running.push(serde_json::from_reader(io::BufReader::new(file))?),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+    Ok(running)
+}
+
+/// Ends the sessions of keys that are removed, expired or narrowed. sshd looks at a key only when it logs in.
+pub fn end_revoked() -> io::Result<()> {
+    let running = running()?;
+    if running.is_empty() {
+        return Ok(());
+    }
+    let (grants, now) = (secret::grants()?, Timestamp::now());
+    for session in running {
+        let revoked = session.client.filter(|client| client.grant(&grants, now).is_none());
+        if let (Some(client), Some(group)) = (revoked, Pid::from_raw(session.process_group)) {
+            info!(key = client.fingerprint, "ending the session of a revoked key");
+            // Borg would hand any gentler signal to its client as an error, and go on. The group may be gone already.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+    Ok(())
+}
+
+/// Clients share a lock on this file, and upkeep has it alone. Unlike at borg's own lock, a backup waits here.
+pub fn gate() -> io::Result<File> {
+    inheritable(File::options().append(true).read(true).create(true).open(runtime_dir().join("gate"))?)
+}
+
+/// A lock must outlast this process if borg does.
+fn inheritable(file: File) -> io::Result<File> {
+    fcntl_setfd(&file, FdFlags::empty())?;
+    Ok(file)
+}

@@ -1,0 +1,32 @@
+//! Measures the volume and the repository, and works out the quota.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use borg_crds::contract::server::Settings;
+
+use super::{
+    budget::{Budget, Disk},
+    layout, secret,
+    usage::Usage,
+};
+
+pub struct Space {
+    pub settings: Settings,
+    pub disk: Disk,
+    pub usage: Usage,
+    pub budget: Budget,
+}
+
+impl Space {
+    pub fn measure(repository: &Path) -> Result<Self> {
+        let settings = secret::settings()?;
+        let usage = Usage::of(repository).context("cannot measure the repository")?;
+        let volume = rustix::fs::statvfs(layout::volume_root(repository)).context("cannot measure the volume")?;
+        let disk = Disk {
+            total_bytes: volume.f_blocks.saturating_mul(volume.f_frsize),
+            free_bytes: volume.f_bavail.saturating_mul(volume.f_frsize),
+        };
+        Ok(Self { budget: Budget::new(settings.storage_bytes, disk, &usage), settings, disk, usage })
+    }
+}

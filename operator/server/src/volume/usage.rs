@@ -1,0 +1,67 @@
+//! How much space a repository takes.
+
+use std::{io, path::Path};
+
+use borg_storage::format::segments;
+
+/// Measured from names and sizes alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// The number of the last commit.
+    pub transaction: Option<u64>,
+    pub index_bytes: u64,
+    pub committed_bytes: u64,
+    pub largest_segment_bytes: u64,
+    /// Of a backup that is running or has failed. The next write frees them.
+    pub uncommitted_bytes: u64,
+}
+
+impl Usage {
+    pub fn of(repository: &Path) -> io::Result<Self> {
+        let mut usage = Self::default();
+        if let Some(index) = segments::index(repository)? {
+            usage.transaction = Some(index.number);
+            usage.index_bytes = index.metadata.len();
+        }
+        for segment in segments::segments(repository)? {
+            usage.largest_segment_bytes = usage.largest_segment_bytes.max(segment.metadata.len());
+            // Without an index, borg replays every segment.
+            if usage.transaction.is_none_or(|last| segment.number <= last) {
+                usage.committed_bytes += segment.metadata.len();
+            } else {
+                usage.uncommitted_bytes += segment.metadata.len();
+            }
+        }
+        Ok(usage)
+    }
+
+    pub fn total_bytes(&self) -> u64 {
+        self.index_bytes + self.committed_bytes + self.uncommitted_bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn segments_after_the_last_index_are_uncommitted() {
+        let repository = tempfile::tempdir().unwrap();
+        fs::create_dir_all(repository.path().join("data/0")).unwrap();
+        for (name, size) in [("index.9", 1), ("index.10", 7), ("index.tmp", 99), ("data/0/10", 100), ("data/0/11", 30)]
+        {
+            fs::write(repository.path().join(name), vec![0; size]).unwrap();
+        }
+        let usage = Usage::of(repository.path()).unwrap();
+        assert_eq!((usage.transaction, usage.index_bytes), (Some(10), 7));
+        assert_eq!((usage.committed_bytes, usage.uncommitted_bytes), (100, 30));
+    }
+
+    #[test]
+    fn a_repository_before_borg_init_is_empty() {
+        let volume = tempfile::tempdir().unwrap();
+        assert_eq!(Usage::of(&volume.path().join("new")).unwrap(), Usage::default());
+    }
+}

@@ -1,0 +1,50 @@
+//! Keeps damaged segments from taking the place of good ones.
+
+use std::{collections::HashMap, fs};
+
+use anyhow::{Context, Result, bail};
+
+use super::{CURRENT, Mirror};
+use crate::{
+    format::{disk::unless_missing, entries, index::Needs},
+    protocol::inventory::{Entry, Inventory},
+};
+
+impl Mirror {
+    /// The numbers of the segments of `next` that are missing, cut short or fail a CRC. It reads those that have arrived.
+    pub(super) fn damaged_segments(&self, next: &Inventory) -> Result<Vec<u64>> {
+        let staging = self.staging();
+        let sizes: HashMap<u64, u64> = next.segments().filter_map(|file| Some((file.segment()?, file.bytes))).collect();
+        // A segment that is cut between two entries passes every CRC, so only the index tells.
+        let name = format!("index.{}", sizes.keys().max().unwrap_or(&0));
+        let place = |file: &Entry| if staging.has(file) { staging.path(file) } else { self.root.join(&file.name) };
+        let index = next.files.iter().find(|file| file.name == name).map(place);
+        let needs = index.map(|path| Needs::read(&path)).transpose()?.flatten().unwrap_or_default();
+        let mut damaged = needs.unmet(|number| sizes.get(&number).copied());
+        for file in next.segments().filter(|file| staging.has(file)) {
+            if !entries::are_intact(&staging.path(file)).with_context(|| format!("cannot read {}", file.name))? {
+                damaged.extend(file.segment());
+            }
+        }
+        damaged.extend(next.lost_segment);
+        damaged.sort_unstable();
+        damaged.dedup();
+        Ok(damaged)
+    }
+
+    /// Fails if `next` has damage that the export does not have already.
+    pub(super) fn expect_no_new_damage(&self, next: &Inventory) -> Result<()> {
+        let Some(current) = self.record(CURRENT)? else { return Ok(()) };
+        let is_new = |number: &&u64| !current.damaged_segments.contains(number);
+        let Some(number) = next.damaged_segments.iter().find(is_new) else { return Ok(()) };
+        // A segment that is put back on the server can have the size and the time of the damaged one.
+        for file in next.segments().filter(|file| next.has_damage_in(file)) {
+            unless_missing(fs::remove_file(self.staging().path(file)))?;
+        }
+        bail!(
+            "the repository's segment {number} is missing, cut short or damaged, so {} is left as it is. \
+             Run `kubectl borg check`.",
+            self.root.display()
+        )
+    }
+}

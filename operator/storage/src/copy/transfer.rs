@@ -1,0 +1,162 @@
+//! The two sides of a copy.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail};
+use sha2::{Digest, Sha256};
+
+use super::Staging;
+use crate::{
+    format::disk::{self, hex, unless_missing},
+    protocol::{
+        inventory::{Entry, Inventory},
+        wire::{Message, Notice, OUT_OF_STEP, Wire},
+    },
+};
+
+const CHUNK_BYTES: usize = 256 << 10;
+const MAX_OFFERS: usize = 10;
+
+/// What has crossed the wire.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub files: usize,
+    pub bytes: u64,
+}
+
+/// Sends until one offer has gone through unchanged. `look` makes each offer.
+pub fn send(
+    wire: &mut Wire,
+    repository: &Path,
+    mut look: impl FnMut(&mut Wire) -> Result<Inventory>,
+) -> Result<Totals> {
+    let mut totals = Totals::default();
+    'offers: for _ in 0..MAX_OFFERS {
+        let inventory = look(wire)?;
+        wire.send(&Message::Offer(inventory.clone()))?;
+        let Message::Want(positions) = wire.receive()? else { bail!(OUT_OF_STEP) };
+        let wanted: Option<Vec<&Entry>> = positions.iter().map(|position| inventory.files.get(*position)).collect();
+        let wanted = wanted.context(OUT_OF_STEP)?;
+        let mut progress = Progress::new("Sending", &wanted);
+        for file in wanted {
+            let path = repository.join(&file.name);
+            let checksum = send_file(wire, &path, file, &mut progress)?;
+            wire.send(&checksum.clone().map_or(Message::Changed, Message::Checksum))?;
+            if checksum.is_none() {
+                continue 'offers;
+            }
+            totals.count(file);
+        }
+        return Ok(totals);
+    }
+    bail!("the repository keeps changing. Run this again when it is quieter; what has arrived is kept.")
+}
+
+/// Returns the checksum, or `None` if the file is not the one that was offered.
+fn send_file(wire: &mut Wire, path: &Path, entry: &Entry, progress: &mut Progress) -> Result<Option<String>> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let Some(file) = unless_missing(File::open(path)).with_context(unreadable)? else { return Ok(None) };
+    wire.send(&Message::File)?;
+    let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(CHUNK_BYTES));
+    for length in chunk_lengths(entry) {
+        chunk.clear();
+        (&file).take(length as u64).read_to_end(&mut chunk).with_context(unreadable)?;
+        // The receiver counts on the offered size, even of a file that has shrunk.
+        chunk.resize(length, 0);
+        hash.update(&chunk);
+        wire.write(&chunk)?;
+        progress.advance(wire, length)?;
+    }
+    Ok((Entry::new(entry.name.clone(), &file.metadata()?) == *entry).then(|| hex(&hash.finalize())))
+}
+
+pub fn receive_offer(wire: &mut Wire) -> Result<Inventory> {
+    let Message::Offer(inventory) = wire.receive()? else { bail!(OUT_OF_STEP) };
+    inventory.validate().map(|()| inventory)
+}
+
+/// Stages the files of `offer` that `lacking` picks, and returns the offer that went through. `lacking` may refuse one.
+pub fn receive(
+    wire: &mut Wire,
+    mut offer: Inventory,
+    staging: &Staging,
+    mut lacking: impl FnMut(&Inventory) -> Result<Vec<usize>>,
+) -> Result<(Inventory, Totals)> {
+    let mut totals = Totals::default();
+    'offers: loop {
+        staging.prepare_for(&offer).with_context(|| format!("cannot write {}", staging.0.display()))?;
+        let mut positions = lacking(&offer)?;
+        positions.retain(|position| offer.files.get(*position).is_some_and(|file| !staging.has(file)));
+        let wanted: Vec<&Entry> = positions.iter().filter_map(|position| offer.files.get(*position)).collect();
+        wire.send(&Message::Want(positions))?;
+        let mut progress = Progress::new("Receiving", &wanted);
+        for file in wanted {
+            if !receive_file(wire, staging, file, &mut progress)? {
+                offer = receive_offer(wire)?;
+                continue 'offers;
+            }
+            totals.count(file);
+        }
+        return Ok((offer, totals));
+    }
+}
+
+/// Returns false if the file has changed on the other side.
+fn receive_file(wire: &mut Wire, staging: &Staging, entry: &Entry, progress: &mut Progress) -> Result<bool> {
+    match wire.receive()? {
+        Message::File => {}
+        Message::Changed => return Ok(false),
+        _ => bail!(OUT_OF_STEP),
+    }
+    let unwritable = || format!("cannot write {} in {}", entry.name, staging.0.display());
+    let mut file = disk::create_file(&staging.draft()).with_context(unwritable)?;
+    let (mut hash, mut chunk) = (Sha256::new(), Vec::new());
+    for length in chunk_lengths(entry) {
+        chunk.resize(length, 0);
+        wire.read(&mut chunk)?;
+        hash.update(&chunk);
+        file.write_all(&chunk).with_context(unwritable)?;
+        progress.advance(wire, length)?;
+    }
+    match wire.receive()? {
+        Message::Checksum(checksum) if checksum == hex(&hash.finalize()) => {}
+        Message::Changed => return Ok(false),
+        _ => bail!("{} was damaged on the way. Run this again; what has arrived is kept.", entry.name),
+    }
+    // The time tells when the last backup was made. A file system that cannot set it loses only that.
+    let _ = file.set_modified(entry.modified.into());
+    file.sync_all().and_then(|()| disk::move_file(&staging.draft(), &staging.path(entry))).with_context(unwritable)?;
+    Ok(true)
+}
+
+fn chunk_lengths(file: &Entry) -> impl Iterator<Item = usize> {
+    (0..file.bytes).step_by(CHUNK_BYTES).map(|start| (file.bytes - start).min(CHUNK_BYTES as u64) as usize)
+}
+
+impl Totals {
+    fn count(&mut self, file: &Entry) {
+        self.files += 1;
+        self.bytes += file.bytes;
+    }
+}
+
+struct Progress {
+    task: &'static str,
+    done: u64,
+    total: u64,
+}
+
+impl Progress {
+    fn new(task: &'static str, files: &[&Entry]) -> Self {
+        Self { task, done: 0, total: files.iter().fold(0, |sum, file| sum.saturating_add(file.bytes)) }
+    }
+
+    fn advance(&mut self, wire: &mut Wire, bytes: usize) -> Result<()> {
+        self.done += bytes as u64;
+        wire.show(Notice::Progress { task: self.task.to_owned(), done: self.done, total: self.total, in_bytes: true })
+    }
+}

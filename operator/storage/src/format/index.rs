@@ -1,0 +1,54 @@
+//! `index.N`, borg's hash table from each object to its segment and offset.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, BufReader, Read},
+    path::Path,
+};
+
+use super::disk::unless_missing;
+
+const MAGIC: [u8; 8] = *b"BORG_IDX";
+pub(crate) const HEADER_BYTES: u64 = 18;
+pub(crate) const EMPTY_BUCKET: u32 = u32::MAX;
+pub(crate) const DELETED_BUCKET: u32 = u32::MAX - 1;
+
+/// For each segment that holds objects, the offset of its last one.
+#[derive(Debug, Default)]
+pub struct Needs(BTreeMap<u64, u64>);
+
+impl Needs {
+    /// `None` if the file is missing or is no index. Borg then builds it again from the segments.
+    pub fn read(index: &Path) -> io::Result<Option<Self>> {
+        let Some(file) = unless_missing(File::open(index))? else { return Ok(None) };
+        let mut input = BufReader::with_capacity(256 << 10, file);
+        if !read_array::<{ HEADER_BYTES as usize }>(&mut input)?.is_some_and(|header| header.starts_with(&MAGIC)) {
+            return Ok(None);
+        }
+        let mut needs = Self::default();
+        while let Some([.., s0, s1, s2, s3, o0, o1, o2, o3]) = read_array::<40>(&mut input)? {
+            let (segment, offset) = (u32::from_le_bytes([s0, s1, s2, s3]), u32::from_le_bytes([o0, o1, o2, o3]));
+            if ![EMPTY_BUCKET, DELETED_BUCKET].contains(&segment) {
+                let last = needs.0.entry(segment.into()).or_default();
+                *last = u64::from(offset).max(*last);
+            }
+        }
+        Ok(Some(needs))
+    }
+
+    /// The segments that are missing, or that end before their last object begins.
+    pub fn unmet(&self, size_of: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
+        let is_unmet = |(number, offset): &(&u64, &u64)| size_of(**number).is_none_or(|size| size <= **offset);
+        self.0.iter().filter(is_unmet).map(|(number, _)| *number).collect()
+    }
+}
+
+/// `None` at the end of the input.
+pub(crate) fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<Option<[u8; N]>> {
+    let mut bytes = [0; N];
+    match input.read_exact(&mut bytes) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(None),
+        result => result.map(|()| Some(bytes)),
+    }
+}

@@ -1,0 +1,56 @@
+//! Finds the manifest, the encrypted list of archives. Only a client that creates or deletes one writes a new manifest;
+//! a compaction moves it unchanged.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, Seek, SeekFrom},
+    path::Path,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    disk::{checksum, modified, unless_missing},
+    index::{DELETED_BUCKET, EMPTY_BUCKET, HEADER_BYTES, read_array},
+    segments::{Numbered, index},
+};
+
+pub const MANIFEST_ID: [u8; 32] = [0; 32];
+/// An entry's checksum and length come first, and the manifest's MAC soon after. No manifest is shorter than this.
+const IDENTIFYING_BYTES: usize = 96;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    pub digest: String,
+    /// When it was put where it is now.
+    pub stored: Timestamp,
+}
+
+/// `None` before the first commit, and for a moment while borg replaces the index.
+pub fn find(repository: &Path, segments: &[Numbered]) -> io::Result<Option<Manifest>> {
+    let open = |file: &Numbered| unless_missing(File::open(&file.path));
+    let Some(index) = index(repository)?.as_ref().map(open).transpose()?.flatten() else { return Ok(None) };
+    let Some((number, offset)) = look_up(index)? else { return Ok(None) };
+    let Some(segment) = segments.iter().find(|segment| segment.number == u64::from(number)) else { return Ok(None) };
+    let Some(mut file) = open(segment)? else { return Ok(None) };
+    file.seek(SeekFrom::Start(offset.into()))?;
+    let start = read_array::<IDENTIFYING_BYTES>(&mut file)?;
+    Ok(start.map(|start| Manifest { digest: checksum(&start), stored: modified(&segment.metadata) }))
+}
+
+/// The manifest's segment and offset. Its id hashes to the first bucket, and borg probes onwards from there.
+fn look_up(mut index: File) -> io::Result<Option<(u32, u32)>> {
+    index.seek(SeekFrom::Start(HEADER_BYTES))?;
+    let mut buckets = BufReader::new(index);
+    while let (Some(id), Some(segment), Some(offset)) =
+        (read_array(&mut buckets)?, read_array(&mut buckets)?, read_array(&mut buckets)?)
+    {
+        match u32::from_le_bytes(segment) {
+            EMPTY_BUCKET => break,
+            DELETED_BUCKET => {}
+            segment if id == MANIFEST_ID => return Ok(Some((segment, u32::from_le_bytes(offset)))),
+            _ => {}
+        }
+    }
+    Ok(None)
+}

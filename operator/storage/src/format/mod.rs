@@ -1,0 +1,10 @@
+//! Reads the files of a Borg repository. None of this needs the passphrase.
+
+pub mod config;
+pub mod disk;
+pub mod entries;
+pub mod hints;
+pub mod index;
+pub mod locks;
+pub mod manifest;
+pub mod segments;

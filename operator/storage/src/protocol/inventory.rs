@@ -1,0 +1,152 @@
+//! The files that make up a repository at one commit.
+
+use std::{collections::HashMap, fs, path::Path};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::format::{
+    config::Config,
+    disk::{modified, unless_missing},
+    hints::Hints,
+    index::Needs,
+    segments,
+};
+
+pub(crate) const CONFIG: &str = "config";
+const PLAIN_FILES: [&str; 4] = [CONFIG, "README", "nonce", "transactions"];
+const INDEX_FILES: [&str; 3] = ["index", "hints", "integrity"];
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inventory {
+    pub repository_id: String,
+    /// Those that the next commit replaces come first, so that they are sent first.
+    pub files: Vec<Entry>,
+    /// A segment that borg needs, and that is not there.
+    #[serde(default)]
+    pub lost_segment: Option<u64>,
+    /// The segments that the receiver has found missing, cut short or damaged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub damaged_segments: Vec<u64>,
+    /// `None` from a server that does not watch for losses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Watch>,
+}
+
+/// What the server knows of losses. The files alone cannot tell a repaired loss from a compaction.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Watch {
+    /// The last loss, or when the server began to watch.
+    pub whole_since: Timestamp,
+    /// Whether there is damage that no check has cleared.
+    pub is_damaged: bool,
+}
+
+/// One version of one file. Name and size alone would not tell a segment from its successor after a rollback.
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
+pub struct Entry {
+    pub name: String,
+    pub bytes: u64,
+    pub modified: Timestamp,
+}
+
+impl Inventory {
+    pub fn of(repository: &Path) -> Result<Self> {
+        let place = repository.display();
+        let unreadable = || format!("cannot read {place}");
+        if !fs::metadata(repository).with_context(unreadable)?.is_dir() {
+            bail!("{place} is not a directory. Give the one that holds borg's `config` and `data`.");
+        }
+        let config = Config::read(repository).with_context(unreadable)?;
+        let version = config.as_ref().map(|config| config.get("version")).unwrap_or_default();
+        if version == "2" || repository.join("config/version").exists() {
+            bail!("{place} is a Borg 2 repository, and only those of Borg 1 can be served.");
+        }
+        let Some(config) = config.filter(|config| version == "1" && !config.get("id").is_empty()) else {
+            bail!("{place} is not a borg repository. Give the directory that holds borg's `config` and `data`.");
+        };
+        let committed = segments::committed(repository).with_context(unreadable)?;
+        let index = segments::index(repository).with_context(unreadable)?;
+        let Some(last) = committed.last().filter(|last| index.as_ref().is_none_or(|i| i.number <= last.number)) else {
+            bail!("{place} lacks its last commit, so it is damaged or was copied in part. Run `borg check` on it.");
+        };
+
+        let mut files = Vec::new();
+        let transaction = index.map_or(last.number, |index| index.number);
+        let index_files = INDEX_FILES.map(|kind| format!("{kind}.{transaction}"));
+        for name in PLAIN_FILES.map(str::to_owned).into_iter().chain(index_files) {
+            let metadata = unless_missing(fs::metadata(repository.join(&name))).with_context(unreadable)?;
+            files.extend(metadata.map(|metadata| Entry::new(name, &metadata)));
+        }
+        for segment in &committed {
+            let name = segment.path.strip_prefix(repository)?.to_string_lossy().into_owned();
+            files.push(Entry::new(name, &segment.metadata));
+        }
+        let size_of = |number| segments::size_among(&committed, number);
+        let lost_segment = match Hints::read(repository, last.number) {
+            Some(hints) => hints.needed_segments().find(|number| size_of(*number).is_none()),
+            None => {
+                let needs = Needs::read(&repository.join(format!("index.{}", last.number))).with_context(unreadable)?;
+                needs.unwrap_or_default().unmet(size_of).first().copied()
+            }
+        };
+        Ok(Self { repository_id: config.get("id"), files, lost_segment, ..Self::default() })
+    }
+
+    /// Whether a copy of it lacks data that borg needs.
+    pub fn is_incomplete(&self) -> bool {
+        self.lost_segment.is_some() || !self.damaged_segments.is_empty()
+    }
+
+    pub(crate) fn has_damage_in(&self, file: &Entry) -> bool {
+        file.segment().is_some_and(|number| self.damaged_segments.contains(&number))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.iter().fold(0, |sum, file| sum.saturating_add(file.bytes))
+    }
+
+    pub fn segments(&self) -> impl Iterator<Item = &Entry> {
+        self.files.iter().filter(|file| file.name.starts_with("data/"))
+    }
+
+    /// Whether this can have come from `earlier` by backups and compaction, as opposed to a rollback, a restore or damage.
+    pub(crate) fn continues(&self, earlier: &Self) -> bool {
+        let now: HashMap<&str, &Entry> = self.segments().map(|file| (file.name.as_str(), file)).collect();
+        let last = |inventory: &Self| inventory.segments().filter_map(Entry::segment).max();
+        last(self) >= last(earlier)
+            && earlier.segments().all(|old| now.get(old.name.as_str()).is_none_or(|new| *new == old))
+    }
+
+    /// The other side chooses the names, and must not reach outside the repository with one.
+    pub(crate) fn validate(&self) -> Result<()> {
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_valid = |name: &str| match (name.strip_prefix("data/"), name.split_once('.')) {
+            (Some(rest), _) => rest.split_once('/').is_some_and(|(a, b)| is_number(a) && is_number(b)),
+            (None, Some((kind, number))) => INDEX_FILES.contains(&kind) && is_number(number),
+            (None, None) => PLAIN_FILES.contains(&name),
+        };
+        if !self.files.iter().all(|file| is_valid(&file.name)) || !self.files.iter().any(|file| file.name == CONFIG) {
+            bail!("the files that were offered are not those of a borg repository");
+        }
+        Ok(())
+    }
+}
+
+impl Entry {
+    pub(crate) fn new(name: String, metadata: &fs::Metadata) -> Self {
+        Self { name, bytes: metadata.len(), modified: modified(metadata) }
+    }
+
+    /// Its number, if it is a segment.
+    pub(crate) fn segment(&self) -> Option<u64> {
+        self.name.strip_prefix("data/")?.rsplit('/').next()?.parse().ok()
+    }
+
+    pub(crate) fn is_in(&self, directory: &Path) -> bool {
+        fs::metadata(directory.join(&self.name)).is_ok_and(|metadata| metadata.len() == self.bytes)
+    }
+}

@@ -1,0 +1,5 @@
+//! What the plugin and `borg-server upkeep` send each other.
+
+pub mod inventory;
+pub mod upkeep;
+pub mod wire;

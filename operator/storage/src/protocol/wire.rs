@@ -1,0 +1,111 @@
+//! The conversation between the plugin and `borg-server upkeep`: lines of JSON, and after some a file's bytes.
+//!
+//! Users may pin the server's image, so messages and their fields are only ever added.
+
+use std::io::{self, BufRead, Read, Write};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{inventory::Inventory, upkeep::Outcome};
+
+/// Enough for the names of half a million segments.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Message {
+    Notice(Notice),
+    /// The server has the repository to itself. It acts only on `Go`, so never for a user who has given up waiting.
+    Ready,
+    Go,
+    Offer(Inventory),
+    /// Positions in the offer.
+    Want(Vec<usize>),
+    /// The bytes of the next wanted file follow, and then `Checksum` or `Changed`.
+    File,
+    Checksum(String),
+    /// A file is no longer as offered. A new offer follows.
+    Changed,
+    Stored,
+    Done(Outcome),
+}
+
+/// What is only for the person who waits, and can come between any two messages.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Notice {
+    Waiting(String),
+    Progress { task: String, done: u64, total: u64, in_bytes: bool },
+    Log(String),
+}
+
+/// The other side has gone. Its reason, if it had one, is on its standard error.
+#[derive(Debug, thiserror::Error)]
+#[error("the connection ended early")]
+pub struct Closed;
+
+pub struct Wire {
+    input: Box<dyn BufRead + Send>,
+    output: Box<dyn Write + Send>,
+    listener: Box<dyn FnMut(Notice) -> Result<()> + Send>,
+}
+
+impl Wire {
+    /// `listener` gets the other side's notices and this side's progress. Its error ends the conversation.
+    pub fn new(
+        input: impl Read + Send + 'static,
+        output: impl Write + Send + 'static,
+        listener: impl FnMut(Notice) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self { input: Box::new(io::BufReader::new(input)), output: Box::new(output), listener: Box::new(listener) }
+    }
+
+    pub fn send(&mut self, message: &Message) -> Result<()> {
+        self.write(format!("{}\n", serde_json::to_string(message)?).as_bytes())
+    }
+
+    /// The next message that is no notice.
+    pub fn receive(&mut self) -> Result<Message> {
+        loop {
+            let mut line = Vec::new();
+            (&mut self.input).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(|_| Closed)?;
+            if line.pop() != Some(b'\n') {
+                bail!(Closed);
+            }
+            match serde_json::from_slice(&line).context(OUT_OF_STEP)? {
+                Message::Notice(notice) => self.show(notice)?,
+                message => return Ok(message),
+            }
+        }
+    }
+
+    pub fn expect(&mut self, expected: &Message) -> Result<()> {
+        if self.receive()? == *expected { Ok(()) } else { bail!(OUT_OF_STEP) }
+    }
+
+    /// Lets the server go ahead when it asks, and returns what it came to.
+    pub fn outcome(&mut self) -> Result<Outcome> {
+        loop {
+            match self.receive()? {
+                Message::Ready => self.send(&Message::Go)?,
+                Message::Done(outcome) => return Ok(outcome),
+                _ => bail!(OUT_OF_STEP),
+            }
+        }
+    }
+
+    pub(crate) fn show(&mut self, notice: Notice) -> Result<()> {
+        (self.listener)(notice)
+    }
+
+    pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        Ok(self.output.write_all(bytes).and_then(|()| self.output.flush()).map_err(|_| Closed)?)
+    }
+
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> Result<()> {
+        Ok(self.input.read_exact(buffer).map_err(|_| Closed)?)
+    }
+}
+
+pub const OUT_OF_STEP: &str = "the plugin and the server do not understand each other. Use the same version of both";

@@ -1,0 +1,152 @@
+//! What an export sets aside and gives back, with repositories that real borg has written.
+#![allow(clippy::indexing_slicing, clippy::unwrap_used)]
+
+use std::{
+    fs, io,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    process::Command,
+    thread,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+use borg_storage::{
+    copy::{Exported, Hold, Mirror, send},
+    format::segments,
+    protocol::{
+        inventory::{Inventory, Watch},
+        wire::Wire,
+    },
+};
+use jiff::Timestamp;
+use tempfile::TempDir;
+
+const LONG: Duration = Duration::from_hours(1);
+
+/// The repository `source`, and its export `copy`.
+struct Place(TempDir);
+
+impl Place {
+    fn new() -> Self {
+        let place = Self(tempfile::tempdir().unwrap());
+        place.sh("borg init -e none source; seq 50000 > first; borg create -C none source::first first");
+        place
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    #[track_caller]
+    fn sh(&self, script: &str) {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(self.0.path()).env("BORG_BASE_DIR", self.path("home"));
+        let shell = shell.env("BORG_UNKNOWN_UNENCRYPTED_REPO_ACCESS_IS_OK", "yes");
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    }
+
+    /// `last_loss` is what the server says.
+    fn export(&self, keep: Duration, last_loss: i64) -> Result<Exported> {
+        let ((down_in, down_out), (up_in, up_out)) = (io::pipe()?, io::pipe()?);
+        let watch = Some(Watch { whole_since: Timestamp::from_second(last_loss)?, is_damaged: false });
+        let source = self.path("source");
+        let look = |_: &mut Wire| Ok(Inventory { watch: watch.clone(), ..Inventory::of(&source)? });
+        thread::scope(|scope| {
+            scope.spawn(|| send(&mut Wire::new(up_in, down_out, |_| Ok(())), &source, look));
+            Mirror::at(&self.path("copy"))?.export(&mut Wire::new(down_in, up_out, |_| Ok(())), Some(keep))
+        })
+    }
+
+    fn copy(&self) -> Mirror {
+        Mirror::open(&self.path("copy")).unwrap()
+    }
+
+    fn states(&self) -> Vec<String> {
+        self.copy().set_aside().unwrap().into_iter().map(|state| state.name).collect()
+    }
+
+    fn largest_segment(&self) -> segments::Numbered {
+        segments::segments(&self.path("source")).unwrap().into_iter().max_by_key(|found| found.metadata.len()).unwrap()
+    }
+
+    #[track_caller]
+    fn expect_first_in(&self, repository: &str) {
+        self.sh(&format!("BORG_BASE_DIR=$(mktemp -dp .) borg extract --stdout {repository}::first | cmp - first"));
+    }
+}
+
+#[test]
+fn a_damaged_segment_never_replaces_a_good_one_and_never_passes_for_one() {
+    let place = Place::new();
+    let segment = place.largest_segment();
+    let good = fs::read(&segment.path).unwrap();
+    let first_entry_end = 8 + u64::from(u32::from_le_bytes(good[12..16].try_into().unwrap()));
+    let damages: [&dyn Fn(&fs::File) -> io::Result<()>; 4] = [
+        &|file| file.write_all_at(b"damage", 5000),
+        &|file| file.set_len(5000),
+        &|file| file.set_len(first_entry_end),
+        &|_| fs::remove_file(&segment.path),
+    ];
+    for damage in damages {
+        fs::write(&segment.path, &good).unwrap();
+        place.sh("rm -rf copy");
+        place.export(LONG, 0).unwrap();
+        let file = fs::File::options().write(true).open(&segment.path).unwrap();
+        damage(&file).and_then(|()| file.set_modified(SystemTime::now() + LONG)).unwrap();
+        let refusal = place.export(LONG, 0).unwrap_err().to_string();
+        assert!(refusal.contains("is left as it is"), "{refusal}");
+        assert!(fs::read(place.path(&format!("copy/data/0/{}", segment.number))).unwrap() == good);
+
+        place.sh("rm -r copy");
+        assert_eq!(place.export(LONG, 0).unwrap().inventory.damaged_segments, [segment.number]);
+        assert!(!place.export(LONG, 0).is_ok_and(|again| !again.inventory.is_incomplete()));
+        fs::write(&segment.path, &good).unwrap();
+        assert!(!place.export(LONG, 0).unwrap().inventory.is_incomplete());
+    }
+    place.expect_first_in("copy");
+}
+
+#[test]
+fn what_a_compaction_removes_is_kept_from_then_on_and_then_expires() {
+    let place = Place::new();
+    // Its age must use none of the time up.
+    fs::File::open(place.largest_segment().path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    assert!(place.export(LONG, 0).unwrap().set_aside.is_none());
+    place.sh("mkdir -p copy/.kubectl-borg/set-aside/20200101T000000.000Z/data/0");
+    place.sh("borg delete source::first; borg compact source");
+    let state = place.export(Duration::from_secs(5), 0).unwrap().set_aside.unwrap();
+    assert_eq!(state.hold(), None);
+    place.export(LONG, 0).unwrap();
+    place.copy().recover(&state.name, &place.path("earlier")).unwrap();
+    place.expect_first_in("earlier");
+    assert!(place.copy().recover(&state.name, &place.path("earlier")).unwrap_err().to_string().contains("in use"));
+
+    thread::sleep(state.until().unwrap().duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    place.export(LONG, 0).unwrap();
+    assert_eq!(place.states(), ["20200101T000000.000Z"], "one without a record never expires");
+}
+
+#[test]
+fn after_a_loss_the_whole_earlier_state_is_held_even_what_later_exports_let_expire() {
+    let place = Place::new();
+    let of_first = place.largest_segment();
+    place.sh("seq 200000 > second; borg create -C none source::second second");
+    place.export(LONG, 0).unwrap();
+    fs::remove_file(place.largest_segment().path).unwrap();
+    place.sh("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING=YES borg check --repair source");
+    let held = place.export(Duration::ZERO, 1).unwrap().set_aside.unwrap();
+    assert_eq!((held.hold(), held.until()), (Some(Hold::DataLost), None));
+
+    place.sh("borg delete source::first; borg compact source");
+    assert!(!of_first.path.exists());
+    place.export(Duration::ZERO, 1).unwrap();
+    assert_eq!(place.states(), [held.name.as_str()]);
+    place.copy().recover(&held.name, &place.path("earlier")).unwrap();
+    place.expect_first_in("earlier");
+    place.sh("BORG_BASE_DIR=other borg extract --stdout earlier::second | cmp - second");
+
+    assert!(place.copy().release(&[held.name]).unwrap() > 1_000_000);
+    assert!(place.states().is_empty());
+}
