@@ -3,7 +3,7 @@
 
 use std::{env, fs};
 
-use borg_crds::api::definition;
+use borg_crds::api::definitions;
 use serde_json::Value;
 
 const BEGIN: &str = "<!-- Generated from crds/src by `BLESS=1 cargo test`. Do not edit. -->\n";
@@ -21,7 +21,7 @@ fn expect_generated(path: &str, generate: impl FnOnce(&str) -> String) {
 
 #[test]
 fn the_committed_definition_matches_the_types() {
-    let yaml = definition::all().map(|one| serde_saphyr::to_string(&one).unwrap()).join("---\n");
+    let yaml = definitions().map(|one| serde_saphyr::to_string(&one).unwrap()).join("---\n");
     expect_generated("crds/crds.yaml", |_| {
         format!("# Generated from crds/src by `BLESS=1 cargo test`. Do not edit.\n{yaml}")
     });
@@ -49,7 +49,7 @@ fn rows(path: &str, schema: &Value) -> String {
 
 #[test]
 fn the_manuals_fields_match_the_types() {
-    for (page, definition) in ["docs/repository.md", "docs/schedule.md"].into_iter().zip(definition::all()) {
+    for (page, definition) in ["docs/repository.md", "docs/schedule.md"].into_iter().zip(definitions()) {
         let table = |part: &str| {
             let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part];
             format!("| Field | Type | Meaning |\n| --- | --- | --- |\n{}", rows(part, schema))

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use borg_crds::api::{definition, repository::condition};
+use borg_crds::api::{definitions, repository::condition};
 use serde_json::Value;
 
 fn in_project(path: &str) -> PathBuf {
@@ -41,7 +41,7 @@ fn fields(path: &str, schema: &Value) -> Vec<String> {
 #[test]
 fn every_released_field_still_has_its_type() {
     let mut lines = Vec::new();
-    for definition in definition::all() {
+    for definition in definitions() {
         let names = &definition["spec"]["names"];
         let called = [&definition["metadata"]["name"], &names["kind"], &names["singular"]];
         let called: Vec<&str> =

@@ -2,10 +2,12 @@
 
 mod connection;
 mod read;
+mod retry;
 mod status;
 mod write;
 
 pub use connection::connect;
 pub use read::{Namespaced, child, named, pods, resource, serving_pod, volumes};
+pub use retry::{TooManyConflicts, retry_on_conflict};
 pub use status::{StatusError, server_status};
 pub use write::{is_stale, perform};

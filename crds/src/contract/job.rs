@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::schedule::{HeldArchive, Retention, ScheduleSpec, StoredSchedule},
     names::{Marks, ScheduleId},
-    values::keys::decode_text,
-    workloads::progress::unscheduled,
 };
 
 pub const CONTAINER: &str = "borg";
@@ -17,9 +15,6 @@ pub const DUMP_CONTAINER: &str = "dump";
 pub const ORDER_VARIABLE: &str = "BORG_SERVER_ORDER";
 /// The exit code of a failure that trying again cannot mend.
 pub const EXIT_HOPELESS: u8 = 3;
-/// Ends the name of every archive that is not proven to be a whole backup.
-pub const PARTIAL_SUFFIX: &str = ".partial";
-
 /// Where the source or the restore's target is mounted. Borg's cache of files goes by this path.
 pub const DATA_DIR: &str = "/source";
 pub const DUMP_DIR: &str = "/dump";
@@ -155,38 +150,4 @@ impl Report {
 pub fn container_status<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
     let status = pod.status.as_ref()?;
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find(|found| found.name == name)
-}
-
-/// Why a pod has no report: what it waits for, or how it died.
-pub fn trouble(pod: &Pod) -> Option<String> {
-    if let Some(message) = unscheduled(pod) {
-        return Some(format!("The pod has no node: {message}"));
-    }
-    let of_container = |name: &str| {
-        let container = container_status(pod, name)?;
-        let state = container.state.as_ref()?;
-        if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
-            if ended.reason.as_deref() == Some("OOMKilled") {
-                let advice = match ScheduleId::labelled_on(pod) {
-                    Some(schedule) if name == CONTAINER => schedule.more_memory_advice(),
-                    _ => "Raise its memory limit, in spec.source.dump.resources or spec.pod.resources.".to_owned(),
-                };
-                return Some(format!("The container {name} was killed because it ran out of memory. {advice}"));
-            }
-            let last_words = ended.message.as_deref().and_then(|text| text.lines().next_back());
-            let cause = last_words.or(ended.reason.as_deref()).unwrap_or_default();
-            return Some(format!("The container {name} ended with the code {}: {cause}", ended.exit_code));
-        }
-        let waiting = state.waiting.as_ref()?;
-        match waiting.reason.as_deref()? {
-            "ErrImagePull" | "ImagePullBackOff" => Some(format!("The image {} cannot be pulled.", container.image)),
-            _ => waiting.message.clone(),
-        }
-    };
-    of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| pod.status.as_ref()?.message.clone())
-}
-
-/// A passphrase as format version 1 read it. [`super::passphrase`] has the rule for new ones.
-pub fn passphrase(file: &[u8]) -> String {
-    decode_text(file).trim_end_matches(['\r', '\n']).to_owned()
 }

@@ -2,5 +2,6 @@
 
 pub mod integrity;
 pub mod job;
+pub mod notice;
 pub mod passphrase_copy;
 pub mod server;

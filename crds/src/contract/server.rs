@@ -17,7 +17,6 @@ use crate::{
 };
 
 pub const CONTAINER: &str = "server";
-pub const USER: &str = "borg";
 pub const SERVICE_PORT: u16 = 22;
 pub const SSH_PORT: u16 = 2222;
 pub const HTTP_PORT: u16 = 8080;
@@ -25,8 +24,6 @@ pub const HTTP_PORT: u16 = 8080;
 pub const UPGRADE_PORT: u16 = 8022;
 pub const UPGRADE_PROTOCOL: &str = "borg-ssh";
 
-/// Where the volume is mounted.
-pub const DATA_DIR: &str = "/data";
 /// Where the Secret is mounted.
 pub const SECRET_DIR: &str = "/etc/borg-server";
 /// Where an empty, writable directory is mounted.
@@ -48,13 +45,6 @@ pub const BORG_2_REFUSAL: &str =
 /// What the clients and the status of a full repository say.
 pub const FULL_ADVICE: &str =
     "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
-
-/// What a schedule is told whose compaction would do nothing.
-pub const COMPACTION_WITHHELD: &str =
-    "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
-
-/// Part of the line that every session is shown while the server knows of damage. Jobs search for it.
-pub const DAMAGED_CODE: &str = "[repository-damaged]";
 
 /// What the operator tells a running server, through the Secret.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -3,11 +3,14 @@
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
 use super::{
-    Action, Context, Step, deadline, delete, delete_server,
+    Context, deadline, delete, delete_server,
     records::{Deadline, Deletion, Protection, Record, Saved},
     volume,
 };
-use crate::{names::Marks, plan::Snapshot};
+use crate::{
+    names::Marks,
+    plan::{Action, Snapshot, Step},
+};
 
 pub(super) fn next_step(snapshot: &Snapshot, context: &Context) -> Option<Step> {
     let claim = snapshot.own_claim()?;

@@ -6,11 +6,11 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use kube::Resource;
 
 use super::{
-    Action, Context, Step,
+    Context,
     records::{Deadline, Deletion, Record, Saved},
 };
 use crate::{
-    plan::Object,
+    plan::{Action, Object, Step},
     values::period::{Period, after},
 };
 

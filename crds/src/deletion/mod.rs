@@ -5,6 +5,7 @@
 
 mod claim;
 mod deadline;
+mod recorded;
 pub mod records;
 mod recovery;
 pub mod requests;
@@ -19,7 +20,7 @@ use records::Deletion;
 use crate::{
     api::repository::{ResourcePolicy, StoredRepository},
     names::{FINALIZER, Marks},
-    plan::{Object, Snapshot, Write},
+    plan::{Action, Object, Snapshot, Step, Write},
 };
 
 pub use stage::{Obstacle, Stage, Standing};
@@ -32,56 +33,6 @@ pub struct Context {
     pub watching_since: Timestamp,
     pub definition_is_ending: bool,
     pub activity: Activity,
-}
-
-/// A write and its purpose.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Step {
-    pub action: Action,
-    pub write: Write,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Action {
-    AddFinalizer,
-    RemoveFinalizer,
-    ProtectVolume,
-    UnprotectVolume,
-    /// Keeps a saved spec, or the volume's copy of a record, up to date.
-    UpdateRecord,
-    Schedule(Timestamp),
-    Postpone(Timestamp),
-    Suspend,
-    Keep,
-    Cancel,
-    Adopt,
-    TakeOver,
-    Rebind,
-    BeginPurge,
-    CreateNamespace,
-    CreateResource,
-    CreateChild,
-    UpdateChild,
-    Resize,
-    Expose,
-    RefreshPod,
-    DeleteChild,
-    StartRun,
-}
-
-impl Action {
-    /// The step that makes `change` to `object`, or `None` if that changes nothing.
-    pub fn edit<K: Clone + Into<Object> + PartialEq>(self, object: &K, change: impl FnOnce(&mut K)) -> Option<Step> {
-        Write::edit(object, change).map(|write| Step { action: self, write })
-    }
-
-    pub fn create(self, object: impl Into<Object>) -> Step {
-        Step { action: self, write: Write::Create(object.into()) }
-    }
-
-    pub fn delete(self, object: impl Into<Object>) -> Step {
-        Step { action: self, write: Write::Delete(object.into()) }
-    }
 }
 
 /// The operator's next write for the data's sake, if there is one.

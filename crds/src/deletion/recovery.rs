@@ -3,13 +3,13 @@
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
 use super::{
-    Action, Step, delete,
+    delete,
     records::{Deletion, Record},
 };
 use crate::{
     api::repository::StoredRepository,
     names::{CREATED_BY, Marks, PROVISIONED, REBIND, RepositoryId, START_EMPTY, child_metadata},
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
     values::size::Size,
     workloads::claims::{has_volume, new_claim, storage_of, volume_name},
 };

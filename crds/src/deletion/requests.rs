@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeCl
 use kube::core::ObjectMeta;
 
 use super::{
-    Action, Step, deadline,
+    deadline,
     records::{Deletion, Home, Record, Saved},
     recovery::starts_empty,
     release,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::repository::StoredRepository,
     names::{Marks, PROVISIONED, REBIND, START_EMPTY, child_metadata},
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
     workloads::claims::{has_volume, volume_name},
 };
 

@@ -3,12 +3,12 @@
 use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::{
-    Action, Activity, Context, Step, deadline, delete_server,
+    Activity, Context, deadline, delete_server,
     records::{Deadline, Deletion, Home, Protection, Record, Saved},
 };
 use crate::{
     names::{Marks, PROVISIONED},
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
     workloads::claims::volume_name,
 };
 

@@ -28,6 +28,10 @@ pub const START_EMPTY: &str = "borg.kopf.dev/start-empty";
 /// Annotation on a claim: the public host key, for clients that connect while the resource is gone.
 pub const HOST_KEY: &str = "borg.kopf.dev/host-key";
 
+/// Annotation on a Deployment or CronJob: the hash of a spec as rendered, and the generation that writing it gave.
+/// Anybody's edit moves the generation.
+pub const APPLIED: &str = "borg.kopf.dev/applied";
+
 /// Annotation on a schedule: the public half of its ssh key.
 pub const PUBLIC_KEY: &str = "borg.kopf.dev/public-key";
 /// Annotation on a schedule: the URL and the borg id of the repository that its first run found.

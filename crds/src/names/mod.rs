@@ -8,5 +8,5 @@ mod schedule;
 
 pub use commands::allow_root_command;
 pub use metadata::*;
-pub use repository::{NameError, RepositoryId, validate_name};
-pub use schedule::ScheduleId;
+pub use repository::{DATA_DIR, NameError, RepositoryId, USER, validate_name};
+pub use schedule::{PARTIAL_SUFFIX, ScheduleId};

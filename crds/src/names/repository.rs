@@ -5,10 +5,12 @@ use std::fmt;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::core::{ObjectMeta, Resource};
 
-use crate::{
-    contract::server,
-    values::text::{is_plain_name, printable, sha256},
-};
+use crate::values::text::{is_plain_name, printable, sha256};
+
+/// The ssh user of every server.
+pub const USER: &str = "borg";
+/// Where a server mounts its volume.
+pub const DATA_DIR: &str = "/data";
 
 /// A namespace and a name, which a resource shares with its children.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -51,12 +53,12 @@ impl RepositoryId {
 
     /// The repository's directory on the server.
     pub fn path(&self) -> String {
-        format!("{}/{}", server::DATA_DIR, self.name)
+        format!("{DATA_DIR}/{}", self.name)
     }
 
     /// The same inside the cluster and out, so that borg never asks about a moved repository.
     pub fn url(&self) -> String {
-        format!("ssh://{}@{}{}", server::USER, self.host(), self.path())
+        format!("ssh://{USER}@{}{}", self.host(), self.path())
     }
 }
 

@@ -7,6 +7,9 @@ use kube::core::{ObjectMeta, Resource};
 use super::{CREATED_BY, Marks, SCHEDULE, pairs};
 use crate::values::text::{is_plain_name, printable};
 
+/// Ends the name of every archive that is not proven to be a whole backup.
+pub const PARTIAL_SUFFIX: &str = ".partial";
+
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct ScheduleId {
     pub namespace: String,

@@ -11,7 +11,6 @@ use kube::Resource;
 use super::Object;
 use crate::{
     api::repository::StoredRepository,
-    deletion::records::{Deletion, Home, Record, Saved},
     names::{Marks, PROVISIONED, RepositoryId},
     values::{keys::KeyList, size::Size},
     workloads::claims::{is_bound, storage_of},
@@ -123,12 +122,6 @@ impl Snapshot {
         self.resource.as_ref().and_then(|resource| named(resource.annotation(PROVISIONED)?)).or(only)
     }
 
-    /// Whether `volume` comes from this very namespace, and not from an earlier one of the same name.
-    pub fn is_home_of(&self, volume: &PersistentVolume) -> bool {
-        let home = Home::any(volume).map(|home| home.namespace_uid);
-        self.namespace.as_ref().is_some_and(|namespace| home.as_deref() == Some(namespace.uid_str()))
-    }
-
     pub fn namespace_is_ending(&self) -> bool {
         self.namespace.as_ref().is_some_and(Marks::is_deleting)
     }
@@ -137,31 +130,5 @@ impl Snapshot {
         self.resource.as_ref().is_some_and(Marks::is_paused)
             || self.claim.as_ref().is_some_and(Marks::is_paused)
             || self.bound_volume().is_some_and(Marks::is_paused)
-    }
-
-    /// The record that decides: the claim's, or without a claim the volume's.
-    pub fn deletion(&self) -> Option<Deletion> {
-        match self.own_claim() {
-            Some(claim) => Deletion::original(claim),
-            None => Deletion::original(self.retained_volume(None)?),
-        }
-    }
-
-    /// What the resource declares, or else what was last saved of it.
-    pub fn declared(&self) -> Option<Saved> {
-        let saved = || match self.own_claim() {
-            Some(claim) => Saved::any(claim),
-            None => Saved::any(self.retained_volume(None)?),
-        };
-        self.resource.as_ref().and_then(|resource| Saved::of(resource).ok()).or_else(saved)
-    }
-
-    pub fn declared_keys(&self) -> KeyList {
-        self.declared().map(|saved| saved.spec.keys()).unwrap_or_default()
-    }
-
-    /// A restored claim has come before its Secret. A new Secret would keep the restore from bringing the host key.
-    pub fn awaits_restored_secret(&self) -> bool {
-        self.secret.is_none() && self.own_claim().is_some_and(Saved::is_copied)
     }
 }

@@ -1,8 +1,6 @@
 //! The one rule for passphrases, wherever they come from: a file, standard input or a Secret.
 
-use encoding_rs::UTF_8;
-
-use crate::contract::job;
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// Borg gets the passphrase in an environment variable, and Linux ends those at 128 KiB.
 pub const MAX_BYTES: usize = (128 << 10) - 17;
@@ -28,7 +26,18 @@ pub fn read(bytes: &[u8]) -> Result<String, PassphraseError> {
 
 /// For a repository that exists already. Format version 1 made text of any bytes, and its repositories must still open.
 pub fn read_existing(bytes: &[u8]) -> Result<String, PassphraseError> {
-    read(bytes).or_else(|_| checked(job::passphrase(bytes)))
+    read(bytes).or_else(|_| checked(read_as_version_1(bytes)))
+}
+
+/// Format version 1 guessed the encoding. This must never change, because its result is the key to those repositories.
+pub fn read_as_version_1(bytes: &[u8]) -> String {
+    let guess = match bytes {
+        [first, 0, ..] if *first != 0 => UTF_16LE,
+        [0, second, ..] if *second != 0 => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
+    };
+    guess.decode(bytes).0.trim_end_matches(['\r', '\n']).to_owned()
 }
 
 pub fn has_generated_shape(bytes: &[u8]) -> bool {

@@ -2,8 +2,6 @@
 
 use std::{fmt, str::FromStr};
 
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-
 use super::text::printable;
 
 /// From the largest down, so that the first unit that divides a size gives its shortest form.
@@ -55,10 +53,6 @@ impl Size {
             _ => (unit_bytes(suffix).or_else(|| power_of_ten(suffix))?, 1),
         };
         scale(number, multiplier, divisor)
-    }
-
-    pub fn to_quantity(self) -> Quantity {
-        Quantity(self.to_string())
     }
 
     /// Refuses a size that no repository can have.

@@ -29,7 +29,7 @@ pub fn truncate(text: &str, max_bytes: usize) -> String {
 
 /// The SHA-256 of `text`, in hexadecimal.
 pub fn sha256(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    base16ct::lower::encode_string(&Sha256::digest(text))
 }
 
 /// Control characters, and invisible ones that hide or reorder text. Joiners stay: some scripts spell with them.

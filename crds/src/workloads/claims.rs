@@ -58,3 +58,9 @@ pub fn capacity(claim: &PersistentVolumeClaim) -> Option<Size> {
 pub fn storage_of(resources: Option<&BTreeMap<String, Quantity>>) -> Option<Size> {
     Size::from_quantity(&resources?.get("storage")?.0)
 }
+
+impl Size {
+    pub fn to_quantity(self) -> Quantity {
+        Quantity(self.to_string())
+    }
+}

@@ -2,6 +2,11 @@
 
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 
+use crate::{
+    contract::job::{CONTAINER, DUMP_CONTAINER, container_status},
+    names::ScheduleId,
+};
+
 /// Whether its only pod has the present template.
 pub fn is_rolled_out(deployment: &Deployment) -> bool {
     deployment.status.as_ref().is_some_and(|status| {
@@ -21,4 +26,33 @@ pub fn unscheduled(pod: &Pod) -> Option<&str> {
     let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
     let found = conditions.find(|found| found.type_ == "PodScheduled" && found.status == "False")?;
     Some(found.message.as_deref().unwrap_or_default())
+}
+
+/// Why a pod has no report: what it waits for, or how it died.
+pub fn pod_problem(pod: &Pod) -> Option<String> {
+    if let Some(message) = unscheduled(pod) {
+        return Some(format!("The pod has no node: {message}"));
+    }
+    let of_container = |name: &str| {
+        let container = container_status(pod, name)?;
+        let state = container.state.as_ref()?;
+        if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
+            if ended.reason.as_deref() == Some("OOMKilled") {
+                let advice = match ScheduleId::labelled_on(pod) {
+                    Some(schedule) if name == CONTAINER => schedule.more_memory_advice(),
+                    _ => "Raise its memory limit, in spec.source.dump.resources or spec.pod.resources.".to_owned(),
+                };
+                return Some(format!("The container {name} was killed because it ran out of memory. {advice}"));
+            }
+            let last_words = ended.message.as_deref().and_then(|text| text.lines().next_back());
+            let cause = last_words.or(ended.reason.as_deref()).unwrap_or_default();
+            return Some(format!("The container {name} ended with the code {}: {cause}", ended.exit_code));
+        }
+        let waiting = state.waiting.as_ref()?;
+        match waiting.reason.as_deref()? {
+            "ErrImagePull" | "ImagePullBackOff" => Some(format!("The image {} cannot be pulled.", container.image)),
+            _ => waiting.message.clone(),
+        }
+    };
+    of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| pod.status.as_ref()?.message.clone())
 }

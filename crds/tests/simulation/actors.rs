@@ -2,11 +2,11 @@
 
 use borg_crds::{
     deletion::{
-        self, Action, Activity, Context, Stage, Step,
+        self, Activity, Context, Stage,
         requests::{self, Next, Undelete},
     },
     names::{Marks, child_metadata},
-    plan::{Object, Snapshot, Write},
+    plan::{Action, Object, Snapshot, Step, Write},
     values::size::Size,
     workloads::claims::new_claim,
 };

@@ -3,12 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use borg_crds::{
-    deletion::{
-        Action, Step,
-        records::{Deletion, Record, Saved},
-    },
+    deletion::records::{Deletion, Record, Saved},
     names::{Marks, RepositoryId},
-    plan::{Object, Write},
+    plan::{Action, Object, Step, Write},
 };
 use jiff::Timestamp;
 

@@ -8,10 +8,10 @@ use clap::Subcommand;
 use super::{complete, completion};
 use crate::{
     cluster::ConnectionFlags,
-    installation::{install, uninstall, version},
+    installation::{doctor, install, uninstall, version},
     repository::{
-        add_key, check, client_config, compact, connect, create, delete, doctor, export, import, keys, list, purge,
-        remove_key, resize, rollback, status, tunnel, undelete, unlock,
+        add_key, check, client_config, compact, connect, create, delete, export, import, keys, list, purge, remove_key,
+        resize, rollback, status, tunnel, undelete, unlock,
     },
     schedule::{self, restore},
 };

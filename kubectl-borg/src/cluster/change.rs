@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use borg_crds::{
-    client::{is_stale, perform},
+    api::schedule::StoredSchedule,
+    client::{is_stale, perform, retry_on_conflict},
     names::{Marks, gitops},
-    plan::{Object, Write},
+    plan::{Object, Snapshot, Write},
     values::period::parse_timeout,
 };
 use clap::{ArgAction, Args, ValueEnum};
@@ -41,7 +42,40 @@ pub struct ChangeFlags {
     pub output: Option<Format>,
 }
 
+/// What a command decides a write from.
+pub trait Editable: Sized {
+    async fn read_again(&self, cluster: &Cluster) -> Result<Self>;
+    fn take_in(&mut self, written: Object);
+}
+
+impl Editable for Snapshot {
+    async fn read_again(&self, cluster: &Cluster) -> Result<Self> {
+        cluster.find(&self.id).await
+    }
+
+    fn take_in(&mut self, written: Object) {
+        self.absorb(written);
+    }
+}
+
+impl Editable for StoredSchedule {
+    async fn read_again(&self, cluster: &Cluster) -> Result<Self> {
+        cluster.schedule(self.name_str()).await
+    }
+
+    fn take_in(&mut self, written: Object) {
+        if let Object::Schedule(schedule) = written {
+            *self = *schedule;
+        }
+    }
+}
+
 impl ChangeFlags {
+    /// For a command that has no such flags.
+    pub fn with_timeout(timeout: Duration) -> Self {
+        Self { dry_run: DryRun::None, wait: true, timeout, output: None }
+    }
+
     pub fn is_dry(&self) -> bool {
         self.dry_run != DryRun::None
     }
@@ -76,6 +110,27 @@ impl ChangeFlags {
             }
         };
         Ok(cluster.call(attempt).await?)
+    }
+
+    /// Sends the write that `plan` makes from `state`. After a conflict it reads `state` again and plans again.
+    /// Returns the value of the last plan, and leaves `state` as it was written.
+    pub async fn update<S: Editable, T>(
+        &self,
+        cluster: &Cluster,
+        state: &mut S,
+        mut plan: impl AsyncFnMut(&S) -> Result<(Option<Write>, T)>,
+    ) -> Result<T> {
+        let attempt = async || {
+            let (write, value) = plan(state).await?;
+            let Some(write) = write else { return Ok(Some(value)) };
+            let Some(written) = self.write(cluster, &write).await? else {
+                *state = state.read_again(cluster).await?;
+                return Ok(None);
+            };
+            state.take_in(written);
+            Ok(Some(value))
+        };
+        retry_on_conflict(self.timeout, attempt).await
     }
 
     /// Prints what was done: as `sentences`, or with `-o` as the resource.

@@ -19,8 +19,7 @@ use borg_crds::{
 use clap::Args;
 use kube::{Config, config::KubeConfigOptions};
 
-use super::{Cluster, error::cause, kubeconfig};
-use crate::server::tunnel::Transport;
+use super::{Cluster, Transport, error::cause, kubeconfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);

@@ -1,11 +1,11 @@
 //! Finds repositories, also those of which only a claim or a volume is left.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
-    api::repository::StoredRepository,
+    api::{repository::StoredRepository, schedule::StoredSchedule},
     client,
     deletion::Stage,
-    names::{Marks, REPOSITORY, RepositoryId},
+    names::{Marks, REPOSITORY, RepositoryId, ScheduleId},
     plan::Snapshot,
     workloads::pods::DefaultUser,
 };
@@ -95,5 +95,17 @@ impl Cluster {
 
     async fn namespace_object(&self) -> Result<Option<Namespace>, ApiError> {
         self.call(Api::all(self.client.clone()).get_opt(&self.namespace)).await
+    }
+}
+
+impl Cluster {
+    pub async fn schedule(&self, name: &str) -> Result<StoredSchedule> {
+        ScheduleId::validate_name(name).map_err(|cause| anyhow!(cause))?;
+        self.get(name).await?.with_context(|| {
+            format!(
+                "the namespace {} has no schedule {name}. See `kubectl borg schedule list`, or check -n.",
+                self.namespace
+            )
+        })
     }
 }

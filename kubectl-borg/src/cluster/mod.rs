@@ -6,6 +6,7 @@ mod flags;
 mod kubeconfig;
 mod lookup;
 mod operator;
+mod transport;
 pub mod waiting;
 
 use std::time::Duration;
@@ -23,7 +24,8 @@ use kube::{
 
 pub use error::{ApiError, IfPermitted};
 pub use flags::ConnectionFlags;
-pub use operator::Presence;
+pub use operator::{OPERATOR, Presence, USUAL_NAMESPACE, operator_namespace};
+pub use transport::Transport;
 
 /// Not `kubectl-borg`: Flux takes over and reverts the fields of every manager whose name starts with `kubectl`.
 pub const MANAGER: &str = "borg-plugin";

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use borg_crds::names::Marks;
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::{apps::v1::Deployment, rbac::v1::ClusterRoleBinding};
 use kube::{Api, api::ListParams};
 
-use super::{Cluster, IfPermitted};
-use crate::installation::{OPERATOR, USUAL_NAMESPACE};
+use super::{ApiError, Cluster, IfPermitted};
+
+pub const OPERATOR: &str = "borg-operator";
+pub const USUAL_NAMESPACE: &str = "borg-system";
 
 /// How often, a second apart, an operator that should be running is given time to restart.
 const LOOKS: u32 = 15;
@@ -77,4 +79,11 @@ impl Presence {
 
 fn is_meant_to_run(operator: &Deployment) -> bool {
     operator.spec.as_ref().and_then(|spec| spec.replicas) != Some(0)
+}
+
+/// The binding of its cluster role says where the operator is. Any tenant could make a Deployment with its name and
+/// labels, and would then be handed that role.
+pub async fn operator_namespace(cluster: &Cluster) -> Result<Option<String>, ApiError> {
+    let binding = cluster.call(Api::<ClusterRoleBinding>::all(cluster.client.clone()).get_opt(OPERATOR)).await?;
+    Ok(binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace))
 }

@@ -4,18 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    api::repository::{StoredRepository, condition, reason},
-    client,
-    names::{Marks, RepositoryId},
+    api::repository::{StoredRepository, condition},
+    names::Marks,
 };
 use k8s_openapi::api::core::v1::Event;
 use kube::{Resource, api::ListParams};
 
-use super::{ApiError, Cluster};
-use crate::{
-    server::tunnel::{self, Transport},
-    terminal::output,
-};
+use super::Cluster;
+use crate::terminal::output;
 
 /// What is over sooner is not worth a line.
 const QUIET: Duration = Duration::from_millis(1500);
@@ -63,36 +59,6 @@ impl Waiter {
 pub fn progress(resource: &StoredRepository) -> &str {
     let ready = resource.current_status().and_then(|status| status.condition(condition::READY));
     ready.map_or(UNSEEN, |ready| &ready.message)
-}
-
-/// Returns the resource once it is ready and its ssh answers.
-pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Waiter) -> Result<StoredRepository> {
-    // An annotation moves no generation, so a verdict from before it can stand for a moment.
-    const STALL_IS_FINAL: Duration = Duration::from_secs(5);
-    loop {
-        let resource = cluster.call(client::resource(&cluster.client, id)).await?;
-        let Some(resource) = resource.filter(|resource| !resource.is_deleting()) else {
-            bail!("{} was deleted meanwhile. See `kubectl borg list`.", id.name);
-        };
-        let status = resource.current_status().cloned().unwrap_or_default();
-        let reason = status.condition(condition::READY).map(|ready| ready.reason.as_str());
-        let mut cause = progress(&resource).to_owned();
-        if status.holds(condition::READY).is_some() {
-            match tunnel::probe(cluster, id, Transport::of(cluster)).await {
-                Ok(()) => return Ok(resource),
-                // The user may not look for themselves.
-                Err(error) if matches!(error.downcast_ref(), Some(ApiError::Forbidden(_))) => return Ok(resource),
-                Err(error) => cause = format!("ssh does not answer: {error:#}"),
-            }
-        } else if reason == Some(reason::CLAIM_DELETED) {
-            "The server is letting go of the deleted claim.".clone_into(&mut cause);
-        } else if status.holds(condition::STALLED).is_some() && waiter.has_lasted(&cause, STALL_IS_FINAL) {
-            bail!("{} is stalled. {cause}", id.name);
-        } else if reason == Some(reason::CLAIM_UNBOUND) {
-            cause.extend(complaint_about(cluster, &id.name).await);
-        }
-        waiter.pause(&cause).await?;
-    }
 }
 
 /// Why a PVC is unbound, or a Job has no pod, stands only in events.

@@ -12,7 +12,8 @@ use kube::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Settings, USUAL_NAMESPACE};
+use super::Settings;
+use crate::cluster::USUAL_NAMESPACE;
 
 const DEFINITIONS: &str = include_str!("../../../crds/crds.yaml");
 const OPERATOR: &str = include_str!("../../../deploy/operator-deployment.yaml");

@@ -1,5 +1,6 @@
 //! The operator's installation: what it is made of, and what an existing one says of itself.
 
+pub mod doctor;
 pub mod install;
 mod manifests;
 mod objects;
@@ -8,10 +9,8 @@ pub mod uninstall;
 pub mod version;
 
 pub use manifests::{Manifest, Manifests};
-pub use objects::{exists, locate, operator_namespace, remove};
+pub use objects::{exists, locate, remove};
 pub use settings::{Settings, image_in, manifest_version, version_of};
 
-pub const OPERATOR: &str = "borg-operator";
 pub const SERVER: &str = "borg-server";
-pub const USUAL_NAMESPACE: &str = "borg-system";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

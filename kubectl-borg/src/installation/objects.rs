@@ -2,18 +2,11 @@
 
 use anyhow::{Result, bail};
 use borg_crds::{client, names::gitops};
-use k8s_openapi::api::{apps::v1::Deployment, rbac::v1::ClusterRoleBinding};
-use kube::{Api, api::DeleteParams};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::api::DeleteParams;
 
-use super::{Manifest, OPERATOR, USUAL_NAMESPACE};
-use crate::cluster::{ApiError, Cluster, change::DryRun};
-
-/// The binding of its cluster role says where the operator is. Any tenant could make a Deployment with its name and
-/// labels, and would then be handed that role.
-pub async fn operator_namespace(cluster: &Cluster) -> Result<Option<String>, ApiError> {
-    let binding = cluster.call(Api::<ClusterRoleBinding>::all(cluster.client.clone()).get_opt(OPERATOR)).await?;
-    Ok(binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace))
-}
+use super::Manifest;
+use crate::cluster::{ApiError, Cluster, OPERATOR, USUAL_NAMESPACE, change::DryRun, operator_namespace};
 
 /// Where the operator is or is to go, and its Deployment if it has one.
 pub async fn locate(cluster: &Cluster, named: Option<&str>) -> Result<(String, Option<Deployment>)> {

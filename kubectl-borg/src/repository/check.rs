@@ -1,4 +1,5 @@
 use anyhow::Result;
+use borg_storage::protocol::task::Task;
 use clap::Args;
 use serde_json::json;
 
@@ -28,9 +29,8 @@ impl Check {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let flags = [self.put_back.then_some("--put-back"), self.accept_loss.then_some("--accept-loss")];
-        let task: Vec<&str> = ["check"].into_iter().chain(flags.into_iter().flatten()).collect();
-        let outcome = self.upkeep.perform(&cluster, &id, &task).await?;
+        let task = Task::Check { put_back: self.put_back, accept_loss: self.accept_loss };
+        let outcome = self.upkeep.perform(&cluster, &id, task).await?;
         let name = &id.name;
         if self.accept_loss && outcome.repository_id.is_empty() {
             let sentence = format!("{name} is empty now, and ready for `{} DIR`.", cluster.command("import", name));

@@ -1,5 +1,6 @@
 use anyhow::Result;
 use borg_crds::values::{keys::Access, size::Size};
+use borg_storage::protocol::task::Task;
 use clap::Args;
 use serde_json::json;
 
@@ -34,8 +35,7 @@ impl Compact {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let keys = summary::all_keys(&cluster.find(&id).await?);
-        let seen = self.upkeep.perform(&cluster, &id, &["inspect"]).await?;
-        let threshold = format!("--threshold={}", self.threshold);
+        let seen = self.upkeep.perform(&cluster, &id, Task::Inspect).await?;
         let mut consent = None;
         if seen.append_only || keys.valid.iter().any(|grant| grant.access == Access::AppendOnly) {
             let (name, rollback) = (&id.name, cluster.command("rollback", &id.name));
@@ -57,8 +57,8 @@ impl Compact {
             prompt::confirm_by_name(&consequence, &id.name, self.yes)?;
             consent = confirmed_at(&seen).filter(|_| !self.yes);
         }
-        let task: Vec<&str> = ["compact", &threshold].into_iter().chain(consent.as_deref()).collect();
-        let freed = self.upkeep.perform(&cluster, &id, &task).await?;
+        let task = Task::Compact { threshold: self.threshold, confirmed_at: consent };
+        let freed = self.upkeep.perform(&cluster, &id, task).await?;
         let outcome = format!("Compacted {}, which freed {}.", id.name, Size(freed.bytes).approximate());
         self.upkeep.report(&id, &json!({"freedBytes": freed.bytes}), &outcome)
     }

@@ -6,12 +6,11 @@ use clap::Args;
 
 use super::listen;
 use crate::{
-    cluster::{Cluster, ConnectionFlags},
+    cluster::{Cluster, ConnectionFlags, Transport},
     local::{identity::choose_identity, tools},
     server::{
         serving::{Serving, until_serving},
-        ssh,
-        tunnel::{self, Transport},
+        ssh, tunnel,
     },
     terminal::output,
 };

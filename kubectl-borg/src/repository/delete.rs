@@ -16,7 +16,6 @@ use crate::{
     cluster::{
         Cluster, ConnectionFlags,
         change::{ChangeFlags, warn_if_managed},
-        waiting::Waiter,
     },
     server::tunnel,
     terminal::{output, prompt},
@@ -96,17 +95,12 @@ impl Delete {
     async fn delete(&self, cluster: &Cluster, snapshot: &mut Snapshot) -> Result<()> {
         let id = snapshot.id.clone();
         let confirmed_uid = snapshot.live_resource().map(|resource| resource.uid_str().to_owned());
-        let mut conflicts = Waiter::new(self.change.timeout);
-        while let Some(step) =
-            requests::keep_data(snapshot, self.keep_data).map_err(|why| explain(cluster, &id, why))?
-        {
-            if let Some(written) = self.change.write(cluster, &step.write).await? {
-                snapshot.absorb(written);
-            } else {
-                conflicts.pause("Others are changing the repository too.").await?;
-                *snapshot = cluster.find(&id).await?;
-            }
-        }
+        let plan = async |snapshot: &Snapshot| {
+            let step = requests::keep_data(snapshot, self.keep_data).map_err(|why| explain(cluster, &id, why))?;
+            Ok((step.as_ref().map(|step| step.write.clone()), step.is_some()))
+        };
+        // Each volume and the PVC take a write of their own.
+        while self.change.update(cluster, snapshot, &plan).await? {}
         let Some(resource) = snapshot.live_resource() else { return Ok(()) };
         let is_same = confirmed_uid.as_deref() == Some(resource.uid_str());
         if !is_same || self.change.write(cluster, &Write::Delete(resource.clone().into())).await?.is_none() {

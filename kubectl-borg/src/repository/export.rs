@@ -5,7 +5,10 @@ use borg_crds::{
     names::RepositoryId,
     values::{period::Period, size::Size},
 };
-use borg_storage::copy::{Exported, Mirror, SetAside};
+use borg_storage::{
+    copy::{Exported, Mirror, SetAside},
+    protocol::task::Task,
+};
 use clap::Args;
 use serde_json::json;
 
@@ -71,7 +74,7 @@ impl Export {
         let id = cluster.repository(&self.name)?;
         let export = self
             .upkeep
-            .converse(&cluster, &id, &["export"], move |wire| Ok((mirror.export(wire, keep)?, mirror.set_aside()?)));
+            .converse(&cluster, &id, Task::Export, move |wire| Ok((mirror.export(wire, keep)?, mirror.set_aside()?)));
         let (Exported { inventory, sent, set_aside }, all) = export.await?;
         self.tell_what_is_kept(&directory, set_aside.as_ref(), &all);
         let (place, check) = (self.directory.display(), cluster.command("check", &id.name));

@@ -2,7 +2,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use borg_crds::values::size::Size;
-use borg_storage::{copy, format::locks, protocol::inventory::Inventory};
+use borg_storage::{
+    copy,
+    format::locks,
+    protocol::{inventory::Inventory, task::Task},
+};
 use clap::Args;
 use serde_json::json;
 
@@ -33,7 +37,7 @@ impl Import {
         if cluster.find(&id).await?.live_resource().is_none() {
             bail!("{} is deleted. Run `{}` first.", id.name, cluster.command("undelete", &id.name));
         }
-        let transfer = self.upkeep.converse(&cluster, &id, &["import"], move |wire| {
+        let transfer = self.upkeep.converse(&cluster, &id, Task::Import, move |wire| {
             Ok((copy::send(wire, &source, |_| look(&source))?, wire.outcome()?))
         });
         let (sent, outcome) = transfer.await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
-    api::repository::{Lenient, RepositorySpec},
+    api::{Lenient, repository::RepositorySpec},
     deletion::{
         Stage,
         records::{Record, Saved},
@@ -16,7 +16,7 @@ use crate::{
     cluster::{
         Cluster,
         change::{ChangeFlags, warn_if_managed},
-        waiting::{self, Waiter},
+        waiting::{self},
     },
     server::tunnel,
 };
@@ -31,17 +31,8 @@ pub async fn edit<T>(
     let mut snapshot = cluster.find(id).await?;
     flags.expect_operator(cluster).await?;
     warn_if_managed(snapshot.live_resource());
-    let mut conflicts = Waiter::new(flags.timeout);
-    loop {
-        let (write, outcome) = plan(&snapshot, &mut edit)?;
-        let Some(write) = write else { return Ok((snapshot, outcome)) };
-        if let Some(written) = flags.write(cluster, &write).await? {
-            snapshot.absorb(written);
-            return Ok((snapshot, outcome));
-        }
-        conflicts.pause("Others are changing the repository too.").await?;
-        snapshot = cluster.find(id).await?;
-    }
+    let outcome = flags.update(cluster, &mut snapshot, async |snapshot| plan(snapshot, &mut edit)).await?;
+    Ok((snapshot, outcome))
 }
 
 /// The keys are in the resource or, once that is gone, in the spec that is saved on the claim.

@@ -3,7 +3,10 @@
 use std::{net::Ipv4Addr, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use borg_crds::{contract::server::USER, names::RepositoryId, values::keys::Key};
+use borg_crds::{
+    names::{RepositoryId, USER},
+    values::keys::Key,
+};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::{cluster::Cluster, server::tunnel::Tunnel, terminal::output};

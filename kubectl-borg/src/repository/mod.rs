@@ -7,7 +7,6 @@ pub mod compact;
 pub mod connect;
 pub mod create;
 pub mod delete;
-pub mod doctor;
 pub mod export;
 pub mod import;
 pub mod keys;

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::{refusal::explain, undelete::withdraw};
 use crate::{
-    cluster::{ConnectionFlags, change::ChangeFlags, waiting::Waiter},
+    cluster::{ConnectionFlags, change::ChangeFlags},
     server::tunnel,
     terminal::prompt,
 };
@@ -44,7 +44,7 @@ impl Purge {
             requests::purge(snapshot, self.volume.as_deref()).map_err(|why| explain(&cluster, &id, why))
         };
         let before = cluster.find(&id).await?;
-        let mut next = plan(&before)?;
+        let next = plan(&before)?;
         let volume = self.volume_of(&before);
         if before.is_paused() || volume.is_some_and(Marks::is_paused) {
             bail!(
@@ -59,25 +59,22 @@ impl Purge {
             prompt::confirm_by_name(&consequence, &id.name, self.yes || self.change.is_dry())?;
         }
 
-        let mut waiter = Waiter::new(self.change.timeout);
         let confirmed = target(&next);
-        while let Next::Write(step) = &next {
-            if target(&next) != confirmed {
-                bail!("{} has other data than you confirmed. Look at it, and run this again.", id.name);
+        let plan_again = async |snapshot: &Snapshot| match plan(snapshot)? {
+            next @ Next::Write(_) if target(&next) != confirmed => {
+                bail!("{} has other data than you confirmed. Look at it, and run this again.", id.name)
             }
-            if self.change.write(&cluster, &step.write).await?.is_some() {
-                break;
-            }
-            waiter.pause("Others are changing the repository too.").await?;
-            next = plan(&cluster.find(&id).await?)?;
-        }
+            Next::Write(step) => Ok((Some(step.write), ())),
+            Next::Wait | Next::Done => Ok((None, ())),
+        };
+        self.change.update(&cluster, &mut before.clone(), plan_again).await?;
         let purged = volume.map(Marks::name_str).or_else(|| volume_name(before.own_claim()?));
         if let Some(purged) = purged.filter(|_| !self.change.is_dry()) {
             withdraw(&cluster, &self.change, &id, purged).await?;
         }
-        if self.change.waiter().is_none() {
+        let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&id.name, before.resource.as_ref(), &format!("Began to purge {}.", id.name));
-        }
+        };
         let mut now = cluster.snapshot(&id).await?;
         while self.is_underway(&now) {
             waiter.pause("The server is stopping, and its objects are being deleted.").await?;

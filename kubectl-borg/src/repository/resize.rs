@@ -1,6 +1,9 @@
 use anyhow::{Context, Result, bail};
 use borg_crds::{
-    api::repository::{Lenient, RepositoryStatus, StoredRepository, condition, reason},
+    api::{
+        Lenient,
+        repository::{RepositoryStatus, StoredRepository, condition, reason},
+    },
     client::{self, perform},
     names::RepositoryId,
     plan::{Snapshot, Write},
@@ -60,17 +63,10 @@ impl Resize {
         let mut snapshot = cluster.find(&id).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(snapshot.live_resource());
-        let mut conflicts = Waiter::new(self.change.timeout);
-        let size = loop {
-            let (size, write) = plan(&cluster, &snapshot, request).await?;
-            let Some(write) = write else { break size };
-            if let Some(written) = self.change.write(&cluster, &write).await? {
-                snapshot.absorb(written);
-                break size;
-            }
-            conflicts.pause("Others are changing the repository too.").await?;
-            snapshot = cluster.find(&id).await?;
-        };
+        let size = self
+            .change
+            .update(&cluster, &mut snapshot, async |snapshot| plan(&cluster, snapshot, request).await)
+            .await?;
         let outcome = match self.change.waiter() {
             Some(mut waiter) => until_resized(&cluster, &id, size, &mut waiter).await?,
             None => format!("Asked for {size} for {}.", id.name),
@@ -79,7 +75,7 @@ impl Resize {
     }
 }
 
-async fn plan(cluster: &Cluster, snapshot: &Snapshot, request: Request) -> Result<(Size, Option<Write>)> {
+async fn plan(cluster: &Cluster, snapshot: &Snapshot, request: Request) -> Result<(Option<Write>, Size)> {
     let name = &snapshot.id.name;
     let resource = snapshot.resource.as_ref().with_context(|| format!("{name} is deleted. Undelete it first."))?;
     let mut spec = resource.spec().map_err(|cause| anyhow::anyhow!("{name} is malformed: {cause}."))?.clone();
@@ -98,7 +94,7 @@ async fn plan(cluster: &Cluster, snapshot: &Snapshot, request: Request) -> Resul
     if spec.size() != Some(size) {
         spec.storage = size.to_string();
     }
-    Ok((size, Write::edit(resource, |resource| resource.spec = Some(Lenient::Valid(spec)))))
+    Ok((Write::edit(resource, |resource| resource.spec = Some(Lenient::Valid(spec))), size))
 }
 
 /// A dry run on the claim gets the cluster's own answer, quotas included, and needs no rights on storage classes.

@@ -3,7 +3,10 @@ use borg_crds::{
     names::RepositoryId,
     values::{keys::KeyList, size::Size},
 };
-use borg_storage::protocol::upkeep::{Act, Outcome, Transaction, replay_remedy};
+use borg_storage::protocol::{
+    task::Task,
+    upkeep::{Act, Outcome, Transaction, replay_remedy},
+};
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -71,7 +74,7 @@ impl Rollback {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let keys = summary::all_keys(&cluster.find(&id).await?);
-        let seen = self.upkeep.perform(&cluster, &id, &["inspect"]).await?;
+        let seen = self.upkeep.perform(&cluster, &id, Task::Inspect).await?;
         if self.discard {
             return self.discard(&cluster, &id, &seen).await;
         }
@@ -130,9 +133,9 @@ impl Rollback {
             format!("This returns {id} to {time}. Later transactions to set aside: {}.{repokey}", later.len());
         prompt::confirm_by_name(&consequence, name, self.yes)?;
 
-        let (number, consent) = (target.number.to_string(), confirmed_at(seen).filter(|_| !self.yes));
-        let task: Vec<&str> = ["rollback", &number].into_iter().chain(consent.as_deref()).collect();
-        let done = self.upkeep.perform(cluster, id, &task).await?;
+        let confirmed_at = confirmed_at(seen).filter(|_| !self.yes);
+        let task = Task::Rollback { transaction: target.number, confirmed_at };
+        let done = self.upkeep.perform(cluster, id, task).await?;
         let outcome = if done.changed {
             let (size, remedy) = (Size(done.bytes).approximate(), replay_remedy(&seen.repository_id));
             format!("Rolled {name} back to {time}, and set {size} aside.{repokey}\n{remedy}")
@@ -153,7 +156,7 @@ impl Rollback {
         let size = Size(seen.set_aside_bytes).approximate();
         let consequence = format!("This erases the {size} that the server of {id} has set aside, for good.");
         prompt::confirm_by_name(&consequence, &id.name, self.yes || seen.set_aside_bytes == 0)?;
-        let freed = self.upkeep.perform(cluster, id, &["discard"]).await?.bytes;
+        let freed = self.upkeep.perform(cluster, id, Task::Discard).await?.bytes;
         self.upkeep.report(id, &json!({"freedBytes": freed}), &format!("Freed {}.", Size(freed).approximate()))
     }
 }

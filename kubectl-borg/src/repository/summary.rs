@@ -6,14 +6,16 @@ use borg_crds::{
         Standing,
         records::{Record, Saved},
     },
-    names::{HOST_KEY, Marks},
+    names::Marks,
     plan::Snapshot,
-    values::keys::{Key, KeyList},
+    values::keys::KeyList,
     workloads::claims::{capacity, storage_class, volume_name},
 };
 use jiff::Timestamp;
 use kube::Resource;
 use serde::Serialize;
+
+use crate::server::serving::host_key;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -96,17 +98,6 @@ impl Summary {
             created_at: oldest.into_iter().filter_map(|metadata| Some(metadata?.creation_timestamp.as_ref()?.0)).min(),
         }
     }
-}
-
-/// From the status or, while the resource is gone, from the claim.
-pub fn host_key(snapshot: &Snapshot) -> Option<&str> {
-    let reported = snapshot.resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
-    reported.or_else(|| snapshot.own_claim()?.annotation(HOST_KEY))
-}
-
-/// That key, for ssh to accept alone.
-pub fn pinned_key(snapshot: &Snapshot) -> Option<Key> {
-    Key::from_entry(host_key(snapshot)?).ok()
 }
 
 /// Every key with access: those of the spec, and those of schedules.

@@ -2,24 +2,21 @@ use anyhow::{Result, bail};
 use borg_crds::{
     api::repository::{VolumeProtection, condition, reason},
     deletion::{
-        Action, Obstacle, Stage,
+        Obstacle, Stage,
         records::{Deletion, Record, Saved},
         requests::{self, Next},
     },
     names::{FINALIZER, Marks, RepositoryId},
-    plan::Snapshot,
+    plan::{Action, Snapshot},
     workloads::claims::volume_name,
 };
 use clap::Args;
 use k8s_openapi::api::core::v1::PersistentVolume;
 
-use super::{refusal::explain, summary};
+use super::refusal::explain;
 use crate::{
-    cluster::{
-        Cluster, ConnectionFlags, Presence,
-        change::ChangeFlags,
-        waiting::{self, Waiter},
-    },
+    cluster::{Cluster, ConnectionFlags, Presence, change::ChangeFlags, waiting::Waiter},
+    server::serving,
     terminal::{output, prompt},
 };
 
@@ -75,10 +72,10 @@ impl Undelete {
             if let Some(trouble) = Presence::of_operator(&cluster).await?.trouble() {
                 bail!("{} is safe from purging, but {trouble}", id.name);
             }
-            resource = Some(waiting::until_ready(&cluster, &id, &mut waiter).await?);
+            resource = Some(serving::until_ready(&cluster, &id, &mut waiter).await?);
         }
         let host_key = resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
-        if host_key.is_some() && host_key != summary::host_key(&before) {
+        if host_key.is_some() && host_key != serving::host_key(&before) {
             output::note("The host key is new. `connect` follows it; other clients must take it from status.hostKey.");
         }
         let outcome = match first {
@@ -123,24 +120,23 @@ impl Undelete {
         request: &requests::Undelete,
         mut snapshot: Snapshot,
     ) -> Result<Snapshot> {
-        let id = snapshot.id.clone();
+        let (id, unchanged) = (snapshot.id.clone(), snapshot.clone());
         let mut waiter = Waiter::new(self.change.timeout);
+        let plan = async |snapshot: &Snapshot| {
+            let next = request.next(snapshot).map_err(|why| explain(cluster, &id, why))?;
+            Ok((if let Next::Write(step) = &next { Some(step.write.clone()) } else { None }, next))
+        };
         loop {
-            match request.next(&snapshot).map_err(|why| explain(cluster, &id, why))? {
+            match self.change.update(cluster, &mut snapshot, &plan).await? {
                 Next::Done => return Ok(snapshot),
-                Next::Wait if self.change.is_dry() => return Ok(snapshot),
+                // Each further step depends on this one having happened.
+                _ if self.change.is_dry() => return Ok(unchanged),
                 Next::Wait => waiter.pause(&what_holds_it(&snapshot)).await?,
-                Next::Write(step) => match self.change.write(cluster, &step.write).await? {
-                    // Each further step rests on this one having happened.
-                    Some(_) if self.change.is_dry() => return Ok(snapshot),
-                    // The operator takes a request off the resource once it is met, and it must not be made again.
-                    Some(written) if matches!(step.action, Action::CreateResource | Action::Rebind) => {
-                        snapshot.absorb(written);
-                        return Ok(snapshot);
-                    }
-                    Some(_) => {}
-                    None => waiter.pause("Others are changing the repository too.").await?,
-                },
+                // The operator takes a request off the resource once it is met, and it must not be made again.
+                Next::Write(step) if matches!(step.action, Action::CreateResource | Action::Rebind) => {
+                    return Ok(snapshot);
+                }
+                Next::Write(_) => {}
             }
             snapshot = cluster.snapshot(&id).await?;
         }

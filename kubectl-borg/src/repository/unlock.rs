@@ -1,4 +1,5 @@
 use anyhow::Result;
+use borg_storage::protocol::task::Task;
 use clap::Args;
 use serde_json::json;
 
@@ -20,7 +21,7 @@ impl Unlock {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let was_locked = self.upkeep.perform(&cluster, &id, &["unlock"]).await?.changed;
+        let was_locked = self.upkeep.perform(&cluster, &id, Task::Unlock).await?.changed;
         let outcome = if was_locked { format!("Unlocked {}.", id.name) } else { format!("{} is not locked.", id.name) };
         self.upkeep.report(&id, &json!({"wasLocked": was_locked}), &outcome)
     }

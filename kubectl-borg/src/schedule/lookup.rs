@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use borg_crds::{
     api::{
         repository::{condition, reason},
         schedule::{Destination, ScheduleStatus, StoredSchedule},
     },
-    names::{ScheduleId, validate_name},
+    names::validate_name,
     values::text::is_plain_name,
 };
 use k8s_openapi::api::core::v1::PodSecurityContext;
@@ -20,18 +20,6 @@ use crate::cluster::{
 
 /// The operator looks again at what it does not watch within this time.
 const STALL_IS_FINAL: Duration = Duration::from_secs(7);
-
-impl Cluster {
-    pub async fn schedule(&self, name: &str) -> Result<StoredSchedule> {
-        ScheduleId::validate_name(name).map_err(|cause| anyhow!(cause))?;
-        self.get(name).await?.with_context(|| {
-            format!(
-                "the namespace {} has no schedule {name}. See `kubectl borg schedule list`, or check -n.",
-                self.namespace
-            )
-        })
-    }
-}
 
 /// Waits until `is_done` holds for the present generation. A stall that lasts ends the wait.
 pub async fn until(
@@ -48,7 +36,10 @@ pub async fn until(
         }
         let ready = status.and_then(|status| status.condition(condition::READY));
         let mut cause = ready.map_or(waiting::UNSEEN, |ready| &ready.message).to_owned();
-        if let Some((status, stalled)) = status.and_then(|status| Some((status, status.holds(condition::STALLED)?))) {
+        let refused = ready.filter(|ready| ready.reason == reason::WRITE_REFUSED);
+        if let Some((status, stalled)) =
+            status.and_then(|status| Some((status, status.holds(condition::STALLED).or(refused)?)))
+        {
             // `schedule create` may make the Secret only once the schedule has access.
             let is_early = stalled.reason == reason::SECRET_MISSING && !status.has_access;
             if !is_early && waiter.has_lasted(&cause, STALL_IS_FINAL) {

@@ -14,8 +14,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, api::ListParams};
 
 use crate::{
-    cluster::{Cluster, IfPermitted},
-    installation::{USUAL_NAMESPACE, operator_namespace},
+    cluster::{Cluster, IfPermitted, USUAL_NAMESPACE, operator_namespace},
     local::files::{expand_home, read_bounded},
 };
 

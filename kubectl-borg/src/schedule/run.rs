@@ -15,7 +15,7 @@ use jiff::Timestamp;
 
 use super::{jobs::JobLog, lookup};
 use crate::{
-    cluster::{ApiError, Cluster, ConnectionFlags, Presence, waiting::Waiter},
+    cluster::{Cluster, ConnectionFlags, Presence, change::ChangeFlags, waiting::Waiter},
     terminal::output::{self, Format},
 };
 
@@ -42,7 +42,7 @@ pub struct Run {
 impl Run {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let (cluster, name) = (connection.connect().await?, &self.name);
-        if cluster.schedule(name).await?.spec().is_ok_and(|spec| spec.source.is_none()) {
+        if cluster.schedule(name).await?.spec().is_ok_and(|spec| spec.is_access_only()) {
             bail!("{name} has no source, so there is nothing to run.");
         }
         if let Some(trouble) = Presence::of_operator(&cluster).await?.trouble() {
@@ -50,7 +50,7 @@ impl Run {
         }
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let mut waiter = Waiter::new(timeout);
-        let job = request(&cluster, name, &mut waiter).await?;
+        let job = request(&cluster, name, timeout, &mut waiter).await?;
         if !self.wait {
             return output::result(&format!("Asked for the run {job}."));
         }
@@ -77,19 +77,12 @@ impl Run {
 }
 
 /// Returns the name of the Job. A request that is still open is shared, so that neither of two is lost.
-async fn request(cluster: &Cluster, name: &str, waiter: &mut Waiter) -> Result<String> {
-    let mut conflicts = 0;
-    loop {
-        let schedule: StoredSchedule =
-            lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
+async fn request(cluster: &Cluster, name: &str, timeout: Duration, waiter: &mut Waiter) -> Result<String> {
+    let mut schedule = lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
+    let plan = async |schedule: &StoredSchedule| {
         let request = schedule.open_request().map_or_else(|| Timestamp::now().to_string(), str::to_owned);
         let job = schedule.job_for(&request);
-        let Some(write) = Write::edit(&schedule, |schedule| schedule.annotate(RUN_REQUESTED, request)) else {
-            return Ok(job);
-        };
-        match cluster.write(&write).await {
-            Err(ApiError::Refused(_)) if conflicts < 10 => conflicts += 1,
-            written => return written.map(|_| job).map_err(Into::into),
-        }
-    }
+        Ok((Write::edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, request)), job))
+    };
+    ChangeFlags::with_timeout(timeout).update(cluster, &mut schedule, plan).await
 }

@@ -3,8 +3,9 @@
 use anyhow::{Result, anyhow};
 use borg_crds::{
     api::{
-        repository::{Lenient, condition},
-        schedule::{ScheduleSpec, ScheduleStatus},
+        Lenient,
+        repository::condition,
+        schedule::{ScheduleSpec, ScheduleStatus, StoredSchedule},
     },
     plan::Write,
 };
@@ -14,7 +15,6 @@ use super::lookup;
 use crate::cluster::{
     ConnectionFlags,
     change::{ChangeFlags, warn_if_managed},
-    waiting::Waiter,
 };
 
 #[derive(Args)]
@@ -36,21 +36,12 @@ impl Suspend {
         let mut schedule = cluster.schedule(name).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(Some(&schedule));
-        let mut conflicts = Waiter::new(self.change.timeout);
-        loop {
+        let plan = async |schedule: &StoredSchedule| {
             let spec = schedule.spec().map_err(|cause| anyhow!("{name} is malformed: {cause}."))?.clone();
-            let spec = Some(Lenient::Valid(ScheduleSpec { suspend, ..spec }));
-            let write = Write::edit(&schedule, |schedule| schedule.spec.clone_from(&spec));
-            if let Some(write) = write
-                && self.change.write(&cluster, &write).await?.is_none()
-            {
-                conflicts.pause("Others are changing the schedule too.").await?;
-                schedule = cluster.schedule(name).await?;
-                continue;
-            }
-            schedule.spec = spec;
-            break;
-        }
+            let spec = Lenient::Valid(ScheduleSpec { suspend, ..spec });
+            Ok((Write::edit(schedule, |schedule| schedule.spec = Some(spec)), ()))
+        };
+        self.change.update(&cluster, &mut schedule, plan).await?;
         if let Some(mut waiter) = self.change.waiter() {
             let is_in_force = |status: &ScheduleStatus| suspend || status.holds(condition::READY).is_some();
             schedule = lookup::until(&cluster, name, &mut waiter, is_in_force).await?;

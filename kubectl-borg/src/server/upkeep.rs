@@ -9,6 +9,7 @@ use borg_crds::{
     values::period::parse_timeout,
 };
 use borg_storage::protocol::{
+    task::Task,
     upkeep::Outcome,
     wire::{Closed, Wire},
 };
@@ -47,7 +48,7 @@ pub struct UpkeepFlags {
 
 impl UpkeepFlags {
     /// Has the server do `task` by itself.
-    pub async fn perform(&self, cluster: &Cluster, id: &RepositoryId, task: &[&str]) -> Result<Outcome> {
+    pub async fn perform(&self, cluster: &Cluster, id: &RepositoryId, task: Task) -> Result<Outcome> {
         self.converse(cluster, id, task, Wire::outcome).await
     }
 
@@ -56,12 +57,14 @@ impl UpkeepFlags {
         &self,
         cluster: &Cluster,
         id: &RepositoryId,
-        task: &[&str],
+        task: Task,
         conversation: impl FnOnce(&mut Wire) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let pod = serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?.pod;
         let path = id.path();
-        let command = [&["borg-server", "upkeep", "--repository", &path], task].concat();
+        let command =
+            ["borg-server", "upkeep", "--repository", &path].map(str::to_owned).into_iter().chain(task.arguments());
+        let command: Vec<String> = command.collect();
         let params = AttachParams::default().container(CONTAINER).stdin(true);
         let params = params.max_stdin_buf_size(BUFFER_BYTES).max_stdout_buf_size(BUFFER_BYTES);
         let pods: Api<Pod> = Api::namespaced(cluster.client.clone(), &id.namespace);
@@ -96,9 +99,9 @@ impl UpkeepFlags {
     }
 }
 
-/// The argument with which the server refuses to act if a client writes between the user's answer and its turn.
-pub fn confirmed_at(seen: &Outcome) -> Option<String> {
-    seen.transactions.last().map(|last| format!("--confirmed-at={}", last.number))
+/// The transaction with which the server refuses to act if a client writes between the user's answer and its turn.
+pub fn confirmed_at(seen: &Outcome) -> Option<u64> {
+    seen.transactions.last().map(|last| last.number)
 }
 
 async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {

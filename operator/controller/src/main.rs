@@ -1,10 +1,14 @@
-//! `borg-operator` reconciles repositories and schedules, and purges deleted repositories on time.
+//! `borg-operator` reconciles repositories and schedules, and purges deleted repositories on time. Each folder uses
+//! only those above it, and the two controllers do not use each other.
 //!
-//! Each pass is a pipeline: [`observe`], decide ([`borg_crds::deletion`], then [`children`]), apply ([`reconcile`]),
-//! [`report`]. Deciding and reporting are pure. [`schedule`] has the same pipeline for schedules.
+//! - [`runtime`]: caches, the queue, writes, events, metrics and conditions, for any resource
+//! - [`context`]: the options, and the objects that the operator watches
+//! - [`access`]: which schedule's ssh key a repository accepts
+//! - [`repository`], [`schedule`]: one controller each, in four parts: observe, decide, apply and report
+//! - [`http`]: `/healthz`, `/readyz` and `/metrics`
 
 mod access;
-mod caches;
+mod context;
 mod http;
 mod repository;
 mod runtime;
@@ -12,55 +16,30 @@ mod schedule;
 #[cfg(test)]
 mod testing;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
-use clap::{ArgAction, Parser};
+use clap::Parser;
+use futures::FutureExt;
 use jiff::Timestamp;
-use kube::{Client, Config};
+use kube::Config;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    time::{sleep, timeout},
 };
-use tracing::{Level, info};
+use tracing::{Instrument, info, info_span, warn};
 
 use crate::{
-    caches::Caches,
-    runtime::{events::Events, metrics::Metrics},
+    context::{Caches, Operator, Options, Servers, Subject},
+    runtime::{apply::Error, events::Events, metrics::Metrics, queue},
 };
 
-/// The name under which the operator writes and reports.
-const MANAGER: &str = "borg-operator";
-
-#[derive(Clone, Debug, Parser)]
-#[command(about, version)]
-struct Options {
-    /// The server's image, for schedules and for repositories that name none
-    #[arg(long, env = "BORG_SERVER_IMAGE")]
-    server_image: String,
-    /// Whether volumes are made to outlive their claims, which takes rights on PersistentVolumes
-    #[arg(long, env = "BORG_VOLUME_PROTECTION", default_value_t = true, action = ArgAction::Set)]
-    volume_protection: bool,
-    /// Whether a copy of each generated passphrase is kept in the operator's namespace
-    #[arg(long, env = "BORG_PASSPHRASE_COPIES", default_value_t = true, action = ArgAction::Set)]
-    passphrase_copies: bool,
-    /// Where /metrics, /healthz and /readyz are served
-    #[arg(long, env = "BORG_LISTEN", default_value = "0.0.0.0:8080")]
-    listen: SocketAddr,
-    /// error, warn, info, debug or trace
-    #[arg(long, env = "BORG_LOG_LEVEL", default_value = "info")]
-    log_level: Level,
-}
-
-/// What every pass shares.
-struct Operator {
-    options: Options,
-    client: Client,
-    caches: Caches,
-    events: Events,
-    metrics: Metrics,
-    started: Timestamp,
-}
+const RECONCILE_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -74,18 +53,48 @@ async fn main() -> Result<()> {
     let listener = TcpListener::bind(options.listen).await.context("cannot listen for metrics")?;
     info!(version = env!("CARGO_PKG_VERSION"), ?options, "starting");
 
-    let (queue, requests) = runtime::queue::channel();
+    let (queue, requests) = queue::channel();
     let operator = Arc::new(Operator {
         caches: Caches::start(&client, options.volume_protection, &queue),
+        servers: Servers::default(),
         events: Events::new(client.clone()),
         metrics: Metrics::default(),
         started: Timestamp::now(),
         options,
         client,
     });
+    let work = async {
+        let mut shutdown = pin!(shutdown);
+        while !operator.caches.are_ready() {
+            tokio::select! { () = &mut shutdown => return, () = sleep(Duration::from_millis(50)) => {} }
+        }
+        info!("watching");
+        queue::work(&queue, requests, async |subject| reconcile(&operator, subject).await, shutdown).await;
+    };
     tokio::select! {
         failure = http::serve(listener, operator.clone()) => failure.context("cannot serve metrics")?,
-        () = runtime::queue::work(&operator, &queue, requests, shutdown) => info!("stopped"),
+        () = work => info!("stopped"),
     }
     Ok(())
+}
+
+/// Returns when to reconcile `subject` again, unless it is gone.
+async fn reconcile(operator: &Operator, subject: &Subject) -> Result<Option<Duration>, Error> {
+    let (span, work) = match subject {
+        Subject::Repository(id) => (
+            info_span!("reconcile", namespace = id.namespace, repository = id.name),
+            repository::reconcile(operator, id).boxed_local(),
+        ),
+        Subject::Schedule(id) => (
+            info_span!("reconcile", namespace = id.namespace, schedule = id.name),
+            schedule::reconcile(operator, id).boxed_local(),
+        ),
+    };
+    let started = Instant::now();
+    let outcome = timeout(RECONCILE_TIMEOUT, work.instrument(span.clone())).await.unwrap_or(Err(Error::TimedOut));
+    if let Err(error) = &outcome {
+        warn!(parent: &span, step = error.step(), %error, "reconcile failed");
+    }
+    operator.metrics.record_reconcile(started.elapsed(), outcome.as_ref().err().map(Error::step));
+    outcome
 }

@@ -40,7 +40,7 @@ pub fn running(spec: Value) -> Observed {
 pub fn settle(observed: &mut Observed) -> Vec<String> {
     let mut kinds = Vec::new();
     while let Some(step) = deletion::next_step(&observed.snapshot, &observed.context())
-        .or_else(|| decide::steps(observed).into_iter().next())
+        .or_else(|| decide::children(observed).into_iter().next())
     {
         let mut object = step.write.object().clone();
         kinds.push(object.api_resource().kind);

@@ -7,10 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use borg_crds::{
-    contract::server::{SCRATCH_DIR, USER},
-    values::text::printable,
-};
+use borg_crds::{contract::server::SCRATCH_DIR, names::USER, values::text::printable};
 use rustix::process::{getgid, getuid};
 
 /// The user's home directory. It lasts as long as the container.

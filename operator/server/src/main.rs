@@ -15,6 +15,7 @@ mod volume;
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use borg_crds::contract::job::ORDER_VARIABLE;
+use borg_storage::protocol::task::Task;
 use clap::Parser;
 
 #[derive(Parser)]
@@ -42,7 +43,7 @@ enum Command {
         #[arg(long)]
         repository: PathBuf,
         #[command(subcommand)]
-        task: upkeep::Task,
+        task: Task,
     },
     /// Back up or restore, in a Job
     Job {

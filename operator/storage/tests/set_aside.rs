@@ -83,7 +83,8 @@ fn a_damaged_segment_never_replaces_a_good_one_and_never_passes_for_one() {
     let segment = place.largest_segment();
     let good = fs::read(&segment.path).unwrap();
     let first_entry_end = 8 + u64::from(u32::from_le_bytes(good[12..16].try_into().unwrap()));
-    let damages: [&dyn Fn(&fs::File) -> io::Result<()>; 4] = [
+    type Damage<'a> = &'a dyn Fn(&fs::File) -> io::Result<()>;
+    let damages: [Damage<'_>; 4] = [
         &|file| file.write_all_at(b"damage", 5000),
         &|file| file.set_len(5000),
         &|file| file.set_len(first_entry_end),

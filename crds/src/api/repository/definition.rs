@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::BorgBackupRepository;
 use crate::{
-    api::definition::{refine, rule},
+    api::schema::{refine, rule},
     values::{
         keys::{MAX_KEYS, MAX_LIST_BYTES},
         size::Size,

@@ -11,4 +11,4 @@ pub use spec::{
     ServiceSettings, ServiceType,
 };
 pub use status::{Endpoint, RepositoryStatus, ScheduleKey, State, VolumeProtection, condition, reason};
-pub use stored::{Lenient, StoredRepository};
+pub use stored::StoredRepository;

@@ -242,3 +242,21 @@ impl RestrictedKey {
         Ok(Grant { key, access: self.access.unwrap_or(Access::Full), expires })
     }
 }
+
+impl KeyList {
+    pub fn parse(authorized: &[String], restricted: &[RestrictedKey]) -> Self {
+        let mut list = Self::default();
+        for (index, entry) in authorized.iter().enumerate() {
+            list.take("authorizedKeys", index, entry, Key::from_entry(entry).map(Grant::full));
+        }
+        let mut barred = Vec::new();
+        for (index, entry) in restricted.iter().enumerate() {
+            let grant = entry.grant();
+            // A restriction that cannot be read must not leave the key with the full access of another entry.
+            barred.extend(Key::from_entry(&entry.key).ok().filter(|_| grant.is_err()));
+            list.take("restrictedKeys", index, &entry.key, grant);
+        }
+        list.valid.retain(|grant| !barred.iter().any(|key| key.is_same(&grant.key)));
+        list
+    }
+}

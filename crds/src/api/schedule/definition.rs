@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::BorgBackupSchedule;
 use crate::{
-    api::definition::{refine, rule},
+    api::schema::{refine, rule},
     names::ScheduleId,
 };
 

@@ -165,11 +165,31 @@ pub struct Cache {
     pub storage_class_name: Option<String>,
 }
 
+/// What a schedule is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose<'a> {
+    Backup(&'a Source),
+    /// It never runs, and only gives restores an ssh key to its repository. `restore --from` creates such a schedule.
+    AccessOnly,
+}
+
 impl ScheduleSpec {
     pub const DEFAULT_KEEP: u32 = 20;
 
     pub fn repository(&self, own_namespace: &str) -> RepositoryId {
         RepositoryId::new(self.destination.namespace.as_deref().unwrap_or(own_namespace), &self.destination.name)
+    }
+
+    pub fn access_only(destination: Destination, passphrase_secret_ref: SecretKey) -> Self {
+        Self { destination, passphrase_secret_ref, ..Self::default() }
+    }
+
+    pub fn purpose(&self) -> Purpose<'_> {
+        self.source.as_ref().map_or(Purpose::AccessOnly, Purpose::Backup)
+    }
+
+    pub fn is_access_only(&self) -> bool {
+        self.purpose() == Purpose::AccessOnly
     }
 
     pub fn claim_name(&self) -> Option<&str> {

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::contract::job::PARTIAL_SUFFIX;
+use crate::names::PARTIAL_SUFFIX;
 
 /// The condition that says whether the source has a recent, whole backup.
 pub const BACKED_UP: &str = "BackedUp";

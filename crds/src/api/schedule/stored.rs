@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BorgBackupSchedule, ScheduleSpec, ScheduleStatus};
 use crate::{
-    api::repository::Lenient,
+    api::Lenient,
     names::{Marks, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RepositoryId, ScheduleId},
     values::text::sha256,
 };

@@ -1,14 +1,13 @@
 //! Key files as editors, shells and PuTTYgen save them.
 
-use std::borrow::Cow;
-
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::UTF_8;
 
 use super::{AuthorizedLine, Key, KeyError, KeyFileError, options::without_options};
 
 /// The largest key file that is read.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
+const LINE_ENDS: [char; 2] = ['\n', '\r'];
 const RFC4716_BEGIN: &str = "---- BEGIN SSH2 PUBLIC KEY ----";
 const RFC4716_END: &str = "---- END SSH2 PUBLIC KEY ----";
 
@@ -37,13 +36,13 @@ fn parse_lines<T: From<Key>>(bytes: &[u8], parse: fn(&str) -> Result<T, KeyError
     if bytes.len() > MAX_FILE_BYTES {
         return Err(KeyError::TooLarge.into());
     }
-    let text = decode_text(bytes);
+    // PowerShell appends UTF-16 without a byte-order mark, which for a key is ASCII with zero bytes in between.
+    let text = UTF_8.decode(bytes).0.replace('\0', "").replace("\r\n", "\n");
     if holds_private_key(&text) {
         return Err(KeyError::Private.into());
     }
-    let separator = if text.contains('\n') { '\n' } else { '\r' };
-    let is_one_line = !text.trim().contains(separator);
-    let mut lines = (1..).zip(text.split(separator).map(tidy));
+    let is_one_line = !text.trim().contains(LINE_ENDS);
+    let mut lines = (1..).zip(text.split(LINE_ENDS).map(tidy));
     let mut keys = Vec::new();
     while let Some((number, line)) = lines.next() {
         let parsed = match line {
@@ -65,20 +64,9 @@ pub fn holds_private_key(text: &str) -> bool {
         .any(|mark| text.contains(mark))
 }
 
-pub(crate) fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
-    let guess: &'static Encoding = match bytes {
-        [first, 0, ..] if *first != 0 => UTF_16LE,
-        [0, second, ..] if *second != 0 => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
-    };
-    // A byte-order mark overrules the guess.
-    guess.decode(bytes).0
-}
-
 /// Drops blanks, the marks that joined files leave between lines, and the quotes that `echo` keeps on Windows.
 fn tidy(line: &str) -> &str {
-    let line = line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\0' | '\x1a'));
+    let line = line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\x1a'));
     ['"', '\''].iter().find_map(|&quote| line.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(line)
 }
 

@@ -3,10 +3,7 @@
 use std::fmt;
 
 use super::{Grant, Key, KeyError, parse_file};
-use crate::{
-    api::repository::RestrictedKey,
-    values::text::{printable, sha256, truncate},
-};
+use crate::values::text::{printable, sha256, truncate};
 
 /// The most entries that a repository may have.
 pub const MAX_KEYS: usize = 250;
@@ -40,23 +37,7 @@ impl Key {
 }
 
 impl KeyList {
-    pub fn parse(authorized: &[String], restricted: &[RestrictedKey]) -> Self {
-        let mut list = Self::default();
-        for (index, entry) in authorized.iter().enumerate() {
-            list.take("authorizedKeys", index, entry, Key::from_entry(entry).map(Grant::full));
-        }
-        let mut barred = Vec::new();
-        for (index, entry) in restricted.iter().enumerate() {
-            let grant = entry.grant();
-            // A restriction that cannot be read must not leave the key with the full access of another entry.
-            barred.extend(Key::from_entry(&entry.key).ok().filter(|_| grant.is_err()));
-            list.take("restrictedKeys", index, &entry.key, grant);
-        }
-        list.valid.retain(|grant| !barred.iter().any(|key| key.is_same(&grant.key)));
-        list
-    }
-
-    fn take(&mut self, field: &'static str, index: usize, entry: &str, grant: Result<Grant, KeyError>) {
+    pub(crate) fn take(&mut self, field: &'static str, index: usize, entry: &str, grant: Result<Grant, KeyError>) {
         match grant {
             Ok(grant) => grant.merge_into(&mut self.valid),
             Err(cause) => self.rejected.push(RejectedKey { field, index, comment: comment_of(entry, &cause), cause }),

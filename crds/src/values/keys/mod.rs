@@ -17,7 +17,6 @@ use ssh_key::{
 use super::text::{printable, truncate};
 
 pub use error::{KeyError, KeyFileError};
-pub(crate) use file::decode_text;
 pub use file::{MAX_FILE_BYTES, holds_private_key, parse_any_keys, parse_authorized_keys, parse_file};
 pub use grant::{Access, Grant};
 pub(crate) use list::digest;

@@ -3,11 +3,12 @@
 use borg_crds::{
     api::repository::ResourcePolicy,
     deletion::{
-        Action, Stage,
+        Stage,
         records::{Deadline, Deletion, Record, Saved},
         requests::Undelete,
     },
     names::Marks,
+    plan::Action,
 };
 
 use super::{Scenario, manifest};

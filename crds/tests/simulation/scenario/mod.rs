@@ -8,12 +8,12 @@ use std::time::Duration;
 use borg_crds::{
     api::repository::{DeletionPolicy, RepositorySpec, ResourcePolicy, StoredRepository},
     deletion::{
-        Stage, Step,
+        Stage,
         records::{Deadline, Deletion, Home, Record},
         requests::Undelete,
     },
     names::{Marks, PAUSED, PROVISIONED, REBIND, RepositoryId, child_metadata},
-    plan::{Object, Write},
+    plan::{Object, Step, Write},
     values::size::Size,
     workloads::claims::new_claim,
 };

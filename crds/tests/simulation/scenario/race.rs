@@ -2,10 +2,11 @@
 
 use borg_crds::{
     deletion::{
-        Action, Stage, Step,
+        Stage,
         requests::{self, Undelete},
     },
     names::Marks,
+    plan::{Action, Step},
 };
 
 use super::Scenario;

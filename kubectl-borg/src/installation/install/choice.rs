@@ -5,7 +5,8 @@ use clap::{ArgAction, Args};
 use k8s_openapi::api::apps::v1::Deployment;
 
 use crate::{
-    installation::{OPERATOR, SERVER, Settings, VERSION, image_in, manifest_version},
+    cluster::OPERATOR,
+    installation::{SERVER, Settings, VERSION, image_in, manifest_version},
     terminal::{UsageError, prompt},
 };
 

@@ -9,10 +9,10 @@ use kube::api::{Patch, PatchParams};
 use semver::Version;
 use serde_json::json;
 
-use super::{Manifest, Manifests, Settings, USUAL_NAMESPACE, VERSION, locate, manifest_version, remove};
+use super::{Manifest, Manifests, Settings, VERSION, locate, manifest_version, remove};
 use crate::{
     cluster::{
-        ApiError, Cluster, ConnectionFlags, MANAGER, Presence,
+        ApiError, Cluster, ConnectionFlags, MANAGER, Presence, USUAL_NAMESPACE,
         change::{ChangeFlags, DryRun},
     },
     terminal::output::{self, Format},

@@ -14,8 +14,8 @@ use k8s_openapi::{
 use kube::{Api, api::ListParams};
 
 use crate::{
-    cluster::{Cluster, waiting::Waiter},
-    installation::{Manifests, OPERATOR},
+    cluster::{Cluster, OPERATOR, waiting::Waiter},
+    installation::Manifests,
 };
 
 /// Long enough for the kubelet's second try.

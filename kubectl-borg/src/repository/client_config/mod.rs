@@ -14,7 +14,6 @@ use borg_crds::{
 };
 use clap::{Args, ValueEnum};
 
-use super::summary;
 use crate::{
     cluster::{Cluster, ConnectionFlags},
     local::{
@@ -22,7 +21,10 @@ use crate::{
         identity::{Identity, choose_identity},
         tools,
     },
-    server::ssh::{self, SshOption},
+    server::{
+        serving,
+        ssh::{self, SshOption},
+    },
     terminal::output,
 };
 
@@ -68,7 +70,7 @@ impl ClientConfig {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let snapshot = cluster.find(&id).await?;
-        let host_key = summary::pinned_key(&snapshot);
+        let host_key = serving::pinned_key(&snapshot);
         let host_key = host_key.with_context(|| {
             format!("{} has no host key yet. See `{}`.", id.name, cluster.command("status", &id.name))
         })?;

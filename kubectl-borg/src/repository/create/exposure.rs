@@ -12,6 +12,7 @@ use borg_crds::{
     names::RepositoryId,
 };
 use clap::{Args, ValueEnum};
+use ipnet::IpNet;
 
 use crate::{
     cluster::{Cluster, waiting::Waiter},
@@ -55,18 +56,13 @@ impl ExposureFlags {
 
 /// A bare address means that one host.
 fn network(text: &str) -> Result<String> {
-    const EXAMPLE: &str = "that is not a network. Write one as 192.0.2.0/24";
-    let (address, length) = text.trim().split_once('/').map_or((text.trim(), None), |(a, length)| (a, Some(length)));
-    let address: IpAddr = address.parse().ok().context(EXAMPLE)?;
-    let (bits, width) = match address {
-        IpAddr::V4(address) => (u128::from(address.to_bits()), 32),
-        IpAddr::V6(address) => (address.to_bits(), 128),
-    };
-    let length = length.map_or(Ok(width), str::parse).ok().filter(|length| *length <= width).context(EXAMPLE)?;
-    if bits.trailing_zeros() < width - length {
-        bail!("that is an address within a network. Write the network's first address, or {address}/{width}");
+    let text = text.trim();
+    let network = text.parse::<IpNet>().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+    let network = network.context("that is not a network. Write one as 192.0.2.0/24")?;
+    if network != network.trunc() {
+        bail!("that is an address within a network. Write {}, or {}", network.trunc(), IpNet::from(network.addr()));
     }
-    Ok(format!("{address}/{length}"))
+    Ok(network.to_string())
 }
 
 /// Returns a line on the outside address, if there is one.

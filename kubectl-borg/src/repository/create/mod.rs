@@ -22,10 +22,9 @@ use crate::{
     cluster::{
         Cluster, ConnectionFlags,
         change::{ChangeFlags, DryRun},
-        waiting,
     },
     local::identity::local_identities,
-    server::tunnel,
+    server::{serving, tunnel},
     terminal::{output, prompt},
 };
 
@@ -98,7 +97,7 @@ impl Create {
         let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&name, Some(&resource), &outcome);
         };
-        resource = waiting::until_ready(&cluster, &id, &mut waiter).await?;
+        resource = serving::until_ready(&cluster, &id, &mut waiter).await?;
         let outside = exposure::until_exposed(&cluster, &id, &mut resource, &mut waiter).await?;
         self.change.report(&name, Some(&resource), &format!("{outcome} It answers at {}{outside}", id.url()))?;
         suggest_next_steps(&cluster, &id, &resource).await;

@@ -76,7 +76,7 @@ impl PassphraseFlags {
         }
         let mut others = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await?.items;
         others.retain(|other| other.repository() == Some(spec.repository(&cluster.namespace)));
-        let specs = others.iter().filter_map(|other| other.spec().ok()).filter(|other| other.source.is_some());
+        let specs = others.iter().filter_map(|other| other.spec().ok()).filter(|other| !other.is_access_only());
         let own = SecretKey { name: format!("{name}-borg"), key: Some(SecretKey::DEFAULT_KEY.to_owned()) };
         let shared = specs.map(|other| other.passphrase_secret_ref.clone()).min_by_key(|other| *other != own);
         Ok(shared.filter(|_| self.passphrase_file.is_none()).unwrap_or(own))
@@ -150,7 +150,7 @@ impl Plan {
 fn generate() -> Result<Vec<u8>> {
     let mut bytes = [0; GENERATED_BYTES];
     getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot draw a passphrase: {error}"))?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into_bytes())
+    Ok(base16ct::lower::encode_string(&bytes).into_bytes())
 }
 
 /// A file that exists may hold the only copy of another passphrase, and is never replaced.

@@ -30,27 +30,33 @@ const PATIENCE: Duration = Duration::from_mins(5);
 pub struct Access {
     pub spec: ScheduleSpec,
     id: ScheduleId,
-    /// Only a temporary schedule brings its own.
-    passphrase: Option<Vec<u8>>,
+    origin: Origin,
+}
+
+#[derive(PartialEq)]
+enum Origin {
+    /// One of the user's schedules, which is left as it is.
+    UsersSchedule,
+    /// An access-only schedule that this command creates and deletes, together with a Secret for this passphrase.
+    Temporary { passphrase: Vec<u8> },
 }
 
 impl Access {
     pub fn of(schedule: &StoredSchedule) -> Result<Self> {
         let spec = schedule.spec().map_err(|cause| anyhow!("{} is malformed: {cause}.", schedule.name_str()))?;
-        Ok(Self { spec: spec.clone(), id: schedule.id(), passphrase: None })
+        Ok(Self { spec: spec.clone(), id: schedule.id(), origin: Origin::UsersSchedule })
     }
 
     /// It is subject to the repository's `allowedNamespaces` like any schedule, and owns its copy of the passphrase.
     pub fn temporary(cluster: &Cluster, name: &str, repository: &Destination, passphrase: Vec<u8>) -> Self {
         let reference = SecretKey { name: name.to_owned(), key: None };
-        let spec =
-            ScheduleSpec { destination: repository.clone(), passphrase_secret_ref: reference, ..Default::default() };
-        Self { spec, id: ScheduleId::new(&cluster.namespace, name), passphrase: Some(passphrase) }
+        let spec = ScheduleSpec::access_only(repository.clone(), reference);
+        Self { spec, id: ScheduleId::new(&cluster.namespace, name), origin: Origin::Temporary { passphrase } }
     }
 
     /// Returns once the repository accepts its key.
     pub async fn obtain(&self, cluster: &Cluster) -> Result<()> {
-        if let Some(passphrase) = &self.passphrase {
+        if let Origin::Temporary { passphrase } = &self.origin {
             self.create(cluster, passphrase).await?;
         }
         lookup::until(cluster, &self.id.name, &mut Waiter::new(PATIENCE), |status| status.has_access).await?;
@@ -79,7 +85,7 @@ impl Access {
 
     /// Has a temporary schedule and its passphrase go with `job`, even if this command is killed.
     pub async fn end_with(&self, cluster: &Cluster, job: Option<&Job>) -> Result<()> {
-        if self.passphrase.is_some() {
+        if self.origin != Origin::UsersSchedule {
             let owners = Vec::from_iter(job.and_then(|job| job.owner_ref(&())));
             let patch = Patch::Merge(json!({"metadata": {"ownerReferences": owners}}));
             let (api, params) = (cluster.api::<StoredSchedule>(), PatchParams::default());
@@ -111,8 +117,9 @@ impl Access {
     }
 
     pub async fn give_up(&self, cluster: &Cluster) -> Result<()> {
-        let own =
-            |found: &StoredSchedule| self.passphrase.is_some() && found.spec().is_ok_and(|spec| spec.source.is_none());
+        let own = |found: &StoredSchedule| {
+            self.origin != Origin::UsersSchedule && found.spec().is_ok_and(ScheduleSpec::is_access_only)
+        };
         if let Some(schedule) = cluster.get(&self.id.name).await?.filter(own).filter(|found| !found.is_deleting()) {
             cluster.write(&Write::Delete(schedule.into())).await?;
         }

@@ -9,8 +9,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::schedule::Phase,
-    contract::job::{CONTAINER, DUMP_CONTAINER, container_status, trouble},
+    contract::job::{CONTAINER, DUMP_CONTAINER, container_status},
     names::{Marks, allow_root_command},
+    workloads::progress::pod_problem,
 };
 use futures::AsyncBufReadExt;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
@@ -77,7 +78,7 @@ impl<'a> JobLog<'a> {
                 (Phase::Running, Some("Failed")) => "The attempt has failed.".to_owned(),
                 (Phase::Running, Some("Running")) => "The Job is running.".to_owned(),
                 (Phase::Running, Some(_)) => {
-                    let known = last.as_ref().and_then(trouble);
+                    let known = last.as_ref().and_then(pod_problem);
                     let told = match last.as_ref().filter(|_| known.is_none()) {
                         Some(pod) => waiting::complaint_about_this(self.cluster, pod).await,
                         None => None,

@@ -5,10 +5,10 @@ use std::{cell::RefCell, time::Duration};
 use anyhow::{Result, bail};
 use borg_crds::{
     api::schedule::Phase,
-    contract::job::{Report, trouble},
+    contract::job::Report,
     names::Marks,
     plan::Write,
-    workloads::job::Runner,
+    workloads::{job::Runner, progress::pod_problem},
 };
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 
@@ -95,7 +95,7 @@ impl<'a> JobSlot<'a> {
             (Phase::Completed, Some(report)) => Ok(report),
             (_, Some(report)) => bail!(JobFailed(report)),
             (_, None) => {
-                let message = pod.as_ref().and_then(trouble);
+                let message = pod.as_ref().and_then(pod_problem);
                 let message = message.unwrap_or_else(|| "its pod was deleted before its result was read.".to_owned());
                 bail!(JobFailed(Report { message, ..Report::default() }))
             }

@@ -3,7 +3,7 @@
 mod port_forward;
 mod proxy;
 
-use std::{fmt, pin::Pin, time::Duration};
+use std::{pin::Pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
@@ -11,43 +11,15 @@ use borg_crds::{
     contract::server::{HTTP_PORT, SSH_PORT, ServerStatus},
     names::{Marks, RepositoryId},
 };
-use clap::ValueEnum;
 use tokio::{
     io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     time::{Instant, sleep, timeout},
 };
 
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::{ApiError, Cluster, Transport};
 
 const BUFFER_BYTES: usize = 256 << 10;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-pub enum Transport {
-    #[default]
-    PortForward,
-    Proxy,
-}
-
-impl Transport {
-    pub fn of(cluster: &Cluster) -> Self {
-        cluster.pinned.transport.unwrap_or_default()
-    }
-
-    /// The verbs that it takes, and on what.
-    pub fn permissions(self) -> (&'static [&'static str], &'static str) {
-        match self {
-            Self::PortForward => (&["get", "create"], "pods/portforward"),
-            Self::Proxy => (&["get"], "pods/proxy"),
-        }
-    }
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Proxy { "proxy" } else { "port-forward" })
-    }
-}
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 

@@ -58,3 +58,10 @@ pub fn admitted<'a>(repository: &Snapshot, schedules: &'a [StoredSchedule]) -> V
     };
     live.into_iter().filter_map(admit).take(MAX_SCHEDULES).collect()
 }
+
+/// Whether the destination's status lists the schedule's key.
+pub fn is_reported(schedule: &StoredSchedule, destination: &Snapshot) -> bool {
+    let mut keys =
+        destination.resource.iter().filter_map(|resource| resource.status()).flat_map(|status| &status.schedules);
+    keys.any(|known| Some(known.key.as_str()) == schedule.annotation(PUBLIC_KEY))
+}

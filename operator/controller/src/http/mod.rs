@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::{io, sync::Arc};
+use std::{fmt, io, sync::Arc};
 
 use axum::{
     Router,
@@ -12,9 +12,16 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
+use borg_crds::{api::schedule::StoredSchedule, plan::Snapshot};
+use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::net::TcpListener;
 
-use crate::Operator;
+use crate::{
+    context::{Operator, Servers},
+    repository,
+    runtime::metrics::Metrics,
+    schedule,
+};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -35,6 +42,20 @@ async fn readiness(State(operator): State<Arc<Operator>>) -> (StatusCode, &'stat
 }
 
 async fn metrics(State(operator): State<Arc<Operator>>) -> Result<impl IntoResponse, StatusCode> {
-    let text = operator.metrics.render(&operator.caches.repositories(), &operator.caches.schedules());
+    let text =
+        render(&operator.metrics, &operator.servers, &operator.caches.repositories(), &operator.caches.schedules());
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
+}
+
+fn render(
+    own: &Metrics,
+    servers: &Servers,
+    repositories: &[Snapshot],
+    schedules: &[StoredSchedule],
+) -> Result<String, fmt::Error> {
+    let (mut registry, mut text) = (Registry::with_prefix("borg"), String::new());
+    own.register(&mut registry);
+    repository::report::metrics::register(&mut registry, repositories, servers);
+    schedule::report::metrics::register(&mut registry, schedules);
+    encode(&mut text, &registry).map(|()| text)
 }

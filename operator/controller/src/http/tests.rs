@@ -32,9 +32,10 @@ fn scrape() -> String {
     let schedule = parse(json!({"metadata": {"name": "db", "namespace": "home"}, "status": status}));
 
     let metrics = Metrics::default();
-    metrics.record_pass(Duration::from_secs(1), None);
-    metrics.record_server(&live.id, Some(&ServerStatus { last_write: TIME.parse().ok(), ..ServerStatus::default() }));
-    metrics.render(&[live, deleted], &[schedule]).unwrap()
+    metrics.record_reconcile(Duration::from_secs(1), None);
+    let servers = crate::context::Servers::default();
+    servers.record(&live.id, Some(&ServerStatus { last_write: TIME.parse().ok(), ..ServerStatus::default() }));
+    super::render(&metrics, &servers, &[live, deleted], &[schedule]).unwrap()
 }
 
 /// Each sample as its name, its type and the names of its labels.

@@ -16,7 +16,7 @@ use kube::Api;
 use tokio::{net::TcpStream, time::timeout};
 use tracing::debug;
 
-use crate::{Operator, caches::Definition};
+use crate::context::{Definition, Operator};
 
 const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
 

@@ -2,7 +2,12 @@
 
 use std::fmt;
 
-use borg_crds::deletion::{Action, Step};
+use borg_crds::{
+    api::repository::reason::WRITE_REFUSED,
+    plan::{Action, Step},
+};
+
+use super::readiness::{Health, Verdict};
 
 #[derive(Clone, Debug)]
 pub struct Refusal {
@@ -12,8 +17,6 @@ pub struct Refusal {
     pub message: String,
     /// Sending the same again cannot help.
     pub is_invalid: bool,
-    /// The API server has failed or is busy, and has nothing against the write.
-    pub is_transient: bool,
     /// A size or an exposure that the cluster does not allow, which fails nothing else.
     pub has_own_condition: bool,
 }
@@ -29,9 +32,14 @@ impl Refusal {
             kind: step.write.object().api_resource().kind,
             message,
             is_invalid: code == 422,
-            is_transient: matches!(code, 0 | 401 | 408 | 429 | 500..),
             has_own_condition: matches!(step.action, Action::Resize | Action::Expose) && matches!(code, 403 | 422),
         }
+    }
+
+    /// Only an invalid object stalls a resource. A quota, a policy or an outage can end without a change to it.
+    pub fn verdict(&self) -> Verdict {
+        let health = if self.is_invalid { Health::Stalled } else { Health::Waiting };
+        health.because(WRITE_REFUSED, self.to_string())
     }
 
     pub fn is_about(&self, step: &Step) -> bool {

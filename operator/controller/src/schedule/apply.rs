@@ -1,8 +1,8 @@
-//! One pass over one schedule. Kubernetes' own CronJob runs it, so backups go on while the operator is down.
+//! Reconciles one schedule.
 
 use std::time::Duration;
 
-use borg_crds::{deletion::Step, names::ScheduleId};
+use borg_crds::{names::ScheduleId, plan::Step};
 use serde_json::json;
 
 use super::{
@@ -11,8 +11,8 @@ use super::{
     report,
 };
 use crate::{
-    Operator,
-    repository::apply::{AFTER_CONFLICT, Error, apply, write_status},
+    context::Operator,
+    runtime::apply::{AFTER_CONFLICT, Error, apply, write_status},
 };
 
 /// The source's pod and claim and the passphrase's Secret are the user's, and no watch reports on them.
@@ -25,15 +25,15 @@ const WHILE_HELD_UP: Duration = Duration::from_secs(5);
 pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Duration>, Error> {
     let Some(mut observed) = Observed::live(operator, id).await.map_err(Error::Observe)? else { return Ok(None) };
     let after_write = async |observed: &mut Observed, _: &Step, written| observed.absorb(written);
-    let Some(refusals) = apply(operator, &mut observed, decide::steps, after_write).await? else {
+    let Some(refusals) = apply(&operator.client, &mut observed, decide::steps, after_write).await? else {
         return Ok(Some(AFTER_CONFLICT));
     };
     let (schedule, (status, is_ready)) = (&observed.schedule, report::status(&observed, &refusals));
     if schedule.status() != Some(&status) {
-        if !write_status(operator, schedule, json!(schedule.status), json!(status)).await? {
+        if !write_status(&operator.client, schedule, json!(schedule.status), json!(status)).await? {
             return Ok(Some(AFTER_CONFLICT));
         }
-        operator.events.announce_schedule(schedule, &status).await;
+        report::events::announce_changes(&operator.events, schedule, &status).await;
     }
     match refusals.first() {
         Some(refusal) => Err(Error::Apply(refusal.to_string())),

@@ -1,8 +1,13 @@
-//! The controller of BorgBackupSchedules.
+//! The controller of BorgBackupSchedules. Kubernetes' own CronJob starts the runs, so they go on without the operator.
+//!
+//! [`observe`] reads the objects, [`decide`] turns them into writes, [`apply`] sends those, and [`report`] makes the
+//! status, the events and the metrics.
 
-pub mod apply;
+mod apply;
 pub mod decide;
 pub mod observe;
 pub mod report;
 #[cfg(test)]
 mod tests;
+
+pub use apply::reconcile;

@@ -17,8 +17,10 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, Resource, api::ListParams};
 
-use super::decide::obstacle;
-use crate::{Operator, access::admitted};
+use crate::{
+    access::{admitted, is_reported},
+    context::Operator,
+};
 
 pub struct Observed {
     pub id: ScheduleId,
@@ -76,7 +78,7 @@ impl Observed {
             pod_api.list(&of_pods),
         )?;
         let destination = operator.caches.snapshot(&spec.repository(&id.namespace));
-        let is_over_the_limit = !obstacle::is_reported(&schedule, &destination) && {
+        let is_over_the_limit = !is_reported(&schedule, &destination) && {
             let others = operator.caches.schedules_to(&destination.id);
             let is_among = |known: &StoredSchedule| known.metadata.uid == schedule.metadata.uid;
             others.iter().any(is_among) && !admitted(&destination, &others).iter().any(|(known, _)| is_among(known))

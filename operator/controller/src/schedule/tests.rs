@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use borg_crds::{
     api::{
-        repository::{Lenient, RepositoryStatus},
+        Lenient,
+        repository::RepositoryStatus,
         schedule::{ScheduleStatus, StoredSchedule},
     },
     contract::{
         passphrase_copy::PassphraseCopy,
         server::{authorized_keys, public_host_key},
     },
-    deletion::{Action, Step},
     names::{Marks, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED, RepositoryId},
-    plan::{Object, Snapshot, Write},
+    plan::{Action, Object, Snapshot, Step, Write},
 };
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::Time};
@@ -26,8 +26,7 @@ use super::{
     report,
 };
 use crate::{
-    access,
-    repository::decide::new_key,
+    access::{self, new_key},
     runtime::refusal::Refusal,
     testing::{IMAGE, parse, running},
 };
@@ -280,7 +279,7 @@ fn only_a_write_that_is_refused_for_good_stalls_it() {
         ["Ready", "Reconciling", "Stalled"].into_iter().find(|kind| status.holds(kind).is_some()).unwrap()
     };
     let states = [500, 504, 429, 403, 422].map(|code| state(Job::default().into(), code));
-    assert_eq!(states, ["Reconciling", "Reconciling", "Reconciling", "Stalled", "Stalled"]);
+    assert_eq!(states, ["Reconciling", "Reconciling", "Reconciling", "Reconciling", "Stalled"]);
     assert_eq!(state(observed.cache.clone().unwrap().into(), 403), "Ready");
 }
 

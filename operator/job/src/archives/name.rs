@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use borg_crds::{contract::job::PARTIAL_SUFFIX, values::period::after};
+use borg_crds::{names::PARTIAL_SUFFIX, values::period::after};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::Deserialize;
 

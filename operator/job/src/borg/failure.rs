@@ -73,6 +73,11 @@ impl Subject {
         format!("The repository {} is damaged. {} says what to do.", self.repository, self.command("status"))
     }
 
+    pub fn compaction_withheld(&self) -> String {
+        let compact = self.command("compact");
+        format!("The repository has append-only clients, so no space is freed until its owner runs {compact}.")
+    }
+
     fn memory_advice(&self) -> String {
         let of_restore = || "Raise the schedule's spec.pod.resources.limits.memory, or the LimitRange.".to_owned();
         self.schedule.as_ref().map_or_else(of_restore, ScheduleId::more_memory_advice)

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
-use borg_crds::contract::server::{COMPACTION_WITHHELD, DAMAGED_CODE, FULL_ADVICE};
+use borg_crds::contract::notice::NoticeCode;
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
@@ -111,12 +111,12 @@ impl Log {
     }
 
     fn read_notice(&mut self, text: String) -> Entry {
-        if text.contains(COMPACTION_WITHHELD) {
+        if NoticeCode::CompactionWithheld.is_in(&text) {
             self.is_compaction_withheld = true;
             return Entry::Nothing;
         }
-        self.is_repository_full |= text.contains(FULL_ADVICE);
-        self.is_repository_damaged |= text.contains(DAMAGED_CODE);
+        self.is_repository_full |= NoticeCode::Full.is_in(&text);
+        self.is_repository_damaged |= NoticeCode::Damaged.is_in(&text);
         self.last_notice.clone_from(&text);
         Entry::Show(text)
     }
@@ -229,12 +229,14 @@ pub mod tests {
 
     #[test]
     fn a_file_name_cannot_pose_as_a_notice_or_a_lesser_warning() {
-        for name in [COMPACTION_WITHHELD, FULL_ADVICE, DAMAGED_CODE, "Remote: a", "a: attrs: [Errno 1]"] {
+        for name in
+            ["[compaction-withheld]", "[repository-full]", "[repository-damaged]", "Remote: a", "a: attrs: [Errno 1]"]
+        {
             let log = replay(&text_of("latin1").replace("B\\udcfccher", name));
             assert!(log.doubt_about_archive().is_some(), "{name}");
             assert!(!log.is_compaction_withheld && !log.is_repository_full && !log.is_repository_damaged);
         }
-        assert!(replay(&text_of("notice").replace("This ssh key", DAMAGED_CODE)).is_repository_damaged);
+        assert!(replay(&text_of("notice").replace("This ssh key", "[repository-damaged]")).is_repository_damaged);
     }
 
     #[test]

@@ -7,10 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    contract::{
-        job::{Backup, DATA_DIR, DUMP_DIR, Report},
-        server::COMPACTION_WITHHELD,
-    },
+    contract::job::{Backup, DATA_DIR, DUMP_DIR, Report},
     values::size::Size,
 };
 use borg_storage::format::disk;
@@ -164,6 +161,6 @@ fn remarks(series: &Series<'_>, log: &Log) -> Vec<String> {
             archive.name
         )
     }));
-    notes.extend(log.is_compaction_withheld.then(|| COMPACTION_WITHHELD.to_owned()));
+    notes.extend(log.is_compaction_withheld.then(|| series.client.subject.compaction_withheld()));
     notes
 }

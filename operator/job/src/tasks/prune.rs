@@ -23,9 +23,7 @@ pub fn run(order: &Backup, dry_run: bool, release_held: bool, report: &mut Repor
     series.remove(&expired, report)?;
     // Even with nothing removed, this frees what a failed backup has left.
     if !series.compact()? {
-        let compact = series.client.subject.command("compact");
-        report.message =
-            format!("The repository has append-only clients, so no space is freed until its owner runs {compact}.");
+        report.message = series.client.subject.compaction_withheld();
     }
     Ok(())
 }

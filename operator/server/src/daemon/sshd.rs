@@ -10,7 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::contract::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SSH_PORT, USER};
+use borg_crds::{
+    contract::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SSH_PORT},
+    names::USER,
+};
 use borg_job::container::{self, runtime_dir};
 use rustix::process::Pid;
 

@@ -16,9 +16,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
-    contract::server::{
-        BORG_2_REFUSAL, COMPACTION_WITHHELD, DAMAGED_CODE, FULL_ADVICE, VERSION_REQUEST, authorized_grants,
-        set_aside_advice,
+    contract::{
+        notice::NoticeCode,
+        server::{BORG_2_REFUSAL, FULL_ADVICE, VERSION_REQUEST, authorized_grants, set_aside_advice},
     },
     values::{keys::Access, period::after, size::Size},
 };
@@ -94,7 +94,7 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     settings.notice.iter().for_each(|notice| tell(notice));
     let history = history::current(repository)?;
     match layout::trouble(repository, &history.integrity) {
-        Some(trouble) if history.is_damaged() => tell(&format!("{DAMAGED_CODE} {}", trouble.message)),
+        Some(trouble) if history.is_damaged() => tell(&NoticeCode::Damaged.line(&trouble.message)),
         Some(trouble) => tell(&trouble.message),
         None => {}
     }
@@ -105,14 +105,17 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
         if is_schedule(client)? {
             let is_withheld = has_append_only_clients(&history, &config)?;
             if is_withheld {
-                tell(COMPACTION_WITHHELD);
+                tell(
+                    &NoticeCode::CompactionWithheld
+                        .line("The repository has append-only clients, so schedules do not compact it."),
+                );
             }
             if is_withheld || history.is_damaged() {
                 borg.arg("--append-only");
             }
         }
         if budget.full {
-            tell(FULL_ADVICE);
+            tell(&NoticeCode::Full.line(FULL_ADVICE));
             let (set_aside, rollback) =
                 (history::set_aside_bytes(repository)?, layout::plugin_command(repository, "rollback"));
             set_aside_advice(set_aside, budget.quota_bytes, &settings, &rollback).inspect(|advice| tell(advice));

@@ -8,7 +8,6 @@ use borg_storage::protocol::{
     upkeep::Outcome,
     wire::{Message, Notice, Wire},
 };
-use clap::Args;
 use jiff::Timestamp;
 
 use super::{expect_repository, progress};
@@ -20,14 +19,10 @@ use crate::volume::{
 
 const FINDING: &str = "borg has found damage in the repository's segments or index.";
 
-#[derive(Args, Default)]
+#[derive(Default)]
 pub struct Check {
-    /// First put back a missing config or a lost commit
-    #[arg(long)]
-    put_back: bool,
-    /// Stop reporting a lost commit, history or repository
-    #[arg(long)]
-    accept_loss: bool,
+    pub put_back: bool,
+    pub accept_loss: bool,
 }
 
 impl Check {

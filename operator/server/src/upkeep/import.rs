@@ -1,9 +1,6 @@
 //! Receives a repository. It is put together beside its place, and appears there whole by one rename.
 
-use std::{
-    fs::{self},
-    path::Path,
-};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::values::size::Size;

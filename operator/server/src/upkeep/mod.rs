@@ -13,12 +13,12 @@ use borg_crds::contract::integrity::DamageKind;
 use borg_storage::{
     format::{config::Config, disk, locks},
     protocol::{
+        task::Task,
         upkeep::Outcome,
         wire::{Message, Wire},
     },
 };
 use check::Check;
-use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
 use crate::volume::{
@@ -32,44 +32,13 @@ use crate::volume::{
 
 pub use export::was_exported;
 
-#[derive(Subcommand)]
-pub enum Task {
-    /// Report the transactions, and change nothing
-    Inspect,
-    Check(Check),
-    Compact {
-        #[arg(long)]
-        threshold: u8,
-        #[command(flatten)]
-        consent: Consent,
-    },
-    Unlock,
-    Rollback {
-        transaction: u64,
-        #[command(flatten)]
-        consent: Consent,
-    },
-    /// Erase what rollbacks have set aside
-    Discard,
-    Import,
-    Export,
-}
-
-#[derive(Args)]
-pub struct Consent {
-    /// The last transaction when the user was asked
-    #[arg(long)]
-    confirmed_at: Option<u64>,
-}
-
-impl Consent {
-    fn check(&self, repository: &Path) -> Result<()> {
-        let last = history::current(repository)?.transactions().last().map(|last| last.number);
-        if self.confirmed_at.is_some() && self.confirmed_at != last {
-            bail!("a client has written since you were asked, so nothing is changed. Run this again.");
-        }
-        Ok(())
+/// The user has confirmed the repository as it was at `confirmed_at`.
+fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> {
+    let last = history::current(repository)?.transactions().last().map(|last| last.number);
+    if confirmed_at.is_some() && confirmed_at != last {
+        bail!("a client has written since you were asked, so nothing is changed. Run this again.");
     }
+    Ok(())
 }
 
 pub fn run(repository: &Path, task: &Task) -> Result<()> {
@@ -77,7 +46,7 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
     let wire = &mut link::open();
     // What was set aside can be listed and erased even where the repository is gone.
     match task {
-        Task::Import | Task::Unlock | Task::Check(_) => {}
+        Task::Import | Task::Unlock | Task::Check { .. } => {}
         Task::Inspect | Task::Discard if history::set_aside_bytes(repository)? > 0 => {}
         _ => expect_repository(repository)?,
     }
@@ -85,12 +54,14 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
         Task::Import => import::run(repository, wire)?,
         Task::Unlock => unlock(repository)?,
         Task::Inspect => inspect(repository)?,
-        Task::Check(check) => alone(repository, wire, |wire| check.run(repository, wire))?,
-        Task::Compact { threshold, consent } => alone(repository, wire, |wire| {
-            consent.check(repository).and_then(|()| compact(repository, wire, *threshold))
+        &Task::Check { put_back, accept_loss } => {
+            alone(repository, wire, |wire| Check { put_back, accept_loss }.run(repository, wire))?
+        }
+        Task::Compact { threshold, confirmed_at } => alone(repository, wire, |wire| {
+            expect_unchanged(repository, *confirmed_at).and_then(|()| compact(repository, wire, *threshold))
         })?,
-        Task::Rollback { transaction, consent } => alone(repository, wire, |wire| {
-            consent.check(repository).and_then(|()| roll_back(repository, wire, *transaction))
+        Task::Rollback { transaction, confirmed_at } => alone(repository, wire, |wire| {
+            expect_unchanged(repository, *confirmed_at).and_then(|()| roll_back(repository, wire, *transaction))
         })?,
         Task::Discard => alone(repository, wire, |_| discard(repository))?,
         Task::Export => return export::run(repository, wire),

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::Staging;
 use crate::{
-    format::disk::{self, hex, unless_missing},
+    format::disk::{self, unless_missing},
     protocol::{
         inventory::{Entry, Inventory},
         wire::{Message, Notice, OUT_OF_STEP, Wire},
@@ -71,7 +71,8 @@ fn send_file(wire: &mut Wire, path: &Path, entry: &Entry, progress: &mut Progres
         wire.write(&chunk)?;
         progress.advance(wire, length)?;
     }
-    Ok((Entry::new(entry.name.clone(), &file.metadata()?) == *entry).then(|| hex(&hash.finalize())))
+    Ok((Entry::new(entry.name.clone(), &file.metadata()?) == *entry)
+        .then(|| base16ct::lower::encode_string(&hash.finalize())))
 }
 
 pub fn receive_offer(wire: &mut Wire) -> Result<Inventory> {
@@ -123,7 +124,7 @@ fn receive_file(wire: &mut Wire, staging: &Staging, entry: &Entry, progress: &mu
         progress.advance(wire, length)?;
     }
     match wire.receive()? {
-        Message::Checksum(checksum) if checksum == hex(&hash.finalize()) => {}
+        Message::Checksum(checksum) if checksum == base16ct::lower::encode_string(&hash.finalize()) => {}
         Message::Changed => return Ok(false),
         _ => bail!("{} was damaged on the way. Run this again; what has arrived is kept.", entry.name),
     }

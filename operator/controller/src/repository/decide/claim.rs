@@ -2,16 +2,15 @@
 
 use borg_crds::{
     api::repository::RepositorySpec,
-    deletion::{Action, Step},
     names::{HOST_KEY, Marks},
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
     workloads::claims::{capacity, has_volume, request_size, requested_size},
 };
 
 pub fn marks(snapshot: &Snapshot) -> Option<Step> {
     Action::UpdateChild.edit(snapshot.own_claim()?, |claim| {
         claim.mark_for(&snapshot.id);
-        if let Some(host_key) = super::host_key(snapshot) {
+        if let Some(host_key) = crate::access::host_key(snapshot) {
             claim.annotate(HOST_KEY, host_key);
         }
     })

@@ -2,10 +2,9 @@
 
 use borg_crds::{
     api::repository::{PodSettings, RepositorySpec},
-    contract::server::{CONTAINER, DATA_DIR, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
-    deletion::{Action, Step},
-    names::{Marks, RepositoryId, child_metadata, labels, pod_selector},
-    plan::Write,
+    contract::server::{CONTAINER, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
+    names::{APPLIED, DATA_DIR, Marks, RepositoryId, child_metadata, labels, pod_selector},
+    plan::{Action, Step, Write},
     values::text::sha256,
     workloads::pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
 };
@@ -22,7 +21,7 @@ use k8s_openapi::{
 };
 use serde_json::json;
 
-use super::{APPLIED, Slot};
+use super::Slot;
 use crate::repository::observe::Observed;
 
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";

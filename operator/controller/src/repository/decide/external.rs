@@ -4,9 +4,8 @@
 
 use borg_crds::{
     api::repository::{RepositorySpec, ServiceSettings, ServiceType},
-    deletion::{Action, Step},
     names::{Marks, RepositoryId, child_metadata, gitops, pod_selector},
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
 };
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 

@@ -1,9 +1,9 @@
-//! Decides what the children need. Purging them is the lifecycle's business.
+//! Decides the writes for a repository, as pure functions. There is one module for each object that it owns.
 
 mod claim;
 mod deployment;
 mod external;
-pub mod passphrase_copies;
+mod passphrase_copies;
 mod refresh;
 mod secret;
 mod service;
@@ -11,11 +11,11 @@ mod service;
 use borg_crds::{
     api::repository::{RepositorySpec, StoredRepository},
     deletion::{
-        Action, Obstacle, Stage, Step,
+        self, Obstacle, Stage,
         records::{Record, Saved},
     },
     names::{CREATED_BY, Marks, child_metadata},
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
     workloads::claims::new_claim,
 };
 use kube::Resource;
@@ -24,13 +24,17 @@ use super::observe::Observed;
 
 pub use deployment::restart_waits;
 pub use refresh::server_lags;
-pub use secret::{host_key, new_key};
 
-/// The hash of a spec as rendered, and the generation that writing it gave. Anybody's edit moves the generation.
-pub const APPLIED: &str = "borg.kopf.dev/applied";
+/// The data comes first. A write that was refused holds up only itself, or with the lifecycle, what follows from it.
+pub fn steps(observed: &Observed) -> Vec<Step> {
+    // The purge erases the records that say whether a copy of the passphrase may go, so that is settled before.
+    let copies = passphrase_copies::step(&observed.snapshot, observed.server.as_ref(), &observed.passphrase_copies);
+    let lifecycle = deletion::next_step(&observed.snapshot, &observed.context());
+    copies.into_iter().chain(lifecycle).chain(children(observed)).collect()
+}
 
 /// The writes that the children need now. Each stands on its own, so one that is refused holds up no other.
-pub fn steps(observed: &Observed) -> Vec<Step> {
+pub fn children(observed: &Observed) -> Vec<Step> {
     let snapshot = &observed.snapshot;
     if snapshot.is_paused() || snapshot.namespace_is_ending() {
         return Vec::new();

@@ -2,12 +2,9 @@
 
 use borg_crds::{
     contract::{passphrase_copy::PassphraseCopy, server::ServerStatus},
-    deletion::{
-        Action, Step,
-        records::{Deletion, Protection, Record},
-    },
+    deletion::records::{Deletion, Protection, Record},
     names::Marks,
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
     workloads::claims::volume_name,
 };
 use k8s_openapi::api::core::v1::{PersistentVolume, Secret};

@@ -7,14 +7,16 @@ use std::time::Duration;
 use borg_crds::{
     client::serving_pod,
     contract::server::{AUTHORIZED_KEYS_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
-    deletion::{Action, Step},
     names::Marks,
+    plan::{Action, Step},
     values::period::after,
 };
 use jiff::Timestamp;
 
-use super::secret::{file, host_key};
-use crate::repository::observe::Observed;
+use crate::{
+    access::{host_key, secret_file},
+    repository::observe::Observed,
+};
 
 /// The version of the Secret that the pod was last told of, and when.
 const REFRESHED: &str = "borg.kopf.dev/refreshed";
@@ -40,7 +42,7 @@ pub fn step(observed: &Observed) -> Option<Step> {
 /// Whether the server is known to work with something other than what the Secret holds.
 pub fn server_lags(observed: &Observed) -> bool {
     let (Some(server), Some(host_key)) = (&observed.server, host_key(&observed.snapshot)) else { return false };
-    let text = |name| String::from_utf8_lossy(file(&observed.snapshot, name).unwrap_or_default());
+    let text = |name| String::from_utf8_lossy(secret_file(&observed.snapshot, name).unwrap_or_default());
     server.host_key != host_key
         || server.keys_digest != authorized_keys_digest(&text(AUTHORIZED_KEYS_FILE))
         || server.schedule_keys_digest != authorized_keys_digest(&text(SCHEDULE_KEYS_FILE))

@@ -6,18 +6,20 @@ use borg_crds::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
         public_host_key,
     },
-    deletion::{Action, Stage, Step},
+    deletion::Stage,
     names::{Marks, RepositoryId, child_metadata},
-    plan::Snapshot,
+    plan::{Action, Step},
     values::keys::Grant,
     workloads::claims::requested_size,
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
-use ssh_key::{LineEnding, PrivateKey, getrandom, private::Ed25519Keypair};
 
 use super::Slot;
-use crate::{access, repository::observe::Observed};
+use crate::{
+    access::{self, new_key},
+    repository::observe::Observed,
+};
 
 pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option<Step> {
     let snapshot = &observed.snapshot;
@@ -48,15 +50,6 @@ pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option
     }
 }
 
-/// The public host key.
-pub fn host_key(snapshot: &Snapshot) -> Option<String> {
-    public_host_key(file(snapshot, HOST_KEY_FILE)?)
-}
-
-pub(super) fn file<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a [u8]> {
-    Some(&snapshot.own(&snapshot.secret)?.data.as_ref()?.get(name)?.0)
-}
-
 fn notice(id: &RepositoryId, stage: &Stage) -> Option<String> {
     let undelete = format!("`kubectl borg undelete {} -n {}`", id.name, id.namespace);
     match stage {
@@ -73,11 +66,4 @@ fn existing_host_key(secret: &Secret) -> Option<Vec<u8>> {
     let files = secret.data.iter().flatten();
     let usable = files.filter(|(name, bytes)| name.contains("host") && public_host_key(&bytes.0).is_some());
     usable.max_by_key(|(name, _)| (*name == HOST_KEY_FILE, name.contains("ed25519"))).map(|(_, bytes)| bytes.0.clone())
-}
-
-/// The one effect among the decisions: it draws randomness.
-pub fn new_key() -> Option<Vec<u8>> {
-    let mut seed = [0; 32];
-    getrandom::fill(&mut seed).ok()?;
-    Some(PrivateKey::from(Ed25519Keypair::from_seed(&seed)).to_openssh(LineEnding::LF).ok()?.as_bytes().to_vec())
 }

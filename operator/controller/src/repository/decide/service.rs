@@ -2,9 +2,8 @@
 
 use borg_crds::{
     contract::server::{SERVICE_PORT, SSH_PORT},
-    deletion::{Action, Step},
     names::{Marks, child_metadata, pod_selector},
-    plan::Snapshot,
+    plan::{Action, Snapshot, Step},
 };
 use k8s_openapi::{
     api::core::v1::{Service, ServicePort},

@@ -15,12 +15,12 @@ fn key() -> String {
 #[test]
 fn a_key_change_reaches_the_secret_and_the_pod_but_not_the_deployment() {
     let mut observed = running(json!({"storage": "1Gi"}));
-    let host_key = super::host_key(&observed.snapshot).unwrap();
+    let host_key = crate::access::host_key(&observed.snapshot).unwrap();
     observed.snapshot.resource.as_mut().unwrap().spec =
         resource(json!({"storage": "1Gi", "authorizedKeys": [key()]})).spec;
 
     assert_eq!(settle(&mut observed), ["PersistentVolumeClaim", "Secret", "Pod"]);
-    assert_eq!(super::host_key(&observed.snapshot), Some(host_key));
+    assert_eq!(crate::access::host_key(&observed.snapshot), Some(host_key));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use borg_crds::{
     api::repository::{Endpoint, RepositorySpec, ServiceType, reason},
-    deletion::Action,
+    plan::Action,
 };
 
 use super::{Finding, Refusal};

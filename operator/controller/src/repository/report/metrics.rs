@@ -1,10 +1,7 @@
 //! The gauges about repositories. They are made from the caches at each scrape, so they vanish with them.
 
-use std::collections::HashMap;
-
 use borg_crds::{
     api::repository::{State, condition},
-    contract::{integrity::Integrity, server::ServerStatus},
     deletion::{Standing, records::Deletion},
     names::RepositoryId,
     plan::Snapshot,
@@ -15,32 +12,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::runtime::metrics::Labels;
-
-/// What a server last said.
-pub struct Figures {
-    used_bytes: u64,
-    quota_bytes: u64,
-    full: bool,
-    sessions: u32,
-    last_write: Option<Timestamp>,
-    /// `None` before the first check, unless damage is known.
-    verified: Option<bool>,
-}
-
-impl From<&ServerStatus> for Figures {
-    fn from(server: &ServerStatus) -> Self {
-        let &ServerStatus { used_bytes, quota_bytes, full, sessions, last_write, .. } = server;
-        Self {
-            used_bytes,
-            quota_bytes,
-            full,
-            sessions,
-            last_write,
-            verified: server.integrity.as_ref().and_then(Integrity::is_verified),
-        }
-    }
-}
+use crate::{
+    context::{Figures, Servers},
+    runtime::metrics::Labels,
+};
 
 /// A gauge's name, its help, and its value for a repository. What is unknown has no series.
 type Definition = (&'static str, &'static str, fn(&Snapshot, Option<&Figures>) -> Option<i64>);
@@ -76,7 +51,7 @@ const GAUGES: [Definition; 13] = [
     }),
 ];
 
-pub fn register(registry: &mut Registry, repositories: &[Snapshot], servers: &HashMap<RepositoryId, Figures>) {
+pub fn register(registry: &mut Registry, repositories: &[Snapshot], servers: &Servers) {
     let mut family = |name: &str, help: &str| {
         let family: Family<Labels, Gauge> = Family::default();
         registry.register(name, help, family.clone());
@@ -99,7 +74,7 @@ pub fn register(registry: &mut Registry, repositories: &[Snapshot], servers: &Ha
     for (name, help, value) in GAUGES {
         let gauges = family(&format!("repository_{name}"), help);
         for snapshot in repositories {
-            if let Some(value) = value(snapshot, servers.get(&snapshot.id)) {
+            if let Some(value) = value(snapshot, servers.get(&snapshot.id).as_ref()) {
                 gauges.get_or_create(&labels(&snapshot.id)).set(value);
             }
         }

@@ -1,5 +1,6 @@
 //! Turns what a pass has seen into a status.
 
+pub mod events;
 mod exposure;
 mod integrity;
 pub mod metrics;
@@ -22,12 +23,11 @@ use borg_crds::{
     },
     workloads::claims::capacity,
 };
-use verdict::Health;
 
 use super::{decide, observe::Observed};
 use crate::{
     access,
-    runtime::{conditions::Finding, refusal::Refusal},
+    runtime::{conditions::Finding, readiness::Health, refusal::Refusal},
 };
 
 /// How often a repository in use is looked at, for what only its server knows. That takes no API request.
@@ -49,11 +49,11 @@ pub fn status(
     let spec = resource.spec().ok();
     let verdict = verdict::of(observed, resource, refusals);
 
-    let about = |holds: bool| Finding::new(holds, verdict.reason, if holds { &verdict.message } else { "" });
+    let [ready, reconciling, stalled] = verdict.conditions();
     let findings = [
-        (condition::READY, Some(Finding::new(verdict.health.is_ready(), verdict.reason, &verdict.message))),
-        (condition::RECONCILING, Some(about(matches!(verdict.health, Health::Waiting | Health::Updating)))),
-        (condition::STALLED, Some(about(verdict.health == Health::Stalled))),
+        (condition::READY, Some(ready)),
+        (condition::RECONCILING, Some(reconciling)),
+        (condition::STALLED, Some(stalled)),
         (condition::KEYS_VALID, spec.map(keys)),
         (condition::RESIZING, spec.map(|spec| resize::finding(observed, spec, refusals))),
         (condition::FULL, Some(fullness(observed))),
@@ -79,7 +79,7 @@ pub fn status(
         state: snapshot.is_paused().then_some(State::Paused).or(stage.state()).or(Some(state)),
         url: Some(snapshot.id.url()),
         external: spec.and_then(|spec| exposure::endpoint(observed, spec)),
-        host_key: decide::host_key(snapshot),
+        host_key: crate::access::host_key(snapshot),
         server_version: server.map(|server| truncate(&printable(&server.version), 64)),
         keys_digest: server.map(|server| truncate(&printable(&server.keys_digest), 64)),
         schedules: if decide::server_lags(observed) {

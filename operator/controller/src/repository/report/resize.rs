@@ -2,7 +2,7 @@
 
 use borg_crds::{
     api::repository::{RepositorySpec, reason},
-    deletion::Action,
+    plan::Action,
     workloads::claims::{capacity, class_cannot_expand, requested_size},
 };
 

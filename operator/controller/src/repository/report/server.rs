@@ -12,8 +12,10 @@ use borg_crds::{
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
-use super::verdict::{Health, Verdict};
-use crate::repository::{decide, observe::Observed};
+use crate::{
+    repository::{decide, observe::Observed},
+    runtime::readiness::{Health, Verdict},
+};
 
 pub(super) fn verdict(observed: &Observed) -> Verdict {
     let snapshot = &observed.snapshot;

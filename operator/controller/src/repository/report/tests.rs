@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use borg_crds::{
-    api::repository::Lenient,
+    api::Lenient,
     contract::integrity::{Damage, DamageKind, Integrity},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;

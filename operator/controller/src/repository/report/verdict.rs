@@ -9,36 +9,10 @@ use borg_crds::{
 use jiff::Timestamp;
 
 use super::{Refusal, server};
-use crate::repository::{decide, observe::Observed};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Health {
-    Ready,
-    /// It serves, and a change is on its way to the server.
-    Updating,
-    /// It may come right by itself.
-    Waiting,
-    /// A person must act.
-    Stalled,
-    Deleted,
-}
-
-impl Health {
-    pub(super) fn is_ready(self) -> Option<bool> {
-        (self != Self::Updating).then_some(self == Self::Ready)
-    }
-
-    pub(super) fn because(self, reason: &'static str, message: impl Into<String>) -> Verdict {
-        Verdict { health: self, reason, message: message.into() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Verdict {
-    pub health: Health,
-    pub reason: &'static str,
-    pub message: String,
-}
+use crate::{
+    repository::{decide, observe::Observed},
+    runtime::readiness::{Health, Verdict},
+};
 
 pub(super) fn of(observed: &Observed, resource: &StoredRepository, refusals: &[Refusal]) -> Verdict {
     let snapshot = &observed.snapshot;
@@ -48,8 +22,7 @@ pub(super) fn of(observed: &Observed, resource: &StoredRepository, refusals: &[R
         return Health::Stalled.because("Paused", message);
     }
     if let Some(refusal) = refusals.iter().find(|refusal| !refusal.has_own_condition) {
-        let health = if refusal.is_invalid { Health::Stalled } else { Health::Waiting };
-        return health.because(reason::WRITE_REFUSED, refusal.to_string());
+        return refusal.verdict();
     }
     match Stage::of(snapshot) {
         Stage::Deleted { purge_at: Some(time) } => deleted(observed, time, &undelete),

@@ -6,14 +6,13 @@ pub mod passphrase_copy;
 pub mod stuck;
 
 use borg_crds::{
-    api::schedule::{Phase, Source},
+    api::schedule::{Phase, Purpose, Source},
     contract::{
         job::{KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, Report, SSH_KEY_FILE},
         server::public_host_key,
     },
-    deletion::{Action, Step},
-    names::{Marks, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
-    plan::Object,
+    names::{APPLIED, Marks, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
+    plan::{Action, Object, Step},
     values::{size::Size, text::sha256},
     workloads::claims::new_claim,
 };
@@ -28,10 +27,7 @@ use kube::{Resource, core::ObjectMeta};
 use serde_json::json;
 
 use super::observe::{Observed, claims_of};
-use crate::{
-    access::access,
-    repository::decide::{APPLIED, host_key, new_key},
-};
+use crate::access::{access, host_key, new_key};
 
 const PREPARED: &str = "borg.kopf.dev/prepared";
 const DEFAULT_CACHE: Size = Size(2 << 30);
@@ -43,7 +39,10 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
         return Vec::new();
     }
     let is_stalled = obstacle::stall(observed).is_some();
-    let source = observed.spec.source.as_ref();
+    let source = match observed.spec.purpose() {
+        Purpose::Backup(source) => Some(source),
+        Purpose::AccessOnly => None,
+    };
     let runnable = source.filter(|_| !is_stalled);
     let steps = [
         secret(observed),

@@ -3,22 +3,17 @@
 use std::time::Duration;
 
 use borg_crds::{
-    api::{
-        repository::reason,
-        schedule::{Phase, StoredSchedule},
-    },
-    contract::job,
+    api::{repository::reason, schedule::Phase},
     deletion::Stage,
     names::{Marks, PUBLIC_KEY},
-    plan::Snapshot,
     values::{cron::TimetableError, period::after},
-    workloads::{claims::has_volume, placement},
+    workloads::{claims::has_volume, placement, progress},
 };
 
 use super::is_prepared;
 use crate::{
-    access::{MAX_FROM_ONE_NAMESPACE, MAX_SCHEDULES, access},
-    runtime::conditions::Finding,
+    access::{MAX_FROM_ONE_NAMESPACE, MAX_SCHEDULES, access, is_reported},
+    runtime::readiness::{Health, Verdict},
     schedule::observe::Observed,
 };
 
@@ -26,18 +21,22 @@ use crate::{
 const STATUS_LAG: Duration = Duration::from_secs(60);
 const CACHE_PATIENCE: Duration = Duration::from_secs(45);
 
-fn finding(reason: &'static str, message: String) -> Option<Finding> {
-    Some(Finding::new(false, reason, message))
+fn stalled(reason: &'static str, message: String) -> Option<Verdict> {
+    Some(Health::Stalled.because(reason, message))
+}
+
+fn waiting(reason: &'static str, message: String) -> Option<Verdict> {
+    Some(Health::Waiting.because(reason, message))
 }
 
 /// What a person must mend. It suspends the CronJob.
-pub fn stall(observed: &Observed) -> Option<Finding> {
+pub fn stall(observed: &Observed) -> Option<Verdict> {
     if let Err(cause) = observed.schedule.spec() {
-        return finding(reason::INVALID_SPEC, format!("The resource cannot be used: {cause}."));
+        return stalled(reason::INVALID_SPEC, format!("The resource cannot be used: {cause}."));
     }
     match observed.spec.timetable() {
-        Err(error @ TimetableError::Line(_)) => finding("InvalidSchedule", error.to_string()),
-        Err(error @ TimetableError::Zone(_)) => finding("InvalidTimeZone", error.to_string()),
+        Err(error @ TimetableError::Line(_)) => stalled("InvalidSchedule", error.to_string()),
+        Err(error @ TimetableError::Zone(_)) => stalled("InvalidTimeZone", error.to_string()),
         Ok(_) => clash(observed)
             .or_else(|| destination(observed))
             .or_else(|| source(observed))
@@ -45,9 +44,9 @@ pub fn stall(observed: &Observed) -> Option<Finding> {
     }
 }
 
-fn clash(observed: &Observed) -> Option<Finding> {
+fn clash(observed: &Observed) -> Option<Verdict> {
     let (id, spec) = (&observed.id, &observed.spec);
-    let is_scheduled = spec.source.is_some() && spec.timetable().is_ok_and(|timetable| timetable.is_some());
+    let is_scheduled = !spec.is_access_only() && spec.timetable().is_ok_and(|timetable| timetable.is_some());
     let strangers = [
         observed.secret.as_ref().filter(|found| !id.owns(*found)).map(|found| ("Secret", found.name_str())),
         observed.cache.as_ref().filter(|found| !id.owns(*found)).map(|found| ("claim", found.name_str())),
@@ -58,19 +57,19 @@ fn clash(observed: &Observed) -> Option<Finding> {
             .map(|found| ("CronJob", found.name_str())),
     ];
     if spec.passphrase_secret_ref.name == id.access_secret() || spec.claim_name() == Some(&id.cache()) {
-        return finding(
+        return stalled(
             reason::NAME_CLASH,
             "Its passphrase or its source has a name that it needs for itself. Use another name.".to_owned(),
         );
     }
     let (kind, name) = strangers.into_iter().flatten().next()?;
-    finding(
+    stalled(
         reason::NAME_CLASH,
         format!("The {kind} {name} is not this schedule's, and is left alone. Use another name."),
     )
 }
 
-fn destination(observed: &Observed) -> Option<Finding> {
+fn destination(observed: &Observed) -> Option<Verdict> {
     let (snapshot, namespace) = (&observed.destination, &observed.id.namespace);
     let id = &snapshot.id;
     // Another namespace is not told whether a repository that does not let it in exists at all.
@@ -79,10 +78,10 @@ fn destination(observed: &Observed) -> Option<Finding> {
             "The repository {id} does not exist, or does not have {namespace} in spec.allowedNamespaces. \
              Ask its owner, or change spec.destination."
         );
-        return finding("DestinationNotPermitted", message);
+        return stalled("DestinationNotPermitted", message);
     }
     if Stage::of(snapshot) == Stage::Absent {
-        return finding(
+        return stalled(
             "DestinationNotFound",
             format!("There is no repository {id}. Create it, or change spec.destination."),
         );
@@ -92,13 +91,15 @@ fn destination(observed: &Observed) -> Option<Finding> {
             "The repository {id} takes at most {MAX_SCHEDULES} schedules, and {MAX_FROM_ONE_NAMESPACE} from any other \
              namespace than its own. Use another, or delete one of `kubectl borg schedule list -n {namespace}`."
         );
-        return finding("TooManySchedules", message);
+        return stalled("TooManySchedules", message);
     }
     // A restore may still read from it.
-    observed.spec.source.as_ref()?;
+    if observed.spec.is_access_only() {
+        return None;
+    }
     let Some(resource) = snapshot.live_resource() else {
         let undelete = format!("`kubectl borg undelete {} -n {}`", id.name, id.namespace);
-        return finding("DestinationDeleted", format!("The repository {id} is deleted. {undelete} brings it back."));
+        return stalled("DestinationDeleted", format!("The repository {id} is deleted. {undelete} brings it back."));
     };
     let (pinned, status) = (observed.schedule.pinned_repository()?, resource.status()?);
     let first_runs = observed.schedule.status().and_then(|status| status.current_backups.first());
@@ -109,73 +110,67 @@ fn destination(observed: &Observed) -> Option<Finding> {
         "The repository {id} is not the one that earlier runs wrote to, whose archives are not in it. \
          To use it anyway, delete the schedule and create it again."
     );
-    finding("DifferentRepository", message).filter(|_| is_other)
+    stalled("DifferentRepository", message).filter(|_| is_other)
 }
 
-fn source(observed: &Observed) -> Option<Finding> {
+fn source(observed: &Observed) -> Option<Verdict> {
     let name = observed.spec.claim_name()?;
     let Some(claim) = observed.source.as_ref().filter(|claim| !claim.is_deleting()) else {
-        return finding(
+        return stalled(
             "ClaimMissing",
             format!("There is no claim {name}. Create it, or change spec.source.claimName."),
         );
     };
     if claim.spec.as_ref().and_then(|spec| spec.volume_mode.as_deref()) == Some("Block") {
-        return finding(
+        return stalled(
             "ClaimUnsuitable",
             format!("The claim {name} is a block device, and has no files. Use a dump."),
         );
     }
     let user = placement::user_of(name, &observed.pods).filter(|_| placement::has_mode(claim, "ReadWriteOncePod"))?;
-    finding(
+    stalled(
         "ClaimUnsuitable",
         format!("The claim {name} is ReadWriteOncePod, and {} has it. Use a dump.", user.name_str()),
     )
 }
 
-fn passphrase(observed: &Observed) -> Option<Finding> {
+fn passphrase(observed: &Observed) -> Option<Verdict> {
     let reference = &observed.spec.passphrase_secret_ref;
     let (name, key) = (&reference.name, reference.key());
     let remedy = format!("kubectl create secret generic {name} -n {} --from-file={key}=FILE", observed.id.namespace);
     let message = format!("There is no Secret {name} with a passphrase under {key}. Run `{remedy}`.");
     let stored = observed.passphrase.as_ref().and_then(|secret| secret.data.as_ref()?.get(key));
-    finding(reason::SECRET_MISSING, message).filter(|_| stored.is_none_or(|bytes| bytes.0.is_empty()))
+    stalled(reason::SECRET_MISSING, message).filter(|_| stored.is_none_or(|bytes| bytes.0.is_empty()))
 }
 
 /// Whether the destination's server accepts the schedule's key.
 pub fn has_access(observed: &Observed) -> bool {
     let (snapshot, key) = (&observed.destination, observed.schedule.annotation(PUBLIC_KEY));
-    let is_let_in =
-        access(snapshot, &observed.id.namespace).is_some() && crate::repository::decide::host_key(snapshot).is_some();
+    let is_let_in = access(snapshot, &observed.id.namespace).is_some() && crate::access::host_key(snapshot).is_some();
     // A deleted repository may have no resource to say so.
     key.is_some() && is_let_in && (snapshot.resource.is_none() || is_reported(&observed.schedule, snapshot))
 }
 
-/// Whether the destination's status lists the schedule's key.
-pub fn is_reported(schedule: &StoredSchedule, destination: &Snapshot) -> bool {
-    let mut keys =
-        destination.resource.iter().filter_map(|resource| resource.status()).flat_map(|status| &status.schedules);
-    keys.any(|known| Some(known.key.as_str()) == schedule.annotation(PUBLIC_KEY))
-}
-
 /// What should come right by itself.
-pub fn wait(observed: &Observed) -> Option<Finding> {
+pub fn wait(observed: &Observed) -> Option<Verdict> {
     if !has_access(observed) {
-        return finding(
+        return waiting(
             "AccessPending",
             format!("The repository {} does not have its key yet.", observed.destination.id),
         );
     }
     // A cache only saves time, so runs soon do without one that does not come.
     let created = observed.own(observed.cache.as_ref())?.metadata.creation_timestamp.as_ref()?;
-    finding("CachePending", cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
+    waiting("CachePending", cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
 }
 
 /// Why runs cannot use the cache.
 pub fn cache_trouble(observed: &Observed) -> Option<String> {
-    observed.spec.source.as_ref().filter(|_| !is_prepared(observed))?;
+    if observed.spec.is_access_only() || is_prepared(observed) {
+        return None;
+    }
     let (name, job) = (observed.id.cache(), observed.job(&observed.id.cache()));
-    let detail = match job.and_then(|job| job::trouble(observed.pods_of(job).first()?)) {
+    let detail = match job.and_then(|job| progress::pod_problem(observed.pods_of(job).first()?)) {
         _ if !observed.cache.as_ref().is_some_and(has_volume) => {
             "It has no volume yet; spec.cache can name its class.".to_owned()
         }

@@ -2,8 +2,9 @@
 
 use borg_crds::{
     contract::passphrase_copy::{PassphraseCopy, generated},
-    deletion::{Action, Stage, Step},
+    deletion::Stage,
     names::{Marks, PASSPHRASE_ORIGIN},
+    plan::{Action, Step},
     workloads::claims::volume_name,
 };
 use k8s_openapi::api::core::v1::Secret;
@@ -30,7 +31,7 @@ pub fn location(observed: &Observed) -> Option<String> {
 /// It does not wait for the first run to end, since the namespace can go before that.
 fn wanted(observed: &Observed) -> Option<Secret> {
     let (destination, secret) = (&observed.destination, observed.passphrase.as_ref()?);
-    observed.spec.source.as_ref().and(access(destination, &observed.id.namespace))?;
+    access(destination, &observed.id.namespace).filter(|_| !observed.spec.is_access_only())?;
     let claim = destination.own_claim().filter(|_| Stage::of(destination) != Stage::Purging)?;
     let reported = || destination.resource.as_ref()?.status()?.repository_id.as_deref();
     let copy = PassphraseCopy {

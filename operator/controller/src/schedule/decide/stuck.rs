@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use borg_crds::{
     api::schedule::Phase,
-    contract::job::{DUMP_CONTAINER, container_status, trouble},
-    deletion::{Action, Step},
+    contract::job::{DUMP_CONTAINER, container_status},
     names::Marks,
+    plan::{Action, Step},
     values::period::after,
+    workloads::progress::pod_problem,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
@@ -68,7 +69,7 @@ impl Unstarted<'_> {
             );
         };
         let cause =
-            trouble(pod).unwrap_or_else(|| "A volume may not be mountable, or an image slow to pull.".to_owned());
+            pod_problem(pod).unwrap_or_else(|| "A volume may not be mountable, or an image slow to pull.".to_owned());
         format!("{cause} See `kubectl describe pod {} -n {namespace}`.", pod.name_str())
     }
 }
@@ -81,7 +82,7 @@ pub fn give_way(observed: &Observed) -> Option<Step> {
         let is_due =
             timetable.as_ref().and_then(|times| times.next_after(run.since)).is_some_and(|due| due <= observed.now);
         let is_outdated = run.job.annotation(jobs::GENERATION) != Some(&jobs::generation(observed));
-        let has_known_cause = run.pod.is_none_or(|pod| trouble(pod).is_some());
+        let has_known_cause = run.pod.is_none_or(|pod| pod_problem(pod).is_some());
         let is_hopeless = after(run.since, HOPELESS_AFTER) <= observed.now;
         (is_outdated && (is_requested || is_due || has_known_cause))
             || (is_requested && has_known_cause)

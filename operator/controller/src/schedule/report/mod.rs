@@ -1,16 +1,17 @@
 //! Turns what a schedule's pass has seen into a status.
 
+pub mod events;
 pub mod metrics;
 mod outcome;
 mod runs;
 
 use borg_crds::{
     api::{
-        repository::{condition, reason},
+        repository::condition,
         schedule::{ARCHIVES_HELD, BACKED_UP, Phase, Run, ScheduleStatus},
     },
-    deletion::Action,
     names::{Marks, PAUSED, RUN_STARTED},
+    plan::Action,
 };
 use jiff::Timestamp;
 
@@ -20,7 +21,11 @@ use super::{
 };
 use crate::{
     access::access,
-    runtime::{conditions::Finding, refusal::Refusal},
+    runtime::{
+        conditions::Finding,
+        readiness::{Health, Verdict},
+        refusal::Refusal,
+    },
 };
 
 /// Also returns whether it is ready.
@@ -28,38 +33,16 @@ pub fn status(observed: &Observed, refusals: &[Refusal]) -> (ScheduleStatus, boo
     let schedule = &observed.schedule;
     let previous = schedule.status().cloned().unwrap_or_default();
     let runs = runs::list(observed);
-    let paused =
-        schedule.is_paused().then(|| Finding::new(false, "Paused", format!("Nothing is reconciled. Remove {PAUSED}.")));
-    // Backups go on without a cache, and without a copy of the passphrase.
-    let is_optional = |refusal: &&Refusal| {
-        refusal.kind == "PersistentVolumeClaim" || (refusal.kind == "Secret" && refusal.action == Action::UpdateRecord)
-    };
-    let refused = |is_transient: bool| {
-        let refusal = refusals.iter().find(|refusal| !is_optional(refusal) && refusal.is_transient == is_transient)?;
-        Some(Finding::new(false, reason::WRITE_REFUSED, refusal.to_string()))
-    };
-    let stall = paused.or_else(|| obstacle::stall(observed)).or_else(|| refused(false));
-    let wait = refused(true).or_else(|| obstacle::wait(observed)).filter(|_| stall.is_none());
-    let is_ready = stall.is_none() && wait.is_none();
-    let (is_stalled, is_waiting) = (stall.is_some(), wait.is_some());
-    let active = stall.or(wait).unwrap_or_else(|| {
-        let mut active = activity(observed, &runs);
-        let cache = obstacle::cache_trouble(observed)
-            .map(|trouble| format!("Runs have no cache, and read every file. {trouble}"));
-        let notes = cache.into_iter().chain(refusals.iter().map(Refusal::to_string));
-        active.message.extend(notes.map(|note| format!(" {note}")));
-        active
-    });
-
+    let (verdict, is_active) = verdict(observed, &runs, refusals);
+    let [ready, reconciling, stalled] = verdict.conditions();
     let last_success = outcome::last_success(&runs, &previous);
     let holds = outcome::holds(observed, &previous);
-    let has_source = observed.spec.source.is_some();
-    let about = |holds: bool| Finding::new(holds, active.reason, if holds { &active.message } else { "" });
+    let has_source = !observed.spec.is_access_only();
     let findings = [
-        Some((condition::SCHEDULING_ACTIVE, active.clone())),
-        Some((condition::READY, Finding { holds: Some(is_ready), ..active.clone() })),
-        Some((condition::RECONCILING, about(is_waiting))),
-        Some((condition::STALLED, about(is_stalled))),
+        Some((condition::SCHEDULING_ACTIVE, Finding::new(is_active, verdict.reason, &verdict.message))),
+        Some((condition::READY, ready)),
+        Some((condition::RECONCILING, reconciling)),
+        Some((condition::STALLED, stalled)),
         has_source.then(|| (BACKED_UP, outcome::backed_up(observed, &runs, last_success))),
         has_source.then(|| (ARCHIVES_HELD, outcome::archives_held(&observed.id, holds.as_ref()))),
     ];
@@ -82,13 +65,32 @@ pub fn status(observed: &Observed, refusals: &[Refusal]) -> (ScheduleStatus, boo
         image: Some(observed.image.clone()),
         current_backups: runs,
     };
-    (status, is_ready)
+    (status, verdict.health == Health::Ready)
+}
+
+/// Also returns whether runs begin by themselves.
+fn verdict(observed: &Observed, runs: &[Run], refusals: &[Refusal]) -> (Verdict, bool) {
+    // Backups go on without a cache, and without a copy of the passphrase.
+    let is_optional = |refusal: &&Refusal| {
+        refusal.kind == "PersistentVolumeClaim" || (refusal.kind == "Secret" && refusal.action == Action::UpdateRecord)
+    };
+    let paused = || Health::Stalled.because("Paused", format!("Nothing is reconciled. Remove {PAUSED}."));
+    let refused = || refusals.iter().find(|refusal| !is_optional(refusal)).map(Refusal::verdict);
+    let obstacle = observed.schedule.is_paused().then(paused).or_else(|| obstacle::stall(observed));
+    if let Some(obstacle) = obstacle.or_else(refused).or_else(|| obstacle::wait(observed)) {
+        return (obstacle, false);
+    }
+    let Finding { holds, reason, mut message } = activity(observed, runs);
+    let cache =
+        obstacle::cache_trouble(observed).map(|trouble| format!("Runs have no cache, and read every file. {trouble}"));
+    message.extend(cache.into_iter().chain(refusals.iter().map(Refusal::to_string)).map(|note| format!(" {note}")));
+    (Health::Ready.because(reason, message), holds == Some(true))
 }
 
 fn activity(observed: &Observed, runs: &[Run]) -> Finding {
     let is_running = runs.iter().any(|run| run.phase == Phase::Running);
     match observed.spec.timetable().ok().flatten() {
-        _ if observed.spec.source.is_none() => Finding::new(false, "NoSource", "It only gives restores access."),
+        _ if observed.spec.is_access_only() => Finding::new(false, "NoSource", "It only gives restores access."),
         _ if observed.spec.suspend => Finding::new(false, "Suspended", "It runs only on request."),
         Some(timetable) => {
             Finding::new(true, "Scheduled", format!("It runs at {} in {}.", timetable.line, timetable.zone_name))
@@ -103,7 +105,7 @@ fn activity(observed: &Observed, runs: &[Run]) -> Finding {
 /// It moves on only when a run has begun, so that one which is missed stays in the past for the alert to see.
 fn next_run(observed: &Observed, previous: &ScheduleStatus) -> Option<Timestamp> {
     let timetable =
-        observed.spec.timetable().ok()?.filter(|_| !observed.spec.suspend && observed.spec.source.is_some())?;
+        observed.spec.timetable().ok()?.filter(|_| !observed.spec.suspend && !observed.spec.is_access_only())?;
     let begun = observed.cron_job.as_ref().and_then(|cron_job| cron_job.status.as_ref()?.last_schedule_time.as_ref());
     let is_same_spec = previous.observed_generation == observed.schedule.metadata.generation;
     let awaited = previous.next_run.filter(|due| is_same_spec && begun.is_none_or(|begun| begun.0 < *due));

@@ -2,9 +2,10 @@
 
 use borg_crds::{
     api::schedule::{Phase, Run},
-    contract::job::{Report, trouble},
+    contract::job::Report,
     names::Marks,
     values::text::{printable, truncate},
+    workloads::progress::pod_problem,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
@@ -50,7 +51,7 @@ fn describe(observed: &Observed, job: &Job) -> Run {
     let ending = status.conditions.iter().flatten().find(|found| found.type_ == "Failed" || found.type_ == "Complete");
     let report = pods.first().and_then(|pod| Report::of(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
     let latest_trouble =
-        pods.iter().find_map(|pod| Report::of(pod).map(|report| report.message).or_else(|| trouble(pod)));
+        pods.iter().find_map(|pod| Report::of(pod).map(|report| report.message).or_else(|| pod_problem(pod)));
     let latest_trouble = latest_trouble.unwrap_or_default();
     let words = match (phase, ending) {
         (Phase::Completed, _) => report.message,

@@ -14,9 +14,8 @@ use kube::{Api, Resource, api::ListParams};
 
 use super::Finding;
 use crate::{
-    cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence, waiting},
+    cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence, Transport, waiting},
     installation::version_of,
-    server::tunnel::Transport,
     terminal::output::or_none,
 };
 

@@ -1,6 +1,6 @@
 //! Watches the resources and whatever bears the operator's label, and nothing else.
 
-use std::{any::Any, fmt::Debug, sync::Arc, time::Duration};
+use std::fmt::Debug;
 
 use borg_crds::{
     api::{
@@ -21,24 +21,22 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
-    Api, Client, Resource,
+    Client, Resource,
     core::PartialObjectMeta,
-    runtime::{
-        WatchStreamExt,
-        reflector::{self, ObjectRef, Store},
-        watcher::{self, Config, Event},
-    },
+    runtime::{reflector::Store, watcher::Config},
 };
-use serde::de::DeserializeOwned;
-use tracing::warn;
 
-use crate::runtime::queue::{Queue, Subject};
+use crate::runtime::{
+    cache::{get, is_ready, matching, watch},
+    queue::Queue,
+};
 
-/// Short and flat: a CRD that is installed again should be noticed soon, and there are few watches.
-const WATCH_RETRY: Duration = Duration::from_secs(2);
-
-/// A page of a first listing is in memory twice, as text and parsed.
-const PAGE_SIZE: u32 = 100;
+/// What a reconcile is about.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Subject {
+    Repository(RepositoryId),
+    Schedule(ScheduleId),
+}
 
 pub type Definition = PartialObjectMeta<CustomResourceDefinition>;
 
@@ -57,7 +55,7 @@ pub struct Caches {
 }
 
 impl Caches {
-    pub fn start(client: &Client, volume_protection: bool, queue: &Queue) -> Self {
+    pub fn start(client: &Client, volume_protection: bool, queue: &Queue<Subject>) -> Self {
         let ours = || Config::default().labels(REPOSITORY);
         let schedules = watch(client, queue, Config::default(), |schedule: &StoredSchedule| {
             [Subject::Schedule(schedule.id())]
@@ -125,13 +123,13 @@ impl Caches {
         Snapshot {
             id: id.clone(),
             namespace: None,
-            resource: get(&self.resources, id),
-            claim: get(&self.claims, id),
+            resource: get(&self.resources, &id.namespace, &id.name),
+            claim: get(&self.claims, &id.namespace, &id.name),
             volumes: self.volumes.iter().flat_map(|volumes| matching(volumes, is_reserved)).collect(),
-            secret: get(&self.secrets, id),
-            service: get(&self.services, id),
-            external_service: get(&self.services, &RepositoryId::new(&id.namespace, &id.external_service())),
-            deployment: get(&self.deployments, id),
+            secret: get(&self.secrets, &id.namespace, &id.name),
+            service: get(&self.services, &id.namespace, &id.name),
+            external_service: get(&self.services, &id.namespace, &id.external_service()),
+            deployment: get(&self.deployments, &id.namespace, &id.name),
         }
     }
 
@@ -166,51 +164,6 @@ impl Caches {
     }
 }
 
-/// Fills a store, and queues the subjects that `concerned` names for each change to it.
-fn watch<K>(
-    client: &Client,
-    queue: &Queue,
-    config: Config,
-    concerned: impl Fn(&K) -> Vec<Subject> + Send + 'static,
-) -> Store<K>
-where
-    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
-{
-    let (store, writer) = reflector::store();
-    let mut events = watcher::watcher(Api::<K>::all(client.clone()), config.page_size(PAGE_SIZE))
-        .modify(slim)
-        .reflect(writer)
-        .boxed();
-    let (queue, listed) = (queue.clone(), store.clone());
-    tokio::spawn(async move {
-        while let Some(event) = events.next().await {
-            let changed: Vec<Subject> = match event {
-                Ok(Event::Apply(object) | Event::Delete(object)) => concerned(&object),
-                Ok(Event::InitDone) => listed.state().iter().flat_map(|object| concerned(object)).collect(),
-                Ok(Event::Init | Event::InitApply(_)) => continue,
-                Err(error) => {
-                    warn!(kind = %K::kind(&()), %error, "cannot watch");
-                    tokio::time::sleep(WATCH_RETRY).await;
-                    continue;
-                }
-            };
-            changed.into_iter().for_each(|id| queue.add(id, Duration::ZERO));
-        }
-    });
-    store
-}
-
-/// Drops the largest parts, which no decision on cached objects reads.
-fn slim<K: Resource + 'static>(object: &mut K) {
-    object.meta_mut().managed_fields = None;
-    let object: &mut dyn Any = object;
-    if let Some(pod) = object.downcast_mut::<Pod>() {
-        pod.spec = None;
-    } else if let Some(deployment) = object.downcast_mut::<Deployment>() {
-        deployment.spec = None;
-    }
-}
-
 fn named_after<K: Resource>(object: &K) -> Vec<Subject> {
     repositories(RepositoryId::of(object))
 }
@@ -222,7 +175,7 @@ fn repositories(ids: impl IntoIterator<Item = RepositoryId>) -> Vec<Subject> {
 /// A schedule's pass reads live, so of its children only the metadata is kept.
 fn wake_schedules_by<K: Clone + Debug + Resource<DynamicType = ()> + Send + Sync + 'static>(
     client: &Client,
-    queue: &Queue,
+    queue: &Queue<Subject>,
 ) {
     watch(client, queue, Config::default().labels(SCHEDULE), |child: &PartialObjectMeta<K>| {
         Vec::from_iter(ScheduleId::labelled_on(child).map(Subject::Schedule))
@@ -231,16 +184,4 @@ fn wake_schedules_by<K: Clone + Debug + Resource<DynamicType = ()> + Send + Sync
 
 fn labelled_for(object: &impl Resource) -> Option<RepositoryId> {
     Some(RepositoryId::new(object.meta().namespace.as_ref()?, object.label(REPOSITORY)?))
-}
-
-fn is_ready<K: Clone + Resource<DynamicType = ()>>(store: &Store<K>) -> bool {
-    matches!(store.wait_until_ready().now_or_never(), Some(Ok(())))
-}
-
-fn get<K: Clone + Resource<DynamicType = ()>>(store: &Store<K>, id: &RepositoryId) -> Option<K> {
-    store.get(&ObjectRef::new(&id.name).within(&id.namespace)).map(Arc::unwrap_or_clone)
-}
-
-fn matching<K: Clone + Resource<DynamicType = ()>>(store: &Store<K>, is_wanted: impl Fn(&K) -> bool) -> Vec<K> {
-    store.state().into_iter().filter(|object| is_wanted(object)).map(Arc::unwrap_or_clone).collect()
 }

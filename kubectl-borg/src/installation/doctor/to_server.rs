@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
-    contract::server::{ServerStatus, USER, VERSION_REQUEST},
-    names::RepositoryId,
+    contract::server::{ServerStatus, VERSION_REQUEST},
+    names::{RepositoryId, USER},
     plan::Snapshot,
     values::{keys::Key, size::Size},
 };
@@ -16,13 +16,9 @@ use tokio::process::Command;
 
 use super::Finding;
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, Transport},
     local::identity::{Identity, choose_identity},
-    repository::summary,
-    server::{
-        ssh,
-        tunnel::{self, Transport},
-    },
+    server::{serving, ssh, tunnel},
 };
 
 /// ssh's own failures end with this, and no other does.
@@ -50,7 +46,7 @@ pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(Finding, Se
 }
 
 pub fn host_key(snapshot: &Snapshot, server: &ServerStatus) -> Result<(Finding, Key)> {
-    let pinned = summary::pinned_key(snapshot);
+    let pinned = serving::pinned_key(snapshot);
     let RepositoryId { name, namespace } = &snapshot.id;
     match pinned.filter(|pinned| pinned.bare() == server.host_key) {
         Some(key) => Ok((Finding::Ok(key.fingerprint().to_owned()), key)),

@@ -8,9 +8,9 @@ use borg_crds::{names::validate_name, values::text::printable};
 use clap::Args;
 use serde::Serialize;
 
+use super::VERSION;
 use crate::{
     cluster::ConnectionFlags,
-    installation::VERSION,
     local::tools,
     terminal::{
         NEEDS_ATTENTION,

@@ -1,13 +1,6 @@
-//! The CustomResourceDefinitions: the derived schemas, plus what attributes say badly.
+//! Adds to a derived schema what attributes cannot express well.
 
 use serde_json::{Value, json};
-
-use super::{repository, schedule};
-
-/// The source of `crds.yaml`.
-pub fn all() -> [Value; 2] {
-    [repository::definition(), schedule::definition()]
-}
 
 /// Adds `rules` at their paths, which are written as in `spec.list[].field`. `borrowed` fields have Kubernetes' own types.
 pub(crate) fn refine(mut definition: Value, columns: Value, rules: &[(&str, Value)], borrowed: &[&str]) -> Value {

@@ -1,0 +1,23 @@
+//! The ssh keys of servers and schedules.
+
+use borg_crds::{
+    contract::server::{HOST_KEY_FILE, public_host_key},
+    plan::Snapshot,
+};
+use ssh_key::{LineEnding, PrivateKey, getrandom, private::Ed25519Keypair};
+
+/// The public host key.
+pub fn host_key(snapshot: &Snapshot) -> Option<String> {
+    public_host_key(secret_file(snapshot, HOST_KEY_FILE)?)
+}
+
+pub fn secret_file<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a [u8]> {
+    Some(&snapshot.own(&snapshot.secret)?.data.as_ref()?.get(name)?.0)
+}
+
+/// The one effect among the decisions: it draws randomness.
+pub fn new_key() -> Option<Vec<u8>> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed).ok()?;
+    Some(PrivateKey::from(Ed25519Keypair::from_seed(&seed)).to_openssh(LineEnding::LF).ok()?.as_bytes().to_vec())
+}

@@ -1,0 +1,54 @@
+//! What each server last reported, for the metrics. A deleted repository can be written to with no resource to say so.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+};
+
+use borg_crds::{
+    contract::{integrity::Integrity, server::ServerStatus},
+    names::RepositoryId,
+};
+use jiff::Timestamp;
+
+#[derive(Default)]
+pub struct Servers(Mutex<HashMap<RepositoryId, Figures>>);
+
+impl Servers {
+    pub fn record(&self, id: &RepositoryId, server: Option<&ServerStatus>) {
+        let mut servers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        match server {
+            Some(server) => servers.insert(id.clone(), Figures::from(server)),
+            None => servers.remove(id),
+        };
+    }
+
+    pub fn get(&self, id: &RepositoryId) -> Option<Figures> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(id).copied()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub used_bytes: u64,
+    pub quota_bytes: u64,
+    pub full: bool,
+    pub sessions: u32,
+    pub last_write: Option<Timestamp>,
+    /// `None` before the first check, unless damage is known.
+    pub verified: Option<bool>,
+}
+
+impl From<&ServerStatus> for Figures {
+    fn from(server: &ServerStatus) -> Self {
+        let &ServerStatus { used_bytes, quota_bytes, full, sessions, last_write, .. } = server;
+        Self {
+            used_bytes,
+            quota_bytes,
+            full,
+            sessions,
+            last_write,
+            verified: server.integrity.as_ref().and_then(Integrity::is_verified),
+        }
+    }
+}

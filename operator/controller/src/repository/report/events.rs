@@ -1,0 +1,75 @@
+//! Publishes an event for each write and each change of status that a person would want to find later.
+
+use borg_crds::{
+    api::repository::{RepositoryStatus, StoredRepository, condition, reason},
+    plan::{Action, Snapshot, Step},
+};
+use kube::{
+    Resource,
+    runtime::events::{Event, EventType},
+};
+
+use crate::runtime::events::{Events, event};
+
+/// The event goes to the resource, or to whatever is left of the repository.
+pub async fn announce_step(events: &Events, snapshot: &Snapshot, step: &Step) {
+    let Some(event) = for_step(step) else { return };
+    let resource = snapshot.resource.as_ref().map(|resource| resource.object_ref(&()));
+    let claim = || snapshot.own_claim().map(|claim| claim.object_ref(&()));
+    let subject = resource.or_else(claim).filter(|_| !snapshot.namespace_is_ending());
+    if let Some(subject) = subject.or_else(|| snapshot.volumes.first().map(|volume| volume.object_ref(&()))) {
+        events.publish(&event, &subject).await;
+    }
+}
+
+pub async fn announce_changes(events: &Events, resource: &StoredRepository, status: &RepositoryStatus) {
+    for event in for_changes(&resource.status().cloned().unwrap_or_default(), status) {
+        events.publish(&event, &resource.object_ref(&())).await;
+    }
+}
+
+fn for_step(step: &Step) -> Option<Event> {
+    let kind = step.write.object().api_resource().kind;
+    let (type_, reason, note) = match step.action {
+        Action::CreateChild => (EventType::Normal, "Created", format!("Created the {kind}.")),
+        Action::TakeOver => (EventType::Normal, "TookOver", format!("Took over the {kind}.")),
+        Action::Rebind => (EventType::Normal, "Rebinding", "Binding the retained volume again.".to_owned()),
+        Action::Adopt => (EventType::Normal, "Undeleted", "The repository is in use again.".to_owned()),
+        Action::Schedule(time) => (EventType::Warning, "PurgeScheduled", format!("The purge is due at {time}.")),
+        Action::Postpone(time) => (EventType::Warning, "PurgePostponed", format!("Overdue, and put off to {time}.")),
+        Action::Keep => (EventType::Normal, "DataKept", "The data is kept until it is purged by hand.".to_owned()),
+        Action::BeginPurge => (EventType::Warning, "Purging", "The grace period is over.".to_owned()),
+        _ => return None,
+    };
+    // The recorder folds events of one reason and action into a series, whatever their notes say.
+    Some(event(type_, reason, &note, &format!("{:?} {kind}", step.action)))
+}
+
+fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event> {
+    let mut events = Vec::new();
+    for now in &after.conditions {
+        let earlier = before.condition(&now.type_);
+        if earlier.is_some_and(|earlier| (&earlier.status, &earlier.message) == (&now.status, &now.message)) {
+            continue;
+        }
+        let was_updating = earlier.is_some_and(|earlier| earlier.status == "Unknown");
+        let type_ = match (now.type_.as_str(), now.status.as_str(), now.reason.as_str()) {
+            (condition::READY, "True", _) if !was_updating => EventType::Normal,
+            (condition::VERIFIED, "True", _) if before.damage().is_some() => EventType::Normal,
+            (condition::RESIZING, "True", _) | (condition::RESIZING, _, reason::QUOTA_ONLY) => EventType::Normal,
+            (condition::RECONCILING, "True", "Starting" | "Updating" | reason::CLAIM_UNBOUND) => continue,
+            (condition::STALLED | condition::RECONCILING | condition::FULL | condition::STALE, "True", _)
+            | (condition::EXPOSED, _, reason::WRITE_REFUSED | reason::NAME_CLASH)
+            | (condition::KEYS_VALID | condition::VERIFIED, "False", _)
+            | (condition::RESIZING, _, reason::SHRINK_REFUSED | reason::EXPANSION_REFUSED) => EventType::Warning,
+            _ => continue,
+        };
+        let generation = after.observed_generation.unwrap_or_default();
+        events.push(event(type_, &now.reason, &now.message, &format!("Reconcile generation {generation}")));
+    }
+    if before.host_key.is_some() && after.host_key.is_some() && before.host_key != after.host_key {
+        let note = "The Secret had lost its host key, so there is a new one. Clients that pin it need status.hostKey.";
+        events.push(event(EventType::Warning, "HostKeyChanged", note, "Reconcile"));
+    }
+    events
+}

@@ -1,0 +1,88 @@
+//! Sends the writes that a controller has decided on, and then its status.
+
+use std::time::Duration;
+
+use borg_crds::{
+    client::{Namespaced, is_stale, perform},
+    names::Marks,
+    plan::{Object, Step, merge_patch},
+};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams},
+};
+use serde_json::{Value, json};
+use tracing::info;
+
+use super::{MANAGER, refusal::Refusal};
+
+/// More than any real pass takes. It bounds a fight with a webhook that undoes our writes.
+const MAX_STEPS: usize = 32;
+pub const AFTER_CONFLICT: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Observe(kube::Error),
+    #[error("{0}")]
+    Apply(String),
+    #[error("{MAX_STEPS} writes did not settle it; something else is undoing them")]
+    Unsettled,
+    #[error(transparent)]
+    Report(kube::Error),
+    #[error("the pass took too long")]
+    TimedOut,
+}
+
+impl Error {
+    pub const STEPS: [&str; 4] = ["observe", "apply", "report", "timeout"];
+
+    pub fn step(&self) -> &'static str {
+        let [observe, apply, report, timeout] = Self::STEPS;
+        match self {
+            Self::Observe(_) => observe,
+            Self::Apply(_) | Self::Unsettled => apply,
+            Self::Report(_) => report,
+            Self::TimedOut => timeout,
+        }
+    }
+}
+
+/// Takes steps until none is left. Returns those that were refused, or `None` if the objects have changed meanwhile.
+pub async fn apply<O>(
+    client: &Client,
+    observed: &mut O,
+    decide: fn(&O) -> Vec<Step>,
+    after_write: impl AsyncFn(&mut O, &Step, Object),
+) -> Result<Option<Vec<Refusal>>, Error> {
+    let mut refusals: Vec<Refusal> = Vec::new();
+    for _ in 0..MAX_STEPS {
+        let is_untried = |step: &Step| !refusals.iter().any(|refusal| refusal.is_about(step));
+        let Some(step) = decide(observed).into_iter().find(is_untried) else { return Ok(Some(refusals)) };
+        match perform(client, &step.write, MANAGER, false).await {
+            Ok(written) => {
+                info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
+                after_write(observed, &step, written).await;
+            }
+            Err(error) if is_stale(&step.write, &error) => return Ok(None),
+            Err(error) => refusals.push(Refusal::new(&step, &error)),
+        }
+    }
+    Err(Error::Unsettled)
+}
+
+/// Returns false if the object has changed or gone meanwhile.
+pub async fn write_status<K: Namespaced>(
+    client: &Client,
+    object: &K,
+    before: Value,
+    after: Value,
+) -> Result<bool, Error> {
+    let patch = json!({"metadata": {"resourceVersion": object.meta().resource_version}, "status": merge_patch(&before, &after)});
+    let api: Api<K> = Api::namespaced(client.clone(), object.meta().namespace.as_deref().unwrap_or_default());
+    let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+    match api.patch_status(object.name_str(), &params, &Patch::Merge(patch)).await {
+        Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => Ok(false),
+        outcome => outcome.map(|_| true).map_err(Error::Report),
+    }
+}

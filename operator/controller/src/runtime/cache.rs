@@ -1,0 +1,81 @@
+//! Keeps a copy of the watched objects, and queues a reconcile for each change.
+
+use std::{any::Any, fmt::Debug, sync::Arc, time::Duration};
+
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+use kube::{
+    Api, Client, Resource,
+    runtime::{
+        WatchStreamExt,
+        reflector::{self, ObjectRef, Store},
+        watcher::{self, Config, Event},
+    },
+};
+use serde::de::DeserializeOwned;
+use tracing::warn;
+
+use super::queue::Queue;
+
+/// Short and flat: a CRD that is installed again should be noticed soon, and there are few watches.
+const WATCH_RETRY: Duration = Duration::from_secs(2);
+
+/// A page of a first listing is in memory twice, as text and parsed.
+const PAGE_SIZE: u32 = 100;
+
+/// Fills a store, and queues the subjects that `concerned` names for each change to it.
+pub fn watch<K, S: Clone + Send + 'static>(
+    client: &Client,
+    queue: &Queue<S>,
+    config: Config,
+    concerned: impl Fn(&K) -> Vec<S> + Send + 'static,
+) -> Store<K>
+where
+    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
+{
+    let (store, writer) = reflector::store();
+    let mut events = watcher::watcher(Api::<K>::all(client.clone()), config.page_size(PAGE_SIZE))
+        .modify(slim)
+        .reflect(writer)
+        .boxed();
+    let (queue, listed) = (queue.clone(), store.clone());
+    tokio::spawn(async move {
+        while let Some(event) = events.next().await {
+            let changed: Vec<S> = match event {
+                Ok(Event::Apply(object) | Event::Delete(object)) => concerned(&object),
+                Ok(Event::InitDone) => listed.state().iter().flat_map(|object| concerned(object)).collect(),
+                Ok(Event::Init | Event::InitApply(_)) => continue,
+                Err(error) => {
+                    warn!(kind = %K::kind(&()), %error, "cannot watch");
+                    tokio::time::sleep(WATCH_RETRY).await;
+                    continue;
+                }
+            };
+            changed.into_iter().for_each(|id| queue.add(id, Duration::ZERO));
+        }
+    });
+    store
+}
+
+/// Drops the largest parts, which no decision on cached objects reads.
+fn slim<K: Resource + 'static>(object: &mut K) {
+    object.meta_mut().managed_fields = None;
+    let object: &mut dyn Any = object;
+    if let Some(pod) = object.downcast_mut::<Pod>() {
+        pod.spec = None;
+    } else if let Some(deployment) = object.downcast_mut::<Deployment>() {
+        deployment.spec = None;
+    }
+}
+
+pub fn is_ready<K: Clone + Resource<DynamicType = ()>>(store: &Store<K>) -> bool {
+    matches!(store.wait_until_ready().now_or_never(), Some(Ok(())))
+}
+
+pub fn get<K: Clone + Resource<DynamicType = ()>>(store: &Store<K>, namespace: &str, name: &str) -> Option<K> {
+    store.get(&ObjectRef::new(name).within(namespace)).map(Arc::unwrap_or_clone)
+}
+
+pub fn matching<K: Clone + Resource<DynamicType = ()>>(store: &Store<K>, is_wanted: impl Fn(&K) -> bool) -> Vec<K> {
+    store.state().into_iter().filter(|object| is_wanted(object)).map(Arc::unwrap_or_clone).collect()
+}

@@ -1,0 +1,24 @@
+//! Publishes an event when a run ends, and when the schedule stalls.
+
+use borg_crds::api::{
+    repository::condition,
+    schedule::{Phase, Run, ScheduleStatus, StoredSchedule},
+};
+use kube::{Resource, runtime::events::EventType};
+
+use crate::runtime::events::{Events, event};
+
+pub async fn announce_changes(events: &Events, schedule: &StoredSchedule, status: &ScheduleStatus) {
+    let before = schedule.status().cloned().unwrap_or_default();
+    let is_new = |run: &&Run| !before.current_backups.iter().any(|old| (&old.job, old.phase) == (&run.job, run.phase));
+    let runs = status.current_backups.iter().filter(is_new).filter_map(|run| match run.phase {
+        Phase::Running => None,
+        Phase::Completed => Some(event(EventType::Normal, "Completed", run.archive.as_ref()?, &run.job)),
+        Phase::Failed => Some(event(EventType::Warning, "Failed", &run.message, &run.job)),
+    });
+    let stalled = status.holds(condition::STALLED).filter(|now| before.condition(&now.type_) != Some(now));
+    let stalled = stalled.map(|now| event(EventType::Warning, &now.reason, &now.message, "Reconcile"));
+    for event in runs.chain(stalled) {
+        events.publish(&event, &schedule.object_ref(&())).await;
+    }
+}
