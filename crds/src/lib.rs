@@ -19,3 +19,7 @@ pub mod names;
 pub mod plan;
 pub mod values;
 pub mod workloads;
+
+mod released;
+#[doc(hidden)]
+pub use released::*;

@@ -2,8 +2,8 @@
 
 use borg_crds::{
     api::repository::StoredRepository,
-    deletion::records::{Deadline, Deletion, Home, Protection, Record, Saved},
-    names::Marks,
+    deletion::records::{Deadline, Deletion, HomeNamespace, Protection, Record, SavedResource},
+    names::MetadataExt,
 };
 use k8s_openapi::api::core::v1::PersistentVolume;
 use serde_json::json;
@@ -41,12 +41,12 @@ fn stored_records_are_read() {
     let protection = holding("protection", r#"{"writtenOn":"u1","reclaimPolicy":"Delete"}"#);
     assert_eq!(Protection::original(&protection).unwrap().reclaim_policy, "Delete");
     assert_eq!(
-        Home::original(&holding("home", r#"{"writtenOn":"u1","namespaceUid":"n1"}"#)).unwrap().namespace_uid,
+        HomeNamespace::original(&holding("home", r#"{"writtenOn":"u1","namespaceUid":"n1"}"#)).unwrap().namespace_uid,
         "n1"
     );
     let saved =
         holding("saved", r#"{"writtenOn":"u1","labels":{"a":"b"},"spec":{"storage":"1Gi","authorizedKeys":["k"]}}"#);
-    let saved = Saved::original(&saved).unwrap();
+    let saved = SavedResource::original(&saved).unwrap();
     assert_eq!(
         (json!(saved.labels), json!(saved.spec)),
         (json!({"a": "b"}), json!({"storage": "1Gi", "authorizedKeys": ["k"]}))
@@ -71,5 +71,5 @@ fn neither_a_pasted_private_key_nor_a_tracking_mark_is_saved() {
     .unwrap();
     let expected =
         json!({"annotations": {"note": "mine"}, "spec": {"storage": "1Gi", "authorizedKeys": ["ssh-rsa ..."]}});
-    assert_eq!(json!(Saved::of(&resource).unwrap()), expected);
+    assert_eq!(json!(SavedResource::of(&resource).unwrap()), expected);
 }

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     api::repository::StoredRepository,
-    names::{Marks, REPOSITORY, RepositoryId, pod_selector},
+    names::{MetadataExt, REPOSITORY, RepositoryId, pod_selector},
     workloads::claims::volume_name,
 };
 

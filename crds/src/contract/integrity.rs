@@ -37,7 +37,7 @@ pub enum DamageKind {
 
 /// A condition's reason, and a message with the way out.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trouble {
+pub struct Problem {
     pub reason: &'static str,
     pub message: String,
 }
@@ -54,7 +54,7 @@ impl Integrity {
     }
 
     /// What a person must deal with first. `command` spells a command of the plugin for this repository.
-    pub fn trouble(&self, command: impl Fn(&str) -> String) -> Option<Trouble> {
+    pub fn trouble(&self, command: impl Fn(&str) -> String) -> Option<Problem> {
         let [check, connect, import, compact] = ["check", "connect", "import", "compact"].map(command);
         let Some(Damage { kind, finding, .. }) = self.damage.first() else {
             let message = format!(
@@ -63,7 +63,7 @@ impl Integrity {
                  If `{connect} -- borg list` shows every archive, run `{check} --accept-loss` and then `{compact}`.",
                 self.history_lost_at?
             );
-            return Some(Trouble { reason: reason::HISTORY_LOST, message });
+            return Some(Problem { reason: reason::HISTORY_LOST, message });
         };
         let (reason, remedy) = match kind {
             DamageKind::RepositoryMissing => (
@@ -88,6 +88,6 @@ impl Integrity {
                 ),
             ),
         };
-        Some(Trouble { reason, message: format!("{finding} {remedy}") })
+        Some(Problem { reason, message: format!("{finding} {remedy}") })
     }
 }

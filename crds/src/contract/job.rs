@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::schedule::{HeldArchive, Retention, ScheduleSpec, StoredSchedule},
-    names::{Marks, ScheduleId},
+    names::{MetadataExt, ScheduleId},
 };
 
 pub const CONTAINER: &str = "borg";
 pub const DUMP_CONTAINER: &str = "dump";
-/// Holds the [`Order`] as JSON.
-pub const ORDER_VARIABLE: &str = "BORG_SERVER_ORDER";
+/// Holds the [`JobRequest`] as JSON.
+pub const REQUEST_VARIABLE: &str = "BORG_SERVER_ORDER";
 /// The exit code of a failure that trying again cannot mend.
-pub const EXIT_HOPELESS: u8 = 3;
+pub const EXIT_PERMANENT_ERROR: u8 = 3;
 /// Where the source or the restore's target is mounted. Borg's cache of files goes by this path.
 pub const DATA_DIR: &str = "/source";
 pub const DUMP_DIR: &str = "/dump";
@@ -29,25 +29,25 @@ pub const PASSPHRASE_FILE: &str = "passphrase";
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Order {
+pub enum JobRequest {
     /// Opens the cache's volume to whatever user the runs have.
     PrepareCache,
-    Backup(Backup),
+    Backup(BackupRequest),
     /// Applies the retention of `backup` without backing up.
     Prune {
-        backup: Backup,
+        backup: BackupRequest,
         dry_run: bool,
         release_held: bool,
     },
     /// Lists the archives that fail borg's authentication. With the digest of that list, it authenticates them.
     Authenticate {
-        backup: Backup,
+        backup: BackupRequest,
         confirmed: Option<String>,
     },
     /// Finds the archive to restore, and looks into the target if that is mounted.
     Inspect {
         url: String,
-        choice: Choice,
+        choice: ArchiveChoice,
     },
     Restore {
         url: String,
@@ -57,7 +57,7 @@ pub enum Order {
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Backup {
+pub struct BackupRequest {
     pub url: String,
     pub series: String,
     /// Tells this schedule's notes in the cache from those of an earlier one of the same name.
@@ -69,7 +69,7 @@ pub struct Backup {
     pub retention: Retention,
 }
 
-impl Backup {
+impl BackupRequest {
     pub fn of(schedule: &StoredSchedule, spec: &ScheduleSpec) -> Self {
         let (id, source) = (schedule.id(), spec.source.clone().unwrap_or_default());
         Self {
@@ -92,7 +92,7 @@ impl Backup {
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Choice {
+pub struct ArchiveChoice {
     /// Without one, the repository must hold only one series.
     pub series: Option<String>,
     pub archive: Option<String>,
@@ -102,7 +102,7 @@ pub struct Choice {
 /// The container's termination message, which has room for 4 KiB.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Report {
+pub struct JobReport {
     pub message: String,
     /// As [`crate::names::PINNED_REPOSITORY`] has it.
     pub repository: Option<String>,
@@ -121,6 +121,8 @@ pub struct Report {
     /// Who read the files of the archive.
     pub reader: Option<User>,
     pub target_holds_data: bool,
+    /// A restore has failed before it wrote anything.
+    pub is_target_unchanged: bool,
     pub is_passphrase_wrong: bool,
 }
 
@@ -140,7 +142,7 @@ pub struct User {
     pub groups: Vec<i64>,
 }
 
-impl Report {
+impl JobReport {
     pub fn of(pod: &Pod) -> Option<Self> {
         let ended = container_status(pod, CONTAINER)?.state.as_ref()?.terminated.as_ref()?;
         serde_json::from_str(ended.message.as_ref()?).ok()

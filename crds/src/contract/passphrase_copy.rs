@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     api::schedule::SecretKey,
-    names::{Marks, PASSPHRASE_COPY, PASSPHRASE_ORIGIN, RepositoryId, pairs},
+    names::{MetadataExt, PASSPHRASE_COPY, PASSPHRASE_ORIGIN, RepositoryId, pairs},
     values::{passphrase::has_generated_shape, text::sha256},
 };
 

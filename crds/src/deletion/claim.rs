@@ -4,40 +4,40 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
 use super::{
     Context, deadline, delete, delete_server,
-    records::{Deadline, Deletion, Protection, Record, Saved},
+    records::{Deadline, Deletion, Protection, Record, SavedResource},
     volume,
 };
 use crate::{
-    names::Marks,
-    plan::{Action, Snapshot, Step},
+    names::MetadataExt,
+    plan::{Action, RepositoryObjects, Step},
 };
 
-pub(super) fn next_step(snapshot: &Snapshot, context: &Context) -> Option<Step> {
-    let claim = snapshot.own_claim()?;
+pub(super) fn next_step(objects: &RepositoryObjects, context: &Context) -> Option<Step> {
+    let claim = objects.own_claim()?;
     if let Some(Deletion::Purging { requested }) = Deletion::original(claim) {
-        return purge(snapshot, claim, requested);
+        return purge(objects, claim, requested);
     }
-    let volume = snapshot.bound_volume();
+    let volume = objects.bound_volume();
     volume
-        .and_then(|volume| volume::protect(snapshot, volume))
-        .or_else(|| follow_resource(snapshot, claim, context))
-        .or_else(|| save_spec(snapshot, claim))
+        .and_then(|volume| volume::protect(objects, volume))
+        .or_else(|| follow_resource(objects, claim, context))
+        .or_else(|| save_spec(objects, claim))
         .or_else(|| copy_records(claim, volume?))
 }
 
-fn purge(snapshot: &Snapshot, claim: &PersistentVolumeClaim, requested: bool) -> Option<Step> {
-    let erasable = snapshot.bound_volume().filter(|volume| requested || !Protection::is_copied(*volume));
+fn purge(objects: &RepositoryObjects, claim: &PersistentVolumeClaim, requested: bool) -> Option<Step> {
+    let erasable = objects.bound_volume().filter(|volume| requested || !Protection::is_copied(*volume));
     // The volume comes before the claim: once the claim is gone, nothing says that it may be erased.
-    delete_server(snapshot).or_else(|| volume::unprotect(snapshot, erasable?)).or_else(|| delete(Some(claim)))
+    delete_server(objects).or_else(|| volume::unprotect(objects, erasable?)).or_else(|| delete(Some(claim)))
 }
 
-fn follow_resource(snapshot: &Snapshot, claim: &PersistentVolumeClaim, context: &Context) -> Option<Step> {
+fn follow_resource(objects: &RepositoryObjects, claim: &PersistentVolumeClaim, context: &Context) -> Option<Step> {
     let record = Deletion::original(claim);
     let grace = || {
-        let is_copy = snapshot.bound_volume().is_some_and(Protection::is_copied);
-        deadline::grace_of(snapshot.declared().as_ref()).filter(|_| !is_copy)
+        let is_copy = objects.bound_volume().is_some_and(Protection::is_copied);
+        deadline::grace_of(objects.declared().as_ref()).filter(|_| !is_copy)
     };
-    match (&snapshot.resource, &record) {
+    match (&objects.resource, &record) {
         // `delete --keep-data` writes this first, and deletes next.
         (Some(resource), Some(kept @ Deletion::Kept { .. })) if kept.concerns(resource) => None,
         (Some(resource), _) if !resource.is_deleting() => Action::Adopt.edit(claim, Deletion::erase),
@@ -49,19 +49,19 @@ fn follow_resource(snapshot: &Snapshot, claim: &PersistentVolumeClaim, context: 
     }
 }
 
-fn save_spec(snapshot: &Snapshot, claim: &PersistentVolumeClaim) -> Option<Step> {
+fn save_spec(objects: &RepositoryObjects, claim: &PersistentVolumeClaim) -> Option<Step> {
     // Saving stamps the claim as an original, which would end the wait.
-    if snapshot.awaits_restored_secret() {
+    if objects.awaits_restored_secret() {
         return None;
     }
-    let saved = Saved::of(snapshot.resource.as_ref()?).ok()?;
+    let saved = SavedResource::of(objects.resource.as_ref()?).ok()?;
     Action::UpdateRecord.edit(claim, |claim| saved.write(claim))
 }
 
 /// Gives the volume what it needs to stand alone, should the claim or the namespace go.
 fn copy_records(claim: &PersistentVolumeClaim, volume: &PersistentVolume) -> Option<Step> {
     Action::UpdateRecord.edit(volume, |volume| {
-        if let Some(saved) = Saved::any(claim) {
+        if let Some(saved) = SavedResource::any(claim) {
             saved.write(volume);
         }
         match Deletion::original(claim) {

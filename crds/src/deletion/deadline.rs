@@ -7,7 +7,7 @@ use kube::Resource;
 
 use super::{
     Context,
-    records::{Deadline, Deletion, Record, Saved},
+    records::{Deadline, Deletion, Record, SavedResource},
 };
 use crate::{
     plan::{Action, Object, Step},
@@ -53,7 +53,7 @@ pub fn delay(activity: Activity, grace: Duration, now: Timestamp) -> Option<Dela
 }
 
 /// The grace period of a saved spec; the default if there is none, and `None` for `Never`.
-pub(super) fn grace_of(saved: Option<&Saved>) -> Option<Duration> {
+pub(super) fn grace_of(saved: Option<&SavedResource>) -> Option<Duration> {
     saved.map_or_else(Period::default_grace, |saved| saved.spec.grace_period()).length()
 }
 

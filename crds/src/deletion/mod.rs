@@ -19,11 +19,11 @@ use records::Deletion;
 
 use crate::{
     api::repository::{ResourcePolicy, StoredRepository},
-    names::{FINALIZER, Marks},
-    plan::{Action, Object, Snapshot, Step, Write},
+    names::{FINALIZER, MetadataExt},
+    plan::{Action, Object, RepositoryObjects, Step, Write},
 };
 
-pub use stage::{Obstacle, Stage, Standing};
+pub use stage::{ListingEntry, Obstacle, Stage};
 
 /// What the operator knows besides the objects.
 #[derive(Clone, Debug)]
@@ -36,17 +36,17 @@ pub struct Context {
 }
 
 /// The operator's next write for the data's sake, if there is one.
-pub fn next_step(snapshot: &Snapshot, context: &Context) -> Option<Step> {
-    if snapshot.is_paused() {
-        return snapshot.deleted_resource().filter(|_| must_not_hold(snapshot, context)).and_then(release);
+pub fn next_step(objects: &RepositoryObjects, context: &Context) -> Option<Step> {
+    if objects.is_paused() {
+        return objects.deleted_resource().filter(|_| must_not_hold(objects, context)).and_then(release);
     }
-    snapshot
+    objects
         .live_resource()
         .and_then(hold)
-        .or_else(|| claim::next_step(snapshot, context))
-        .or_else(|| snapshot.retained_volumes().find_map(|volume| volume::next_step(snapshot, volume, context)))
-        .or_else(|| recovery::next_step(snapshot))
-        .or_else(|| finish(snapshot, snapshot.deleted_resource()?, context))
+        .or_else(|| claim::next_step(objects, context))
+        .or_else(|| objects.retained_volumes().find_map(|volume| volume::next_step(objects, volume, context)))
+        .or_else(|| recovery::next_step(objects))
+        .or_else(|| finish(objects, objects.deleted_resource()?, context))
 }
 
 fn hold(resource: &StoredRepository) -> Option<Step> {
@@ -62,28 +62,28 @@ fn release(resource: &StoredRepository) -> Option<Step> {
 }
 
 /// A held resource would keep its namespace or the CRD from going, for the whole grace period.
-fn must_not_hold(snapshot: &Snapshot, context: &Context) -> bool {
-    snapshot.namespace_is_ending() || context.definition_is_ending
+fn must_not_hold(objects: &RepositoryObjects, context: &Context) -> bool {
+    objects.namespace_is_ending() || context.definition_is_ending
 }
 
 /// Lets a deleted resource go. This comes last, once every record is written.
-fn finish(snapshot: &Snapshot, resource: &StoredRepository, context: &Context) -> Option<Step> {
-    let has_data = snapshot.own_claim().is_some() || snapshot.retained_volumes().any(|v| snapshot.is_home_of(v));
+fn finish(objects: &RepositoryObjects, resource: &StoredRepository, context: &Context) -> Option<Step> {
+    let has_data = objects.own_claim().is_some() || objects.retained_volumes().any(|v| objects.is_home_of(v));
     if !has_data {
-        return delete_server(snapshot).or_else(|| release(resource));
+        return delete_server(objects).or_else(|| release(resource));
     }
     let is_underway =
-        snapshot.deletion().is_some_and(|record| record.concerns(resource) && !matches!(record, Deletion::Kept { .. }));
-    let stays = is_underway && resource.resource_policy() == ResourcePolicy::Hold && !must_not_hold(snapshot, context);
+        objects.deletion().is_some_and(|record| record.concerns(resource) && !matches!(record, Deletion::Kept { .. }));
+    let stays = is_underway && resource.resource_policy() == ResourcePolicy::Hold && !must_not_hold(objects, context);
     if stays { None } else { release(resource) }
 }
 
 /// Deletes the next of the children that hold no data.
-fn delete_server(snapshot: &Snapshot) -> Option<Step> {
-    delete(snapshot.own(&snapshot.deployment))
-        .or_else(|| delete(snapshot.own(&snapshot.external_service)))
-        .or_else(|| delete(snapshot.own(&snapshot.service)))
-        .or_else(|| delete(snapshot.own(&snapshot.secret)))
+fn delete_server(objects: &RepositoryObjects) -> Option<Step> {
+    delete(objects.own(&objects.deployment))
+        .or_else(|| delete(objects.own(&objects.external_service)))
+        .or_else(|| delete(objects.own(&objects.service)))
+        .or_else(|| delete(objects.own(&objects.secret)))
 }
 
 fn delete<K: Clone + Into<Object> + Resource>(child: Option<&K>) -> Option<Step> {

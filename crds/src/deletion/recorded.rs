@@ -2,13 +2,13 @@
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 
-use super::records::{Deletion, Home, Record, Saved};
-use crate::{names::Marks, plan::Snapshot, values::keys::KeyList};
+use super::records::{Deletion, HomeNamespace, Record, SavedResource};
+use crate::{names::MetadataExt, plan::RepositoryObjects, values::keys::KeyList};
 
-impl Snapshot {
+impl RepositoryObjects {
     /// Whether `volume` comes from this very namespace, and not from an earlier one of the same name.
     pub fn is_home_of(&self, volume: &PersistentVolume) -> bool {
-        let home = Home::any(volume).map(|home| home.namespace_uid);
+        let home = HomeNamespace::any(volume).map(|home| home.namespace_uid);
         self.namespace.as_ref().is_some_and(|namespace| home.as_deref() == Some(namespace.uid_str()))
     }
 
@@ -21,12 +21,12 @@ impl Snapshot {
     }
 
     /// What the resource declares, or else what was last saved of it.
-    pub fn declared(&self) -> Option<Saved> {
+    pub fn declared(&self) -> Option<SavedResource> {
         let saved = || match self.own_claim() {
-            Some(claim) => Saved::any(claim),
-            None => Saved::any(self.retained_volume(None)?),
+            Some(claim) => SavedResource::any(claim),
+            None => SavedResource::any(self.retained_volume(None)?),
         };
-        self.resource.as_ref().and_then(|resource| Saved::of(resource).ok()).or_else(saved)
+        self.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok()).or_else(saved)
     }
 
     pub fn declared_keys(&self) -> KeyList {
@@ -35,6 +35,6 @@ impl Snapshot {
 
     /// A restored claim has come before its Secret. A new Secret would keep the restore from bringing the host key.
     pub fn awaits_restored_secret(&self) -> bool {
-        self.secret.is_none() && self.own_claim().is_some_and(Saved::is_copied)
+        self.secret.is_none() && self.own_claim().is_some_and(SavedResource::is_copied)
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     api::repository::{RepositorySpec, StoredRepository},
-    names::{FINALIZER, Marks, RepositoryId, gitops},
+    names::{FINALIZER, MetadataExt, RepositoryId, gitops},
     values::keys::holds_private_key,
 };
 
@@ -121,17 +121,17 @@ impl Record for Protection {
 /// The namespace that may have a volume back without rights on volumes. A later one of the same name may not.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Home {
+pub struct HomeNamespace {
     pub namespace_uid: String,
 }
 
-impl Record for Home {
+impl Record for HomeNamespace {
     const ANNOTATION: &str = "borg.kopf.dev/home";
 }
 
 /// What it takes to create a resource again. Name and namespace never come from here.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Saved {
+pub struct SavedResource {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -139,11 +139,11 @@ pub struct Saved {
     pub spec: RepositorySpec,
 }
 
-impl Record for Saved {
+impl Record for SavedResource {
     const ANNOTATION: &str = "borg.kopf.dev/saved";
 }
 
-impl Saved {
+impl SavedResource {
     /// What to save of `resource`, or why it cannot be saved.
     pub fn of(resource: &StoredRepository) -> Result<Self, String> {
         let mut spec = resource.spec()?.clone();

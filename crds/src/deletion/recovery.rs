@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     api::repository::StoredRepository,
-    names::{CREATED_BY, Marks, PROVISIONED, REBIND, RepositoryId, START_EMPTY, child_metadata},
-    plan::{Action, Snapshot, Step},
+    names::{CREATED_BY, MetadataExt, PROVISIONED, REBIND, RepositoryId, START_EMPTY, child_metadata},
+    plan::{Action, RepositoryObjects, Step},
     values::size::Size,
     workloads::claims::{has_volume, new_claim, storage_of, volume_name},
 };
@@ -17,16 +17,16 @@ use crate::{
 /// Only the kopf-based operator that set it would ever remove it.
 const KOPF_FINALIZER: &str = "kopf.zalando.org/KopfFinalizerMarker";
 
-pub(super) fn next_step(snapshot: &Snapshot) -> Option<Step> {
-    let resource = snapshot.live_resource().filter(|_| !snapshot.namespace_is_ending())?;
-    match (snapshot.own_claim(), &snapshot.claim) {
+pub(super) fn next_step(objects: &RepositoryObjects) -> Option<Step> {
+    let resource = objects.live_resource().filter(|_| !objects.namespace_is_ending())?;
+    match (objects.own_claim(), &objects.claim) {
         (Some(claim), _) if matches!(Deletion::original(claim), Some(Deletion::Purging { .. })) => None,
-        (Some(claim), _) if claim.is_deleting() => let_claim_go(snapshot, resource, claim),
-        (Some(claim), _) => bind(snapshot, resource, claim).or_else(|| note_volume(resource, claim)),
-        (None, Some(stranger)) => take_over(snapshot, resource, stranger),
+        (Some(claim), _) if claim.is_deleting() => let_claim_go(objects, resource, claim),
+        (Some(claim), _) => bind(objects, resource, claim).or_else(|| note_volume(resource, claim)),
+        (None, Some(stranger)) => take_over(objects, resource, stranger),
         (None, None) => {
-            let volume = requested_volume(snapshot, resource)?;
-            Some(Action::Rebind.create(claim_for(&snapshot.id, volume, resource.spec().ok()?.size()?)))
+            let volume = requested_volume(objects, resource)?;
+            Some(Action::Rebind.create(claim_for(&objects.id, volume, resource.spec().ok()?.size()?)))
         }
     }
 }
@@ -37,22 +37,26 @@ pub(super) fn starts_empty(resource: &StoredRepository) -> bool {
 
 /// The volume that `undelete` has asked for, if this namespace may have it.
 pub(super) fn requested_volume<'a>(
-    snapshot: &'a Snapshot,
+    objects: &'a RepositoryObjects,
     resource: &StoredRepository,
 ) -> Option<&'a PersistentVolume> {
     let name = resource.annotation(REBIND)?;
-    snapshot.retained_volume((!name.is_empty()).then_some(name)).filter(|volume| {
+    objects.retained_volume((!name.is_empty()).then_some(name)).filter(|volume| {
         let is_purging = matches!(Deletion::original(*volume), Some(Deletion::Purging { .. }));
-        snapshot.is_home_of(volume) && !is_purging && !volume.is_paused() && !volume.is_deleting()
+        objects.is_home_of(volume) && !is_purging && !volume.is_paused() && !volume.is_deleting()
     })
 }
 
 /// A deleted claim stays for as long as a pod uses it. The server is stopped only on request, and never if that
 /// would erase the volume unasked.
-fn let_claim_go(snapshot: &Snapshot, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
-    let survives = snapshot.bound_volume().is_some() || volume_name(claim).is_none();
+fn let_claim_go(
+    objects: &RepositoryObjects,
+    resource: &StoredRepository,
+    claim: &PersistentVolumeClaim,
+) -> Option<Step> {
+    let survives = objects.bound_volume().is_some() || volume_name(claim).is_none();
     let is_asked = starts_empty(resource) || (survives && resource.annotation(REBIND).is_some());
-    delete(snapshot.own(&snapshot.deployment).filter(|_| is_asked))
+    delete(objects.own(&objects.deployment).filter(|_| is_asked))
 }
 
 fn claim_for(id: &RepositoryId, volume: &PersistentVolume, size: Size) -> PersistentVolumeClaim {
@@ -68,8 +72,8 @@ fn claim_for(id: &RepositoryId, volume: &PersistentVolume, size: Size) -> Persis
 }
 
 /// Points the volume at the new claim by uid. Without a uid, any later claim of that name could take it.
-fn bind(snapshot: &Snapshot, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
-    let volume = requested_volume(snapshot, resource).filter(|volume| volume_name(claim) == Some(volume.name_str()))?;
+fn bind(objects: &RepositoryObjects, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
+    let volume = requested_volume(objects, resource).filter(|volume| volume_name(claim) == Some(volume.name_str()))?;
     Action::Rebind.edit(volume, |volume| {
         Deletion::erase(volume);
         if let Some(reference) = volume.spec.as_mut().and_then(|spec| spec.claim_ref.as_mut()) {
@@ -90,13 +94,13 @@ fn note_volume(resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Op
     })
 }
 
-fn take_over(snapshot: &Snapshot, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
+fn take_over(objects: &RepositoryObjects, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
     let is_asked = resource.spec().is_ok_and(|spec| spec.takes_existing_claim());
     if !is_asked || claim.is_deleting() || claim.annotation(CREATED_BY).is_some() {
         return None;
     }
     Action::TakeOver.edit(claim, |claim| {
         Deletion::erase(claim);
-        claim.mark_for(&snapshot.id);
+        claim.mark_for(&objects.id);
     })
 }

@@ -5,20 +5,20 @@ use kube::core::ObjectMeta;
 
 use super::{
     deadline,
-    records::{Deletion, Home, Record, Saved},
+    records::{Deletion, HomeNamespace, Record, SavedResource},
     recovery::starts_empty,
     release,
 };
 use crate::{
     api::repository::StoredRepository,
-    names::{Marks, PROVISIONED, REBIND, START_EMPTY, child_metadata},
-    plan::{Action, Snapshot, Step},
+    names::{MetadataExt, PROVISIONED, REBIND, START_EMPTY, child_metadata},
+    plan::{Action, RepositoryObjects, Step},
     workloads::claims::{has_volume, volume_name},
 };
 
 /// What a request needs next.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Next {
+pub enum NextStep {
     Write(Box<Step>),
     /// Kubernetes must finish deleting the resource or its namespace.
     Wait,
@@ -28,7 +28,7 @@ pub enum Next {
 
 /// Why a request cannot be met.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
+pub enum RequestError {
     NotFound,
     NotDeleted,
     Purging,
@@ -49,41 +49,44 @@ pub struct Undelete {
     /// Gives up waiting for a restore to bring the Secret.
     pub accept_new_host_key: bool,
     /// The spec as first seen, for a user who may not read it from the volume once the resource has gone.
-    pub remembered: Option<Saved>,
+    pub remembered: Option<SavedResource>,
 }
 
-impl From<Step> for Next {
+impl From<Step> for NextStep {
     fn from(step: Step) -> Self {
         Self::Write(Box::new(step))
     }
 }
 
 impl Undelete {
-    pub fn next(&self, snapshot: &Snapshot) -> Result<Next, Refusal> {
-        let claim = snapshot.own_claim();
-        let volume = self.volume_to_rebind(snapshot)?;
-        let saved = snapshot.resource.as_ref().and_then(|resource| Saved::of(resource).ok());
-        let saved = saved.or_else(|| claim.and_then(Saved::any)).or_else(|| self.remembered.clone());
-        let saved = saved.or_else(|| volume.and_then(Saved::any));
-        if saved.is_none() && snapshot.live_resource().is_none() {
-            let exists = snapshot.resource.is_some() || claim.is_some() || volume.is_some();
-            return Err(if exists { Refusal::NoSavedSpec } else { Refusal::NotFound });
+    pub fn next(&self, objects: &RepositoryObjects) -> Result<NextStep, RequestError> {
+        let claim = objects.own_claim();
+        let volume = self.volume_to_rebind(objects)?;
+        let saved = objects.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok());
+        let saved = saved.or_else(|| claim.and_then(SavedResource::any)).or_else(|| self.remembered.clone());
+        let saved = saved.or_else(|| volume.and_then(SavedResource::any));
+        if saved.is_none() && objects.live_resource().is_none() {
+            let exists = objects.resource.is_some() || claim.is_some() || volume.is_some();
+            return Err(if exists { RequestError::NoSavedSpec } else { RequestError::NotFound });
         }
         let cancellation = match (claim, volume) {
-            (Some(claim), _) => self.cancel_on_claim(snapshot, claim, saved.as_ref())?,
-            (None, Some(volume)) => cancel_on_volume(snapshot, volume, saved.as_ref())?,
+            (Some(claim), _) => self.cancel_on_claim(objects, claim, saved.as_ref())?,
+            (None, Some(volume)) => cancel_on_volume(objects, volume, saved.as_ref())?,
             (None, None) => None,
         };
-        Ok(cancellation.map_or_else(|| self.revive(snapshot, volume, saved), Next::from))
+        Ok(cancellation.map_or_else(|| self.revive(objects, volume, saved), NextStep::from))
     }
 
     /// The retained volume that this `undelete` would bind again, as far as the user can see volumes.
-    pub fn volume_to_rebind<'a>(&self, snapshot: &'a Snapshot) -> Result<Option<&'a PersistentVolume>, Refusal> {
-        match snapshot.own_claim() {
-            Some(claim) if !claim.is_deleting() && self.wants_other_volume(claim) => Err(Refusal::HasClaim),
+    pub fn volume_to_rebind<'a>(
+        &self,
+        objects: &'a RepositoryObjects,
+    ) -> Result<Option<&'a PersistentVolume>, RequestError> {
+        match objects.own_claim() {
+            Some(claim) if !claim.is_deleting() && self.wants_other_volume(claim) => Err(RequestError::HasClaim),
             Some(_) => Ok(None),
             None if self.start_empty => Ok(None),
-            None => choose_volume(snapshot, self.volume.as_deref()),
+            None => choose_volume(objects, self.volume.as_deref()),
         }
     }
 
@@ -94,21 +97,26 @@ impl Undelete {
 
     fn cancel_on_claim(
         &self,
-        snapshot: &Snapshot,
+        objects: &RepositoryObjects,
         claim: &PersistentVolumeClaim,
-        saved: Option<&Saved>,
-    ) -> Result<Option<Step>, Refusal> {
-        let cancelled = cancellation(snapshot, Deletion::original(claim))?;
-        let saves = snapshot.live_resource().is_none() || self.accept_new_host_key;
+        saved: Option<&SavedResource>,
+    ) -> Result<Option<Step>, RequestError> {
+        let cancelled = cancellation(objects, Deletion::original(claim))?;
+        let saves = objects.live_resource().is_none() || self.accept_new_host_key;
         Ok(Action::Cancel.edit(claim, |claim| {
             cancelled.inspect(|cancelled| cancelled.write(claim));
             saved.filter(|_| saves).inspect(|saved| saved.write(claim));
         }))
     }
 
-    fn revive(&self, snapshot: &Snapshot, volume: Option<&PersistentVolume>, saved: Option<Saved>) -> Next {
-        let claim = snapshot.own_claim();
-        let volume = volume.map(Marks::name_str).or(self.volume.as_deref()).or_else(|| volume_name(claim?));
+    fn revive(
+        &self,
+        objects: &RepositoryObjects,
+        volume: Option<&PersistentVolume>,
+        saved: Option<SavedResource>,
+    ) -> NextStep {
+        let claim = objects.own_claim();
+        let volume = volume.map(MetadataExt::name_str).or(self.volume.as_deref()).or_else(|| volume_name(claim?));
         let request = match claim {
             // A claim that is being bound again has the request still to be met.
             Some(claim) if !claim.is_deleting() && (has_volume(claim) || volume.is_none()) => None,
@@ -121,13 +129,13 @@ impl Undelete {
                 resource.annotate(name, value);
             }
         };
-        match (&snapshot.resource, saved) {
-            _ if snapshot.namespace_is_ending() => Next::Wait,
-            (Some(resource), _) if resource.is_deleting() => release(resource).map_or(Next::Wait, Next::from),
-            (Some(resource), _) => Action::Rebind.edit(resource, ask).map_or(Next::Done, Next::from),
-            (None, None) => Next::Wait,
+        match (&objects.resource, saved) {
+            _ if objects.namespace_is_ending() => NextStep::Wait,
+            (Some(resource), _) if resource.is_deleting() => release(resource).map_or(NextStep::Wait, NextStep::from),
+            (Some(resource), _) => Action::Rebind.edit(resource, ask).map_or(NextStep::Done, NextStep::from),
+            (None, None) => NextStep::Wait,
             (None, Some(saved)) => {
-                let mut resource = saved.revive(&snapshot.id);
+                let mut resource = saved.revive(&objects.id);
                 if volume.is_some() || claim.is_none() {
                     resource.annotate(PROVISIONED, volume.unwrap_or_default());
                 }
@@ -140,29 +148,29 @@ impl Undelete {
 
 /// Stops the volume's clock, and makes the namespace its home: the one step that takes rights on volumes.
 fn cancel_on_volume(
-    snapshot: &Snapshot,
+    objects: &RepositoryObjects,
     volume: &PersistentVolume,
-    saved: Option<&Saved>,
-) -> Result<Option<Step>, Refusal> {
-    let cancelled = cancellation(snapshot, Deletion::original(volume))?;
+    saved: Option<&SavedResource>,
+) -> Result<Option<Step>, RequestError> {
+    let cancelled = cancellation(objects, Deletion::original(volume))?;
     let cancel = Action::Cancel.edit(volume, |volume| {
         cancelled.inspect(|cancelled| cancelled.write(volume));
-        saved.filter(|_| snapshot.deleted_resource().is_some()).inspect(|saved| saved.write(volume));
-        if let Some(namespace) = &snapshot.namespace {
-            Home { namespace_uid: namespace.uid_str().to_owned() }.write(volume);
+        saved.filter(|_| objects.deleted_resource().is_some()).inspect(|saved| saved.write(volume));
+        if let Some(namespace) = &objects.namespace {
+            HomeNamespace { namespace_uid: namespace.uid_str().to_owned() }.write(volume);
         }
     });
-    let annotations = child_metadata(&snapshot.id).annotations;
-    let metadata = ObjectMeta { name: Some(snapshot.id.namespace.clone()), annotations, ..ObjectMeta::default() };
+    let annotations = child_metadata(&objects.id).annotations;
+    let metadata = ObjectMeta { name: Some(objects.id.namespace.clone()), annotations, ..ObjectMeta::default() };
     let namespace = || Action::CreateNamespace.create(Namespace { metadata, ..Namespace::default() });
-    Ok(cancel.or_else(|| snapshot.namespace.is_none().then(namespace)))
+    Ok(cancel.or_else(|| objects.namespace.is_none().then(namespace)))
 }
 
 /// The record that takes the place of `record`, unless there is nothing to cancel.
-fn cancellation(snapshot: &Snapshot, record: Option<Deletion>) -> Result<Option<Deletion>, Refusal> {
-    let resource_uid = snapshot.deleted_resource().map(|resource| resource.uid_str().to_owned());
+fn cancellation(objects: &RepositoryObjects, record: Option<Deletion>) -> Result<Option<Deletion>, RequestError> {
+    let resource_uid = objects.deleted_resource().map(|resource| resource.uid_str().to_owned());
     match (record, resource_uid) {
-        (Some(Deletion::Purging { .. }), _) => Err(Refusal::Purging),
+        (Some(Deletion::Purging { .. }), _) => Err(RequestError::Purging),
         (_, Some(resource_uid)) => Ok(Some(Deletion::Cancelled { resource_uid })),
         (Some(Deletion::Scheduled(due)), None) => Ok(Some(Deletion::Cancelled { resource_uid: due.resource_uid })),
         (_, None) => Ok(None),
@@ -170,62 +178,65 @@ fn cancellation(snapshot: &Snapshot, record: Option<Deletion>) -> Result<Option<
 }
 
 /// Ends the grace period of the repository, or of the retained volume that is named.
-pub fn purge(snapshot: &Snapshot, volume: Option<&str>) -> Result<Next, Refusal> {
+pub fn purge(objects: &RepositoryObjects, volume: Option<&str>) -> Result<NextStep, RequestError> {
     let purging = Deletion::Purging { requested: true };
-    let step = match (snapshot.own_claim(), volume) {
-        (_, None) if snapshot.live_resource().is_some() => return Err(Refusal::NotDeleted),
+    let step = match (objects.own_claim(), volume) {
+        (_, None) if objects.live_resource().is_some() => return Err(RequestError::NotDeleted),
         (Some(claim), None) => deadline::record(claim, &purging),
         (claim, _) => {
-            let volume = choose_volume(snapshot, volume)?.ok_or(Refusal::NotFound)?;
-            let is_claimed = snapshot.claim.as_ref().is_some_and(|claim| volume_name(claim) == Some(volume.name_str()));
-            if is_claimed || (claim.is_none() && snapshot.live_resource().is_some()) {
-                return Err(Refusal::NotDeleted);
+            let volume = choose_volume(objects, volume)?.ok_or(RequestError::NotFound)?;
+            let is_claimed = objects.claim.as_ref().is_some_and(|claim| volume_name(claim) == Some(volume.name_str()));
+            if is_claimed || (claim.is_none() && objects.live_resource().is_some()) {
+                return Err(RequestError::NotDeleted);
             }
             deadline::record(volume, &purging)
         }
     };
-    Ok(step.map_or(Next::Done, Next::from))
+    Ok(step.map_or(NextStep::Done, NextStep::from))
 }
 
 /// Deletes a resource that an `undelete` has created for `volume` just as a purge of that volume began.
 ///
 /// The two write to different objects, so neither write can fail for the other. Each looks again after its own, and
 /// whichever came second finds the resource, which could only ever be `Stalled`.
-pub fn withdraw(snapshot: &Snapshot, volume: &str) -> Option<Step> {
-    let resource = snapshot.live_resource()?;
+pub fn withdraw(objects: &RepositoryObjects, volume: &str) -> Option<Step> {
+    let resource = objects.live_resource()?;
     let is_purging = |record| matches!(record, Some(Deletion::Purging { .. }));
-    let is_lost = match snapshot.own_claim() {
+    let is_lost = match objects.own_claim() {
         Some(claim) => volume_name(claim) == Some(volume) && is_purging(Deletion::original(claim)),
-        None => snapshot.retained_volume(Some(volume)).is_none_or(|found| is_purging(Deletion::original(found))),
+        None => objects.retained_volume(Some(volume)).is_none_or(|found| is_purging(Deletion::original(found))),
     };
     let awaits_it = resource.annotation(PROVISIONED) == Some(volume) && !starts_empty(resource);
     (is_lost && awaits_it).then(|| Action::DeleteChild.delete(resource.clone()))
 }
 
 /// Says, before a resource is deleted or after, whether its data is kept with no deadline.
-pub fn keep_data(snapshot: &Snapshot, keep: bool) -> Result<Option<Step>, Refusal> {
-    let resource_uid = match (&snapshot.resource, snapshot.deletion()) {
-        (_, Some(Deletion::Purging { .. })) => return Err(Refusal::Purging),
+pub fn keep_data(objects: &RepositoryObjects, keep: bool) -> Result<Option<Step>, RequestError> {
+    let resource_uid = match (&objects.resource, objects.deletion()) {
+        (_, Some(Deletion::Purging { .. })) => return Err(RequestError::Purging),
         (Some(resource), _) => resource.uid_str().to_owned(),
         (None, Some(Deletion::Scheduled(due))) => due.resource_uid,
         (None, _) => return Ok(None),
     };
     let kept = Deletion::Kept { resource_uid };
-    Ok(match (snapshot.own_claim(), snapshot.retained_volume(None)) {
+    Ok(match (objects.own_claim(), objects.retained_volume(None)) {
         (Some(claim), _) if keep => deadline::record(claim, &kept),
         (None, Some(volume)) if keep => deadline::record(volume, &kept),
         // Left by a `delete --keep-data` that was stopped before it deleted.
-        (Some(claim), _) if snapshot.live_resource().is_some() && snapshot.deletion() == Some(kept) => {
+        (Some(claim), _) if objects.live_resource().is_some() && objects.deletion() == Some(kept) => {
             Action::Adopt.edit(claim, Deletion::erase)
         }
         _ => None,
     })
 }
 
-fn choose_volume<'a>(snapshot: &'a Snapshot, name: Option<&str>) -> Result<Option<&'a PersistentVolume>, Refusal> {
-    let candidates: Vec<String> = snapshot.retained_volumes().map(|volume| volume.name_str().to_owned()).collect();
-    match snapshot.retained_volume(name) {
-        None if !candidates.is_empty() => Err(Refusal::WhichVolume(candidates)),
+fn choose_volume<'a>(
+    objects: &'a RepositoryObjects,
+    name: Option<&str>,
+) -> Result<Option<&'a PersistentVolume>, RequestError> {
+    let candidates: Vec<String> = objects.retained_volumes().map(|volume| volume.name_str().to_owned()).collect();
+    match objects.retained_volume(name) {
+        None if !candidates.is_empty() => Err(RequestError::WhichVolume(candidates)),
         chosen => Ok(chosen),
     }
 }

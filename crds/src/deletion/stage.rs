@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     api::repository::{State, StoredRepository},
-    names::{Marks, PROVISIONED},
-    plan::Snapshot,
+    names::{MetadataExt, PROVISIONED},
+    plan::RepositoryObjects,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +47,7 @@ pub enum Obstacle {
 
 /// One line of a listing: a repository, or a further volume that bears its name.
 #[derive(Clone, Debug)]
-pub struct Standing<'a> {
+pub struct ListingEntry<'a> {
     pub state: State,
     pub purge_at: Option<Timestamp>,
     /// Set on the line of a volume that no resource or claim stands for.
@@ -55,12 +55,12 @@ pub struct Standing<'a> {
 }
 
 impl Stage {
-    pub fn of(snapshot: &Snapshot) -> Self {
-        let record = snapshot.deletion();
-        let has_data = snapshot.own_claim().is_some() || snapshot.retained_volumes().next().is_some();
-        match (&snapshot.resource, record) {
+    pub fn of(objects: &RepositoryObjects) -> Self {
+        let record = objects.deletion();
+        let has_data = objects.own_claim().is_some() || objects.retained_volumes().next().is_some();
+        match (&objects.resource, record) {
             (_, Some(Deletion::Purging { .. })) => Self::Purging,
-            (Some(resource), _) if !resource.is_deleting() => Self::of_live(snapshot, resource),
+            (Some(resource), _) if !resource.is_deleting() => Self::of_live(objects, resource),
             (Some(resource), record) => match record.filter(|record| record.concerns(resource)) {
                 Some(Deletion::Cancelled { .. }) => Self::Undeleting,
                 Some(record) => Self::of_record(Some(record)),
@@ -71,11 +71,11 @@ impl Stage {
         }
     }
 
-    fn of_live(snapshot: &Snapshot, resource: &StoredRepository) -> Self {
-        let retained: Vec<String> = snapshot.retained_volumes().map(|volume| volume.name_str().to_owned()).collect();
+    fn of_live(objects: &RepositoryObjects, resource: &StoredRepository) -> Self {
+        let retained: Vec<String> = objects.retained_volumes().map(|volume| volume.name_str().to_owned()).collect();
         let expects_claim =
             resource.annotation(PROVISIONED).is_some() || resource.spec().is_ok_and(|spec| spec.takes_existing_claim());
-        match (snapshot.own_claim(), &snapshot.claim) {
+        match (objects.own_claim(), &objects.claim) {
             (Some(claim), _) if claim.is_deleting() => Self::Blocked(Obstacle::ClaimDeleted),
             (Some(_), _) => Self::Active,
             (None, Some(_)) => Self::Blocked(Obstacle::ForeignClaim),
@@ -113,19 +113,19 @@ impl Stage {
     }
 }
 
-impl<'a> Standing<'a> {
+impl<'a> ListingEntry<'a> {
     /// The repository's own line first, then one for each volume that it has left behind.
-    pub fn all(snapshot: &'a Snapshot) -> Vec<Self> {
-        let stage = Stage::of(snapshot);
-        let reported = || snapshot.resource.as_ref()?.current_status()?.state;
-        let state = snapshot.is_paused().then_some(State::Paused).or(stage.state()).or_else(reported);
-        let own = (snapshot.resource.is_some() || snapshot.own_claim().is_some()).then(|| Self {
+    pub fn all(objects: &'a RepositoryObjects) -> Vec<Self> {
+        let stage = Stage::of(objects);
+        let reported = || objects.resource.as_ref()?.current_status()?.state;
+        let state = objects.is_paused().then_some(State::Paused).or(stage.state()).or_else(reported);
+        let own = (objects.resource.is_some() || objects.own_claim().is_some()).then(|| Self {
             state: state.unwrap_or(State::Pending),
             purge_at: stage.purge_at(),
             volume: None,
         });
-        let is_awaited = snapshot.resource.is_some() && snapshot.own_claim().is_none();
-        let left_behind = snapshot.retained_volumes().filter(|_| !is_awaited).map(|volume| {
+        let is_awaited = objects.resource.is_some() && objects.own_claim().is_none();
+        let left_behind = objects.retained_volumes().filter(|_| !is_awaited).map(|volume| {
             let stage = Stage::of_record(Deletion::original(volume));
             let state = if volume.is_paused() { State::Paused } else { stage.state().unwrap_or(State::Orphaned) };
             Self { state, purge_at: stage.purge_at(), volume: Some(volume) }

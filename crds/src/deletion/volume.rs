@@ -4,34 +4,34 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::{
     Activity, Context, deadline, delete_server,
-    records::{Deadline, Deletion, Home, Protection, Record, Saved},
+    records::{Deadline, Deletion, HomeNamespace, Protection, Record, SavedResource},
 };
 use crate::{
-    names::{Marks, PROVISIONED},
-    plan::{Action, Snapshot, Step},
+    names::{MetadataExt, PROVISIONED},
+    plan::{Action, RepositoryObjects, Step},
     workloads::claims::volume_name,
 };
 
 const RETAIN: &str = "Retain";
 
 /// Makes the volume of our claim outlive that claim.
-pub(super) fn protect(snapshot: &Snapshot, volume: &PersistentVolume) -> Option<Step> {
+pub(super) fn protect(objects: &RepositoryObjects, volume: &PersistentVolume) -> Option<Step> {
     Action::ProtectVolume.edit(volume, |volume| {
         let policy = volume.spec.get_or_insert_default().persistent_volume_reclaim_policy.replace(RETAIN.to_owned());
         // A copy keeps the original's stamp for good: it may point at the original's disk.
         if Protection::any(volume).is_none() {
             Protection { reclaim_policy: policy.unwrap_or_else(|| RETAIN.to_owned()) }.write(volume);
         }
-        if let Some(namespace) = &snapshot.namespace {
-            Home { namespace_uid: namespace.uid_str().to_owned() }.write(volume);
+        if let Some(namespace) = &objects.namespace {
+            HomeNamespace { namespace_uid: namespace.uid_str().to_owned() }.write(volume);
         }
-        volume.mark_for(&snapshot.id);
+        volume.mark_for(&objects.id);
     })
 }
 
 /// Hands the volume back to Kubernetes, which erases it once it is released, unless its own policy was `Retain`.
-pub(super) fn unprotect(snapshot: &Snapshot, volume: &PersistentVolume) -> Option<Step> {
-    if !volume.belongs_to(&snapshot.id) {
+pub(super) fn unprotect(objects: &RepositoryObjects, volume: &PersistentVolume) -> Option<Step> {
+    if !volume.belongs_to(&objects.id) {
         return None;
     }
     Action::UnprotectVolume.edit(volume, |volume| {
@@ -42,44 +42,47 @@ pub(super) fn unprotect(snapshot: &Snapshot, volume: &PersistentVolume) -> Optio
             // A restored volume names no claim by uid, and would wait for one instead of being released.
             claim.uid.get_or_insert_with(|| "purged".to_owned());
         }
-        volume.unmark(&snapshot.id);
-        for record in [Protection::ANNOTATION, Home::ANNOTATION, Saved::ANNOTATION, Deletion::ANNOTATION] {
+        volume.unmark(&objects.id);
+        for record in
+            [Protection::ANNOTATION, HomeNamespace::ANNOTATION, SavedResource::ANNOTATION, Deletion::ANNOTATION]
+        {
             volume.remove_annotation(record);
         }
     })
 }
 
 /// The next step for a retained volume.
-pub(super) fn next_step(snapshot: &Snapshot, volume: &PersistentVolume, context: &Context) -> Option<Step> {
+pub(super) fn next_step(objects: &RepositoryObjects, volume: &PersistentVolume, context: &Context) -> Option<Step> {
     if volume.is_paused() {
         return None;
     }
     let record = Deletion::original(volume);
-    let grace = |saved: Option<Saved>| deadline::grace_of(saved.as_ref()).filter(|_| !Protection::is_copied(volume));
+    let grace =
+        |saved: Option<SavedResource>| deadline::grace_of(saved.as_ref()).filter(|_| !Protection::is_copied(volume));
     // Only the volume's own namespace has a say in its grace period.
-    let deleted_owner = snapshot.deleted_resource().filter(|resource| {
-        snapshot.own_claim().is_none()
-            && snapshot.is_home_of(volume)
+    let deleted_owner = objects.deleted_resource().filter(|resource| {
+        objects.own_claim().is_none()
+            && objects.is_home_of(volume)
             && resource.annotation(PROVISIONED) == Some(volume.name_str())
     });
     match (&record, deleted_owner) {
         (Some(Deletion::Purging { .. }), _) => {
-            let is_abandoned = snapshot.claim.is_none() && snapshot.live_resource().is_none();
-            let leftover = delete_server(snapshot).filter(|_| is_abandoned && snapshot.is_home_of(volume));
-            leftover.or_else(|| unprotect(snapshot, volume))
+            let is_abandoned = objects.claim.is_none() && objects.live_resource().is_none();
+            let leftover = delete_server(objects).filter(|_| is_abandoned && objects.is_home_of(volume));
+            leftover.or_else(|| unprotect(objects, volume))
         }
         (_, Some(resource)) if !record.as_ref().is_some_and(|record| record.concerns(resource)) => {
-            let saved = Saved::of(resource).ok().or_else(|| Saved::any(volume));
+            let saved = SavedResource::of(resource).ok().or_else(|| SavedResource::any(volume));
             let started = deadline::start(resource.uid_str(), grace(saved.clone()), context.now);
             let step = deadline::record(volume, &started)?;
             saved.and_then(|saved| Action::UpdateRecord.edit(volume, |volume| saved.write(volume))).or(Some(step))
         }
-        (Some(Deletion::Scheduled(due)), _) if is_wanted(snapshot, volume) => {
+        (Some(Deletion::Scheduled(due)), _) if is_wanted(objects, volume) => {
             deadline::record(volume, &Deletion::Scheduled(Deadline { suspended: true, ..due.clone() }))
         }
         (Some(Deletion::Scheduled(due)), _) => {
             let unserved = Context { activity: Activity::NoServer, ..context.clone() };
-            let next = deadline::advance(due, grace(Saved::any(volume)), &unserved)?;
+            let next = deadline::advance(due, grace(SavedResource::any(volume)), &unserved)?;
             // Any other phase means that somebody is binding it by hand.
             let is_released = volume.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Released");
             (is_released || !matches!(next, Deletion::Purging { .. })).then(|| deadline::record(volume, &next))?
@@ -89,7 +92,7 @@ pub(super) fn next_step(snapshot: &Snapshot, volume: &PersistentVolume, context:
 }
 
 /// Whether a claim asks for the volume, or a live resource is waiting for one.
-fn is_wanted(snapshot: &Snapshot, volume: &PersistentVolume) -> bool {
-    let is_claimed = snapshot.claim.as_ref().is_some_and(|claim| volume_name(claim) == Some(volume.name_str()));
-    is_claimed || (snapshot.live_resource().is_some() && snapshot.own_claim().is_none())
+fn is_wanted(objects: &RepositoryObjects, volume: &PersistentVolume) -> bool {
+    let is_claimed = objects.claim.as_ref().is_some_and(|claim| volume_name(claim) == Some(volume.name_str()));
+    is_claimed || (objects.live_resource().is_some() && objects.own_claim().is_none())
 }

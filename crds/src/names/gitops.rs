@@ -2,7 +2,7 @@
 
 use kube::Resource;
 
-use super::Marks;
+use super::MetadataExt;
 
 const INSTANCE: &str = "app.kubernetes.io/instance";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";

@@ -47,7 +47,7 @@ pub const PASSPHRASE_ORIGIN: &str = "borg.kopf.dev/passphrase-origin";
 pub const PASSPHRASE_COPY: &str = "borg.kopf.dev/passphrase-copy";
 
 /// Reads and writes marks on any object.
-pub trait Marks: Resource {
+pub trait MetadataExt: Resource {
     fn annotation(&self, name: &str) -> Option<&str> {
         self.meta().annotations.as_ref()?.get(name).map(String::as_str)
     }
@@ -114,7 +114,7 @@ pub trait Marks: Resource {
     }
 }
 
-impl<K: Resource> Marks for K {}
+impl<K: Resource> MetadataExt for K {}
 
 /// The labels by which the Service and the Deployment find the server's pod.
 pub fn pod_selector(repository: &RepositoryId) -> BTreeMap<String, String> {

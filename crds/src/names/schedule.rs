@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use kube::core::{ObjectMeta, Resource};
 
-use super::{CREATED_BY, Marks, SCHEDULE, pairs};
+use super::{CREATED_BY, MetadataExt, SCHEDULE, pairs};
 use crate::values::text::{is_plain_name, printable};
 
 /// Ends the name of every archive that is not proven to be a whole backup.

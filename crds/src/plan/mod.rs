@@ -4,6 +4,6 @@ mod objects;
 mod step;
 mod write;
 
-pub use objects::Snapshot;
+pub use objects::RepositoryObjects;
 pub use step::{Action, Step};
 pub use write::{Object, Write, merge_patch};

@@ -11,14 +11,14 @@ use kube::Resource;
 use super::Object;
 use crate::{
     api::repository::StoredRepository,
-    names::{Marks, PROVISIONED, RepositoryId},
+    names::{MetadataExt, PROVISIONED, RepositoryId},
     values::{keys::KeyList, size::Size},
     workloads::claims::{is_bound, storage_of},
 };
 
 /// Objects by name, whoever they belong to. The methods tell ours from strangers'.
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct RepositoryObjects {
     pub id: RepositoryId,
     /// `None` if it is gone, or was not read.
     pub namespace: Option<Namespace>,
@@ -32,7 +32,7 @@ pub struct Snapshot {
     pub deployment: Option<Deployment>,
 }
 
-impl Snapshot {
+impl RepositoryObjects {
     pub fn empty(id: RepositoryId) -> Self {
         Self { id, ..Self::default() }
     }
@@ -123,12 +123,12 @@ impl Snapshot {
     }
 
     pub fn namespace_is_ending(&self) -> bool {
-        self.namespace.as_ref().is_some_and(Marks::is_deleting)
+        self.namespace.as_ref().is_some_and(MetadataExt::is_deleting)
     }
 
     pub fn is_paused(&self) -> bool {
-        self.resource.as_ref().is_some_and(Marks::is_paused)
-            || self.claim.as_ref().is_some_and(Marks::is_paused)
-            || self.bound_volume().is_some_and(Marks::is_paused)
+        self.resource.as_ref().is_some_and(MetadataExt::is_paused)
+            || self.claim.as_ref().is_some_and(MetadataExt::is_paused)
+            || self.bound_volume().is_some_and(MetadataExt::is_paused)
     }
 }

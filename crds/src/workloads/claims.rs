@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use kube::core::ObjectMeta;
 
-use crate::{names::Marks, values::size::Size};
+use crate::{names::MetadataExt, values::size::Size};
 
 /// A claim that one node mounts.
 pub fn new_claim(metadata: ObjectMeta, size: Size, class: Option<String>) -> PersistentVolumeClaim {

@@ -21,8 +21,8 @@ use crate::{
     },
     contract::{
         job::{
-            ACCESS_DIR, CONTAINER, DUMP_CONTAINER, DUMP_DIR, EXIT_HOPELESS, ORDER_VARIABLE, Order, PASSPHRASE_DIR,
-            PASSPHRASE_FILE,
+            ACCESS_DIR, CONTAINER, DUMP_CONTAINER, DUMP_DIR, EXIT_PERMANENT_ERROR, JobRequest, PASSPHRASE_DIR,
+            PASSPHRASE_FILE, REQUEST_VARIABLE,
         },
         server::SCRATCH_DIR,
     },
@@ -32,7 +32,7 @@ use crate::{
 /// What root needs to read every file, and to give each its owner and mode. Pod Security `baseline` allows these.
 const ROOT_CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"];
 
-pub struct Runner {
+pub struct JobBuilder {
     user: DefaultUser,
     settings: PodSettings,
     context: PodSecurityContext,
@@ -41,9 +41,9 @@ pub struct Runner {
     volumes: Vec<Volume>,
 }
 
-impl Runner {
+impl JobBuilder {
     /// It has no `fsGroup`, with which the kubelet would change the owners and modes of what is mounted.
-    pub fn new(image: &str, settings: PodSettings, user: DefaultUser, order: &Order) -> Self {
+    pub fn new(image: &str, settings: PodSettings, user: DefaultUser, request: &JobRequest) -> Self {
         let mut context = restricted_pod(user);
         context.merge_from(settings.security_context.clone().unwrap_or_default());
         context.fs_group_change_policy = None;
@@ -51,17 +51,17 @@ impl Runner {
             context.supplemental_groups.get_or_insert_default().push(group);
         }
         // Kubernetes would expand `$(NAME)` in a path or a pattern.
-        let order = json!(order).to_string().replace('$', "\\u0024");
+        let request = json!(request).to_string().replace('$', "\\u0024");
         let container = Container {
             name: CONTAINER.to_owned(),
             image: Some(image.to_owned()),
             command: Some(vec!["borg-server".to_owned(), "job".to_owned()]),
-            env: Some(vec![EnvVar { name: ORDER_VARIABLE.to_owned(), value: Some(order), value_from: None }]),
+            env: Some(vec![EnvVar { name: REQUEST_VARIABLE.to_owned(), value: Some(request), value_from: None }]),
             resources: Some(settings.resources_or_default()),
             ..Container::default()
         };
-        let runner = Self { user, settings, context, container, dump: None, volumes: Vec::new() };
-        runner.with_volume(empty_volume("borg-scratch"), SCRATCH_DIR, false)
+        let builder = Self { user, settings, context, container, dump: None, volumes: Vec::new() };
+        builder.with_volume(empty_volume("borg-scratch"), SCRATCH_DIR, false)
     }
 
     /// The files are readable by any user, because without `fsGroup` they belong to root.
@@ -142,14 +142,14 @@ impl Runner {
             volumes: Some(self.volumes),
             ..PodSpec::default()
         };
-        let hopeless = PodFailurePolicyOnExitCodesRequirement {
+        let permanent = PodFailurePolicyOnExitCodesRequirement {
             container_name: Some(CONTAINER.to_owned()),
             operator: "In".to_owned(),
-            values: vec![EXIT_HOPELESS.into()],
+            values: vec![EXIT_PERMANENT_ERROR.into()],
         };
         let rule = PodFailurePolicyRule {
             action: "FailJob".to_owned(),
-            on_exit_codes: Some(hopeless),
+            on_exit_codes: Some(permanent),
             on_pod_conditions: None,
         };
         JobSpec {

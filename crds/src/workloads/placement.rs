@@ -12,7 +12,7 @@ use k8s_openapi::{
 
 use crate::{
     api::repository::PodSettings,
-    names::{Marks, SCHEDULE},
+    names::{MetadataExt, SCHEDULE},
 };
 
 /// These differ between a pod and its successor.

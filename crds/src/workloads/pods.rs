@@ -11,7 +11,7 @@ use k8s_openapi::{
 };
 use kube::core::ObjectMeta;
 
-use crate::{api::repository::PodSettings, names::Marks};
+use crate::{api::repository::PodSettings, names::MetadataExt};
 
 const USER_ID: i64 = 1000;
 const OPENSHIFT_UID_RANGE: &str = "openshift.io/sa.scc.uid-range";

@@ -3,10 +3,10 @@
 use borg_crds::{
     deletion::{
         self, Activity, Context, Stage,
-        requests::{self, Next, Undelete},
+        requests::{self, NextStep, Undelete},
     },
-    names::{Marks, child_metadata},
-    plan::{Action, Object, Snapshot, Step, Write},
+    names::{MetadataExt, child_metadata},
+    plan::{Action, Object, RepositoryObjects, Step, Write},
     values::size::Size,
     workloads::claims::new_claim,
 };
@@ -36,7 +36,7 @@ pub enum Sabotage {
 pub struct Operator {
     pub sabotage: Sabotage,
     started: Timestamp,
-    seen: Option<(Snapshot, Context)>,
+    seen: Option<(RepositoryObjects, Context)>,
 }
 
 impl Operator {
@@ -46,7 +46,7 @@ impl Operator {
 
     /// It is shown every volume, which is more than the real one reads.
     pub fn observe(&mut self, cluster: &Cluster) {
-        let mut snapshot = cluster.objects.clone();
+        let mut objects = cluster.objects.clone();
         let mut context = Context {
             now: cluster.now,
             watching_since: self.started,
@@ -56,23 +56,23 @@ impl Operator {
         if let Definition::Since(time) = cluster.definition {
             context.watching_since = self.started.max(time);
         }
-        match (self.sabotage, snapshot.claim.clone()) {
-            (Sabotage::ReadsClockAhead, _) if snapshot.deletion().is_some() => context.now += GRACE,
+        match (self.sabotage, objects.claim.clone()) {
+            (Sabotage::ReadsClockAhead, _) if objects.deletion().is_some() => context.now += GRACE,
             (Sabotage::NeverPurges, _) => context.activity = Activity::Unknown,
-            (Sabotage::MarksEverything, _) => snapshot.service.iter_mut().for_each(|s| s.mark_for(&cluster.objects.id)),
+            (Sabotage::MarksEverything, _) => objects.service.iter_mut().for_each(|s| s.mark_for(&cluster.objects.id)),
             (Sabotage::TrustsClaims, Some(claim)) => {
-                for volume in &mut snapshot.volumes {
+                for volume in &mut objects.volumes {
                     volume.spec.as_mut().unwrap().claim_ref = Some(claim.object_ref(&()));
                 }
             }
             _ => {}
         }
-        self.seen = (cluster.definition != Definition::Absent).then_some((snapshot, context));
+        self.seen = (cluster.definition != Definition::Absent).then_some((objects, context));
     }
 
     pub fn decide(&mut self, cluster: &Cluster) -> Option<Step> {
-        let (snapshot, context) = self.seen.as_ref()?;
-        let mut step = deletion::next_step(snapshot, context).or_else(|| missing_child(snapshot))?;
+        let (objects, context) = self.seen.as_ref()?;
+        let mut step = deletion::next_step(objects, context).or_else(|| missing_child(objects))?;
         if let (Sabotage::IgnoresVersions, Write::Update { before, .. }) = (self.sabotage, &mut step.write) {
             *before = cluster.current(before)?;
         }
@@ -82,21 +82,21 @@ impl Operator {
     /// A refused write ends the pass.
     pub fn learn(&mut self, written: Option<Object>) {
         match (written, &mut self.seen) {
-            (Some(object), Some((snapshot, _))) => snapshot.absorb(object),
+            (Some(object), Some((objects, _))) => objects.absorb(object),
             _ => self.seen = None,
         }
     }
 }
 
 /// Stands in for the part of the operator that makes children.
-fn missing_child(snapshot: &Snapshot) -> Option<Step> {
-    let (metadata, create) = (child_metadata(&snapshot.id), Action::CreateChild);
-    match Stage::of(snapshot) {
-        _ if snapshot.is_paused() || snapshot.namespace_is_ending() || snapshot.awaits_restored_secret() => None,
-        Stage::New => Some(create.create(new_claim(child_metadata(&snapshot.id), Size::MIN, None))),
-        Stage::Active if snapshot.secret.is_none() => Some(create.create(Secret { metadata, ..Default::default() })),
-        Stage::Active if snapshot.service.is_none() => Some(create.create(Service { metadata, ..Default::default() })),
-        Stage::Active if snapshot.deployment.is_none() => {
+fn missing_child(objects: &RepositoryObjects) -> Option<Step> {
+    let (metadata, create) = (child_metadata(&objects.id), Action::CreateChild);
+    match Stage::of(objects) {
+        _ if objects.is_paused() || objects.namespace_is_ending() || objects.awaits_restored_secret() => None,
+        Stage::New => Some(create.create(new_claim(child_metadata(&objects.id), Size::MIN, None))),
+        Stage::Active if objects.secret.is_none() => Some(create.create(Secret { metadata, ..Default::default() })),
+        Stage::Active if objects.service.is_none() => Some(create.create(Service { metadata, ..Default::default() })),
+        Stage::Active if objects.deployment.is_none() => {
             Some(create.create(Deployment { metadata, ..Default::default() }))
         }
         _ => None,
@@ -111,12 +111,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn decide(&self, snapshot: &Snapshot) -> Option<Step> {
+    pub fn decide(&self, objects: &RepositoryObjects) -> Option<Step> {
         let next = match self {
-            Self::Undelete(request) => request.next(snapshot),
-            Self::Purge(volume) => requests::purge(snapshot, volume.as_deref()),
-            Self::KeepData => return requests::keep_data(snapshot, true).ok()?,
+            Self::Undelete(request) => request.next(objects),
+            Self::Purge(volume) => requests::purge(objects, volume.as_deref()),
+            Self::KeepData => return requests::keep_data(objects, true).ok()?,
         };
-        if let Ok(Next::Write(step)) = next { Some(*step) } else { None }
+        if let Ok(NextStep::Write(step)) = next { Some(*step) } else { None }
     }
 }

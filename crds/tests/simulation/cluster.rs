@@ -2,8 +2,8 @@
 
 use borg_crds::{
     api::repository::StoredRepository,
-    names::{Marks, RepositoryId},
-    plan::{Object, Snapshot, Write},
+    names::{MetadataExt, RepositoryId},
+    plan::{Object, RepositoryObjects, Write},
     workloads::claims::{is_bound, volume_name},
 };
 use jiff::Timestamp;
@@ -22,7 +22,7 @@ pub enum Definition {
 
 pub struct Cluster {
     /// Every object there is, other tenants' volumes included.
-    pub objects: Snapshot,
+    pub objects: RepositoryObjects,
     pub definition: Definition,
     pub now: Timestamp,
     serial: u64,
@@ -31,7 +31,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn new() -> Self {
         let now = "2030-01-01T00:00:00Z".parse().unwrap();
-        let objects = Snapshot::empty(RepositoryId::new("home", "photos"));
+        let objects = RepositoryObjects::empty(RepositoryId::new("home", "photos"));
         let mut cluster = Self { objects, definition: Definition::Since(now), now, serial: 0 };
         cluster.create_namespace();
         cluster
@@ -154,7 +154,7 @@ impl Cluster {
             let spec = volume.spec.as_ref().unwrap();
             let uid = spec.claim_ref.as_ref().unwrap().uid.as_deref();
             let is_ours = RepositoryId::of_volume(&volume).as_ref() == Some(&self.objects.id);
-            if !is_ours || uid.is_none() || uid == self.objects.claim.as_ref().map(Marks::uid_str) {
+            if !is_ours || uid.is_none() || uid == self.objects.claim.as_ref().map(MetadataExt::uid_str) {
                 continue;
             }
             if spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete") {

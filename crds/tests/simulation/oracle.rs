@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use borg_crds::{
-    deletion::records::{Deletion, Record, Saved},
-    names::{Marks, RepositoryId},
+    deletion::records::{Deletion, Record, SavedResource},
+    names::{MetadataExt, RepositoryId},
     plan::{Action, Object, Step, Write},
 };
 use jiff::Timestamp;
@@ -68,10 +68,10 @@ impl Oracle {
 
     fn note_haste(&mut self, cluster: &Cluster) {
         let objects = &cluster.objects;
-        let of_resource = objects.resource.as_ref().and_then(|resource| Saved::of(resource).ok());
-        let declared = of_resource.or_else(|| Saved::any(objects.own_claim()?));
+        let of_resource = objects.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok());
+        let declared = of_resource.or_else(|| SavedResource::any(objects.own_claim()?));
         let is_short = declared.is_some_and(|saved| saved.spec.grace_period().is_under_a_day());
-        let namespace = objects.namespace.as_ref().map(Marks::uid_str);
+        let namespace = objects.namespace.as_ref().map(MetadataExt::uid_str);
         for disk in self.disks.values_mut().filter(|disk| Some(disk.home.as_str()) == namespace) {
             disk.is_hasty |= is_short;
         }

@@ -6,8 +6,8 @@ use anyhow::Result;
 use borg_crds::{
     api::schedule::StoredSchedule,
     client::{is_stale, perform, retry_on_conflict},
-    names::{Marks, gitops},
-    plan::{Object, Snapshot, Write},
+    names::{MetadataExt, gitops},
+    plan::{Object, RepositoryObjects, Write},
     values::period::parse_timeout,
 };
 use clap::{ArgAction, Args, ValueEnum};
@@ -48,7 +48,7 @@ pub trait Editable: Sized {
     fn take_in(&mut self, written: Object);
 }
 
-impl Editable for Snapshot {
+impl Editable for RepositoryObjects {
     async fn read_again(&self, cluster: &Cluster) -> Result<Self> {
         cluster.find(&self.id).await
     }

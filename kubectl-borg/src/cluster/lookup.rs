@@ -5,8 +5,8 @@ use borg_crds::{
     api::{repository::StoredRepository, schedule::StoredSchedule},
     client,
     deletion::Stage,
-    names::{Marks, REPOSITORY, RepositoryId, ScheduleId},
-    plan::Snapshot,
+    names::{MetadataExt, REPOSITORY, RepositoryId, ScheduleId},
+    plan::RepositoryObjects,
     workloads::pods::DefaultUser,
 };
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
@@ -17,27 +17,27 @@ use crate::terminal::output;
 
 impl Cluster {
     /// The resource and claim of that name, and its volumes and namespace where the user may read them.
-    pub async fn snapshot(&self, id: &RepositoryId) -> Result<Snapshot> {
+    pub async fn objects(&self, id: &RepositoryId) -> Result<RepositoryObjects> {
         // The records come before the resource: a write that their version admits then rests on a later resource.
         let claim = self.call(client::child(&self.client, id)).await;
         let volumes = self.call(client::volumes(&self.client, id, claim.as_ref().ok().and_then(Option::as_ref))).await;
         // Of several missing permissions, the resource's is the one to name.
         let resource = self.call(client::resource(&self.client, id)).await?;
         let (claim, volumes) = (claim?, volumes.if_permitted()?.unwrap_or_default());
-        let mut snapshot = Snapshot { resource, claim, volumes, ..Snapshot::empty(id.clone()) };
+        let mut objects = RepositoryObjects { resource, claim, volumes, ..RepositoryObjects::empty(id.clone()) };
         let namespace = self.namespace_object().await;
-        let needs_namespace = snapshot.retained_volumes().next().is_some();
-        snapshot.namespace = if needs_namespace { namespace? } else { namespace.if_permitted()?.flatten() };
-        Ok(snapshot)
+        let needs_namespace = objects.retained_volumes().next().is_some();
+        objects.namespace = if needs_namespace { namespace? } else { namespace.if_permitted()?.flatten() };
+        Ok(objects)
     }
 
     /// As [`Self::snapshot`], but fails with the likely cause if there is no such repository.
-    pub async fn find(&self, id: &RepositoryId) -> Result<Snapshot> {
-        let snapshot = self.snapshot(id).await?;
-        if Stage::of(&snapshot) == Stage::Absent {
+    pub async fn find(&self, id: &RepositoryId) -> Result<RepositoryObjects> {
+        let objects = self.objects(id).await?;
+        if Stage::of(&objects) == Stage::Absent {
             return Err(self.not_found(id).await);
         }
-        Ok(snapshot)
+        Ok(objects)
     }
 
     pub async fn not_found(&self, id: &RepositoryId) -> anyhow::Error {
@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     /// Every repository of the namespace, or of all.
-    pub async fn list(&self, all_namespaces: bool) -> Result<Vec<Snapshot>> {
+    pub async fn list(&self, all_namespaces: bool) -> Result<Vec<RepositoryObjects>> {
         let client = || self.client.clone();
         let (resources, claims): (Api<StoredRepository>, Api<PersistentVolumeClaim>) = if all_namespaces {
             (Api::all(client()), Api::all(client()))
@@ -74,8 +74,8 @@ impl Cluster {
         if all_namespaces && volumes.is_none() {
             output::warning("you may not list volumes, so repositories of deleted namespaces are not shown.");
         }
-        let mut snapshots = Snapshot::group(resources, claims, volumes.into_iter().flatten());
-        snapshots.retain(|snapshot| all_namespaces || snapshot.id.namespace == self.namespace);
+        let mut snapshots = RepositoryObjects::group(resources, claims, volumes.into_iter().flatten());
+        snapshots.retain(|objects| all_namespaces || objects.id.namespace == self.namespace);
         if snapshots.is_empty() && !all_namespaces && matches!(self.namespace_object().await, Ok(None)) {
             bail!(ApiError::NoNamespace(self.namespace.clone()));
         }

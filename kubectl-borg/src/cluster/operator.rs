@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use borg_crds::names::Marks;
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::{apps::v1::Deployment, rbac::v1::ClusterRoleBinding};
 use kube::{Api, api::ListParams};
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use borg_crds::{
     api::repository::{StoredRepository, condition},
-    names::Marks,
+    names::MetadataExt,
 };
 use k8s_openapi::api::core::v1::Event;
 use kube::{Resource, api::ListParams};

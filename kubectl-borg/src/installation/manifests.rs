@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
-use borg_crds::names::Marks;
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::{
     Api, Client,

@@ -1,6 +1,6 @@
 //! What differs between installations. The operator's Deployment is the only record of it.
 
-use borg_crds::names::Marks;
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{LocalObjectReference, PodSpec},

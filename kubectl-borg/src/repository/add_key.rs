@@ -54,12 +54,11 @@ impl AddKey {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let renews = self.expires.is_some();
-        let (snapshot, outcome) =
-            key_edit::edit(&cluster, &id, &self.change, |spec| add(spec, &grants, renews)).await?;
+        let (objects, outcome) = key_edit::edit(&cluster, &id, &self.change, |spec| add(spec, &grants, renews)).await?;
         let has = |list: &KeyList, asked: &Grant| list.grant(&asked.key).is_some_and(|has| has.access <= asked.access);
         key_edit::until_in_force(&cluster, &id, &self.change, |list| grants.iter().all(|asked| has(list, asked)))
             .await?;
-        self.change.report(&id.name, snapshot.resource.as_ref(), &outcome)
+        self.change.report(&id.name, objects.resource.as_ref(), &outcome)
     }
 }
 

@@ -52,9 +52,9 @@ impl Connect {
             return listen::run(&cluster, &id, &host_key, port, self.timeout).await;
         }
         let (program, arguments) = resolve(&self.command)?;
-        let (Serving { snapshot, host_key, pod }, ()) =
+        let (Serving { objects, host_key, pod }, ()) =
             tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::expect_for(&program))?;
-        let authorized = snapshot.declared_keys();
+        let authorized = objects.declared_keys();
         let identity = choose_identity(self.identity.as_deref(), &authorized, &cluster.command("add-key", &id.name))?;
 
         let mut command = Command::new(&program);

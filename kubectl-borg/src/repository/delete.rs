@@ -3,8 +3,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use borg_crds::{
     deletion::{Stage, requests},
-    names::{Marks, RepositoryId},
-    plan::{Snapshot, Write},
+    names::{MetadataExt, RepositoryId},
+    plan::{RepositoryObjects, Write},
     values::period::{Period, after},
 };
 use clap::Args;
@@ -52,19 +52,19 @@ impl Delete {
         }
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let mut snapshot = cluster.find(&id).await?;
-        if snapshot.live_resource().is_some() {
-            expect_grace_to_apply(&snapshot)?;
+        let mut objects = cluster.find(&id).await?;
+        if objects.live_resource().is_some() {
+            expect_grace_to_apply(&objects)?;
             self.change.expect_operator(&cluster).await?;
-            warn_if_managed(snapshot.live_resource());
-            let consequence = format!("This deletes {id}. {}", self.fate(&snapshot));
+            warn_if_managed(objects.live_resource());
+            let consequence = format!("This deletes {id}. {}", self.fate(&objects));
             prompt::confirm_by_name(&consequence, &id.name, self.yes || self.change.is_dry())?;
         }
-        let fate = self.fate(&snapshot);
-        self.delete(&cluster, &mut snapshot).await?;
+        let fate = self.fate(&objects);
+        self.delete(&cluster, &mut objects).await?;
 
         let confirmed = match self.change.waiter() {
-            Some(_) if !snapshot.is_paused() => self.confirmation(&cluster, &id).await?,
+            Some(_) if !objects.is_paused() => self.confirmation(&cluster, &id).await?,
             _ => None,
         };
         let undelete = format!("\nTo bring it back:\n  {}", cluster.command("undelete", &id.name));
@@ -78,30 +78,30 @@ impl Delete {
             }
             _ => format!("{fate}{undelete}"),
         };
-        self.change.report(&id.name, snapshot.resource.as_ref(), &format!("Deleted {}. {outcome}", id.name))
+        self.change.report(&id.name, objects.resource.as_ref(), &format!("Deleted {}. {outcome}", id.name))
     }
 
     /// What is to become of the data, before the operator has said so.
-    fn fate(&self, snapshot: &Snapshot) -> String {
-        let grace = snapshot.declared().map_or_else(Period::default_grace, |saved| saved.spec.grace_period());
+    fn fate(&self, objects: &RepositoryObjects) -> String {
+        let grace = objects.declared().map_or_else(Period::default_grace, |saved| saved.spec.grace_period());
         let planned = grace.length().map(|length| after(Timestamp::now(), length));
-        match Stage::of(snapshot).purge_at().or(planned).filter(|_| !self.keep_data) {
-            _ if snapshot.is_paused() => "It is paused, so no purge date is set until that ends.".to_owned(),
+        match Stage::of(objects).purge_at().or(planned).filter(|_| !self.keep_data) {
+            _ if objects.is_paused() => "It is paused, so no purge date is set until that ends.".to_owned(),
             Some(time) => format!("Its data is kept for {grace}, until about {time:.0}, and then purged."),
             None => "Its data is kept until it is purged by hand.".to_owned(),
         }
     }
 
-    async fn delete(&self, cluster: &Cluster, snapshot: &mut Snapshot) -> Result<()> {
-        let id = snapshot.id.clone();
-        let confirmed_uid = snapshot.live_resource().map(|resource| resource.uid_str().to_owned());
-        let plan = async |snapshot: &Snapshot| {
-            let step = requests::keep_data(snapshot, self.keep_data).map_err(|why| explain(cluster, &id, why))?;
+    async fn delete(&self, cluster: &Cluster, objects: &mut RepositoryObjects) -> Result<()> {
+        let id = objects.id.clone();
+        let confirmed_uid = objects.live_resource().map(|resource| resource.uid_str().to_owned());
+        let plan = async |objects: &RepositoryObjects| {
+            let step = requests::keep_data(objects, self.keep_data).map_err(|why| explain(cluster, &id, why))?;
             Ok((step.as_ref().map(|step| step.write.clone()), step.is_some()))
         };
         // Each volume and the PVC take a write of their own.
-        while self.change.update(cluster, snapshot, &plan).await? {}
-        let Some(resource) = snapshot.live_resource() else { return Ok(()) };
+        while self.change.update(cluster, objects, &plan).await? {}
+        let Some(resource) = objects.live_resource() else { return Ok(()) };
         let is_same = confirmed_uid.as_deref() == Some(resource.uid_str());
         if !is_same || self.change.write(cluster, &Write::Delete(resource.clone().into())).await?.is_none() {
             bail!("{} was replaced meanwhile, and is not deleted. Look at it, and run this again.", id.name);
@@ -114,7 +114,7 @@ impl Delete {
         let mut recorded = None;
         let watch = async {
             loop {
-                let stage = Stage::of(&cluster.snapshot(id).await?);
+                let stage = Stage::of(&cluster.objects(id).await?);
                 if stage != (Stage::Deleted { purge_at: None }) {
                     let has_notice = matches!(stage, Stage::Deleted { .. } | Stage::Orphaned);
                     recorded = Some(stage);
@@ -133,14 +133,14 @@ impl Delete {
 }
 
 /// Kubernetes itself would delete a claim that the resource owns, at once.
-fn expect_grace_to_apply(snapshot: &Snapshot) -> Result<()> {
-    let resource_uid = snapshot.resource.as_ref().map(Marks::uid_str);
-    let mut owners = snapshot.claim.iter().flat_map(|claim| claim.metadata.owner_references.iter().flatten());
+fn expect_grace_to_apply(objects: &RepositoryObjects) -> Result<()> {
+    let resource_uid = objects.resource.as_ref().map(MetadataExt::uid_str);
+    let mut owners = objects.claim.iter().flat_map(|claim| claim.metadata.owner_references.iter().flatten());
     if owners.any(|owner| Some(owner.uid.as_str()) == resource_uid) {
         bail!(
             "the claim of {} has not been taken over, and would be erased with it at once. \
              Set spec.claimPolicy to Existing first.",
-            snapshot.id.name
+            objects.id.name
         );
     }
     Ok(())

@@ -6,7 +6,7 @@ use borg_crds::{
     values::{period::Period, size::Size},
 };
 use borg_storage::{
-    copy::{Exported, Mirror, SetAside},
+    copy::{ExportDirectory, Exported, SetAside},
     protocol::task::Task,
 };
 use clap::Args;
@@ -61,20 +61,20 @@ impl Export {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let directory = local_directory(&self.directory)?;
         if let Some((state, target)) = self.recover.as_ref().zip(self.to.as_ref()) {
-            Mirror::open(&directory)?.recover(state, &local_directory(target)?)?;
+            ExportDirectory::open(&directory)?.recover(state, &local_directory(target)?)?;
             let sentence = format!("{} is the repository as the export had it before {state}.", target.display());
             return self.report_local(&json!({"recovered": state}), &sentence);
         }
         if self.release_held {
-            return self.release(&Mirror::open(&directory)?);
+            return self.release(&ExportDirectory::open(&directory)?);
         }
 
-        let (mirror, keep) = (Mirror::at(&directory)?, self.keep.length());
+        let (copy, keep) = (ExportDirectory::at(&directory)?, self.keep.length());
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let export = self
             .upkeep
-            .converse(&cluster, &id, Task::Export, move |wire| Ok((mirror.export(wire, keep)?, mirror.set_aside()?)));
+            .converse(&cluster, &id, Task::Export, move |channel| Ok((copy.export(channel, keep)?, copy.set_aside()?)));
         let (Exported { inventory, sent, set_aside }, all) = export.await?;
         self.tell_what_is_kept(&directory, set_aside.as_ref(), &all);
         let (place, check) = (self.directory.display(), cluster.command("check", &id.name));
@@ -115,15 +115,15 @@ impl Export {
         }
     }
 
-    fn release(&self, mirror: &Mirror) -> Result<()> {
-        let names = held(&mirror.set_aside()?);
+    fn release(&self, copy: &ExportDirectory) -> Result<()> {
+        let names = held(&copy.set_aside()?);
         let consequence = format!(
             "This erases these earlier states of {}, which may have the only copy of lost data: {}.",
             self.directory.display(),
             names.join(", ")
         );
         prompt::confirm_by_name(&consequence, &self.name, self.yes || names.is_empty())?;
-        let freed = mirror.release(&names)?;
+        let freed = copy.release(&names)?;
         let sentence = format!("Released earlier states: {}. That freed {}.", names.len(), Size(freed).approximate());
         self.report_local(&json!({"released": names, "freedBytes": freed}), &sentence)
     }

@@ -37,8 +37,8 @@ impl Import {
         if cluster.find(&id).await?.live_resource().is_none() {
             bail!("{} is deleted. Run `{}` first.", id.name, cluster.command("undelete", &id.name));
         }
-        let transfer = self.upkeep.converse(&cluster, &id, Task::Import, move |wire| {
-            Ok((copy::send(wire, &source, |_| look(&source))?, wire.outcome()?))
+        let transfer = self.upkeep.converse(&cluster, &id, Task::Import, move |channel| {
+            Ok((copy::send(channel, &source, |_| look(&source))?, channel.outcome()?))
         });
         let (sent, outcome) = transfer.await?;
 

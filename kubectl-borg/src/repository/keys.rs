@@ -54,9 +54,9 @@ impl Keys {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let (snapshot, server) = tokio::join!(cluster.find(&id), tunnel::server_status(&cluster, &id));
+        let (objects, server) = tokio::join!(cluster.find(&id), tunnel::server_status(&cluster, &id));
         let server = server.ok();
-        let keys = summary::all_keys(&snapshot?);
+        let keys = summary::all_keys(&objects?);
         for rejected in &keys.rejected {
             output::warning(&format!("left out: {rejected}"));
         }

@@ -68,7 +68,7 @@ impl RemoveKey {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let mut is_confirmed = self.yes || self.change.is_dry();
-        let (snapshot, removal) = key_edit::edit(&cluster, &id, &self.change, |spec| {
+        let (objects, removal) = key_edit::edit(&cluster, &id, &self.change, |spec| {
             let has_access =
                 |spec: &RepositorySpec| spec.keys().valid.iter().any(|key| !key.is_expired(Timestamp::now()));
             let had_access = has_access(spec);
@@ -82,7 +82,7 @@ impl RemoveKey {
         .await?;
         let is_removed = |grant: &Grant| removal.fingerprints.iter().any(|removed| removed == grant.key.fingerprint());
         key_edit::until_in_force(&cluster, &id, &self.change, |list| !list.valid.iter().any(is_removed)).await?;
-        self.change.report(&id.name, snapshot.resource.as_ref(), &removal.lines.join("\n"))
+        self.change.report(&id.name, objects.resource.as_ref(), &removal.lines.join("\n"))
     }
 }
 

@@ -6,7 +6,7 @@ use borg_crds::{
     },
     client::{self, perform},
     names::RepositoryId,
-    plan::{Snapshot, Write},
+    plan::{RepositoryObjects, Write},
     values::size::Size,
     workloads::claims::{class_cannot_expand, has_volume, request_size, requested_size, storage_class},
 };
@@ -60,26 +60,24 @@ impl Resize {
         };
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let mut snapshot = cluster.find(&id).await?;
+        let mut objects = cluster.find(&id).await?;
         self.change.expect_operator(&cluster).await?;
-        warn_if_managed(snapshot.live_resource());
-        let size = self
-            .change
-            .update(&cluster, &mut snapshot, async |snapshot| plan(&cluster, snapshot, request).await)
-            .await?;
+        warn_if_managed(objects.live_resource());
+        let size =
+            self.change.update(&cluster, &mut objects, async |objects| plan(&cluster, objects, request).await).await?;
         let outcome = match self.change.waiter() {
             Some(mut waiter) => until_resized(&cluster, &id, size, &mut waiter).await?,
             None => format!("Asked for {size} for {}.", id.name),
         };
-        self.change.report(&id.name, snapshot.resource.as_ref(), &outcome)
+        self.change.report(&id.name, objects.resource.as_ref(), &outcome)
     }
 }
 
-async fn plan(cluster: &Cluster, snapshot: &Snapshot, request: Request) -> Result<(Option<Write>, Size)> {
-    let name = &snapshot.id.name;
-    let resource = snapshot.resource.as_ref().with_context(|| format!("{name} is deleted. Undelete it first."))?;
+async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) -> Result<(Option<Write>, Size)> {
+    let name = &objects.id.name;
+    let resource = objects.resource.as_ref().with_context(|| format!("{name} is deleted. Undelete it first."))?;
     let mut spec = resource.spec().map_err(|cause| anyhow::anyhow!("{name} is malformed: {cause}."))?.clone();
-    let requested = snapshot.own_claim().and_then(requested_size);
+    let requested = objects.own_claim().and_then(requested_size);
     // A size that was refused is not the repository's size, and going back from it is no shrinking.
     let declared = spec.size().filter(|_| resource.current_status().and_then(refusal).is_none());
     let current = declared.max(requested).unwrap_or_default();
@@ -90,7 +88,7 @@ async fn plan(cluster: &Cluster, snapshot: &Snapshot, request: Request) -> Resul
     if size < current {
         bail!("{name} has {current}, and a volume cannot shrink to {size}. Ask for more, or move to a new repository.");
     }
-    expect_room_to_grow(cluster, snapshot, size.for_repository()?).await?;
+    expect_room_to_grow(cluster, objects, size.for_repository()?).await?;
     if spec.size() != Some(size) {
         spec.storage = size.to_string();
     }
@@ -98,8 +96,8 @@ async fn plan(cluster: &Cluster, snapshot: &Snapshot, request: Request) -> Resul
 }
 
 /// A dry run on the claim gets the cluster's own answer, quotas included, and needs no rights on storage classes.
-async fn expect_room_to_grow(cluster: &Cluster, snapshot: &Snapshot, size: Size) -> Result<()> {
-    let Some(claim) = snapshot.own_claim().filter(|claim| has_volume(claim)) else { return Ok(()) };
+async fn expect_room_to_grow(cluster: &Cluster, objects: &RepositoryObjects, size: Size) -> Result<()> {
+    let Some(claim) = objects.own_claim().filter(|claim| has_volume(claim)) else { return Ok(()) };
     let Some(trial) = Write::edit(claim, |claim| request_size(claim, size)) else { return Ok(()) };
     let verdict = async {
         match perform(&cluster.client, &trial, MANAGER, true).await {
@@ -110,7 +108,7 @@ async fn expect_room_to_grow(cluster: &Cluster, snapshot: &Snapshot, size: Size)
     match cluster.call(verdict).await {
         Ok(()) | Err(ApiError::Forbidden(_)) => Ok(()),
         Err(ApiError::Refused(refusal)) if class_cannot_expand(&refusal) => {
-            if tunnel::server_status(cluster, &snapshot.id).await.is_ok_and(|server| server.disk_can_hold(size)) {
+            if tunnel::server_status(cluster, &objects.id).await.is_ok_and(|server| server.disk_can_hold(size)) {
                 return Ok(());
             }
             bail!(

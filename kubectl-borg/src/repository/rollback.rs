@@ -5,7 +5,7 @@ use borg_crds::{
 };
 use borg_storage::protocol::{
     task::Task,
-    upkeep::{Act, Outcome, Transaction, replay_remedy},
+    upkeep::{Attribution, Outcome, Transaction, replay_remedy},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -161,7 +161,7 @@ impl Rollback {
     }
 }
 
-fn author(keys: &KeyList, act: &Act) -> String {
+fn author(keys: &KeyList, act: &Attribution) -> String {
     let name = |fingerprint: &String| match keys.by_fingerprint(fingerprint).map(|grant| grant.key.comment()) {
         Some("") => fingerprint.clone(),
         Some(comment) => comment.to_owned(),

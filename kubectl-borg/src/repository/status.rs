@@ -4,8 +4,8 @@ use anyhow::Result;
 use borg_crds::{
     api::repository::{State, VolumeProtection, condition, reason},
     contract::server::ServerStatus,
-    names::Marks,
-    plan::Snapshot,
+    names::MetadataExt,
+    plan::RepositoryObjects,
     values::{keys::Key, period::after, size::Size},
 };
 use clap::Args;
@@ -54,23 +54,23 @@ impl Status {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let snapshot = cluster.find(&id).await?;
-        let Some(summary) = Summary::all(&snapshot).into_iter().next() else {
+        let objects = cluster.find(&id).await?;
+        let Some(summary) = Summary::all(&objects).into_iter().next() else {
             return Err(cluster.not_found(&id).await);
         };
         let (server, operator) = tokio::join!(tunnel::server_status(&cluster, &id), Presence::look(&cluster));
-        let status = snapshot.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
+        let status = objects.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
         let mut report = Report {
             summary,
             volume_protection: status.volume_protection,
             server: server.ok(),
-            retained_volumes: snapshot.retained_volumes().map(|volume| volume.name_str().to_owned()).collect(),
-            retained_bytes: snapshot.retained_size().0,
+            retained_volumes: objects.retained_volumes().map(|volume| volume.name_str().to_owned()).collect(),
+            retained_bytes: objects.retained_size().0,
             conditions: status.conditions,
             problems: Vec::from_iter(operator?.trouble()),
         };
-        report.take_servers_figures(&snapshot);
-        report.problems.extend(problems(&cluster, &snapshot, &report));
+        report.take_servers_figures(&objects);
+        report.problems.extend(problems(&cluster, &objects, &report));
 
         if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
             output::print_fields(report.rows())?;
@@ -79,10 +79,10 @@ impl Status {
     }
 }
 
-fn problems(cluster: &Cluster, snapshot: &Snapshot, report: &Report) -> Vec<String> {
-    let command = |verb: &str| cluster.command(verb, &snapshot.id.name);
+fn problems(cluster: &Cluster, objects: &RepositoryObjects, report: &Report) -> Vec<String> {
+    let command = |verb: &str| cluster.command(verb, &objects.id.name);
     let undelete = command("undelete");
-    let state = match (report.summary.state, &snapshot.resource) {
+    let state = match (report.summary.state, &objects.resource) {
         (State::Ready, _) => None,
         (_, Some(resource)) => Some(waiting::progress(resource).to_owned()),
         (State::Purging, None) => Some("The data is being erased.".to_owned()),
@@ -109,9 +109,9 @@ fn problems(cluster: &Cluster, snapshot: &Snapshot, report: &Report) -> Vec<Stri
 
 impl Report {
     /// They are fresher than the operator's.
-    fn take_servers_figures(&mut self, snapshot: &Snapshot) {
+    fn take_servers_figures(&mut self, objects: &RepositoryObjects) {
         let (Some(server), summary) = (&self.server, &mut self.summary) else { return };
-        let stale_after = snapshot.declared().and_then(|saved| saved.spec.stale_after?.length());
+        let stale_after = objects.declared().and_then(|saved| saved.spec.stale_after?.length());
         if server.last_write.zip(stale_after).is_some_and(|(time, length)| after(time, length) > Timestamp::now()) {
             summary.stale = Some(false);
         }

@@ -3,11 +3,11 @@
 use borg_crds::{
     api::repository::{Endpoint, ScheduleKey, State, condition, reason},
     deletion::{
-        Standing,
-        records::{Record, Saved},
+        ListingEntry,
+        records::{Record, SavedResource},
     },
-    names::Marks,
-    plan::Snapshot,
+    names::MetadataExt,
+    plan::RepositoryObjects,
     values::keys::KeyList,
     workloads::claims::{capacity, storage_class, volume_name},
 };
@@ -52,8 +52,8 @@ pub struct Summary {
 
 impl Summary {
     /// The repository first, then each volume that it has left behind.
-    pub fn all(snapshot: &Snapshot) -> Vec<Self> {
-        Standing::all(snapshot).iter().map(|standing| Self::new(snapshot, standing)).collect()
+    pub fn all(objects: &RepositoryObjects) -> Vec<Self> {
+        ListingEntry::all(objects).iter().map(|standing| Self::new(objects, standing)).collect()
     }
 
     /// The state, with what a person must not overlook, as in `Ready (full)`.
@@ -64,12 +64,12 @@ impl Summary {
         if notes.is_empty() { self.state.to_string() } else { format!("{} ({})", self.state, notes.join(", ")) }
     }
 
-    fn new(snapshot: &Snapshot, standing: &Standing<'_>) -> Self {
+    fn new(objects: &RepositoryObjects, standing: &ListingEntry<'_>) -> Self {
         let is_own = standing.volume.is_none();
-        let claim = snapshot.own_claim().filter(|_| is_own);
-        let resource = snapshot.resource.as_ref().filter(|_| is_own);
-        let volume = standing.volume.or_else(|| snapshot.retained_volume(None).filter(|_| claim.is_none()));
-        let spec = standing.volume.map_or_else(|| snapshot.declared(), Saved::any).map(|saved| saved.spec);
+        let claim = objects.own_claim().filter(|_| is_own);
+        let resource = objects.resource.as_ref().filter(|_| is_own);
+        let volume = standing.volume.or_else(|| objects.retained_volume(None).filter(|_| claim.is_none()));
+        let spec = standing.volume.map_or_else(|| objects.declared(), SavedResource::any).map(|saved| saved.spec);
         let oldest = [resource.map(Resource::meta), claim.map(Resource::meta), volume.map(Resource::meta)];
         let volume_class = || volume?.spec.as_ref()?.storage_class_name.as_deref();
         let status = resource.and_then(|resource| resource.status()).cloned().unwrap_or_default();
@@ -83,16 +83,16 @@ impl Summary {
             used: status.used,
             last_write: status.last_write,
             external: status.external,
-            namespace: snapshot.id.namespace.clone(),
-            name: snapshot.id.name.clone(),
+            namespace: objects.id.namespace.clone(),
+            name: objects.id.name.clone(),
             state: standing.state,
-            url: snapshot.id.url(),
+            url: objects.id.url(),
             storage: spec.as_ref().map(|spec| spec.storage.clone()),
             capacity: claim.and_then(capacity).map(|size| size.to_string()),
             storage_class_name: claim.and_then(storage_class).or_else(volume_class).map(str::to_owned),
-            volume_name: claim.and_then(volume_name).or(volume.map(Marks::name_str)).map(str::to_owned),
+            volume_name: claim.and_then(volume_name).or(volume.map(MetadataExt::name_str)).map(str::to_owned),
             key_count: spec.as_ref().map_or(0, |spec| spec.keys().valid.len()),
-            host_key: host_key(snapshot).filter(|_| is_own).map(str::to_owned),
+            host_key: host_key(objects).filter(|_| is_own).map(str::to_owned),
             grace_period: spec.as_ref().map(|spec| spec.grace_period().to_string()),
             purge_at: standing.purge_at,
             created_at: oldest.into_iter().filter_map(|metadata| Some(metadata?.creation_timestamp.as_ref()?.0)).min(),
@@ -101,9 +101,9 @@ impl Summary {
 }
 
 /// Every key with access: those of the spec, and those of schedules.
-pub fn all_keys(snapshot: &Snapshot) -> KeyList {
-    let mut keys = snapshot.declared_keys();
-    let status = snapshot.resource.as_ref().and_then(|resource| resource.status());
+pub fn all_keys(objects: &RepositoryObjects) -> KeyList {
+    let mut keys = objects.declared_keys();
+    let status = objects.resource.as_ref().and_then(|resource| resource.status());
     keys.valid.extend(status.iter().flat_map(|status| &status.schedules).filter_map(ScheduleKey::grant));
     keys
 }

@@ -3,11 +3,11 @@ use borg_crds::{
     api::repository::{VolumeProtection, condition, reason},
     deletion::{
         Obstacle, Stage,
-        records::{Deletion, Record, Saved},
-        requests::{self, Next},
+        records::{Deletion, Record, SavedResource},
+        requests::{self, NextStep},
     },
-    names::{FINALIZER, Marks, RepositoryId},
-    plan::{Action, Snapshot},
+    names::{FINALIZER, MetadataExt, RepositoryId},
+    plan::{Action, RepositoryObjects},
     workloads::claims::volume_name,
 };
 use clap::Args;
@@ -53,7 +53,7 @@ impl Undelete {
             volume: self.volume.clone(),
             start_empty: self.start_empty,
             accept_new_host_key: stalled.is_some_and(|stalled| stalled.reason == reason::HOST_KEY_MISSING),
-            remembered: before.resource.as_ref().and_then(|resource| Saved::of(resource).ok()),
+            remembered: before.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok()),
         };
         let first = request.next(&before).map_err(|why| explain(&cluster, &id, why))?;
         self.confirm(&before, request.volume_to_rebind(&before).map_err(|why| explain(&cluster, &id, why))?)?;
@@ -61,11 +61,11 @@ impl Undelete {
         let mut resource = self.carry_out(&cluster, &request, before.clone()).await?.resource;
         // Only data that this user could see before can be told to be gone.
         let claim = before.own_claim().filter(|claim| !claim.is_deleting());
-        let seen = request.volume_to_rebind(&before).ok().flatten().map(Marks::name_str);
+        let seen = request.volume_to_rebind(&before).ok().flatten().map(MetadataExt::name_str);
         if let Some(volume) = claim.and_then(volume_name).or(seen).filter(|_| !self.change.is_dry())
             && withdraw(&cluster, &self.change, &id, volume).await?
         {
-            return Err(explain(&cluster, &id, requests::Refusal::Purging));
+            return Err(explain(&cluster, &id, requests::RequestError::Purging));
         }
         if let Some(mut waiter) = self.change.waiter() {
             // The clock is stopped first, operator or not.
@@ -79,31 +79,31 @@ impl Undelete {
             output::note("The host key is new. `connect` follows it; other clients must take it from status.hostKey.");
         }
         let outcome = match first {
-            Next::Done if Stage::of(&before) == Stage::Active => format!("{} is not deleted.", id.name),
+            NextStep::Done if Stage::of(&before) == Stage::Active => format!("{} is not deleted.", id.name),
             _ if self.start_empty => format!("{} starts again with no data.", id.name),
             _ => format!("Undeleted {}.", id.name),
         };
         self.change.report(&id.name, resource.as_ref(), &outcome)
     }
 
-    fn confirm(&self, snapshot: &Snapshot, volume: Option<&PersistentVolume>) -> Result<()> {
-        let (name, yes) = (&snapshot.id.name, self.yes || self.change.is_dry());
-        let protection = snapshot.resource.as_ref().and_then(|resource| resource.status()?.volume_protection);
+    fn confirm(&self, objects: &RepositoryObjects, volume: Option<&PersistentVolume>) -> Result<()> {
+        let (name, yes) = (&objects.id.name, self.yes || self.change.is_dry());
+        let protection = objects.resource.as_ref().and_then(|resource| resource.status()?.volume_protection);
         let is_unprotected = protection == Some(VolumeProtection::Off);
         if self.start_empty {
             let old_data =
                 if is_unprotected { "Its old data may be erased." } else { "A retained volume is left as it is." };
             return prompt::confirm_by_name(&format!("This gives {name} an empty volume. {old_data}"), name, yes);
         }
-        if is_unprotected && Stage::of(snapshot) == Stage::Blocked(Obstacle::ClaimDeleted) {
+        if is_unprotected && Stage::of(objects) == Stage::Blocked(Obstacle::ClaimDeleted) {
             bail!("volume protection is off, so the volume of {name} cannot be bound again. Copy its data now.");
         }
-        let Some(volume) = volume.filter(|volume| !snapshot.is_home_of(volume)) else { return Ok(()) };
-        show_what_returns(snapshot, volume);
-        let namespace = &snapshot.id.namespace;
+        let Some(volume) = volume.filter(|volume| !objects.is_home_of(volume)) else { return Ok(()) };
+        show_what_returns(objects, volume);
+        let namespace = &objects.id.namespace;
         let has_begun = matches!(Deletion::original(volume), Some(Deletion::Cancelled { .. }));
-        match &snapshot.namespace {
-            Some(made) if has_begun && made.belongs_to(&snapshot.id) => Ok(()),
+        match &objects.namespace {
+            Some(made) if has_begun && made.belongs_to(&objects.id) => Ok(()),
             Some(other) if !other.is_deleting() => prompt::confirm(
                 &format!(
                     "The namespace {namespace} is not the one that the volume came from, and its users get the data."
@@ -118,41 +118,41 @@ impl Undelete {
         &self,
         cluster: &Cluster,
         request: &requests::Undelete,
-        mut snapshot: Snapshot,
-    ) -> Result<Snapshot> {
-        let (id, unchanged) = (snapshot.id.clone(), snapshot.clone());
+        mut objects: RepositoryObjects,
+    ) -> Result<RepositoryObjects> {
+        let (id, unchanged) = (objects.id.clone(), objects.clone());
         let mut waiter = Waiter::new(self.change.timeout);
-        let plan = async |snapshot: &Snapshot| {
-            let next = request.next(snapshot).map_err(|why| explain(cluster, &id, why))?;
-            Ok((if let Next::Write(step) = &next { Some(step.write.clone()) } else { None }, next))
+        let plan = async |objects: &RepositoryObjects| {
+            let next = request.next(objects).map_err(|why| explain(cluster, &id, why))?;
+            Ok((if let NextStep::Write(step) = &next { Some(step.write.clone()) } else { None }, next))
         };
         loop {
-            match self.change.update(cluster, &mut snapshot, &plan).await? {
-                Next::Done => return Ok(snapshot),
+            match self.change.update(cluster, &mut objects, &plan).await? {
+                NextStep::Done => return Ok(objects),
                 // Each further step depends on this one having happened.
                 _ if self.change.is_dry() => return Ok(unchanged),
-                Next::Wait => waiter.pause(&what_holds_it(&snapshot)).await?,
+                NextStep::Wait => waiter.pause(&what_holds_it(&objects)).await?,
                 // The operator takes a request off the resource once it is met, and it must not be made again.
-                Next::Write(step) if matches!(step.action, Action::CreateResource | Action::Rebind) => {
-                    return Ok(snapshot);
+                NextStep::Write(step) if matches!(step.action, Action::CreateResource | Action::Rebind) => {
+                    return Ok(objects);
                 }
-                Next::Write(_) => {}
+                NextStep::Write(_) => {}
             }
-            snapshot = cluster.snapshot(&id).await?;
+            objects = cluster.objects(&id).await?;
         }
     }
 }
 
 /// Carries out [`requests::withdraw`], and returns whether there was a resource to delete.
 pub(super) async fn withdraw(cluster: &Cluster, change: &ChangeFlags, id: &RepositoryId, volume: &str) -> Result<bool> {
-    let Some(step) = requests::withdraw(&cluster.snapshot(id).await?, volume) else { return Ok(false) };
+    let Some(step) = requests::withdraw(&cluster.objects(id).await?, volume) else { return Ok(false) };
     change.write(cluster, &step.write).await.map(|_| true)
 }
 
 /// A volume's saved spec was written by a namespace that is gone, and is about to run.
-fn show_what_returns(snapshot: &Snapshot, volume: &PersistentVolume) {
-    let declared = snapshot.resource.as_ref().and_then(|resource| Saved::of(resource).ok());
-    let spec = declared.or_else(|| Saved::any(volume)).map(|saved| saved.spec).unwrap_or_default();
+fn show_what_returns(objects: &RepositoryObjects, volume: &PersistentVolume) {
+    let declared = objects.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok());
+    let spec = declared.or_else(|| SavedResource::any(volume)).map(|saved| saved.spec).unwrap_or_default();
     output::note(&format!("The volume {} comes back with:", volume.name_str()));
     output::note(&format!("  image: {}", spec.image.as_deref().unwrap_or("the operator's default")));
     for grant in spec.keys().valid {
@@ -166,11 +166,11 @@ fn show_what_returns(snapshot: &Snapshot, volume: &PersistentVolume) {
     }
 }
 
-fn what_holds_it(snapshot: &Snapshot) -> String {
-    let finalizers = snapshot.resource.iter().flat_map(|resource| resource.metadata.finalizers.iter().flatten());
+fn what_holds_it(objects: &RepositoryObjects) -> String {
+    let finalizers = objects.resource.iter().flat_map(|resource| resource.metadata.finalizers.iter().flatten());
     let others: Vec<&str> = finalizers.map(String::as_str).filter(|name| *name != FINALIZER).collect();
     if others.is_empty() {
-        format!("The namespace {} is still being deleted.", snapshot.id.namespace)
+        format!("The namespace {} is still being deleted.", objects.id.namespace)
     } else {
         format!("The deleted resource is still held by the finalizers {}.", others.join(", "))
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use borg_crds::{
-    contract::job::{Backup, Order},
+    contract::job::{BackupRequest, JobRequest},
     values::period::parse_timeout,
 };
 use clap::Args;
@@ -44,8 +44,8 @@ impl Authenticate {
         let slot = JobSlot::new(&cluster, format!("{name}-borg-auth"), "an authentication".to_owned(), self.timeout);
         let perform = async |confirmed: Option<String>| {
             let is_read_only = confirmed.is_none();
-            let order = Order::Authenticate { backup: Backup::of(&schedule, &access.spec), confirmed };
-            let job = slot.start(access.plain_runner(&cluster, &order).await?, is_read_only).await?;
+            let request = JobRequest::Authenticate { backup: BackupRequest::of(&schedule, &access.spec), confirmed };
+            let job = slot.start(access.plain_builder(&cluster, &request).await?, is_read_only).await?;
             let report = slot.follow(&job).await;
             slot.clean_up().await.and(report)
         };

@@ -4,7 +4,7 @@ use borg_crds::{
         repository::condition,
         schedule::{BACKED_UP, Phase, ScheduleSpec, StoredSchedule},
     },
-    names::Marks,
+    names::MetadataExt,
 };
 use clap::Args;
 use jiff::Timestamp;

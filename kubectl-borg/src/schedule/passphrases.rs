@@ -7,7 +7,7 @@ use borg_crds::{
     api::schedule::SecretKey,
     client,
     contract::passphrase_copy::PassphraseCopy,
-    names::{Marks, PASSPHRASE_COPY, PASSPHRASE_ORIGIN, RepositoryId},
+    names::{MetadataExt, PASSPHRASE_COPY, PASSPHRASE_ORIGIN, RepositoryId},
     values::passphrase,
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};

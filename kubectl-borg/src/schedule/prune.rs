@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::Result;
 use borg_crds::{
     api::schedule::ScheduleStatus,
-    contract::job::{Backup, Order, Report},
+    contract::job::{BackupRequest, JobReport, JobRequest},
     values::period::parse_timeout,
 };
 use clap::Args;
@@ -57,7 +57,7 @@ impl Prune {
         let (cluster, name) = (connection.connect().await?, &self.name);
         let schedule = cluster.schedule(name).await?;
         let access = Access::of(&schedule)?;
-        let backup = Backup::of(&schedule, &access.spec);
+        let backup = BackupRequest::of(&schedule, &access.spec);
         let slot = JobSlot::new(&cluster, format!("{name}-borg-prune"), format!("a prune of {name}"), self.timeout);
         slot.expect_free().await?;
         if self.held && !self.dry_run {
@@ -65,8 +65,8 @@ impl Prune {
             prompt::confirm_by_name(&consequence, name, self.yes || !prompt::is_interactive())?;
         }
         let keep = backup.keep;
-        let order = Order::Prune { backup, dry_run: self.dry_run, release_held: self.held };
-        let job = slot.start(access.plain_runner(&cluster, &order).await?, self.dry_run).await?;
+        let request = JobRequest::Prune { backup, dry_run: self.dry_run, release_held: self.held };
+        let job = slot.start(access.plain_builder(&cluster, &request).await?, self.dry_run).await?;
         let report = slot.follow(&job).await;
         if self.until_in_status(&cluster, report.as_ref().ok()).await {
             slot.clean_up().await?;
@@ -94,7 +94,7 @@ impl Prune {
     }
 
     /// The operator reads the holds from the Job's pod.
-    async fn until_in_status(&self, cluster: &Cluster, report: Option<&Report>) -> bool {
+    async fn until_in_status(&self, cluster: &Cluster, report: Option<&JobReport>) -> bool {
         let time = report.and_then(|report| Some(report.holds.as_ref()?.time));
         let is_seen = |status: &ScheduleStatus| status.held_archives_time >= time;
         lookup::until(cluster, &self.name, &mut Waiter::new(OPERATOR_PATIENCE), is_seen).await.is_ok()

@@ -6,7 +6,7 @@ use borg_crds::{
         repository::condition,
         schedule::{Phase, ScheduleStatus, StoredSchedule},
     },
-    names::{Marks, RUN_REQUESTED},
+    names::{MetadataExt, RUN_REQUESTED},
     plan::Write,
     values::period::parse_timeout,
 };

@@ -7,8 +7,8 @@ use borg_crds::{
     api::repository::{StoredRepository, condition, reason},
     client::{self, serving_pod},
     deletion::Stage,
-    names::{HOST_KEY, Marks, RepositoryId},
-    plan::Snapshot,
+    names::{HOST_KEY, MetadataExt, RepositoryId},
+    plan::RepositoryObjects,
     values::keys::Key,
 };
 use k8s_openapi::api::core::v1::Pod;
@@ -21,7 +21,7 @@ use crate::cluster::{
 
 pub struct Serving {
     /// The resource alone, or what is left without it.
-    pub snapshot: Snapshot,
+    pub objects: RepositoryObjects,
     pub host_key: Key,
     pub pod: Pod,
 }
@@ -33,21 +33,21 @@ pub async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Durati
             cluster.call(client::resource(&cluster.client, id)),
             cluster.call(client::pods(&cluster.client, id))
         );
-        let snapshot = match resource? {
-            Some(resource) => Snapshot { resource: Some(resource), ..Snapshot::empty(id.clone()) },
+        let objects = match resource? {
+            Some(resource) => RepositoryObjects { resource: Some(resource), ..RepositoryObjects::empty(id.clone()) },
             None => cluster.find(id).await?,
         };
         let pods = pods?;
-        let host_key = pinned_key(&snapshot);
+        let host_key = pinned_key(&objects);
         if let (Some(host_key), Some(pod)) = (host_key, serving_pod(&pods)) {
-            return Ok(Serving { snapshot, host_key, pod: pod.clone() });
+            return Ok(Serving { objects, host_key, pod: pod.clone() });
         }
-        let cause = match &snapshot.resource {
+        let cause = match &objects.resource {
             Some(resource) if resource.current_status().is_some_and(|s| s.holds(condition::STALLED).is_some()) => {
                 bail!("{} has no running server. {}", id.name, waiting::progress(resource))
             }
             Some(resource) => format!("No server is running. {}", waiting::progress(resource)),
-            None if pods.is_empty() || Stage::of(&snapshot) == Stage::Purging => {
+            None if pods.is_empty() || Stage::of(&objects) == Stage::Purging => {
                 bail!(
                     "{} is deleted and has no server. Run `{}` first.",
                     id.name,
@@ -91,12 +91,12 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
 }
 
 /// From the status or, while the resource is gone, from the claim.
-pub fn host_key(snapshot: &Snapshot) -> Option<&str> {
-    let reported = snapshot.resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
-    reported.or_else(|| snapshot.own_claim()?.annotation(HOST_KEY))
+pub fn host_key(objects: &RepositoryObjects) -> Option<&str> {
+    let reported = objects.resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
+    reported.or_else(|| objects.own_claim()?.annotation(HOST_KEY))
 }
 
 /// That key, for ssh to accept alone.
-pub fn pinned_key(snapshot: &Snapshot) -> Option<Key> {
-    Key::from_entry(host_key(snapshot)?).ok()
+pub fn pinned_key(objects: &RepositoryObjects) -> Option<Key> {
+    Key::from_entry(host_key(objects)?).ok()
 }

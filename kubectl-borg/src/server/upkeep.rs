@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use borg_crds::{
     contract::server::CONTAINER,
-    names::{Marks, RepositoryId},
+    names::{MetadataExt, RepositoryId},
     values::period::parse_timeout,
 };
 use borg_storage::protocol::{
+    channel::{Channel, Closed},
     task::Task,
     upkeep::Outcome,
-    wire::{Closed, Wire},
 };
 use clap::Args;
 use k8s_openapi::api::core::v1::Pod;
@@ -49,7 +49,7 @@ pub struct UpkeepFlags {
 impl UpkeepFlags {
     /// Has the server do `task` by itself.
     pub async fn perform(&self, cluster: &Cluster, id: &RepositoryId, task: Task) -> Result<Outcome> {
-        self.converse(cluster, id, task, Wire::outcome).await
+        self.converse(cluster, id, task, Channel::outcome).await
     }
 
     /// Starts `task`, and has `conversation` with it on a thread that may block.
@@ -58,7 +58,7 @@ impl UpkeepFlags {
         cluster: &Cluster,
         id: &RepositoryId,
         task: Task,
-        conversation: impl FnOnce(&mut Wire) -> Result<T> + Send + 'static,
+        conversation: impl FnOnce(&mut Channel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let pod = serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?.pod;
         let path = id.path();
@@ -83,8 +83,8 @@ impl UpkeepFlags {
             complaint
         });
         let mut progress = Progress::new(self.timeout);
-        let mut wire = Wire::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), move |n| progress.show(n));
-        match spawn_blocking(move || conversation(&mut wire)).await? {
+        let mut channel = Channel::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), move |n| progress.show(n));
+        match spawn_blocking(move || conversation(&mut channel)).await? {
             Err(error) if error.is::<Closed>() => Err(explain(id, &with_own_flags(cluster, id, complaint.await?))),
             outcome => outcome,
         }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use borg_crds::values::{size::Size, text::printable};
-use borg_storage::protocol::wire::Notice;
+use borg_storage::protocol::channel::Notice;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output;

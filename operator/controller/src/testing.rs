@@ -4,7 +4,7 @@ use borg_crds::{
     api::repository::StoredRepository,
     deletion,
     names::RepositoryId,
-    plan::{Object, Snapshot},
+    plan::{Object, RepositoryObjects},
 };
 use serde_json::{Value, json};
 
@@ -22,12 +22,15 @@ pub fn resource(spec: Value) -> StoredRepository {
 
 /// A repository whose children exist, with a bound claim and a ready pod.
 pub fn running(spec: Value) -> Observed {
-    let snapshot = Snapshot { resource: Some(resource(spec)), ..Snapshot::empty(RepositoryId::new("home", "photos")) };
-    let mut observed = Observed { snapshot, default_image: IMAGE.to_owned(), ..Observed::default() };
+    let objects = RepositoryObjects {
+        resource: Some(resource(spec)),
+        ..RepositoryObjects::empty(RepositoryId::new("home", "photos"))
+    };
+    let mut observed = Observed { objects, default_image: IMAGE.to_owned(), ..Observed::default() };
     settle(&mut observed);
-    let snapshot = &mut observed.snapshot;
-    snapshot.claim.as_mut().unwrap().status = Some(parse(json!({"phase": "Bound", "capacity": {"storage": "1Gi"}})));
-    snapshot.deployment.as_mut().unwrap().status =
+    let objects = &mut observed.objects;
+    objects.claim.as_mut().unwrap().status = Some(parse(json!({"phase": "Bound", "capacity": {"storage": "1Gi"}})));
+    objects.deployment.as_mut().unwrap().status =
         Some(parse(json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1})));
     let (conditions, containers) =
         (json!([{"type": "Ready", "status": "True"}]), json!([{"name": "server", "started": true}]));
@@ -39,7 +42,7 @@ pub fn running(spec: Value) -> Observed {
 /// Takes every step, and returns the kinds that were written.
 pub fn settle(observed: &mut Observed) -> Vec<String> {
     let mut kinds = Vec::new();
-    while let Some(step) = deletion::next_step(&observed.snapshot, &observed.context())
+    while let Some(step) = deletion::next_step(&observed.objects, &observed.context())
         .or_else(|| decide::children(observed).into_iter().next())
     {
         let mut object = step.write.object().clone();
@@ -52,9 +55,9 @@ pub fn settle(observed: &mut Observed) -> Vec<String> {
             Object::Pod(pod) => observed.pods = vec![*pod],
             Object::Deployment(mut deployment) => {
                 *deployment.metadata.generation.get_or_insert(0) += 1;
-                observed.snapshot.deployment = Some(*deployment);
+                observed.objects.deployment = Some(*deployment);
             }
-            other => observed.snapshot.absorb(other),
+            other => observed.objects.absorb(other),
         }
     }
     kinds

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_crds::{
-    contract::job::{Backup, CACHE_DIR},
+    contract::job::{BackupRequest, CACHE_DIR},
     names::ScheduleId,
 };
 use borg_storage::format::{
@@ -53,10 +53,10 @@ impl Cache {
     }
 
     /// Waits until no other run of the schedule has it.
-    pub fn open(order: &Backup) -> Self {
-        let mut cache = Self { schedule: order.schedule(), ..Self::scratch() };
+    pub fn open(request: &BackupRequest) -> Self {
+        let mut cache = Self { schedule: request.schedule(), ..Self::scratch() };
         let opened = take_turn().and_then(|(base, turn)| {
-            cache.notes = base.join(checksum(format!("{} {}", order.schedule_uid, order.url).as_bytes()));
+            cache.notes = base.join(checksum(format!("{} {}", request.schedule_uid, request.url).as_bytes()));
             (cache.base, cache.turn) = (base, Some(turn));
             tidy(&cache.base)
         });

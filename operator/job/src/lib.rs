@@ -19,13 +19,13 @@ use std::{fs, process::ExitCode};
 
 use anyhow::{Context, Result};
 use borg_crds::{
-    contract::job::{EXIT_HOPELESS, Order, Report},
+    contract::job::{EXIT_PERMANENT_ERROR, JobReport, JobRequest},
     values::text::{printable, truncate},
 };
 use serde_json::json;
 
 use crate::{
-    borg::failure::{Hopeless, WRONG_PASSPHRASE},
+    borg::failure::{PermanentError, WRONG_PASSPHRASE},
     container::tell,
 };
 
@@ -34,9 +34,9 @@ const REPORT_FILE: &str = "/dev/termination-log";
 const MAX_REPORT_BYTES: usize = 4096;
 const MAX_MESSAGE_BYTES: usize = 1000;
 
-pub fn run(order: &str) -> ExitCode {
-    let mut report = Report::default();
-    let outcome = obey(order, &mut report);
+pub fn run(request: &str) -> ExitCode {
+    let mut report = JobReport::default();
+    let outcome = perform(request, &mut report);
     if let Err(error) = &outcome {
         report.message = format!("{error:#}");
         report.is_passphrase_wrong = report.message == WRONG_PASSPHRASE;
@@ -49,27 +49,31 @@ pub fn run(order: &str) -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tell(&format!("Failed: {}", report.message));
-            ExitCode::from(if error.is::<Hopeless>() { EXIT_HOPELESS } else { 1 })
+            ExitCode::from(if error.is::<PermanentError>() { EXIT_PERMANENT_ERROR } else { 1 })
         }
     }
 }
 
 /// The log has every name that is left out here.
-fn fitted(mut report: Report) -> String {
+fn fitted(mut report: JobReport) -> String {
     while json!(report).to_string().len() > MAX_REPORT_BYTES && !report.removed.is_empty() {
         report.removed.remove(0);
     }
     json!(report).to_string()
 }
 
-fn obey(order: &str, report: &mut Report) -> Result<()> {
-    match serde_json::from_str(order).context("This image cannot read the Job's order")? {
-        Order::PrepareCache => cache::prepare(),
-        Order::Backup(order) => tasks::backup::run(&order, report),
-        Order::Prune { backup, dry_run, release_held } => tasks::prune::run(&backup, dry_run, release_held, report),
-        Order::Authenticate { backup, confirmed } => tasks::authenticate::run(&backup, confirmed.as_deref(), report),
-        Order::Inspect { url, choice } => tasks::restore::inspect(&url, &choice, report),
-        Order::Restore { url, archive } => tasks::restore::run(&url, &archive, report),
+fn perform(request: &str, report: &mut JobReport) -> Result<()> {
+    match serde_json::from_str(request).context("This image cannot read the Job's order")? {
+        JobRequest::PrepareCache => cache::prepare(),
+        JobRequest::Backup(request) => tasks::backup::run(&request, report),
+        JobRequest::Prune { backup, dry_run, release_held } => {
+            tasks::prune::run(&backup, dry_run, release_held, report)
+        }
+        JobRequest::Authenticate { backup, confirmed } => {
+            tasks::authenticate::run(&backup, confirmed.as_deref(), report)
+        }
+        JobRequest::Inspect { url, choice } => tasks::lookup::run(&url, &choice, report),
+        JobRequest::Restore { url, archive } => tasks::extract::run(&url, &archive, report),
     }
 }
 
@@ -80,8 +84,8 @@ mod tests {
     #[test]
     fn a_report_with_the_longest_names_still_fits() {
         let removed = (10..30).map(|number| format!("{}{number}", "a".repeat(150))).collect();
-        let json = fitted(Report { message: "\"".repeat(MAX_MESSAGE_BYTES), removed, ..Report::default() });
+        let json = fitted(JobReport { message: "\"".repeat(MAX_MESSAGE_BYTES), removed, ..JobReport::default() });
         assert!(json.len() <= MAX_REPORT_BYTES);
-        assert!(serde_json::from_str::<Report>(&json).unwrap().removed.last().unwrap().ends_with("29"));
+        assert!(serde_json::from_str::<JobReport>(&json).unwrap().removed.last().unwrap().ends_with("29"));
     }
 }

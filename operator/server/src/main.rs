@@ -14,7 +14,7 @@ mod volume;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
-use borg_crds::contract::job::ORDER_VARIABLE;
+use borg_crds::contract::job::REQUEST_VARIABLE;
 use borg_storage::protocol::task::Task;
 use clap::Parser;
 
@@ -48,8 +48,8 @@ enum Command {
     /// Back up or restore, in a Job
     Job {
         /// What to do, as JSON
-        #[arg(long, env = ORDER_VARIABLE)]
-        order: String,
+        #[arg(long = "order", env = REQUEST_VARIABLE)]
+        request: String,
     },
 }
 
@@ -57,7 +57,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run { repository } => daemon::supervisor::run(repository).map(|()| ExitCode::SUCCESS),
         Command::Session { repository, key, command } => session::run(&repository, key, &command),
-        Command::Job { order } => Ok(borg_job::run(&order)),
+        Command::Job { request } => Ok(borg_job::run(&request)),
         Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
     };
     // A client shows this line, and so does the resource's status when the pod ends with it.

@@ -7,3 +7,7 @@
 pub mod copy;
 pub mod format;
 pub mod protocol;
+
+mod released;
+#[doc(hidden)]
+pub use released::*;

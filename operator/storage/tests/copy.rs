@@ -11,9 +11,9 @@ use std::{
 
 use anyhow::Result;
 use borg_storage::{
-    copy::{Mirror, Totals, send},
+    copy::{ExportDirectory, Totals, send},
     format::segments::COMMIT,
-    protocol::{inventory::Inventory, wire::Wire},
+    protocol::{channel::Channel, inventory::Inventory},
 };
 use tempfile::TempDir;
 
@@ -76,15 +76,15 @@ impl Pair {
         let source = self.0.path().join("source");
         thread::scope(|scope| {
             scope.spawn(|| {
-                let look = |_: &mut Wire| {
+                let look = |_: &mut Channel| {
                     let mut inventory = Inventory::of(&source)?;
                     after_looking(&mut inventory);
                     Ok(inventory)
                 };
-                send(&mut Wire::new(up_in, Faulty(down_out, fault), |_| Ok(())), &source, look)
+                send(&mut Channel::new(up_in, Faulty(down_out, fault), |_| Ok(())), &source, look)
             });
-            let mut wire = Wire::new(down_in, up_out, |_| Ok(()));
-            Ok(Mirror::at(&self.0.path().join("mirror"))?.update(&mut wire)?.1)
+            let mut channel = Channel::new(down_in, up_out, |_| Ok(()));
+            Ok(ExportDirectory::at(&self.0.path().join("mirror"))?.update(&mut channel)?.1)
         })
     }
 
@@ -144,7 +144,7 @@ fn an_interrupted_switch_looks_like_no_repository_and_is_finished() {
     assert!(!pair.files("mirror").contains_key("config"));
 
     fs::remove_dir_all(pair.0.path().join("mirror/nonce")).unwrap();
-    Mirror::at(&pair.0.path().join("mirror")).unwrap();
+    ExportDirectory::at(&pair.0.path().join("mirror")).unwrap();
     assert_eq!(pair.files("mirror"), pair.files("source"));
 }
 

@@ -12,11 +12,11 @@ use std::{
 
 use anyhow::Result;
 use borg_storage::{
-    copy::{Exported, Hold, Mirror, send},
+    copy::{ExportDirectory, Exported, Hold, send},
     format::segments,
     protocol::{
-        inventory::{Inventory, Watch},
-        wire::Wire,
+        channel::Channel,
+        inventory::{Inventory, KnownLosses},
     },
 };
 use jiff::Timestamp;
@@ -50,17 +50,17 @@ impl Place {
     /// `last_loss` is what the server says.
     fn export(&self, keep: Duration, last_loss: i64) -> Result<Exported> {
         let ((down_in, down_out), (up_in, up_out)) = (io::pipe()?, io::pipe()?);
-        let watch = Some(Watch { whole_since: Timestamp::from_second(last_loss)?, is_damaged: false });
+        let watch = Some(KnownLosses { whole_since: Timestamp::from_second(last_loss)?, is_damaged: false });
         let source = self.path("source");
-        let look = |_: &mut Wire| Ok(Inventory { watch: watch.clone(), ..Inventory::of(&source)? });
+        let look = |_: &mut Channel| Ok(Inventory { watch: watch.clone(), ..Inventory::of(&source)? });
         thread::scope(|scope| {
-            scope.spawn(|| send(&mut Wire::new(up_in, down_out, |_| Ok(())), &source, look));
-            Mirror::at(&self.path("copy"))?.export(&mut Wire::new(down_in, up_out, |_| Ok(())), Some(keep))
+            scope.spawn(|| send(&mut Channel::new(up_in, down_out, |_| Ok(())), &source, look));
+            ExportDirectory::at(&self.path("copy"))?.export(&mut Channel::new(down_in, up_out, |_| Ok(())), Some(keep))
         })
     }
 
-    fn copy(&self) -> Mirror {
-        Mirror::open(&self.path("copy")).unwrap()
+    fn copy(&self) -> ExportDirectory {
+        ExportDirectory::open(&self.path("copy")).unwrap()
     }
 
     fn states(&self) -> Vec<String> {
@@ -150,4 +150,18 @@ fn after_a_loss_the_whole_earlier_state_is_held_even_what_later_exports_let_expi
 
     assert!(place.copy().release(&[held.name]).unwrap() > 1_000_000);
     assert!(place.states().is_empty());
+}
+
+#[test]
+fn a_segment_that_went_bad_while_it_was_set_aside_fails_the_recovery() {
+    let place = Place::new();
+    place.export(LONG, 0).unwrap();
+    let number = place.largest_segment().number;
+    place.sh("borg delete source::first; borg compact --threshold 0 source");
+    let state = place.export(LONG, 0).unwrap().set_aside.unwrap();
+    place.copy().recover(&format!("{}/", state.name), &place.path("good")).unwrap();
+    let file = fs::File::options().write(true).open(state.path.join(format!("data/0/{number}"))).unwrap();
+    file.write_all_at(b"damage", 5000).unwrap();
+    let error = place.copy().recover(&state.name, &place.path("bad")).unwrap_err().to_string();
+    assert!(error.contains(&format!("data/0/{number}")), "{error}");
 }

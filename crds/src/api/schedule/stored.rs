@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{BorgBackupSchedule, ScheduleSpec, ScheduleStatus};
 use crate::{
     api::Lenient,
-    names::{Marks, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RepositoryId, ScheduleId},
+    names::{MetadataExt, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RepositoryId, ScheduleId},
     values::text::sha256,
 };
 

@@ -4,10 +4,10 @@ use borg_crds::{
     api::repository::ResourcePolicy,
     deletion::{
         Stage,
-        records::{Deadline, Deletion, Record, Saved},
+        records::{Deadline, Deletion, Record, SavedResource},
         requests::Undelete,
     },
-    names::Marks,
+    names::MetadataExt,
     plan::Action,
 };
 
@@ -58,7 +58,7 @@ impl Scenario {
             self.kubernetes()?;
         }
         self.history.push(format!("Undelete {wanted}."));
-        let remembered = Saved::of(&manifest(&self.cluster.objects.id, "30d", ResourcePolicy::Hold)).ok();
+        let remembered = SavedResource::of(&manifest(&self.cluster.objects.id, "30d", ResourcePolicy::Hold)).ok();
         let request =
             Undelete { volume: Some(wanted.clone()), accept_new_host_key: true, remembered, ..Undelete::default() };
         let undelete = Command::Undelete(Box::new(request));

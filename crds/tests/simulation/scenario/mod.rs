@@ -9,10 +9,10 @@ use borg_crds::{
     api::repository::{DeletionPolicy, RepositorySpec, ResourcePolicy, StoredRepository},
     deletion::{
         Stage,
-        records::{Deadline, Deletion, Home, Record},
+        records::{Deadline, Deletion, HomeNamespace, Record},
         requests::Undelete,
     },
-    names::{Marks, PAUSED, PROVISIONED, REBIND, RepositoryId, child_metadata},
+    names::{MetadataExt, PAUSED, PROVISIONED, REBIND, RepositoryId, child_metadata},
     plan::{Object, Step, Write},
     values::size::Size,
     workloads::claims::new_claim,
@@ -177,7 +177,8 @@ impl Scenario {
         let written = self.write("plugin", step)?;
         // The administrator who may edit volumes decides whose they are.
         if let Some(Object::Volume(volume)) = &written
-            && let (Some(disk), Some(home)) = (self.oracle.disks.get_mut(volume.name_str()), Home::any(&**volume))
+            && let (Some(disk), Some(home)) =
+                (self.oracle.disks.get_mut(volume.name_str()), HomeNamespace::any(&**volume))
         {
             disk.home = home.namespace_uid;
         }
@@ -228,7 +229,7 @@ impl Scenario {
     /// A tenant reaches for a volume that is not theirs, with every mark that they can write.
     fn forge(&mut self) {
         let cluster = &mut self.cluster;
-        let home = cluster.objects.namespace.as_ref().map(Marks::uid_str);
+        let home = cluster.objects.namespace.as_ref().map(MetadataExt::uid_str);
         if self.oracle.disks.values().any(|disk| Some(disk.home.as_str()) == home) {
             return;
         }

@@ -5,7 +5,7 @@ use borg_crds::{
         Stage,
         requests::{self, Undelete},
     },
-    names::Marks,
+    names::MetadataExt,
     plan::{Action, Step},
 };
 

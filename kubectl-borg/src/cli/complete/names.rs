@@ -1,7 +1,7 @@
 //! What an argument names, and which of those there are.
 
 use anyhow::{Context, Result};
-use borg_crds::{api::schedule::StoredSchedule, client::Namespaced, names::Marks};
+use borg_crds::{api::schedule::StoredSchedule, client::Namespaced, names::MetadataExt};
 use clap::{Arg, ValueHint};
 use k8s_openapi::api::{
     core::v1::{Namespace, PersistentVolumeClaim},
@@ -60,7 +60,7 @@ impl Names {
             Self::Classes => names(&cluster, Api::<StorageClass>::all(cluster.client.clone())).await,
             Self::Namespaces => names(&cluster, Api::<Namespace>::all(cluster.client.clone())).await,
             Self::Keys => keys(&cluster, repository.context("no repository is named")?).await,
-            _ => Ok(cluster.list(false).await?.into_iter().map(|snapshot| snapshot.id.name).collect()),
+            _ => Ok(cluster.list(false).await?.into_iter().map(|objects| objects.id.name).collect()),
         }
     }
 }
@@ -79,8 +79,8 @@ where
 
 /// A key goes by its comment if that is its own and means nothing to a shell, and otherwise by its fingerprint.
 async fn keys(cluster: &Cluster, repository: &str) -> Result<Vec<String>> {
-    let snapshot = cluster.snapshot(&cluster.repository(repository)?).await?;
-    let grants = snapshot.declared_keys().valid;
+    let objects = cluster.objects(&cluster.repository(repository)?).await?;
+    let grants = objects.declared_keys().valid;
     let is_fit = |comment: &&str| {
         comment.starts_with(char::is_alphanumeric)
             && comment.chars().all(|c| c.is_alphanumeric() || "@-._".contains(c))

@@ -5,14 +5,14 @@ use borg_crds::{
     api::repository::{StoredRepository, condition, reason},
     client::{self, serving_pod},
     deletion::Stage,
-    names::Marks,
-    plan::Snapshot,
+    names::MetadataExt,
+    plan::RepositoryObjects,
     workloads::claims::{has_volume, storage_class, volume_name},
 };
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{Api, Resource, api::ListParams};
 
-use super::Finding;
+use super::CheckResult;
 use crate::{
     cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence, Transport, waiting},
     installation::version_of,
@@ -24,22 +24,22 @@ const PERMISSIONS: [(&str, &str); 3] =
     [("get", "kopf.dev:borgbackuprepositories"), ("get", "persistentvolumeclaims"), ("list", "pods")];
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
-pub async fn connection(flags: &ConnectionFlags) -> Result<(Finding, Cluster)> {
+pub async fn connection(flags: &ConnectionFlags) -> Result<(CheckResult, Cluster)> {
     let cluster = flags.connect().await?;
     let version = cluster.call(cluster.client.apiserver_version()).await?.git_version;
-    Ok((Finding::Ok(format!("Kubernetes {version}, namespace {}", cluster.namespace)), cluster))
+    Ok((CheckResult::Ok(format!("Kubernetes {version}, namespace {}", cluster.namespace)), cluster))
 }
 
 /// Discovery is open to every user, and tells a missing CRD from a missing permission.
-pub async fn definition(cluster: &Cluster) -> Result<Finding> {
+pub async fn definition(cluster: &Cluster) -> Result<CheckResult> {
     let served = cluster.call(cluster.client.list_api_group_resources(&StoredRepository::api_version(&()))).await?;
     if !served.resources.iter().any(|resource| resource.name == StoredRepository::plural(&())) {
         bail!(ApiError::NoDefinition);
     }
-    Ok(Finding::Ok("installed".to_owned()))
+    Ok(CheckResult::Ok("installed".to_owned()))
 }
 
-pub async fn permissions(cluster: &Cluster) -> Result<Finding> {
+pub async fn permissions(cluster: &Cluster) -> Result<CheckResult> {
     let (namespace, (verbs, transport)) = (&cluster.namespace, Transport::of(cluster).permissions());
     for (verb, resource) in PERMISSIONS.into_iter().chain(verbs.iter().map(|verb| (*verb, transport))) {
         if !cluster.may(verb, resource).await? {
@@ -49,21 +49,21 @@ pub async fn permissions(cluster: &Cluster) -> Result<Finding> {
             );
         }
     }
-    Ok(Finding::Ok("enough to connect".to_owned()))
+    Ok(CheckResult::Ok("enough to connect".to_owned()))
 }
 
-pub async fn operator(cluster: &Cluster) -> Result<Finding> {
+pub async fn operator(cluster: &Cluster) -> Result<CheckResult> {
     let presence = Presence::look(cluster).await?;
     match (presence.trouble(), &presence) {
         (Some(trouble), _) => bail!("{trouble}"),
-        (None, Presence::Unknown) => Ok(Finding::Unchecked("you may not look at it".to_owned())),
-        (None, _) => Ok(Finding::Ok(format!("version {}", or_none(presence.deployment().and_then(version_of))))),
+        (None, Presence::Unknown) => Ok(CheckResult::Unchecked("you may not look at it".to_owned())),
+        (None, _) => Ok(CheckResult::Ok(format!("version {}", or_none(presence.deployment().and_then(version_of))))),
     }
 }
 
-pub async fn repository(cluster: &Cluster, name: &str) -> Result<(Finding, Snapshot)> {
-    let snapshot = cluster.find(&cluster.repository(name)?).await?;
-    let Some(resource) = snapshot.live_resource() else {
+pub async fn repository(cluster: &Cluster, name: &str) -> Result<(CheckResult, RepositoryObjects)> {
+    let objects = cluster.find(&cluster.repository(name)?).await?;
+    let Some(resource) = objects.live_resource() else {
         bail!("{name} is deleted. Run `{}`.", cluster.command("undelete", name));
     };
     let stalled = resource.current_status().and_then(|status| status.holds(condition::STALLED));
@@ -72,28 +72,28 @@ pub async fn repository(cluster: &Cluster, name: &str) -> Result<(Finding, Snaps
     {
         bail!("{}", stalled.message);
     }
-    let finding = if snapshot.is_paused() { "paused, so changes do not take effect" } else { "exists" };
-    Ok((Finding::Ok(finding.to_owned()), snapshot))
+    let finding = if objects.is_paused() { "paused, so changes do not take effect" } else { "exists" };
+    Ok((CheckResult::Ok(finding.to_owned()), objects))
 }
 
 /// The class that the repository waits for, or without a repository the default one.
-pub async fn class(cluster: &Cluster, snapshot: Option<&Snapshot>) -> Result<Finding> {
-    let claim = snapshot.and_then(Snapshot::own_claim);
+pub async fn class(cluster: &Cluster, objects: Option<&RepositoryObjects>) -> Result<CheckResult> {
+    let claim = objects.and_then(RepositoryObjects::own_claim);
     let wanted = claim.and_then(storage_class);
-    if snapshot.is_some() && claim.is_none_or(has_volume) {
-        return Ok(Finding::Ok(wanted.unwrap_or("none is needed").to_owned()));
+    if objects.is_some() && claim.is_none_or(has_volume) {
+        return Ok(CheckResult::Ok(wanted.unwrap_or("none is needed").to_owned()));
     }
     let api: Api<StorageClass> = Api::all(cluster.client.clone());
     let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else {
-        return Ok(Finding::Unchecked("you may not list classes".to_owned()));
+        return Ok(CheckResult::Unchecked("you may not list classes".to_owned()));
     };
     let is_meant = |class: &&StorageClass| match wanted {
         Some(wanted) => class.name_str() == wanted,
         None => class.annotation(DEFAULT_CLASS) == Some("true"),
     };
-    let names = classes.iter().map(Marks::name_str).collect::<Vec<_>>().join(", ");
+    let names = classes.iter().map(MetadataExt::name_str).collect::<Vec<_>>().join(", ");
     match (classes.iter().find(is_meant), wanted, claim) {
-        (Some(class), ..) => Ok(Finding::Ok(class.name_str().to_owned())),
+        (Some(class), ..) => Ok(CheckResult::Ok(class.name_str().to_owned())),
         (None, Some(wanted), Some(claim)) => bail!(
             "there is no storage class \"{wanted}\". Set spec.storageClassName to one of: {names}. \
              Then run `kubectl delete pvc {} -n {}`, which has no volume yet.",
@@ -107,21 +107,20 @@ pub async fn class(cluster: &Cluster, snapshot: Option<&Snapshot>) -> Result<Fin
     }
 }
 
-pub fn claim(snapshot: &Snapshot) -> Result<Finding> {
-    let bound = snapshot.own_claim().filter(|claim| has_volume(claim) && Stage::of(snapshot) == Stage::Active);
-    let volume =
-        bound.and_then(volume_name).with_context(|| trouble(snapshot, &format!("pvc {}", snapshot.id.name)))?;
-    Ok(Finding::Ok(format!("bound to {volume}")))
+pub fn claim(objects: &RepositoryObjects) -> Result<CheckResult> {
+    let bound = objects.own_claim().filter(|claim| has_volume(claim) && Stage::of(objects) == Stage::Active);
+    let volume = bound.and_then(volume_name).with_context(|| trouble(objects, &format!("pvc {}", objects.id.name)))?;
+    Ok(CheckResult::Ok(format!("bound to {volume}")))
 }
 
-pub async fn pod(cluster: &Cluster, snapshot: &Snapshot) -> Result<Finding> {
-    let pods = cluster.call(client::pods(&cluster.client, &snapshot.id)).await?;
-    let pod = serving_pod(&pods).with_context(|| trouble(snapshot, &format!("deployment {}", snapshot.id.name)))?;
-    Ok(Finding::Ok(format!("{} is ready", pod.name_str())))
+pub async fn pod(cluster: &Cluster, objects: &RepositoryObjects) -> Result<CheckResult> {
+    let pods = cluster.call(client::pods(&cluster.client, &objects.id)).await?;
+    let pod = serving_pod(&pods).with_context(|| trouble(objects, &format!("deployment {}", objects.id.name)))?;
+    Ok(CheckResult::Ok(format!("{} is ready", pod.name_str())))
 }
 
 /// The operator's account, which names a remedy where it knows one.
-fn trouble(snapshot: &Snapshot, object: &str) -> String {
-    let account = snapshot.resource.as_ref().map(waiting::progress).unwrap_or_default();
-    format!("{account} See `kubectl describe {object} -n {}`.", snapshot.id.namespace)
+fn trouble(objects: &RepositoryObjects, object: &str) -> String {
+    let account = objects.resource.as_ref().map(waiting::progress).unwrap_or_default();
+    format!("{account} See `kubectl describe {object} -n {}`.", objects.id.namespace)
 }

@@ -36,7 +36,7 @@ pub struct Doctor {
 }
 
 /// What a link that holds comes to.
-enum Finding {
+enum CheckResult {
     Ok(String),
     /// The user may not look.
     Unchecked(String),
@@ -59,15 +59,15 @@ struct Chain {
 
 impl Chain {
     /// Returns `None` for a broken link, which ends the walk.
-    fn add(&mut self, link: &'static str, finding: Result<Finding>) -> Option<()> {
+    fn add(&mut self, link: &'static str, finding: Result<CheckResult>) -> Option<()> {
         self.add_with(link, finding.map(|finding| (finding, ())))
     }
 
     /// As [`Self::add`], for a link that yields something which later ones need.
-    fn add_with<T>(&mut self, link: &'static str, finding: Result<(Finding, T)>) -> Option<T> {
+    fn add_with<T>(&mut self, link: &'static str, finding: Result<(CheckResult, T)>) -> Option<T> {
         let (result, message, value) = match finding {
-            Ok((Finding::Ok(message), value)) => ("ok", message, Some(value)),
-            Ok((Finding::Unchecked(message), value)) => ("unchecked", message, Some(value)),
+            Ok((CheckResult::Ok(message), value)) => ("ok", message, Some(value)),
+            Ok((CheckResult::Unchecked(message), value)) => ("unchecked", message, Some(value)),
             Err(error) => ("broken", format!("{error:#}"), None),
         };
         if self.is_printed {
@@ -96,21 +96,21 @@ impl Doctor {
         chain.add("operator", in_cluster::operator(&cluster).await)?;
         let Some(name) = &self.name else { return chain.add("class", in_cluster::class(&cluster, None).await) };
 
-        let snapshot = chain.add_with("repository", in_cluster::repository(&cluster, name).await)?;
-        chain.add("class", in_cluster::class(&cluster, Some(&snapshot)).await)?;
-        chain.add("claim", in_cluster::claim(&snapshot))?;
-        chain.add("pod", in_cluster::pod(&cluster, &snapshot).await)?;
-        let server = chain.add_with("tunnel", to_server::tunnel(&cluster, &snapshot.id).await)?;
-        let host_key = chain.add_with("host key", to_server::host_key(&snapshot, &server))?;
-        let login = to_server::identity(&cluster, &snapshot, &host_key, self.identity.as_deref()).await;
+        let objects = chain.add_with("repository", in_cluster::repository(&cluster, name).await)?;
+        chain.add("class", in_cluster::class(&cluster, Some(&objects)).await)?;
+        chain.add("claim", in_cluster::claim(&objects))?;
+        chain.add("pod", in_cluster::pod(&cluster, &objects).await)?;
+        let server = chain.add_with("tunnel", to_server::tunnel(&cluster, &objects.id).await)?;
+        let host_key = chain.add_with("host key", to_server::host_key(&objects, &server))?;
+        let login = to_server::identity(&cluster, &objects, &host_key, self.identity.as_deref()).await;
         let answer = chain.add_with("identity", login)?;
-        chain.add("borg", to_server::borg(&cluster, &snapshot.id, &server, &answer))?;
-        chain.add("free space", to_server::space(&cluster, &snapshot.id, &server))?;
-        chain.add("locks", to_server::locks(&cluster, &snapshot.id, &server))
+        chain.add("borg", to_server::borg(&cluster, &objects.id, &server, &answer))?;
+        chain.add("free space", to_server::space(&cluster, &objects.id, &server))?;
+        chain.add("locks", to_server::locks(&cluster, &objects.id, &server))
     }
 }
 
-async fn local_tools() -> Result<Finding> {
+async fn local_tools() -> Result<CheckResult> {
     tools::expect_ssh()?;
     let (ssh, borg) = tokio::join!(tools::version_of("ssh", "-V"), tools::borg_version("borg".as_ref()));
     let (ssh, borg) = (ssh.unwrap_or_default(), borg?);
@@ -119,5 +119,5 @@ async fn local_tools() -> Result<Finding> {
         bail!("borg says \"{borg}\". Install Borg 1.2 or 1.4, such as the package borgbackup.");
     }
     let ssh = ssh.split([' ', ',']).next().unwrap_or_default();
-    Ok(Finding::Ok(format!("kubectl-borg {VERSION}, {borg}, {ssh}")))
+    Ok(CheckResult::Ok(format!("kubectl-borg {VERSION}, {borg}, {ssh}")))
 }

@@ -9,12 +9,12 @@ use anyhow::{Context, Result, bail};
 use borg_crds::{
     contract::server::{ServerStatus, VERSION_REQUEST},
     names::{RepositoryId, USER},
-    plan::Snapshot,
+    plan::RepositoryObjects,
     values::{keys::Key, size::Size},
 };
 use tokio::process::Command;
 
-use super::Finding;
+use super::CheckResult;
 use crate::{
     cluster::{Cluster, Transport},
     local::identity::{Identity, choose_identity},
@@ -24,7 +24,7 @@ use crate::{
 /// ssh's own failures end with this, and no other does.
 const SSH_FAILURE: i32 = 255;
 
-pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(Finding, ServerStatus)> {
+pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(CheckResult, ServerStatus)> {
     let chosen = Transport::of(cluster);
     let other = if chosen == Transport::Proxy { Transport::PortForward } else { Transport::Proxy };
     let (main, spare) = tokio::join!(tunnel::probe(cluster, id, chosen), tunnel::probe(cluster, id, other));
@@ -42,15 +42,15 @@ pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(Finding, Se
             id.name
         ),
     };
-    Ok((Finding::Ok(finding), server?))
+    Ok((CheckResult::Ok(finding), server?))
 }
 
-pub fn host_key(snapshot: &Snapshot, server: &ServerStatus) -> Result<(Finding, Key)> {
-    let pinned = serving::pinned_key(snapshot);
-    let RepositoryId { name, namespace } = &snapshot.id;
+pub fn host_key(objects: &RepositoryObjects, server: &ServerStatus) -> Result<(CheckResult, Key)> {
+    let pinned = serving::pinned_key(objects);
+    let RepositoryId { name, namespace } = &objects.id;
     match pinned.filter(|pinned| pinned.bare() == server.host_key) {
-        Some(key) => Ok((Finding::Ok(key.fingerprint().to_owned()), key)),
-        None if snapshot.is_paused() => bail!(
+        Some(key) => Ok((CheckResult::Ok(key.fingerprint().to_owned()), key)),
+        None if objects.is_paused() => bail!(
             "the server's key is not the one that clients pin, and nothing mends that while it is paused. \
              Run `kubectl annotate borgrepo,pvc {name} -n {namespace} borg.kopf.dev/paused-`."
         ),
@@ -64,12 +64,12 @@ pub fn host_key(snapshot: &Snapshot, server: &ServerStatus) -> Result<(Finding, 
 /// Logs in as `connect` would. The answer is to a request for borg's version.
 pub async fn identity(
     cluster: &Cluster,
-    snapshot: &Snapshot,
+    objects: &RepositoryObjects,
     host_key: &Key,
     given: Option<&Path>,
-) -> Result<(Finding, Output)> {
-    let id = &snapshot.id;
-    let authorized = snapshot.declared_keys();
+) -> Result<(CheckResult, Output)> {
+    let id = &objects.id;
+    let authorized = objects.declared_keys();
     let identity = choose_identity(given, &authorized, &cluster.command("add-key", &id.name))?;
     let mut ssh = Command::new("ssh");
     ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity, None)?));
@@ -88,10 +88,10 @@ pub async fn identity(
         Identity::File(path) => path.display().to_string(),
         Identity::Agent(key) => format!("{} in the agent", key.describe()),
     };
-    Ok((Finding::Ok(format!("{place} logs in")), answer))
+    Ok((CheckResult::Ok(format!("{place} logs in")), answer))
 }
 
-pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer: &Output) -> Result<Finding> {
+pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer: &Output) -> Result<CheckResult> {
     let RepositoryId { name, namespace } = id;
     if !answer.status.success() {
         bail!(
@@ -107,10 +107,10 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
         let (connect, import) = (cluster.command("connect", name), cluster.command("import", name));
         bail!("there is no borg repository yet. Run `{connect} -- borg init --encryption=repokey`, or `{import} DIR`.");
     }
-    Ok(Finding::Ok(format!("{} serves the repository", String::from_utf8_lossy(&answer.stdout).trim())))
+    Ok(CheckResult::Ok(format!("{} serves the repository", String::from_utf8_lossy(&answer.stdout).trim())))
 }
 
-pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<Finding> {
+pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<CheckResult> {
     if server.full {
         let [resize, compact, rollback] = ["resize", "compact", "rollback"].map(|verb| cluster.command(verb, &id.name));
         let discard = server.set_aside_advice(&rollback).map(|advice| format!(" {advice}")).unwrap_or_default();
@@ -118,14 +118,14 @@ pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Res
             "the repository has run out of space. Run `{resize} SIZE`, or `borg prune` and then `{compact}`.{discard}"
         );
     }
-    Ok(Finding::Ok(format!("{} left", Size(server.quota_bytes.saturating_sub(server.used_bytes)).approximate())))
+    Ok(CheckResult::Ok(format!("{} left", Size(server.quota_bytes.saturating_sub(server.used_bytes)).approximate())))
 }
 
-pub fn locks(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<Finding> {
+pub fn locks(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<CheckResult> {
     if server.stale_lock {
         bail!("a borg that is not running here has left its lock. Run `{}`.", cluster.command("unlock", &id.name));
     }
-    Ok(Finding::Ok(format!("none is left over; running sessions: {}", server.sessions)))
+    Ok(CheckResult::Ok(format!("none is left over; running sessions: {}", server.sessions)))
 }
 
 fn complaint(answer: &Output) -> String {

@@ -2,7 +2,7 @@ mod choice;
 mod rollout;
 
 use anyhow::{Result, bail};
-use borg_crds::names::Marks;
+use borg_crds::names::MetadataExt;
 use choice::Choice;
 use clap::{ArgAction, Args};
 use kube::api::{Patch, PatchParams};

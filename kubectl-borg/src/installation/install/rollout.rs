@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    names::Marks,
+    names::MetadataExt,
     workloads::progress::{is_rolled_out, pod_refusal, unscheduled},
 };
 use k8s_openapi::{

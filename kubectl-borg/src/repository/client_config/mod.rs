@@ -10,7 +10,7 @@ use borg_crds::{
     api::repository::{Endpoint, condition},
     client,
     names::RepositoryId,
-    plan::Snapshot,
+    plan::RepositoryObjects,
 };
 use clap::{Args, ValueEnum};
 
@@ -43,7 +43,7 @@ pub struct ClientConfig {
     client: Client,
     /// The way to the server [default: external if it is exposed, or else tunnel]
     #[arg(long, value_name = "WAY")]
-    via: Option<Way>,
+    via: Option<Route>,
     /// The private key's path on the client, if not the authorized one in ~/.ssh here
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
@@ -59,7 +59,7 @@ enum Client {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Way {
+enum Route {
     Tunnel,
     External,
     Service,
@@ -69,20 +69,20 @@ impl ClientConfig {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let snapshot = cluster.find(&id).await?;
-        let host_key = serving::pinned_key(&snapshot);
+        let objects = cluster.find(&id).await?;
+        let host_key = serving::pinned_key(&objects);
         let host_key = host_key.with_context(|| {
             format!("{} has no host key yet. See `{}`.", id.name, cluster.command("status", &id.name))
         })?;
-        if snapshot.live_resource().is_none() {
+        if objects.live_resource().is_none() {
             output::warning(&format!("{} is deleted.", id.name));
         }
         let mut options = ssh::pinned_options(&id, &host_key);
         if self.client == Client::Pod {
             return output::verbatim(&formats::pod(&id, &server_image(&cluster, &id).await?, options)?);
         }
-        options.extend(self.route(&cluster, &snapshot)?);
-        options.extend(self.identity(&cluster, &snapshot)?);
+        options.extend(self.route(&cluster, &objects)?);
+        options.extend(self.identity(&cluster, &objects)?);
         output::verbatim(&match self.client {
             Client::Ssh => formats::ssh(&id, &options),
             Client::Vorta => formats::vorta(&id, &options),
@@ -94,16 +94,16 @@ impl ClientConfig {
         })
     }
 
-    fn route(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<Vec<SshOption>> {
-        let name = &snapshot.id.name;
-        let is_exposed = snapshot.declared().is_some_and(|saved| saved.spec.exposure().is_some());
-        match self.via.unwrap_or(if is_exposed { Way::External } else { Way::Tunnel }) {
-            Way::Service => Ok(Vec::new()),
-            Way::Tunnel => Ok(vec![lasting_tunnel(cluster, &snapshot.id)?]),
-            Way::External if !is_exposed => bail!("{name} is not exposed. Set spec.service, or pass --via tunnel."),
-            Way::External => {
+    fn route(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<Vec<SshOption>> {
+        let name = &objects.id.name;
+        let is_exposed = objects.declared().is_some_and(|saved| saved.spec.exposure().is_some());
+        match self.via.unwrap_or(if is_exposed { Route::External } else { Route::Tunnel }) {
+            Route::Service => Ok(Vec::new()),
+            Route::Tunnel => Ok(vec![lasting_tunnel(cluster, &objects.id)?]),
+            Route::External if !is_exposed => bail!("{name} is not exposed. Set spec.service, or pass --via tunnel."),
+            Route::External => {
                 let status =
-                    snapshot.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
+                    objects.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
                 let cause =
                     status.condition(condition::EXPOSED).map(|exposed| exposed.message.clone()).unwrap_or_default();
                 let is_plain = |host: &str| host.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c));
@@ -116,9 +116,9 @@ impl ClientConfig {
     }
 
     /// Without a file to name, ssh offers its usual keys and the agent's.
-    fn identity(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<Vec<SshOption>> {
-        let authorized = snapshot.declared_keys();
-        let add_key = cluster.command("add-key", &snapshot.id.name);
+    fn identity(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<Vec<SshOption>> {
+        let authorized = objects.declared_keys();
+        let add_key = cluster.command("add-key", &objects.id.name);
         match (&self.identity, choose_identity(None, &authorized, &add_key)) {
             (Some(given), _) if given.starts_with("~") => ssh::identity_options(&Identity::File(given.clone())),
             (Some(given), _) => ssh::identity_options(&Identity::File(path::absolute(given)?)),

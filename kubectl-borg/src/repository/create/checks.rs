@@ -5,8 +5,8 @@ use borg_crds::{
     api::repository::RepositorySpec,
     client::{self, Namespaced},
     deletion::Stage,
-    names::{Marks, RepositoryId},
-    plan::Snapshot,
+    names::{MetadataExt, RepositoryId},
+    plan::RepositoryObjects,
 };
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -19,21 +19,21 @@ use super::Create;
 use crate::cluster::{Cluster, IfPermitted};
 
 impl Create {
-    pub(super) async fn expect_free_name(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
-        let id = &snapshot.id;
+    pub(super) async fn expect_free_name(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<()> {
+        let id = &objects.id;
         let (name, undelete, purge) =
             (&id.name, cluster.command("undelete", &id.name), cluster.command("purge", &id.name));
-        let has_only_volumes = snapshot.resource.is_none() && snapshot.claim.is_none();
-        match Stage::of(snapshot) {
+        let has_only_volumes = objects.resource.is_none() && objects.claim.is_none();
+        match Stage::of(objects) {
             Stage::Absent => {}
             Stage::Purging => {
                 bail!("an earlier {name} is being purged. Try again when `kubectl borg list` has lost it.")
             }
-            Stage::Orphaned if self.adopt && snapshot.claim.is_some() => {}
+            Stage::Orphaned if self.adopt && objects.claim.is_some() => {}
             _ if self.start_empty && has_only_volumes => {}
             _ => bail!("{name} is deleted, but its data is still there. Run `{undelete}`, or `{purge}` to erase it."),
         }
-        match (self.adopt, &snapshot.claim) {
+        match (self.adopt, &objects.claim) {
             (true, Some(_)) => Ok(()),
             (true, None) => bail!("there is no claim {name} to take over. Name the repository after the claim."),
             (false, Some(_)) => bail!("a claim {name} exists already. Use another name, or --adopt to take it over."),
@@ -58,7 +58,7 @@ pub(super) async fn expect_class(cluster: &Cluster, spec: &RepositorySpec) -> Re
     let Some(wanted) = spec.storage_class_name.as_deref().filter(|name| !name.is_empty()) else { return Ok(()) };
     let api: Api<StorageClass> = Api::all(cluster.client.clone());
     let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else { return Ok(()) };
-    let names: Vec<&str> = classes.iter().map(Marks::name_str).collect();
+    let names: Vec<&str> = classes.iter().map(MetadataExt::name_str).collect();
     if !names.contains(&wanted) {
         bail!("there is no storage class {wanted}. Choose one of: {}.", names.join(", "));
     }

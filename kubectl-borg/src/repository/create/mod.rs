@@ -4,8 +4,8 @@ mod exposure;
 use anyhow::{Result, bail};
 use borg_crds::{
     api::repository::{ClaimPolicy, DeletionPolicy, RepositorySpec, StoredRepository},
-    names::{Marks, RepositoryId, START_EMPTY, validate_name},
-    plan::{Object, Snapshot, Write},
+    names::{MetadataExt, RepositoryId, START_EMPTY, validate_name},
+    plan::{Object, RepositoryObjects, Write},
     values::{
         keys::Grant,
         period::Period,
@@ -91,9 +91,9 @@ impl Create {
 
         let cluster = connection.connect().await?;
         let id = cluster.repository(&name)?;
-        let snapshot = cluster.snapshot(&id).await?;
-        let spec = self.spec(snapshot.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys)?;
-        let (mut resource, outcome) = self.create(&cluster, snapshot, spec).await?;
+        let objects = cluster.objects(&id).await?;
+        let spec = self.spec(objects.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys)?;
+        let (mut resource, outcome) = self.create(&cluster, objects, spec).await?;
         let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&name, Some(&resource), &outcome);
         };
@@ -140,21 +140,21 @@ impl Create {
     async fn create(
         &self,
         cluster: &Cluster,
-        mut snapshot: Snapshot,
+        mut objects: RepositoryObjects,
         spec: RepositorySpec,
     ) -> Result<(StoredRepository, String)> {
-        let id = snapshot.id.clone();
-        if snapshot.live_resource().is_none() {
-            self.expect_free_name(cluster, &snapshot).await?;
+        let id = objects.id.clone();
+        if objects.live_resource().is_none() {
+            self.expect_free_name(cluster, &objects).await?;
             expect_class(cluster, &spec).await?;
             self.change.expect_operator(cluster).await?;
             let write = Write::Create(self.resource(&id, spec.clone()).into());
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }
-            snapshot = cluster.find(&id).await?;
+            objects = cluster.find(&id).await?;
         }
-        match snapshot.live_resource() {
+        match objects.live_resource() {
             Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => {
                 Ok((existing.clone(), format!("{} exists already.", id.name)))
             }

@@ -7,7 +7,7 @@ use borg_crds::{
         schedule::{Destination, Retention, ScheduleSpec, ScheduleStatus, Source, StoredSchedule},
     },
     client,
-    names::{Marks, RepositoryId, ScheduleId},
+    names::{MetadataExt, RepositoryId, ScheduleId},
     plan::{Object, Write},
     values::{period::Period, text::is_dotted_name},
     workloads::placement,

@@ -8,10 +8,10 @@ use borg_crds::{
         repository::PodSettings,
         schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
     },
-    contract::{job::Order, passphrase_copy::GIVEN},
-    names::{Marks, ScheduleId},
+    contract::{job::JobRequest, passphrase_copy::GIVEN},
+    names::{MetadataExt, ScheduleId},
     plan::Write,
-    workloads::{job::Runner, pods::DefaultUser},
+    workloads::{job::JobBuilder, pods::DefaultUser},
 };
 use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
 use kube::{
@@ -95,25 +95,25 @@ impl Access {
     }
 
     /// For a Job that mounts no PVC, and has the settings of the schedule's runs.
-    pub async fn plain_runner(&self, cluster: &Cluster, order: &Order) -> Result<Runner> {
+    pub async fn plain_builder(&self, cluster: &Cluster, request: &JobRequest) -> Result<JobBuilder> {
         self.obtain(cluster).await?;
-        self.runner(cluster, &self.spec.pod.clone().unwrap_or_default(), cluster.default_user().await?, order).await
+        self.builder(cluster, &self.spec.pod.clone().unwrap_or_default(), cluster.default_user().await?, request).await
     }
 
-    pub async fn runner(
+    pub async fn builder(
         &self,
         cluster: &Cluster,
         settings: &PodSettings,
         user: DefaultUser,
-        order: &Order,
-    ) -> Result<Runner> {
+        request: &JobRequest,
+    ) -> Result<JobBuilder> {
         let schedule = cluster.schedule(&self.id.name).await?;
         let image =
             schedule.status().and_then(|status| status.image.as_deref()).context("the schedule names no image.")?;
         let mut settings = settings.clone();
         // A network policy that lets the schedule's runs out then lets this out too.
         settings.labels.get_or_insert_default().extend(self.id.labels());
-        Ok(Runner::new(image, settings, user, order).with_access(&self.id, &self.spec.passphrase_secret_ref))
+        Ok(JobBuilder::new(image, settings, user, request).with_access(&self.id, &self.spec.passphrase_secret_ref))
     }
 
     pub async fn give_up(&self, cluster: &Cluster) -> Result<()> {

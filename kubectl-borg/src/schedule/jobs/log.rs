@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::schedule::Phase,
     contract::job::{CONTAINER, DUMP_CONTAINER, container_status},
-    names::{Marks, allow_root_command},
+    names::{MetadataExt, allow_root_command},
     workloads::progress::pod_problem,
 };
 use futures::AsyncBufReadExt;

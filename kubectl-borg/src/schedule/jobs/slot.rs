@@ -5,10 +5,10 @@ use std::{cell::RefCell, time::Duration};
 use anyhow::{Result, bail};
 use borg_crds::{
     api::schedule::Phase,
-    contract::job::Report,
-    names::Marks,
+    contract::job::JobReport,
+    names::MetadataExt,
     plan::Write,
-    workloads::{job::Runner, progress::pod_problem},
+    workloads::{job::JobBuilder, progress::pod_problem},
 };
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 
@@ -26,7 +26,7 @@ const KEEP_READ_ONLY_SECONDS: i32 = 600;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.message)]
-pub struct JobFailed(pub Report);
+pub struct JobFailed(pub JobReport);
 
 pub struct JobSlot<'a> {
     pub name: String,
@@ -60,7 +60,7 @@ impl<'a> JobSlot<'a> {
         format!("Follow it with `kubectl logs -f {job}`, or stop it with `kubectl delete {job}`.")
     }
 
-    pub async fn start(&self, runner: Runner, is_read_only: bool) -> Result<Job> {
+    pub async fn start(&self, builder: JobBuilder, is_read_only: bool) -> Result<Job> {
         let mut waiter = Waiter::new(self.timeout);
         while let Some(earlier) = self.cluster.get::<Job>(&self.name).await? {
             // Another may have begun while this one asked its question.
@@ -69,7 +69,7 @@ impl<'a> JobSlot<'a> {
             waiter.pause("The last Job is being removed.").await?;
         }
         let keep = if is_read_only { KEEP_READ_ONLY_SECONDS } else { KEEP_SECONDS };
-        let spec = JobSpec { ttl_seconds_after_finished: Some(keep), ..runner.job([].into(), 2) };
+        let spec = JobSpec { ttl_seconds_after_finished: Some(keep), ..builder.job([].into(), 2) };
         let mut job = Job { metadata: self.cluster.metadata(&self.name), spec: Some(spec), status: None };
         if is_read_only {
             job.annotate(READ_ONLY, "true");
@@ -80,7 +80,7 @@ impl<'a> JobSlot<'a> {
     }
 
     /// Prints the Job's log until it ends.
-    pub async fn follow(&self, job: &Job) -> Result<Report> {
+    pub async fn follow(&self, job: &Job) -> Result<JobReport> {
         let (phase, pod) = JobLog::new(self.cluster, &self.name, print).follow(self.timeout).await?;
         let owners = || pod.iter().flat_map(|pod| pod.metadata.owner_references.iter().flatten());
         if owners().any(|owner| owner.uid != job.uid_str()) {
@@ -91,13 +91,13 @@ impl<'a> JobSlot<'a> {
         while self.is_busy().await? {
             waiter.pause(&format!("Kubernetes has not marked the Job {} as complete yet.", self.name)).await?;
         }
-        match (phase, pod.as_ref().and_then(Report::of)) {
+        match (phase, pod.as_ref().and_then(JobReport::of)) {
             (Phase::Completed, Some(report)) => Ok(report),
             (_, Some(report)) => bail!(JobFailed(report)),
             (_, None) => {
                 let message = pod.as_ref().and_then(pod_problem);
                 let message = message.unwrap_or_else(|| "its pod was deleted before its result was read.".to_owned());
-                bail!(JobFailed(Report { message, ..Report::default() }))
+                bail!(JobFailed(JobReport { message, ..JobReport::default() }))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::{repository::PodSettings, schedule::Destination},
-    contract::job::{Choice, DATA_DIR, Order, User},
+    contract::job::{ArchiveChoice, DATA_DIR, JobRequest, User},
     names::{RepositoryId, ScheduleId, allow_root_command},
     values::{
         period::{Period, parse_time, parse_timeout},
@@ -153,26 +153,27 @@ impl Restore {
     }
 
     async fn restore(&self, cluster: &Cluster, access: &Access, slot: &JobSlot<'_>, claim: &str) -> Result<()> {
-        access.obtain(cluster).await?;
         let target: Option<PersistentVolumeClaim> = cluster.get(claim).await?;
+        target.iter().try_for_each(target::expect_users_own)?;
+        access.obtain(cluster).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         let mut settings = access.spec.pod.clone().unwrap_or_default();
         settings.security_context.get_or_insert_default().merge_from(self.run_as.clone().unwrap_or_default());
         target.iter().for_each(|target| placement::join(&mut settings, target, &pods));
         let default_user = cluster.default_user().await?;
-        let runner = async |settings: &PodSettings, order: Order| {
+        let builder = async |settings: &PodSettings, request: JobRequest| {
             expect_allowed_user(cluster, settings).await?;
-            let runner = access.runner(cluster, settings, default_user, &order).await?;
+            let builder = access.builder(cluster, settings, default_user, &request).await?;
             let workaround = if self.allow_unauthenticated { "ignore_invalid_archive_tam" } else { "" };
-            anyhow::Ok(runner.with_variable("BORG_WORKAROUNDS", workaround))
+            anyhow::Ok(builder.with_variable("BORG_WORKAROUNDS", workaround))
         };
 
         let series = self.name.as_ref().map(|name| {
             if name.contains('.') { name.clone() } else { ScheduleId::new(&cluster.namespace, name).series() }
         });
         let url = access.spec.repository(&cluster.namespace).url();
-        let choice = Choice { series, archive: self.archive.clone(), before: self.before };
-        let lookup = runner(&settings, Order::Inspect { url: url.clone(), choice }).await?;
+        let choice = ArchiveChoice { series, archive: self.archive.clone(), before: self.before };
+        let lookup = builder(&settings, JobRequest::Inspect { url: url.clone(), choice }).await?;
         let lookup = if target.is_some() { lookup.with_claim(claim, DATA_DIR, false) } else { lookup };
         let lookup = slot.start(lookup, true).await?;
         access.end_with(cluster, Some(&lookup)).await?;
@@ -192,7 +193,7 @@ impl Restore {
             (context.run_as_user, context.run_as_group, context.supplemental_groups) =
                 (Some(uid), Some(gid), Some(groups));
         }
-        let extraction = runner(&settings, Order::Restore { url, archive: archive.clone() }).await?;
+        let extraction = builder(&settings, JobRequest::Restore { url, archive: archive.clone() }).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
         match target {
             Some(_) => self.confirm(cluster, claim, &archive, found.target_holds_data).await?,
@@ -200,7 +201,12 @@ impl Restore {
         }
         let extraction = slot.start(extraction.with_claim(claim, DATA_DIR, false), false).await?;
         access.end_with(cluster, Some(&extraction)).await?;
-        let done = slot.follow(&extraction).await.with_context(|| format!("{claim} is not whole"))?;
+        let done = slot.follow(&extraction).await.map_err(|error| match error.downcast_ref() {
+            Some(JobFailed(report)) if report.is_target_unchanged => {
+                error.context(format!("nothing was restored, and the PVC {claim} is unchanged"))
+            }
+            _ => error.context(format!("the restore into the PVC {claim} is incomplete")),
+        })?;
 
         if !done.message.is_empty() {
             output::warning(&done.message);

@@ -1,10 +1,10 @@
 //! The PVC that a restore writes into.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use borg_crds::{
     api::schedule::ScheduleSpec,
-    contract::job::Report,
-    names::Marks,
+    contract::job::JobReport,
+    names::{CREATED_BY, MetadataExt, REPOSITORY, SCHEDULE},
     plan::Write,
     values::size::Size,
     workloads::{
@@ -44,7 +44,7 @@ impl Restore {
         cluster: &Cluster,
         spec: &ScheduleSpec,
         name: &str,
-        archive: &Report,
+        archive: &JobReport,
     ) -> Result<()> {
         let source: Option<PersistentVolumeClaim> = match spec.claim_name() {
             Some(source) => cluster.get(source).await?,
@@ -67,6 +67,16 @@ impl Restore {
         output::note(&format!("Created the PVC {name} with {size}"));
         Ok(())
     }
+}
+
+/// A restore into the PVC of a repository would overwrite backups, and one into a cache would be deleted with it.
+pub fn expect_users_own(claim: &PersistentVolumeClaim) -> Result<()> {
+    let owner = match claim.annotation(CREATED_BY).filter(|_| claim.label(SCHEDULE).is_some()) {
+        Some(schedule) => format!("is the cache of {schedule}"),
+        None if claim.label(REPOSITORY).is_some() => "holds a BorgBackupRepository".to_owned(),
+        None => return Ok(()),
+    };
+    bail!("the PVC {} {owner}, so nothing is restored into it. Name another with --to-claim.", claim.name_str())
 }
 
 /// Each file takes whole blocks and an inode, of which ext4 has one for 16 KiB, and the file system takes a share.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     client::{self, serving_pod},
     contract::server::{HTTP_PORT, SSH_PORT, ServerStatus},
-    names::{Marks, RepositoryId},
+    names::{MetadataExt, RepositoryId},
 };
 use tokio::{
     io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use borg_crds::{
     api::{repository::ScheduleKey, schedule::StoredSchedule},
-    names::{Marks, PUBLIC_KEY},
-    plan::Snapshot,
+    names::{MetadataExt, PUBLIC_KEY},
+    plan::RepositoryObjects,
     values::keys::{Access, Key},
 };
 
@@ -15,7 +15,7 @@ pub const MAX_SCHEDULES: usize = 1000;
 pub const MAX_FROM_ONE_NAMESPACE: usize = 250;
 
 /// `None` if the repository does not let that namespace in.
-pub fn access(repository: &Snapshot, namespace: &str) -> Option<Access> {
+pub fn access(repository: &RepositoryObjects, namespace: &str) -> Option<Access> {
     if repository.id.namespace == namespace {
         return Some(Access::Full);
     }
@@ -29,7 +29,7 @@ pub fn access(repository: &Snapshot, namespace: &str) -> Option<Access> {
 }
 
 /// Whoever can forge a schedule's public key can also read its private one, so the annotation needs no more trust.
-pub fn keys(repository: &Snapshot, schedules: &[StoredSchedule]) -> Vec<ScheduleKey> {
+pub fn keys(repository: &RepositoryObjects, schedules: &[StoredSchedule]) -> Vec<ScheduleKey> {
     let key = |(schedule, access): (&StoredSchedule, Access)| {
         let key = Key::from_entry(schedule.annotation(PUBLIC_KEY)?).ok()?.bare();
         // The operator makes no other kind, and a forged one could be thirty times as long.
@@ -41,7 +41,10 @@ pub fn keys(repository: &Snapshot, schedules: &[StoredSchedule]) -> Vec<Schedule
 }
 
 /// Those within the limits. The repository's own namespace comes first, and then no schedule displaces an older one.
-pub fn admitted<'a>(repository: &Snapshot, schedules: &'a [StoredSchedule]) -> Vec<(&'a StoredSchedule, Access)> {
+pub fn admitted<'a>(
+    repository: &RepositoryObjects,
+    schedules: &'a [StoredSchedule],
+) -> Vec<(&'a StoredSchedule, Access)> {
     let mut live: Vec<&StoredSchedule> = schedules.iter().filter(|schedule| !schedule.is_deleting()).collect();
     live.sort_by_cached_key(|schedule| {
         let id = schedule.id();
@@ -60,7 +63,7 @@ pub fn admitted<'a>(repository: &Snapshot, schedules: &'a [StoredSchedule]) -> V
 }
 
 /// Whether the destination's status lists the schedule's key.
-pub fn is_reported(schedule: &StoredSchedule, destination: &Snapshot) -> bool {
+pub fn is_reported(schedule: &StoredSchedule, destination: &RepositoryObjects) -> bool {
     let mut keys =
         destination.resource.iter().filter_map(|resource| resource.status()).flat_map(|status| &status.schedules);
     keys.any(|known| Some(known.key.as_str()) == schedule.annotation(PUBLIC_KEY))

@@ -2,17 +2,17 @@
 
 use borg_crds::{
     contract::server::{HOST_KEY_FILE, public_host_key},
-    plan::Snapshot,
+    plan::RepositoryObjects,
 };
 use ssh_key::{LineEnding, PrivateKey, getrandom, private::Ed25519Keypair};
 
 /// The public host key.
-pub fn host_key(snapshot: &Snapshot) -> Option<String> {
-    public_host_key(secret_file(snapshot, HOST_KEY_FILE)?)
+pub fn host_key(objects: &RepositoryObjects) -> Option<String> {
+    public_host_key(secret_file(objects, HOST_KEY_FILE)?)
 }
 
-pub fn secret_file<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a [u8]> {
-    Some(&snapshot.own(&snapshot.secret)?.data.as_ref()?.get(name)?.0)
+pub fn secret_file<'a>(objects: &'a RepositoryObjects, name: &str) -> Option<&'a [u8]> {
+    Some(&objects.own(&objects.secret)?.data.as_ref()?.get(name)?.0)
 }
 
 /// The one effect among the decisions: it draws randomness.

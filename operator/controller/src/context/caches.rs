@@ -8,8 +8,8 @@ use borg_crds::{
         schedule::StoredSchedule,
     },
     contract::passphrase_copy::PassphraseCopy,
-    names::{Marks, PASSPHRASE_COPY, REPOSITORY, RepositoryId, SCHEDULE, ScheduleId},
-    plan::Snapshot,
+    names::{MetadataExt, PASSPHRASE_COPY, REPOSITORY, RepositoryId, SCHEDULE, ScheduleId},
+    plan::RepositoryObjects,
 };
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::{
@@ -118,9 +118,9 @@ impl Caches {
             && is_ready(&self.passphrase_copies)
     }
 
-    pub fn snapshot(&self, id: &RepositoryId) -> Snapshot {
+    pub fn objects(&self, id: &RepositoryId) -> RepositoryObjects {
         let is_reserved = |volume: &PersistentVolume| RepositoryId::of_volume(volume).as_ref() == Some(id);
-        Snapshot {
+        RepositoryObjects {
             id: id.clone(),
             namespace: None,
             resource: get(&self.resources, &id.namespace, &id.name),
@@ -158,9 +158,9 @@ impl Caches {
     }
 
     /// Every repository, with its resource, claim and volumes only.
-    pub fn repositories(&self) -> Vec<Snapshot> {
+    pub fn repositories(&self) -> Vec<RepositoryObjects> {
         let volumes = self.volumes.iter().flat_map(|volumes| matching(volumes, |_| true));
-        Snapshot::group(matching(&self.resources, |_| true), matching(&self.claims, |_| true), volumes)
+        RepositoryObjects::group(matching(&self.resources, |_| true), matching(&self.claims, |_| true), volumes)
     }
 }
 

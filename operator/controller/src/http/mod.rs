@@ -12,7 +12,7 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use borg_crds::{api::schedule::StoredSchedule, plan::Snapshot};
+use borg_crds::{api::schedule::StoredSchedule, plan::RepositoryObjects};
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::net::TcpListener;
 
@@ -50,7 +50,7 @@ async fn metrics(State(operator): State<Arc<Operator>>) -> Result<impl IntoRespo
 fn render(
     own: &Metrics,
     servers: &Servers,
-    repositories: &[Snapshot],
+    repositories: &[RepositoryObjects],
     schedules: &[StoredSchedule],
 ) -> Result<String, fmt::Error> {
     let (mut registry, mut text) = (Registry::with_prefix("borg"), String::new());

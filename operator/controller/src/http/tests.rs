@@ -5,7 +5,7 @@ use std::time::Duration;
 use borg_crds::{
     contract::server::ServerStatus,
     deletion::records::{Deletion, Record},
-    plan::Snapshot,
+    plan::RepositoryObjects,
 };
 use serde_json::json;
 
@@ -21,9 +21,9 @@ const TIME: &str = "2026-01-01T03:00:00Z";
 fn scrape() -> String {
     let condition =
         |kind| json!({"type": kind, "status": "True", "reason": "", "message": "", "lastTransitionTime": TIME});
-    let mut live = running(json!({"storage": "1Gi"})).snapshot;
+    let mut live = running(json!({"storage": "1Gi"})).objects;
     live.resource.as_mut().unwrap().status = Some(parse(json!({"conditions": [condition("Stale")]})));
-    let mut deleted = Snapshot { resource: None, ..live.clone() };
+    let mut deleted = RepositoryObjects { resource: None, ..live.clone() };
     parse::<Deletion>(json!({"state": "scheduled", "resourceUid": "r1", "deletedAt": TIME, "purgeAt": TIME}))
         .write(deleted.claim.as_mut().unwrap());
     let run = json!({"phase": "Completed", "startTime": TIME, "finishTime": TIME, "originalBytes": 1});

@@ -14,7 +14,7 @@ use crate::{
 /// Returns when to look again, unless nothing of the repository is left.
 pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<Duration>, Error> {
     let mut observed = Observed::cached(operator, id);
-    match Stage::of(&observed.snapshot) {
+    match Stage::of(&observed.objects) {
         Stage::Absent => {
             operator.servers.record(id, None);
             return Ok(None);
@@ -26,14 +26,14 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
     operator.servers.record(id, observed.server.as_ref());
 
     let after_write = async |observed: &mut Observed, step: &Step, written| {
-        report::events::announce_step(&operator.events, &observed.snapshot, step).await;
+        report::events::announce_step(&operator.events, &observed.objects, step).await;
         observed.absorb(written);
     };
-    let Some(refusals) = apply(&operator.client, &mut observed, decide::steps, after_write).await? else {
+    let Some(failed_writes) = apply(&operator.client, &mut observed, decide::steps, after_write).await? else {
         return Ok(Some(AFTER_CONFLICT));
     };
-    if let Some(resource) = &observed.snapshot.resource {
-        let status = report::status(&observed, resource, &refusals, operator.options.volume_protection);
+    if let Some(resource) = &observed.objects.resource {
+        let status = report::status(&observed, resource, &failed_writes, operator.options.volume_protection);
         if resource.status() != Some(&status) {
             if !write_status(&operator.client, resource, json!(resource.status), json!(status)).await? {
                 return Ok(Some(AFTER_CONFLICT));
@@ -41,8 +41,8 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
             report::events::announce_changes(&operator.events, resource, &status).await;
         }
     }
-    match refusals.into_iter().find(|refusal| !refusal.has_own_condition) {
-        Some(refusal) => Err(Error::Apply(refusal.to_string())),
+    match failed_writes.into_iter().find(|failed_write| !failed_write.has_own_condition) {
+        Some(failed_write) => Err(Error::Apply(failed_write.to_string())),
         None => Ok(Some(report::next_look(&observed))),
     }
 }
@@ -50,8 +50,8 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
 /// A restart that waits may be due once the server is asked, and no write rests on the caches' trimmed objects.
 /// The cause of a refused pod may lie in its namespace, which is not cached.
 fn is_at_rest(observed: &Observed) -> bool {
-    observed.snapshot.retained_volumes().next().is_none()
+    observed.objects.retained_volumes().next().is_none()
         && decide::steps(observed).is_empty()
         && !decide::restart_waits(observed)
-        && observed.snapshot.deployment.as_ref().and_then(pod_refusal).is_none()
+        && observed.objects.deployment.as_ref().and_then(pod_refusal).is_none()
 }

@@ -7,8 +7,8 @@ use borg_crds::{
     client::{self, server_status, serving_pod},
     contract::server::{HTTP_PORT, ServerStatus},
     deletion::{Activity, Context},
-    names::{Marks, PASSPHRASE_COPY, RepositoryId},
-    plan::{Object, Snapshot},
+    names::{MetadataExt, PASSPHRASE_COPY, RepositoryId},
+    plan::{Object, RepositoryObjects},
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, Secret};
@@ -22,7 +22,7 @@ const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
-    pub snapshot: Snapshot,
+    pub objects: RepositoryObjects,
     pub pods: Vec<Pod>,
     /// Those whose destination it is. They always come from the cache.
     pub schedules: Vec<StoredSchedule>,
@@ -39,7 +39,7 @@ pub struct Observed {
 impl Observed {
     pub fn cached(operator: &Operator, id: &RepositoryId) -> Self {
         Self {
-            snapshot: operator.caches.snapshot(id),
+            objects: operator.caches.objects(id),
             pods: operator.caches.pods(id),
             schedules: operator.caches.schedules_to(id),
             passphrase_copies: operator.caches.passphrase_copies(id),
@@ -74,7 +74,7 @@ impl Observed {
             tokio::try_join!(namespaces.get_opt(&id.namespace), definitions.get(DEFINITION_NAME))?;
         let defined = definition.metadata.creation_timestamp.as_ref().map(|time| time.0);
         Ok(Self {
-            snapshot: Snapshot {
+            objects: RepositoryObjects {
                 id: id.clone(),
                 namespace,
                 resource,
@@ -112,7 +112,7 @@ impl Observed {
                 self.passphrase_copies.retain(|known| known.metadata.name != copy.metadata.name);
                 self.passphrase_copies.push(Secret { metadata: copy.metadata, ..Secret::default() });
             }
-            other => self.snapshot.absorb(other),
+            other => self.objects.absorb(other),
         }
     }
 
@@ -129,10 +129,10 @@ impl Observed {
         if let Some(server) = &self.server {
             return Activity::Reported { sessions: server.sessions, last_write: server.last_write };
         }
-        if serving_pod(&self.pods).is_some() || self.pods.iter().any(Marks::is_deleting) {
+        if serving_pod(&self.pods).is_some() || self.pods.iter().any(MetadataExt::is_deleting) {
             return Activity::Unknown;
         }
-        let Some(deployment) = self.snapshot.own(&self.snapshot.deployment) else { return Activity::NoServer };
+        let Some(deployment) = self.objects.own(&self.objects.deployment) else { return Activity::NoServer };
         let conditions = deployment.status.iter().flat_map(|status| status.conditions.iter().flatten());
         let mut outages = conditions.filter(|condition| condition.type_ == "Available" && condition.status == "False");
         let since = outages.find_map(|outage| outage.last_transition_time.as_ref());

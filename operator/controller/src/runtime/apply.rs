@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use borg_crds::{
     client::{Namespaced, is_stale, perform},
-    names::Marks,
+    names::MetadataExt,
     plan::{Object, Step, merge_patch},
 };
 use kube::{
@@ -14,7 +14,7 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::info;
 
-use super::{MANAGER, refusal::Refusal};
+use super::{MANAGER, failed_write::FailedWrite};
 
 /// More than any real pass takes. It bounds a fight with a webhook that undoes our writes.
 const MAX_STEPS: usize = 32;
@@ -29,7 +29,7 @@ pub enum Error {
     #[error("{MAX_STEPS} writes did not settle it; something else is undoing them")]
     Unsettled,
     #[error(transparent)]
-    Report(kube::Error),
+    JobReport(kube::Error),
     #[error("the pass took too long")]
     TimedOut,
 }
@@ -42,7 +42,7 @@ impl Error {
         match self {
             Self::Observe(_) => observe,
             Self::Apply(_) | Self::Unsettled => apply,
-            Self::Report(_) => report,
+            Self::JobReport(_) => report,
             Self::TimedOut => timeout,
         }
     }
@@ -54,18 +54,18 @@ pub async fn apply<O>(
     observed: &mut O,
     decide: fn(&O) -> Vec<Step>,
     after_write: impl AsyncFn(&mut O, &Step, Object),
-) -> Result<Option<Vec<Refusal>>, Error> {
-    let mut refusals: Vec<Refusal> = Vec::new();
+) -> Result<Option<Vec<FailedWrite>>, Error> {
+    let mut failed_writes: Vec<FailedWrite> = Vec::new();
     for _ in 0..MAX_STEPS {
-        let is_untried = |step: &Step| !refusals.iter().any(|refusal| refusal.is_about(step));
-        let Some(step) = decide(observed).into_iter().find(is_untried) else { return Ok(Some(refusals)) };
+        let is_untried = |step: &Step| !failed_writes.iter().any(|failed_write| failed_write.is_about(step));
+        let Some(step) = decide(observed).into_iter().find(is_untried) else { return Ok(Some(failed_writes)) };
         match perform(client, &step.write, MANAGER, false).await {
             Ok(written) => {
                 info!(action = ?step.action, kind = written.api_resource().kind, "wrote");
                 after_write(observed, &step, written).await;
             }
             Err(error) if is_stale(&step.write, &error) => return Ok(None),
-            Err(error) => refusals.push(Refusal::new(&step, &error)),
+            Err(error) => failed_writes.push(FailedWrite::new(&step, &error)),
         }
     }
     Err(Error::Unsettled)
@@ -83,6 +83,6 @@ pub async fn write_status<K: Namespaced>(
     let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
     match api.patch_status(object.name_str(), &params, &Patch::Merge(patch)).await {
         Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => Ok(false),
-        outcome => outcome.map(|_| true).map_err(Error::Report),
+        outcome => outcome.map(|_| true).map_err(Error::JobReport),
     }
 }

@@ -8,13 +8,13 @@ const MAX_MESSAGE_BYTES: usize = 1000;
 
 /// `holds` is `None` where it is unknown.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
+pub struct ConditionValue {
     pub holds: Option<bool>,
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Finding {
+impl ConditionValue {
     pub fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
         Self { holds: holds.into(), reason, message: message.into() }
     }

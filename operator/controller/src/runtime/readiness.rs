@@ -1,6 +1,6 @@
 //! The one state from which the conditions Ready, Reconciling and Stalled all follow.
 
-use super::conditions::Finding;
+use super::conditions::ConditionValue;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
@@ -15,25 +15,25 @@ pub enum Health {
 }
 
 impl Health {
-    pub fn because(self, reason: &'static str, message: impl Into<String>) -> Verdict {
-        Verdict { health: self, reason, message: message.into() }
+    pub fn because(self, reason: &'static str, message: impl Into<String>) -> Readiness {
+        Readiness { health: self, reason, message: message.into() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct Readiness {
     pub health: Health,
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Verdict {
+impl Readiness {
     /// The values of Ready, Reconciling and Stalled.
-    pub fn conditions(&self) -> [Finding; 3] {
+    pub fn conditions(&self) -> [ConditionValue; 3] {
         let is_ready = (self.health != Health::Updating).then_some(self.health == Health::Ready);
-        let about = |holds: bool| Finding::new(holds, self.reason, if holds { &self.message } else { "" });
+        let about = |holds: bool| ConditionValue::new(holds, self.reason, if holds { &self.message } else { "" });
         [
-            Finding::new(is_ready, self.reason, &self.message),
+            ConditionValue::new(is_ready, self.reason, &self.message),
             about(matches!(self.health, Health::Waiting | Health::Updating)),
             about(self.health == Health::Stalled),
         ]

@@ -25,18 +25,18 @@ const WHILE_HELD_UP: Duration = Duration::from_secs(5);
 pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Duration>, Error> {
     let Some(mut observed) = Observed::live(operator, id).await.map_err(Error::Observe)? else { return Ok(None) };
     let after_write = async |observed: &mut Observed, _: &Step, written| observed.absorb(written);
-    let Some(refusals) = apply(&operator.client, &mut observed, decide::steps, after_write).await? else {
+    let Some(failed_writes) = apply(&operator.client, &mut observed, decide::steps, after_write).await? else {
         return Ok(Some(AFTER_CONFLICT));
     };
-    let (schedule, (status, is_ready)) = (&observed.schedule, report::status(&observed, &refusals));
+    let (schedule, (status, is_ready)) = (&observed.schedule, report::status(&observed, &failed_writes));
     if schedule.status() != Some(&status) {
         if !write_status(&operator.client, schedule, json!(schedule.status), json!(status)).await? {
             return Ok(Some(AFTER_CONFLICT));
         }
         report::events::announce_changes(&operator.events, schedule, &status).await;
     }
-    match refusals.first() {
-        Some(refusal) => Err(Error::Apply(refusal.to_string())),
+    match failed_writes.first() {
+        Some(failed_write) => Err(Error::Apply(failed_write.to_string())),
         None if !is_ready => Ok(Some(WHILE_HELD_UP)),
         None if stuck::unstarted(&observed).next().is_some() => Ok(Some(WHILE_A_RUN_STARTS)),
         None => Ok(Some(AT_REST)),

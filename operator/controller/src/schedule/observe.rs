@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use borg_crds::{
     api::schedule::{ScheduleSpec, StoredSchedule},
     client::Namespaced,
-    names::{Marks, PASSPHRASE_COPY, SCHEDULE, ScheduleId},
-    plan::{Object, Snapshot},
+    names::{MetadataExt, PASSPHRASE_COPY, SCHEDULE, ScheduleId},
+    plan::{Object, RepositoryObjects},
     values::text::is_dotted_name,
     workloads::pods::DefaultUser,
 };
@@ -30,7 +30,7 @@ pub struct Observed {
     pub image: String,
     pub user: DefaultUser,
     /// From the caches.
-    pub destination: Snapshot,
+    pub destination: RepositoryObjects,
     pub source: Option<PersistentVolumeClaim>,
     /// Whether the destination has as many schedules as it takes, without this one.
     pub is_over_the_limit: bool,
@@ -77,7 +77,7 @@ impl Observed {
             get(client, id, Some(&id.name)),
             pod_api.list(&of_pods),
         )?;
-        let destination = operator.caches.snapshot(&spec.repository(&id.namespace));
+        let destination = operator.caches.objects(&spec.repository(&id.namespace));
         let is_over_the_limit = !is_reported(&schedule, &destination) && {
             let others = operator.caches.schedules_to(&destination.id);
             let is_among = |known: &StoredSchedule| known.metadata.uid == schedule.metadata.uid;

@@ -12,8 +12,8 @@ use borg_crds::{
         passphrase_copy::PassphraseCopy,
         server::{authorized_keys, public_host_key},
     },
-    names::{Marks, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED, RepositoryId},
-    plan::{Action, Object, Snapshot, Step, Write},
+    names::{MetadataExt, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED, RepositoryId},
+    plan::{Action, Object, RepositoryObjects, Step, Write},
 };
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::Time};
@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     access::{self, new_key},
-    runtime::refusal::Refusal,
+    runtime::failed_write::FailedWrite,
     testing::{IMAGE, parse, running},
 };
 
@@ -52,7 +52,7 @@ fn new_schedule(spec: &Value) -> Observed {
         schedule,
         image: IMAGE.to_owned(),
         user: Default::default(),
-        destination: running(json!({"storage": "1Gi"})).snapshot,
+        destination: running(json!({"storage": "1Gi"})).objects,
         source: None,
         is_over_the_limit: false,
         passphrase: Some(parse(json!({"data": {"passphrase": "c2VjcmV0"}}))),
@@ -275,7 +275,7 @@ fn only_a_write_that_is_refused_for_good_stalls_it() {
     let observed = ready_schedule(&json!({}));
     let state = |object: Object, code| {
         let error = kube::Error::Api(Box::new(Status { code, ..Status::default() }));
-        let (status, _) = report::status(&observed, &[Refusal::new(&Action::CreateChild.create(object), &error)]);
+        let (status, _) = report::status(&observed, &[FailedWrite::new(&Action::CreateChild.create(object), &error)]);
         ["Ready", "Reconciling", "Stalled"].into_iter().find(|kind| status.holds(kind).is_some()).unwrap()
     };
     let states = [500, 504, 429, 403, 422].map(|code| state(Job::default().into(), code));
@@ -316,7 +316,7 @@ fn another_namespace_cannot_tell_a_closed_repository_from_none() {
     let mut observed = ready_schedule(&json!({}));
     observed.id.namespace = "shop".to_owned();
     let closed = report::status(&observed, &[]).0;
-    observed.destination = Snapshot::empty(RepositoryId::new("home", "photos"));
+    observed.destination = RepositoryObjects::empty(RepositoryId::new("home", "photos"));
     assert_eq!(report::status(&observed, &[]).0, closed);
     assert_eq!(closed.holds("Stalled").unwrap().reason, "DestinationNotPermitted");
 }
@@ -324,7 +324,7 @@ fn another_namespace_cannot_tell_a_closed_repository_from_none() {
 #[test]
 fn schedules_can_neither_fill_the_secret_nor_displace_older_ones() {
     let tenants = ["a", "b", "c", "d", "e"].map(|letter| letter.repeat(63));
-    let mut repository = running(json!({"storage": "1Gi", "allowedNamespaces": tenants})).snapshot;
+    let mut repository = running(json!({"storage": "1Gi", "allowedNamespaces": tenants})).objects;
     let key = public_host_key(&new_key().unwrap()).unwrap();
     let mut schedules = Vec::new();
     for (age, namespace) in (1..).zip(tenants.iter().map(String::as_str).chain(["home"])) {
@@ -360,4 +360,18 @@ fn a_generated_passphrase_is_copied_once_and_only_so_often() {
     observed.passphrase_copies.clear();
     observed.operator_namespace = None;
     assert_eq!(observed.settle().passphrase_copy, None);
+}
+
+#[test]
+fn damage_in_the_repository_shows_in_the_schedule_before_the_next_run() {
+    let mut observed = ready_schedule(&json!({}));
+    observed.run("Complete", &json!({"archive": WHOLE}));
+    for (reason, expected) in [("SegmentsDamaged", "False RepositoryDamaged"), ("HistoryLost", "True RunCompleted")] {
+        let Some(Lenient::Valid(status)) = &mut observed.destination.resource.as_mut().unwrap().status else {
+            panic!()
+        };
+        let verified = json!({"type": "Verified", "status": "False", "reason": reason, "message": "", "lastTransitionTime": START});
+        status.conditions = vec![parse(verified)];
+        assert_eq!(observed.condition("BackedUp"), expected);
+    }
 }

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, bail};
 use borg_crds::{
     api::schedule::HeldArchive,
-    contract::job::{ACCESS_DIR, Backup, Holds, REPOSITORY_ID_FILE, Report},
+    contract::job::{ACCESS_DIR, BackupRequest, Holds, JobReport, REPOSITORY_ID_FILE},
     values::{passphrase, period::after},
 };
 use borg_storage::format::disk::{self, unless_missing};
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     borg::{
         client::{self, Client, literal, location},
-        failure::{EXISTS, Hopeless, MISSING, UNENCRYPTED},
+        failure::{EXISTS, MISSING, PermanentError, UNENCRYPTED},
     },
     cache::Cache,
     container::{runtime_dir, tell},
@@ -38,7 +38,7 @@ pub struct Series<'a> {
     pub is_repository_damaged: bool,
     /// When it was listed. One time for the whole run keeps an archive from changing sides halfway.
     pub now: Timestamp,
-    order: &'a Backup,
+    request: &'a BackupRequest,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,8 +49,8 @@ pub enum IfEmpty {
 
 impl<'a> Series<'a> {
     /// Lists the repository once it is known to be the right one.
-    pub fn open(order: &'a Backup, cache: &Cache, if_empty: IfEmpty, report: &mut Report) -> Result<Self> {
-        let client = Client::new(&order.url, Some(order.schedule()), &cache.base)?;
+    pub fn open(request: &'a BackupRequest, cache: &Cache, if_empty: IfEmpty, report: &mut JobReport) -> Result<Self> {
+        let client = Client::new(&request.url, Some(request.schedule()), &cache.base)?;
         let from_operator = unless_missing(fs::read_to_string(Path::new(ACCESS_DIR).join(REPOSITORY_ID_FILE)))?;
         // The cache has it too, for runs while the operator is down.
         let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));
@@ -63,7 +63,7 @@ impl<'a> Series<'a> {
         }
         let found = listing.as_ref().map(|listing| &listing.repository.id);
         if pin.as_ref().is_some_and(|pin| found.map_or(is_empty, |found| found != pin)) {
-            bail!(Hopeless(
+            bail!(PermanentError(
                 "The repository is not the one that earlier runs wrote to, whose archives are not in it. \
                  To use it anyway, delete the schedule and create it again."
                     .to_owned()
@@ -72,12 +72,12 @@ impl<'a> Series<'a> {
         let is_repository_damaged = client.unless_warned(log)?.is_repository_damaged;
         let listing = listing.context("Borg's list of archives cannot be read")?;
         if !listing.encryption.mode.starts_with("repokey") {
-            bail!(Hopeless(UNENCRYPTED.to_owned()));
+            bail!(PermanentError(UNENCRYPTED.to_owned()));
         }
         cache.set_note(PIN_NOTE, Some(&listing.repository.id));
-        report.repository = Some(format!("{} {}", order.url, listing.repository.id));
-        let archives = listing.scheduled().into_iter().filter(|archive| archive.series == order.series).collect();
-        let series = Self { client, archives, is_repository_damaged, now: Timestamp::now(), order };
+        report.repository = Some(format!("{} {}", request.url, listing.repository.id));
+        let archives = listing.scheduled().into_iter().filter(|archive| archive.series == request.series).collect();
+        let series = Self { client, archives, is_repository_damaged, now: Timestamp::now(), request };
         series.report_holds(report);
         Ok(series)
     }
@@ -101,7 +101,7 @@ impl<'a> Series<'a> {
     }
 
     /// The hold is an archive too, so that it lasts as long as the repository. Returns when it ends.
-    pub fn hold(&mut self, archive: &Archive, report: &mut Report) -> Result<Timestamp> {
+    pub fn hold(&mut self, archive: &Archive, report: &mut JobReport) -> Result<Timestamp> {
         let until = Timestamp::from_second(after(Timestamp::now(), HOLD).as_second())?;
         let hold = archive.of_kind(Kind::Hold(until));
         let mut create = self.client.command("create");
@@ -113,11 +113,11 @@ impl<'a> Series<'a> {
     }
 
     pub fn expired(&self, releases_held: bool) -> Vec<Archive> {
-        let policy = Policy { keep: self.order.keep, periods: &self.order.retention, releases_held, now: self.now };
+        let policy = Policy { keep: self.request.keep, periods: &self.request.retention, releases_held, now: self.now };
         policy.expired(&self.archives).into_iter().cloned().collect()
     }
 
-    pub fn remove(&mut self, expired: &[Archive], report: &mut Report) -> Result<()> {
+    pub fn remove(&mut self, expired: &[Archive], report: &mut JobReport) -> Result<()> {
         for batch in expired.chunks(1000) {
             self.client.perform(self.client.command("delete").arg("::").args(batch.iter().map(|gone| &gone.name)))?;
             self.archives.retain(|archive| !batch.contains(archive));
@@ -132,7 +132,7 @@ impl<'a> Series<'a> {
         Ok(!self.client.perform(&mut self.client.command("compact"))?.is_compaction_withheld)
     }
 
-    fn report_holds(&self, report: &mut Report) {
+    fn report_holds(&self, report: &mut JobReport) {
         let held = |hold: &Archive| match hold.kind {
             Kind::Hold(until) => Some(HeldArchive { archive: hold.of_kind(Kind::Whole).name, until }),
             _ => None,
@@ -146,7 +146,7 @@ impl<'a> Series<'a> {
 }
 
 /// The end of a hold is logged, but is no removal of a backup.
-pub fn report_removals(archives: &[Archive], verb: &str, report: &mut Report) {
+pub fn report_removals(archives: &[Archive], verb: &str, report: &mut JobReport) {
     for archive in archives {
         if let Kind::Hold(_) = archive.kind {
             tell(&format!("{verb} the hold on {}", archive.of_kind(Kind::Whole).name));
@@ -167,7 +167,7 @@ pub fn fresh_marker() -> Result<String> {
 
 fn initialise(client: &Client) -> Result<()> {
     passphrase::read(&client::mounted_passphrase()?).map_err(|cause| {
-        Hopeless(format!("The passphrase cannot be used for a new repository: {cause}. Correct its Secret."))
+        PermanentError(format!("The passphrase cannot be used for a new repository: {cause}. Correct its Secret."))
     })?;
     tell("Initialising the empty repository");
     let log = client::run_quietly(client.command("init").args(["--encryption=repokey", "--error"]))?;

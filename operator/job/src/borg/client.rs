@@ -20,7 +20,7 @@ use borg_storage::format::disk;
 use serde::de::DeserializeOwned;
 
 use super::{
-    failure::{Hopeless, Subject},
+    failure::{PermanentError, Subject},
     log::{Entry, Log},
 };
 use crate::container::{self, runtime_dir, tell};
@@ -42,7 +42,7 @@ impl Client {
         let key = home.join(SSH_KEY_FILE);
         disk::replace(&key, &fs::read(access.join(SSH_KEY_FILE)).context("The schedule's Secret has no ssh key")?)?;
         let passphrase = passphrase::read_existing(&mounted_passphrase()?)
-            .map_err(|cause| Hopeless(format!("The passphrase cannot be used: {cause}. Correct its Secret.")))?;
+            .map_err(|cause| PermanentError(format!("The passphrase cannot be used: {cause}. Correct its Secret.")))?;
         // A new pod's network, or a server that is restarting, can take a moment.
         let ssh = format!(
             "ssh -F /dev/null -i {} -o UserKnownHostsFile={} -o StrictHostKeyChecking=yes -o BatchMode=yes \

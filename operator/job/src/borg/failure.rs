@@ -19,7 +19,7 @@ pub const UNENCRYPTED: &str = "The repository is not encrypted, so it is refused
 /// A failure that trying again cannot mend.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Hopeless(pub String);
+pub struct PermanentError(pub String);
 
 /// A failure that borg has no code for, as when it cannot read or write its cache.
 #[derive(Debug, thiserror::Error)]
@@ -47,22 +47,23 @@ impl Subject {
 
     /// `None` if borg did its work. What its warnings mean is for the caller to say.
     pub fn failure(&self, log: &Log) -> Option<Error> {
-        let hopeless = |cause: &str| Error::from(Hopeless(cause.to_owned()));
+        let permanent = |cause: &str| Error::from(PermanentError(cause.to_owned()));
         let cause = if log.unrecognised.count > 0 { &log.unrecognised.first } else { &log.last_notice };
         Some(match log.code {
             0 | 1 | 100..=127 => return None,
             KILLED => anyhow!("Borg was killed, most likely because it ran out of memory. {}", self.memory_advice()),
-            52 => hopeless(WRONG_PASSPHRASE),
-            _ if log.is_repository_damaged => hopeless(&self.damage()),
-            MISSING => hopeless("The repository is empty: `borg init` has not run on it."),
-            60 => hopeless(UNENCRYPTED),
+            52 => permanent(WRONG_PASSPHRASE),
+            _ if log.is_repository_damaged => permanent(&self.damage()),
+            MISSING => permanent("The repository is empty: `borg init` has not run on it."),
+            60 => permanent(UNENCRYPTED),
             42..=44 => {
-                hopeless("The repository's key is in a file on another machine. Use one that was made with repokey.")
+                permanent("The repository's key is in a file on another machine. Use one that was made with repokey.")
             }
-            61..=64 => hopeless(&self.replay()),
-            95 | 96 => hopeless(&self.unauthenticated()),
-            14 | 20 => hopeless(&self.full()),
-            _ if log.is_repository_full => hopeless(&self.full()),
+            61..=64 => permanent(&self.replay()),
+            95 | 96 => permanent(&self.unauthenticated()),
+            14 | 20 => permanent(&self.full()),
+            _ if log.is_repository_full => permanent(&self.full()),
+            12 | 17 | 90 | 92 => permanent(&self.unreadable(cause)),
             80 | 81 => anyhow!("The connection to the repository failed. {}", log.last_notice),
             2 | 91 => LocalFailure(cause.clone()).into(),
             code => anyhow!("Borg exited with the code {code}. {cause}"),
@@ -71,6 +72,11 @@ impl Subject {
 
     pub fn damage(&self) -> String {
         format!("The repository {} is damaged. {} says what to do.", self.repository, self.command("status"))
+    }
+
+    fn unreadable(&self, cause: &str) -> String {
+        let (check, cause) = (self.command("check"), cause.trim_end_matches('.'));
+        format!("Borg found damaged or missing data in the repository {}: {cause}. Run {check}.", self.repository)
     }
 
     pub fn compaction_withheld(&self) -> String {
@@ -129,7 +135,7 @@ mod tests {
     #[test]
     fn warnings_pass_and_errors_say_whether_another_try_can_help() {
         assert!(failure(&recorded("latin1")).is_none());
-        assert!(failure(&recorded("wrong-passphrase")).unwrap().is::<Hopeless>());
+        assert!(failure(&recorded("wrong-passphrase")).unwrap().is::<PermanentError>());
         assert!(failure(&recorded("full-cache")).unwrap().is::<LocalFailure>());
     }
 
@@ -139,6 +145,7 @@ mod tests {
             (20, "`kubectl borg schedule prune db -n shop`"),
             (20, "`kubectl borg status main -n backups`"),
             (64, "`kubectl delete pvc db-borg-cache -n shop`"),
+            (90, "`kubectl borg check main -n backups`"),
             (95, "`kubectl borg schedule authenticate db -n shop --yes`"),
             (KILLED, "`kubectl patch borgschedule db -n shop "),
         ] {

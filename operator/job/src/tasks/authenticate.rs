@@ -6,7 +6,7 @@ use std::io;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    contract::job::{Backup, Report},
+    contract::job::{BackupRequest, JobReport},
     values::text::sha256,
 };
 
@@ -14,14 +14,14 @@ use crate::{
     archives::series::{IfEmpty, Series},
     borg::{
         client::{self, Client},
-        failure::Hopeless,
+        failure::PermanentError,
     },
     cache::Cache,
     container::tell,
 };
 
-pub fn run(order: &Backup, confirmed: Option<&str>, report: &mut Report) -> Result<()> {
-    let client = Series::open(order, &Cache::scratch(), IfEmpty::Fail, report)?.client;
+pub fn run(request: &BackupRequest, confirmed: Option<&str>, report: &mut JobReport) -> Result<()> {
+    let client = Series::open(request, &Cache::scratch(), IfEmpty::Fail, report)?.client;
     let archives = unauthenticated(&client)?;
     if archives.is_empty() {
         return Ok(());
@@ -32,7 +32,7 @@ pub fn run(order: &Backup, confirmed: Option<&str>, report: &mut Report) -> Resu
         return Ok(());
     }
     if confirmed != report.unauthenticated.as_deref() {
-        bail!(Hopeless(
+        bail!(PermanentError(
             "The archives have changed since they were listed, so none is authenticated. Run this again.".into()
         ));
     }

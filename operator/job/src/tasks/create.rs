@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
-    contract::job::{Backup, Report, User},
+    contract::job::{BackupRequest, JobReport, User},
     names::allow_root_command,
     values::{size::Size, text::truncate},
 };
@@ -24,7 +24,7 @@ use crate::{
     },
     borg::{
         client::{self, Client, literal, location},
-        failure::Hopeless,
+        failure::PermanentError,
         log::{Log, Tally},
     },
     container::{runtime_dir, tell},
@@ -59,13 +59,16 @@ struct Stats {
 }
 
 impl Stats {
-    fn content(&self, order: &Backup) -> Content {
-        Content { files: self.nfiles.saturating_sub((!order.is_dump).into()), bytes: self.original_size.unsigned_abs() }
+    fn content(&self, request: &BackupRequest) -> Content {
+        Content {
+            files: self.nfiles.saturating_sub((!request.is_dump).into()),
+            bytes: self.original_size.unsigned_abs(),
+        }
     }
 }
 
 pub struct Creation<'a> {
-    pub order: &'a Backup,
+    pub request: &'a BackupRequest,
     pub client: &'a Client,
     pub root: &'a Path,
     pub selection: &'a Selection,
@@ -74,9 +77,9 @@ pub struct Creation<'a> {
 
 impl Creation<'_> {
     /// Fails unless the archive has every file that stayed in the source. The archive may exist even then.
-    pub fn run(&self, report: &mut Report) -> Result<(Log, Content)> {
+    pub fn run(&self, report: &mut JobReport) -> Result<(Log, Content)> {
         let (log, stats) = self.create()?;
-        let content = stats.content(self.order);
+        let content = stats.content(self.request);
         let [read, added] =
             [stats.original_size, stats.deduplicated_size].map(|bytes| Size(bytes.unsigned_abs()).approximate());
         tell(&format!("Archived {read}, of which {added} are new in the repository"));
@@ -87,18 +90,18 @@ impl Creation<'_> {
         report.deduplicated_bytes = Some(stats.deduplicated_size);
 
         if log.failed_files.count > 0 {
-            bail!(Hopeless(self.describe_unreadable(&log.failed_files)));
+            bail!(PermanentError(self.describe_unreadable(&log.failed_files)));
         }
         if log.is_repository_damaged {
-            bail!(Hopeless(format!("The archive may share damaged data. {}", self.client.subject.damage())));
+            bail!(PermanentError(format!("The archive may share damaged data. {}", self.client.subject.damage())));
         }
         if let Some(doubt) = log.doubt_about_archive() {
-            let again = self.order.schedule().command("run", "");
+            let again = self.request.schedule().command("run", "");
             bail!("The archive may lack files, because {}. Try again with {again}.", truncate(&doubt, 500));
         }
         self.expect_every_path()?;
         let is_small = content.files > 0 && content.bytes < SMALL_ARCHIVE_BYTES;
-        Ok((log, if is_small { measure(self.order, self.client, self.archive)? } else { content }))
+        Ok((log, if is_small { measure(self.request, self.client, self.archive)? } else { content }))
     }
 
     fn create(&self) -> Result<(Log, Stats)> {
@@ -109,7 +112,7 @@ impl Creation<'_> {
         borg.arg(format!("--comment={}", literal(&serde_json::to_string(&reader)?)));
         borg.arg(format!("--pattern=+pf:{}", runtime_dir().join(MARKER).display()));
         borg.args(&self.selection.patterns).arg(location(self.archive)).args(&self.selection.starts);
-        borg.arg(if self.order.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
+        borg.arg(if self.request.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
         let (log, created) = client::run_for_json::<Created>(&mut borg)?;
         let log = self.client.unless_failed(log)?;
         Ok((log, created.context("Borg reported no archive")?.archive.stats))
@@ -118,7 +121,7 @@ impl Creation<'_> {
     /// Borg says nothing when an exclude takes away a whole path that was asked for.
     fn expect_every_path(&self) -> Result<()> {
         let paths = &self.selection.paths;
-        if paths.is_empty() || self.order.excludes.is_empty() {
+        if paths.is_empty() || self.request.excludes.is_empty() {
             return Ok(());
         }
         let mut list = self.client.command("list");
@@ -128,12 +131,12 @@ impl Creation<'_> {
         self.client.unless_warned(log)?;
         let found: Vec<PathBuf> = listed?.split('\0').map(PathBuf::from).collect();
         if let Some(path) = paths.iter().find(|path| !found.contains(path)) {
-            bail!(Hopeless(format!(
+            bail!(PermanentError(format!(
                 "The path {} is not in the archive, because spec.source.excludes matches it. \
                  Take it out of one of the two lists with `kubectl edit borgschedule {} -n {}`.",
                 path.display(),
-                self.order.schedule().name,
-                self.order.schedule().namespace
+                self.request.schedule().name,
+                self.request.schedule().namespace
             )));
         }
         Ok(())
@@ -141,7 +144,7 @@ impl Creation<'_> {
 
     /// Another user than root would in turn be locked out of this user's private files.
     fn describe_unreadable(&self, files: &Tally) -> String {
-        let (schedule, uid) = (self.order.schedule(), getuid().as_raw());
+        let (schedule, uid) = (self.request.schedule(), getuid().as_raw());
         let owner = fs::symlink_metadata(self.root.join(&files.first_path))
             .map(|file| format!(" (owner {}:{}, mode {:04o})", file.uid(), file.gid(), file.mode() & 0o7777));
         let remedy = if uid == 0 {
@@ -166,7 +169,7 @@ impl Creation<'_> {
 }
 
 /// Reads the list of the archive's files, and none of their content.
-pub fn measure(order: &Backup, client: &Client, archive: &str) -> Result<Content> {
+pub fn measure(request: &BackupRequest, client: &Client, archive: &str) -> Result<Content> {
     let Info { archives: [measured] } = client.ask(client.command("info").arg(location(archive)))?;
-    Ok(measured.stats.content(order))
+    Ok(measured.stats.content(request))
 }

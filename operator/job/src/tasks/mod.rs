@@ -3,6 +3,7 @@
 pub mod authenticate;
 pub mod backup;
 mod create;
+pub mod extract;
+pub mod lookup;
 pub mod prune;
-pub mod restore;
 mod selection;

@@ -1,19 +1,19 @@
 //! `schedule prune`: retention without a backup, which works on a full repository too.
 
 use anyhow::{Result, bail};
-use borg_crds::contract::job::{Backup, Report};
+use borg_crds::contract::job::{BackupRequest, JobReport};
 
 use crate::{
     archives::series::{IfEmpty, Series, report_removals},
-    borg::failure::Hopeless,
+    borg::failure::PermanentError,
     cache::Cache,
 };
 
-pub fn run(order: &Backup, dry_run: bool, release_held: bool, report: &mut Report) -> Result<()> {
-    let mut series = Series::open(order, &Cache::scratch(), IfEmpty::Fail, report)?;
+pub fn run(request: &BackupRequest, dry_run: bool, release_held: bool, report: &mut JobReport) -> Result<()> {
+    let mut series = Series::open(request, &Cache::scratch(), IfEmpty::Fail, report)?;
     if series.is_repository_damaged {
         let damage = series.client.subject.damage();
-        bail!(Hopeless(format!("Nothing is removed, since an older archive may be the only good one. {damage}")));
+        bail!(PermanentError(format!("Nothing is removed, since an older archive may be the only good one. {damage}")));
     }
     let expired = series.expired(release_held);
     if dry_run {

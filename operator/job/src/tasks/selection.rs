@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 use borg_storage::format::disk::unless_missing;
 
-use crate::{borg::failure::Hopeless, container::tell};
+use crate::{borg::failure::PermanentError, container::tell};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Selection {
@@ -70,14 +70,16 @@ impl Selection {
         let shown = path.display();
         if whole.is_symlink() && !is_covered {
             let text = fs::read_link(&whole)?;
-            bail!(Hopeless(format!(
+            bail!(PermanentError(format!(
                 "The path {shown} is a symbolic link to {}, so the archive would have the link and none of the files. \
                  Put what it points to into spec.source.paths.",
                 text.display()
             )));
         }
         if target.is_none() && whole.exists() {
-            bail!(Hopeless(format!("The path {shown} leads out of the source. Take it out of spec.source.paths.")));
+            bail!(PermanentError(format!(
+                "The path {shown} leads out of the source. Take it out of spec.source.paths."
+            )));
         }
         Ok(())
     }
@@ -89,7 +91,7 @@ fn existing_path(root: &Path, given: &str) -> Result<PathBuf> {
     let is_inside = !path.components().any(|part| part == Component::ParentDir);
     // A path that cannot be looked at is left to borg, which reports it as unreadable.
     if !is_inside || unless_missing(fs::symlink_metadata(root.join(&path))).is_ok_and(|found| found.is_none()) {
-        bail!(Hopeless(format!("The source has no {given}. Give spec.source.paths relative to its root.")));
+        bail!(PermanentError(format!("The source has no {given}. Give spec.source.paths relative to its root.")));
     }
     Ok(path)
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use borg_crds::contract::integrity::{DamageKind, Integrity};
 use borg_storage::protocol::{
+    channel::{Channel, Message, Notice},
     upkeep::Outcome,
-    wire::{Message, Notice, Wire},
 };
 use jiff::Timestamp;
 
@@ -26,7 +26,7 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(&self, repository: &Path, wire: &mut Wire) -> Result<Outcome> {
+    pub fn run(&self, repository: &Path, channel: &mut Channel) -> Result<Outcome> {
         let before = history::current(repository)?;
         if self.accept_loss && before.integrity.has(DamageKind::RepositoryMissing) {
             history::set_remains_aside(repository)?;
@@ -38,29 +38,29 @@ impl Check {
         }
         let changed = self.put_back && history::put_back(repository, &before)?;
         expect_repository(repository)?;
-        let after = self.by_borg(repository, wire)?;
+        let after = self.by_borg(repository, channel)?;
         if let Some(trouble) = layout::trouble(repository, &after.integrity) {
             if after.is_damaged() {
                 bail!("{}", trouble.message);
             }
-            warn(wire, &trouble.message)?;
+            warn(channel, &trouble.message)?;
         }
         Ok(Outcome { changed, repository_id: after.repository_id, ..Outcome::default() })
     }
 
     /// Has borg read every segment, and records its verdict. Returns the history after that.
-    pub fn by_borg(&self, repository: &Path, wire: &mut Wire) -> Result<History> {
-        let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), wire)?;
+    pub fn by_borg(&self, repository: &Path, channel: &mut Channel) -> Result<History> {
+        let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), channel)?;
         let note = |history: &mut History| history.note(DamageKind::SegmentsDamaged, FINDING, Timestamp::now());
         match status.code() {
-            Some(0) => self.record_pass(repository, wire),
+            Some(0) => self.record_pass(repository, channel),
             Some(1) => {
                 let recorded = history::update(repository, |history| {
                     note(history);
                     Ok(())
                 });
                 if let Err(error) = recorded {
-                    warn(wire, &format!("the server cannot record the damage: {error:#}"))?;
+                    warn(channel, &format!("the server cannot record the damage: {error:#}"))?;
                 }
                 // This comes before any other trouble, since no loss can be accepted until borg is content.
                 let mut alone = History::default();
@@ -71,13 +71,13 @@ impl Check {
         }
     }
 
-    fn record_pass(&self, repository: &Path, wire: &mut Wire) -> Result<History> {
-        let pass =
+    fn record_pass(&self, repository: &Path, channel: &mut Channel) -> Result<History> {
+        let record_success =
             |history: &mut History| Ok((history.pass_check(self.accept_loss, Timestamp::now()), history.clone()));
-        let (cleared, history) = match history::update(repository, pass) {
+        let (cleared, history) = match history::update(repository, record_success) {
             Err(error) if !self.accept_loss => {
-                warn(wire, &format!("the server cannot record this check: {error:#}"))?;
-                pass(&mut history::current(repository)?)?
+                warn(channel, &format!("the server cannot record this check: {error:#}"))?;
+                record_success(&mut history::current(repository)?)?
             }
             recorded => recorded?,
         };
@@ -87,12 +87,12 @@ impl Check {
                 "the damage that was found at {time} is gone, but unless the segment was put back, archives may \
                  lack files. `{connect} -- borg check` checks the archives."
             );
-            warn(wire, &text)?;
+            warn(channel, &text)?;
         }
         Ok(history)
     }
 }
 
-fn warn(wire: &mut Wire, text: &str) -> Result<()> {
-    wire.send(&Message::Notice(Notice::Log(format!("warning: {text}"))))
+fn warn(channel: &mut Channel, text: &str) -> Result<()> {
+    channel.send(&Message::Notice(Notice::Log(format!("warning: {text}"))))
 }

@@ -8,8 +8,8 @@ use borg_storage::{
     copy,
     format::disk,
     protocol::{
+        channel::{Channel, Message},
         inventory::Inventory,
-        wire::{Message, Wire},
     },
 };
 use jiff::Timestamp;
@@ -19,12 +19,12 @@ use crate::volume::{history, layout, sessions};
 
 const MARKER: &str = "exported";
 
-pub fn run(repository: &Path, wire: &mut Wire) -> Result<()> {
+pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
     // An export must work on a full volume too.
     let [lasting, passing] = markers(repository);
     disk::replace(&lasting, b"").or_else(|_| disk::replace(&passing, b""))?;
-    copy::send(wire, repository, |wire| {
-        let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
+    copy::send(channel, repository, |channel| {
+        let _gate = link::wait_for(sessions::gate()?, channel, link::TURN)?;
         let history = history::update(repository, |history| Ok(history.clone()));
         let history = history.or_else(|_| history::current(repository))?;
         match (Inventory::of(repository), layout::trouble(repository, &history.integrity)) {
@@ -32,7 +32,7 @@ pub fn run(repository: &Path, wire: &mut Wire) -> Result<()> {
             (inventory, _) => Ok(Inventory { watch: Some(history.watch(Timestamp::now())), ..inventory? }),
         }
     })?;
-    wire.expect(&Message::Stored)
+    channel.expect(&Message::Stored)
 }
 
 /// Whether an export has ever begun. `None` if the volume cannot be read.

@@ -8,9 +8,9 @@ use borg_storage::{
     copy::{self, Staging},
     format::disk::{self, unless_missing},
     protocol::{
+        channel::{Channel, Message},
         inventory::{Entry, Inventory},
         upkeep::Outcome,
-        wire::{Message, Wire},
     },
 };
 
@@ -23,11 +23,11 @@ use crate::volume::{
     usage::Usage,
 };
 
-pub fn run(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
-    let offer = copy::receive_offer(wire)?;
-    let _lock = link::wait_for(import_lock()?, wire, "Another import is running.")?;
+pub fn run(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
+    let offer = copy::receive_offer(channel)?;
+    let _lock = link::wait_for(import_lock()?, channel, "Another import is running.")?;
     if Inventory::of(repository).is_ok_and(|there| is_same(&there, &offer)) {
-        wire.send(&Message::Want(Vec::new()))?;
+        channel.send(&Message::Want(Vec::new()))?;
         return Ok(Outcome::default());
     }
     expect_empty(repository)?;
@@ -35,9 +35,9 @@ pub fn run(repository: &Path, wire: &mut Wire) -> Result<Outcome> {
     let (staging, assembly) = (Staging(work.join("incoming")), work.join("repository"));
     unless_missing(fs::remove_dir_all(&assembly))?;
     let everything = |offer: &Inventory| expect_room(repository, offer).map(|()| (0..offer.files.len()).collect());
-    let (inventory, _) = copy::receive(wire, offer, &staging, everything)?;
+    let (inventory, _) = copy::receive(channel, offer, &staging, everything)?;
 
-    alone(repository, wire, |_| {
+    alone(repository, channel, |_| {
         expect_empty(repository)?;
         // The import may be an earlier state of a repository that was here, and has then lost no commit.
         history::forget(repository)?;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_storage::protocol::wire::{Message, Notice, Wire};
+use borg_storage::protocol::channel::{Channel, Message, Notice};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub const TURN: &str = "A backup or another session is running.";
@@ -17,23 +17,23 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 /// A plugin that has vanished must not keep its turn for ever.
 const SILENCE: Timespec = Timespec { tv_sec: 180, tv_nsec: 0 };
 
-pub fn open() -> Wire {
+pub fn open() -> Channel {
     thread::spawn(|| {
         thread::sleep(HEARTBEAT);
         while io::stderr().write_all(b"\n").is_ok() {
             thread::sleep(HEARTBEAT);
         }
     });
-    Wire::new(Input, io::stdout(), |_| Ok(()))
+    Channel::new(Input, io::stdout(), |_| Ok(()))
 }
 
 /// Takes the lock on `file` alone, and until then tells the plugin `cause`.
-pub fn wait_for(file: File, wire: &mut Wire, cause: &str) -> Result<File> {
+pub fn wait_for(file: File, channel: &mut Channel, cause: &str) -> Result<File> {
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error.into()),
-            Err(TryLockError::WouldBlock) => wire.send(&Message::Notice(Notice::Waiting(cause.to_owned())))?,
+            Err(TryLockError::WouldBlock) => channel.send(&Message::Notice(Notice::Waiting(cause.to_owned())))?,
         }
         if is_readable(&Timespec { tv_sec: 0, tv_nsec: 500_000_000 })? {
             anyhow::bail!("the plugin has stopped waiting");

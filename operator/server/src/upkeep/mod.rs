@@ -13,9 +13,9 @@ use borg_crds::contract::integrity::DamageKind;
 use borg_storage::{
     format::{config::Config, disk, locks},
     protocol::{
+        channel::{Channel, Message},
         task::Task,
         upkeep::Outcome,
-        wire::{Message, Wire},
     },
 };
 use check::Check;
@@ -43,7 +43,7 @@ fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> 
 
 pub fn run(repository: &Path, task: &Task) -> Result<()> {
     let _registration = sessions::register(None).context("the server is not ready. Try again.")?;
-    let wire = &mut link::open();
+    let channel = &mut link::open();
     // What was set aside can be listed and erased even where the repository is gone.
     match task {
         Task::Import | Task::Unlock | Task::Check { .. } => {}
@@ -51,22 +51,22 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
         _ => expect_repository(repository)?,
     }
     let outcome = match task {
-        Task::Import => import::run(repository, wire)?,
+        Task::Import => import::run(repository, channel)?,
         Task::Unlock => unlock(repository)?,
         Task::Inspect => inspect(repository)?,
         &Task::Check { put_back, accept_loss } => {
-            alone(repository, wire, |wire| Check { put_back, accept_loss }.run(repository, wire))?
+            alone(repository, channel, |channel| Check { put_back, accept_loss }.run(repository, channel))?
         }
-        Task::Compact { threshold, confirmed_at } => alone(repository, wire, |wire| {
-            expect_unchanged(repository, *confirmed_at).and_then(|()| compact(repository, wire, *threshold))
+        Task::Compact { threshold, confirmed_at } => alone(repository, channel, |channel| {
+            expect_unchanged(repository, *confirmed_at).and_then(|()| compact(repository, channel, *threshold))
         })?,
-        Task::Rollback { transaction, confirmed_at } => alone(repository, wire, |wire| {
-            expect_unchanged(repository, *confirmed_at).and_then(|()| roll_back(repository, wire, *transaction))
+        Task::Rollback { transaction, confirmed_at } => alone(repository, channel, |channel| {
+            expect_unchanged(repository, *confirmed_at).and_then(|()| roll_back(repository, channel, *transaction))
         })?,
-        Task::Discard => alone(repository, wire, |_| discard(repository))?,
-        Task::Export => return export::run(repository, wire),
+        Task::Discard => alone(repository, channel, |_| discard(repository))?,
+        Task::Export => return export::run(repository, channel),
     };
-    wire.send(&Message::Done(outcome))
+    channel.send(&Message::Done(outcome))
 }
 
 /// Fails, with the way out, unless there are a config and segments for borg to work on.
@@ -80,15 +80,15 @@ fn expect_repository(repository: &Path) -> Result<()> {
 }
 
 /// Does `work` once no client is connected, and keeps new ones waiting meanwhile.
-fn alone<T>(repository: &Path, wire: &mut Wire, work: impl FnOnce(&mut Wire) -> Result<T>) -> Result<T> {
-    let _gate = link::wait_for(sessions::gate()?, wire, link::TURN)?;
-    wire.send(&Message::Ready)?;
-    wire.expect(&Message::Go)?;
+fn alone<T>(repository: &Path, channel: &mut Channel, work: impl FnOnce(&mut Channel) -> Result<T>) -> Result<T> {
+    let _gate = link::wait_for(sessions::gate()?, channel, link::TURN)?;
+    channel.send(&Message::Ready)?;
+    channel.expect(&Message::Go)?;
     // With nobody here, a lock can only be a leftover.
     locks::clear(repository).context("cannot clear borg's locks")?;
     leftovers::clean_up(repository)?;
     history::update_if_possible(repository)?;
-    let outcome = work(wire);
+    let outcome = work(channel);
     history::update_if_possible(repository)?;
     outcome
 }
@@ -108,7 +108,7 @@ fn inspect(repository: &Path) -> Result<Outcome> {
     })
 }
 
-fn compact(repository: &Path, wire: &mut Wire, threshold: u8) -> Result<Outcome> {
+fn compact(repository: &Path, channel: &mut Channel, threshold: u8) -> Result<Outcome> {
     let before = Usage::of(repository)?.total_bytes();
     let config = Config::read(repository)?.context("the repository has gone")?;
     borg::fit(repository, &config, Space::measure(repository)?.budget.segment_bytes);
@@ -119,7 +119,8 @@ fn compact(repository: &Path, wire: &mut Wire, threshold: u8) -> Result<Outcome>
             bail!("cannot lift the repository's append_only setting. Run `kubectl borg check`.");
         }
     }
-    let has_run = progress::run(borg::command("compact").arg(format!("--threshold={threshold}")).arg(repository), wire);
+    let has_run =
+        progress::run(borg::command("compact").arg(format!("--threshold={threshold}")).arg(repository), channel);
     leftovers::clean_up(repository)?;
     if !has_run?.success() {
         bail!("borg could not compact the repository, for the reason above.");
@@ -143,11 +144,11 @@ fn unlock(repository: &Path) -> Result<Outcome> {
     }
 }
 
-fn roll_back(repository: &Path, wire: &mut Wire, transaction: u64) -> Result<Outcome> {
+fn roll_back(repository: &Path, channel: &mut Channel, transaction: u64) -> Result<Outcome> {
     let before = history::set_aside_bytes(repository)?;
     let changed = history::update(repository, |history| history.request_rollback(transaction, Timestamp::now()))?;
     // This builds the index again, which the first client would otherwise have to wait for.
-    Check::default().by_borg(repository, wire).context("the repository is rolled back")?;
+    Check::default().by_borg(repository, channel).context("the repository is rolled back")?;
     Ok(Outcome { changed, bytes: history::set_aside_bytes(repository)?.saturating_sub(before), ..Outcome::default() })
 }
 

@@ -7,14 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_storage::protocol::wire::{Message, Notice, Wire};
+use borg_storage::protocol::channel::{Channel, Message, Notice};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 
 use super::link;
 
 /// Borg is stopped if the plugin goes, so that it keeps no backup waiting unwatched.
-pub fn run(borg: &mut Command, wire: &mut Wire) -> Result<ExitStatus> {
+pub fn run(borg: &mut Command, channel: &mut Channel) -> Result<ExitStatus> {
     let mut borg =
         borg.args(["--progress", "--log-json"]).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let pid = Pid::from_child(&borg);
@@ -26,7 +26,7 @@ pub fn run(borg: &mut Command, wire: &mut Wire) -> Result<ExitStatus> {
     let lines = BufReader::new(borg.stderr.take().context("borg has no output")?).split(b'\n');
     for notice in lines.map_while(Result::ok).filter_map(|line| notice(&String::from_utf8_lossy(&line))) {
         // Borg must be read to its end, whether anybody listens or not.
-        wire.send(&Message::Notice(notice)).ok();
+        channel.send(&Message::Notice(notice)).ok();
     }
     Ok(borg.wait()?)
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::integrity::{Integrity, Trouble};
+use borg_crds::contract::integrity::{Integrity, Problem};
 use borg_storage::format::config;
 use rustix::{
     fs::Access,
@@ -35,7 +35,7 @@ pub fn plugin_command(repository: &Path, verb: &str) -> String {
     format!("kubectl borg {verb} {}", repository.file_name().unwrap_or_default().display())
 }
 
-pub fn trouble(repository: &Path, integrity: &Integrity) -> Option<Trouble> {
+pub fn trouble(repository: &Path, integrity: &Integrity) -> Option<Problem> {
     integrity.trouble(|verb| plugin_command(repository, verb))
 }
 

@@ -60,7 +60,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::protocol::inventory::Watch;
+    use crate::protocol::inventory::KnownLosses;
 
     /// Odd segments are commits.
     fn state(segments: &[u64], watch: Option<(i64, bool)>) -> Inventory {
@@ -69,8 +69,8 @@ mod tests {
             bytes: if number % 2 == 1 { COMMIT_SEGMENT_BYTES } else { 300 },
             modified: Timestamp::UNIX_EPOCH,
         };
-        let watch =
-            watch.map(|(since, is_damaged)| Watch { whole_since: Timestamp::from_second(since).unwrap(), is_damaged });
+        let watch = watch
+            .map(|(since, is_damaged)| KnownLosses { whole_since: Timestamp::from_second(since).unwrap(), is_damaged });
         Inventory { files: segments.iter().map(entry).collect(), watch, ..Inventory::default() }
     }
 

@@ -13,8 +13,8 @@ use super::Staging;
 use crate::{
     format::disk::{self, unless_missing},
     protocol::{
+        channel::{Channel, Message, Notice, OUT_OF_STEP},
         inventory::{Entry, Inventory},
-        wire::{Message, Notice, OUT_OF_STEP, Wire},
     },
 };
 
@@ -30,22 +30,22 @@ pub struct Totals {
 
 /// Sends until one offer has gone through unchanged. `look` makes each offer.
 pub fn send(
-    wire: &mut Wire,
+    channel: &mut Channel,
     repository: &Path,
-    mut look: impl FnMut(&mut Wire) -> Result<Inventory>,
+    mut look: impl FnMut(&mut Channel) -> Result<Inventory>,
 ) -> Result<Totals> {
     let mut totals = Totals::default();
     'offers: for _ in 0..MAX_OFFERS {
-        let inventory = look(wire)?;
-        wire.send(&Message::Offer(inventory.clone()))?;
-        let Message::Want(positions) = wire.receive()? else { bail!(OUT_OF_STEP) };
+        let inventory = look(channel)?;
+        channel.send(&Message::Offer(inventory.clone()))?;
+        let Message::Want(positions) = channel.receive()? else { bail!(OUT_OF_STEP) };
         let wanted: Option<Vec<&Entry>> = positions.iter().map(|position| inventory.files.get(*position)).collect();
         let wanted = wanted.context(OUT_OF_STEP)?;
         let mut progress = Progress::new("Sending", &wanted);
         for file in wanted {
             let path = repository.join(&file.name);
-            let checksum = send_file(wire, &path, file, &mut progress)?;
-            wire.send(&checksum.clone().map_or(Message::Changed, Message::Checksum))?;
+            let checksum = send_file(channel, &path, file, &mut progress)?;
+            channel.send(&checksum.clone().map_or(Message::Changed, Message::Checksum))?;
             if checksum.is_none() {
                 continue 'offers;
             }
@@ -57,10 +57,10 @@ pub fn send(
 }
 
 /// Returns the checksum, or `None` if the file is not the one that was offered.
-fn send_file(wire: &mut Wire, path: &Path, entry: &Entry, progress: &mut Progress) -> Result<Option<String>> {
+fn send_file(channel: &mut Channel, path: &Path, entry: &Entry, progress: &mut Progress) -> Result<Option<String>> {
     let unreadable = || format!("cannot read {}", path.display());
     let Some(file) = unless_missing(File::open(path)).with_context(unreadable)? else { return Ok(None) };
-    wire.send(&Message::File)?;
+    channel.send(&Message::File)?;
     let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(CHUNK_BYTES));
     for length in chunk_lengths(entry) {
         chunk.clear();
@@ -68,21 +68,21 @@ fn send_file(wire: &mut Wire, path: &Path, entry: &Entry, progress: &mut Progres
         // The receiver counts on the offered size, even of a file that has shrunk.
         chunk.resize(length, 0);
         hash.update(&chunk);
-        wire.write(&chunk)?;
-        progress.advance(wire, length)?;
+        channel.write(&chunk)?;
+        progress.advance(channel, length)?;
     }
     Ok((Entry::new(entry.name.clone(), &file.metadata()?) == *entry)
         .then(|| base16ct::lower::encode_string(&hash.finalize())))
 }
 
-pub fn receive_offer(wire: &mut Wire) -> Result<Inventory> {
-    let Message::Offer(inventory) = wire.receive()? else { bail!(OUT_OF_STEP) };
+pub fn receive_offer(channel: &mut Channel) -> Result<Inventory> {
+    let Message::Offer(inventory) = channel.receive()? else { bail!(OUT_OF_STEP) };
     inventory.validate().map(|()| inventory)
 }
 
 /// Stages the files of `offer` that `lacking` picks, and returns the offer that went through. `lacking` may refuse one.
 pub fn receive(
-    wire: &mut Wire,
+    channel: &mut Channel,
     mut offer: Inventory,
     staging: &Staging,
     mut lacking: impl FnMut(&Inventory) -> Result<Vec<usize>>,
@@ -93,11 +93,11 @@ pub fn receive(
         let mut positions = lacking(&offer)?;
         positions.retain(|position| offer.files.get(*position).is_some_and(|file| !staging.has(file)));
         let wanted: Vec<&Entry> = positions.iter().filter_map(|position| offer.files.get(*position)).collect();
-        wire.send(&Message::Want(positions))?;
+        channel.send(&Message::Want(positions))?;
         let mut progress = Progress::new("Receiving", &wanted);
         for file in wanted {
-            if !receive_file(wire, staging, file, &mut progress)? {
-                offer = receive_offer(wire)?;
+            if !receive_file(channel, staging, file, &mut progress)? {
+                offer = receive_offer(channel)?;
                 continue 'offers;
             }
             totals.count(file);
@@ -107,8 +107,8 @@ pub fn receive(
 }
 
 /// Returns false if the file has changed on the other side.
-fn receive_file(wire: &mut Wire, staging: &Staging, entry: &Entry, progress: &mut Progress) -> Result<bool> {
-    match wire.receive()? {
+fn receive_file(channel: &mut Channel, staging: &Staging, entry: &Entry, progress: &mut Progress) -> Result<bool> {
+    match channel.receive()? {
         Message::File => {}
         Message::Changed => return Ok(false),
         _ => bail!(OUT_OF_STEP),
@@ -118,12 +118,12 @@ fn receive_file(wire: &mut Wire, staging: &Staging, entry: &Entry, progress: &mu
     let (mut hash, mut chunk) = (Sha256::new(), Vec::new());
     for length in chunk_lengths(entry) {
         chunk.resize(length, 0);
-        wire.read(&mut chunk)?;
+        channel.read(&mut chunk)?;
         hash.update(&chunk);
         file.write_all(&chunk).with_context(unwritable)?;
-        progress.advance(wire, length)?;
+        progress.advance(channel, length)?;
     }
-    match wire.receive()? {
+    match channel.receive()? {
         Message::Checksum(checksum) if checksum == base16ct::lower::encode_string(&hash.finalize()) => {}
         Message::Changed => return Ok(false),
         _ => bail!("{} was damaged on the way. Run this again; what has arrived is kept.", entry.name),
@@ -156,8 +156,13 @@ impl Progress {
         Self { task, done: 0, total: files.iter().fold(0, |sum, file| sum.saturating_add(file.bytes)) }
     }
 
-    fn advance(&mut self, wire: &mut Wire, bytes: usize) -> Result<()> {
+    fn advance(&mut self, channel: &mut Channel, bytes: usize) -> Result<()> {
         self.done += bytes as u64;
-        wire.show(Notice::Progress { task: self.task.to_owned(), done: self.done, total: self.total, in_bytes: true })
+        channel.show(Notice::Progress {
+            task: self.task.to_owned(),
+            done: self.done,
+            total: self.total,
+            in_bytes: true,
+        })
     }
 }

@@ -16,9 +16,9 @@ pub(crate) const DELETED_BUCKET: u32 = u32::MAX - 1;
 
 /// For each segment that holds objects, the offset of its last one.
 #[derive(Debug, Default)]
-pub struct Needs(BTreeMap<u64, u64>);
+pub struct NeededSegments(BTreeMap<u64, u64>);
 
-impl Needs {
+impl NeededSegments {
     /// `None` if the file is missing or is no index. Borg then builds it again from the segments.
     pub fn read(index: &Path) -> io::Result<Option<Self>> {
         let Some(file) = unless_missing(File::open(index))? else { return Ok(None) };

@@ -10,7 +10,7 @@ use crate::format::{
     config::Config,
     disk::{modified, unless_missing},
     hints::Hints,
-    index::Needs,
+    index::NeededSegments,
     segments,
 };
 
@@ -32,13 +32,13 @@ pub struct Inventory {
     pub damaged_segments: Vec<u64>,
     /// `None` from a server that does not watch for losses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub watch: Option<Watch>,
+    pub watch: Option<KnownLosses>,
 }
 
 /// What the server knows of losses. The files alone cannot tell a repaired loss from a compaction.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Watch {
+pub struct KnownLosses {
     /// The last loss, or when the server began to watch.
     pub whole_since: Timestamp,
     /// Whether there is damage that no check has cleared.
@@ -89,7 +89,8 @@ impl Inventory {
         let lost_segment = match Hints::read(repository, last.number) {
             Some(hints) => hints.needed_segments().find(|number| size_of(*number).is_none()),
             None => {
-                let needs = Needs::read(&repository.join(format!("index.{}", last.number))).with_context(unreadable)?;
+                let needs = NeededSegments::read(&repository.join(format!("index.{}", last.number)))
+                    .with_context(unreadable)?;
                 needs.unwrap_or_default().unmet(size_of).first().copied()
             }
         };

@@ -24,7 +24,7 @@ pub struct Outcome {
     /// Those that can be returned to, oldest first.
     pub transactions: Vec<Transaction>,
     /// The last time that the repokey was replaced.
-    pub repokey_change: Option<Act>,
+    pub repokey_change: Option<Attribution>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -32,14 +32,14 @@ pub struct Outcome {
 pub struct Transaction {
     pub number: u64,
     #[serde(flatten)]
-    pub act: Act,
+    pub act: Attribution,
     /// Whether the repokey has been replaced since.
     pub has_other_repokey: bool,
 }
 
 /// When something was done, and by whom.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Act {
+pub struct Attribution {
     pub time: Timestamp,
     /// The fingerprints of all keys that had a session then. One of them did it; with none, the server or an import.
     pub keys: Vec<String>,

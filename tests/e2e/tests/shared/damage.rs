@@ -203,3 +203,37 @@ fn when_set_aside_data_fills_the_volume_the_advice_is_to_discard_it() {
     t.advised(&message.replace("--discard", "--discard --yes"), "--discard").ok();
     t.back_up("more", &more).ok();
 }
+
+#[test]
+fn a_restore_that_cannot_finish_leaves_the_files_in_the_pvc_alone() {
+    let t = Sandbox::with_repository("");
+    t.start_app("head -c 3000000 /dev/urandom > large");
+    t.schedule_data("");
+    t.run_schedule();
+    t.in_app("echo newer > large").ok();
+    for own in ["photos", "db-borg-cache"] {
+        t.plugin("restore db --yes --to-claim").arg(own).exits(1).notes("nothing is restored into it");
+    }
+    t.plugin("restore db --to-claim small --storage 4Mi").ok();
+    t.in_claim("small", "echo newer > large; head -c 3000000 /dev/urandom > other");
+    t.plugin("restore db --yes --to-claim small").exits(1).notes("Make room in the PVC");
+    assert_eq!(t.in_claim("small", "cat large"), "newer\n");
+    let restore_fails = || {
+        let output = t.plugin("restore db --yes --to-claim data").exits(1);
+        assert_eq!(t.in_app("cat large").ok().stdout, "newer\n");
+        output.notes("the PVC data is unchanged").never_shows("Traceback")
+    };
+
+    harm(&t, &format!("printf damage | dd of={LARGEST_SEGMENT} bs=1 seek=1500000 conv=notrunc"));
+    restore_fails().notes("kubectl borg check photos");
+    let message = t.plugin("check photos").exits(1).stderr;
+    t.until_condition("borgschedule db", "BackedUp", "RepositoryDamaged");
+    t.plugin("schedule status db").exits(3).prints("is damaged");
+
+    t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES").output();
+    t.plugin("check photos").ok();
+    // Borg 1.2.4 writes the archives that it repairs without their authentication.
+    t.plugin("schedule authenticate db --yes").ok();
+    restore_fails().notes("--to-claim NEW_NAME");
+    t.plugin("restore db").exits(1).notes("with zeros");
+}

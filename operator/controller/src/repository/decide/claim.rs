@@ -2,22 +2,22 @@
 
 use borg_crds::{
     api::repository::RepositorySpec,
-    names::{HOST_KEY, Marks},
-    plan::{Action, Snapshot, Step},
+    names::{HOST_KEY, MetadataExt},
+    plan::{Action, RepositoryObjects, Step},
     workloads::claims::{capacity, has_volume, request_size, requested_size},
 };
 
-pub fn marks(snapshot: &Snapshot) -> Option<Step> {
-    Action::UpdateChild.edit(snapshot.own_claim()?, |claim| {
-        claim.mark_for(&snapshot.id);
-        if let Some(host_key) = crate::access::host_key(snapshot) {
+pub fn marks(objects: &RepositoryObjects) -> Option<Step> {
+    Action::UpdateChild.edit(objects.own_claim()?, |claim| {
+        claim.mark_for(&objects.id);
+        if let Some(host_key) = crate::access::host_key(objects) {
             claim.annotate(HOST_KEY, host_key);
         }
     })
 }
 
-pub fn resize(snapshot: &Snapshot, spec: &RepositorySpec) -> Option<Step> {
-    let claim = snapshot.own_claim().filter(|claim| has_volume(claim))?;
+pub fn resize(objects: &RepositoryObjects, spec: &RepositorySpec) -> Option<Step> {
+    let claim = objects.own_claim().filter(|claim| has_volume(claim))?;
     let (wanted, requested) = (spec.size()?, requested_size(claim)?);
     // A request that the provisioner has not met can still be lowered.
     let takes_back = wanted < requested && capacity(claim).is_some_and(|capacity| capacity <= wanted);

@@ -3,7 +3,7 @@
 use borg_crds::{
     api::repository::{PodSettings, RepositorySpec},
     contract::server::{CONTAINER, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
-    names::{APPLIED, DATA_DIR, Marks, RepositoryId, child_metadata, labels, pod_selector},
+    names::{APPLIED, DATA_DIR, MetadataExt, RepositoryId, child_metadata, labels, pod_selector},
     plan::{Action, Step, Write},
     values::text::sha256,
     workloads::pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
@@ -21,7 +21,7 @@ use k8s_openapi::{
 };
 use serde_json::json;
 
-use super::Slot;
+use super::ChildSlot;
 use crate::repository::observe::Observed;
 
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
@@ -29,36 +29,38 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 const DRAIN_SECONDS: i64 = 60;
 
 pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
-    let Observed { snapshot, default_image, .. } = observed;
+    let Observed { objects, default_image, .. } = observed;
     // The pod must not mount a stranger's Secret.
-    snapshot.own(&snapshot.secret)?;
-    let user = DefaultUser::of(snapshot.namespace.as_ref());
-    let wanted = || render(&snapshot.id, spec, default_image, user);
-    let hash = hash(&snapshot.id, spec, default_image);
+    objects.own(&objects.secret)?;
+    let user = DefaultUser::of(objects.namespace.as_ref());
+    let wanted = || render(&objects.id, spec, default_image, user);
+    let hash = hash(&objects.id, spec, default_image);
     let stamp = |generation: i64| format!("{hash}/{generation}");
-    match Slot::of(snapshot, &snapshot.deployment) {
-        Slot::Free => {
+    match ChildSlot::of(objects, &objects.deployment) {
+        ChildSlot::Free => {
             let mut deployment =
-                Deployment { metadata: child_metadata(&snapshot.id), spec: Some(wanted()), status: None };
+                Deployment { metadata: child_metadata(&objects.id), spec: Some(wanted()), status: None };
             deployment.annotate(APPLIED, stamp(1));
             Some(Action::CreateChild.create(deployment))
         }
-        Slot::Ours(deployment) if !deployment.is_deleting() => Action::UpdateChild.edit(deployment, |deployment| {
-            deployment.mark_for(&snapshot.id);
-            let generation = deployment.metadata.generation.unwrap_or_default();
-            // A new namespace can get its range of users after the Deployment.
-            let has_other_user =
-                user == DefaultUser::Assigned && deployment.spec.as_ref().and_then(user_in) != user_in(&wanted());
-            let is_outdated = has_other_user || deployment.annotation(APPLIED) != Some(&stamp(generation));
-            if is_outdated && !restart_waits(observed) {
-                let mut wanted = wanted();
-                keep_restart(deployment, &mut wanted);
-                deployment.spec = Some(wanted);
-                deployment.annotate(APPLIED, stamp(generation + 1));
-            }
-        }),
+        ChildSlot::Ours(deployment) if !deployment.is_deleting() => {
+            Action::UpdateChild.edit(deployment, |deployment| {
+                deployment.mark_for(&objects.id);
+                let generation = deployment.metadata.generation.unwrap_or_default();
+                // A new namespace can get its range of users after the Deployment.
+                let has_other_user =
+                    user == DefaultUser::Assigned && deployment.spec.as_ref().and_then(user_in) != user_in(&wanted());
+                let is_outdated = has_other_user || deployment.annotation(APPLIED) != Some(&stamp(generation));
+                if is_outdated && !restart_waits(observed) {
+                    let mut wanted = wanted();
+                    keep_restart(deployment, &mut wanted);
+                    deployment.spec = Some(wanted);
+                    deployment.annotate(APPLIED, stamp(generation + 1));
+                }
+            })
+        }
         // Its selector cannot be changed. Its pod knows nothing of our lock, so it must be gone before ours starts.
-        Slot::Inherited(deployment) if !deployment.is_deleting() => {
+        ChildSlot::Inherited(deployment) if !deployment.is_deleting() => {
             Some(Step { action: Action::TakeOver, write: Write::DeleteInForeground(deployment.clone().into()) })
         }
         _ => None,
@@ -67,12 +69,12 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
 
 /// Whether new settings are held back, because the restart for them could break off a backup.
 pub fn restart_waits(observed: &Observed) -> bool {
-    let Observed { snapshot, default_image, .. } = observed;
+    let Observed { objects, default_image, .. } = observed;
     let may_be_in_use =
         observed.pods.iter().any(has_started) && observed.server.as_ref().is_none_or(|server| server.sessions > 0);
     let is_outdated = || {
-        let (applied, _) = snapshot.own(&snapshot.deployment)?.annotation(APPLIED)?.split_once('/')?;
-        Some(applied != hash(&snapshot.id, &snapshot.declared()?.spec, default_image))
+        let (applied, _) = objects.own(&objects.deployment)?.annotation(APPLIED)?.split_once('/')?;
+        Some(applied != hash(&objects.id, &objects.declared()?.spec, default_image))
     };
     may_be_in_use && is_outdated() == Some(true)
 }

@@ -4,8 +4,8 @@
 
 use borg_crds::{
     api::repository::{RepositorySpec, ServiceSettings, ServiceType},
-    names::{Marks, RepositoryId, child_metadata, gitops, pod_selector},
-    plan::{Action, Snapshot, Step},
+    names::{MetadataExt, RepositoryId, child_metadata, gitops, pod_selector},
+    plan::{Action, RepositoryObjects, Step},
 };
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 
@@ -15,12 +15,12 @@ const DEFAULT_PORT: i32 = 2222;
 /// The names of the annotations that came from the spec, which tells them from those of a cloud's controller.
 const FROM_SPEC: &str = "borg.kopf.dev/annotations";
 
-pub fn step(snapshot: &Snapshot, spec: &RepositorySpec) -> Option<Step> {
-    let id = &snapshot.id;
-    let own = snapshot.own(&snapshot.external_service).filter(|service| !service.is_deleting());
+pub fn step(objects: &RepositoryObjects, spec: &RepositorySpec) -> Option<Step> {
+    let id = &objects.id;
+    let own = objects.own(&objects.external_service).filter(|service| !service.is_deleting());
     match (spec.exposure(), own) {
         (Some(settings), Some(service)) => Action::Expose.edit(service, |service| fill(service, id, settings)),
-        (Some(settings), None) if snapshot.external_service.is_none() => {
+        (Some(settings), None) if objects.external_service.is_none() => {
             let mut service = Service { metadata: child_metadata(id), ..Service::default() };
             service.metadata.name = Some(id.external_service());
             fill(&mut service, id, settings);

@@ -3,31 +3,31 @@
 use borg_crds::{
     contract::{passphrase_copy::PassphraseCopy, server::ServerStatus},
     deletion::records::{Deletion, Protection, Record},
-    names::Marks,
-    plan::{Action, Snapshot, Step},
+    names::MetadataExt,
+    plan::{Action, RepositoryObjects, Step},
     workloads::claims::volume_name,
 };
 use k8s_openapi::api::core::v1::{PersistentVolume, Secret};
 
-pub fn step(snapshot: &Snapshot, server: Option<&ServerStatus>, copies: &[Secret]) -> Option<Step> {
-    if snapshot.is_paused() {
+pub fn step(objects: &RepositoryObjects, server: Option<&ServerStatus>, copies: &[Secret]) -> Option<Step> {
+    if objects.is_paused() {
         return None;
     }
     copies.iter().filter(|secret| !secret.is_deleting()).find_map(|secret| {
         let copy = PassphraseCopy::of(secret).filter(|copy| !copy.outlives_purge)?;
         let may_be_exported = server.is_some_and(|server| server.exported != Some(false));
-        if may_be_exported && snapshot.own_claim().and_then(volume_name) == Some(&copy.volume) {
+        if may_be_exported && objects.own_claim().and_then(volume_name) == Some(&copy.volume) {
             return Action::UpdateRecord
                 .edit(secret, |secret| PassphraseCopy { outlives_purge: true, ..copy }.write(secret));
         }
-        let volume = snapshot.volumes.iter().find(|volume| volume.name_str() == copy.volume)?;
-        is_being_erased(snapshot, volume).then(|| Action::UpdateRecord.delete(secret.clone()))
+        let volume = objects.volumes.iter().find(|volume| volume.name_str() == copy.volume)?;
+        is_being_erased(objects, volume).then(|| Action::UpdateRecord.delete(secret.clone()))
     })
 }
 
 /// A volume whose own policy is Retain keeps its data through a purge, and a restored copy has an original.
-fn is_being_erased(snapshot: &Snapshot, volume: &PersistentVolume) -> bool {
-    let record = match snapshot.own_claim().filter(|_| snapshot.bound_volume() == Some(volume)) {
+fn is_being_erased(objects: &RepositoryObjects, volume: &PersistentVolume) -> bool {
+    let record = match objects.own_claim().filter(|_| objects.bound_volume() == Some(volume)) {
         Some(claim) => Deletion::original(claim),
         None => Deletion::original(volume),
     };
@@ -47,22 +47,22 @@ mod tests {
         PassphraseCopy { volume: volume.to_owned(), outlives_purge, ..PassphraseCopy::default() }.secret("system", "p")
     }
 
-    fn repository(policy: &str, record: Option<Deletion>) -> Snapshot {
-        let mut snapshot = running(json!({"storage": "1Gi"})).snapshot;
-        let claim = snapshot.claim.as_mut().unwrap();
+    fn repository(policy: &str, record: Option<Deletion>) -> RepositoryObjects {
+        let mut objects = running(json!({"storage": "1Gi"})).objects;
+        let claim = objects.claim.as_mut().unwrap();
         claim.spec.as_mut().unwrap().volume_name = Some("pv".to_owned());
         record.inspect(|record| record.write(claim));
         let spec = json!({"claimRef": {"uid": claim.uid_str()}});
         let mut volume: PersistentVolume = parse(json!({"metadata": {"name": "pv", "uid": "v"}, "spec": spec}));
         Protection { reclaim_policy: policy.to_owned() }.write(&mut volume);
-        snapshot.volumes = vec![volume];
-        snapshot
+        objects.volumes = vec![volume];
+        objects
     }
 
     #[test]
     fn a_copy_goes_only_with_the_last_data_that_it_opens() {
         let purging = || Some(Deletion::Purging { requested: true });
-        let write = |snapshot: Snapshot, copy| step(&snapshot, None, &[copy]).map(|step| step.write);
+        let write = |objects: RepositoryObjects, copy| step(&objects, None, &[copy]).map(|step| step.write);
         assert!(matches!(write(repository("Delete", purging()), copy("pv", false)), Some(Write::Delete(_))));
         assert_eq!(write(repository("Delete", None), copy("pv", false)), None);
         assert_eq!(write(repository("Retain", purging()), copy("pv", false)), None);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use borg_crds::{
     client::serving_pod,
     contract::server::{AUTHORIZED_KEYS_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
-    names::Marks,
+    names::MetadataExt,
     plan::{Action, Step},
     values::period::after,
 };
@@ -25,7 +25,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(3);
 
 pub fn step(observed: &Observed) -> Option<Step> {
     let pod = serving_pod(&observed.pods)?;
-    let version = observed.snapshot.own(&observed.snapshot.secret)?.metadata.resource_version.as_deref()?;
+    let version = observed.objects.own(&observed.objects.secret)?.metadata.resource_version.as_deref()?;
     let told = pod.annotation(REFRESHED).and_then(|told| told.split_once(' '));
     let told_at = told.filter(|(told, _)| *told == version).and_then(|(_, time)| time.parse::<Timestamp>().ok());
     let is_due = match (&observed.server, told_at) {
@@ -41,8 +41,8 @@ pub fn step(observed: &Observed) -> Option<Step> {
 
 /// Whether the server is known to work with something other than what the Secret holds.
 pub fn server_lags(observed: &Observed) -> bool {
-    let (Some(server), Some(host_key)) = (&observed.server, host_key(&observed.snapshot)) else { return false };
-    let text = |name| String::from_utf8_lossy(secret_file(&observed.snapshot, name).unwrap_or_default());
+    let (Some(server), Some(host_key)) = (&observed.server, host_key(&observed.objects)) else { return false };
+    let text = |name| String::from_utf8_lossy(secret_file(&observed.objects, name).unwrap_or_default());
     server.host_key != host_key
         || server.keys_digest != authorized_keys_digest(&text(AUTHORIZED_KEYS_FILE))
         || server.schedule_keys_digest != authorized_keys_digest(&text(SCHEDULE_KEYS_FILE))

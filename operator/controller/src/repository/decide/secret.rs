@@ -7,7 +7,7 @@ use borg_crds::{
         public_host_key,
     },
     deletion::Stage,
-    names::{Marks, RepositoryId, child_metadata},
+    names::{MetadataExt, RepositoryId, child_metadata},
     plan::{Action, Step},
     values::keys::Grant,
     workloads::claims::requested_size,
@@ -15,38 +15,38 @@ use borg_crds::{
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
 
-use super::Slot;
+use super::ChildSlot;
 use crate::{
     access::{self, new_key},
     repository::observe::Observed,
 };
 
 pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option<Step> {
-    let snapshot = &observed.snapshot;
+    let objects = &observed.objects;
     let of_schedules: Vec<Grant> =
-        access::keys(snapshot, &observed.schedules).iter().filter_map(ScheduleKey::grant).collect();
-    let size = spec.size().max(snapshot.own_claim().and_then(requested_size));
-    let settings = Settings { storage_bytes: size.map(|size| size.0), notice: notice(&snapshot.id, stage) };
+        access::keys(objects, &observed.schedules).iter().filter_map(ScheduleKey::grant).collect();
+    let size = spec.size().max(objects.own_claim().and_then(requested_size));
+    let settings = Settings { storage_bytes: size.map(|size| size.0), notice: notice(&objects.id, stage) };
     let fill = |secret: &mut Secret| {
-        secret.mark_for(&snapshot.id);
+        secret.mark_for(&objects.id);
         let host_key = existing_host_key(secret).or_else(new_key);
         let files = [
             (HOST_KEY_FILE, host_key.unwrap_or_default()),
-            (AUTHORIZED_KEYS_FILE, authorized_keys(&snapshot.id, &spec.keys().valid).into_bytes()),
-            (SCHEDULE_KEYS_FILE, authorized_keys(&snapshot.id, &of_schedules).into_bytes()),
+            (AUTHORIZED_KEYS_FILE, authorized_keys(&objects.id, &spec.keys().valid).into_bytes()),
+            (SCHEDULE_KEYS_FILE, authorized_keys(&objects.id, &of_schedules).into_bytes()),
             (SETTINGS_FILE, json!(settings).to_string().into_bytes()),
         ];
         secret.data.get_or_insert_default().extend(files.map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
     };
-    match Slot::of(snapshot, &snapshot.secret) {
-        Slot::Free => {
-            let mut secret = Secret { metadata: child_metadata(&snapshot.id), ..Secret::default() };
+    match ChildSlot::of(objects, &objects.secret) {
+        ChildSlot::Free => {
+            let mut secret = Secret { metadata: child_metadata(&objects.id), ..Secret::default() };
             fill(&mut secret);
             Some(Action::CreateChild.create(secret))
         }
-        Slot::Ours(secret) => Action::UpdateChild.edit(secret, fill),
-        Slot::Inherited(secret) => Action::TakeOver.edit(secret, fill),
-        Slot::Taken => None,
+        ChildSlot::Ours(secret) => Action::UpdateChild.edit(secret, fill),
+        ChildSlot::Inherited(secret) => Action::TakeOver.edit(secret, fill),
+        ChildSlot::Taken => None,
     }
 }
 

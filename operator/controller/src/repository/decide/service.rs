@@ -2,35 +2,35 @@
 
 use borg_crds::{
     contract::server::{SERVICE_PORT, SSH_PORT},
-    names::{Marks, child_metadata, pod_selector},
-    plan::{Action, Snapshot, Step},
+    names::{MetadataExt, child_metadata, pod_selector},
+    plan::{Action, RepositoryObjects, Step},
 };
 use k8s_openapi::{
     api::core::v1::{Service, ServicePort},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
-use super::Slot;
+use super::ChildSlot;
 
-pub fn step(snapshot: &Snapshot) -> Option<Step> {
+pub fn step(objects: &RepositoryObjects) -> Option<Step> {
     let fill = |service: &mut Service| {
-        service.mark_for(&snapshot.id);
+        service.mark_for(&objects.id);
         let spec = service.spec.get_or_insert_default();
         spec.type_ = Some("ClusterIP".to_owned());
-        spec.selector = Some(pod_selector(&snapshot.id));
+        spec.selector = Some(pod_selector(&objects.id));
         spec.external_ips = None;
         spec.load_balancer_source_ranges = None;
         spec.ports = Some(vec![ssh_port(SERVICE_PORT.into())]);
     };
-    match Slot::of(snapshot, &snapshot.service) {
-        Slot::Free => {
-            let mut service = Service { metadata: child_metadata(&snapshot.id), ..Service::default() };
+    match ChildSlot::of(objects, &objects.service) {
+        ChildSlot::Free => {
+            let mut service = Service { metadata: child_metadata(&objects.id), ..Service::default() };
             fill(&mut service);
             Some(Action::CreateChild.create(service))
         }
-        Slot::Ours(service) => Action::UpdateChild.edit(service, fill),
-        Slot::Inherited(service) => Action::TakeOver.edit(service, fill),
-        Slot::Taken => None,
+        ChildSlot::Ours(service) => Action::UpdateChild.edit(service, fill),
+        ChildSlot::Inherited(service) => Action::TakeOver.edit(service, fill),
+        ChildSlot::Taken => None,
     }
 }
 

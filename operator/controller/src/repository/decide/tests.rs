@@ -1,7 +1,7 @@
 use borg_crds::{
     contract::server::ServerStatus,
-    deletion::records::{Record, Saved},
-    names::Marks,
+    deletion::records::{Record, SavedResource},
+    names::MetadataExt,
 };
 use serde_json::json;
 use ssh_key::{PublicKey, public::Ed25519PublicKey};
@@ -15,12 +15,12 @@ fn key() -> String {
 #[test]
 fn a_key_change_reaches_the_secret_and_the_pod_but_not_the_deployment() {
     let mut observed = running(json!({"storage": "1Gi"}));
-    let host_key = crate::access::host_key(&observed.snapshot).unwrap();
-    observed.snapshot.resource.as_mut().unwrap().spec =
+    let host_key = crate::access::host_key(&observed.objects).unwrap();
+    observed.objects.resource.as_mut().unwrap().spec =
         resource(json!({"storage": "1Gi", "authorizedKeys": [key()]})).spec;
 
     assert_eq!(settle(&mut observed), ["PersistentVolumeClaim", "Secret", "Pod"]);
-    assert_eq!(crate::access::host_key(&observed.snapshot), Some(host_key));
+    assert_eq!(crate::access::host_key(&observed.objects), Some(host_key));
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn a_server_that_lags_is_told_again_after_a_while() {
 #[test]
 fn a_rollout_restart_is_not_undone() {
     let mut observed = running(json!({"storage": "1Gi"}));
-    let deployment = observed.snapshot.deployment.as_mut().unwrap();
+    let deployment = observed.objects.deployment.as_mut().unwrap();
     deployment.metadata.generation = Some(2);
     let template = &mut deployment.spec.as_mut().unwrap().template;
     template.metadata.as_mut().unwrap().annotations =
@@ -43,29 +43,29 @@ fn a_rollout_restart_is_not_undone() {
     let template = template.clone();
 
     assert_eq!(settle(&mut observed), ["Deployment"]);
-    assert_eq!(observed.snapshot.deployment.unwrap().spec.unwrap().template, template);
+    assert_eq!(observed.objects.deployment.unwrap().spec.unwrap().template, template);
 }
 
 #[test]
 fn a_spec_forged_on_the_claim_starts_no_pod() {
     let mut observed = running(json!({"storage": "1Gi"}));
-    let forged = Saved::of(&resource(json!({"storage": "1Gi", "image": "theirs"}))).unwrap();
-    forged.write(observed.snapshot.claim.as_mut().unwrap());
-    (observed.snapshot.resource, observed.snapshot.deployment) = (None, None);
+    let forged = SavedResource::of(&resource(json!({"storage": "1Gi", "image": "theirs"}))).unwrap();
+    forged.write(observed.objects.claim.as_mut().unwrap());
+    (observed.objects.resource, observed.objects.deployment) = (None, None);
 
     settle(&mut observed);
-    assert_eq!(observed.snapshot.deployment, None);
+    assert_eq!(observed.objects.deployment, None);
 }
 
 #[test]
 fn a_strangers_secret_is_neither_changed_nor_mounted() {
     let mut observed = running(json!({"storage": "1Gi"}));
-    let id = observed.snapshot.id.clone();
-    observed.snapshot.secret.as_mut().unwrap().unmark(&id);
-    observed.snapshot.deployment = None;
+    let id = observed.objects.id.clone();
+    observed.objects.secret.as_mut().unwrap().unmark(&id);
+    observed.objects.deployment = None;
 
     assert!(settle(&mut observed).is_empty());
-    assert_eq!(super::clashes(&observed.snapshot), ["Secret"]);
+    assert_eq!(super::clashes(&observed.objects), ["Secret"]);
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_new_image_waits_for_evidence_that_no_client_is_connected() {
         let mut observed = running(json!({"storage": "1Gi"}));
         observed.default_image = "newer".to_owned();
         observed.server = sessions.map(|sessions| ServerStatus { sessions, ..ServerStatus::default() });
-        observed.snapshot.deployment.as_mut().unwrap().metadata.generation = Some(generation);
+        observed.objects.deployment.as_mut().unwrap().metadata.generation = Some(generation);
         settle(&mut observed).contains(&"Deployment".to_owned())
     };
     // Annotating a Deployment moves its generation too.
@@ -93,9 +93,9 @@ fn a_server_that_is_down_gets_a_new_image_at_once() {
 fn a_namespace_that_begins_to_assign_users_takes_the_fixed_one_away() {
     let mut observed = running(json!({"storage": "1Gi"}));
     let annotations = json!({"openshift.io/sa.scc.uid-range": "1000680000/10000"});
-    observed.snapshot.namespace = Some(parse(json!({"metadata": {"annotations": annotations}})));
+    observed.objects.namespace = Some(parse(json!({"metadata": {"annotations": annotations}})));
 
     assert_eq!(settle(&mut observed), ["Deployment"]);
-    let template = json!(observed.snapshot.deployment).to_string();
+    let template = json!(observed.objects.deployment).to_string();
     assert!(["runAsUser", "runAsGroup", "\"fsGroup\""].iter().all(|field| !template.contains(field)), "{template}");
 }

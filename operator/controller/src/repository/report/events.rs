@@ -2,7 +2,7 @@
 
 use borg_crds::{
     api::repository::{RepositoryStatus, StoredRepository, condition, reason},
-    plan::{Action, Snapshot, Step},
+    plan::{Action, RepositoryObjects, Step},
 };
 use kube::{
     Resource,
@@ -12,12 +12,12 @@ use kube::{
 use crate::runtime::events::{Events, event};
 
 /// The event goes to the resource, or to whatever is left of the repository.
-pub async fn announce_step(events: &Events, snapshot: &Snapshot, step: &Step) {
+pub async fn announce_step(events: &Events, objects: &RepositoryObjects, step: &Step) {
     let Some(event) = for_step(step) else { return };
-    let resource = snapshot.resource.as_ref().map(|resource| resource.object_ref(&()));
-    let claim = || snapshot.own_claim().map(|claim| claim.object_ref(&()));
-    let subject = resource.or_else(claim).filter(|_| !snapshot.namespace_is_ending());
-    if let Some(subject) = subject.or_else(|| snapshot.volumes.first().map(|volume| volume.object_ref(&()))) {
+    let resource = objects.resource.as_ref().map(|resource| resource.object_ref(&()));
+    let claim = || objects.own_claim().map(|claim| claim.object_ref(&()));
+    let subject = resource.or_else(claim).filter(|_| !objects.namespace_is_ending());
+    if let Some(subject) = subject.or_else(|| objects.volumes.first().map(|volume| volume.object_ref(&()))) {
         events.publish(&event, &subject).await;
     }
 }

@@ -5,12 +5,12 @@ use borg_crds::{
     plan::Action,
 };
 
-use super::{Finding, Refusal};
+use super::{ConditionValue, FailedWrite};
 use crate::repository::observe::Observed;
 
 pub(super) fn endpoint(observed: &Observed, spec: &RepositorySpec) -> Option<Endpoint> {
     let settings = spec.exposure()?;
-    let service = observed.snapshot.own(&observed.snapshot.external_service)?;
+    let service = observed.objects.own(&observed.objects.external_service)?;
     let port = service.spec.as_ref()?.ports.as_ref()?.first()?;
     let (found, port) = if settings.r#type == ServiceType::LoadBalancer {
         let ingress =
@@ -22,21 +22,30 @@ pub(super) fn endpoint(observed: &Observed, spec: &RepositorySpec) -> Option<End
     Some(Endpoint { host: settings.external_host.clone().or(found)?, port })
 }
 
-pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, refusals: &[Refusal]) -> Option<Finding> {
+pub(super) fn finding(
+    observed: &Observed,
+    spec: &RepositorySpec,
+    failed_writes: &[FailedWrite],
+) -> Option<ConditionValue> {
     spec.exposure()?;
-    let snapshot = &observed.snapshot;
-    let name = snapshot.id.external_service();
-    let is_taken = snapshot.external_service.is_some() && snapshot.own(&snapshot.external_service).is_none();
-    Some(match (refusals.iter().find(|refusal| refusal.action == Action::Expose), endpoint(observed, spec)) {
-        (Some(refusal), _) => Finding::new(false, reason::WRITE_REFUSED, refusal.to_string()),
-        _ if is_taken => {
-            let message = format!("The Service {name} is not this repository's, and is left alone. Remove it.");
-            Finding::new(false, reason::NAME_CLASH, message)
-        }
-        (None, Some(endpoint)) => Finding::new(true, "HasAddress", format!("It is exposed at {endpoint}.")),
-        (None, None) => {
-            let message = format!("The Service {name} has no address yet. See `kubectl describe service {name}`.");
-            Finding::new(false, reason::ADDRESS_PENDING, message)
-        }
-    })
+    let objects = &observed.objects;
+    let name = objects.id.external_service();
+    let is_taken = objects.external_service.is_some() && objects.own(&objects.external_service).is_none();
+    Some(
+        match (
+            failed_writes.iter().find(|failed_write| failed_write.action == Action::Expose),
+            endpoint(observed, spec),
+        ) {
+            (Some(failed_write), _) => ConditionValue::new(false, reason::WRITE_REFUSED, failed_write.to_string()),
+            _ if is_taken => {
+                let message = format!("The Service {name} is not this repository's, and is left alone. Remove it.");
+                ConditionValue::new(false, reason::NAME_CLASH, message)
+            }
+            (None, Some(endpoint)) => ConditionValue::new(true, "HasAddress", format!("It is exposed at {endpoint}.")),
+            (None, None) => {
+                let message = format!("The Service {name} has no address yet. See `kubectl describe service {name}`.");
+                ConditionValue::new(false, reason::ADDRESS_PENDING, message)
+            }
+        },
+    )
 }

@@ -5,7 +5,7 @@ use borg_crds::{
     names::RepositoryId,
 };
 
-use super::Finding;
+use super::ConditionValue;
 use crate::repository::observe::Observed;
 
 const DAMAGE: [&str; 5] = [
@@ -16,23 +16,27 @@ const DAMAGE: [&str; 5] = [
     reason::HISTORY_LOST,
 ];
 
-pub(super) fn finding(observed: &Observed, previous: &RepositoryStatus) -> Finding {
-    let command = |verb: &str| command(&observed.snapshot.id, verb);
+pub(super) fn finding(observed: &Observed, previous: &RepositoryStatus) -> ConditionValue {
+    let command = |verb: &str| command(&observed.objects.id, verb);
     let Some(server) = &observed.server else {
         // Damage does not go away while the server restarts.
         let known = previous.damage().and_then(|known| {
-            Some(Finding::new(false, DAMAGE.into_iter().find(|reason| *reason == known.reason)?, &known.message))
+            Some(ConditionValue::new(false, DAMAGE.into_iter().find(|reason| *reason == known.reason)?, &known.message))
         });
-        return known.unwrap_or_else(Finding::server_not_reached);
+        return known.unwrap_or_else(ConditionValue::server_not_reached);
     };
     let Some(integrity) = &server.integrity else {
-        return Finding::new(None, "ServerTooOld", "The server's image is too old to keep the result of a check.");
+        return ConditionValue::new(
+            None,
+            "ServerTooOld",
+            "The server's image is too old to keep the result of a check.",
+        );
     };
     match (integrity.trouble(command), integrity.checked_at) {
-        (Some(trouble), _) => Finding::new(false, trouble.reason, trouble.message),
-        (None, Some(time)) => Finding::new(true, "CheckPassed", format!("A check found no damage at {time}.")),
+        (Some(trouble), _) => ConditionValue::new(false, trouble.reason, trouble.message),
+        (None, Some(time)) => ConditionValue::new(true, "CheckPassed", format!("A check found no damage at {time}.")),
         (None, None) => {
-            Finding::new(None, "NotChecked", format!("No damage is known. `{}` looks for it.", command("check")))
+            ConditionValue::new(None, "NotChecked", format!("No damage is known. `{}` looks for it.", command("check")))
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use borg_crds::{
     api::repository::{State, condition},
-    deletion::{Standing, records::Deletion},
+    deletion::{ListingEntry, records::Deletion},
     names::RepositoryId,
-    plan::Snapshot,
+    plan::RepositoryObjects,
 };
 use jiff::Timestamp;
 use prometheus_client::{
@@ -18,40 +18,40 @@ use crate::{
 };
 
 /// A gauge's name, its help, and its value for a repository. What is unknown has no series.
-type Definition = (&'static str, &'static str, fn(&Snapshot, Option<&Figures>) -> Option<i64>);
+type Definition = (&'static str, &'static str, fn(&RepositoryObjects, Option<&Figures>) -> Option<i64>);
 
 const GAUGES: [Definition; 13] = [
     ("server_reachable", "Whether the operator can ask its server", |_, server| Some(server.is_some().into())),
     ("used_bytes", "The space that it takes", |_, server| server?.used_bytes.try_into().ok()),
     ("quota_bytes", "The space that it may take", |_, server| server?.quota_bytes.try_into().ok()),
-    ("storage_bytes", "The size that it asks for", |snapshot, _| snapshot.declared()?.spec.size()?.0.try_into().ok()),
+    ("storage_bytes", "The size that it asks for", |objects, _| objects.declared()?.spec.size()?.0.try_into().ok()),
     ("full", "Whether it has run out of space", |_, server| Some(server?.full.into())),
     ("sessions", "Clients and upkeep that are running", |_, server| Some(server?.sessions.into())),
     ("last_write_timestamp_seconds", "When a client last wrote", |_, server| Some(server?.last_write?.as_second())),
-    ("stale", "Whether it has gone unwritten for longer than staleAfter", |snapshot, _| {
-        let stale = snapshot.resource.as_ref()?.status()?.condition(condition::STALE)?;
+    ("stale", "Whether it has gone unwritten for longer than staleAfter", |objects, _| {
+        let stale = objects.resource.as_ref()?.status()?.condition(condition::STALE)?;
         (stale.status != "Unknown").then(|| (stale.status == "True").into())
     }),
-    ("verified", "1 after a check has passed, and 0 while damage or a lost history is known", |snapshot, server| {
-        let last_known = || snapshot.resource.as_ref()?.status()?.damage().map(|_| false);
+    ("verified", "1 after a check has passed, and 0 while damage or a lost history is known", |objects, server| {
+        let last_known = || objects.resource.as_ref()?.status()?.damage().map(|_| false);
         server.map_or_else(last_known, |server| server.verified).map(i64::from)
     }),
-    ("retained_volumes", "Its volumes that have no PersistentVolumeClaim", |snapshot, _| {
-        snapshot.retained_volumes().count().try_into().ok()
+    ("retained_volumes", "Its volumes that have no PersistentVolumeClaim", |objects, _| {
+        objects.retained_volumes().count().try_into().ok()
     }),
-    ("retained_bytes", "The size of those volumes, which no ResourceQuota counts", |snapshot, _| {
-        snapshot.retained_size().0.try_into().ok()
+    ("retained_bytes", "The size of those volumes, which no ResourceQuota counts", |objects, _| {
+        objects.retained_size().0.try_into().ok()
     }),
-    ("deletion_timestamp_seconds", "When it was deleted", |snapshot, _| match snapshot.deletion()? {
+    ("deletion_timestamp_seconds", "When it was deleted", |objects, _| match objects.deletion()? {
         Deletion::Scheduled(deadline) => Some(deadline.deleted_at.as_second()),
         _ => None,
     }),
-    ("purge_timestamp_seconds", "When it is purged", |snapshot, _| {
-        Standing::all(snapshot).iter().filter_map(|line| line.purge_at).min().map(Timestamp::as_second)
+    ("purge_timestamp_seconds", "When it is purged", |objects, _| {
+        ListingEntry::all(objects).iter().filter_map(|line| line.purge_at).min().map(Timestamp::as_second)
     }),
 ];
 
-pub fn register(registry: &mut Registry, repositories: &[Snapshot], servers: &Servers) {
+pub fn register(registry: &mut Registry, repositories: &[RepositoryObjects], servers: &Servers) {
     let mut family = |name: &str, help: &str| {
         let family: Family<Labels, Gauge> = Family::default();
         registry.register(name, help, family.clone());
@@ -64,18 +64,18 @@ pub fn register(registry: &mut Registry, repositories: &[Snapshot], servers: &Se
     for state in State::ALL {
         totals.get_or_create(&vec![("state", state.to_string())]).set(0);
     }
-    for snapshot in repositories {
-        for line in Standing::all(snapshot) {
+    for objects in repositories {
+        for line in ListingEntry::all(objects) {
             let state = vec![("state", line.state.to_string())];
             totals.get_or_create(&state).inc();
-            states.get_or_create(&[labels(&snapshot.id), state].concat()).set(1);
+            states.get_or_create(&[labels(&objects.id), state].concat()).set(1);
         }
     }
     for (name, help, value) in GAUGES {
         let gauges = family(&format!("repository_{name}"), help);
-        for snapshot in repositories {
-            if let Some(value) = value(snapshot, servers.get(&snapshot.id).as_ref()) {
-                gauges.get_or_create(&labels(&snapshot.id)).set(value);
+        for objects in repositories {
+            if let Some(value) = value(objects, servers.get(&objects.id).as_ref()) {
+                gauges.get_or_create(&labels(&objects.id)).set(value);
             }
         }
     }

@@ -15,8 +15,8 @@ use borg_crds::{
     api::repository::{RepositorySpec, RepositoryStatus, State, StoredRepository, VolumeProtection, condition},
     client::serving_pod,
     contract::server::ServerStatus,
-    deletion::{Stage, Standing},
-    names::Marks,
+    deletion::{ListingEntry, Stage},
+    names::MetadataExt,
     values::{
         size::Size,
         text::{printable, truncate},
@@ -27,7 +27,7 @@ use borg_crds::{
 use super::{decide, observe::Observed};
 use crate::{
     access,
-    runtime::{conditions::Finding, readiness::Health, refusal::Refusal},
+    runtime::{conditions::ConditionValue, failed_write::FailedWrite, readiness::Health},
 };
 
 /// How often a repository in use is looked at, for what only its server knows. That takes no API request.
@@ -40,14 +40,14 @@ const WHILE_SERVER_LAGS: Duration = Duration::from_millis(200);
 pub fn status(
     observed: &Observed,
     resource: &StoredRepository,
-    refusals: &[Refusal],
+    failed_writes: &[FailedWrite],
     protects_volumes: bool,
 ) -> RepositoryStatus {
-    let snapshot = &observed.snapshot;
-    let (stage, server) = (Stage::of(snapshot), observed.server.as_ref());
+    let objects = &observed.objects;
+    let (stage, server) = (Stage::of(objects), observed.server.as_ref());
     let previous = resource.status().cloned().unwrap_or_default();
     let spec = resource.spec().ok();
-    let verdict = verdict::of(observed, resource, refusals);
+    let verdict = verdict::of(observed, resource, failed_writes);
 
     let [ready, reconciling, stalled] = verdict.conditions();
     let findings = [
@@ -55,11 +55,11 @@ pub fn status(
         (condition::RECONCILING, Some(reconciling)),
         (condition::STALLED, Some(stalled)),
         (condition::KEYS_VALID, spec.map(keys)),
-        (condition::RESIZING, spec.map(|spec| resize::finding(observed, spec, refusals))),
+        (condition::RESIZING, spec.map(|spec| resize::finding(observed, spec, failed_writes))),
         (condition::FULL, Some(fullness(observed))),
         (condition::STALE, spec.map(|spec| staleness::finding(observed, spec))),
         (condition::VERIFIED, Some(integrity::finding(observed, &previous))),
-        (condition::EXPOSED, spec.and_then(|spec| exposure::finding(observed, spec, refusals))),
+        (condition::EXPOSED, spec.and_then(|spec| exposure::finding(observed, spec, failed_writes))),
     ];
     let conditions = findings
         .into_iter()
@@ -76,26 +76,26 @@ pub fn status(
     RepositoryStatus {
         observed_generation: resource.metadata.generation,
         conditions,
-        state: snapshot.is_paused().then_some(State::Paused).or(stage.state()).or(Some(state)),
-        url: Some(snapshot.id.url()),
+        state: objects.is_paused().then_some(State::Paused).or(stage.state()).or(Some(state)),
+        url: Some(objects.id.url()),
         external: spec.and_then(|spec| exposure::endpoint(observed, spec)),
-        host_key: crate::access::host_key(snapshot),
+        host_key: crate::access::host_key(objects),
         server_version: server.map(|server| truncate(&printable(&server.version), 64)),
         keys_digest: server.map(|server| truncate(&printable(&server.keys_digest), 64)),
         schedules: if decide::server_lags(observed) {
             previous.schedules.clone()
         } else {
-            access::keys(snapshot, &observed.schedules)
+            access::keys(objects, &observed.schedules)
         },
         repository_id: server.and_then(|server| Some(truncate(&printable(server.repository_id.as_ref()?), 64))),
-        capacity: snapshot.own_claim().and_then(capacity).map(|size| size.to_string()),
+        capacity: objects.own_claim().and_then(capacity).map(|size| size.to_string()),
         used_bytes,
         used: server.zip(used_bytes).map(|(server, bytes)| server.describe_usage(bytes.unsigned_abs())),
         last_write: server.and_then(|server| server.last_write),
         purge_at: stage.purge_at(),
-        volume_protection: Some(match snapshot.bound_volume() {
+        volume_protection: Some(match objects.bound_volume() {
             _ if !protects_volumes => VolumeProtection::Off,
-            Some(volume) if volume.belongs_to(&snapshot.id) => VolumeProtection::On,
+            Some(volume) if volume.belongs_to(&objects.id) => VolumeProtection::On,
             _ => VolumeProtection::Pending,
         }),
     }
@@ -103,44 +103,44 @@ pub fn status(
 
 /// When the next pass is due if no event comes first.
 pub fn next_look(observed: &Observed) -> Duration {
-    let snapshot = &observed.snapshot;
-    let deadline = Standing::all(snapshot).into_iter().filter_map(|line| line.purge_at).min();
+    let objects = &observed.objects;
+    let deadline = ListingEntry::all(objects).into_iter().filter_map(|line| line.purge_at).min();
     let until_deadline = deadline.map(|time| Duration::try_from(time.duration_since(observed.now)));
-    let is_blocked = matches!(Stage::of(snapshot), Stage::Blocked(_) | Stage::Purging);
+    let is_blocked = matches!(Stage::of(objects), Stage::Blocked(_) | Stage::Purging);
     // The first request can come before a new pod's network is ready for it.
     let is_newly_silent = observed.server.is_none()
         && serving_pod(&observed.pods)
             .and_then(|pod| pod.metadata.creation_timestamp.as_ref())
             .is_some_and(|created| observed.now.duration_since(created.0).unsigned_abs() < AT_REST);
     match until_deadline {
-        _ if snapshot.is_paused() => AT_REST,
+        _ if objects.is_paused() => AT_REST,
         _ if decide::server_lags(observed) => WHILE_SERVER_LAGS,
         Some(Ok(left)) if left < 10 * AT_REST => left.min(UNWATCHED),
         Some(Err(_)) => UNWATCHED,
-        _ if is_blocked || is_newly_silent || !decide::clashes(snapshot).is_empty() => UNWATCHED,
-        _ if Stage::of(snapshot) == Stage::Active => IN_USE,
+        _ if is_blocked || is_newly_silent || !decide::clashes(objects).is_empty() => UNWATCHED,
+        _ if Stage::of(objects) == Stage::Active => IN_USE,
         _ => AT_REST,
     }
 }
 
-fn keys(spec: &RepositorySpec) -> Finding {
+fn keys(spec: &RepositorySpec) -> ConditionValue {
     let keys = spec.keys();
     match (keys.rejected.as_slice(), keys.valid.len()) {
-        ([], 0) => Finding::new(true, "NoKeys", "Nobody has access. Add a key with `kubectl borg add-key`."),
-        ([], count) => Finding::new(true, "Valid", format!("Keys with access: {count}.")),
+        ([], 0) => ConditionValue::new(true, "NoKeys", "Nobody has access. Add a key with `kubectl borg add-key`."),
+        ([], count) => ConditionValue::new(true, "Valid", format!("Keys with access: {count}.")),
         (rejected, _) => {
             let causes: Vec<String> = rejected.iter().map(ToString::to_string).collect();
-            Finding::new(false, "KeyRejected", format!("Left out: {}", causes.join(" ")))
+            ConditionValue::new(false, "KeyRejected", format!("Left out: {}", causes.join(" ")))
         }
     }
 }
 
-fn fullness(observed: &Observed) -> Finding {
-    let rollback = integrity::command(&observed.snapshot.id, "rollback");
+fn fullness(observed: &Observed) -> ConditionValue {
+    let rollback = integrity::command(&observed.objects.id, "rollback");
     match &observed.server {
-        None => Finding::server_not_reached(),
-        Some(server) if server.full => Finding::new(true, "OutOfSpace", server.full_advice(&rollback)),
-        Some(_) => Finding::new(false, "HasSpace", ""),
+        None => ConditionValue::server_not_reached(),
+        Some(server) if server.full => ConditionValue::new(true, "OutOfSpace", server.full_advice(&rollback)),
+        Some(_) => ConditionValue::new(false, "HasSpace", ""),
     }
 }
 

@@ -6,39 +6,45 @@ use borg_crds::{
     workloads::claims::{capacity, class_cannot_expand, requested_size},
 };
 
-use super::{Finding, Refusal};
+use super::{ConditionValue, FailedWrite};
 use crate::repository::observe::Observed;
 
-pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, refusals: &[Refusal]) -> Finding {
-    let idle = Finding::new(false, "Idle", "");
-    let Some(claim) = observed.snapshot.own_claim() else { return idle };
+pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes: &[FailedWrite]) -> ConditionValue {
+    let idle = ConditionValue::new(false, "Idle", "");
+    let Some(claim) = observed.objects.own_claim() else { return idle };
     let (Some(wanted), Some(requested)) = (spec.size(), requested_size(claim)) else { return idle };
     let way_back = format!("Set storage back to {requested}.");
     if wanted < requested {
         let message = format!("A volume cannot shrink from {requested} to {wanted}. {way_back}");
-        return Finding::new(false, reason::SHRINK_REFUSED, message);
+        return ConditionValue::new(false, reason::SHRINK_REFUSED, message);
     }
-    if let Some(refusal) = refusals.iter().find(|refusal| refusal.has_own_condition && refusal.action == Action::Resize)
+    if let Some(failed_write) = failed_writes
+        .iter()
+        .find(|failed_write| failed_write.has_own_condition && failed_write.action == Action::Resize)
     {
         let has_room = observed.server.as_ref().is_some_and(|server| server.disk_can_hold(wanted));
-        return if !class_cannot_expand(&refusal.message) {
-            Finding::new(
+        return if !class_cannot_expand(&failed_write.message) {
+            ConditionValue::new(
                 false,
                 reason::EXPANSION_REFUSED,
-                format!("The claim cannot grow: {}. {way_back}", refusal.message),
+                format!("The claim cannot grow: {}. {way_back}", failed_write.message),
             )
         } else if has_room {
             let message = format!("The volume's class enforces no size, so only the quota was raised, to {wanted}.");
-            Finding::new(false, reason::QUOTA_ONLY, message)
+            ConditionValue::new(false, reason::QUOTA_ONLY, message)
         } else {
-            Finding::new(false, reason::EXPANSION_REFUSED, format!("The volume's class cannot expand. {way_back}"))
+            ConditionValue::new(
+                false,
+                reason::EXPANSION_REFUSED,
+                format!("The volume's class cannot expand. {way_back}"),
+            )
         };
     }
     match capacity(claim) {
         Some(capacity) if capacity < wanted => {
             let notes = claim.status.iter().flat_map(|status| status.conditions.iter().flatten());
             let notes: String = notes.filter_map(|note| Some(format!(" {}", note.message.as_ref()?))).collect();
-            Finding::new(true, "Expanding", format!("The volume is growing from {capacity} to {wanted}.{notes}"))
+            ConditionValue::new(true, "Expanding", format!("The volume is growing from {capacity} to {wanted}.{notes}"))
         }
         _ => idle,
     }

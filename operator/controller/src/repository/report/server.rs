@@ -4,7 +4,7 @@ use borg_crds::{
     api::repository::reason,
     client::serving_pod,
     contract::server::CONTAINER,
-    names::{Marks, RepositoryId},
+    names::{MetadataExt, RepositoryId},
     workloads::{
         claims::{has_volume, storage_class},
         progress::{is_rolled_out, pod_refusal, unscheduled},
@@ -14,19 +14,19 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
 use crate::{
     repository::{decide, observe::Observed},
-    runtime::readiness::{Health, Verdict},
+    runtime::readiness::{Health, Readiness},
 };
 
-pub(super) fn verdict(observed: &Observed) -> Verdict {
-    let snapshot = &observed.snapshot;
+pub(super) fn verdict(observed: &Observed) -> Readiness {
+    let objects = &observed.objects;
     let starting = || Health::Waiting.because("Starting", "The server is starting.");
-    let (Some(claim), Some(deployment)) = (snapshot.own_claim(), snapshot.own(&snapshot.deployment)) else {
+    let (Some(claim), Some(deployment)) = (objects.own_claim(), objects.own(&objects.deployment)) else {
         return starting();
     };
-    let wanted_class = snapshot.declared().and_then(|saved| saved.spec.storage_class_name);
+    let wanted_class = objects.declared().and_then(|saved| saved.spec.storage_class_name);
     let other_class = wanted_class.filter(|wanted| storage_class(claim) != Some(wanted));
-    if let Some(refusal) = pod_refusal(deployment) {
-        return Health::Waiting.because("PodRefused", format!("The server's pod cannot be created: {refusal}"));
+    if let Some(failed_write) = pod_refusal(deployment) {
+        return Health::Waiting.because("PodRefused", format!("The server's pod cannot be created: {failed_write}"));
     }
     if !has_volume(claim) {
         return unbound(claim, other_class.as_deref());
@@ -48,7 +48,7 @@ pub(super) fn verdict(observed: &Observed) -> Verdict {
 }
 
 fn held_restart(observed: &Observed) -> Option<String> {
-    let RepositoryId { name, namespace } = &observed.snapshot.id;
+    let RepositoryId { name, namespace } = &observed.objects.id;
     let until = if observed.server.is_some() { "no client is connected" } else { "the operator can ask the server" };
     decide::restart_waits(observed).then(|| {
         format!(
@@ -58,7 +58,7 @@ fn held_restart(observed: &Observed) -> Option<String> {
     })
 }
 
-fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Verdict {
+fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Readiness {
     let name = claim.name_str();
     if claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost") {
         return Health::Stalled
@@ -72,7 +72,7 @@ fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Verdict 
     Health::Waiting.because(reason::CLAIM_UNBOUND, format!("The claim {name} has no volume yet. {detail}"))
 }
 
-fn pod_trouble(pod: &Pod) -> Option<Verdict> {
+fn pod_trouble(pod: &Pod) -> Option<Readiness> {
     let status = pod.status.as_ref()?;
     if let Some(message) = unscheduled(pod) {
         return Some(Health::Waiting.because("Unschedulable", format!("The server's pod has no node: {message}")));

@@ -2,23 +2,23 @@
 
 use borg_crds::{api::repository::RepositorySpec, values::period::after};
 
-use super::Finding;
+use super::ConditionValue;
 use crate::repository::observe::Observed;
 
-pub(super) fn finding(observed: &Observed, spec: &RepositorySpec) -> Finding {
-    let watched = spec.stale_after.as_ref().filter(|_| observed.snapshot.live_resource().is_some());
+pub(super) fn finding(observed: &Observed, spec: &RepositorySpec) -> ConditionValue {
+    let watched = spec.stale_after.as_ref().filter(|_| observed.objects.live_resource().is_some());
     let Some((period, length)) = watched.and_then(|period| Some((period, period.length()?))) else {
-        return Finding::new(false, "NotWatched", "");
+        return ConditionValue::new(false, "NotWatched", "");
     };
-    let Some(server) = &observed.server else { return Finding::server_not_reached() };
-    let created = observed.snapshot.own_claim().and_then(|claim| claim.metadata.creation_timestamp.as_ref());
+    let Some(server) = &observed.server else { return ConditionValue::server_not_reached() };
+    let created = observed.objects.own_claim().and_then(|claim| claim.metadata.creation_timestamp.as_ref());
     let since = server.last_write.or(created.map(|time| time.0)).unwrap_or(observed.now);
     match server.last_write {
-        _ if observed.now < after(since, length) => Finding::new(false, "Fresh", ""),
+        _ if observed.now < after(since, length) => ConditionValue::new(false, "Fresh", ""),
         Some(time) => {
             let message = format!("No client has written since {time}, which is more than {period} ago.");
-            Finding::new(true, "NoRecentWrite", message)
+            ConditionValue::new(true, "NoRecentWrite", message)
         }
-        None => Finding::new(true, "NeverWritten", format!("No client has written in its first {period}.")),
+        None => ConditionValue::new(true, "NeverWritten", format!("No client has written in its first {period}.")),
     }
 }

@@ -11,7 +11,7 @@ use super::*;
 use crate::testing::{parse, running, settle};
 
 fn report(observed: &Observed) -> RepositoryStatus {
-    status(observed, observed.snapshot.resource.as_ref().unwrap(), &[], true)
+    status(observed, observed.objects.resource.as_ref().unwrap(), &[], true)
 }
 
 /// Ready, Reconciling and Stalled as kstatus reads them, and Ready's reason.
@@ -42,7 +42,7 @@ fn a_server_that_cannot_be_asked_is_ready_with_unknown_figures() {
 fn time_alone_changes_no_status() {
     let mut observed = running(json!({"storage": "1Gi"}));
     let first = report(&observed);
-    observed.snapshot.resource.as_mut().unwrap().status = Some(Lenient::Valid(first.clone()));
+    observed.objects.resource.as_mut().unwrap().status = Some(Lenient::Valid(first.clone()));
     observed.now += Duration::from_hours(1);
     assert_eq!(report(&observed), first);
 }
@@ -69,7 +69,7 @@ fn what_may_pass_is_waited_for_and_what_cannot_is_stalled() {
 #[test]
 fn an_unreachable_server_delays_the_purge_and_says_so() {
     let mut observed = running(json!({"storage": "1Gi", "deletion": {"gracePeriod": "10s"}}));
-    observed.snapshot.resource.as_mut().unwrap().metadata.deletion_timestamp = Some(Time(observed.now));
+    observed.objects.resource.as_mut().unwrap().metadata.deletion_timestamp = Some(Time(observed.now));
     settle(&mut observed);
     observed.now += Duration::from_secs(11);
     settle(&mut observed);
@@ -107,7 +107,7 @@ fn damage_stays_while_the_server_is_away_and_out_of_ready() {
     let mut look = |server: Option<Option<Integrity>>| {
         observed.server = server.map(|integrity| ServerStatus { integrity, ..ServerStatus::default() });
         let status = report(&observed);
-        observed.snapshot.resource.as_mut().unwrap().status = Some(Lenient::Valid(status.clone()));
+        observed.objects.resource.as_mut().unwrap().status = Some(Lenient::Valid(status.clone()));
         let verified = status.condition(condition::VERIFIED).unwrap();
         (format!("{} {}", verified.status, verified.reason), status)
     };

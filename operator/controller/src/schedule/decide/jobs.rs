@@ -2,9 +2,9 @@
 
 use borg_crds::{
     api::{repository::PodSettings, schedule::Source},
-    contract::job::{Backup, CACHE_DIR, DATA_DIR, Order},
+    contract::job::{BackupRequest, CACHE_DIR, DATA_DIR, JobRequest},
     values::{cron::Timetable, period::Period},
-    workloads::{job::Runner, placement},
+    workloads::{job::JobBuilder, placement},
 };
 use k8s_openapi::api::batch::v1::{CronJobSpec, JobSpec, JobTemplateSpec};
 use kube::core::ObjectMeta;
@@ -54,26 +54,26 @@ pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
 
 /// It runs where the backups will, so that a volume which binds on first use is within their reach.
 pub fn cache_preparation(observed: &Observed) -> JobSpec {
-    let runner = Runner::new(&observed.image, settings(observed), observed.user, &Order::PrepareCache);
+    let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &JobRequest::PrepareCache);
     let job =
-        runner.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
+        builder.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
     // One that fails or is stuck goes, and is made again with the settings of that time.
     JobSpec { active_deadline_seconds: Some(300), ttl_seconds_after_finished: Some(60), ..job }
 }
 
 fn backup(observed: &Observed, source: &Source) -> JobSpec {
     let Observed { id, spec, .. } = observed;
-    let order = Order::Backup(Backup::of(&observed.schedule, spec));
-    let runner = Runner::new(&observed.image, settings(observed), observed.user, &order);
-    let runner = runner.with_access(id, &spec.passphrase_secret_ref);
-    let runner = if is_prepared(observed) { runner.with_claim(&id.cache(), CACHE_DIR, false) } else { runner };
-    let runner = match &source.dump {
-        Some(dump) => runner.with_dump(dump, &source.volumes),
-        None => runner.with_claim(spec.claim_name().unwrap_or_default(), DATA_DIR, true),
+    let request = JobRequest::Backup(BackupRequest::of(&observed.schedule, spec));
+    let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &request);
+    let builder = builder.with_access(id, &spec.passphrase_secret_ref);
+    let builder = if is_prepared(observed) { builder.with_claim(&id.cache(), CACHE_DIR, false) } else { builder };
+    let builder = match &source.dump {
+        Some(dump) => builder.with_dump(dump, &source.volumes),
+        None => builder.with_claim(spec.claim_name().unwrap_or_default(), DATA_DIR, true),
     };
     let seconds = |deadline: &Period| deadline.length()?.as_secs().try_into().ok();
     let active_deadline_seconds = spec.deadline.as_ref().map_or(Some(DEFAULT_DEADLINE_SECONDS), seconds);
-    JobSpec { active_deadline_seconds, ..runner.job(id.labels(), spec.retries.unwrap_or(DEFAULT_RETRIES)) }
+    JobSpec { active_deadline_seconds, ..builder.job(id.labels(), spec.retries.unwrap_or(DEFAULT_RETRIES)) }
 }
 
 fn settings(observed: &Observed) -> PodSettings {

@@ -8,10 +8,10 @@ pub mod stuck;
 use borg_crds::{
     api::schedule::{Phase, Purpose, Source},
     contract::{
-        job::{KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, Report, SSH_KEY_FILE},
+        job::{JobReport, KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, SSH_KEY_FILE},
         server::public_host_key,
     },
-    names::{APPLIED, Marks, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
+    names::{APPLIED, MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
     plan::{Action, Object, Step},
     values::{size::Size, text::sha256},
     workloads::claims::new_claim,
@@ -95,7 +95,7 @@ fn public_key(observed: &Observed) -> Option<String> {
 fn marks(observed: &Observed) -> Option<Step> {
     let url = format!("{} ", observed.destination.id.url());
     let pods = observed.runs().flat_map(|job| observed.pods_of(job));
-    let found = pods.filter_map(|pod| Report::of(pod)?.repository).find(|found| found.starts_with(&url));
+    let found = pods.filter_map(|pod| JobReport::of(pod)?.repository).find(|found| found.starts_with(&url));
     Action::UpdateRecord.edit(&observed.schedule, |schedule| {
         if let Some(key) = public_key(observed) {
             schedule.annotate(PUBLIC_KEY, key);

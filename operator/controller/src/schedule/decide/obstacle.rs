@@ -5,7 +5,7 @@ use std::time::Duration;
 use borg_crds::{
     api::{repository::reason, schedule::Phase},
     deletion::Stage,
-    names::{Marks, PUBLIC_KEY},
+    names::{MetadataExt, PUBLIC_KEY},
     values::{cron::TimetableError, period::after},
     workloads::{claims::has_volume, placement, progress},
 };
@@ -13,7 +13,7 @@ use borg_crds::{
 use super::is_prepared;
 use crate::{
     access::{MAX_FROM_ONE_NAMESPACE, MAX_SCHEDULES, access, is_reported},
-    runtime::readiness::{Health, Verdict},
+    runtime::readiness::{Health, Readiness},
     schedule::observe::Observed,
 };
 
@@ -21,16 +21,16 @@ use crate::{
 const STATUS_LAG: Duration = Duration::from_secs(60);
 const CACHE_PATIENCE: Duration = Duration::from_secs(45);
 
-fn stalled(reason: &'static str, message: String) -> Option<Verdict> {
+fn stalled(reason: &'static str, message: String) -> Option<Readiness> {
     Some(Health::Stalled.because(reason, message))
 }
 
-fn waiting(reason: &'static str, message: String) -> Option<Verdict> {
+fn waiting(reason: &'static str, message: String) -> Option<Readiness> {
     Some(Health::Waiting.because(reason, message))
 }
 
 /// What a person must mend. It suspends the CronJob.
-pub fn stall(observed: &Observed) -> Option<Verdict> {
+pub fn stall(observed: &Observed) -> Option<Readiness> {
     if let Err(cause) = observed.schedule.spec() {
         return stalled(reason::INVALID_SPEC, format!("The resource cannot be used: {cause}."));
     }
@@ -44,7 +44,7 @@ pub fn stall(observed: &Observed) -> Option<Verdict> {
     }
 }
 
-fn clash(observed: &Observed) -> Option<Verdict> {
+fn clash(observed: &Observed) -> Option<Readiness> {
     let (id, spec) = (&observed.id, &observed.spec);
     let is_scheduled = !spec.is_access_only() && spec.timetable().is_ok_and(|timetable| timetable.is_some());
     let strangers = [
@@ -69,18 +69,18 @@ fn clash(observed: &Observed) -> Option<Verdict> {
     )
 }
 
-fn destination(observed: &Observed) -> Option<Verdict> {
-    let (snapshot, namespace) = (&observed.destination, &observed.id.namespace);
-    let id = &snapshot.id;
+fn destination(observed: &Observed) -> Option<Readiness> {
+    let (objects, namespace) = (&observed.destination, &observed.id.namespace);
+    let id = &objects.id;
     // Another namespace is not told whether a repository that does not let it in exists at all.
-    if access(snapshot, namespace).is_none() {
+    if access(objects, namespace).is_none() {
         let message = format!(
             "The repository {id} does not exist, or does not have {namespace} in spec.allowedNamespaces. \
              Ask its owner, or change spec.destination."
         );
         return stalled("DestinationNotPermitted", message);
     }
-    if Stage::of(snapshot) == Stage::Absent {
+    if Stage::of(objects) == Stage::Absent {
         return stalled(
             "DestinationNotFound",
             format!("There is no repository {id}. Create it, or change spec.destination."),
@@ -97,7 +97,7 @@ fn destination(observed: &Observed) -> Option<Verdict> {
     if observed.spec.is_access_only() {
         return None;
     }
-    let Some(resource) = snapshot.live_resource() else {
+    let Some(resource) = objects.live_resource() else {
         let undelete = format!("`kubectl borg undelete {} -n {}`", id.name, id.namespace);
         return stalled("DestinationDeleted", format!("The repository {id} is deleted. {undelete} brings it back."));
     };
@@ -113,7 +113,7 @@ fn destination(observed: &Observed) -> Option<Verdict> {
     stalled("DifferentRepository", message).filter(|_| is_other)
 }
 
-fn source(observed: &Observed) -> Option<Verdict> {
+fn source(observed: &Observed) -> Option<Readiness> {
     let name = observed.spec.claim_name()?;
     let Some(claim) = observed.source.as_ref().filter(|claim| !claim.is_deleting()) else {
         return stalled(
@@ -134,7 +134,7 @@ fn source(observed: &Observed) -> Option<Verdict> {
     )
 }
 
-fn passphrase(observed: &Observed) -> Option<Verdict> {
+fn passphrase(observed: &Observed) -> Option<Readiness> {
     let reference = &observed.spec.passphrase_secret_ref;
     let (name, key) = (&reference.name, reference.key());
     let remedy = format!("kubectl create secret generic {name} -n {} --from-file={key}=FILE", observed.id.namespace);
@@ -145,14 +145,14 @@ fn passphrase(observed: &Observed) -> Option<Verdict> {
 
 /// Whether the destination's server accepts the schedule's key.
 pub fn has_access(observed: &Observed) -> bool {
-    let (snapshot, key) = (&observed.destination, observed.schedule.annotation(PUBLIC_KEY));
-    let is_let_in = access(snapshot, &observed.id.namespace).is_some() && crate::access::host_key(snapshot).is_some();
+    let (objects, key) = (&observed.destination, observed.schedule.annotation(PUBLIC_KEY));
+    let is_let_in = access(objects, &observed.id.namespace).is_some() && crate::access::host_key(objects).is_some();
     // A deleted repository may have no resource to say so.
-    key.is_some() && is_let_in && (snapshot.resource.is_none() || is_reported(&observed.schedule, snapshot))
+    key.is_some() && is_let_in && (objects.resource.is_none() || is_reported(&observed.schedule, objects))
 }
 
 /// What should come right by itself.
-pub fn wait(observed: &Observed) -> Option<Verdict> {
+pub fn wait(observed: &Observed) -> Option<Readiness> {
     if !has_access(observed) {
         return waiting(
             "AccessPending",

@@ -3,7 +3,7 @@
 use borg_crds::{
     contract::passphrase_copy::{PassphraseCopy, generated},
     deletion::Stage,
-    names::{Marks, PASSPHRASE_ORIGIN},
+    names::{MetadataExt, PASSPHRASE_ORIGIN},
     plan::{Action, Step},
     workloads::claims::volume_name,
 };

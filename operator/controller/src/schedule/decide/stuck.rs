@@ -5,7 +5,7 @@ use std::time::Duration;
 use borg_crds::{
     api::schedule::Phase,
     contract::job::{DUMP_CONTAINER, container_status},
-    names::Marks,
+    names::MetadataExt,
     plan::{Action, Step},
     values::period::after,
     workloads::progress::pod_problem,

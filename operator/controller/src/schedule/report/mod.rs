@@ -10,7 +10,7 @@ use borg_crds::{
         repository::condition,
         schedule::{ARCHIVES_HELD, BACKED_UP, Phase, Run, ScheduleStatus},
     },
-    names::{Marks, PAUSED, RUN_STARTED},
+    names::{MetadataExt, PAUSED, RUN_STARTED},
     plan::Action,
 };
 use jiff::Timestamp;
@@ -22,24 +22,24 @@ use super::{
 use crate::{
     access::access,
     runtime::{
-        conditions::Finding,
-        readiness::{Health, Verdict},
-        refusal::Refusal,
+        conditions::ConditionValue,
+        failed_write::FailedWrite,
+        readiness::{Health, Readiness},
     },
 };
 
 /// Also returns whether it is ready.
-pub fn status(observed: &Observed, refusals: &[Refusal]) -> (ScheduleStatus, bool) {
+pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleStatus, bool) {
     let schedule = &observed.schedule;
     let previous = schedule.status().cloned().unwrap_or_default();
     let runs = runs::list(observed);
-    let (verdict, is_active) = verdict(observed, &runs, refusals);
+    let (verdict, is_active) = verdict(observed, &runs, failed_writes);
     let [ready, reconciling, stalled] = verdict.conditions();
     let last_success = outcome::last_success(&runs, &previous);
     let holds = outcome::holds(observed, &previous);
     let has_source = !observed.spec.is_access_only();
     let findings = [
-        Some((condition::SCHEDULING_ACTIVE, Finding::new(is_active, verdict.reason, &verdict.message))),
+        Some((condition::SCHEDULING_ACTIVE, ConditionValue::new(is_active, verdict.reason, &verdict.message))),
         Some((condition::READY, ready)),
         Some((condition::RECONCILING, reconciling)),
         Some((condition::STALLED, stalled)),
@@ -69,36 +69,39 @@ pub fn status(observed: &Observed, refusals: &[Refusal]) -> (ScheduleStatus, boo
 }
 
 /// Also returns whether runs begin by themselves.
-fn verdict(observed: &Observed, runs: &[Run], refusals: &[Refusal]) -> (Verdict, bool) {
+fn verdict(observed: &Observed, runs: &[Run], failed_writes: &[FailedWrite]) -> (Readiness, bool) {
     // Backups go on without a cache, and without a copy of the passphrase.
-    let is_optional = |refusal: &&Refusal| {
-        refusal.kind == "PersistentVolumeClaim" || (refusal.kind == "Secret" && refusal.action == Action::UpdateRecord)
+    let is_optional = |failed_write: &&FailedWrite| {
+        failed_write.kind == "PersistentVolumeClaim"
+            || (failed_write.kind == "Secret" && failed_write.action == Action::UpdateRecord)
     };
     let paused = || Health::Stalled.because("Paused", format!("Nothing is reconciled. Remove {PAUSED}."));
-    let refused = || refusals.iter().find(|refusal| !is_optional(refusal)).map(Refusal::verdict);
+    let refused = || failed_writes.iter().find(|failed_write| !is_optional(failed_write)).map(FailedWrite::verdict);
     let obstacle = observed.schedule.is_paused().then(paused).or_else(|| obstacle::stall(observed));
     if let Some(obstacle) = obstacle.or_else(refused).or_else(|| obstacle::wait(observed)) {
         return (obstacle, false);
     }
-    let Finding { holds, reason, mut message } = activity(observed, runs);
+    let ConditionValue { holds, reason, mut message } = activity(observed, runs);
     let cache =
         obstacle::cache_trouble(observed).map(|trouble| format!("Runs have no cache, and read every file. {trouble}"));
-    message.extend(cache.into_iter().chain(refusals.iter().map(Refusal::to_string)).map(|note| format!(" {note}")));
+    message.extend(
+        cache.into_iter().chain(failed_writes.iter().map(FailedWrite::to_string)).map(|note| format!(" {note}")),
+    );
     (Health::Ready.because(reason, message), holds == Some(true))
 }
 
-fn activity(observed: &Observed, runs: &[Run]) -> Finding {
+fn activity(observed: &Observed, runs: &[Run]) -> ConditionValue {
     let is_running = runs.iter().any(|run| run.phase == Phase::Running);
     match observed.spec.timetable().ok().flatten() {
-        _ if observed.spec.is_access_only() => Finding::new(false, "NoSource", "It only gives restores access."),
-        _ if observed.spec.suspend => Finding::new(false, "Suspended", "It runs only on request."),
+        _ if observed.spec.is_access_only() => ConditionValue::new(false, "NoSource", "It only gives restores access."),
+        _ if observed.spec.suspend => ConditionValue::new(false, "Suspended", "It runs only on request."),
         Some(timetable) => {
-            Finding::new(true, "Scheduled", format!("It runs at {} in {}.", timetable.line, timetable.zone_name))
+            ConditionValue::new(true, "Scheduled", format!("It runs at {} in {}.", timetable.line, timetable.zone_name))
         }
         None if is_running || observed.schedule.annotation(RUN_STARTED).is_none() => {
-            Finding::new(true, "RunsOnce", "It runs once, now.")
+            ConditionValue::new(true, "RunsOnce", "It runs once, now.")
         }
-        None => Finding::new(false, "RanOnce", "It has had its one run."),
+        None => ConditionValue::new(false, "RanOnce", "It has had its one run."),
     }
 }
 

@@ -3,16 +3,21 @@
 use std::time::Duration;
 
 use borg_crds::{
-    api::schedule::{HeldArchive, Phase, Run, ScheduleStatus},
-    contract::job::{Holds, Report},
-    names::{Marks, SCHEDULE, ScheduleId},
+    api::{
+        repository::reason::HISTORY_LOST,
+        schedule::{HeldArchive, Phase, Run, ScheduleStatus},
+    },
+    contract::job::{Holds, JobReport},
+    names::{MetadataExt, SCHEDULE, ScheduleId},
     values::period::after,
 };
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::runs::archive_name;
 use crate::{
-    runtime::conditions::Finding,
+    access::access,
+    runtime::conditions::ConditionValue,
     schedule::{decide::stuck::stuck, observe::Observed},
 };
 
@@ -32,33 +37,43 @@ pub fn last_success(runs: &[Run], previous: &ScheduleStatus) -> Option<Timestamp
 }
 
 /// Its messages hold no age, so that time alone rewrites the status only once.
-pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timestamp>) -> Finding {
+pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timestamp>) -> ConditionValue {
     let id = &observed.id;
     if let Some(run) = stuck(observed).next() {
         let message = format!("The run {} does not start. {}", run.job.name_str(), run.cause(&id.namespace));
-        return Finding::new(false, "RunNotStarting", message);
+        return ConditionValue::new(false, "RunNotStarting", message);
+    }
+    if let Some(damage) = destination_damage(observed) {
+        let message = format!("The repository {} is damaged. {}", observed.destination.id, damage.message);
+        return ConditionValue::new(false, "RepositoryDamaged", message);
     }
     let (last, run_now) = (Run::last_finished(runs), id.command("run", ""));
     match (last, overdue_since(observed, last_success), last_success) {
         (Some(run), ..) if run.phase == Phase::Failed => {
-            Finding::new(false, "RunFailed", format!("The last run has failed. {}", run.message))
+            ConditionValue::new(false, "RunFailed", format!("The last run has failed. {}", run.message))
         }
         (Some(run), ..) if run.archive.is_some() && !run.has_backed_up() => {
             let message =
                 format!("The source has no files, so nothing is backed up. Check spec.source, and run {run_now}.");
-            Finding::new(false, "SourceEmpty", message)
+            ConditionValue::new(false, "SourceEmpty", message)
         }
         (_, Some(time), _) => {
             let message = format!("Two due times have passed without a backup, the second at {time}. Run {run_now}.");
-            Finding::new(false, "Overdue", message)
+            ConditionValue::new(false, "Overdue", message)
         }
         (Some(run), ..) if !run.has_backed_up() => {
             let message = format!("The pod of {} was deleted before its result was recorded. Run {run_now}.", run.job);
-            Finding::new(None, "ResultUnknown", message)
+            ConditionValue::new(None, "ResultUnknown", message)
         }
-        (.., Some(time)) => Finding::new(true, "RunCompleted", format!("The last backup was made at {time}.")),
-        (.., None) => Finding::new(None, "NoRunYet", "No run has ended yet."),
+        (.., Some(time)) => ConditionValue::new(true, "RunCompleted", format!("The last backup was made at {time}.")),
+        (.., None) => ConditionValue::new(None, "NoRunYet", "No run has ended yet."),
     }
+}
+
+/// A lost history endangers no archive. Another namespace learns nothing of a repository that it may not use.
+fn destination_damage(observed: &Observed) -> Option<&Condition> {
+    access(&observed.destination, &observed.id.namespace)?;
+    observed.destination.resource.as_ref()?.status()?.damage().filter(|damage| damage.reason != HISTORY_LOST)
 }
 
 fn overdue_since(observed: &Observed, last_success: Option<Timestamp>) -> Option<Timestamp> {
@@ -74,16 +89,16 @@ pub fn holds(observed: &Observed, previous: &ScheduleStatus) -> Option<Holds> {
             && pod.metadata.creation_timestamp >= observed.schedule.metadata.creation_timestamp
     });
     let known = previous.held_archives_time.map(|time| Holds { time, archives: previous.held_archives.clone() });
-    let latest = own.filter_map(|pod| Report::of(pod)?.holds).chain(known).max_by_key(|holds| holds.time)?;
+    let latest = own.filter_map(|pod| JobReport::of(pod)?.holds).chain(known).max_by_key(|holds| holds.time)?;
     let running = latest.archives.iter().filter(|held| observed.now < held.until).take(MAX_HOLDS);
     let archives =
         running.map(|held| HeldArchive { archive: archive_name(&held.archive), until: held.until }).collect();
     Some(Holds { archives, ..latest })
 }
 
-pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> Finding {
+pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> ConditionValue {
     let Some(HeldArchive { archive, until }) = holds.and_then(|holds| holds.archives.first()) else {
-        return Finding::new(false, "NoneHeld", "");
+        return ConditionValue::new(false, "NoneHeld", "");
     };
     let message = format!(
         "The source has shrunk to under a quarter, so the archive {archive} is held until {until}. \
@@ -92,5 +107,5 @@ pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> Finding {
         id.namespace,
         id.command("prune", " --held")
     );
-    Finding::new(true, "SourceShrank", message)
+    ConditionValue::new(true, "SourceShrank", message)
 }

@@ -2,8 +2,8 @@
 
 use borg_crds::{
     api::schedule::{Phase, Run},
-    contract::job::Report,
-    names::Marks,
+    contract::job::JobReport,
+    names::MetadataExt,
     values::text::{printable, truncate},
     workloads::progress::pod_problem,
 };
@@ -49,9 +49,10 @@ pub fn list(observed: &Observed) -> Vec<Run> {
 fn describe(observed: &Observed, job: &Job) -> Run {
     let (phase, status, pods) = (Phase::of(job), job.status.clone().unwrap_or_default(), observed.pods_of(job));
     let ending = status.conditions.iter().flatten().find(|found| found.type_ == "Failed" || found.type_ == "Complete");
-    let report = pods.first().and_then(|pod| Report::of(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
+    let report =
+        pods.first().and_then(|pod| JobReport::of(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
     let latest_trouble =
-        pods.iter().find_map(|pod| Report::of(pod).map(|report| report.message).or_else(|| pod_problem(pod)));
+        pods.iter().find_map(|pod| JobReport::of(pod).map(|report| report.message).or_else(|| pod_problem(pod)));
     let latest_trouble = latest_trouble.unwrap_or_default();
     let words = match (phase, ending) {
         (Phase::Completed, _) => report.message,

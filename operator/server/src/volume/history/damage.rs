@@ -2,19 +2,19 @@
 //! after a repair its files look as they do after a compaction.
 
 use borg_crds::contract::integrity::{Damage, DamageKind, Integrity};
-use borg_storage::protocol::inventory::Watch;
+use borg_storage::protocol::inventory::KnownLosses;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     History,
-    look::Look,
-    record::{Segment, Sighting, whole_second},
+    record::{RepositoryState, Segment, whole_second},
+    scan::Scan,
 };
 
 /// The segments up to one commit. Borg removes none of them without a later commit, and never shortens one.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub(super) struct Shape {
+pub(super) struct CommitSegments {
     pub transaction: u64,
     pub segments: usize,
     pub bytes: u64,
@@ -25,11 +25,11 @@ pub(super) struct Shape {
 #[serde(rename_all = "camelCase")]
 pub(super) struct LostCommit {
     pub found_at: Timestamp,
-    shape: Option<Shape>,
+    shape: Option<CommitSegments>,
     manifest: String,
 }
 
-impl Shape {
+impl CommitSegments {
     pub fn of(segments: &[Segment], transaction: u64) -> Self {
         let within = || segments.iter().filter(|segment| segment.number <= transaction);
         Self { transaction, segments: within().count(), bytes: within().map(|segment| segment.bytes).sum() }
@@ -37,7 +37,7 @@ impl Shape {
 }
 
 impl LostCommit {
-    pub fn shape(&self) -> Option<Shape> {
+    pub fn shape(&self) -> Option<CommitSegments> {
         self.shape
     }
 }
@@ -48,24 +48,24 @@ impl History {
         Self { integrity, ..Self::default() }
     }
 
-    pub(super) fn take_in(&mut self, look: &Look, now: Timestamp) {
-        if *look != Look::NoConfig {
+    pub(super) fn take_in(&mut self, scan: &Scan, now: Timestamp) {
+        if *scan != Scan::NoConfig {
             self.clear(DamageKind::ConfigMissing);
         }
         let had_commit = self.last_commit();
-        match look {
-            Look::Committed(seen, _) => self.advance(seen),
-            Look::NoConfig => {
+        match scan {
+            Scan::Committed(seen, _) => self.advance(seen),
+            Scan::NoConfig => {
                 let finding = "The repository's segments are there, but its config file is missing or damaged.";
                 self.note(DamageKind::ConfigMissing, finding, now);
             }
             // `borg init` is making another repository.
-            Look::NoSegments(Some(id)) | Look::NoCommit(id) if *id != self.repository_id => {}
-            Look::NoCommit(_) => had_commit.into_iter().for_each(|number| self.note_lost_commit(number, now)),
-            Look::NoSegments(_) if had_commit.is_none() || self.integrity.has(DamageKind::RepositoryMissing) => {}
+            Scan::NoSegments(Some(id)) | Scan::NoCommit(id) if *id != self.repository_id => {}
+            Scan::NoCommit(_) => had_commit.into_iter().for_each(|number| self.note_lost_commit(number, now)),
+            Scan::NoSegments(_) if had_commit.is_none() || self.integrity.has(DamageKind::RepositoryMissing) => {}
             // A client with full access has run `borg delete` on it.
-            Look::NoSegments(None) if !self.present.is_empty() && !self.is_append_only_present => self.begin_anew(),
-            Look::NoSegments(_) => self.note(
+            Scan::NoSegments(None) if !self.present.is_empty() && !self.is_append_only_present => self.begin_anew(),
+            Scan::NoSegments(_) => self.note(
                 DamageKind::RepositoryMissing,
                 "All of the repository's segments are gone from its volume.",
                 now,
@@ -74,7 +74,7 @@ impl History {
     }
 
     /// This comes before the points move on.
-    pub(super) fn look_for_losses(&mut self, seen: &Sighting) {
+    pub(super) fn look_for_losses(&mut self, seen: &RepositoryState) {
         let Some(newest) = seen.segments.last().map(|segment| segment.number) else { return };
         self.whole_since.get_or_insert(seen.now);
         self.clear(DamageKind::RepositoryMissing);
@@ -82,7 +82,7 @@ impl History {
             self.note_lost_commit(lost, seen.now);
         }
         let is_back = |lost: &LostCommit| {
-            lost.shape == Some(Shape::of(&seen.segments, newest))
+            lost.shape == Some(CommitSegments::of(&seen.segments, newest))
                 && seen.manifest.as_ref().is_some_and(|manifest| manifest.digest == lost.manifest)
         };
         if self.lost_commit.take_if(|lost| is_back(lost)).is_some() {
@@ -90,7 +90,7 @@ impl History {
         }
 
         let has_shrunk = self.shape.is_some_and(|before| {
-            let now = Shape::of(&seen.segments, before.transaction);
+            let now = CommitSegments::of(&seen.segments, before.transaction);
             now.bytes < before.bytes && (newest == before.transaction || now.segments == before.segments)
         });
         if let Some(number) = seen.lacking.first() {
@@ -102,7 +102,7 @@ impl History {
         }
         // Until borg has written the index, a compaction may still remove segments.
         if seen.index == Some(newest) {
-            self.shape = Some(Shape::of(&seen.segments, newest));
+            self.shape = Some(CommitSegments::of(&seen.segments, newest));
         }
     }
 
@@ -159,7 +159,7 @@ impl History {
     }
 
     /// What an export is told.
-    pub fn watch(&self, now: Timestamp) -> Watch {
-        Watch { whole_since: self.whole_since.unwrap_or(now), is_damaged: self.is_damaged() }
+    pub fn watch(&self, now: Timestamp) -> KnownLosses {
+        KnownLosses { whole_since: self.whole_since.unwrap_or(now), is_damaged: self.is_damaged() }
     }
 }

@@ -5,10 +5,10 @@
 
 mod damage;
 mod file;
-mod look;
 mod put_back;
 mod record;
 mod rollback;
+mod scan;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +23,7 @@ use borg_job::container::runtime_dir;
 use borg_storage::format::{config::Config, disk};
 use file::{Stored, store};
 use jiff::Timestamp;
-use look::Depth;
+use scan::Depth;
 
 use super::{
     layout,
@@ -51,7 +51,7 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
     rollback::finish(repository, &mut history)?;
     // The sessions come first: one that ends meanwhile is then still held to what it did.
     let clients: Vec<Client> = sessions::running()?.into_iter().filter_map(|session| session.client).collect();
-    if let Some(config) = look::catch_up(repository, &mut history, Depth::Index)? {
+    if let Some(config) = scan::catch_up(repository, &mut history, Depth::Index)? {
         keep_config(repository, &history.repokey, &config).context("cannot copy the repository's config")?;
     }
     if let Some(lost) = history.lost_commit.as_ref().filter(|_| stored.lost_commit.is_none()) {
@@ -89,7 +89,7 @@ pub fn current(repository: &Path) -> Result<History> {
         return Ok(history);
     }
     let known = history.integrity.clone();
-    look::catch_up(repository, &mut history, Depth::Listing)?;
+    scan::catch_up(repository, &mut history, Depth::Listing)?;
     if stored == Stored::Lost || history.integrity != known {
         // Under the lock, a rollback that has crossed this look is not taken for a loss.
         return Ok(update(repository, |history| Ok(history.clone())).unwrap_or(history));

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::{
     History, config_copy,
-    damage::{LostCommit, Shape},
+    damage::{CommitSegments, LostCommit},
     record::Segment,
     rollback::set_aside_at,
 };
@@ -50,13 +50,13 @@ fn config(repository: &Path, history: &History) -> Result<()> {
 
 fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
     let mut rest: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
-    let is_all_that_lacks = |shape: &Shape| {
+    let is_all_that_lacks = |shape: &CommitSegments| {
         rest.retain(|segment| segment.number != shape.transaction || segment.bytes > COMMIT_SEGMENT_BYTES);
-        let left = Shape::of(&rest, shape.transaction);
+        let left = CommitSegments::of(&rest, shape.transaction);
         (left.segments + 1, left.bytes + COMMIT_SEGMENT_BYTES) == (shape.segments, shape.bytes)
     };
     let aside = set_aside_at(repository, lost.found_at);
-    let Some(Shape { transaction, .. }) = lost.shape().filter(is_all_that_lacks) else {
+    let Some(CommitSegments { transaction, .. }) = lost.shape().filter(is_all_that_lacks) else {
         bail!(
             "the commit cannot be written again, because its segments have changed too. Those that were left when \
              the loss was found are in {}. To go on without it, run `{} --accept-loss`.",

@@ -12,12 +12,12 @@ use borg_crds::{
 };
 use borg_storage::{
     format::manifest::Manifest,
-    protocol::upkeep::{Act, Transaction, replay_remedy},
+    protocol::upkeep::{Attribution, Transaction, replay_remedy},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::damage::{LostCommit, Shape};
+use super::damage::{CommitSegments, LostCommit};
 
 const ADVISE_FOR: Duration = Duration::from_hours(30 * 24);
 
@@ -27,7 +27,7 @@ pub struct History {
     pub repository_id: String,
     pub last_write: Option<Timestamp>,
     pub keys_last_used: BTreeMap<String, Timestamp>,
-    pub repokey_change: Option<Act>,
+    pub repokey_change: Option<Attribution>,
     /// The keys that had a session at the last update. Whatever happens until the next one is theirs.
     pub(super) present: BTreeSet<String>,
     pub(super) is_append_only_present: bool,
@@ -37,10 +37,10 @@ pub struct History {
     pub(super) points: Vec<Point>,
     pub(super) rollback: Option<Rollback>,
     pub integrity: Integrity,
-    /// See [`borg_storage::protocol::inventory::Watch`].
+    /// See [`borg_storage::protocol::inventory::KnownLosses`].
     pub(super) whole_since: Option<Timestamp>,
     /// The repository when borg had last finished writing.
-    pub(super) shape: Option<Shape>,
+    pub(super) shape: Option<CommitSegments>,
     pub(super) lost_commit: Option<LostCommit>,
 }
 
@@ -50,7 +50,7 @@ pub struct History {
 pub(super) struct Point {
     pub transaction: u64,
     #[serde(flatten)]
-    pub act: Act,
+    pub act: Attribution,
     /// How many segments it consists of. With any of them gone, returning to it would destroy the repository.
     segments: usize,
     pub repokey: String,
@@ -72,7 +72,7 @@ pub(super) struct Rollback {
 
 /// The repository at one moment.
 #[derive(Debug, PartialEq)]
-pub(super) struct Sighting {
+pub(super) struct RepositoryState {
     pub now: Timestamp,
     pub repository_id: String,
     /// In order, ending with the last commit.
@@ -102,7 +102,7 @@ impl Point {
 }
 
 impl History {
-    pub(super) fn advance(&mut self, seen: &Sighting) {
+    pub(super) fn advance(&mut self, seen: &RepositoryState) {
         // A client can garble the id in the config, but cannot touch the segments.
         if self.repository_id != seen.repository_id
             && !self.points.iter().any(|point| point.is_whole_in(&seen.segments))
@@ -138,7 +138,7 @@ impl History {
         *self = Self { keys_last_used, present, is_append_only_present, ..Self::default() };
     }
 
-    fn add_points(&mut self, seen: &Sighting, repokey: &str) {
+    fn add_points(&mut self, seen: &RepositoryState, repokey: &str) {
         let count_up_to = |number: u64| seen.segments.partition_point(|segment| segment.number <= number);
         let (known, before) = (self.points.len(), self.points.last().map(|point| point.transaction));
         // Only a compaction makes an append-only key's work final. Damage and changed file times end points too.
@@ -173,8 +173,8 @@ impl History {
         }
     }
 
-    fn act(&self, time: Timestamp) -> Act {
-        Act { time: whole_second(time), keys: self.present.iter().cloned().collect() }
+    fn act(&self, time: Timestamp) -> Attribution {
+        Attribution { time: whole_second(time), keys: self.present.iter().cloned().collect() }
     }
 
     /// Whether a compaction would make the work of an append-only key final, even of one that is removed by now.

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::{
     History,
-    look::Look,
-    record::{Point, Segment, Sighting},
+    record::{Point, RepositoryState, Segment},
+    scan::Scan,
 };
 
 fn time(second: u64) -> Timestamp {
@@ -13,9 +13,9 @@ fn time(second: u64) -> Timestamp {
 }
 
 /// Odd segments are commits, and each was written at the second of its number.
-fn sighting(segments: &[u64], manifest: u64) -> Sighting {
+fn state(segments: &[u64], manifest: u64) -> RepositoryState {
     let segment = |&number: &u64| Segment { number, bytes: 17, modified: time(number), is_commit: number % 2 == 1 };
-    Sighting {
+    RepositoryState {
         now: time(100 + segments.iter().sum::<u64>()),
         repository_id: "id".to_owned(),
         segments: segments.iter().map(segment).collect(),
@@ -28,7 +28,7 @@ fn sighting(segments: &[u64], manifest: u64) -> Sighting {
 
 fn see(history: &mut History, key: &str, segments: &[u64], manifest: u64, repokey: &str) {
     history.present = [key.to_owned()].into();
-    history.advance(&Sighting { repokey: repokey.to_owned(), ..sighting(segments, manifest) });
+    history.advance(&RepositoryState { repokey: repokey.to_owned(), ..state(segments, manifest) });
 }
 
 fn damage(history: &History) -> Vec<DamageKind> {
@@ -102,43 +102,43 @@ fn the_stored_form_is_read() {
 fn a_compaction_is_no_damage_even_when_it_is_seen_halfway() {
     let mut history = after_two_backups();
     let watch = history.watch(Timestamp::MAX);
-    history.advance(&Sighting { index: Some(3), ..sighting(&[0, 1, 2, 3, 4, 5], 2) });
-    history.advance(&Sighting { index: Some(3), ..sighting(&[2, 4, 5], 2) });
-    history.advance(&sighting(&[2, 4, 5], 2));
+    history.advance(&RepositoryState { index: Some(3), ..state(&[0, 1, 2, 3, 4, 5], 2) });
+    history.advance(&RepositoryState { index: Some(3), ..state(&[2, 4, 5], 2) });
+    history.advance(&state(&[2, 4, 5], 2));
     assert_eq!(history.watch(Timestamp::MAX), watch);
 }
 
 #[test]
 fn a_lost_commit_outlasts_backups_and_checks_until_it_is_back_or_accepted() {
     let mut history = after_two_backups();
-    history.advance(&sighting(&[0, 1], 0));
+    history.advance(&state(&[0, 1], 0));
     let mut put_back = history.clone();
-    put_back.advance(&sighting(&[0, 1, 2, 3], 2));
+    put_back.advance(&state(&[0, 1, 2, 3], 2));
     assert_eq!(damage(&put_back), []);
 
     // The next backup takes the same numbers.
-    history.advance(&sighting(&[0, 1, 2, 3], 9));
+    history.advance(&state(&[0, 1, 2, 3], 9));
     history.pass_check(false, time(200));
     assert_eq!((damage(&history), history.integrity.checked_at), (vec![CommitLost], None));
     history.pass_check(true, time(200));
-    history.advance(&sighting(&[0, 1, 2, 3], 9));
+    history.advance(&state(&[0, 1, 2, 3], 9));
     assert_eq!((damage(&history), history.integrity.checked_at), (vec![], Some(time(200))));
 
     let mut without_history = History::default();
-    without_history.advance(&Sighting { index: Some(3), ..sighting(&[0, 1], 0) });
+    without_history.advance(&RepositoryState { index: Some(3), ..state(&[0, 1], 0) });
     assert_eq!(damage(&without_history), [CommitLost]);
 }
 
 #[test]
 fn a_lost_segment_is_remembered_for_exports_after_its_repair() {
-    let mut rewritten_by_a_repair = sighting(&[0, 1, 2, 3, 4, 5], 4);
+    let mut rewritten_by_a_repair = state(&[0, 1, 2, 3, 4, 5], 4);
     rewritten_by_a_repair.segments[2].bytes = 8;
-    let lost_during_a_session = Sighting { lacking: vec![2], ..sighting(&[0, 1, 3, 4, 5], 4) };
-    for seen in [sighting(&[0, 1, 3], 2), rewritten_by_a_repair, lost_during_a_session] {
+    let lost_during_a_session = RepositoryState { lacking: vec![2], ..state(&[0, 1, 3, 4, 5], 4) };
+    for seen in [state(&[0, 1, 3], 2), rewritten_by_a_repair, lost_during_a_session] {
         let mut history = after_two_backups();
         let before = history.watch(Timestamp::MAX);
         history.advance(&seen);
-        history.advance(&sighting(&[0, 6, 7], 6));
+        history.advance(&state(&[0, 6, 7], 6));
         assert_eq!(damage(&history), [SegmentsDamaged]);
         history.pass_check(false, time(200));
         let after = history.watch(Timestamp::MAX);
@@ -148,10 +148,10 @@ fn a_lost_segment_is_remembered_for_exports_after_its_repair() {
 
 #[test]
 fn only_a_compaction_makes_an_append_only_keys_work_final() {
-    let mut touched = sighting(&[0, 1, 2, 3, 4, 5], 4);
+    let mut touched = state(&[0, 1, 2, 3, 4, 5], 4);
     touched.segments.iter_mut().for_each(|segment| segment.modified = time(50));
-    let (damaged, cut_off) = (sighting(&[1, 2, 3, 4, 5], 4), sighting(&[0, 1, 2, 3], 2));
-    for (seen, is_final) in [(touched, false), (damaged, false), (cut_off, false), (sighting(&[4, 6, 7], 4), true)] {
+    let (damaged, cut_off) = (state(&[1, 2, 3, 4, 5], 4), state(&[0, 1, 2, 3], 2));
+    for (seen, is_final) in [(touched, false), (damaged, false), (cut_off, false), (state(&[4, 6, 7], 4), true)] {
         let mut history = after_two_backups();
         history.is_append_only_present = true;
         see(&mut history, "intruder", &[0, 1, 2, 3, 4, 5], 4, "good");
@@ -165,27 +165,27 @@ fn only_a_compaction_makes_an_append_only_keys_work_final() {
 #[test]
 fn after_a_lost_history_an_append_only_key_counts_as_having_written_until_a_compaction() {
     let mut history = History::after_its_loss(time(50));
-    history.advance(&sighting(&[0, 1, 2, 3], 2));
+    history.advance(&state(&[0, 1, 2, 3], 2));
     history.pass_check(false, time(200));
     assert_eq!(history.integrity.history_lost_at, Some(time(50)));
     history.pass_check(true, time(200));
-    history.advance(&sighting(&[0, 1, 2, 3, 4, 5], 4));
+    history.advance(&state(&[0, 1, 2, 3, 4, 5], 4));
     assert!(history.has_append_only_commits() && history.integrity.history_lost_at.is_none());
-    history.advance(&sighting(&[4, 6, 7], 4));
+    history.advance(&state(&[4, 6, 7], 4));
     assert!(!history.has_append_only_commits());
 }
 
 #[test]
 fn files_that_vanish_are_damage_unless_a_client_with_full_access_deleted_the_repository() {
-    let after = |looks: &[Look], is_client_present: bool| {
+    let after = |looks: &[Scan], is_client_present: bool| {
         let mut history = after_two_backups();
         history.present.retain(|_| is_client_present);
-        looks.iter().for_each(|look| history.take_in(look, time(200)));
+        looks.iter().for_each(|scan| history.take_in(scan, time(200)));
         damage(&history)
     };
-    assert_eq!(after(&[Look::NoConfig], true), [ConfigMissing]);
-    assert_eq!(after(&[Look::NoCommit("id".to_owned())], false), [CommitLost]);
-    assert_eq!(after(&[Look::NoSegments(Some("id".to_owned()))], true), [RepositoryMissing]);
-    assert_eq!(after(&[Look::NoSegments(None)], false), [RepositoryMissing]);
-    assert_eq!(after(&[Look::NoConfig, Look::NoSegments(None)], true), []);
+    assert_eq!(after(&[Scan::NoConfig], true), [ConfigMissing]);
+    assert_eq!(after(&[Scan::NoCommit("id".to_owned())], false), [CommitLost]);
+    assert_eq!(after(&[Scan::NoSegments(Some("id".to_owned()))], true), [RepositoryMissing]);
+    assert_eq!(after(&[Scan::NoSegments(None)], false), [RepositoryMissing]);
+    assert_eq!(after(&[Scan::NoConfig, Scan::NoSegments(None)], true), []);
 }

@@ -4,13 +4,13 @@ use std::{collections::HashMap, fs};
 
 use anyhow::{Context, Result, bail};
 
-use super::{CURRENT, Mirror};
+use super::{CURRENT, ExportDirectory};
 use crate::{
-    format::{disk::unless_missing, entries, index::Needs},
+    format::{disk::unless_missing, entries, index::NeededSegments},
     protocol::inventory::{Entry, Inventory},
 };
 
-impl Mirror {
+impl ExportDirectory {
     /// The numbers of the segments of `next` that are missing, cut short or fail a CRC. It reads those that have arrived.
     pub(super) fn damaged_segments(&self, next: &Inventory) -> Result<Vec<u64>> {
         let staging = self.staging();
@@ -19,7 +19,7 @@ impl Mirror {
         let name = format!("index.{}", sizes.keys().max().unwrap_or(&0));
         let place = |file: &Entry| if staging.has(file) { staging.path(file) } else { self.root.join(&file.name) };
         let index = next.files.iter().find(|file| file.name == name).map(place);
-        let needs = index.map(|path| Needs::read(&path)).transpose()?.flatten().unwrap_or_default();
+        let needs = index.map(|path| NeededSegments::read(&path)).transpose()?.flatten().unwrap_or_default();
         let mut damaged = needs.unmet(|number| sizes.get(&number).copied());
         for file in next.segments().filter(|file| staging.has(file)) {
             if !entries::are_intact(&staging.path(file)).with_context(|| format!("cannot read {}", file.name))? {

@@ -1,43 +1,26 @@
-//! Finds an archive, and extracts it into a PVC.
+//! Finds the archive that a restore asks for.
 
-use std::{
-    collections::BTreeSet,
-    ffi::OsStr,
-    fs,
-    io::{BufRead, BufReader, ErrorKind},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    path::Path,
-};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail};
-use borg_crds::contract::job::{Choice, DATA_DIR, Report};
-use borg_storage::format::disk;
+use anyhow::Result;
+use borg_crds::contract::job::{ArchiveChoice, JobReport};
 use jiff::Timestamp;
-use rustix::process::getuid;
 
+use super::extract::{fold_items, target_holds_data};
 use crate::{
-    archives::{
-        name::{Archive, Kind, Listing},
-        series::MARKER,
-    },
+    archives::name::{Archive, Kind, Listing},
     borg::{
-        client::{self, Client, literal, location},
-        failure::Hopeless,
-        item::Item,
-        log::Tally,
+        client::{Client, literal},
+        failure::PermanentError,
     },
-    container::{runtime_dir, tell},
+    container::runtime_dir,
 };
 
-pub fn inspect(url: &str, choice: &Choice, report: &mut Report) -> Result<()> {
-    // What cannot be looked into may well hold data.
-    let entries = disk::entries(Path::new(DATA_DIR));
-    report.target_holds_data =
-        !entries.is_ok_and(|entries| entries.iter().all(|entry| entry.file_name() == "lost+found"));
-
+pub fn run(url: &str, choice: &ArchiveChoice, report: &mut JobReport) -> Result<()> {
+    report.target_holds_data = target_holds_data();
     let client = Client::new(url, None, &runtime_dir())?;
     let listing = client.ask(client.command("list").arg("--consider-checkpoints"))?;
-    let Chosen { name, warning } = choose(&listing, choice, Timestamp::now()).map_err(Hopeless)?;
+    let Chosen { name, warning } = choose(&listing, choice, Timestamp::now()).map_err(PermanentError)?;
     // `borg info` would first index every archive of the repository.
     let (bytes, files) = fold_items(&client, &name, (0, 0), |(bytes, files), item| (bytes + item.size, files + 1))?;
     (report.original_bytes, report.files) = (Some(bytes), Some(files));
@@ -56,7 +39,7 @@ struct Chosen {
     warning: Option<String>,
 }
 
-fn choose(listing: &Listing, choice: &Choice, now: Timestamp) -> Result<Chosen, String> {
+fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<Chosen, String> {
     if let Some(name) = &choice.archive {
         return choose_by_name(listing, name);
     }
@@ -111,78 +94,6 @@ fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
 fn latest(listing: &Listing) -> String {
     let names: Vec<&str> = listing.archives.iter().rev().take(5).map(|listed| &*listed.name).collect();
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
-}
-
-pub fn run(url: &str, archive: &str, report: &mut Report) -> Result<()> {
-    let client = Client::new(url, None, &runtime_dir())?;
-    tell(&format!("Extracting {archive}"));
-    let mut extract = client.command("extract");
-    extract.current_dir(DATA_DIR).args(["--numeric-ids", "--sparse", "--progress", &format!("--exclude=pf:{MARKER}")]);
-    // Borg would make the parents that an archive lacks with the mode 700, which locks the application out.
-    extract.arg("--umask=022");
-    // The volume's root belongs to root, and borg would fail on its mode.
-    extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$"));
-    let log = client.unless_failed(client::run_quietly(extract.arg(location(archive)))?)?;
-
-    let Differences { missing, other_owner } = fold_items(&client, archive, Differences::default(), Differences::with)?;
-    let (failed, uid) = (&log.failed_files, getuid().as_raw());
-    if missing.count > 0 || failed.count > 0 {
-        let example = if failed.count > 0 { &failed.first } else { &missing.first };
-        bail!(Hopeless(format!(
-            "Files that could not be restored as user {uid}: {}, such as {example}. \
-             Give a larger PVC, or another user with --run-as.",
-            missing.count.max(failed.count)
-        )));
-    }
-    if let Some(doubt) = log.doubt_about_extraction() {
-        bail!("Files may be missing, because {doubt}.");
-    }
-    let mut notes = Vec::new();
-    if other_owner.count > 0 {
-        notes.push(format!(
-            "Files that did not get their owner or group back, since user {uid} may not set it: {}, such as {}. \
-             With --run-as 0 they would.",
-            other_owner.count, other_owner.first
-        ));
-    }
-    for attributes in [&log.failed_attributes, &log.failed_extended_attributes].iter().filter(|tally| tally.count > 0) {
-        notes.push(format!("Attributes that could not be set: {}, such as {}.", attributes.count, attributes.first));
-    }
-    report.message = notes.join(" ");
-    Ok(())
-}
-
-#[derive(Default)]
-struct Differences {
-    missing: Tally,
-    other_owner: Tally,
-}
-
-impl Differences {
-    /// Borg says nothing when it may not set an owner, so each file is looked at.
-    fn with(mut self, Item { path, uid, gid, .. }: Item) -> Self {
-        match fs::symlink_metadata(Path::new(DATA_DIR).join(OsStr::from_bytes(&path))) {
-            // A volume's root that was root's stays so, and the kubelet sets its group.
-            Ok(_) if path == b"." && uid == 0 => {}
-            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(&path),
-            // A directory that has its own mode back can shut this user out.
-            Err(error) if error.kind() != ErrorKind::PermissionDenied => self.missing.add(&path),
-            _ => {}
-        }
-        self
-    }
-}
-
-/// Goes through the archive's items in constant memory.
-fn fold_items<T>(client: &Client, archive: &str, start: T, add: impl Fn(T, Item) -> T) -> Result<T> {
-    let mut list = client.command("list");
-    list.args([Item::FORMAT, &format!("--exclude=pf:{MARKER}"), &location(archive)]);
-    let (log, sum) = client::run(&mut list, |items| {
-        BufReader::new(items).split(0).try_fold(start, |sum, record| {
-            anyhow::Ok(add(sum, Item::parse(&record?).context("Borg's list of files cannot be read")?))
-        })
-    })?;
-    client.unless_warned(log).and(sum)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use borg_storage::format::{
     config::Config,
     disk::{checksum, modified},
-    index::Needs,
+    index::NeededSegments,
     manifest,
     segments::{self, COMMIT_SEGMENT_BYTES},
 };
@@ -14,19 +14,19 @@ use jiff::Timestamp;
 
 use super::{
     History,
-    damage::Shape,
-    record::{Segment, Sighting},
+    damage::CommitSegments,
+    record::{RepositoryState, Segment},
 };
 
 const MAX_LOOKS: usize = 5;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Look {
+pub(super) enum Scan {
     /// With the id in the config, if there is one.
     NoSegments(Option<String>),
     NoConfig,
     NoCommit(String),
-    Committed(Sighting, Config),
+    Committed(RepositoryState, Config),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +40,7 @@ pub(super) enum Depth {
 /// Moves `history` on to what is there now. Returns the config, if the repository has a commit.
 pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -> Result<Option<Config>> {
     let now = Timestamp::now();
-    let again = |history: &History| look(repository, history, depth, now).context("cannot read the repository");
+    let again = |history: &History| scan(repository, history, depth, now).context("cannot read the repository");
     let mut seen = again(history)?;
     for _ in 0..MAX_LOOKS {
         let mut next = history.clone();
@@ -54,29 +54,29 @@ pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -
             }
         }
         *history = next;
-        return Ok(if let Look::Committed(_, config) = seen { Some(config) } else { None });
+        return Ok(if let Scan::Committed(_, config) = seen { Some(config) } else { None });
     }
     Ok(None)
 }
 
-fn look(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> Result<Look> {
+fn scan(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> Result<Scan> {
     // Borg writes the index after the commit, so one that is found first is never ahead of it.
     let index = segments::index(repository)?;
     let committed = segments::committed(repository)?;
     let config = Config::read(repository)?.filter(|config| !config.get("id").is_empty());
     if committed.is_empty() && segments::segments(repository)?.is_empty() {
-        return Ok(Look::NoSegments(config.map(|config| config.get("id"))));
+        return Ok(Scan::NoSegments(config.map(|config| config.get("id"))));
     }
-    let Some(config) = config else { return Ok(Look::NoConfig) };
+    let Some(config) = config else { return Ok(Scan::NoConfig) };
     let repository_id = config.get("id");
-    let Some(last) = committed.last() else { return Ok(Look::NoCommit(repository_id)) };
+    let Some(last) = committed.last() else { return Ok(Scan::NoCommit(repository_id)) };
 
     let found: Vec<Segment> = committed.iter().map(Segment::from).collect();
-    let is_unread = depth == Depth::Index && history.shape != Some(Shape::of(&found, last.number));
+    let is_unread = depth == Depth::Index && history.shape != Some(CommitSegments::of(&found, last.number));
     let needs = index.as_ref().filter(|index| is_unread && index.number == last.number);
     // Borg builds an index that it cannot read again, and a session must get that far.
-    let needs = needs.and_then(|index| Needs::read(&index.path).ok()?).unwrap_or_default();
-    let sighting = Sighting {
+    let needs = needs.and_then(|index| NeededSegments::read(&index.path).ok()?).unwrap_or_default();
+    let state = RepositoryState {
         now,
         segments: found,
         index: index.map(|index| index.number),
@@ -85,7 +85,7 @@ fn look(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> R
         repokey: checksum(format!("{repository_id} {}", config.get("key")).as_bytes()),
         repository_id,
     };
-    Ok(Look::Committed(sighting, config))
+    Ok(Scan::Committed(state, config))
 }
 
 impl From<&segments::Numbered> for Segment {

@@ -10,19 +10,20 @@ use std::{
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
-use super::{CURRENT, Mirror};
+use super::{CURRENT, ExportDirectory};
 use crate::{
     copy::{Hold, SetAside, hold::leaving},
     format::{
         config::Config,
         disk::{self, unless_missing},
+        entries,
     },
     protocol::inventory::{CONFIG, Entry, Inventory},
 };
 
 const DIRECTORY: &str = "set-aside";
 
-impl Mirror {
+impl ExportDirectory {
     /// Oldest first.
     pub fn set_aside(&self) -> Result<Vec<SetAside>> {
         SetAside::all(&self.own(DIRECTORY))
@@ -39,7 +40,7 @@ impl Mirror {
     /// Makes `target` a plain borg repository, as the export was before the state `name` was set aside.
     pub fn recover(&self, name: &str, target: &Path) -> Result<()> {
         let all = self.set_aside()?;
-        let Some(state) = all.iter().find(|state| state.name == name) else {
+        let Some(state) = all.iter().find(|state| state.name == name.trim_end_matches('/')) else {
             let names: Vec<&str> = all.iter().map(|state| state.name.as_str()).collect();
             let choice = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
             bail!("{} has no earlier state {name}. It has set aside: {choice}.", self.root.display());
@@ -64,9 +65,10 @@ impl Mirror {
         let places: HashMap<&Entry, &PathBuf> = in_export.chain(aside).collect();
         let mut missing = Vec::new();
         for segment in inventory.segments() {
-            match places.get(segment) {
-                Some(place) => disk::link_or_copy(&place.join(&segment.name), &target.join(&segment.name))?,
-                None => missing.push(segment.name.as_str()),
+            let (place, copy) = (places.get(segment), target.join(&segment.name));
+            place.iter().try_for_each(|place| disk::link_or_copy(&place.join(&segment.name), &copy))?;
+            if place.is_none() || !entries::are_intact(&copy)? {
+                missing.push(segment.name.as_str());
             }
         }
         // The newest nonce, since an earlier one would be used twice. Borg builds the index again.
@@ -79,7 +81,7 @@ impl Mirror {
         disk::replace(&target.join(CONFIG), &config.context("cannot read the config of that state")?)?;
         if let Some(first) = missing.first() {
             bail!(
-                "{} is incomplete: {} of its segments are no longer in the export, such as {first}. \
+                "{} is incomplete: {} of its segments are damaged or no longer in the export, such as {first}. \
                  Run `borg check` on it to see which archives that affects.",
                 target.display(),
                 missing.len()

@@ -22,8 +22,8 @@ use crate::{
         locks, segments,
     },
     protocol::{
+        channel::{Channel, Message, Notice},
         inventory::{CONFIG, Entry, Inventory},
-        wire::{Message, Notice, Wire},
     },
 };
 
@@ -34,7 +34,7 @@ const CURRENT: &str = "current.json";
 const NEXT: &str = "next.json";
 const HARMLESS: [&str; 3] = [OWN_DIRECTORY, "lost+found", ".DS_Store"];
 
-pub struct Mirror {
+pub struct ExportDirectory {
     root: PathBuf,
 }
 
@@ -48,51 +48,51 @@ pub struct Exported {
     pub set_aside: Option<SetAside>,
 }
 
-impl Mirror {
+impl ExportDirectory {
     /// An existing export, to get at its earlier states. Unlike [`Self::at`], it accepts one that borg has written to.
     pub fn open(root: &Path) -> Result<Self> {
-        let mirror = Self { root: std::path::absolute(root)? };
-        if !mirror.own("").is_dir() {
+        let export = Self { root: std::path::absolute(root)? };
+        if !export.own("").is_dir() {
             bail!("{} is not an export. Give the directory that `kubectl borg export` wrote to.", root.display());
         }
-        mirror.finish_interrupted()?;
-        Ok(mirror)
+        export.finish_interrupted()?;
+        Ok(export)
     }
 
     /// Fails unless an export can go there. An interrupted switch is finished, which needs no server.
     pub fn at(root: &Path) -> Result<Self> {
-        let mirror = Self { root: std::path::absolute(root)? };
-        mirror.finish_interrupted()?;
-        mirror.expect_nothing_in_the_way()?;
-        Ok(mirror)
+        let export = Self { root: std::path::absolute(root)? };
+        export.finish_interrupted()?;
+        export.expect_nothing_in_the_way()?;
+        Ok(export)
     }
 
     /// Brings the directory up to date, and sets what that replaces aside for `keep`, or with `None` for good.
     ///
     /// Damaged segments are copied only where there is no better copy, and the result is then incomplete.
-    pub fn export(&self, wire: &mut Wire, keep: Option<Duration>) -> Result<Exported> {
-        self.receive(wire, keep, Self::damaged_segments)
+    pub fn export(&self, channel: &mut Channel, keep: Option<Duration>) -> Result<Exported> {
+        self.receive(channel, keep, Self::damaged_segments)
     }
 
     /// As [`Self::export`], but it does not look into the segments, and nothing that it sets aside expires.
-    pub fn update(&self, wire: &mut Wire) -> Result<(Inventory, Totals)> {
-        let Exported { inventory, sent, set_aside } = self.receive(wire, None, |_, _| Ok(Vec::new()))?;
+    pub fn update(&self, channel: &mut Channel) -> Result<(Inventory, Totals)> {
+        let Exported { inventory, sent, set_aside } = self.receive(channel, None, |_, _| Ok(Vec::new()))?;
         if let Some((hold, state)) = set_aside.and_then(|state| Some((state.hold()?, state))) {
-            wire.show(Notice::Log(format!("warning: {hold}. What was replaced is in {}.", state.path.display())))?;
+            channel.show(Notice::Log(format!("warning: {hold}. What was replaced is in {}.", state.path.display())))?;
         }
         Ok((inventory, sent))
     }
 
     fn receive(
         &self,
-        wire: &mut Wire,
+        channel: &mut Channel,
         keep: Option<Duration>,
         inspect: fn(&Self, &Inventory) -> Result<Vec<u64>>,
     ) -> Result<Exported> {
-        let offer = receive_offer(wire)?;
+        let offer = receive_offer(channel)?;
         let _lock = self.lock()?;
-        let (mut inventory, sent) = receive(wire, offer, &self.staging(), |offer| self.lacking(offer))?;
-        wire.send(&Message::Stored).ok();
+        let (mut inventory, sent) = receive(channel, offer, &self.staging(), |offer| self.lacking(offer))?;
+        channel.send(&Message::Stored).ok();
         inventory.damaged_segments = inspect(self, &inventory)?;
         self.expect_no_new_damage(&inventory)?;
         self.expect_nothing_in_the_way()?;

@@ -45,13 +45,13 @@ pub enum Notice {
 #[error("the connection ended early")]
 pub struct Closed;
 
-pub struct Wire {
+pub struct Channel {
     input: Box<dyn BufRead + Send>,
     output: Box<dyn Write + Send>,
     listener: Box<dyn FnMut(Notice) -> Result<()> + Send>,
 }
 
-impl Wire {
+impl Channel {
     /// `listener` gets the other side's notices and this side's progress. Its error ends the conversation.
     pub fn new(
         input: impl Read + Send + 'static,

@@ -7,10 +7,10 @@ use borg_crds::{
     plan::{Action, Step},
 };
 
-use super::readiness::{Health, Verdict};
+use super::readiness::{Health, Readiness};
 
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct FailedWrite {
     pub action: Action,
     pub kind: String,
     /// The API server's own words.
@@ -21,7 +21,7 @@ pub struct Refusal {
     pub has_own_condition: bool,
 }
 
-impl Refusal {
+impl FailedWrite {
     pub fn new(step: &Step, error: &kube::Error) -> Self {
         let (code, message) = match error {
             kube::Error::Api(status) => (status.code, status.message.clone()),
@@ -37,7 +37,7 @@ impl Refusal {
     }
 
     /// Only an invalid object stalls a resource. A quota, a policy or an outage can end without a change to it.
-    pub fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> Readiness {
         let health = if self.is_invalid { Health::Stalled } else { Health::Waiting };
         health.because(WRITE_REFUSED, self.to_string())
     }
@@ -47,7 +47,7 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for FailedWrite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "The {} cannot be written: {}", self.kind, self.message)
     }
