@@ -49,7 +49,10 @@ fn rows(path: &str, schema: &Value) -> String {
 
 #[test]
 fn the_manuals_fields_match_the_types() {
-    for (page, definition) in ["docs/repository.md", "docs/schedule.md"].into_iter().zip(definitions()) {
+    for (page, definition) in ["docs/reference/borgbackuprepository.md", "docs/reference/borgbackupschedule.md"]
+        .into_iter()
+        .zip(definitions())
+    {
         let table = |part: &str| {
             let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part];
             format!("| Field | Type | Meaning |\n| --- | --- | --- |\n{}", rows(part, schema))

@@ -79,7 +79,7 @@ fn table(mut command: Command) -> String {
 fn the_reference_matches_the_help() {
     let mut page = format!(
         "# Commands\n\n<!-- Generated from the help by `BLESS=1 cargo test`. Do not edit. -->\n\n\
-         [Everyday use](usage.md#in-scripts) has the exit codes. Every command takes these after the word `borg`:\n\n{}",
+         [Use a repository](../guides/use-a-repository.md#in-scripts) has the exit codes. Every command takes these after the word `borg`:\n\n{}",
         table(command())
     );
     for (path, one) in commands() {
@@ -88,9 +88,13 @@ fn the_reference_matches_the_help() {
         let examples: String = examples.lines().map(|line| format!("{}\n", line.replacen("  ", "", 1))).collect();
         page.push_str(&format!("## {path}\n\n{}\n\n```sh\n{examples}```\n\n{}", about.trim(), table(one.clone())));
     }
-    let (path, page) = (concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/commands.md"), format!("{}\n", page.trim_end()));
+    let (path, page) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/commands.md"), format!("{}\n", page.trim_end()));
     if env::var_os("BLESS").is_some() {
         fs::write(path, &page).unwrap();
     }
-    assert!(fs::read_to_string(path).unwrap() == page, "docs/commands.md is out of date; run `BLESS=1 cargo test`");
+    assert!(
+        fs::read_to_string(path).unwrap() == page,
+        "docs/reference/commands.md is out of date; run `BLESS=1 cargo test`"
+    );
 }

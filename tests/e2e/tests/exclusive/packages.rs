@@ -29,7 +29,7 @@ fn from_nothing_the_quick_start_works_with_the_plugin_that_krew_installs() {
             .env("KREW_NO_UPGRADE_CHECK", "1")
     };
     run("cd target/dist && sha256sum --check SHA256SUMS && ! kubectl borg version --client").ok();
-    run(&shell_blocks("docs/install.md", "### With krew").replace("deploy/package\n", "")).ok();
+    run(&shell_blocks("docs/guides/install.md", "### With krew").replace("deploy/package\n", "")).ok();
     run("kubectl borg completion --install && kubectl __complete borg inst")
         .ok()
         .prints(".krew/bin/")
@@ -51,7 +51,7 @@ fn helm_kustomize_and_kubectl_each_install_and_uninstall_and_the_data_stays() {
     let registry = setting("BORG_E2E_MIRROR");
     let run = |script: &str| t.as_printed(script).env("REGISTRY", &registry).ok();
     let install_and_back_up = |way: &str| {
-        run(&shell_blocks("docs/install.md", &format!("### With {way}")));
+        run(&shell_blocks("docs/guides/install.md", &format!("### With {way}")));
         let name = way.to_lowercase();
         t.plugin(&format!("create {name} --storage 128Mi --ssh-key .ssh/id_ed25519.pub")).ok();
         t.plugin(&format!("connect {name} -- sh -ec")).arg("borg init -e repokey; borg create ::first .ssh").ok();

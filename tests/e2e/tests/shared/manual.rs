@@ -31,7 +31,7 @@ fn every_message_in_troubleshooting_is_one_that_is_printed() {
 fn every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page() {
     let (readme, mut pages) = (project_file("README.md"), files(&project_path("docs"), "md"));
     for (path, _) in &pages {
-        assert!(readme.contains(&format!("(docs/{})", path.rsplit('/').next().unwrap())), "{path}");
+        assert!(readme.contains(&format!("(docs/{})", path.rsplit_once("/docs/").unwrap().1)), "{path}");
     }
     pages.push((project_path("README.md").display().to_string(), readme));
     let anchor = |heading: &str| {
