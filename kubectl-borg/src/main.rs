@@ -1,11 +1,13 @@
-//! The `kubectl borg` plugin. Each folder uses only those above it.
+//! The `kubectl borg` plugin. These are its folders; each one uses only the folders listed above it.
 //!
-//! - [`terminal`]: output, prompts, progress and exit codes
-//! - [`local`]: this machine's files, ssh keys and tools
-//! - [`cluster`]: the connection flags, the kubeconfig, API errors, changing objects, and waiting
-//! - [`server`]: tunnels to a repository's server, and the tasks that run there
-//! - [`repository`], [`schedule`], [`installation`]: the commands, one module each, beside what they share
-//! - [`cli`]: the list of commands, the help and completion
+//! - [`terminal`]: printing, prompts, progress bars and exit codes
+//! - [`local`]: files, ssh keys and programs on the user's machine
+//! - [`cluster`]: the Kubernetes API: connecting, finding and changing objects, and waiting for the operator
+//! - [`server`]: reaching a repository's server pod, with ssh tunnels and maintenance tasks
+//! - [`repository`]: the commands for repositories, such as `create`, `connect` and `delete`
+//! - [`schedule`]: the `schedule` commands and `restore`
+//! - [`installation`]: `install`, `uninstall`, `version` and `doctor`
+//! - [`cli`]: the list of commands, the top-level help and shell completion
 
 mod cli;
 mod cluster;
@@ -41,7 +43,7 @@ fn run(arguments: Vec<OsString>) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(&cli::command().get_matches_from(key_input::screen_arguments(arguments)?))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(cli.command.run(&cli.connection));
-    // Waiting for the runtime would mean waiting for a read of standard input that may never return.
+    // A normal shutdown would wait for any pending read of standard input, which may never return.
     runtime.shutdown_background();
     outcome
 }

@@ -18,48 +18,48 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Create a repository and wait until it answers
+    /// Create a repository and wait until it is ready
     Create(create::Create),
-    /// List repositories, deleted ones too
+    /// List repositories, including deleted ones
     List(list::List),
     /// Show one repository; exits with 3 if it needs attention
     Status(status::Status),
-    /// Grow a repository while it is in use
+    /// Give a repository more storage, even while it is in use
     Resize(resize::Resize),
-    /// Give ssh keys access
+    /// Give ssh keys access to a repository
     AddKey(add_key::AddKey),
-    /// Take a key's access away, and end its sessions
+    /// Revoke a key's access and end its sessions
     RemoveKey(remove_key::RemoveKey),
     /// List the keys that have access
     Keys(keys::Keys),
     /// Run borg, borgmatic or a script against a repository
     Connect(connect::Connect),
-    /// Print the set-up for a client that does without `connect`
+    /// Print the configuration for using borg without `connect`
     ClientConfig(client_config::ClientConfig),
     /// Delete a repository; its data stays for the grace period
     Delete(delete::Delete),
-    /// Bring back a deleted repository, claim or namespace
+    /// Recover a repository after it, its PVC or namespace is deleted
     Undelete(undelete::Undelete),
-    /// Erase a deleted repository now
+    /// Permanently erase the data of a deleted repository now
     Purge(purge::Purge),
     /// Free the space of deleted archives
     Compact(compact::Compact),
     /// Check a repository for damage, on the server
     Check(check::Check),
-    /// Remove a lock that a crashed borg has left
+    /// Remove a lock that a crashed borg left behind
     Unlock(unlock::Unlock),
-    /// Undo what a client has done since an earlier transaction
+    /// Undo all changes made since an earlier transaction
     Rollback(rollback::Rollback),
     /// Upload an existing borg repository into a new one
     Import(import::Import),
     /// Download a consistent copy, or update an earlier one
     Export(export::Export),
-    /// Find the first broken link on the way to a repository
+    /// Diagnose problems with the installation or a repository
     Doctor(doctor::Doctor),
-    /// Back up claims and databases inside the cluster
+    /// Back up PVCs and databases inside the cluster
     #[command(subcommand)]
     Schedule(schedule::Schedule),
-    /// Restore a schedule's archive into a claim
+    /// Restore a schedule's archive into a PVC
     Restore(Box<restore::Restore>),
     /// Install or upgrade the operator and the CRDs
     Install(install::Install),
@@ -67,12 +67,12 @@ pub enum Command {
     Uninstall(uninstall::Uninstall),
     /// Show the versions of the plugin, the operator and the servers
     Version(version::Version),
-    /// Let kubectl complete this plugin's commands and names
+    /// Set up shell completion for this plugin
     Completion(completion::Completion),
     /// Answer kubectl's request to complete the last word
     #[command(hide = true)]
     Complete(complete::Complete),
-    /// Carry one ssh connection over standard input and output
+    /// Relay one ssh connection over standard input and output
     #[command(hide = true)]
     Tunnel(tunnel::Tunnel),
 }

@@ -27,19 +27,19 @@ const EXAMPLES: &str = "Examples:
   kubectl borg connect photos -- borg init --encryption=repokey
   kubectl borg connect photos -- borg create ::first ~/Pictures
 
-`kubectl borg COMMAND --help` has each command's flags and examples.";
+Run `kubectl borg COMMAND --help` for a command's flags and examples.";
 
 const GROUPS: [(&str, &[&str]); 7] = [
     ("Repositories", &["create", "list", "status", "resize"]),
     ("Keys", &["add-key", "remove-key", "keys"]),
     ("Using a repository", &["connect", "client-config"]),
     ("Deleting", &["delete", "undelete", "purge"]),
-    ("Upkeep", &["compact", "check", "unlock", "rollback", "import", "export", "doctor"]),
+    ("Maintenance", &["compact", "check", "unlock", "rollback", "import", "export", "doctor"]),
     ("Backups inside the cluster", &["schedule", "restore"]),
     ("Set-up", &["install", "uninstall", "version", "completion"]),
 ];
 
-/// clap has no headings for subcommands, so the list is part of the template.
+/// clap cannot group subcommands under headings, so the grouped list is built into the help template.
 pub fn command() -> clap::Command {
     let command = Cli::command();
     let (heading, literal) = (*command.get_styles().get_header(), *command.get_styles().get_literal());

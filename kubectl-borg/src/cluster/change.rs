@@ -1,4 +1,4 @@
-//! What the commands that change something have in common.
+//! Flags and helpers shared by the commands that change objects.
 
 use std::time::Duration;
 
@@ -26,23 +26,23 @@ pub enum DryRun {
 
 #[derive(Args)]
 pub struct ChangeFlags {
-    /// Change nothing; with `server`, have the cluster check the change
+    /// Only show what would be done; with `server`, the cluster also validates the change
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true)]
     #[arg(default_value = "none", default_missing_value = "client", hide_default_value = true)]
     pub dry_run: DryRun,
-    /// Return only once the change is in force
+    /// Wait until the change has taken effect
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
     #[arg(default_value_t = true, default_missing_value = "true", hide_possible_values = true)]
     wait: bool,
     /// How long to wait, such as 90s or 10m
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
     pub timeout: Duration,
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Format>,
 }
 
-/// What a command decides a write from.
+/// The objects that a command reads to plan a write.
 pub trait Editable: Sized {
     async fn read_again(&self, cluster: &Cluster) -> Result<Self>;
     fn take_in(&mut self, written: Object);
@@ -71,7 +71,7 @@ impl Editable for StoredSchedule {
 }
 
 impl ChangeFlags {
-    /// For a command that has no such flags.
+    /// For a command that does not accept these flags.
     pub fn with_timeout(timeout: Duration) -> Self {
         Self { dry_run: DryRun::None, wait: true, timeout, output: None }
     }
@@ -80,12 +80,12 @@ impl ChangeFlags {
         self.dry_run != DryRun::None
     }
 
-    /// `None` if the command is not to wait.
+    /// For waiting after the change is saved. `None` with `--wait=false` or in a dry run.
     pub fn waiter(&self) -> Option<Waiter> {
-        (self.wait && !self.is_dry()).then(|| Waiter::new(self.timeout))
+        (self.wait && !self.is_dry()).then(|| Waiter::for_saved_change(self.timeout))
     }
 
-    /// Refuses a change that nothing would put in force, unless the user does not mean to wait for that.
+    /// Fails if no operator is running to apply the change. With `--wait=false` it only warns.
     pub async fn expect_operator(&self, cluster: &Cluster) -> Result<()> {
         if self.is_dry() {
             return Ok(());
@@ -98,7 +98,7 @@ impl ChangeFlags {
         Ok(())
     }
 
-    /// Returns the object as written, or `None` if it has changed since it was read and the caller must look again.
+    /// Returns the written object, or `None` on a conflict, after which the caller must read the object again.
     pub async fn write(&self, cluster: &Cluster, write: &Write) -> Result<Option<Object>> {
         if self.dry_run == DryRun::Client {
             return Ok(Some(write.object().clone()));
@@ -113,7 +113,7 @@ impl ChangeFlags {
     }
 
     /// Sends the write that `plan` makes from `state`. After a conflict it reads `state` again and plans again.
-    /// Returns the value of the last plan, and leaves `state` as it was written.
+    /// Returns the value from the last plan, and updates `state` with the written object.
     pub async fn update<S: Editable, T>(
         &self,
         cluster: &Cluster,
@@ -145,14 +145,14 @@ impl ChangeFlags {
         self.report_as(&resource, [output::name_of::<K>(name)], sentences)
     }
 
-    /// As [`Self::report`], for a result that is no single resource.
+    /// Like [`Self::report`], for a result that is not a single resource.
     pub fn report_as(
         &self,
         value: &impl Serialize,
         names: impl IntoIterator<Item = String>,
         sentences: &str,
     ) -> Result<()> {
-        // On the first line, where it cannot be taken for part of a command.
+        // "(dry run)" goes on the first line, so that it cannot be mistaken for part of a suggested command.
         let (first, rest) = sentences.split_at(sentences.find('\n').unwrap_or(sentences.len()));
         let sentences = if self.is_dry() { format!("{first} (dry run){rest}") } else { sentences.to_owned() };
         if !output::print_structured(self.output, value, names)? {
@@ -167,6 +167,9 @@ impl ChangeFlags {
 
 pub fn warn_if_managed(resource: Option<&impl Resource>) {
     if let Some((tool, name)) = resource.and_then(|resource| Some((gitops::manager(resource)?, resource.name_str()))) {
-        output::warning(&format!("{tool} manages {name} and will undo this. Make the same change in its source."));
+        output::warning(&format!(
+            "{tool} manages {name} and will undo this change. Make the same change in the source that {tool} deploys \
+             from."
+        ));
     }
 }

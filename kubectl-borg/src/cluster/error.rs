@@ -1,4 +1,4 @@
-//! A failed request, as a cause and a remedy.
+//! Turns a failed API request into an error that gives the cause and says what to do.
 
 use std::{error::Error, iter};
 
@@ -13,13 +13,13 @@ pub enum ApiError {
     #[error("permission denied: {0}. Check -n and --as, or ask an administrator for that permission.")]
     Forbidden(String),
     #[error(
-        "this cluster has no BorgBackupRepository CRD, or no BorgBackupSchedule CRD. \
-         Run `kubectl borg install`, or check --context."
+        "the BorgBackupRepository CRD or the BorgBackupSchedule CRD is not installed in this cluster. Run \
+        `kubectl borg install`, or check --context."
     )]
     NoDefinition,
     #[error("the namespace {0} does not exist. Create it, or choose another with -n.")]
     NoNamespace(String),
-    #[error("the cluster refused: {0}")]
+    #[error("the cluster rejected the request: {0}")]
     Refused(String),
 }
 
@@ -31,7 +31,7 @@ impl ApiError {
             _ => return Self::Unreachable { server: server.to_owned(), cause: cause(error) },
         };
         let subject = status.details.as_ref().filter(|details| !details.name.is_empty());
-        // Quotas and admission policies answer 403 too, but without naming a user who cannot do something.
+        // Quotas and admission policies also return 403. Only an RBAC denial says `User "NAME" cannot`.
         let denial = status.message.find("User \"").filter(|_| status.message.contains("\" cannot "));
         match (status.code, subject, denial) {
             (401, ..) => Self::Unauthenticated(status.message.clone()),
@@ -44,7 +44,7 @@ impl ApiError {
 }
 
 pub trait IfPermitted<T> {
-    /// `None` for a request that the user may not make.
+    /// Returns `None` if the user is not allowed to make the request.
     fn if_permitted(self) -> Result<Option<T>, ApiError>;
 }
 
@@ -57,7 +57,7 @@ impl<T> IfPermitted<T> for Result<T, ApiError> {
     }
 }
 
-/// The innermost error, without what a credential plugin wrote to its standard output.
+/// The innermost error. A credential plugin's standard output is left out, because it may contain a token.
 pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
     let chain = || iter::successors(Some(error), |&outer| outer.source());
     match chain().find_map(|link| link.downcast_ref()) {
@@ -70,7 +70,7 @@ pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
     }
 }
 
-/// The YAML parser goes on to quote the lines around a fault, and those may hold a token or a key.
+/// Keeps the first line only. The YAML parser also quotes the lines around an error, which may hold a token or key.
 pub(super) fn without_excerpt(error: &dyn Error) -> String {
     error.to_string().lines().next().unwrap_or_default().to_owned()
 }

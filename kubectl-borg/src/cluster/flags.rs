@@ -27,7 +27,7 @@ const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Connection")]
 pub struct ConnectionFlags {
-    /// The namespace, if not the context's
+    /// The namespace to use [default: the context's namespace]
     #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig file to use
@@ -51,10 +51,10 @@ pub struct ConnectionFlags {
     /// How long one request may take; 0 means no limit [default: 30s]
     #[arg(long, global = true, value_name = "DURATION")]
     request_timeout: Option<String>,
-    /// The way through the API server to a repository [default: port-forward]
+    /// How to tunnel to a repository through the API server [default: port-forward]
     #[arg(long, global = true, env = "KUBECTL_BORG_TRANSPORT", hide_env_values = true)]
     pub transport: Option<Transport>,
-    /// The flags as the user gave them, before any was pinned.
+    /// The flags as the user gave them, before the context and namespace were filled in.
     #[arg(skip)]
     pub(super) as_given: Vec<String>,
 }
@@ -74,7 +74,7 @@ impl ConnectionFlags {
                 let options = KubeConfigOptions { context, cluster, user };
                 Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))?
             }
-            // Never fall back to the pod's own cluster when another was asked for.
+            // Never fall back to the in-cluster configuration when the user has selected a cluster.
             Err(error) if self.names_a_cluster() => return Err(unusable(&error)),
             Err(error) => Config::incluster().map_err(|_| unusable(&error))?,
         };
@@ -133,7 +133,7 @@ impl ConnectionFlags {
 }
 
 impl Cluster {
-    /// The value of KUBECONFIG for a tunnel that starts in another directory, unless --kubeconfig overrules it.
+    /// KUBECONFIG with absolute paths, for a tunnel that starts in another directory. `None` if it is not in use.
     pub fn absolute_kubeconfigs(&self) -> Result<Option<OsString>> {
         let paths = Some(kubeconfig::listed()).filter(|paths| !paths.is_empty() && self.pinned.kubeconfig.is_none());
         Ok(paths.map(env::join_paths).transpose()?)
@@ -142,7 +142,7 @@ impl Cluster {
 
 fn valid_namespace(name: &str) -> Result<&str> {
     if !is_plain_name(name) {
-        bail!("\"{}\" cannot name a namespace. Use lower-case letters, digits and hyphens.", printable(name));
+        bail!("\"{}\" is not a valid namespace name. Use lower-case letters, digits and hyphens.", printable(name));
     }
     Ok(name)
 }

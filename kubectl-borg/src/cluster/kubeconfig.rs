@@ -1,4 +1,4 @@
-//! Reads kubeconfigs as kubectl does, where kube does otherwise.
+//! Reads kubeconfigs the way kubectl does, in the cases where the kube crate behaves differently.
 
 use std::{
     env,
@@ -18,7 +18,7 @@ pub fn listed() -> Vec<PathBuf> {
 
 pub fn read(given: Option<&Path>) -> Result<Kubeconfig> {
     let mut paths = given.map_or_else(listed, |given| vec![given.to_owned()]);
-    // A missing file is passed over, unless no other is left to read.
+    // Skip missing files, unless all of them are missing.
     if paths.iter().any(|path| path.exists()) {
         paths.retain(|path| path.exists());
     }
@@ -28,7 +28,7 @@ pub fn read(given: Option<&Path>) -> Result<Kubeconfig> {
         Kubeconfig::default()
     };
     for path in paths {
-        // kubectl writes an empty one into a file that has none, and it must not hide the next file's.
+        // kubectl writes an empty current-context into a file that has none. It must not hide the next file's.
         merged.current_context.take_if(|name| name.is_empty());
         merged = merged.merge(Kubeconfig::read_from(&path).map_err(|error| explain(&error, &path))?)?;
     }
@@ -47,8 +47,8 @@ fn explain(error: &KubeconfigError, path: &Path) -> anyhow::Error {
     }
 }
 
-/// Standard input that is no terminal is ssh's stream or a backup's data, which a credential plugin must not read.
-/// kube's own mode for that would also hide what the plugin says, such as where to log in.
+/// Keeps a credential plugin from reading standard input, which carries ssh's stream or backup data when piped.
+/// kube's non-interactive mode would also hide the credential plugin's messages, such as where to log in.
 fn shield_input(plugin: &mut ExecConfig) {
     let Some(program) = plugin.command.take() else { return };
     let start = ["-c".to_owned(), r#"exec "$0" "$@" </dev/null"#.to_owned(), program];

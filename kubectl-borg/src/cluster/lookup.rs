@@ -1,4 +1,4 @@
-//! Finds repositories, also those of which only a claim or a volume is left.
+//! Finds repositories, including deleted ones of which only a PVC or a PV is left.
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
@@ -16,12 +16,13 @@ use super::{ApiError, Cluster, IfPermitted};
 use crate::terminal::output;
 
 impl Cluster {
-    /// The resource and claim of that name, and its volumes and namespace where the user may read them.
+    /// Reads the BorgBackupRepository and its PVC, and also its PVs and namespace if the user may read them.
     pub async fn objects(&self, id: &RepositoryId) -> Result<RepositoryObjects> {
-        // The records come before the resource: a write that their version admits then rests on a later resource.
+        // Read the PVC and PVs first. A write that is conditional on their resourceVersion is then never planned from
+        // an older BorgBackupRepository.
         let claim = self.call(client::child(&self.client, id)).await;
         let volumes = self.call(client::volumes(&self.client, id, claim.as_ref().ok().and_then(Option::as_ref))).await;
-        // Of several missing permissions, the resource's is the one to name.
+        // If several permissions are missing, report the one for the BorgBackupRepository.
         let resource = self.call(client::resource(&self.client, id)).await?;
         let (claim, volumes) = (claim?, volumes.if_permitted()?.unwrap_or_default());
         let mut objects = RepositoryObjects { resource, claim, volumes, ..RepositoryObjects::empty(id.clone()) };
@@ -31,7 +32,7 @@ impl Cluster {
         Ok(objects)
     }
 
-    /// As [`Self::snapshot`], but fails with the likely cause if there is no such repository.
+    /// Like [`Self::objects`], but fails with the likely cause if there is no such repository.
     pub async fn find(&self, id: &RepositoryId) -> Result<RepositoryObjects> {
         let objects = self.objects(id).await?;
         if Stage::of(&objects) == Stage::Absent {
@@ -47,15 +48,24 @@ impl Cluster {
         let RepositoryId { namespace, name } = id;
         match (self.namespace_object().await, namesakes.into_iter().find_map(|found| found.metadata.namespace)) {
             (Ok(None), None) => ApiError::NoNamespace(namespace.clone()).into(),
-            (Ok(None), Some(other)) => anyhow!("the namespace {namespace} does not exist. {name} is in -n {other}."),
+            (Ok(None), Some(other)) => anyhow!(
+                "the namespace {namespace} does not exist. There is a repository {name} in the namespace {other}; \
+                 pass `-n {other}`."
+            ),
             (_, Some(other)) => {
-                anyhow!("the namespace {namespace} has no repository {name}. There is one in -n {other}.")
+                anyhow!(
+                    "the namespace {namespace} has no repository {name}. There is one in the namespace {other}; pass \
+                     `-n {other}`."
+                )
             }
-            _ => anyhow!("the namespace {namespace} has no repository {name}. See `kubectl borg list`, or check -n."),
+            _ => anyhow!(
+                "the namespace {namespace} has no repository {name}. Run `kubectl borg list -n {namespace}` to see \
+                 its repositories, or choose another namespace with -n."
+            ),
         }
     }
 
-    /// Every repository of the namespace, or of all.
+    /// Lists the repositories in the namespace, or in all namespaces.
     pub async fn list(&self, all_namespaces: bool) -> Result<Vec<RepositoryObjects>> {
         let client = || self.client.clone();
         let (resources, claims): (Api<StoredRepository>, Api<PersistentVolumeClaim>) = if all_namespaces {
@@ -72,7 +82,9 @@ impl Cluster {
         );
         let (resources, claims, volumes) = (resources?, claims?, volumes.if_permitted()?);
         if all_namespaces && volumes.is_none() {
-            output::warning("you may not list volumes, so repositories of deleted namespaces are not shown.");
+            output::warning(
+                "you are not allowed to list PersistentVolumes, so repositories in deleted namespaces are not shown.",
+            );
         }
         let mut snapshots = RepositoryObjects::group(resources, claims, volumes.into_iter().flatten());
         snapshots.retain(|objects| all_namespaces || objects.id.namespace == self.namespace);
@@ -86,7 +98,7 @@ impl Cluster {
         Ok(DefaultUser::of(self.namespace_object().await.if_permitted()?.flatten().as_ref()))
     }
 
-    /// Whether the namespace enforces Pod Security `restricted`, as far as the user may see that.
+    /// Whether the namespace enforces Pod Security `restricted`. False if the user may not read the namespace.
     pub async fn is_restricted(&self) -> Result<bool, ApiError> {
         let namespace = self.namespace_object().await.if_permitted()?.flatten();
         Ok(namespace
@@ -103,7 +115,8 @@ impl Cluster {
         ScheduleId::validate_name(name).map_err(|cause| anyhow!(cause))?;
         self.get(name).await?.with_context(|| {
             format!(
-                "the namespace {} has no schedule {name}. See `kubectl borg schedule list`, or check -n.",
+                "the namespace {0} has no schedule {name}. Run `kubectl borg schedule list -n {0}` to see its \
+                 schedules, or choose another namespace with -n.",
                 self.namespace
             )
         })

@@ -27,14 +27,14 @@ pub use flags::ConnectionFlags;
 pub use operator::{OPERATOR, Presence, USUAL_NAMESPACE, operator_namespace};
 pub use transport::Transport;
 
-/// Not `kubectl-borg`: Flux takes over and reverts the fields of every manager whose name starts with `kubectl`.
+/// The field manager. It is not `kubectl-borg`, because Flux reverts the fields of managers named `kubectl*`.
 pub const MANAGER: &str = "borg-plugin";
 
 #[derive(Clone)]
 pub struct Cluster {
     pub client: Client,
     pub namespace: String,
-    /// The flags that reach the same cluster and namespace again, whatever the current context becomes.
+    /// Flags that select this cluster and namespace again, even if the current context changes.
     pub pinned: ConnectionFlags,
     server: String,
     request_timeout: Duration,
@@ -45,18 +45,18 @@ impl Cluster {
         validate_name(name).map(|()| RepositoryId::new(&self.namespace, name))
     }
 
-    /// Gives a request its time limit, and its failure a cause and a remedy.
+    /// Runs a request with the time limit, and turns a failure into an error that says what to do.
     pub async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         match tokio::time::timeout(self.request_timeout, request).await {
             Ok(reply) => reply.map_err(|error| ApiError::explain(&error, &self.server)),
             Err(_) => Err(ApiError::Unreachable {
                 server: self.server.clone(),
-                cause: format!("no answer within {:?}", self.request_timeout),
+                cause: format!("no response within {:?}", self.request_timeout),
             }),
         }
     }
 
-    /// Whether the user may do `verb` to `resource` in the namespace. That is written as in `pods/log` or `kopf.dev:name`.
+    /// Whether the user may `verb` the `resource` in the namespace. Write `resource` as `pods/log` or `GROUP:PLURAL`.
     pub async fn may(&self, verb: &str, resource: &str) -> Result<bool, ApiError> {
         let (group, resource) = resource.split_once(':').unwrap_or(("", resource));
         let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
@@ -74,7 +74,7 @@ impl Cluster {
         self.call(client::named(&self.client, &self.namespace, name)).await
     }
 
-    /// For a new object of that name in the namespace.
+    /// Metadata for a new object with that name in the namespace.
     pub fn metadata(&self, name: &str) -> ObjectMeta {
         ObjectMeta { name: Some(name.to_owned()), namespace: Some(self.namespace.clone()), ..ObjectMeta::default() }
     }
@@ -83,12 +83,12 @@ impl Cluster {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    /// Sends `write` in earnest, for commands that have no dry run.
+    /// Sends `write`, for commands that have no dry run.
     pub async fn write(&self, write: &Write) -> Result<Object, ApiError> {
         self.call(client::perform(&self.client, write, MANAGER, false)).await
     }
 
-    /// A `kubectl borg` command line that the user can paste to reach the same place.
+    /// A `kubectl borg` command to paste, with the connection flags that the user gave.
     pub fn command(&self, verb: &str, name: &str) -> String {
         let flags = self.pinned.as_given.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
         flags.fold(format!("kubectl borg {verb} {name}"), |line, word| format!("{line} {word}"))

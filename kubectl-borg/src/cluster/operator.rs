@@ -1,4 +1,4 @@
-//! Whether an operator runs in the cluster.
+//! Finds out whether the operator is running.
 
 use std::time::Duration;
 
@@ -12,14 +12,14 @@ use super::{ApiError, Cluster, IfPermitted};
 pub const OPERATOR: &str = "borg-operator";
 pub const USUAL_NAMESPACE: &str = "borg-system";
 
-/// How often, a second apart, an operator that should be running is given time to restart.
+/// How many times to check, one second apart, so that an operator that is restarting has time to come back.
 const LOOKS: u32 = 15;
 
 pub enum Presence {
     Running(Box<Deployment>),
     Down(Box<Deployment>),
     Absent,
-    /// The user may not look.
+    /// The user is not allowed to read the operator's Deployment.
     Unknown,
 }
 
@@ -81,8 +81,8 @@ fn is_meant_to_run(operator: &Deployment) -> bool {
     operator.spec.as_ref().and_then(|spec| spec.replicas) != Some(0)
 }
 
-/// The binding of its cluster role says where the operator is. Any tenant could make a Deployment with its name and
-/// labels, and would then be handed that role.
+/// Reads the operator's namespace from its ClusterRoleBinding. Searching for the Deployment would be unsafe:
+/// any tenant could create one with the same name and labels, and `install` would give it the ClusterRole.
 pub async fn operator_namespace(cluster: &Cluster) -> Result<Option<String>, ApiError> {
     let binding = cluster.call(Api::<ClusterRoleBinding>::all(cluster.client.clone()).get_opt(OPERATOR)).await?;
     Ok(binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace))

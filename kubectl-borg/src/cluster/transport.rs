@@ -18,7 +18,7 @@ impl Transport {
         cluster.pinned.transport.unwrap_or_default()
     }
 
-    /// The verbs that it takes, and on what.
+    /// The RBAC verbs and the resource that this transport needs.
     pub fn permissions(self) -> (&'static [&'static str], &'static str) {
         match self {
             Self::PortForward => (&["get", "create"], "pods/portforward"),

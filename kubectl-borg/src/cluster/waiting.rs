@@ -1,4 +1,4 @@
-//! Waiting for a change to be in force, while saying what for.
+//! Waits for a change to take effect, and tells the user what is being waited for.
 
 use std::time::{Duration, Instant};
 
@@ -13,10 +13,13 @@ use kube::{Resource, api::ListParams};
 use super::Cluster;
 use crate::terminal::output;
 
-/// What is over sooner is not worth a line.
+/// A wait that is shorter than this prints nothing.
 const QUIET: Duration = Duration::from_millis(1500);
 
-pub const UNSEEN: &str = "The operator has not seen the change yet; is it running?";
+pub const UNSEEN: &str =
+    "The operator has not processed the latest change yet. If this lasts, check that the operator is running.";
+
+const SAVED: &str = "The change is saved, and the operator keeps working on it.";
 
 pub struct Waiter {
     started: Instant,
@@ -24,22 +27,40 @@ pub struct Waiter {
     cause: String,
     cause_since: Instant,
     is_cause_shown: bool,
+    /// The end of the timeout error: what happens next, or what the user can do.
+    advice: Option<String>,
 }
 
 impl Waiter {
     pub fn new(timeout: Duration) -> Self {
         let now = Instant::now();
-        Self { started: now, timeout, cause: String::new(), cause_since: now, is_cause_shown: false }
+        Self { started: now, timeout, cause: String::new(), cause_since: now, is_cause_shown: false, advice: None }
     }
 
-    /// Sleeps before the next look, or fails once the time is up. `cause` is a sentence.
+    /// For waiting on the operator after a write. The timeout error then says that the change is not lost.
+    pub fn for_saved_change(timeout: Duration) -> Self {
+        Self { advice: Some(SAVED.to_owned()), ..Self::new(timeout) }
+    }
+
+    /// Makes the timeout error say that the change is saved, and that `command` shows its progress.
+    pub fn follow_with(&mut self, command: &str) {
+        self.advise(format!("{SAVED} Follow it with: {command}"));
+    }
+
+    /// Replaces the end of the timeout error.
+    pub fn advise(&mut self, advice: String) {
+        self.advice = Some(advice);
+    }
+
+    /// Sleeps until the next poll, or fails after the timeout. `cause` is a sentence that says what is not done yet.
     pub async fn pause(&mut self, cause: &str) -> Result<()> {
         if cause != self.cause {
             (self.cause, self.cause_since, self.is_cause_shown) = (cause.to_owned(), Instant::now(), false);
         }
         if self.started.elapsed() >= self.timeout {
             let seconds = self.timeout.as_secs();
-            bail!("gave up waiting after {seconds}s. {cause} What was asked for stays asked for.");
+            let advice = self.advice.as_ref().map(|advice| format!(" {advice}")).unwrap_or_default();
+            bail!("timed out after {seconds}s: {cause}{advice}");
         }
         if !self.is_cause_shown && self.started.elapsed() >= QUIET {
             output::note(&format!("waiting: {cause}"));
@@ -55,20 +76,20 @@ impl Waiter {
     }
 }
 
-/// What the operator says of a resource that is not ready.
+/// The operator's explanation of why a repository is not ready.
 pub fn progress(resource: &StoredRepository) -> &str {
     let ready = resource.current_status().and_then(|status| status.condition(condition::READY));
     ready.map_or(UNSEEN, |ready| &ready.message)
 }
 
-/// Why a PVC is unbound, or a Job has no pod, stands only in events.
+/// The last warning event of the PVC or Job `name`. Only events say why a PVC is unbound or a Job has no pod.
 pub async fn complaint_about(cluster: &Cluster, name: &str) -> Option<String> {
     let is_about_claim_or_job =
         |event: &Event| matches!(event.involved_object.kind.as_deref(), Some("PersistentVolumeClaim" | "Job"));
     last_warning(cluster, &format!("name={name}"), is_about_claim_or_job).await
 }
 
-/// The same for one object, and for no earlier one of its name.
+/// Like [`complaint_about`], but matches by uid, so that events of an earlier object with that name are ignored.
 pub async fn complaint_about_this(cluster: &Cluster, object: &impl Resource) -> Option<String> {
     last_warning(cluster, &format!("uid={}", object.uid_str()), |_| true).await
 }

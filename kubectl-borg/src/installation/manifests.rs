@@ -37,12 +37,12 @@ impl Manifests {
         let text = text.replace(&format!("namespace: {USUAL_NAMESPACE}"), &format!("namespace: {}", json!(namespace)));
         let text = text.replace(&format!("-n {USUAL_NAMESPACE}"), &format!("-n {namespace}"));
         let mut all = text.split("\n---\n").map(Manifest::parse).collect::<Result<Vec<_>>>()?;
-        // Another namespace is the user's, and must not get our Pod Security level.
+        // Any other namespace belongs to the user, and must not get our Pod Security labels.
         all.retain(|manifest| manifest.kind() != "Namespace" || namespace == USUAL_NAMESPACE);
         Ok(Self(all))
     }
 
-    /// Returns what is to be applied, and what the settings leave out.
+    /// Returns the manifests to apply, and the manifests that the settings turn off.
     pub fn render(settings: &Settings, monitoring: bool) -> Result<(Self, Self)> {
         let Self(mut all) = Self::all(&settings.namespace)?;
         for pod in all.iter_mut().filter_map(|manifest| manifest.object.data.pointer_mut("/spec/template/spec")) {
@@ -87,7 +87,7 @@ impl Manifest {
         self.resource.group == "monitoring.coreos.com"
     }
 
-    /// The namespace could hold repositories.
+    /// Whether `uninstall` keeps this object. The namespace is kept because it could contain repositories.
     pub fn outlives_the_operator(&self) -> bool {
         self.kind() == "Namespace" || self.object.annotation("helm.sh/resource-policy") == Some("keep")
     }

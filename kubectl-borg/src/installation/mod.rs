@@ -1,4 +1,4 @@
-//! The operator's installation: what it is made of, and what an existing one says of itself.
+//! The commands that install, remove and inspect the operator, and the manifests and settings that they share.
 
 pub mod doctor;
 pub mod install;

@@ -1,4 +1,4 @@
-//! What differs between installations. The operator's Deployment is the only record of it.
+//! The settings of an installation. They are stored only in the operator's Deployment.
 
 use borg_crds::names::MetadataExt;
 use k8s_openapi::api::{
@@ -61,7 +61,7 @@ impl Settings {
         }
     }
 
-    /// The images for an upgrade from `installed`. One with a tag of the user's own has no known successor.
+    /// The images for an upgrade from `installed`. `None` for an image with a custom tag, whose successor is unknown.
     pub fn next_images(&self, installed: Option<&Version>) -> [Option<String>; 2] {
         let is_current = installed.is_some_and(|installed| installed.to_string() == VERSION);
         [&self.operator_image, &self.server_image].map(|image| match split_version(image) {
@@ -80,13 +80,13 @@ pub fn image_in(registry: &str, name: &str) -> String {
     format!("{registry}/{name}:{VERSION}")
 }
 
-/// The image's tag comes first, because `kubectl set image` leaves the label behind.
+/// Prefers the image's tag to the version label, because `kubectl set image` does not update the label.
 pub fn version_of(operator: &Deployment) -> Option<Version> {
     let tagged = Settings::of(operator).and_then(|settings| Some(split_version(&settings.operator_image)?.2));
     tagged.or_else(|| manifest_version(operator))
 }
 
-/// The version of the manifests that it came with, and so of the CRDs.
+/// The version of the manifests that the Deployment came from, which is also the version of the CRDs.
 pub fn manifest_version(operator: &Deployment) -> Option<Version> {
     operator.label("app.kubernetes.io/version")?.parse().ok()
 }
@@ -95,7 +95,7 @@ pub fn manifest_version(operator: &Deployment) -> Option<Version> {
 fn split_version(image: &str) -> Option<(&str, &str, Version)> {
     let (name, tag) = image.rsplit_once(':')?;
     let (prefix, version) = tag.split_at(usize::from(tag.starts_with('v')));
-    // A suffix such as -arm64 is no version of ours.
+    // A tag with a suffix such as -arm64 is a custom tag, not one of our versions.
     let version = version.parse::<Version>().ok().filter(|found| found.pre.is_empty() || version == VERSION)?;
     Some((name, prefix, version))
 }

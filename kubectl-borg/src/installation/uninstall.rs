@@ -11,13 +11,14 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Backups go on without an operator. Nothing is changed or purged until one runs again.
+#[command(after_help = "Backups keep running without the operator. Changes are not applied, and deleted \
+repositories are not purged, until the operator is installed again.
 
 Examples:
   kubectl borg uninstall
   kubectl borg uninstall --dry-run")]
 pub struct Uninstall {
-    /// Accepted as other commands take it; nothing is asked, since no backup is lost
+    /// Accepted for consistency with other commands; uninstall never asks, because it deletes no backups
     #[arg(short, long, hide = true)]
     yes: bool,
     #[command(flatten)]
@@ -42,7 +43,7 @@ impl Uninstall {
             Err(error) if matches!(error.downcast_ref(), Some(ApiError::NoDefinition)) => (0, 0),
             counted => counted?,
         };
-        // Backwards, so that the operator has stopped before its rights go.
+        // Remove in reverse order, so that the operator stops before it loses its permissions.
         for manifest in Manifests::all(&namespace)?.0.iter().rev() {
             if manifest.outlives_the_operator() {
                 outcome.kept.extend(exists(&cluster, manifest).await?.then(|| manifest.to_string()));
@@ -64,12 +65,14 @@ impl Outcome {
         let mut text = if removed.is_empty() {
             "No operator is installed.".to_owned()
         } else {
-            format!("Removed the operator from {namespace}.")
+            format!("Removed the operator from the namespace {namespace}.")
         };
         if !kept.is_empty() {
             text.push_str(&format!(
-                " What remains:\n  repositories, with all their data: {repositories}\n  schedules: {schedules}\n  {}\n\
-                 Backups go on. Nothing is changed, purged or watched until `kubectl borg install`.",
+                " These are kept:\n  repositories, with all their data: {repositories}\n  \
+                 schedules: {schedules}\n  {}\n\
+                 Backups keep running. No changes are applied, and nothing is purged or monitored, \
+                 until you run `kubectl borg install`.",
                 kept.join("\n  ")
             ));
         }
@@ -84,8 +87,9 @@ async fn count(cluster: &Cluster) -> Result<(usize, usize)> {
 }
 
 async fn until_gone(cluster: &Cluster, manifest: &Manifest, mut waiter: Waiter) -> Result<()> {
+    waiter.advise("Kubernetes keeps deleting it. Run this command again to finish uninstalling.".to_owned());
     while exists(cluster, manifest).await? {
-        waiter.pause(&format!("{manifest} is being deleted.")).await?;
+        waiter.pause(&format!("Kubernetes has not finished deleting {manifest} yet.")).await?;
     }
     Ok(())
 }

@@ -17,10 +17,10 @@ use crate::{
   kubectl borg version
   kubectl borg version --client")]
 pub struct Version {
-    /// Show only the plugin's, without asking the cluster
+    /// Show only the plugin's version, without contacting the cluster
     #[arg(long)]
     client: bool,
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
@@ -30,7 +30,7 @@ pub struct Version {
 struct Versions {
     plugin: &'static str,
     operator: Option<String>,
-    /// That of the default image.
+    /// The version of the default server image.
     server: Option<String>,
     server_image: Option<String>,
     /// How many servers run each version.
@@ -40,7 +40,7 @@ struct Versions {
 impl Version {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let mut versions = Versions { plugin: VERSION, ..Versions::default() };
-        // The plugin's own version is wanted most when nothing else works.
+        // Only warn if the cluster cannot be asked: the plugin's version matters most when nothing else works.
         if !self.client
             && let Err(error) = async { versions.ask(&connection.connect().await?).await }.await
         {
@@ -95,16 +95,17 @@ impl Versions {
         let mut warnings = Vec::new();
         if operator != plugin {
             let [own, theirs] = [plugin, operator].map(|version| version.parse::<semver::Version>().ok());
-            let remedy = if own < theirs {
+            let advice = if own < theirs {
                 "Upgrade the plugin"
             } else {
-                "Upgrade the operator, as with `kubectl borg install`"
+                "Upgrade the operator, for example with `kubectl borg install`"
             };
-            warnings.push(format!("the plugin has {plugin}, and the operator {operator}. {remedy}."));
+            warnings.push(format!("the plugin is version {plugin}, but the operator is version {operator}. {advice}."));
         }
         if let Some(server) = self.server.as_deref().filter(|server| *server != operator) {
             warnings.push(format!(
-                "the default server has {server}, and the operator {operator}. Give both images one tag."
+                "the default server image is version {server}, but the operator is version {operator}. Use the same \
+                 tag for both images."
             ));
         }
         let expected = self.server.as_deref().unwrap_or(operator);
@@ -112,7 +113,8 @@ impl Versions {
             self.running_servers.iter().filter(|(version, _)| *version != expected).map(|(_, count)| count).sum();
         if others > 0 {
             warnings.push(format!(
-                "servers that do not run {expected}: {others}. Each has spec.image set, or its restart waits for a client."
+                "servers that do not run {expected}: {others}. Each of them either has spec.image set, or is waiting \
+                 for its clients to disconnect before it restarts."
             ));
         }
         warnings
@@ -130,11 +132,11 @@ mod tests {
     }
 
     #[test]
-    fn each_kind_of_skew_has_its_own_remedy() {
+    fn each_kind_of_skew_has_its_own_advice() {
         assert_eq!(skew("0.9.0", "0.9.0", "0.9.0"), "");
         assert!(skew("0.10.0", "0.10.0", "0.10.0").ends_with("Upgrade the plugin."));
         assert!(skew("0.8.0", "0.8.0", "0.8.0").ends_with("`kubectl borg install`."));
-        assert!(skew("0.9.0", "0.8.0", "0.8.0").ends_with("one tag."));
+        assert!(skew("0.9.0", "0.8.0", "0.8.0").ends_with("Use the same tag for both images."));
         assert!(skew("0.9.0", "0.9.0", "0.8.0").starts_with("servers that do not run 0.9.0: 2."));
     }
 }

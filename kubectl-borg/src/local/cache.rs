@@ -1,6 +1,7 @@
-//! Small files in `~/.cache/kubectl-borg`, named by their content. They hold no secret.
+//! Small files in `~/.cache/kubectl-borg`, named by the hash of their content. They contain no secrets.
 //!
-//! The plugin becomes the user's command and cannot clean up after it, so ssh's files are kept here.
+//! `connect` replaces the plugin's process with the user's command, so nothing could delete temporary files for ssh
+//! afterwards. They are kept here instead.
 
 use std::{
     env, fs,
@@ -21,7 +22,9 @@ pub fn has(content: &str) -> bool {
 pub fn store(content: &str) -> Result<PathBuf> {
     let in_temp = || store_in(&tempfile::tempdir()?.keep(), content);
     let in_cache = directory().and_then(|directory| store_in(&directory, content).ok());
-    in_cache.map_or_else(in_temp, Ok).context("cannot write ssh's files; point XDG_CACHE_HOME at a writable directory")
+    in_cache
+        .map_or_else(in_temp, Ok)
+        .context("cannot write the files that ssh needs; set XDG_CACHE_HOME to a writable directory")
 }
 
 fn directory() -> Option<PathBuf> {

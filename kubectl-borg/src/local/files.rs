@@ -12,13 +12,13 @@ use borg_crds::values::keys::MAX_FILE_BYTES;
 
 use crate::terminal::UsageError;
 
-/// A shell leaves the tilde in `--ssh-key=~/key.pub` as it is.
+/// Expands a leading `~`, because the shell does not do so in `--ssh-key=~/key.pub`.
 pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
     let path = path.as_ref();
     path.strip_prefix("~").ok().zip(env::home_dir()).map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
 }
 
-/// A directory on this machine. A URL would otherwise be taken for a relative path, and be created.
+/// Rejects URLs and remote paths, which would otherwise be created as relative directories.
 pub fn local_directory(path: &Path) -> Result<PathBuf> {
     let text = path.to_string_lossy();
     if is_remote(&text) {
@@ -30,7 +30,7 @@ pub fn local_directory(path: &Path) -> Result<PathBuf> {
     Ok(expand_home(path))
 }
 
-/// As for scp, that is whatever has a colon before its first slash. A time, as in `backup-03:00`, is let through.
+/// As in scp, a colon before the first slash means a remote path. A time, as in `backup-03:00`, does not count.
 fn is_remote(text: &str) -> bool {
     let Some((host, rest)) = text.split('/').next().and_then(|first| first.split_once(':')) else { return false };
     let is_time = host.ends_with(|c: char| c.is_ascii_digit())

@@ -38,7 +38,7 @@ impl LocalKey {
     }
 }
 
-/// Each key that the user can sign with once, those that need no passphrase first.
+/// The keys that the user can sign with, without duplicates. Keys that need no passphrase come first.
 pub fn local_identities() -> Vec<LocalKey> {
     let entries = fs::read_dir(expand_home("~/.ssh")).into_iter().flatten().flatten();
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
@@ -54,12 +54,15 @@ pub fn local_identities() -> Vec<LocalKey> {
     distinct
 }
 
-/// The identity that `authorized` admits, the one with the widest access if there are several.
-/// Offering only that one keeps a full agent from using up the server's tries.
+/// Picks a local key that is in `authorized`. If there are several, it picks the one with the widest access.
+/// ssh offers only this key, so that an agent with many keys cannot use up the server's login attempts.
 pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str) -> Result<Identity> {
     let now = Timestamp::now();
     let expect_unexpired = |grant: &Grant| match grant.expires.filter(|_| grant.is_expired(now)) {
-        Some(time) => bail!("{} expired at {time}. Run `{add_key} FILE.pub --expires 90d`.", grant.key.describe()),
+        Some(time) => bail!(
+            "the key {} expired at {time}. To renew it, run `{add_key} FILE.pub --expires 90d`.",
+            grant.key.describe()
+        ),
         None => Ok(()),
     };
     let Some(given) = given else {
@@ -69,8 +72,8 @@ pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str
         let (local, grant) = best.with_context(|| match locals.len() {
             0 => format!("there is no ssh key in ~/.ssh or the agent. Run `ssh-keygen`, then `{add_key} FILE.pub`."),
             count => format!(
-                "none of your {count} keys in ~/.ssh and the agent is authorized. \
-                 Run `{add_key} FILE.pub`, or name a key that is with -i."
+                "none of your {count} keys in ~/.ssh and the agent is authorized for this repository. Run \
+                 `{add_key} FILE.pub`, or pass an authorized key with -i."
             ),
         })?;
         return expect_unexpired(grant).map(|()| local.identity.clone());
@@ -81,12 +84,13 @@ pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str
     if let Some(key) = public.clone().or_else(|| Some(private_key(&path)?.key)) {
         expect_unexpired(authorized.grant(&key).with_context(|| {
             format!(
-                "the key {} is not authorized. Run `{add_key} FILE.pub`, or choose another with -i.",
+                "the key {} is not authorized for this repository. Run `{add_key} FILE.pub`, or pass another key with \
+                 -i.",
                 path.display()
             )
         })?)?;
     }
-    // A public key stands for the private one beside it, or else for one in an agent.
+    // Given a public key, use the private key next to it. If there is none, ssh looks for it in the agent.
     let beside = path.with_extension("");
     Ok(Identity::File(if public.is_some() && private_key(&beside).is_some() { beside } else { path }))
 }
@@ -103,7 +107,7 @@ fn private_key(path: &Path) -> Option<LocalKey> {
     let text = str::from_utf8(&bytes).ok().filter(|text| holds_private_key(text))?;
     let parsed = PrivateKey::from_openssh(text).ok();
     let own = parsed.as_ref().and_then(|private| first_key(private.public_key().to_openssh().ok()?.as_bytes()));
-    // The comment of an encrypted key is readable only in the file beside it, which may be left from another key.
+    // An encrypted key's comment can only be read from its .pub file, but that file may belong to another key.
     let beside = fs::read(path.with_added_extension("pub")).ok().and_then(|bytes| first_key(&bytes));
     let beside = beside.filter(|beside| own.as_ref().is_none_or(|own| own.is_same(beside)));
     let derived = || first_key(&quietly(Command::new("ssh-keygen").args(["-y", "-P", "", "-f"]).arg(path))?);

@@ -1,4 +1,4 @@
-//! This machine: its files, its ssh keys, and the programs that are installed on it.
+//! The user's machine: its files, its ssh keys, and the programs that are installed on it.
 
 pub mod cache;
 pub mod files;

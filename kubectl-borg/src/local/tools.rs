@@ -20,7 +20,7 @@ pub async fn expect_for(program: &OsStr) -> Result<()> {
     Ok(())
 }
 
-/// Asking takes a third of a short command's time, so the answer is remembered until the program changes.
+/// `borg --version` takes a third of a short command's time, so the result is cached until the program changes.
 async fn expect_borg_1(program: &OsStr) -> Result<()> {
     let found = which::which(program).ok().and_then(|path| Some((fs::metadata(&path).ok()?, path)));
     let verdict = found.map(|(file, path)| format!("Borg 1: {} {} {}\n", path.display(), file.ino(), file.ctime()));

@@ -1,4 +1,4 @@
-//! Waits for a repository's server to take connections.
+//! Waits until a repository's server accepts connections.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use crate::cluster::{
 };
 
 pub struct Serving {
-    /// The resource alone, or what is left without it.
+    /// Only the BorgBackupRepository or, if that was deleted, the objects that remain.
     pub objects: RepositoryObjects,
     pub host_key: Key,
     pub pod: Pod,
@@ -28,6 +28,7 @@ pub struct Serving {
 
 pub async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Duration) -> Result<Serving> {
     let mut waiter = Waiter::new(timeout);
+    waiter.advise(format!("Check the repository with: {}", cluster.command("status", &id.name)));
     loop {
         let (resource, pods) = tokio::join!(
             cluster.call(client::resource(&cluster.client, id)),
@@ -44,30 +45,35 @@ pub async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Durati
         }
         let cause = match &objects.resource {
             Some(resource) if resource.current_status().is_some_and(|s| s.holds(condition::STALLED).is_some()) => {
-                bail!("{} has no running server. {}", id.name, waiting::progress(resource))
+                bail!("the repository {} has no running server. {}", id.name, waiting::progress(resource))
             }
-            Some(resource) => format!("No server is running. {}", waiting::progress(resource)),
+            Some(resource) => format!("The server of {} is not ready. {}", id.name, waiting::progress(resource)),
             None if pods.is_empty() || Stage::of(&objects) == Stage::Purging => {
                 bail!(
-                    "{} is deleted and has no server. Run `{}` first.",
+                    "the repository {} is deleted and has no server. Run `{}` first.",
                     id.name,
                     cluster.command("undelete", &id.name)
                 )
             }
-            None => "The server is starting.".to_owned(),
+            None => format!("The server of {} is not ready yet.", id.name),
         };
         waiter.pause(&cause).await?;
     }
 }
 
-/// Returns the resource once it is ready and its ssh answers.
+/// Returns the BorgBackupRepository once it is Ready and its sshd answers. Call this after saving a change.
 pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Waiter) -> Result<StoredRepository> {
-    // An annotation moves no generation, so a verdict from before it can stand for a moment.
+    // Changing an annotation does not raise the generation, so an outdated Stalled condition can briefly look current.
     const STALL_IS_FINAL: Duration = Duration::from_secs(5);
+    waiter.follow_with(&cluster.command("status", &id.name));
     loop {
         let resource = cluster.call(client::resource(&cluster.client, id)).await?;
         let Some(resource) = resource.filter(|resource| !resource.is_deleting()) else {
-            bail!("{} was deleted meanwhile. See `kubectl borg list`.", id.name);
+            bail!(
+                "the repository {} was deleted while this command was waiting for it. See `kubectl borg list -n {}`.",
+                id.name,
+                id.namespace
+            );
         };
         let status = resource.current_status().cloned().unwrap_or_default();
         let reason = status.condition(condition::READY).map(|ready| ready.reason.as_str());
@@ -75,14 +81,16 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
         if status.holds(condition::READY).is_some() {
             match tunnel::probe(cluster, id, Transport::of(cluster)).await {
                 Ok(()) => return Ok(resource),
-                // The user may not look for themselves.
+                // The user is not allowed to open a tunnel, so rely on the Ready condition.
                 Err(error) if matches!(error.downcast_ref(), Some(ApiError::Forbidden(_))) => return Ok(resource),
-                Err(error) => cause = format!("ssh does not answer: {error:#}"),
+                Err(error) => {
+                    cause = format!("The repository is Ready, but its ssh server does not answer yet: {error:#}")
+                }
             }
         } else if reason == Some(reason::CLAIM_DELETED) {
-            "The server is letting go of the deleted claim.".clone_into(&mut cause);
+            cause = format!("The server's pod has not released the deleted PersistentVolumeClaim {} yet.", id.name);
         } else if status.holds(condition::STALLED).is_some() && waiter.has_lasted(&cause, STALL_IS_FINAL) {
-            bail!("{} is stalled. {cause}", id.name);
+            bail!("the repository {} is stalled. {cause}", id.name);
         } else if reason == Some(reason::CLAIM_UNBOUND) {
             cause.extend(waiting::complaint_about(cluster, &id.name).await);
         }
@@ -90,13 +98,13 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
     }
 }
 
-/// From the status or, while the resource is gone, from the claim.
+/// The server's public host key, from the status or, if the BorgBackupRepository was deleted, from the PVC.
 pub fn host_key(objects: &RepositoryObjects) -> Option<&str> {
     let reported = objects.resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
     reported.or_else(|| objects.own_claim()?.annotation(HOST_KEY))
 }
 
-/// That key, for ssh to accept alone.
+/// The parsed [`host_key`]. ssh is told to accept no other key.
 pub fn pinned_key(objects: &RepositoryObjects) -> Option<Key> {
     Key::from_entry(host_key(objects)?).ok()
 }

@@ -1,4 +1,4 @@
-//! Builds ssh's options. Their words pass borg's splitting, ssh's options and a shell, and must come out as they went in.
+//! Builds ssh's options. Values must survive three parsers: borg's word splitting, ssh's options and a shell.
 
 use std::{env, path::Path};
 
@@ -14,7 +14,7 @@ use crate::{
 pub type SshOption = (&'static str, String);
 
 const EVERYWHERE: [(&str, &str); 7] = [
-    // The processor does this one, unlike ssh's first choice.
+    // CPUs accelerate this cipher, unlike ssh's default one.
     ("Ciphers", "^aes128-gcm@openssh.com"),
     ("StrictHostKeyChecking", "yes"),
     ("GlobalKnownHostsFile", "/dev/null"),
@@ -25,7 +25,7 @@ const EVERYWHERE: [(&str, &str); 7] = [
     ("ServerAliveCountMax", "8"),
 ];
 
-/// These overrule the user's `~/.ssh/config`, which still decides the rest, such as how passphrases are kept.
+/// These override the user's `~/.ssh/config`, which still decides the rest, such as how passphrases are stored.
 const FOR_CONNECT: [(&str, &str); 7] = [
     ("CanonicalizeHostname", "no"),
     // The same URL can name repositories in two clusters.
@@ -68,7 +68,7 @@ pub fn pinned_options(id: &RepositoryId, host_key: &Key) -> Vec<SshOption> {
     options
 }
 
-/// The `ProxyCommand` that runs the plugin `program`, after the words `start`.
+/// The `ProxyCommand` that runs the plugin at `program`. The words in `start` are put in front of it.
 pub fn tunnel_option(cluster: &Cluster, id: &RepositoryId, start: &[String], program: &Path) -> Result<SshOption> {
     let words =
         [start, &[text(program)?.to_owned(), "tunnel".to_owned(), id.name.clone()], &cluster.pinned.arguments()];
@@ -93,7 +93,7 @@ pub fn arguments(options: &[SshOption]) -> Vec<String> {
 
 /// The value for `BORG_RSH`.
 pub fn command_line(options: &[SshOption]) -> Result<String> {
-    // Quoting every `name=value` would be right too, but people read this.
+    // Only the value is quoted, not all of `name=value`, which is easier for people to read.
     let word = |(name, value): &SshOption| Ok(format!(" -o {name}={}", shlex::try_quote(value)?));
     Ok(format!("ssh{}", options.iter().map(word).collect::<Result<String>>()?))
 }
@@ -107,5 +107,5 @@ fn quoted(path: &Path) -> Result<String> {
 }
 
 fn text(path: &Path) -> Result<&str> {
-    path.to_str().with_context(|| format!("{} is not valid UTF-8. Rename it.", path.display()))
+    path.to_str().with_context(|| format!("the path {} is not valid UTF-8. Rename it.", path.display()))
 }

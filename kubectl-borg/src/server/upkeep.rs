@@ -1,4 +1,4 @@
-//! Runs `borg-server upkeep` in the server's pod, and talks to it.
+//! Runs a maintenance task (`borg-server upkeep`) in the server's pod, and exchanges messages with it.
 
 use std::time::Duration;
 
@@ -38,21 +38,21 @@ const SERVER_START: Duration = Duration::from_mins(5);
 
 #[derive(Args)]
 pub struct UpkeepFlags {
-    /// How long to wait for a running backup, such as 10m [default: no limit]
+    /// How long to wait for a running backup to finish, such as 10m [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     timeout: Option<Duration>,
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Format>,
 }
 
 impl UpkeepFlags {
-    /// Has the server do `task` by itself.
+    /// Runs a task that needs no further input from the plugin, and returns its outcome.
     pub async fn perform(&self, cluster: &Cluster, id: &RepositoryId, task: Task) -> Result<Outcome> {
         self.converse(cluster, id, task, Channel::outcome).await
     }
 
-    /// Starts `task`, and has `conversation` with it on a thread that may block.
+    /// Starts `task`, and runs `conversation` on a blocking thread to exchange messages with it.
     pub async fn converse<T: Send + 'static>(
         &self,
         cluster: &Cluster,
@@ -71,10 +71,10 @@ impl UpkeepFlags {
         let mut process = cluster.call(pods.exec(pod.name_str(), command, &params)).await?;
         let (Some(mut stdin), Some(stdout), Some(stderr)) = (process.stdin(), process.stdout(), process.stderr())
         else {
-            return Err(anyhow!("the connection to the server has no streams"));
+            return Err(anyhow!("the exec connection to the server's pod has no input or output stream"));
         };
 
-        // kube's own pipe would block a writer for ever once the server has gone. This one fails when it is dropped.
+        // A write to kube's own pipe blocks forever once the server has exited. A write to this pipe fails instead.
         let (input, mut relayed) = io::duplex(BUFFER_BYTES);
         let relay = tokio::spawn(async move { io::copy(&mut relayed, &mut stdin).await });
         let complaint = tokio::spawn(async move {
@@ -90,7 +90,7 @@ impl UpkeepFlags {
         }
     }
 
-    /// Prints `sentences`, or with `-o` the facts.
+    /// Prints `sentences`, or `facts` if `-o` asks for structured output.
     pub fn report(&self, id: &RepositoryId, facts: &impl Serialize, sentences: &str) -> Result<()> {
         if output::print_structured(self.output, facts, [output::resource_name(&id.name)])? {
             return Ok(());
@@ -99,7 +99,7 @@ impl UpkeepFlags {
     }
 }
 
-/// The transaction with which the server refuses to act if a client writes between the user's answer and its turn.
+/// The last transaction that the user saw when confirming. The server refuses the task if a client has written since.
 pub fn confirmed_at(seen: &Outcome) -> Option<u64> {
     seen.transactions.last().map(|last| last.number)
 }
@@ -112,7 +112,7 @@ async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {
     String::from_utf8_lossy(&bytes).trim().to_owned()
 }
 
-/// The server knows neither the namespace nor the context that the commands in its advice need.
+/// Adds the user's connection flags to commands that the server suggests. It knows neither namespace nor context.
 fn with_own_flags(cluster: &Cluster, id: &RepositoryId, complaint: String) -> String {
     ["check", "compact", "connect", "import"].into_iter().fold(complaint, |text, verb| {
         text.replace(&format!("`kubectl borg {verb} {}", id.name), &format!("`{}", cluster.command(verb, &id.name)))
@@ -123,8 +123,12 @@ fn explain(id: &RepositoryId, complaint: &str) -> anyhow::Error {
     match complaint.lines().find_map(|line| line.strip_prefix("borg-server: ")) {
         Some(cause) => anyhow!("{}: {cause}", id.name),
         None if complaint.contains("unrecognized subcommand") || complaint.contains("unexpected argument") => {
-            anyhow!("the server of {} is too old for this. Remove spec.image, or name a newer one.", id.name)
+            anyhow!(
+                "the server of {} is too old for this command. Remove spec.image from the BorgBackupRepository, or \
+                 set it to a newer image.",
+                id.name
+            )
         }
-        None => anyhow!("the connection to the server of {} broke. Run this again. {complaint}", id.name),
+        None => anyhow!("the connection to the server of {} was lost. Run this command again. {complaint}", id.name),
     }
 }

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub struct Interrupted(i32);
 
 impl Interrupted {
-    /// A shell stops its script only if the command died of the signal.
+    /// Dies of the signal, because a shell stops the calling script only in that case.
     pub fn end_the_process(&self) {
         // If this fails, the command ends with an error instead.
         let _ = emulate_default_handler(self.0);

@@ -1,4 +1,4 @@
-//! What the user sees and answers.
+//! Output, prompts, progress and Ctrl-C handling.
 
 pub mod interruption;
 pub mod output;
@@ -8,7 +8,7 @@ pub mod prompt;
 /// The exit code of `status` and `doctor` when they find trouble.
 pub const NEEDS_ATTENTION: u8 = 3;
 
-/// A mistake on the command line that clap cannot see.
+/// A mistake on the command line that clap cannot detect. The plugin exits with 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct UsageError(pub String);

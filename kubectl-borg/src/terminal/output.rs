@@ -1,6 +1,6 @@
 //! Everything that is printed: results on standard output, the rest on standard error.
 //!
-//! Text from the cluster is other people's, so every line passes through here and loses its control characters.
+//! Text from the cluster is untrusted, so all output goes through this module, which removes control characters.
 
 use std::io::{self, Write};
 
@@ -24,15 +24,15 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct OutputFlags {
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Format>,
-    /// Leave out the table's first line
+    /// Do not print the column headers
     #[arg(long)]
     pub no_headers: bool,
 }
 
-/// A column's title, whether it is shown only with `-o wide`, and its cell for an item.
+/// A column's title, whether it is shown only with `-o wide`, and the function that renders its cell.
 pub type Column<T> = (&'static str, bool, fn(&T) -> String);
 
 impl OutputFlags {
@@ -65,7 +65,7 @@ pub fn print_structured(
     Ok(true)
 }
 
-/// One YAML document for each, as `kubectl apply` takes them.
+/// Prints one YAML document for each value, in the form that `kubectl apply` accepts.
 pub fn print_documents(values: &[impl Serialize]) -> Result<()> {
     values.iter().try_for_each(|value| write_out(&format!("---\n{}", serde_saphyr::to_string(value)?)))
 }
@@ -79,7 +79,7 @@ pub fn print_table(rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
     write_out(&format!("{}\n", table.trim_fmt()))
 }
 
-/// One labelled value a line.
+/// Prints one `label: value` pair per line.
 pub fn print_fields(fields: Vec<(&str, String)>) -> Result<()> {
     print_table(fields.into_iter().map(|(label, value)| vec![format!("{label}:"), value]))
 }
@@ -102,7 +102,7 @@ pub fn note(text: &str) {
     let _ = io::stderr().write_all(lines(text).as_bytes());
 }
 
-/// As [`note`], where a function like [`result`] is wanted.
+/// Like [`note`], but with the signature of [`result`].
 pub fn progress(text: &str) -> Result<()> {
     note(text);
     Ok(())
@@ -120,7 +120,7 @@ pub fn or_none(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "<none>".to_owned(), |value| value.to_string())
 }
 
-/// The distance from now in its largest unit, as `kubectl get` prints an age.
+/// The time between now and `time` in a single unit, as `kubectl get` prints an age.
 pub fn distance(time: Timestamp) -> String {
     match time.duration_since(Timestamp::now()).as_secs().unsigned_abs() {
         seconds @ ..120 => format!("{seconds}s"),
@@ -138,10 +138,12 @@ pub fn time_and_age(time: Timestamp) -> String {
     format!("{time} ({})", ago(time))
 }
 
-/// Prints a configuration whose every value has been quoted for its language, and whose blanks matter.
+/// Prints text with its whitespace unchanged, such as a configuration file. The caller must quote the values.
 pub fn verbatim(text: &str) -> Result<()> {
     if text.contains(|c: char| c.is_control() && c != '\n') {
-        anyhow::bail!("a name or a path in it has a control character. Rename that.");
+        anyhow::bail!(
+            "the output cannot be printed, because a name or a path in it contains a control character. Rename it."
+        );
     }
     write_out(text)
 }
@@ -159,7 +161,7 @@ fn lines(text: &str) -> String {
     text.split('\n').map(indented).collect()
 }
 
-/// JSON escapes the controls below the blank only, and a terminal obeys those above the tilde too.
+/// JSON escapes only the control characters below U+0020, but terminals also act on U+007F to U+009F.
 fn escape_hidden(json: &str) -> String {
     json.chars()
         .map(|c| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
@@ -168,7 +170,7 @@ fn escape_hidden(json: &str) -> String {
 
 fn write_out(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
-        // A reader such as `head` has seen enough.
+        // The reader, such as `head`, has closed the pipe. That is not an error.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result?),
     }

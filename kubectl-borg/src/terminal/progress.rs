@@ -1,4 +1,4 @@
-//! Shows what the server is doing: as a bar on a terminal, and otherwise as a line for each tenth.
+//! Shows the progress of a task on the server: as a bar on a terminal, and otherwise as a line for every 10%.
 
 use std::{
     io::{self, IsTerminal},
@@ -17,7 +17,7 @@ const STEPS_TEMPLATE: &str = "{msg} [{wide_bar}] {percent}% {eta}";
 
 #[derive(Default)]
 pub struct Progress {
-    /// How long to wait for a turn.
+    /// How long to wait while the server is busy with something else.
     timeout: Option<Duration>,
     waiting_since: Option<Instant>,
     /// The task that is shown, and its size.
@@ -53,7 +53,11 @@ impl Progress {
         }
         let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
         if self.timeout.is_some_and(|timeout| waited >= timeout) {
-            bail!("gave up waiting after {}s. {cause} Nothing is changed.", waited.as_secs());
+            bail!(
+                "timed out after {}s: {cause} Nothing was changed. Run this command again later, or with a longer \
+                 --timeout.",
+                waited.as_secs()
+            );
         }
         Ok(())
     }

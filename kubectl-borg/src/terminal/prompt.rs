@@ -1,4 +1,4 @@
-//! Questions for a person at a terminal. Without one, each fails at once and names the flag that answers it.
+//! Interactive prompts. Without a terminal, a prompt fails at once and names the flag to use instead.
 
 use std::{
     fmt::Display,
@@ -22,7 +22,9 @@ pub fn is_interactive() -> bool {
 /// Asks until the answer parses. `flag` is how to give it on the command line.
 pub fn ask<T, E: Display>(question: &str, flag: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<T> {
     if !is_interactive() {
-        bail!(UsageError(format!("{flag} is missing, and there is no terminal to ask on. Add it to the command.")));
+        bail!(UsageError(format!(
+            "{flag} is missing, and the plugin cannot ask for it without a terminal. Add it to the command."
+        )));
     }
     loop {
         if let Some(value) = ask_or_skip(question, &parse)? {
@@ -44,9 +46,9 @@ pub fn ask_or_skip<T, E: Display>(question: &str, parse: impl Fn(&str) -> Result
     }
 }
 
-/// Returns the positions of the chosen items. The first is chosen to begin with.
+/// Returns the indexes of the chosen items. The first item is preselected.
 pub fn choose(question: &str, items: &[String]) -> Result<Vec<usize>> {
-    // The list hides the cursor, so Ctrl-C must wait until that is back.
+    // The list hides the cursor, so Ctrl-C is delayed until the cursor is visible again.
     let may_end = Arc::new(AtomicBool::new(false));
     register_conditional_default(SIGINT, may_end.clone())?;
     let chosen = MultiSelect::new().with_prompt(question).items(items).defaults(&[true]).report(false).interact();
@@ -62,7 +64,7 @@ pub fn confirm(consequence: &str, yes: bool) -> Result<()> {
     consent(consequence, yes, || Ok(["y", "yes"].contains(&line("Go ahead? [y/N]")?.to_lowercase().as_str())))
 }
 
-/// For what destroys data.
+/// Makes the user type the name. For commands that destroy data.
 pub fn confirm_by_name(consequence: &str, name: &str, yes: bool) -> Result<()> {
     consent(consequence, yes, || Ok(line(&format!("Type \"{name}\" to go ahead"))? == name))
 }
@@ -76,7 +78,7 @@ fn consent(consequence: &str, yes: bool, ask: impl FnOnce() -> Result<bool>) -> 
     }
     output::note(consequence);
     if !ask()? {
-        bail!("that was not confirmed. Nothing is changed.");
+        bail!("you did not confirm, so nothing was changed.");
     }
     Ok(())
 }

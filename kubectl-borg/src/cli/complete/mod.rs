@@ -1,4 +1,4 @@
-//! kubectl's protocol for completion. Scripts that `completion` has written call it, so it stays as it is.
+//! Implements kubectl's completion protocol. Installed completion scripts call it, so its interface must not change.
 
 mod names;
 
@@ -16,9 +16,9 @@ use tokio::{runtime::Handle, task::spawn_blocking, time::timeout};
 
 use crate::{cli, cluster::ConnectionFlags, terminal::output};
 
-/// The shell is frozen meanwhile.
+/// The time limit for asking the cluster. It is short because the user's shell is blocked until we answer.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Cobra's directives, which are the answer's last line.
+/// Cobra directives. The last line of the answer tells the shell whether to fall back to file names.
 const OR_ELSE_FILES: &str = ":0";
 const NO_FILES: &str = ":4";
 
@@ -29,7 +29,7 @@ pub struct Complete {
     words: Vec<String>,
 }
 
-/// What the word under the cursor names, and how much of that is typed.
+/// The kind of name that the word under the cursor needs, and the part that is already typed.
 type Wanted = Arc<OnceLock<(Names, String)>>;
 
 impl Complete {
@@ -47,7 +47,7 @@ impl Complete {
             fixed.iter().flatten().filter_map(|candidate| describe(candidate, current)).collect();
 
         if let Some((names, typed)) = wanted.get() {
-            // A credential plugin blocks the thread that runs it, and would block the timer with it.
+            // Use another thread: a credential plugin blocks the thread that runs it, which would stop the timer.
             let (names, runtime) = (*names, Handle::current());
             let looking = spawn_blocking(move || runtime.block_on(look_up(names, words)).ok());
             let found = timeout(PATIENCE, looking).await.ok().and_then(Result::ok).flatten().unwrap_or_default();
@@ -60,7 +60,7 @@ impl Complete {
     }
 }
 
-/// clap's engine finds the argument that is being typed, but cannot wait for the cluster. So it only leaves a note.
+/// clap's completers cannot await the cluster, so they only record in `wanted` which names to look up afterwards.
 fn watched(command: Command, path: &str, wanted: &Wanted) -> Command {
     let command = command.mut_args(|argument| {
         let (Some(names), wanted) = (Names::of(path, &argument), wanted.clone()) else { return argument };
@@ -83,7 +83,7 @@ fn describe(candidate: &CompletionCandidate, current: &str) -> Option<String> {
     (!candidate.is_hide_set()).then(|| format!("{value}{help}"))
 }
 
-/// Asks the cluster and the namespace that the words so far name.
+/// Looks up names in the cluster and namespace selected by the flags typed so far.
 async fn look_up(names: Names, words: Vec<OsString>) -> Result<Vec<String>> {
     let root = cli::command().ignore_errors(true).try_get_matches_from(words)?;
     let mut innermost = &root;

@@ -1,4 +1,4 @@
-//! What an argument names, and which of those there are.
+//! Works out which kind of object an argument names, and lists the candidates.
 
 use anyhow::{Context, Result};
 use borg_crds::{api::schedule::StoredSchedule, client::Namespaced, names::MetadataExt};
@@ -17,17 +17,17 @@ pub enum Names {
     Claims,
     Classes,
     Contexts,
-    /// The shell knows these.
+    /// File names are left to the shell.
     Files,
     Keys,
     Namespaces,
-    /// Those that are deleted too.
+    /// Includes deleted repositories.
     Repositories,
     Schedules,
 }
 
 impl Names {
-    /// `command` is written as in `schedule run`.
+    /// `command` is the subcommand's full path, such as `schedule run`.
     pub fn of(command: &str, argument: &Arg) -> Option<Self> {
         Some(match (command, argument.get_id().as_str()) {
             (_, "namespace") => Self::Namespaces,
@@ -77,7 +77,7 @@ where
     Ok(list.iter().map(|object| object.name_str().to_owned()).collect())
 }
 
-/// A key goes by its comment if that is its own and means nothing to a shell, and otherwise by its fingerprint.
+/// Offers a key's comment if it is unique and needs no shell quoting, and otherwise the key's fingerprint.
 async fn keys(cluster: &Cluster, repository: &str) -> Result<Vec<String>> {
     let objects = cluster.objects(&cluster.repository(repository)?).await?;
     let grants = objects.declared_keys().valid;

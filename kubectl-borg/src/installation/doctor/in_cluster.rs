@@ -1,4 +1,4 @@
-//! The links that the API server can tell of.
+//! The checks that need only the API server.
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
@@ -19,7 +19,7 @@ use crate::{
     terminal::output::or_none,
 };
 
-/// What a backup takes besides its transport.
+/// The permissions that `connect` needs in addition to those of its transport.
 const PERMISSIONS: [(&str, &str); 3] =
     [("get", "kopf.dev:borgbackuprepositories"), ("get", "persistentvolumeclaims"), ("list", "pods")];
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
@@ -30,7 +30,7 @@ pub async fn connection(flags: &ConnectionFlags) -> Result<(CheckResult, Cluster
     Ok((CheckResult::Ok(format!("Kubernetes {version}, namespace {}", cluster.namespace)), cluster))
 }
 
-/// Discovery is open to every user, and tells a missing CRD from a missing permission.
+/// Uses discovery, which every user may read, so that a missing CRD is not confused with a missing permission.
 pub async fn definition(cluster: &Cluster) -> Result<CheckResult> {
     let served = cluster.call(cluster.client.list_api_group_resources(&StoredRepository::api_version(&()))).await?;
     if !served.resources.iter().any(|resource| resource.name == StoredRepository::plural(&())) {
@@ -44,8 +44,8 @@ pub async fn permissions(cluster: &Cluster) -> Result<CheckResult> {
     for (verb, resource) in PERMISSIONS.into_iter().chain(verbs.iter().map(|verb| (*verb, transport))) {
         if !cluster.may(verb, resource).await? {
             bail!(
-                "you may not {verb} {resource} in {namespace}. Have an administrator run \
-                 `kubectl create rolebinding borg-connect -n {namespace} --clusterrole=borg-connect --user=YOU`."
+                "you are not allowed to {verb} {resource} in the namespace {namespace}. Ask an administrator to run \
+                `kubectl create rolebinding borg-connect -n {namespace} --clusterrole=borg-connect --user=YOU`."
             );
         }
     }
@@ -56,7 +56,9 @@ pub async fn operator(cluster: &Cluster) -> Result<CheckResult> {
     let presence = Presence::look(cluster).await?;
     match (presence.trouble(), &presence) {
         (Some(trouble), _) => bail!("{trouble}"),
-        (None, Presence::Unknown) => Ok(CheckResult::Unchecked("you may not look at it".to_owned())),
+        (None, Presence::Unknown) => {
+            Ok(CheckResult::Unchecked("you are not allowed to read the operator's Deployment".to_owned()))
+        }
         (None, _) => Ok(CheckResult::Ok(format!("version {}", or_none(presence.deployment().and_then(version_of))))),
     }
 }
@@ -64,7 +66,7 @@ pub async fn operator(cluster: &Cluster) -> Result<CheckResult> {
 pub async fn repository(cluster: &Cluster, name: &str) -> Result<(CheckResult, RepositoryObjects)> {
     let objects = cluster.find(&cluster.repository(name)?).await?;
     let Some(resource) = objects.live_resource() else {
-        bail!("{name} is deleted. Run `{}`.", cluster.command("undelete", name));
+        bail!("the repository {name} is deleted. To recover it, run `{}`.", cluster.command("undelete", name));
     };
     let stalled = resource.current_status().and_then(|status| status.holds(condition::STALLED));
     if let Some(stalled) = stalled
@@ -76,7 +78,7 @@ pub async fn repository(cluster: &Cluster, name: &str) -> Result<(CheckResult, R
     Ok((CheckResult::Ok(finding.to_owned()), objects))
 }
 
-/// The class that the repository waits for, or without a repository the default one.
+/// Checks the StorageClass that the repository's PVC needs. Without a repository, checks the default StorageClass.
 pub async fn class(cluster: &Cluster, objects: Option<&RepositoryObjects>) -> Result<CheckResult> {
     let claim = objects.and_then(RepositoryObjects::own_claim);
     let wanted = claim.and_then(storage_class);
@@ -85,7 +87,7 @@ pub async fn class(cluster: &Cluster, objects: Option<&RepositoryObjects>) -> Re
     }
     let api: Api<StorageClass> = Api::all(cluster.client.clone());
     let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else {
-        return Ok(CheckResult::Unchecked("you may not list classes".to_owned()));
+        return Ok(CheckResult::Unchecked("you are not allowed to list StorageClasses".to_owned()));
     };
     let is_meant = |class: &&StorageClass| match wanted {
         Some(wanted) => class.name_str() == wanted,
@@ -95,15 +97,18 @@ pub async fn class(cluster: &Cluster, objects: Option<&RepositoryObjects>) -> Re
     match (classes.iter().find(is_meant), wanted, claim) {
         (Some(class), ..) => Ok(CheckResult::Ok(class.name_str().to_owned())),
         (None, Some(wanted), Some(claim)) => bail!(
-            "there is no storage class \"{wanted}\". Set spec.storageClassName to one of: {names}. \
-             Then run `kubectl delete pvc {} -n {}`, which has no volume yet.",
+            "there is no StorageClass \"{wanted}\". Set spec.storageClassName of the BorgBackupRepository to one of: \
+             {names}. Then run `kubectl delete pvc {} -n {}`. That PVC has no PersistentVolume yet.",
             claim.name_str(),
             cluster.namespace
         ),
-        (None, ..) => bail!(
-            "the cluster has no default storage class. Run `kubectl annotate storageclass CLASS {DEFAULT_CLASS}=true`, \
-             or give `create` a --storage-class. It has: {names}."
-        ),
+        (None, ..) => {
+            bail!(
+                "the cluster has no default StorageClass. Run \
+                `kubectl annotate storageclass CLASS {DEFAULT_CLASS}=true`, or pass --storage-class to \
+                `kubectl borg create`. The StorageClasses are: {names}."
+            )
+        }
     }
 }
 
@@ -119,8 +124,8 @@ pub async fn pod(cluster: &Cluster, objects: &RepositoryObjects) -> Result<Check
     Ok(CheckResult::Ok(format!("{} is ready", pod.name_str())))
 }
 
-/// The operator's account, which names a remedy where it knows one.
+/// The operator's explanation, which says what to do if the operator knows, and a command that shows more.
 fn trouble(objects: &RepositoryObjects, object: &str) -> String {
-    let account = objects.resource.as_ref().map(waiting::progress).unwrap_or_default();
-    format!("{account} See `kubectl describe {object} -n {}`.", objects.id.namespace)
+    let explanation = objects.resource.as_ref().map(waiting::progress).unwrap_or_default();
+    format!("{explanation} See `kubectl describe {object} -n {}`.", objects.id.namespace)
 }

@@ -19,26 +19,27 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "It stops at the first broken link, names the remedy, and exits with 3.
+#[command(after_help = "Checks each step from this machine to a repository. At the first check that fails, it stops, \
+says what to do, and exits with 3.
 
 Examples:
   kubectl borg doctor
   kubectl borg doctor photos")]
 pub struct Doctor {
-    /// A repository to follow the chain to; without one it ends at the storage class
+    /// The repository to check; without one, only this machine and the cluster are checked
     name: Option<String>,
-    /// The private key to try, if not the authorized one in ~/.ssh or the agent
+    /// The private key to log in with [default: an authorized key in ~/.ssh or the agent]
     #[arg(short, long, value_name = "FILE", requires = "name")]
     identity: Option<PathBuf>,
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
-/// What a link that holds comes to.
+/// The result of a check that did not fail.
 enum CheckResult {
     Ok(String),
-    /// The user may not look.
+    /// The user lacks the permission that the check needs.
     Unchecked(String),
 }
 
@@ -49,7 +50,7 @@ struct Link {
     message: String,
 }
 
-/// The links so far.
+/// The results of the checks so far. Each check is one link in the chain from this machine to the repository.
 #[derive(Serialize)]
 struct Chain {
     links: Vec<Link>,
@@ -58,12 +59,12 @@ struct Chain {
 }
 
 impl Chain {
-    /// Returns `None` for a broken link, which ends the walk.
+    /// Records a check's result. Returns `None` if it failed, so that `?` skips the remaining checks.
     fn add(&mut self, link: &'static str, finding: Result<CheckResult>) -> Option<()> {
         self.add_with(link, finding.map(|finding| (finding, ())))
     }
 
-    /// As [`Self::add`], for a link that yields something which later ones need.
+    /// Like [`Self::add`], for a check that returns a value which later checks need.
     fn add_with<T>(&mut self, link: &'static str, finding: Result<(CheckResult, T)>) -> Option<T> {
         let (result, message, value) = match finding {
             Ok((CheckResult::Ok(message), value)) => ("ok", message, Some(value)),
@@ -82,10 +83,10 @@ impl Doctor {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
         self.name.as_deref().map(validate_name).transpose()?;
         let mut chain = Chain { links: Vec::new(), is_printed: matches!(self.output, None | Some(Format::Wide)) };
-        let is_whole = self.walk(connection, &mut chain).await.is_some();
-        let broken = chain.links.last().filter(|_| !is_whole).map(|last| last.link.to_owned());
+        let has_passed = self.walk(connection, &mut chain).await.is_some();
+        let broken = chain.links.last().filter(|_| !has_passed).map(|last| last.link.to_owned());
         output::print_structured(self.output, &chain, broken)?;
-        Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
+        Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
     }
 
     async fn walk(&self, connection: &ConnectionFlags, chain: &mut Chain) -> Option<()> {
@@ -116,7 +117,10 @@ async fn local_tools() -> Result<CheckResult> {
     let (ssh, borg) = (ssh.unwrap_or_default(), borg?);
     let version = borg.split_whitespace().nth(1).unwrap_or_default();
     if !version.starts_with("1.") || ["1.0.", "1.1."].iter().any(|old| version.starts_with(old)) {
-        bail!("borg says \"{borg}\". Install Borg 1.2 or 1.4, such as the package borgbackup.");
+        bail!(
+            "this borg is not supported: `borg --version` prints \"{borg}\". Install Borg 1.2 or 1.4, such as the \
+            package borgbackup."
+        );
     }
     let ssh = ssh.split([' ', ',']).next().unwrap_or_default();
     Ok(CheckResult::Ok(format!("kubectl-borg {VERSION}, {borg}, {ssh}")))

@@ -1,4 +1,4 @@
-//! The links from this machine to borg on the server.
+//! The checks of the connection from this machine to borg on the server.
 
 use std::{
     path::Path,
@@ -21,7 +21,7 @@ use crate::{
     server::{serving, ssh, tunnel},
 };
 
-/// ssh's own failures end with this, and no other does.
+/// The exit code when ssh itself fails, as opposed to the remote command.
 const SSH_FAILURE: i32 = 255;
 
 pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(CheckResult, ServerStatus)> {
@@ -33,11 +33,15 @@ pub async fn tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<(CheckResult
         (Ok(_), Ok(())) => format!("{chosen} and {other} work"),
         (Ok(_), Err(error)) => format!("{chosen} works, and {other} does not: {error:#}"),
         (Err(error), Ok(())) => {
-            bail!("{chosen} does not work: {error:#} The other transport does; pass `--transport {other}`.")
+            bail!(
+                "the transport {chosen} does not work: {error:#} The other transport works; pass \
+                `--transport {other}`."
+            )
         }
         (Err(error), Err(_)) => bail!(
-            "neither transport works: {error:#} A proxy before the API server may refuse upgrades. \
-             Try `kubectl port-forward -n {} svc/{} :22`, or set spec.service.",
+            "neither transport works: {error:#} A proxy in front of the API server may be rejecting connection \
+             upgrades. Test that with `kubectl port-forward -n {} svc/{} :22`, or expose the repository with \
+             spec.service.",
             id.namespace,
             id.name
         ),
@@ -50,18 +54,23 @@ pub fn host_key(objects: &RepositoryObjects, server: &ServerStatus) -> Result<(C
     let RepositoryId { name, namespace } = &objects.id;
     match pinned.filter(|pinned| pinned.bare() == server.host_key) {
         Some(key) => Ok((CheckResult::Ok(key.fingerprint().to_owned()), key)),
-        None if objects.is_paused() => bail!(
-            "the server's key is not the one that clients pin, and nothing mends that while it is paused. \
-             Run `kubectl annotate borgrepo,pvc {name} -n {namespace} borg.kopf.dev/paused-`."
-        ),
-        None => bail!(
-            "the server's key is not the one that clients pin. \
-             Run `kubectl rollout restart deployment {name} -n {namespace}`."
-        ),
+        None if objects.is_paused() => {
+            bail!(
+                "the server's host key is not the one that clients expect, and the operator does not fix that while \
+                the repository is paused. To resume, run \
+                `kubectl annotate borgrepo,pvc {name} -n {namespace} borg.kopf.dev/paused-`."
+            )
+        }
+        None => {
+            bail!(
+                "the server's host key is not the one that clients expect. Run \
+                `kubectl rollout restart deployment {name} -n {namespace}`."
+            )
+        }
     }
 }
 
-/// Logs in as `connect` would. The answer is to a request for borg's version.
+/// Logs in as `connect` would and asks for borg's version. Returns ssh's output for the next check.
 pub async fn identity(
     cluster: &Cluster,
     objects: &RepositoryObjects,
@@ -76,19 +85,22 @@ pub async fn identity(
     ssh.arg(format!("{USER}@{}", id.host())).arg(VERSION_REQUEST).stdin(Stdio::null());
     let answer = ssh.output().await.context("cannot run ssh")?;
     if answer.status.code() == Some(SSH_FAILURE) {
-        let remedy = match &identity {
+        let advice = match &identity {
             Identity::File(path) if complaint(&answer).contains("UNPROTECTED") => {
                 format!("Run `chmod 600 {}`.", shlex::try_quote(&path.to_string_lossy())?)
             }
-            _ => format!("Unlock the key with `ssh-add`, or see `{}`.", cluster.command("keys", &id.name)),
+            _ => format!(
+                "Unlock the key with `ssh-add`, or list the authorized keys with `{}`.",
+                cluster.command("keys", &id.name)
+            ),
         };
-        bail!("ssh says: {} {remedy}", complaint(&answer).lines().last().unwrap_or_default());
+        bail!("ssh cannot log in: {} {advice}", complaint(&answer).lines().last().unwrap_or_default());
     }
     let place = match &identity {
         Identity::File(path) => path.display().to_string(),
         Identity::Agent(key) => format!("{} in the agent", key.describe()),
     };
-    Ok((CheckResult::Ok(format!("{place} logs in")), answer))
+    Ok((CheckResult::Ok(format!("logged in with {place}")), answer))
 }
 
 pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer: &Output) -> Result<CheckResult> {
@@ -105,7 +117,10 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
     }
     if !server.initialized {
         let (connect, import) = (cluster.command("connect", name), cluster.command("import", name));
-        bail!("there is no borg repository yet. Run `{connect} -- borg init --encryption=repokey`, or `{import} DIR`.");
+        bail!(
+            "the borg repository is not initialized yet. Run `{connect} -- borg init --encryption=repokey`, or \
+            upload an existing one with `{import} DIR`."
+        );
     }
     Ok(CheckResult::Ok(format!("{} serves the repository", String::from_utf8_lossy(&answer.stdout).trim())))
 }
@@ -123,9 +138,12 @@ pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Res
 
 pub fn locks(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<CheckResult> {
     if server.stale_lock {
-        bail!("a borg that is not running here has left its lock. Run `{}`.", cluster.command("unlock", &id.name));
+        bail!(
+            "the repository is locked by a borg process that is not running on the server. Run `{}`.",
+            cluster.command("unlock", &id.name)
+        );
     }
-    Ok(CheckResult::Ok(format!("none is left over; running sessions: {}", server.sessions)))
+    Ok(CheckResult::Ok(format!("no stale locks; running sessions: {}", server.sessions)))
 }
 
 fn complaint(answer: &Output) -> String {

@@ -1,4 +1,4 @@
-//! The settings of an installation: those that are given, laid over those in force.
+//! Chooses the settings of an installation. Flags override the settings that are already installed.
 
 use anyhow::{Result, bail};
 use clap::{ArgAction, Args};
@@ -12,19 +12,20 @@ use crate::{
 
 #[derive(Args)]
 pub struct Choice {
-    /// Where borg-operator and borg-server are, tagged with this plugin's version
+    /// The registry that has the images borg-operator and borg-server, tagged with this plugin's version
     #[arg(long, value_parser = registry)]
     registry: Option<String>,
-    /// The operator's image, by its whole name
+    /// The full name of the operator image
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     operator_image: Option<String>,
-    /// The server's image, by its whole name
+    /// The full name of the server image
     #[arg(long, value_name = "IMAGE", value_parser = image)]
     server_image: Option<String>,
-    /// A Secret for the registry, in the operator's namespace; can be repeated
+    /// An image pull Secret in the operator's namespace; can be repeated
     #[arg(long, value_name = "SECRET")]
     image_pull_secret: Vec<String>,
-    /// Let volumes outlive their claims, which takes rights on them [default: true]
+    /// Keep a repository's PersistentVolume if its PVC is deleted; needs permissions on PersistentVolumes [default:
+    /// true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
     volume_protection: Option<bool>,
@@ -35,7 +36,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    /// Asks for the registry if nothing names the images.
+    /// Prompts for the registry if neither the flags nor an existing installation name the images.
     pub fn settle(&self, namespace: &str, installed: Option<&Deployment>) -> Result<Settings> {
         let present = installed.and_then(Settings::of);
         let version = installed.and_then(manifest_version);
@@ -43,11 +44,15 @@ impl Choice {
         let [operator_image, server_image] = match (self.images(self.registry.as_deref(), kept.clone()), &present) {
             (Some(images), _) => images,
             (None, Some(_)) => bail!(UsageError(format!(
-                "the installed images are not tagged with their version, so those of {VERSION} are unknown. \
-                 Pass --registry, or --operator-image and --server-image."
+                "the installed images are not tagged with their version, so the plugin cannot work out the image \
+                 names for {VERSION}. Pass --registry, or --operator-image and --server-image."
             ))),
             (None, None) => {
-                let asked = prompt::ask("Registry with the two images", "--registry REGISTRY", registry)?;
+                let asked = prompt::ask(
+                    "Registry with the borg-operator and borg-server images",
+                    "--registry REGISTRY",
+                    registry,
+                )?;
                 self.images(Some(&asked), kept).unwrap_or_default()
             }
         };
@@ -81,7 +86,10 @@ fn registry(text: &str) -> Result<String> {
     let (host, path) = text.split_once('/').unwrap_or((&text, ""));
     let has_bad_port = host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
     if has_bad_port || host.contains('@') || path.contains([':', '@']) {
-        bail!("that names an image. Give only the registry, or use --operator-image and --server-image");
+        bail!(
+            "this is an image name, not a registry. Give only the registry, or use --operator-image and \
+            --server-image"
+        );
     }
     Ok(text)
 }
@@ -89,13 +97,13 @@ fn registry(text: &str) -> Result<String> {
 fn image(text: &str) -> Result<String> {
     let text = text.trim();
     if let Some((_, rest)) = text.split_once("://") {
-        bail!("an image's name has no scheme. Write {}", rest.escape_debug());
+        bail!("an image name must not start with a URL scheme. Write {}", rest.escape_debug());
     }
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/@".contains(c));
     let path = text.split_once('/').map_or("", |(_, path)| path).split([':', '@']).next().unwrap_or_default();
     if !is_plain || text.contains("//") || path.contains(|c: char| c.is_ascii_uppercase()) {
-        bail!("write it in lower case and without blanks, as in registry.example/team");
+        bail!("write the name in lower case and without spaces, as in registry.example/team");
     }
     Ok(text.to_owned())
 }

@@ -19,8 +19,9 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Run again, it upgrades to this plugin's version and keeps the registry, the pull \
-secrets, the volume protection and the choice on passphrase copies. Each server restarts once no client is connected. It goes into borg-system unless -n names a namespace.
+#[command(after_help = "The operator is installed in the namespace borg-system, unless you choose another with -n. \
+Run the command again to upgrade to this plugin's version. An upgrade keeps the registry, the pull secrets, and the \
+settings of --volume-protection and --passphrase-copies. Each server restarts once no client is connected to it.
 
 Examples:
   kubectl borg install --registry registry.example/team
@@ -29,11 +30,11 @@ Examples:
 pub struct Install {
     #[command(flatten)]
     choice: Choice,
-    /// Add the ServiceMonitor and the alerts [default: where their CRDs exist]
+    /// Install the ServiceMonitor and the alerts [default: true if the cluster has their CRDs]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
     monitoring: Option<bool>,
-    /// Go back to this version, although older CRDs drop the fields that they do not know
+    /// Install this version over a newer one; the older CRDs drop any fields that they do not know
     #[arg(long)]
     allow_downgrade: bool,
     #[command(flatten)]
@@ -45,7 +46,7 @@ impl Install {
         if self.change.dry_run == DryRun::Client {
             let settings = self.choice.settle(connection.named_namespace()?.unwrap_or(USUAL_NAMESPACE), None)?;
             if self.monitoring.is_none() {
-                output::note("This does not look at the cluster. With --monitoring it includes the alerts.");
+                output::note("A client dry run does not contact the cluster. Pass --monitoring to include the alerts.");
             }
             let (wanted, _) = Manifests::render(&settings, self.monitoring == Some(true))?;
             return self.report(&wanted, &format!("Installed {VERSION} in {}.", settings.namespace));
@@ -58,7 +59,10 @@ impl Install {
         let before = installed.as_ref().and_then(manifest_version);
         let own: Version = VERSION.parse()?;
         if let Some(newer) = before.as_ref().filter(|before| **before > own && !self.allow_downgrade) {
-            bail!("the operator has {newer}, and this plugin only {VERSION}. Upgrade it, or pass --allow-downgrade.");
+            bail!(
+                "the installed operator ({newer}) is newer than this plugin ({VERSION}). Upgrade the plugin, or \
+                pass --allow-downgrade."
+            );
         }
         let settings = self.choice.settle(&namespace, installed.as_ref())?;
         let has_prometheus = has_prometheus(&cluster).await?;
@@ -67,7 +71,7 @@ impl Install {
         }
         let (wanted, unwanted) = Manifests::render(&settings, self.monitoring.unwrap_or(has_prometheus))?;
 
-        // A refusal half way would leave new CRDs with an old operator.
+        // Do a dry run first: a rejection halfway through would leave new CRDs with an old operator.
         check(&cluster, &wanted).await?;
         if !self.change.is_dry() {
             for manifest in &wanted.0 {
@@ -100,18 +104,19 @@ fn outcome(settings: &Settings, before: Option<String>, Manifests(manifests): &M
     let alerts = if manifests.iter().any(Manifest::is_monitoring) { "with" } else { "without" };
     let place = format!("in {}, {alerts} monitoring", settings.namespace);
     match before {
-        Some(before) if before == VERSION => format!("The operator has {VERSION} {place}."),
-        Some(before) => format!("The operator went from {before} to {VERSION} {place}."),
+        Some(before) if before == VERSION => format!("The operator is at version {VERSION} {place}."),
+        Some(before) => format!("Changed the operator from version {before} to {VERSION} {place}."),
         None => format!("Installed {VERSION} {place}."),
     }
 }
 
-/// Two operators with different images would restart the servers in turn.
+/// Two operators with different images would keep restarting the servers.
 async fn expect_no_other(cluster: &Cluster) -> Result<()> {
     if let Presence::Running(other) = Presence::look(cluster).await? {
         let (name, namespace) = (other.name_str(), other.metadata.namespace.as_deref().unwrap_or_default());
         bail!(
-            "the Deployment {name} in {namespace} is labelled as the operator. Upgrade it its own way, or remove it."
+            "another operator is already running: the Deployment {name} in the namespace {namespace} has the \
+            operator's label. Upgrade it the way it was installed, or remove it."
         );
     }
     Ok(())
@@ -142,13 +147,13 @@ async fn apply(cluster: &Cluster, manifest: &Manifest, dry_run: bool) -> Result<
     let params = PatchParams { dry_run, ..PatchParams::apply(MANAGER).force() };
     let api = manifest.api(&cluster.client);
     if cluster.call(api.patch(manifest.name(), &params, &Patch::Apply(manifest))).await?.is_deleting() && dry_run {
-        // Only an operator lets such a definition go, so this must not stop the installation.
-        output::warning(&format!("{manifest} is being deleted. Once it is gone, run this again."));
+        // Only warn: a CRD cannot finish deleting until an operator removes the finalizers from its resources.
+        output::warning(&format!("{manifest} is being deleted. Once it is gone, run this command again."));
     }
     Ok(())
 }
 
-/// Whoever installs without rights on volumes may not delete their role either.
+/// Ignores Forbidden: a user without permissions on PVs may not be allowed to delete the ClusterRole for them.
 async fn remove_if_there(cluster: &Cluster, manifest: &Manifest) -> Result<()> {
     match remove(cluster, manifest, DryRun::None).await {
         Ok(_) | Err(ApiError::Forbidden(_)) => Ok(()),

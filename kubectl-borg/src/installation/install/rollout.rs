@@ -1,4 +1,4 @@
-//! Waits until the definitions are served and the new operator is ready.
+//! Waits until the new operator is ready and the CRDs are served.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::{
     installation::Manifests,
 };
 
-/// Long enough for the kubelet's second try.
+/// How long a failure must last before `install` gives up. The kubelet retries once within this time.
 const FAILURE_IS_FINAL: Duration = Duration::from_secs(20);
 
 enum Progress {
@@ -30,22 +30,28 @@ pub async fn until_ready(cluster: &Cluster, namespace: &str, manifests: &Manifes
     let deployments: Api<Deployment> = Api::namespaced(cluster.client.clone(), namespace);
     let pods: Api<Pod> = Api::namespaced(cluster.client.clone(), namespace);
     let own = ListParams::default().labels(&format!("app.kubernetes.io/name={OPERATOR}"));
+    waiter.advise(format!(
+        "The manifests are applied, and Kubernetes keeps working on them. \
+         Follow the rollout with: kubectl get pods -n {namespace}"
+    ));
     loop {
         let operator = cluster.call(deployments.get(OPERATOR)).await?;
         let pods = cluster.call(pods.list(&own)).await?.items;
         match progress(&operator, &pods) {
             None => break,
-            Some(Progress::Failing(cause)) if waiter.has_lasted(&cause, FAILURE_IS_FINAL) => bail!(
-                "the operator does not start. {cause} Running servers are not affected. \
-                 See `kubectl describe pods -n {namespace}`, and run this again."
-            ),
+            Some(Progress::Failing(cause)) if waiter.has_lasted(&cause, FAILURE_IS_FINAL) => {
+                bail!(
+                    "the operator cannot start. {cause} Running servers are not affected. See \
+                    `kubectl describe pods -n {namespace}`, fix the cause, and run this command again."
+                )
+            }
             Some(Progress::Waiting(cause) | Progress::Failing(cause)) => waiter.pause(&cause).await?,
         }
     }
     let definitions: Api<CustomResourceDefinition> = Api::all(cluster.client.clone());
     for manifest in manifests.0.iter().filter(|manifest| manifest.is_definition()) {
         while !cluster.call(definitions.get_opt(manifest.name())).await?.is_some_and(is_served) {
-            waiter.pause(&format!("The cluster does not serve {}.", manifest.name())).await?;
+            waiter.pause(&format!("The API server is not serving the CRD {} yet.", manifest.name())).await?;
         }
     }
     Ok(())
@@ -56,15 +62,15 @@ fn is_served(definition: CustomResourceDefinition) -> bool {
     conditions.any(|condition| condition.type_ == "Established" && condition.status == "True")
 }
 
-/// `None` once it is ready.
+/// Returns `None` once the operator is ready.
 fn progress(operator: &Deployment, pods: &[Pod]) -> Option<Progress> {
-    let starting = || Progress::Waiting("The operator is starting.".to_owned());
+    let starting = || Progress::Waiting("The operator's pod is not ready yet.".to_owned());
     if let Some(refusal) = pod_refusal(operator) {
-        return Some(Progress::Failing(format!("Its pod cannot be created: {refusal}.")));
+        return Some(Progress::Failing(format!("The operator's pod cannot be created: {refusal}.")));
     }
-    // Until then, a pod's troubles may be those of the settings before.
+    // Until the rollout is complete, a failing pod may be an old one with the previous settings.
     if !is_rolled_out(operator) {
-        return Some(starting());
+        return Some(Progress::Waiting("Kubernetes has not rolled out the operator's Deployment yet.".to_owned()));
     }
     let is_ready = operator.status.as_ref().is_some_and(|status| status.ready_replicas == Some(1));
     (!is_ready).then(|| pods.iter().filter(|pod| !pod.is_deleting()).find_map(trouble).unwrap_or_else(starting))
@@ -73,7 +79,7 @@ fn progress(operator: &Deployment, pods: &[Pod]) -> Option<Progress> {
 fn trouble(pod: &Pod) -> Option<Progress> {
     let status = pod.status.as_ref()?;
     if let Some(message) = unscheduled(pod) {
-        return Some(Progress::Waiting(format!("Its pod has no node: {message}")));
+        return Some(Progress::Waiting(format!("The operator's pod cannot be scheduled: {message}")));
     }
     let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let container = containers.find(|container| !container.ready)?;
@@ -81,10 +87,11 @@ fn trouble(pod: &Pod) -> Option<Progress> {
     let image = &container.image;
     match waiting {
         Some("ErrImagePull" | "ImagePullBackOff" | "InvalidImageName") => Some(Progress::Failing(format!(
-            "The image {image} cannot be pulled. Check that it is pushed, and --image-pull-secret."
+            "The image {image} cannot be pulled. Check that it was pushed, and pass --image-pull-secret if the \
+             registry needs a login."
         ))),
         _ if waiting == Some("CreateContainerConfigError") || container.restart_count > 0 => {
-            Some(Progress::Failing(format!("The image {image} does not run.")))
+            Some(Progress::Failing(format!("The container with the image {image} fails to start or has crashed.")))
         }
         _ => None,
     }

@@ -27,12 +27,12 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 pub struct Tunnel {
     stream: Box<dyn Stream>,
-    /// What the container runtime has to say. Dropping this ends the tunnel.
+    /// Resolves to the container runtime's error message, if any. Dropping this future closes the tunnel.
     complaint: Pin<Box<dyn Future<Output = Option<String>> + Send>>,
 }
 
 impl Tunnel {
-    /// Reaches sshd, waiting up to `patience` for a pod that is restarting. Trying `likely_pod` first saves a request.
+    /// Connects to sshd, waiting up to `patience` for a restarting pod. Trying `likely_pod` first saves a request.
     pub async fn to_ssh(
         cluster: &Cluster,
         id: &RepositoryId,
@@ -47,7 +47,7 @@ impl Tunnel {
         }
         loop {
             match async { Self::greeted(cluster, &find_pod(cluster, id).await?, transport).await }.await {
-                Err(error) if is_passing(&error) && started.elapsed() < patience => {
+                Err(error) if is_transient(&error) && started.elapsed() < patience => {
                     sleep(Duration::from_millis(250)).await
                 }
                 outcome => return outcome,
@@ -55,7 +55,7 @@ impl Tunnel {
         }
     }
 
-    /// A port-forward opens even to a pod that has stopped listening, so only sshd's greeting proves it.
+    /// Waits for sshd's greeting, because a port-forward opens even if the pod has stopped listening.
     async fn greeted(cluster: &Cluster, pod: &str, transport: Transport) -> Result<Self> {
         let Self { mut stream, complaint } = match transport {
             Transport::PortForward => port_forward::open(cluster, pod, SSH_PORT).await?,
@@ -64,13 +64,13 @@ impl Tunnel {
         let mut greeting = [0; 4];
         let has_read = matches!(timeout(ANSWER_TIMEOUT, stream.read_exact(&mut greeting)).await, Ok(Ok(_)));
         if !has_read || &greeting != b"SSH-" {
-            bail!("the {transport} brings no greeting from sshd.");
+            bail!("sshd did not answer through the {transport} connection.");
         }
         let (from_pod, to_pod) = io::split(stream);
         Ok(Self { stream: Box::new(io::join(b"SSH-".chain(from_pod), to_pod)), complaint })
     }
 
-    /// Copies both ways at once until either side ends. One after the other could deadlock.
+    /// Copies in both directions at once until either side closes. Copying them in turn could deadlock.
     pub async fn carry(self, input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) -> Result<()> {
         let (from_pod, mut to_pod) = io::split(self.stream);
         let up = async {
@@ -92,10 +92,12 @@ impl Tunnel {
 async fn find_pod(cluster: &Cluster, id: &RepositoryId) -> Result<String> {
     let pods = cluster.call(client::pods(&cluster.client, id)).await?;
     let pod = serving_pod(&pods).map(|pod| pod.name_str().to_owned());
-    pod.with_context(|| format!("{} has no running server. See `{}`.", id.name, cluster.command("status", &id.name)))
+    pod.with_context(|| {
+        format!("the repository {} has no running server. See `{}`.", id.name, cluster.command("status", &id.name))
+    })
 }
 
-/// Asks the server itself, which works where the operator cannot reach it and while the resource is gone.
+/// Asks the server directly. This works even if the operator cannot reach it or the BorgBackupRepository is deleted.
 pub async fn server_status(cluster: &Cluster, id: &RepositoryId) -> Result<ServerStatus> {
     let pod = find_pod(cluster, id).await?;
     let asking = async {
@@ -105,22 +107,22 @@ pub async fn server_status(cluster: &Cluster, id: &RepositoryId) -> Result<Serve
         let Tunnel { stream, complaint: _alive } = port_forward::open(cluster, &pod, HTTP_PORT).await?;
         Ok(client::server_status(stream).await?)
     };
-    timeout(ANSWER_TIMEOUT, asking).await.map_err(|_| anyhow!("the server did not answer in time."))?
+    timeout(ANSWER_TIMEOUT, asking).await.map_err(|_| anyhow!("the server did not answer a status request in time."))?
 }
 
-/// Fails unless sshd greets.
+/// Fails unless sshd answers through `transport`.
 pub async fn probe(cluster: &Cluster, id: &RepositoryId, transport: Transport) -> Result<()> {
     Tunnel::greeted(cluster, &find_pod(cluster, id).await?, transport).await.map(drop)
 }
 
-/// Fails if waiting will not open the way. Borg would bury that message under its own, or drop it.
+/// Fails early on a tunnel error that retrying cannot fix. Borg would bury that error under its own, or drop it.
 pub async fn expect_way(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
     probe(cluster, id, Transport::of(cluster))
         .await
-        .or_else(|error| if is_passing(&error) { Ok(()) } else { Err(error) })
+        .or_else(|error| if is_transient(&error) { Ok(()) } else { Err(error) })
 }
 
-/// No pod is ready, or the one that was has just gone.
-fn is_passing(error: &anyhow::Error) -> bool {
+/// Whether retrying may help: no pod is ready yet, or the ready pod has just been deleted.
+fn is_transient(error: &anyhow::Error) -> bool {
     !error.is::<proxy::Unreachable>() && matches!(error.downcast_ref(), None | Some(ApiError::Refused(_)))
 }

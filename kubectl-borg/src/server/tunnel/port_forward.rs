@@ -1,4 +1,4 @@
-//! The default transport, which needs no more than the right to port-forward.
+//! The default transport. It needs only the permission to port-forward.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Pod;

@@ -1,4 +1,4 @@
-//! The transport through `pods/proxy`. It passes neither kubelet nor runtime, and has no framing.
+//! The transport through `pods/proxy`. It bypasses the kubelet and the container runtime, and has no framing.
 
 use std::future;
 
@@ -16,10 +16,11 @@ use tokio::time::timeout;
 use super::{ANSWER_TIMEOUT, Tunnel};
 use crate::cluster::{ApiError, Cluster};
 
-/// Waiting does not mend this.
+/// A permanent error: retrying does not help.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the API server cannot reach the server's pod: {0}. Use --transport port-forward, or let it reach the ports 8022 and 8080."
+    "the API server cannot reach the server's pod: {0}. Use --transport port-forward, or allow traffic from the \
+    API server to the pod's ports 8022 and 8080."
 )]
 pub struct Unreachable(String);
 
@@ -27,14 +28,14 @@ pub async fn open(cluster: &Cluster, pod: &str) -> Result<Tunnel> {
     let request = get(cluster, pod, UPGRADE_PORT, "").header(CONNECTION, "Upgrade").header(UPGRADE, UPGRADE_PROTOCOL);
     let sending = cluster.call(cluster.client.send(request.body(Body::empty())?));
     let response =
-        timeout(ANSWER_TIMEOUT, sending).await.map_err(|_| Unreachable("there is no answer".to_owned()))??;
+        timeout(ANSWER_TIMEOUT, sending).await.map_err(|_| Unreachable("the request timed out".to_owned()))??;
     match response.status() {
         StatusCode::SWITCHING_PROTOCOLS => {}
         StatusCode::FORBIDDEN => {
             bail!(ApiError::Forbidden(format!("you cannot get resource \"pods/proxy\" in {}", cluster.namespace)))
         }
-        StatusCode::NOT_FOUND => bail!(ApiError::Refused(format!("the pod {pod} is gone"))),
-        status => bail!(Unreachable(format!("it answers {status}"))),
+        StatusCode::NOT_FOUND => bail!(ApiError::Refused(format!("the pod {pod} does not exist"))),
+        status => bail!(Unreachable(format!("the response was {status}"))),
     }
     let stream = Box::new(TokioIo::new(hyper::upgrade::on(response).await?));
     Ok(Tunnel { stream, complaint: Box::pin(future::ready(None)) })
