@@ -1,11 +1,12 @@
-//! `borg-server` serves one repository, and never has its passphrase. Each folder uses only those above it.
+//! `borg-server` serves one Borg repository and never has its passphrase. Each folder uses only the folders that are
+//! listed above it.
 //!
-//! - [`volume`]: the layout of the volume, the quota and the history
-//! - [`session`]: one ssh connection; this is the forced command of every key
-//! - [`upkeep`]: compact, check, rollback, import and export, which the plugin starts through `pods/exec`
-//! - [`daemon`]: process 1 of the pod, which runs sshd and answers HTTP
+//! - [`volume`]: the layout of the volume, the mounted Secret, the quota, and the history of commits and damage
+//! - [`session`]: one ssh connection; sshd runs this as the forced command of every key
+//! - [`upkeep`]: maintenance (compact, check, unlock, rollback, import, export), started through `pods/exec`
+//! - [`daemon`]: process 1 of the pod, which runs sshd and answers HTTP requests
 //!
-//! Backups and restores run in pods of their own with the same image. `borg-server job` hands those to [`borg_job`].
+//! Backups and restores run in separate pods with the same image. `borg-server job` hands them to [`borg_job`].
 
 mod daemon;
 mod session;
@@ -27,7 +28,7 @@ enum Command {
         #[arg(long)]
         repository: PathBuf,
     },
-    /// Serve one client; sshd runs this
+    /// Serve one ssh client; sshd runs this command
     Session {
         #[arg(long, env = daemon::sshd::REPOSITORY_VARIABLE)]
         repository: PathBuf,
@@ -38,7 +39,7 @@ enum Command {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
-    /// Do one task for the plugin, which talks to it over standard input and output
+    /// Run one maintenance task for the plugin, which communicates over standard input and output
     Upkeep {
         #[arg(long)]
         repository: PathBuf,
@@ -47,7 +48,7 @@ enum Command {
     },
     /// Back up or restore, in a Job
     Job {
-        /// What to do, as JSON
+        /// The request that describes the work, as JSON
         #[arg(long = "order", env = REQUEST_VARIABLE)]
         request: String,
     },
@@ -60,7 +61,7 @@ fn main() -> ExitCode {
         Command::Job { request } => Ok(borg_job::run(&request)),
         Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
     };
-    // A client shows this line, and so does the resource's status when the pod ends with it.
+    // The borg client shows this line. If the pod exits with it, the BorgBackupRepository's status shows it too.
     outcome.unwrap_or_else(|error| {
         borg_job::container::tell(&format!("borg-server: {error:#}"));
         ExitCode::FAILURE

@@ -1,8 +1,9 @@
-//! A Borg 1.x repository as files, for the server and the plugin. Each folder uses only those above it.
+//! Reads and copies the files of a Borg 1.x repository, for the server and the plugin. Each folder uses only the
+//! folders that are listed above it.
 //!
-//! - [`format`]: what the config, the segments, the index and the locks tell without a key
+//! - [`format`]: reads borg's config, segments, index and locks, which needs no passphrase
 //! - [`protocol`]: the messages between the plugin and the server
-//! - [`copy`]: copying a repository, and the earlier states that an export keeps
+//! - [`copy`]: copies a repository for `import` and `export`, and keeps the earlier states of an export
 
 pub mod copy;
 pub mod format;

@@ -1,4 +1,4 @@
-//! Copies between two directories over pipes that break or lie. The end-to-end tests do the same with real borg.
+//! Copies between two directories over pipes that break or corrupt data. The end-to-end tests use real borg.
 #![allow(clippy::indexing_slicing, clippy::unwrap_used)]
 
 use std::{
@@ -17,7 +17,7 @@ use borg_storage::{
 };
 use tempfile::TempDir;
 
-/// A source, and a place for its mirror.
+/// A source repository, and a directory for its export.
 struct Pair(TempDir);
 
 #[derive(Clone, Copy)]
@@ -104,7 +104,7 @@ impl Pair {
 }
 
 #[test]
-fn only_what_has_changed_is_sent_and_what_has_gone_goes() {
+fn only_what_has_changed_is_sent_and_deleted_files_are_removed() {
     let pair = Pair::new();
     pair.commit(2, 1);
     assert_eq!(pair.export(Fault::None).unwrap().files, 5);
@@ -119,7 +119,7 @@ fn only_what_has_changed_is_sent_and_what_has_gone_goes() {
 }
 
 #[test]
-fn cut_anywhere_it_leaves_the_earlier_state_and_goes_on_from_there() {
+fn an_interrupted_export_leaves_the_earlier_state_and_resumes() {
     let pair = Pair::new();
     for round in 0..2 {
         let earlier = pair.files("mirror");
@@ -149,7 +149,7 @@ fn an_interrupted_switch_looks_like_no_repository_and_is_finished() {
 }
 
 #[test]
-fn damage_on_the_way_is_noticed() {
+fn damage_in_transit_is_noticed() {
     let pair = Pair::new();
     assert!(pair.export(Fault::FlipSevens).unwrap_err().to_string().contains("data/0/0 was damaged"));
     assert!(pair.files("mirror").is_empty());
@@ -174,7 +174,7 @@ fn a_compaction_during_the_copy_leads_to_a_new_offer_and_uncommitted_segments_st
 fn nothing_of_the_users_is_overwritten() {
     let pair = Pair::new();
     pair.write("mirror/notes", b"mine");
-    assert!(pair.refusal().contains("files that no export made"));
+    assert!(pair.refusal().contains("files that are not part of an export"));
     pair.remove("mirror/notes");
     pair.export(Fault::None).unwrap();
 

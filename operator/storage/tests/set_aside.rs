@@ -1,4 +1,4 @@
-//! What an export sets aside and gives back, with repositories that real borg has written.
+//! Tests how an export sets aside and recovers earlier states, with repositories that real borg has written.
 #![allow(clippy::indexing_slicing, clippy::unwrap_used)]
 
 use std::{
@@ -47,7 +47,7 @@ impl Place {
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
-    /// `last_loss` is what the server says.
+    /// `last_loss` is the time of the last loss that the server reports.
     fn export(&self, keep: Duration, last_loss: i64) -> Result<Exported> {
         let ((down_in, down_out), (up_in, up_out)) = (io::pipe()?, io::pipe()?);
         let watch = Some(KnownLosses { whole_since: Timestamp::from_second(last_loss)?, is_damaged: false });
@@ -55,7 +55,8 @@ impl Place {
         let look = |_: &mut Channel| Ok(Inventory { watch: watch.clone(), ..Inventory::of(&source)? });
         thread::scope(|scope| {
             scope.spawn(|| send(&mut Channel::new(up_in, down_out, |_| Ok(())), &source, look));
-            ExportDirectory::at(&self.path("copy"))?.export(&mut Channel::new(down_in, up_out, |_| Ok(())), Some(keep))
+            let copy = ExportDirectory::at(&self.path("copy"))?.with_check_command("kubectl borg check photos".into());
+            copy.export(&mut Channel::new(down_in, up_out, |_| Ok(())), Some(keep))
         })
     }
 
@@ -97,7 +98,7 @@ fn a_damaged_segment_never_replaces_a_good_one_and_never_passes_for_one() {
         let file = fs::File::options().write(true).open(&segment.path).unwrap();
         damage(&file).and_then(|()| file.set_modified(SystemTime::now() + LONG)).unwrap();
         let refusal = place.export(LONG, 0).unwrap_err().to_string();
-        assert!(refusal.contains("is left as it is"), "{refusal}");
+        assert!(refusal.contains("is left as it is. Run `kubectl borg check photos`."), "{refusal}");
         assert!(fs::read(place.path(&format!("copy/data/0/{}", segment.number))).unwrap() == good);
 
         place.sh("rm -r copy");
@@ -112,7 +113,7 @@ fn a_damaged_segment_never_replaces_a_good_one_and_never_passes_for_one() {
 #[test]
 fn what_a_compaction_removes_is_kept_from_then_on_and_then_expires() {
     let place = Place::new();
-    // Its age must use none of the time up.
+    // The segment's age must not count towards the time for which it is kept.
     fs::File::open(place.largest_segment().path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     assert!(place.export(LONG, 0).unwrap().set_aside.is_none());
     place.sh("mkdir -p copy/.kubectl-borg/set-aside/20200101T000000.000Z/data/0");
@@ -126,11 +127,11 @@ fn what_a_compaction_removes_is_kept_from_then_on_and_then_expires() {
 
     thread::sleep(state.until().unwrap().duration_since(Timestamp::now()).try_into().unwrap_or_default());
     place.export(LONG, 0).unwrap();
-    assert_eq!(place.states(), ["20200101T000000.000Z"], "one without a record never expires");
+    assert_eq!(place.states(), ["20200101T000000.000Z"], "a state without a record never expires");
 }
 
 #[test]
-fn after_a_loss_the_whole_earlier_state_is_held_even_what_later_exports_let_expire() {
+fn after_a_loss_the_complete_earlier_state_is_held_including_segments_that_would_expire() {
     let place = Place::new();
     let of_first = place.largest_segment();
     place.sh("seq 200000 > second; borg create -C none source::second second");

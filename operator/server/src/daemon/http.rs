@@ -12,7 +12,7 @@ use tokio::{net::TcpListener, sync::watch};
 
 use super::status;
 
-/// How far the server has come.
+/// Where the server is between start-up and shutdown.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
     Starting,

@@ -38,14 +38,15 @@ impl Sshd {
     }
 
     pub fn listen(&self) -> Result<Pid> {
-        // Every tunnelled client is 127.0.0.1, so one wrong key would lock all out. Before 9.8 the keyword is unknown.
+        // Every tunnelled client comes from 127.0.0.1, so a penalty for one wrong key would lock them all out. OpenSSH
+        // before 9.8 does not know this option.
         let no_penalties = "-oPerSourcePenalties=no";
         let has_penalties =
             self.command().args(["-t", no_penalties]).output().context("cannot run sshd")?.status.success();
         Ok(Pid::from_child(&self.command().arg("-D").args(has_penalties.then_some(no_penalties)).spawn()?))
     }
 
-    /// Starts an sshd for this one connection, so that its bytes pass through nothing else.
+    /// Starts a separate sshd on this connection, so that no other process has to relay the traffic.
     pub fn take_over(&self, connection: TcpStream) -> io::Result<Pid> {
         let (input, output) = (OwnedFd::from(connection.try_clone()?), OwnedFd::from(connection));
         Ok(Pid::from_child(&self.command().arg("-i").stdin(input).stdout(output).spawn()?))
@@ -60,8 +61,8 @@ impl Sshd {
 }
 
 fn configuration(repository: &Path, hostname: &str) -> String {
-    // StrictModes would reject the Secret's mount, whose directory is world-writable.
-    // The keepalives pass proxies that cut at 60 s, and free a vanished client's lock in under three minutes.
+    // StrictModes would reject the Secret's mount, whose directory is world-writable. The keepalives stop proxies from
+    // closing the connection after 60 idle seconds, and free a vanished client's lock in under three minutes.
     format!(
         "Port {SSH_PORT}
 HostKey {host_key}

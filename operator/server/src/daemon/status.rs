@@ -1,4 +1,4 @@
-//! Reads the volume and the Secret as they are now.
+//! Builds the answer to `/status` from the current state of the volume and the Secret.
 
 use std::path::Path;
 
@@ -20,9 +20,10 @@ use crate::{
 
 pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     let (keys, schedule_keys) = (secret::authorized_keys()?, secret::schedule_keys()?);
-    // Whoever sees the digest of these keys may rely on the others' sessions having ended.
-    sessions::end_revoked().context("cannot end sessions")?;
-    // Sessions come first: one that commits and ends meanwhile then shows in one figure or the other.
+    // A caller that sees the digest of these keys relies on the sessions of all other keys having ended.
+    sessions::end_revoked().context("cannot end the sessions of revoked keys")?;
+    // Count sessions before reading the history, so that a session that commits and ends in between shows in at least
+    // one of the two.
     let sessions = sessions::running().context("cannot count sessions")?.len();
     let history = history::current(repository)?;
     let Space { settings, disk, usage, budget } = Space::measure(repository)?;

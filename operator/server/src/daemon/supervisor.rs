@@ -25,7 +25,7 @@ use super::{
 };
 use crate::volume::{history, layout, secret, sessions};
 
-/// How often the Secret is compared with the host key and the sessions in force.
+/// How often the server checks the Secret for a new host key and for revoked client keys.
 const SECRET_CHECK: Duration = Duration::from_secs(2);
 
 #[tokio::main(flavor = "current_thread")]
@@ -33,7 +33,7 @@ pub async fn run(repository: PathBuf) -> Result<()> {
     tracing_subscriber::fmt().json().with_writer(std::io::stderr).init();
     let (phase, phases) = watch::channel(Phase::Starting);
     tokio::select! {
-        failure = http::serve(repository.clone(), phases) => failure.context("cannot answer HTTP"),
+        failure = http::serve(repository.clone(), phases) => failure.context("cannot serve HTTP requests"),
         outcome = supervise(&repository, &phase) => outcome,
     }
 }
@@ -51,7 +51,7 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
     prepare(repository)?;
     let mut host_key = secret::host_key()?;
     let program = Sshd::configure(repository)?;
-    let upgrades = http::listen(UPGRADE_PORT).await.context("cannot listen for upgrades")?;
+    let upgrades = http::listen(UPGRADE_PORT).await.context("cannot listen for `--transport proxy` connections")?;
     let sshd = program.listen()?;
     while !sshd::pid_file().exists() {
         expect_running(sshd)?;
@@ -81,9 +81,9 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
     drop(upgrading);
     drop(upgrades);
     phase.send_replace(Phase::Draining);
-    info!("letting running sessions finish");
+    info!("shutting down; waiting for running sessions to finish");
     kill_process(sshd, Signal::TERM)?;
-    // Upkeep is no child of ours.
+    // Maintenance tasks start through `pods/exec` and are not child processes, so check the registered sessions too.
     while reap().is_some() || !sessions::running()?.is_empty() {
         end_revoked_sessions();
         sleep(Duration::from_millis(100)).await;
@@ -93,11 +93,12 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
 
 fn end_revoked_sessions() {
     if let Err(error) = sessions::end_revoked() {
-        warn!(%error, "cannot compare the sessions with the keys");
+        warn!(%error, "cannot check for sessions whose key was revoked");
     }
 }
 
-/// A replacement pod can start while the old one drains, in spite of the Recreate strategy.
+/// Waits until no other server uses the volume. A replacement pod can start while the old pod drains, even with the
+/// Recreate strategy.
 async fn lock_volume(repository: &Path) -> Result<File> {
     let path = layout::volume_lock(repository);
     layout::check_access(layout::volume_root(repository))?;
@@ -109,25 +110,27 @@ async fn lock_volume(repository: &Path) -> Result<File> {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::WouldBlock) if has_waited => {}
-            Err(TryLockError::WouldBlock) => info!("waiting for another server to leave the volume"),
-            Err(TryLockError::Error(error)) => bail!("the volume cannot be locked ({error}). Use one that has flock."),
+            Err(TryLockError::WouldBlock) => info!("waiting for another server pod to release the volume"),
+            Err(TryLockError::Error(error)) => {
+                bail!("the volume cannot be locked ({error}). Use a StorageClass that supports flock.")
+            }
         }
         has_waited = true;
         sleep(Duration::from_millis(200)).await;
     }
 }
 
-/// Runs only under the volume's lock, so that no other server can be using what it clears.
+/// Call this only while holding the volume's lock, because it clears locks that another server could be using.
 fn prepare(repository: &Path) -> Result<()> {
     layout::link_existing_repository(repository)?;
     layout::check_access(repository)?;
     layout::check_access(&repository.join("config"))?;
     if locks::clear(repository).context("cannot clear borg's locks")? {
-        warn!("cleared the locks that an earlier server left");
+        warn!("cleared the locks that an earlier server pod left in the repository");
     }
     unless_missing(fs::remove_dir_all(runtime_dir()))?;
     fs::create_dir_all(sessions::directory()).context("cannot create the runtime directory")?;
-    // The server starts on a full or damaged volume too, since only then can anybody mend it.
+    // The server must start on a full or damaged volume too, because users need it to fix the problem.
     if let Err(error) = history::update(repository, |_| Ok(())) {
         warn!(error = format!("{error:#}"), "cannot update the history");
     }
@@ -136,12 +139,12 @@ fn prepare(repository: &Path) -> Result<()> {
 
 fn expect_running(sshd: Pid) -> Result<()> {
     if reap().is_none_or(|ended| ended.contains(&sshd)) {
-        bail!("sshd has exited. See the pod's log for its reason.");
+        bail!("sshd has exited. The pod's log shows the reason.");
     }
     Ok(())
 }
 
-/// Collects the children that have ended. `None` means that no child is left.
+/// Reaps the child processes that have exited. `None` means that no child process is left.
 fn reap() -> Option<Vec<Pid>> {
     let mut ended = Vec::new();
     while let Some((pid, _)) = wait(WaitOptions::NOHANG).ok()? {

@@ -1,4 +1,5 @@
-//! The end of `--transport proxy`: an HTTP Upgrade through `pods/proxy`, which leads only to sshd's own authentication.
+//! The server's side of `--transport proxy`: an HTTP Upgrade through `pods/proxy` that hands the connection to sshd.
+//! The client still has to authenticate to sshd.
 
 use std::{convert::Infallible, io, time::Duration};
 
@@ -16,7 +17,7 @@ use super::sshd::Sshd;
 
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// These sshds know nothing of each other, so `MaxStartups` does not bound them.
+/// Each connection gets a separate sshd, so `MaxStartups` does not limit their number.
 const MAX_CONNECTIONS: usize = 100;
 
 pub async fn serve(listener: &TcpListener, sshd: &Sshd) -> Infallible {
@@ -38,10 +39,10 @@ pub async fn serve(listener: &TcpListener, sshd: &Sshd) -> Infallible {
     }
 }
 
-/// Returns the connection if it has asked for ssh.
+/// Returns the connection if the client asked for an upgrade to ssh.
 async fn upgrade(mut connection: TcpStream) -> io::Result<Option<std::net::TcpStream>> {
     let mut request = Vec::new();
-    // The client sends nothing more until it has the answer, so no byte of ssh's is read here.
+    // The client sends nothing more until it has the answer, so this loop cannot consume any ssh traffic.
     while !request.ends_with(b"\r\n\r\n") {
         if request.len() > MAX_REQUEST_BYTES || connection.read_buf(&mut request).await? == 0 {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! One client's connection: says what the client should know, sets borg's limits, and runs `borg serve`.
+//! One client's connection: prints notices for the client, sets borg's limits, and runs `borg serve`.
 //!
 //! Standard output carries borg's protocol. Standard error reaches the client as `Remote: …`.
 
@@ -18,7 +18,7 @@ use anyhow::{Context, Result, bail};
 use borg_crds::{
     contract::{
         notice::NoticeCode,
-        server::{BORG_2_REFUSAL, FULL_ADVICE, VERSION_REQUEST, authorized_grants, set_aside_advice},
+        server::{BORG_2_REFUSAL, VERSION_REQUEST, authorized_grants, set_aside_advice},
     },
     values::{keys::Access, period::after, size::Size},
 };
@@ -38,10 +38,16 @@ use crate::volume::{
 const SMALLEST_QUOTA: u64 = 10_000_000;
 const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
 
+// Runs on an image of format version 1 know no notice codes and search for these exact sentences. Do not reword them.
+const COMPACTION_WITHHELD: &str =
+    "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
+const FULL: &str =
+    "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
+
 pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Result<ExitCode> {
     let request = env::var_os("SSH_ORIGINAL_COMMAND").unwrap_or_default();
     check_request(&request.to_string_lossy())?;
-    // This touches no repository, and so need not wait for upkeep.
+    // A version request does not touch the repository, so it need not wait for maintenance.
     if request == VERSION_REQUEST {
         return Err(borg::command("--version").stdout(io::stdout()).exec()).context("cannot start borg");
     }
@@ -51,14 +57,14 @@ pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Resu
     let registration = sessions::register(Some(client.clone())).context("cannot register the session")?;
     let gate = sessions::gate()?;
     if gate.try_lock_shared().is_err() {
-        tell("The server is doing upkeep on the repository. This waits for it to finish.");
+        tell("Waiting for maintenance on the repository (such as a check or a compaction) to finish.");
         gate.lock_shared()?;
     }
     admit(repository, &client)?;
     let status = serve(repository, &client, command)?;
     drop(registration);
     if let Err(error) = history::update(repository, |_| Ok(())) {
-        tell(&format!("The server cannot record this session: {error:#}"));
+        tell(&format!("The server cannot record this session in its history: {error:#}"));
     }
     Ok(ExitCode::from(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)))
 }
@@ -66,7 +72,8 @@ pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Resu
 fn admit(repository: &Path, client: &Client) -> Result<()> {
     // An ssh connection that was made before the key was revoked can still ask for a new session.
     let (grants, now) = (secret::grants()?, Timestamp::now());
-    let grant = client.grant(&grants, now).context("this key's access has changed. Connect again.")?;
+    let grant =
+        client.grant(&grants, now).context("this ssh key's access has changed since you connected. Connect again.")?;
     if let Some(time) = grant.expires.filter(|time| *time < after(now, EXPIRY_WARNING)) {
         tell(&format!("This ssh key expires at {time}."));
     }
@@ -79,9 +86,13 @@ fn admit(repository: &Path, client: &Client) -> Result<()> {
         Ok(advice) => advice.iter().for_each(|advice| tell(advice)),
         Err(error) if client.access == Access::Full => {
             history::update_if_possible(repository)?;
-            tell(&format!("The server cannot record this session: {error:#}"))
+            tell(&format!("The server cannot record this session in its history: {error:#}"))
         }
-        Err(error) => return Err(error.context("an append-only session needs a point to roll back to")),
+        Err(error) => {
+            return Err(error.context(
+                "cannot start an append-only session, because the server cannot record a point to roll back to",
+            ));
+        }
     }
     Ok(())
 }
@@ -93,34 +104,34 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     let Space { settings, usage, budget, .. } = Space::measure(repository)?;
     settings.notice.iter().for_each(|notice| tell(notice));
     let history = history::current(repository)?;
-    match layout::trouble(repository, &history.integrity) {
+    match layout::trouble_for_notice(repository, &history.integrity) {
         Some(trouble) if history.is_damaged() => tell(&NoticeCode::Damaged.line(&trouble.message)),
         Some(trouble) => tell(&trouble.message),
         None => {}
     }
-    // `borg init` gets no quota, which it would write into the repository for good.
+    // `borg init` gets no quota, because it would store the quota permanently in the repository's config.
     if let Some(config) = Config::read(repository)? {
         borg::fit(repository, &config, budget.segment_bytes);
-        // A schedule compacts by itself, so the server decides whether it may, at the moment that it connects.
+        // A run compacts without asking a user, so the server decides whether that is safe when the run connects.
         if is_schedule(client)? {
             let is_withheld = has_append_only_clients(&history, &config)?;
             if is_withheld {
-                tell(
-                    &NoticeCode::CompactionWithheld
-                        .line("The repository has append-only clients, so schedules do not compact it."),
-                );
+                tell(&NoticeCode::CompactionWithheld.line(COMPACTION_WITHHELD));
             }
             if is_withheld || history.is_damaged() {
                 borg.arg("--append-only");
             }
         }
         if budget.full {
-            tell(&NoticeCode::Full.line(FULL_ADVICE));
-            let (set_aside, rollback) =
-                (history::set_aside_bytes(repository)?, layout::plugin_command(repository, "rollback"));
+            let [resize, rollback, compact] =
+                ["resize", "rollback", "compact"].map(|verb| layout::notice_command(repository, verb));
+            tell(&NoticeCode::Full.line(&format!("{FULL} To resize this repository, run `{resize} SIZE`.")));
+            let set_aside = history::set_aside_bytes(repository)?;
             set_aside_advice(set_aside, budget.quota_bytes, &settings, &rollback).inspect(|advice| tell(advice));
             if client.access == Access::AppendOnly || config.is_append_only() {
-                tell("This access is append-only, so only `kubectl borg compact` frees space.");
+                tell(&format!(
+                    "Your access is append-only, so `borg compact` frees no space. Run `{compact}` instead."
+                ));
             }
         }
         if !budget.takes_backups {
@@ -133,7 +144,7 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     borg.status().context("cannot start borg")
 }
 
-/// A key that is in neither file, as for an instant while the Secret changes, counts as a schedule's.
+/// A key that is in neither file counts as a schedule's key. That can happen briefly while the Secret changes.
 fn is_schedule(client: &Client) -> Result<bool> {
     let is_in = |file: String| client.grant(&authorized_grants(&file), Timestamp::now()).is_some();
     Ok(is_in(secret::schedule_keys()?) || !is_in(secret::authorized_keys()?))
@@ -145,14 +156,15 @@ fn has_append_only_clients(history: &History, config: &Config) -> Result<bool> {
         || history.has_append_only_commits())
 }
 
-/// The forced command runs whatever was asked for. This only spares the client a silent wait or a puzzling error.
+/// This is not a security check: sshd runs the forced command whatever the client asks for. It only spares the client a
+/// silent wait or a confusing error.
 fn check_request(request: &str) -> Result<()> {
     let has = |wanted: &str| request.split_whitespace().any(|word| word == wanted);
     if has("--rest") {
         bail!("{BORG_2_REFUSAL}");
     }
     if !has("serve") {
-        bail!("this server runs `borg serve` and nothing else. Reach it with borg.");
+        bail!("this server runs `borg serve` and nothing else. Connect to it with the borg client.");
     }
     Ok(())
 }
@@ -160,6 +172,12 @@ fn check_request(request: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn notices_keep_the_sentences_that_version_1_searches_for() {
+        assert!(NoticeCode::CompactionWithheld.is_in(COMPACTION_WITHHELD));
+        assert!(NoticeCode::Full.is_in(FULL));
+    }
 
     #[test]
     fn only_borg_1_is_served() {

@@ -1,7 +1,7 @@
 //! Serves a repository that is at its quota.
 //!
-//! Borg's own quota would refuse `prune` and `delete` too, since they write a manifest. So the quota is lifted, and the
-//! client's requests pass through here, where the first attempt to store anything else ends the session.
+//! Borg's own quota would refuse `prune` and `delete` too, because they write a manifest. So the server lifts the quota
+//! and relays the client's requests. The first attempt to store anything but the manifest ends the session.
 
 use std::{
     io::{self, Read, Write},
@@ -17,7 +17,7 @@ use rmpv::Value;
 pub fn without_new_data(borg: &mut Command) -> Result<ExitStatus> {
     let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;
     let requests = borg.stdin.take().context("borg has no input")?;
-    // At the end of its input, borg rolls back, frees its lock and exits.
+    // When its input closes, borg rolls back the open transaction, releases its lock and exits.
     thread::spawn(move || {
         let mut requests = requests;
         if forward(io::stdin().lock(), &mut requests) == Ending::Refused {
@@ -56,7 +56,7 @@ fn stores_data(request: &Value) -> bool {
     method.and_then(Value::as_slice) == Some(b"put") && id.and_then(Value::as_slice) != Some(&MANIFEST_ID)
 }
 
-/// Keeps what is read, so that borg gets the client's own bytes and not our encoding of them.
+/// Records the bytes that are read, so that borg gets the client's original bytes instead of a re-encoded copy.
 struct Recording<R> {
     source: R,
     bytes: Vec<u8>,

@@ -1,4 +1,4 @@
-//! `check`: borg's verdict on the segments, together with what only the server's history can tell.
+//! `check`: combines borg's check of the segments with the losses that only the server's history shows.
 
 use std::path::Path;
 
@@ -39,21 +39,21 @@ impl Check {
         let changed = self.put_back && history::put_back(repository, &before)?;
         expect_repository(repository)?;
         let after = self.by_borg(repository, channel)?;
-        if let Some(trouble) = layout::trouble(repository, &after.integrity) {
-            if after.is_damaged() {
-                bail!("{}", trouble.message);
-            }
+        if let Some(trouble) = layout::trouble(repository, &after.integrity).filter(|_| after.is_damaged()) {
+            bail!("{}", trouble.message);
+        }
+        if let Some(trouble) = layout::trouble_for_notice(repository, &after.integrity) {
             warn(channel, &trouble.message)?;
         }
         Ok(Outcome { changed, repository_id: after.repository_id, ..Outcome::default() })
     }
 
-    /// Has borg read every segment, and records its verdict. Returns the history after that.
+    /// Runs `borg check` on the segments, records the result, and returns the updated history.
     pub fn by_borg(&self, repository: &Path, channel: &mut Channel) -> Result<History> {
         let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), channel)?;
         let note = |history: &mut History| history.note(DamageKind::SegmentsDamaged, FINDING, Timestamp::now());
         match status.code() {
-            Some(0) => self.record_pass(repository, channel),
+            Some(0) => self.record_no_errors(repository, channel),
             Some(1) => {
                 let recorded = history::update(repository, |history| {
                     note(history);
@@ -62,16 +62,19 @@ impl Check {
                 if let Err(error) = recorded {
                     warn(channel, &format!("the server cannot record the damage: {error:#}"))?;
                 }
-                // This comes before any other trouble, since no loss can be accepted until borg is content.
+                // Report only this damage, because no other loss can be accepted until borg's check passes.
                 let mut alone = History::default();
                 note(&mut alone);
                 bail!("{}", layout::trouble(repository, &alone.integrity).context(FINDING)?.message)
             }
-            _ => bail!("borg did not finish its check ({status}). It may lack memory or disk space; see above."),
+            _ => bail!(
+                "borg did not finish its check ({status}). The server may have too little memory or disk space; see \
+                 borg's output above."
+            ),
         }
     }
 
-    fn record_pass(&self, repository: &Path, channel: &mut Channel) -> Result<History> {
+    fn record_no_errors(&self, repository: &Path, channel: &mut Channel) -> Result<History> {
         let record_success =
             |history: &mut History| Ok((history.pass_check(self.accept_loss, Timestamp::now()), history.clone()));
         let (cleared, history) = match history::update(repository, record_success) {
@@ -82,10 +85,10 @@ impl Check {
             recorded => recorded?,
         };
         for damage in cleared.iter().filter(|damage| damage.kind == DamageKind::SegmentsDamaged) {
-            let (time, connect) = (damage.found_at, layout::plugin_command(repository, "connect"));
+            let (time, connect) = (damage.found_at, layout::notice_command(repository, "connect"));
             let text = format!(
-                "the damage that was found at {time} is gone, but unless the segment was put back, archives may \
-                 lack files. `{connect} -- borg check` checks the archives."
+                "the damage that was found at {time} is gone. Unless you restored the damaged segment from a copy, \
+                 archives may lack files. To check the archives, run `{connect} -- borg check`."
             );
             warn(channel, &text)?;
         }

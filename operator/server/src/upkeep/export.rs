@@ -21,8 +21,8 @@ const MARKER: &str = "exported";
 
 pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
     // An export must work on a full volume too.
-    let [lasting, passing] = markers(repository);
-    disk::replace(&lasting, b"").or_else(|_| disk::replace(&passing, b""))?;
+    let [persistent, temporary] = markers(repository);
+    disk::replace(&persistent, b"").or_else(|_| disk::replace(&temporary, b""))?;
     copy::send(channel, repository, |channel| {
         let _gate = link::wait_for(sessions::gate()?, channel, link::TURN)?;
         let history = history::update(repository, |history| Ok(history.clone()));
@@ -37,8 +37,8 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
 
 /// Whether an export has ever begun. `None` if the volume cannot be read.
 pub fn was_exported(repository: &Path) -> Option<bool> {
-    let [lasting, passing] = markers(repository);
-    Some(lasting.try_exists().ok()? || passing.exists())
+    let [persistent, temporary] = markers(repository);
+    Some(persistent.try_exists().ok()? || temporary.exists())
 }
 
 fn markers(repository: &Path) -> [PathBuf; 2] {

@@ -1,4 +1,4 @@
-//! Receives a repository. It is put together beside its place, and appears there whole by one rename.
+//! Receives a repository. It is assembled in a separate directory, and moved into place with one rename when complete.
 
 use std::{fs, path::Path};
 
@@ -39,14 +39,14 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
 
     alone(repository, channel, |_| {
         expect_empty(repository)?;
-        // The import may be an earlier state of a repository that was here, and has then lost no commit.
+        // The import may be an earlier state of a repository that was here, which must not count as a lost commit.
         history::forget(repository)?;
         disk::create_directory(&assembly.join("data"))?;
         inventory.files.iter().try_for_each(|file| staging.install(file, &assembly))?;
         if repository.is_symlink() {
             fs::remove_file(repository)?;
         }
-        disk::move_file(&assembly, repository).context("cannot put the repository in its place")?;
+        disk::move_file(&assembly, repository).context("cannot move the imported repository into place")?;
         fs::remove_dir_all(&work)?;
         Ok(Outcome { changed: true, ..Outcome::default() })
     })
@@ -60,7 +60,10 @@ fn is_same(a: &Inventory, b: &Inventory) -> bool {
 
 fn expect_empty(repository: &Path) -> Result<()> {
     if !disk::entries(repository)?.is_empty() {
-        bail!("there is a borg repository in the way. Import into a new one, on which `borg init` has not run.");
+        bail!(
+            "the volume already holds a borg repository. Import into a new BorgBackupRepository, on which `borg \
+             init` has not run."
+        );
     }
     Ok(())
 }
@@ -77,7 +80,8 @@ fn expect_room(repository: &Path, offer: &Inventory) -> Result<()> {
     let room = Budget::new(settings.storage_bytes, disk, &usage).quota_bytes;
     if offer.bytes() > room {
         let (needed, room) = (Size(offer.bytes()).approximate(), Size(room).approximate());
-        bail!("the import has {needed}, and there is room for {room}. Run `kubectl borg resize` first.");
+        let resize = layout::notice_command(repository, "resize");
+        bail!("the import needs {needed}, but there is room for only {room}. Run `{resize} SIZE` first.");
     }
     Ok(())
 }

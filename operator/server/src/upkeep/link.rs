@@ -1,4 +1,4 @@
-//! The connection to the plugin: standard input and output, which can end or fall silent at any time.
+//! The connection to the plugin over standard input and output. It can close or stall at any time.
 
 use std::{
     fs::{File, TryLockError},
@@ -12,9 +12,9 @@ use borg_storage::protocol::channel::{Channel, Message, Notice};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub const TURN: &str = "A backup or another session is running.";
-/// Proxies cut a connection that carries nothing for a minute.
+/// Proxies close a connection that is idle for a minute.
 const HEARTBEAT: Duration = Duration::from_secs(15);
-/// A plugin that has vanished must not keep its turn for ever.
+/// A plugin that has disappeared must not keep the repository locked forever.
 const SILENCE: Timespec = Timespec { tv_sec: 180, tv_nsec: 0 };
 
 pub fn open() -> Channel {
@@ -27,7 +27,7 @@ pub fn open() -> Channel {
     Channel::new(Input, io::stdout(), |_| Ok(()))
 }
 
-/// Takes the lock on `file` alone, and until then tells the plugin `cause`.
+/// Takes an exclusive lock on `file`. While it waits, it sends `cause` to the plugin.
 pub fn wait_for(file: File, channel: &mut Channel, cause: &str) -> Result<File> {
     loop {
         match file.try_lock() {
@@ -41,7 +41,7 @@ pub fn wait_for(file: File, channel: &mut Channel, cause: &str) -> Result<File> 
     }
 }
 
-/// Returns once the plugin has gone. It sends nothing while the server works, so any input is its end.
+/// Returns when the plugin disconnects. The plugin sends nothing while the server works, so any input means the end.
 pub fn until_closed() {
     while !is_readable(&SILENCE).unwrap_or(true) {}
 }

@@ -1,4 +1,5 @@
-//! What the plugin has the server do through `pods/exec`. None of it needs the passphrase, and no ssh key can ask for it.
+//! Maintenance tasks, which the plugin starts through `pods/exec`. They need no passphrase, and an ssh client cannot
+//! start them.
 
 mod check;
 mod export;
@@ -32,11 +33,14 @@ use crate::volume::{
 
 pub use export::was_exported;
 
-/// The user has confirmed the repository as it was at `confirmed_at`.
+/// Fails if a client has committed since the transaction `confirmed_at`, which the user saw when confirming.
 fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> {
     let last = history::current(repository)?.transactions().last().map(|last| last.number);
     if confirmed_at.is_some() && confirmed_at != last {
-        bail!("a client has written since you were asked, so nothing is changed. Run this again.");
+        bail!(
+            "a client has written to the repository since you were asked to confirm, so nothing was changed. Run the \
+             command again."
+        );
     }
     Ok(())
 }
@@ -44,7 +48,7 @@ fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> 
 pub fn run(repository: &Path, task: &Task) -> Result<()> {
     let _registration = sessions::register(None).context("the server is not ready. Try again.")?;
     let channel = &mut link::open();
-    // What was set aside can be listed and erased even where the repository is gone.
+    // Data that was set aside can be listed and erased even if the repository is missing.
     match task {
         Task::Import | Task::Unlock | Task::Check { .. } => {}
         Task::Inspect | Task::Discard if history::set_aside_bytes(repository)? > 0 => {}
@@ -69,7 +73,7 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
     channel.send(&Message::Done(outcome))
 }
 
-/// Fails, with the way out, unless there are a config and segments for borg to work on.
+/// Fails, and says what to do, unless the repository has a config and segments for borg to work on.
 fn expect_repository(repository: &Path) -> Result<()> {
     let integrity = history::current(repository)?.integrity;
     let is_unusable = integrity.has(DamageKind::RepositoryMissing) || integrity.has(DamageKind::ConfigMissing);
@@ -79,12 +83,12 @@ fn expect_repository(repository: &Path) -> Result<()> {
     Config::read(repository)?.map(drop).context("the repository is empty, because `borg init` has not run.")
 }
 
-/// Does `work` once no client is connected, and keeps new ones waiting meanwhile.
+/// Runs `work` once no client is connected. New clients wait until it is done.
 fn alone<T>(repository: &Path, channel: &mut Channel, work: impl FnOnce(&mut Channel) -> Result<T>) -> Result<T> {
     let _gate = link::wait_for(sessions::gate()?, channel, link::TURN)?;
     channel.send(&Message::Ready)?;
     channel.expect(&Message::Go)?;
-    // With nobody here, a lock can only be a leftover.
+    // No client is connected, so any borg lock is stale.
     locks::clear(repository).context("cannot clear borg's locks")?;
     leftovers::clean_up(repository)?;
     history::update_if_possible(repository)?;
@@ -110,20 +114,21 @@ fn inspect(repository: &Path) -> Result<Outcome> {
 
 fn compact(repository: &Path, channel: &mut Channel, threshold: u8) -> Result<Outcome> {
     let before = Usage::of(repository)?.total_bytes();
-    let config = Config::read(repository)?.context("the repository has gone")?;
+    let config = Config::read(repository)?.context("the repository's config or data directory is missing")?;
     borg::fit(repository, &config, Space::measure(repository)?.budget.segment_bytes);
     if config.is_append_only() {
         // Borg would otherwise do nothing, and call that success.
         disk::replace(&layout::own(repository, APPEND_ONLY_LIFTED), b"")?;
         if !borg::configure(repository, "append_only", "0") {
-            bail!("cannot lift the repository's append_only setting. Run `kubectl borg check`.");
+            let check = layout::plugin_command(repository, "check");
+            bail!("cannot turn off the repository's append_only setting for the compaction. Run `{check}`.");
         }
     }
     let has_run =
         progress::run(borg::command("compact").arg(format!("--threshold={threshold}")).arg(repository), channel);
     leftovers::clean_up(repository)?;
     if !has_run?.success() {
-        bail!("borg could not compact the repository, for the reason above.");
+        bail!("borg could not compact the repository. See borg's output above for the reason.");
     }
     let bytes = before.saturating_sub(Usage::of(repository)?.total_bytes());
     Ok(Outcome { changed: true, bytes, ..Outcome::default() })
@@ -131,13 +136,15 @@ fn compact(repository: &Path, channel: &mut Channel, threshold: u8) -> Result<Ou
 
 fn unlock(repository: &Path) -> Result<Outcome> {
     match borg::lock(repository)? {
-        Lock::Held => bail!("a running session holds the lock. Wait for it, or remove its key to end it."),
+        Lock::Held => bail!(
+            "a running session holds the lock. Wait for the session to finish, or end it by removing its ssh key."
+        ),
         Lock::Free => Ok(Outcome::default()),
         Lock::Abandoned | Lock::Foreign => {
-            // A session that is waiting could take the lock between our look and our removal.
+            // A waiting session could take the lock between the check above and the removal below.
             let gate = sessions::gate()?;
             if gate.try_lock().is_err() && borg::lock(repository)? != Lock::Foreign {
-                bail!("a running session is taking the lock over. Wait for it.");
+                bail!("a running session is about to take over the lock. Wait for the session to finish.");
             }
             Ok(Outcome { changed: locks::clear(repository)?, ..Outcome::default() })
         }
@@ -147,8 +154,10 @@ fn unlock(repository: &Path) -> Result<Outcome> {
 fn roll_back(repository: &Path, channel: &mut Channel, transaction: u64) -> Result<Outcome> {
     let before = history::set_aside_bytes(repository)?;
     let changed = history::update(repository, |history| history.request_rollback(transaction, Timestamp::now()))?;
-    // This builds the index again, which the first client would otherwise have to wait for.
-    Check::default().by_borg(repository, channel).context("the repository is rolled back")?;
+    // The check rebuilds the index, which the first client would otherwise have to wait for.
+    Check::default()
+        .by_borg(repository, channel)
+        .context("the repository was rolled back, but the check afterwards failed")?;
     Ok(Outcome { changed, bytes: history::set_aside_bytes(repository)?.saturating_sub(before), ..Outcome::default() })
 }
 

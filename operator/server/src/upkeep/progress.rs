@@ -1,4 +1,4 @@
-//! Runs borg, and passes on what it says.
+//! Runs borg, and forwards its progress and log messages to the plugin.
 
 use std::{
     io::{BufRead, BufReader},
@@ -13,19 +13,19 @@ use serde::Deserialize;
 
 use super::link;
 
-/// Borg is stopped if the plugin goes, so that it keeps no backup waiting unwatched.
+/// Stops borg if the plugin disconnects, so that a task that nobody is watching does not block backups.
 pub fn run(borg: &mut Command, channel: &mut Channel) -> Result<ExitStatus> {
     let mut borg =
         borg.args(["--progress", "--log-json"]).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let pid = Pid::from_child(&borg);
     thread::spawn(move || {
         link::until_closed();
-        // Borg would swallow an interrupt.
+        // Borg would ignore SIGINT.
         kill_process(pid, Signal::TERM)
     });
     let lines = BufReader::new(borg.stderr.take().context("borg has no output")?).split(b'\n');
     for notice in lines.map_while(Result::ok).filter_map(|line| notice(&String::from_utf8_lossy(&line))) {
-        // Borg must be read to its end, whether anybody listens or not.
+        // Keep reading borg's output even if the plugin has disconnected.
         channel.send(&Message::Notice(notice)).ok();
     }
     Ok(borg.wait()?)

@@ -1,4 +1,4 @@
-//! Borg as the server itself runs it, and its locks.
+//! Runs borg commands for the server's own use, and inspects borg's locks.
 
 use std::{
     io,
@@ -13,7 +13,8 @@ use borg_storage::format::{
 };
 use rustix::process::{Pid, test_kill_process};
 
-/// With this in its locks, borg recognises this pod's own dead ones, and takes those of other pods for live.
+/// Borg writes this ID into its locks. It can then detect stale locks from this pod, and assumes that locks from other
+/// pods are still in use.
 pub fn host_id() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
@@ -25,14 +26,15 @@ pub fn command(subcommand: &str) -> Command {
     borg
 }
 
-/// Borg makes the change, under its own lock, because the same file holds the repokey. Returns whether it could.
+/// Changes one setting, and returns whether that worked. It uses `borg config`, which takes borg's lock, because the
+/// same file holds the repokey.
 pub fn configure(repository: &Path, name: &str, value: &str) -> bool {
     let mut borg = command("config");
     borg.arg(repository).args([name, value]).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
 }
 
-/// Sizes the segments to the volume, and lifts the limits that an imported repository had on its old disk: the
-/// server's own take their place. While a client holds the lock this fails, and the next session tries again.
+/// Sets the segment size to suit the volume, and removes the limits that an imported repository had on its old disk,
+/// because the server sets its own. This fails while a client holds the lock, and the next session tries again.
 pub fn fit(repository: &Path, config: &Config, segment_bytes: u64) {
     for (name, value) in [("max_segment_size", segment_bytes), ("additional_free_space", 0), ("storage_quota", 0)] {
         if ![value.to_string(), String::new()].contains(&config.get(name)) {
@@ -45,9 +47,9 @@ pub fn fit(repository: &Path, config: &Config, segment_bytes: u64) {
 pub enum Lock {
     Free,
     Held,
-    /// Left by a process of this pod. The next borg clears it.
+    /// Left by a dead process of this pod. The next borg command clears it.
     Abandoned,
-    /// In another host's name, so that no borg ever clears it.
+    /// Held in another host's name, so borg never clears it.
     Foreign,
 }
 

@@ -3,7 +3,7 @@
 use super::usage::Usage;
 
 const MIB: u64 = 1 << 20;
-/// Borg wants room for one object of this size beyond a segment.
+/// Borg requires free space for one segment plus one object of this size.
 const LARGEST_OBJECT: u64 = 20 * MIB;
 /// Borg notices its quota only after the chunk that crosses it.
 const LARGEST_CHUNK: u64 = 8 * MIB;
@@ -16,12 +16,12 @@ pub struct Disk {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Budget {
-    /// A commit demands a whole segment of free space, so borg's 500 MiB would rule out small volumes.
+    /// A commit needs a full segment of free space, so borg's default of 500 MiB would rule out small volumes.
     pub segment_bytes: u64,
     pub quota_bytes: u64,
-    /// False once so little is left that a prune, which writes a new manifest, could fail under the quota.
+    /// False when so little space is left that a prune, which writes a new manifest, could exceed the quota.
     pub takes_backups: bool,
-    /// Also true after one backup has run into the quota, until the next write.
+    /// True when backups are refused, and also from the time a backup hits the quota until the next write.
     pub full: bool,
 }
 
@@ -29,9 +29,9 @@ impl Budget {
     pub fn new(storage_bytes: Option<u64>, disk: Disk, usage: &Usage) -> Self {
         let size = storage_bytes.unwrap_or(u64::MAX).min(disk.total_bytes);
         let segment_bytes = (size / 64).next_power_of_two().clamp(8 * MIB, 512 * MIB);
-        // Compacting a segment takes room for a second copy of it, and an imported one can be far larger than ours.
+        // Compacting a segment needs room for a second copy, and imported segments can be far larger than new ones.
         let compaction_room = (segment_bytes + LARGEST_OBJECT).max(usage.largest_segment_bytes);
-        // A commit demands four times the index; the rest is for the index to grow.
+        // A commit needs four times the size of the index. The other two leave room for the index to grow.
         let reserve = compaction_room + LARGEST_CHUNK + 6 * usage.index_bytes + size / 50;
         let written = usage.committed_bytes + usage.uncommitted_bytes;
         let quota_bytes = size.min(disk.free_bytes.saturating_add(written).saturating_sub(reserve));

@@ -1,7 +1,7 @@
 //! Where things are on the volume and in the pod.
 //!
-//! The volume holds the repository in a directory of its name, which is all that plain borg needs and all that a client
-//! can reach. Beside it lie a lock file and the server's own directory.
+//! The repository is in a directory with the repository's name. Plain borg needs only that directory, and clients
+//! cannot reach anything else. A lock file and the server's own directory are next to it.
 
 use std::{
     fs, io,
@@ -30,16 +30,28 @@ pub fn own(repository: &Path, name: &str) -> PathBuf {
     volume_root(repository).join(".borg-server").join(name)
 }
 
-/// The plugin's command `verb` for this repository, whose directory has its name.
+/// The plugin's command `verb` for this repository, for a maintenance error. The plugin finds `check`, `compact`,
+/// `connect` and `import` commands in such an error and adds the user's own flags, such as `-n`.
 pub fn plugin_command(repository: &Path, verb: &str) -> String {
     format!("kubectl borg {verb} {}", repository.file_name().unwrap_or_default().display())
 }
 
+/// Like [`plugin_command`], for text that the user sees unchanged. The server does not know its own namespace.
+pub fn notice_command(repository: &Path, verb: &str) -> String {
+    format!("{} -n NAMESPACE", plugin_command(repository, verb))
+}
+
+/// The problem that the user has to fix first, worded for a maintenance error.
 pub fn trouble(repository: &Path, integrity: &Integrity) -> Option<Problem> {
     integrity.trouble(|verb| plugin_command(repository, verb))
 }
 
-/// Links `repository` to one that a claim brought along under another name, rather than offering an empty one.
+/// Like [`trouble`], for text that the user sees unchanged.
+pub fn trouble_for_notice(repository: &Path, integrity: &Integrity) -> Option<Problem> {
+    integrity.trouble(|verb| notice_command(repository, verb))
+}
+
+/// If an adopted PVC has a repository under another name, links `repository` to it instead of serving an empty one.
 pub fn link_existing_repository(repository: &Path) -> Result<()> {
     if fs::symlink_metadata(repository).is_ok() {
         return Ok(());
@@ -57,11 +69,14 @@ pub fn link_existing_repository(repository: &Path) -> Result<()> {
     match names.as_slice() {
         [] => Ok(()),
         [name] => symlink(name, repository).with_context(|| format!("cannot link {}", repository.display())),
-        _ => bail!("the volume holds several repositories: {names:?}. Rename one to {}.", repository.display()),
+        _ => bail!(
+            "the volume holds several repositories: {names:?}. Rename the one that you want to serve to {}.",
+            repository.display()
+        ),
     }
 }
 
-/// Fails, with the remedy, if `path` exists and belongs to a user that this pod is not.
+/// Fails, and says how to fix it, if `path` exists and the pod's user cannot read and write it.
 pub fn check_access(path: &Path) -> Result<()> {
     match rustix::fs::access(path, Access::READ_OK | Access::WRITE_OK).map_err(io::Error::from) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -73,17 +88,19 @@ pub fn check_access(path: &Path) -> Result<()> {
 }
 
 fn access_advice(owner: u32, uid: u32, gid: u32) -> String {
-    let place = "in the volume's top directory, on the machine or in a pod that has it mounted";
+    let place = "in the volume's top directory, on a machine or in a pod that has the volume mounted";
     match owner {
-        _ if owner == uid => format!("is closed to its owner, uid {uid}. Run `chmod -R u+rwX .` {place}."),
-        // The pod has no capabilities, and as root sshd needs some.
+        _ if owner == uid => {
+            format!("cannot be read or written by its owner, uid {uid}. Run `chmod -R u+rwX .` {place}.")
+        }
+        // The pod has no capabilities, and sshd needs some when it runs as root.
         0 => format!(
             "belongs to root, and this volume ignores fsGroup. The server cannot run as root, \
              so run `chown -R {uid}:{gid} .` as root {place}."
         ),
         _ => format!(
             "belongs to uid {owner}, and this volume ignores fsGroup. Set spec.pod.securityContext.runAsUser to \
-             {owner}, or run `chown -R {uid}:{gid} .` as root {place}."
+             {owner} in the BorgBackupRepository, or run `chown -R {uid}:{gid} .` as root {place}."
         ),
     }
 }

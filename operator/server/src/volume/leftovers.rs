@@ -11,25 +11,26 @@ use borg_storage::format::{config, disk::unless_missing};
 
 use super::{borg, layout};
 
-/// Exists while borg's own `append_only` setting is lifted for a compaction.
+/// This file exists while borg's own `append_only` setting is turned off for a compaction.
 pub const APPEND_ONLY_LIFTED: &str = "append-only-lifted";
-/// Holds an import until all of it has arrived.
+/// This directory holds an import until all of its files have arrived.
 pub const IMPORT_DIRECTORY: &str = "import";
 
-/// Puts borg's `append_only` setting back. That is left to whoever comes next if the server dies in mid-compaction.
+/// Restores borg's `append_only` setting and removes an import that cannot continue. If the server dies during a
+/// compaction, the next session or maintenance task does this.
 pub fn clean_up(repository: &Path) -> Result<()> {
     let marker = layout::own(repository, APPEND_ONLY_LIFTED);
-    // Without its config nothing can be set, and putting that back must not be held up.
+    // Without a config there is nothing to set, and failing here would block `check --put-back`.
     if marker.exists() && config::exists(repository) {
         if !borg::configure(repository, "append_only", "1") {
-            bail!("cannot make the repository append-only again. Try again.");
+            bail!("cannot turn the repository's append_only setting back on after a compaction. Try again.");
         }
         unless_missing(fs::remove_file(marker))?;
     }
     discard_useless_import(repository)
 }
 
-/// An unfinished import can never go on once there is a repository, and would take its space for good.
+/// An unfinished import cannot continue once a repository exists, and would otherwise use space forever.
 fn discard_useless_import(repository: &Path) -> Result<()> {
     let work = layout::own(repository, IMPORT_DIRECTORY);
     if work.exists() && config::exists(repository) {

@@ -44,7 +44,8 @@ pub fn grants() -> io::Result<Vec<Grant>> {
     Ok(authorized_grants(&(authorized_keys()? + &schedule_keys()?)))
 }
 
-/// A file that is missing reads as empty. It also seems so for an instant while the kubelet swaps the mount's content.
+/// A missing file reads as empty. The read is tried twice, because a file can seem to be missing for an instant while
+/// the kubelet updates the mount.
 fn read(name: &str) -> io::Result<String> {
     Ok(unless_missing(fs::read_to_string(path(name)).or_else(|_| fs::read_to_string(path(name))))?.unwrap_or_default())
 }

@@ -1,4 +1,5 @@
-//! Who is using the repository. Each user holds a lock on a file of its own, which the kernel drops however it ends.
+//! Tracks who is using the repository. Each session locks its own file, and the kernel releases the lock however the
+//! session ends.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -21,7 +22,7 @@ use super::secret;
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Session {
-    /// `None` for upkeep.
+    /// `None` for a maintenance task.
     pub client: Option<Client>,
     process_group: i32,
 }
@@ -33,7 +34,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// The grant that still allows this client what it began with.
+    /// The grant, if any, that still gives this client the access that its session started with.
     pub fn grant<'a>(&self, grants: &'a [Grant], now: Timestamp) -> Option<&'a Grant> {
         let mut own = grants.iter().filter(|grant| grant.key.fingerprint() == self.fingerprint);
         own.find(|grant| grant.access >= self.access && !grant.is_expired(now))
@@ -47,7 +48,7 @@ pub fn directory() -> PathBuf {
 /// The session counts for as long as the returned file is open, here or in a program that this process starts.
 pub fn register(client: Option<Client>) -> io::Result<File> {
     let name = std::process::id().to_string();
-    // It is locked before it appears, or `running` would take it for a leftover.
+    // Lock the file before moving it into place, or `running` would remove it as a leftover.
     let draft = runtime_dir().join(&name);
     let mut file = inheritable(File::create(&draft)?)?;
     file.lock()?;
@@ -69,7 +70,7 @@ pub fn running() -> io::Result<Vec<Session>> {
     Ok(running)
 }
 
-/// Ends the sessions of keys that are removed, expired or narrowed. sshd looks at a key only when it logs in.
+/// Ends the sessions of keys that were removed, have expired or became append-only. sshd checks a key only at login.
 pub fn end_revoked() -> io::Result<()> {
     let running = running()?;
     if running.is_empty() {
@@ -80,19 +81,21 @@ pub fn end_revoked() -> io::Result<()> {
         let revoked = session.client.filter(|client| client.grant(&grants, now).is_none());
         if let (Some(client), Some(group)) = (revoked, Pid::from_raw(session.process_group)) {
             info!(key = client.fingerprint, "ending the session of a revoked key");
-            // Borg would hand any gentler signal to its client as an error, and go on. The group may be gone already.
+            // Borg would report any gentler signal to its client as an error and keep running. The process group may
+            // have exited already.
             let _ = kill_process_group(group, Signal::KILL);
         }
     }
     Ok(())
 }
 
-/// Clients share a lock on this file, and upkeep has it alone. Unlike at borg's own lock, a backup waits here.
+/// Clients take a shared lock on this file, and maintenance takes an exclusive lock. A backup waits for this lock,
+/// whereas it would fail on borg's own lock.
 pub fn gate() -> io::Result<File> {
     inheritable(File::options().append(true).read(true).create(true).open(runtime_dir().join("gate"))?)
 }
 
-/// A lock must outlast this process if borg does.
+/// Lets borg inherit the file, so that the lock is still held if borg outlives this process.
 fn inheritable(file: File) -> io::Result<File> {
     fcntl_setfd(&file, FdFlags::empty())?;
     Ok(file)

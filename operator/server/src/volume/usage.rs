@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use borg_storage::format::segments;
 
-/// Measured from names and sizes alone.
+/// Measured from file names and sizes only.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     /// The number of the last commit.
@@ -12,7 +12,7 @@ pub struct Usage {
     pub index_bytes: u64,
     pub committed_bytes: u64,
     pub largest_segment_bytes: u64,
-    /// Of a backup that is running or has failed. The next write frees them.
+    /// Written by a backup that is running or has failed. The next write frees those of a failed backup.
     pub uncommitted_bytes: u64,
 }
 

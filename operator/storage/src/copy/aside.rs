@@ -1,5 +1,5 @@
-//! The earlier states of an export. Each is a directory with the files that were replaced, and a record of all that
-//! it consisted of. Its other segments are still in the export, or in the directory of another state.
+//! The earlier states of an export. Each state is a directory with the files that were replaced, and a record that
+//! lists all of the state's files. Its other segments are still in the export or in another state's directory.
 
 use std::{
     collections::HashSet,
@@ -21,13 +21,13 @@ use crate::{
 const RECORD: &str = "checkpoint.json";
 const VERSION: u32 = 1;
 
-/// A stored format.
+/// The content of `checkpoint.json`. Later releases must be able to read it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Record {
     version: u32,
     set_aside_at: Timestamp,
-    /// `None` if it is kept with no end.
+    /// When the state expires. `None` if it never does.
     until: Option<Timestamp>,
     hold: Option<Hold>,
     inventory: Inventory,
@@ -39,12 +39,12 @@ pub struct SetAside {
     /// The time when it was set aside.
     pub name: String,
     pub path: PathBuf,
-    /// `None` if it has none that can be read. It then never expires.
+    /// `None` if the record is missing or unreadable. The state then never expires.
     record: Option<Record>,
 }
 
 impl SetAside {
-    /// Keeps the state `current` of the export in `root`, whose segments `leaving` are about to go.
+    /// Sets aside the state `current` of the export in `root`, before the segments in `leaving` are removed.
     pub(super) fn create(
         directory: &Path,
         root: &Path,
@@ -82,7 +82,7 @@ impl SetAside {
         Ok(all)
     }
 
-    /// `None` if it is kept with no end.
+    /// When the state expires. `None` if it never does.
     pub fn until(&self) -> Option<Timestamp> {
         self.record.as_ref()?.until
     }
@@ -95,12 +95,12 @@ impl SetAside {
         self.record.as_ref().map(|record| &record.inventory)
     }
 
-    /// The segments that lie in its own directory.
+    /// The segments that are stored in this state's own directory.
     pub(super) fn stored(&self) -> impl Iterator<Item = &Entry> {
         self.inventory().into_iter().flat_map(Inventory::segments).filter(|segment| segment.is_in(&self.path))
     }
 
-    /// Erases it, after handing each of its segments that a state in `staying` consists of over to that state.
+    /// Erases this state. Any segment that a state in `staying` still needs is first moved to that state.
     pub(super) fn erase(&self, staying: &[Self]) -> Result<()> {
         let mut stored: HashSet<&Entry> = self.stored().collect();
         for heir in staying {
@@ -110,7 +110,7 @@ impl SetAside {
                 }
             }
         }
-        // The record goes last, so that what a crash leaves still expires.
+        // Remove the record last, so that whatever a crash leaves behind still expires.
         unless_missing(fs::remove_dir_all(self.path.join("data")))?;
         fs::remove_dir_all(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))
     }

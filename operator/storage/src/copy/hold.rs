@@ -1,4 +1,4 @@
-//! Decides whether what an export replaces may ever expire.
+//! Decides whether the files that an export replaces may ever expire.
 
 use std::{collections::HashSet, fmt};
 
@@ -9,14 +9,14 @@ use crate::{
     protocol::inventory::{Entry, Inventory},
 };
 
-/// Why the earlier state of an export may be the only good one, and is kept until a person releases it.
+/// Why an export's earlier state may be the only good copy. Such a state is kept until a user releases it.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Hold {
     DataLost,
     WentBack,
     RepokeyChanged,
-    /// The server was too old to watch for losses, at this export or the one before.
+    /// At this export or the previous one, the server was too old to watch for losses.
     Unwatched,
 }
 
@@ -44,12 +44,12 @@ pub(super) fn leaving<'a>(current: &'a Inventory, next: &Inventory) -> Vec<&'a E
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::DataLost => "the repository has lost data, or the server has lost its record of it",
-            Self::WentBack => "the repository has gone back or was altered",
-            Self::RepokeyChanged => "the repokey has changed",
+            Self::DataLost => "the repository has lost data, or the server has lost its history of the repository",
+            Self::WentBack => "the repository was returned to an earlier state, or its files were altered",
+            Self::RepokeyChanged => "the repository's encryption key (repokey) has changed",
             Self::Unwatched => {
-                "segments are gone, and a server that is or was on an older image cannot say whether they were \
-                 compacted or lost"
+                "segments were removed from the repository, and the server cannot tell whether they were compacted \
+                 or lost, because it runs or ran an older image"
             }
         })
     }
@@ -76,16 +76,16 @@ mod tests {
 
     #[test]
     fn only_a_compaction_that_the_server_vouches_for_may_expire() {
-        let sound = Some((1, false));
+        let intact = Some((1, false));
         let hold =
             |before, segments: &[u64], now| Hold::of(&state(&[0, 1, 2, 3], before), &state(segments, now), false);
-        assert_eq!(hold(sound, &[2, 4, 5], sound), None);
-        assert_eq!(hold(sound, &[2, 4, 5], Some((2, false))), Some(Hold::DataLost));
+        assert_eq!(hold(intact, &[2, 4, 5], intact), None);
+        assert_eq!(hold(intact, &[2, 4, 5], Some((2, false))), Some(Hold::DataLost));
         assert_eq!(hold(Some((1, true)), &[2, 4, 5], Some((1, true))), Some(Hold::DataLost));
-        assert_eq!(hold(sound, &[0, 1], sound), Some(Hold::WentBack));
+        assert_eq!(hold(intact, &[0, 1], intact), Some(Hold::WentBack));
         assert_eq!(hold(None, &[2, 4, 5], None), Some(Hold::Unwatched));
-        assert_eq!(hold(None, &[2, 4, 5], sound), Some(Hold::Unwatched));
+        assert_eq!(hold(None, &[2, 4, 5], intact), Some(Hold::Unwatched));
         assert_eq!(hold(None, &[0, 2, 4, 5], None), None);
-        assert_eq!(Hold::of(&state(&[0, 1], sound), &state(&[0, 1], sound), true), Some(Hold::RepokeyChanged));
+        assert_eq!(Hold::of(&state(&[0, 1], intact), &state(&[0, 1], intact), true), Some(Hold::RepokeyChanged));
     }
 }

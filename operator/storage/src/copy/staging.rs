@@ -11,7 +11,7 @@ use crate::{
     protocol::inventory::{Entry, Inventory},
 };
 
-/// A file's name here holds its version, so the directory is its own record of what has arrived.
+/// Each staged file's name includes its size and time, so the directory itself records which versions have arrived.
 pub struct Staging(pub PathBuf);
 
 impl Staging {
@@ -19,12 +19,12 @@ impl Staging {
         fs::metadata(self.path(file)).is_ok_and(|metadata| metadata.len() == file.bytes)
     }
 
-    /// Moves `file` to its place in `repository`, unless an interrupted run has already.
+    /// Moves `file` to its place in `repository`, unless an interrupted copy has already moved it.
     pub fn install(&self, file: &Entry, repository: &Path) -> io::Result<()> {
         if self.has(file) { disk::move_file(&self.path(file), &repository.join(&file.name)) } else { Ok(()) }
     }
 
-    /// Drops what an earlier run left that `inventory` has no use for.
+    /// Removes files that an earlier copy left and that `inventory` does not list.
     pub fn prepare_for(&self, inventory: &Inventory) -> io::Result<()> {
         disk::create_directory(&self.0)?;
         let useful: HashSet<PathBuf> = inventory.files.iter().map(|file| self.path(file)).collect();

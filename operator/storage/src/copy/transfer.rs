@@ -1,4 +1,4 @@
-//! The two sides of a copy.
+//! The sending and receiving sides of a copy.
 
 use std::{
     fs::File,
@@ -21,14 +21,14 @@ use crate::{
 const CHUNK_BYTES: usize = 256 << 10;
 const MAX_OFFERS: usize = 10;
 
-/// What has crossed the wire.
+/// The files and bytes that were transferred.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Totals {
     pub files: usize,
     pub bytes: u64,
 }
 
-/// Sends until one offer has gone through unchanged. `look` makes each offer.
+/// Sends files until an offer completes without any file changing. `look` builds each offer.
 pub fn send(
     channel: &mut Channel,
     repository: &Path,
@@ -53,7 +53,10 @@ pub fn send(
         }
         return Ok(totals);
     }
-    bail!("the repository keeps changing. Run this again when it is quieter; what has arrived is kept.")
+    bail!(
+        "the repository keeps changing during the copy. Run the command again when the repository is less busy. The \
+         files that were already copied are kept."
+    )
 }
 
 /// Returns the checksum, or `None` if the file is not the one that was offered.
@@ -65,7 +68,7 @@ fn send_file(channel: &mut Channel, path: &Path, entry: &Entry, progress: &mut P
     for length in chunk_lengths(entry) {
         chunk.clear();
         (&file).take(length as u64).read_to_end(&mut chunk).with_context(unreadable)?;
-        // The receiver counts on the offered size, even of a file that has shrunk.
+        // The receiver expects the offered size, even if the file has shrunk.
         chunk.resize(length, 0);
         hash.update(&chunk);
         channel.write(&chunk)?;
@@ -80,7 +83,8 @@ pub fn receive_offer(channel: &mut Channel) -> Result<Inventory> {
     inventory.validate().map(|()| inventory)
 }
 
-/// Stages the files of `offer` that `lacking` picks, and returns the offer that went through. `lacking` may refuse one.
+/// Stages the files of `offer` that `lacking` picks, and returns the offer that completed. `lacking` can reject an
+/// offer by returning an error.
 pub fn receive(
     channel: &mut Channel,
     mut offer: Inventory,
@@ -126,9 +130,12 @@ fn receive_file(channel: &mut Channel, staging: &Staging, entry: &Entry, progres
     match channel.receive()? {
         Message::Checksum(checksum) if checksum == base16ct::lower::encode_string(&hash.finalize()) => {}
         Message::Changed => return Ok(false),
-        _ => bail!("{} was damaged on the way. Run this again; what has arrived is kept.", entry.name),
+        _ => bail!(
+            "{} was damaged in transit. Run the command again. The files that were already copied are kept.",
+            entry.name
+        ),
     }
-    // The time tells when the last backup was made. A file system that cannot set it loses only that.
+    // The time only shows when the last backup was made, so ignore a file system that cannot set it.
     let _ = file.set_modified(entry.modified.into());
     file.sync_all().and_then(|()| disk::move_file(&staging.draft(), &staging.path(entry))).with_context(unwritable)?;
     Ok(true)

@@ -8,7 +8,7 @@ use std::{
 
 use super::disk::unless_missing;
 
-/// A real one has under 1 KiB. A client can make it any size by storing a false repokey.
+/// A normal config is under 1 KiB, but a client can make it any size by storing a forged repokey.
 const MAX_BYTES: u64 = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,10 +29,10 @@ impl Config {
         Ok(Some(Self { text: String::from_utf8_lossy(&bytes).into_owned() }))
     }
 
-    /// The value of `name`, with the indented lines that continue it. Empty if there is none.
+    /// The value of `name`, including its indented continuation lines. Empty if the setting is missing.
     pub fn get(&self, name: &str) -> String {
         let is_continuation = |line: &&str| line.starts_with([' ', '\t']);
-        // A false repokey can smuggle another section in.
+        // A forged repokey can inject another section, so read only `[repository]`.
         let section = self.text.lines().skip_while(|line| line.trim_end() != "[repository]").skip(1);
         let mut lines = section.take_while(|line| !line.starts_with('['));
         let first = lines.find_map(|line| line.split_once('=').filter(|(key, _)| key.trim_end() == name));

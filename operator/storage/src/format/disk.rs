@@ -17,7 +17,7 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// A directory that is missing has none.
+/// A missing directory counts as empty.
 pub fn entries(directory: &Path) -> io::Result<Vec<fs::DirEntry>> {
     unless_missing(fs::read_dir(directory))?.into_iter().flatten().collect()
 }
@@ -30,7 +30,7 @@ pub fn create_file(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }
 
-/// Afterwards the file has either its old content or the new.
+/// Replaces the file atomically: after a crash, it has either the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     create_directory(path.parent().unwrap_or(path))?;
     let draft = path.with_added_extension("draft");
@@ -40,7 +40,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     move_file(&draft, path)
 }
 
-/// Also creates the directory that it goes to.
+/// Also creates the destination's directory.
 pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     let directory = to.parent().unwrap_or(to);
     if !directory.exists() {
@@ -64,13 +64,13 @@ pub fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
 
 pub fn sync_directory(path: &Path) -> io::Result<()> {
     match File::open(path)?.sync_all() {
-        // Some network file systems cannot.
+        // Some network file systems cannot sync a directory.
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
         result => result,
     }
 }
 
-/// The size of all files below `directory`, which others may be changing.
+/// The total size of the files below `directory`. Other processes may be changing them.
 pub fn bytes_below(directory: &Path) -> io::Result<u64> {
     let size = |entry: fs::DirEntry| match unless_missing(entry.metadata())? {
         Some(metadata) if metadata.is_dir() => bytes_below(&entry.path()),

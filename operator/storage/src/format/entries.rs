@@ -11,7 +11,7 @@ use super::{index::read_array, segments::MAGIC};
 /// A checksum, a length and a tag.
 const HEADER_BYTES: u32 = 9;
 
-/// Whether the segment ends with a whole entry, and every entry matches its CRC.
+/// Whether the segment ends with a complete entry, and every entry matches its CRC.
 pub fn are_intact(segment: &Path) -> io::Result<bool> {
     is_intact(BufReader::with_capacity(256 << 10, File::open(segment)?))
 }

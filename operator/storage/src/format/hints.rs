@@ -12,7 +12,7 @@ impl Hints {
         rmpv::decode::read_value(&mut BufReader::new(file)).ok().map(Self)
     }
 
-    /// The figure that borg holds its quota against, which can drift from the size of the segments.
+    /// The usage that borg compares with its quota. It can drift from the actual size of the segments.
     pub fn quota_use(&self) -> Option<u64> {
         field(&self.0, "storage_quota_use")?.as_u64()
     }

@@ -14,12 +14,12 @@ pub(crate) const HEADER_BYTES: u64 = 18;
 pub(crate) const EMPTY_BUCKET: u32 = u32::MAX;
 pub(crate) const DELETED_BUCKET: u32 = u32::MAX - 1;
 
-/// For each segment that holds objects, the offset of its last one.
+/// For each segment that holds objects, the offset of its last object.
 #[derive(Debug, Default)]
 pub struct NeededSegments(BTreeMap<u64, u64>);
 
 impl NeededSegments {
-    /// `None` if the file is missing or is no index. Borg then builds it again from the segments.
+    /// `None` if the file is missing or is not an index. Borg then rebuilds the index from the segments.
     pub fn read(index: &Path) -> io::Result<Option<Self>> {
         let Some(file) = unless_missing(File::open(index))? else { return Ok(None) };
         let mut input = BufReader::with_capacity(256 << 10, file);

@@ -1,4 +1,4 @@
-//! Borg's lock on a repository: a directory for the writer, and a roster of everybody.
+//! Borg's lock on a repository: a directory for the exclusive holder, and a roster file that lists all holders.
 
 use std::{collections::BTreeMap, fs, io, path::Path};
 
@@ -12,7 +12,7 @@ pub struct Holder {
 
 pub fn holders(repository: &Path) -> io::Result<Vec<Holder>> {
     let roster = unless_missing(fs::read(repository.join("lock.roster")))?.unwrap_or_default();
-    // Borg too takes a damaged roster for an empty one.
+    // Borg also treats a damaged roster as empty.
     let roster: BTreeMap<String, Vec<(String, i32, u64)>> = serde_json::from_slice(&roster).unwrap_or_default();
     let mut holders: Vec<Holder> = roster.into_values().flatten().map(|(host, pid, _)| Holder { host, pid }).collect();
     for entry in entries(&repository.join("lock.exclusive"))? {

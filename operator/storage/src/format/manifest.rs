@@ -1,5 +1,5 @@
-//! Finds the manifest, the encrypted list of archives. Only a client that creates or deletes one writes a new manifest;
-//! a compaction moves it unchanged.
+//! Finds the manifest, which is the encrypted list of archives. A new manifest is written only when a client creates or
+//! deletes an archive; a compaction moves the manifest unchanged.
 
 use std::{
     fs::File,
@@ -16,13 +16,14 @@ use super::{
 };
 
 pub const MANIFEST_ID: [u8; 32] = [0; 32];
-/// An entry's checksum and length come first, and the manifest's MAC soon after. No manifest is shorter than this.
+/// Enough bytes to identify a manifest: they include the entry's checksum and length, and the manifest's MAC. No
+/// manifest is shorter than this.
 const IDENTIFYING_BYTES: usize = 96;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
     pub digest: String,
-    /// When it was put where it is now.
+    /// The modification time of the segment that holds the manifest.
     pub stored: Timestamp,
 }
 

@@ -1,4 +1,4 @@
-//! Segments, borg's numbered log files. Once committed, one never changes; only a compaction removes it.
+//! Segments are borg's numbered log files. A committed segment never changes, and only a compaction removes it.
 
 use std::{
     fs::{self, File},
@@ -13,7 +13,7 @@ use super::disk::{entries, unless_missing};
 pub const MAGIC: [u8; 8] = *b"BORG_SEG";
 /// A commit entry: its checksum, its length and its tag.
 pub const COMMIT: [u8; 9] = *b"\x40\xf4\x3c\x25\x09\x00\x00\x00\x02";
-/// Since 1.2, borg gives each commit a segment of its own. No other entry fits into one this short.
+/// Since 1.2, borg writes each commit to a separate segment. No other entry fits into a segment of this size.
 pub const COMMIT_SEGMENT_BYTES: u64 = 17;
 
 /// A file whose name ends in a number.
@@ -24,7 +24,7 @@ pub struct Numbered {
     pub metadata: fs::Metadata,
 }
 
-/// In the order of their numbers.
+/// All segments, sorted by number.
 pub fn segments(repository: &Path) -> io::Result<Vec<Numbered>> {
     let mut segments = Vec::new();
     for directory in numbered(&repository.join("data"), "")? {
@@ -34,13 +34,13 @@ pub fn segments(repository: &Path) -> io::Result<Vec<Numbered>> {
     Ok(segments)
 }
 
-/// The size of the segment `number` among `segments`, which are in order.
+/// The size of the segment `number`. `segments` must be sorted by number.
 pub fn size_among(segments: &[Numbered], number: u64) -> Option<u64> {
     let position = segments.binary_search_by_key(&number, |segment| segment.number).ok()?;
     segments.get(position).map(|segment| segment.metadata.len())
 }
 
-/// The newest index. Its number is that of the transaction which it describes.
+/// The newest index. Its number is the transaction that it describes.
 pub fn index(repository: &Path) -> io::Result<Option<Numbered>> {
     Ok(numbered(repository, "index.")?.into_iter().max_by_key(|index| index.number))
 }
@@ -49,7 +49,7 @@ pub fn index(repository: &Path) -> io::Result<Option<Numbered>> {
 pub fn committed(repository: &Path) -> io::Result<Vec<Numbered>> {
     for candidate in segments(repository)?.iter().rev() {
         if ends_with_commit(candidate)? {
-            // Only a listing that began after the commit is sure to have everything before it.
+            // List again: only a listing that began after the commit is sure to have every earlier segment.
             return Ok(segments(repository)?.into_iter().filter(|found| found.number <= candidate.number).collect());
         }
     }
@@ -69,7 +69,7 @@ pub fn numbered(directory: &Path, prefix: &str) -> io::Result<Vec<Numbered>> {
     for entry in entries(directory)? {
         let number = entry.file_name().to_str().and_then(|name| name.strip_prefix(prefix)?.parse().ok());
         let Some(number) = number else { continue };
-        // A commit or a compaction removes files while we look.
+        // A commit or a compaction can remove files during the listing.
         if let Some(metadata) = unless_missing(fs::metadata(entry.path()))? {
             found.push(Numbered { number, path: entry.path(), metadata });
         }

@@ -1,4 +1,5 @@
-//! The conversation between the plugin and `borg-server upkeep`: lines of JSON, and after some a file's bytes.
+//! The protocol between the plugin and `borg-server upkeep`: one JSON message per line. A `File` message is followed by
+//! the file's bytes.
 //!
 //! Users may pin the server's image, so messages and their fields are only ever added.
 
@@ -16,22 +17,22 @@ const MAX_LINE_BYTES: u64 = 64 << 20;
 #[serde(rename_all = "camelCase")]
 pub enum Message {
     Notice(Notice),
-    /// The server has the repository to itself. It acts only on `Go`, so never for a user who has given up waiting.
+    /// The server has exclusive access. It waits for `Go`, so that it never acts for a user who has stopped waiting.
     Ready,
     Go,
     Offer(Inventory),
-    /// Positions in the offer.
+    /// The files that the receiver needs, as positions in the offer.
     Want(Vec<usize>),
     /// The bytes of the next wanted file follow, and then `Checksum` or `Changed`.
     File,
     Checksum(String),
-    /// A file is no longer as offered. A new offer follows.
+    /// A file has changed since the offer. A new offer follows.
     Changed,
     Stored,
     Done(Outcome),
 }
 
-/// What is only for the person who waits, and can come between any two messages.
+/// Information for the waiting user. A notice can come between any two messages.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Notice {
@@ -40,7 +41,7 @@ pub enum Notice {
     Log(String),
 }
 
-/// The other side has gone. Its reason, if it had one, is on its standard error.
+/// The other side has disconnected. If it gave a reason, the reason is on its standard error.
 #[derive(Debug, thiserror::Error)]
 #[error("the connection ended early")]
 pub struct Closed;
@@ -52,7 +53,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// `listener` gets the other side's notices and this side's progress. Its error ends the conversation.
+    /// `listener` gets the other side's notices and this side's progress. If it returns an error, the exchange ends.
     pub fn new(
         input: impl Read + Send + 'static,
         output: impl Write + Send + 'static,
@@ -65,7 +66,7 @@ impl Channel {
         self.write(format!("{}\n", serde_json::to_string(message)?).as_bytes())
     }
 
-    /// The next message that is no notice.
+    /// Returns the next message that is not a notice.
     pub fn receive(&mut self) -> Result<Message> {
         loop {
             let mut line = Vec::new();
@@ -84,7 +85,7 @@ impl Channel {
         if self.receive()? == *expected { Ok(()) } else { bail!(OUT_OF_STEP) }
     }
 
-    /// Lets the server go ahead when it asks, and returns what it came to.
+    /// Answers `Ready` with `Go`, and returns the result of the task.
     pub fn outcome(&mut self) -> Result<Outcome> {
         loop {
             match self.receive()? {

@@ -22,12 +22,12 @@ const INDEX_FILES: [&str; 3] = ["index", "hints", "integrity"];
 #[serde(rename_all = "camelCase")]
 pub struct Inventory {
     pub repository_id: String,
-    /// Those that the next commit replaces come first, so that they are sent first.
+    /// The files that the next commit replaces come first, so that they are sent first.
     pub files: Vec<Entry>,
-    /// A segment that borg needs, and that is not there.
+    /// A segment that borg needs but that is missing.
     #[serde(default)]
     pub lost_segment: Option<u64>,
-    /// The segments that the receiver has found missing, cut short or damaged.
+    /// The segments that the receiver found missing, truncated or damaged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub damaged_segments: Vec<u64>,
     /// `None` from a server that does not watch for losses.
@@ -35,17 +35,18 @@ pub struct Inventory {
     pub watch: Option<KnownLosses>,
 }
 
-/// What the server knows of losses. The files alone cannot tell a repaired loss from a compaction.
+/// What the server knows about data loss. From the files alone, a repaired loss looks the same as a compaction.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KnownLosses {
-    /// The last loss, or when the server began to watch.
+    /// The time of the last loss, or else the time when the server began to watch for losses.
     pub whole_since: Timestamp,
     /// Whether there is damage that no check has cleared.
     pub is_damaged: bool,
 }
 
-/// One version of one file. Name and size alone would not tell a segment from its successor after a rollback.
+/// One version of one file. The time is needed because a segment that is written after a rollback can have the same
+/// name and size as the one it replaces.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 pub struct Entry {
     pub name: String,
@@ -58,20 +59,23 @@ impl Inventory {
         let place = repository.display();
         let unreadable = || format!("cannot read {place}");
         if !fs::metadata(repository).with_context(unreadable)?.is_dir() {
-            bail!("{place} is not a directory. Give the one that holds borg's `config` and `data`.");
+            bail!("{place} is not a directory. Specify the directory that holds borg's `config` and `data`.");
         }
         let config = Config::read(repository).with_context(unreadable)?;
         let version = config.as_ref().map(|config| config.get("version")).unwrap_or_default();
         if version == "2" || repository.join("config/version").exists() {
-            bail!("{place} is a Borg 2 repository, and only those of Borg 1 can be served.");
+            bail!("{place} is a Borg 2 repository, but only Borg 1 repositories are supported.");
         }
         let Some(config) = config.filter(|config| version == "1" && !config.get("id").is_empty()) else {
-            bail!("{place} is not a borg repository. Give the directory that holds borg's `config` and `data`.");
+            bail!("{place} is not a borg repository. Specify the directory that holds borg's `config` and `data`.");
         };
         let committed = segments::committed(repository).with_context(unreadable)?;
         let index = segments::index(repository).with_context(unreadable)?;
         let Some(last) = committed.last().filter(|last| index.as_ref().is_none_or(|i| i.number <= last.number)) else {
-            bail!("{place} lacks its last commit, so it is damaged or was copied in part. Run `borg check` on it.");
+            bail!(
+                "{place} is missing its last commit, so it is damaged or was only partly copied. Run `borg check` on \
+                 it."
+            );
         };
 
         let mut files = Vec::new();
@@ -97,7 +101,7 @@ impl Inventory {
         Ok(Self { repository_id: config.get("id"), files, lost_segment, ..Self::default() })
     }
 
-    /// Whether a copy of it lacks data that borg needs.
+    /// Whether a copy of these files would lack data that borg needs.
     pub fn is_incomplete(&self) -> bool {
         self.lost_segment.is_some() || !self.damaged_segments.is_empty()
     }
@@ -114,7 +118,7 @@ impl Inventory {
         self.files.iter().filter(|file| file.name.starts_with("data/"))
     }
 
-    /// Whether this can have come from `earlier` by backups and compaction, as opposed to a rollback, a restore or damage.
+    /// Whether backups and compaction can have turned `earlier` into this, as opposed to a rollback, restore or damage.
     pub(crate) fn continues(&self, earlier: &Self) -> bool {
         let now: HashMap<&str, &Entry> = self.segments().map(|file| (file.name.as_str(), file)).collect();
         let last = |inventory: &Self| inventory.segments().filter_map(Entry::segment).max();
@@ -122,7 +126,7 @@ impl Inventory {
             && earlier.segments().all(|old| now.get(old.name.as_str()).is_none_or(|new| *new == old))
     }
 
-    /// The other side chooses the names, and must not reach outside the repository with one.
+    /// The other side chooses the file names, so reject any name that could point outside the repository.
     pub(crate) fn validate(&self) -> Result<()> {
         let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let is_valid = |name: &str| match (name.strip_prefix("data/"), name.split_once('.')) {
@@ -142,7 +146,7 @@ impl Entry {
         Self { name, bytes: metadata.len(), modified: modified(metadata) }
     }
 
-    /// Its number, if it is a segment.
+    /// The segment number, if this file is a segment.
     pub(crate) fn segment(&self) -> Option<u64> {
         self.name.strip_prefix("data/")?.rsplit('/').next()?.parse().ok()
     }

@@ -1,4 +1,4 @@
-//! The tasks of `borg-server upkeep`. They travel as its command line, which servers of every version read.
+//! The maintenance tasks of `borg-server upkeep`. They are passed on its command line, which every version can parse.
 
 use clap::Subcommand;
 
@@ -8,7 +8,7 @@ pub enum Task {
     Inspect,
     /// Read every segment, and record the result
     Check {
-        /// First put back a missing config or a lost commit
+        /// First restore a missing config or a lost commit
         #[arg(long)]
         put_back: bool,
         /// Stop reporting a lost commit, history or repository
@@ -25,14 +25,14 @@ pub enum Task {
     },
     /// Remove a lock that no running session holds
     Unlock,
-    /// Return to an earlier transaction
+    /// Roll back to an earlier transaction
     Rollback {
         transaction: u64,
         /// Refuse unless this is still the last transaction
         #[arg(long)]
         confirmed_at: Option<u64>,
     },
-    /// Erase what rollbacks have set aside
+    /// Erase the data that rollbacks have set aside
     Discard,
     /// Receive a repository
     Import,

@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// Each task fills in what concerns it.
+/// The result of a maintenance task. Each task fills in only the fields that apply to it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Outcome {
     /// False if there was nothing to do.
     pub changed: bool,
-    /// What was freed, or set aside.
+    /// The number of bytes that were freed or set aside.
     pub bytes: u64,
     pub repository_id: String,
     /// Whether borg's own `append_only` setting is on, or an append-only key has written since the last compaction.
@@ -18,10 +18,10 @@ pub struct Outcome {
     /// What the server knows to be wrong with the repository, as a sentence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<String>,
-    /// Whether the server has lost its history, and with it who wrote before.
+    /// Whether the server has lost its history, and so does not know who wrote earlier.
     pub is_history_lost: bool,
     pub set_aside_bytes: u64,
-    /// Those that can be returned to, oldest first.
+    /// The transactions that the repository can be rolled back to, oldest first.
     pub transactions: Vec<Transaction>,
     /// The last time that the repokey was replaced.
     pub repokey_change: Option<Attribution>,
@@ -41,11 +41,12 @@ pub struct Transaction {
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Attribution {
     pub time: Timestamp,
-    /// The fingerprints of all keys that had a session then. One of them did it; with none, the server or an import.
+    /// The fingerprints of all keys that had a session at that time. One of those keys made the change. If the list is
+    /// empty, the server or an import made it.
     pub keys: Vec<String>,
 }
 
-/// What a client must do that has seen a later state than a rollback left.
+/// The advice for a client that saw a state of the repository that a rollback has undone.
 pub fn replay_remedy(repository_id: &str) -> String {
     let id: String = repository_id.chars().filter(char::is_ascii_hexdigit).collect();
     format!(

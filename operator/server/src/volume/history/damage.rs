@@ -1,5 +1,5 @@
-//! Tells a loss from borg's own work, and remembers it. Borg itself forgets: it falls back to an earlier commit, and
-//! after a repair its files look as they do after a compaction.
+//! Distinguishes data loss from borg's normal work, and records it. Borg keeps no such record: it falls back to an
+//! earlier commit, and after a repair its files look the same as after a compaction.
 
 use borg_crds::contract::integrity::{Damage, DamageKind, Integrity};
 use borg_storage::protocol::inventory::KnownLosses;
@@ -20,7 +20,7 @@ pub(super) struct CommitSegments {
     pub bytes: u64,
 }
 
-/// What the repository was before it lost its last commit.
+/// The state of the repository before it lost its last commit.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct LostCommit {
@@ -56,7 +56,8 @@ impl History {
         match scan {
             Scan::Committed(seen, _) => self.advance(seen),
             Scan::NoConfig => {
-                let finding = "The repository's segments are there, but its config file is missing or damaged.";
+                let finding =
+                    "The repository's config file is missing or damaged, but its segments (data files) still exist.";
                 self.note(DamageKind::ConfigMissing, finding, now);
             }
             // `borg init` is making another repository.
@@ -64,7 +65,7 @@ impl History {
             Scan::NoCommit(_) => had_commit.into_iter().for_each(|number| self.note_lost_commit(number, now)),
             Scan::NoSegments(_) if had_commit.is_none() || self.integrity.has(DamageKind::RepositoryMissing) => {}
             // A client with full access has run `borg delete` on it.
-            Scan::NoSegments(None) if !self.present.is_empty() && !self.is_append_only_present => self.begin_anew(),
+            Scan::NoSegments(None) if !self.present.is_empty() && !self.is_append_only_present => self.reset(),
             Scan::NoSegments(_) => self.note(
                 DamageKind::RepositoryMissing,
                 "All of the repository's segments are gone from its volume.",
@@ -73,7 +74,7 @@ impl History {
         }
     }
 
-    /// This comes before the points move on.
+    /// Call this before the rollback points are updated.
     pub(super) fn look_for_losses(&mut self, seen: &RepositoryState) {
         let Some(newest) = seen.segments.last().map(|segment| segment.number) else { return };
         self.whole_since.get_or_insert(seen.now);
@@ -94,10 +95,10 @@ impl History {
             now.bytes < before.bytes && (newest == before.transaction || now.segments == before.segments)
         });
         if let Some(number) = seen.lacking.first() {
-            let finding = format!("The repository's segment {number} is missing or cut short.");
+            let finding = format!("The repository's segment (data file) {number} is missing or truncated.");
             self.note(DamageKind::SegmentsDamaged, &finding, seen.now);
         } else if has_shrunk {
-            let finding = "A segment of the repository is missing or has become shorter.";
+            let finding = "A segment (data file) of the repository is missing or truncated.";
             self.note(DamageKind::SegmentsDamaged, finding, seen.now);
         }
         // Until borg has written the index, a compaction may still remove segments.
@@ -136,8 +137,8 @@ impl History {
         self.integrity.damage.retain(|damage| damage.kind != kind);
     }
 
-    /// Borg has found every segment and the index in order. It cannot know of a lost commit or a lost history, so
-    /// those stay unless a person `accepts` them. Returns the damage that this has cleared.
+    /// Records that borg found no errors in the segments or the index. Borg cannot detect a lost commit or a lost
+    /// history, so those stay until a user `accepts` them. Returns the damage that was cleared.
     pub fn pass_check(&mut self, accepts: bool, now: Timestamp) -> Vec<Damage> {
         let (cleared, staying): (Vec<Damage>, Vec<Damage>) = std::mem::take(&mut self.integrity.damage)
             .into_iter()
@@ -158,7 +159,7 @@ impl History {
         !self.integrity.damage.is_empty()
     }
 
-    /// What an export is told.
+    /// The losses to report to an export.
     pub fn watch(&self, now: Timestamp) -> KnownLosses {
         KnownLosses { whole_since: self.whole_since.unwrap_or(now), is_damaged: self.is_damaged() }
     }

@@ -1,4 +1,4 @@
-//! `history.json`. One that is damaged or deleted is never taken for an empty one.
+//! Reads and writes `history.json`. A damaged or deleted file is never mistaken for an empty history.
 
 use std::{
     fs,
@@ -17,7 +17,7 @@ use crate::volume::layout;
 
 const FILE: &str = "history.json";
 const VERSION: u32 = 1;
-/// Every history has these. One without `version` was written before there were versions.
+/// Every history has these fields. `version` is optional, because the earliest files do not have it.
 const REQUIRED: [&str; 5] = ["repositoryId", "present", "isAppendOnlyPresent", "repokey", "points"];
 
 #[derive(Debug, PartialEq)]
@@ -29,7 +29,7 @@ pub(super) enum Stored {
 
 impl Stored {
     pub fn read(repository: &Path) -> Result<Self> {
-        // Both of these are written after the file, and so are looked for before it.
+        // Both are written after the history file, so check them first to avoid a race with the first write.
         let was_written = marker(repository).try_exists()? || layout::own(repository, "configs").try_exists()?;
         let path = layout::own(repository, FILE);
         match unless_missing(fs::read(&path)) {
@@ -67,24 +67,24 @@ fn is_lasting(error: &io::Error) -> bool {
 
 pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
     let mut value = serde_json::to_value(history)?;
-    value.as_object_mut().context("the history is no object")?.insert("version".to_owned(), VERSION.into());
+    value.as_object_mut().context("the history is not a JSON object")?.insert("version".to_owned(), VERSION.into());
     disk::replace(&layout::own(repository, FILE), &serde_json::to_vec(&value)?).context("cannot store the history")?;
-    // Where the volume's root is not writable, the copies of the config still tell.
+    // If the volume's root is not writable, the copies of the config still show that a history existed.
     let _ = disk::create_file(&marker(repository));
     Ok(())
 }
 
-/// Moves a file that cannot be read out of the way, for a person to look at.
+/// Renames an unreadable history file, so that a user can inspect it.
 pub(super) fn keep_damaged(repository: &Path, now: Timestamp) -> Result<()> {
     let kept = layout::own(repository, &format!("{FILE}.damaged-{}", time_as_name(now)));
-    // From here on the missing file must read as lost.
+    // Create this directory first, so that the missing file is read as lost instead of never written.
     disk::create_directory(&layout::own(repository, "configs"))?;
     unless_missing(disk::move_file(&layout::own(repository, FILE), &kept))
-        .context("cannot keep the damaged history")?;
+        .context("cannot rename the damaged history file")?;
     Ok(())
 }
 
-/// It lies outside the server's directory, so that it outlives the deletion of all of that.
+/// Shows that a history existed. It is outside the server's directory, so that it survives that directory's deletion.
 fn marker(repository: &Path) -> PathBuf {
     layout::volume_root(repository).join(".borg-server.has-history")
 }

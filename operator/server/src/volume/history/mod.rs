@@ -1,7 +1,7 @@
-//! What the server remembers of a repository, out of clients' reach: who committed when, with which repokey, and
-//! what it has lost.
+//! The server's history of a repository: who committed when and with which repokey, and what data was lost. Clients
+//! cannot reach the history.
 //!
-//! It is brought up to date before and after every session, under a lock.
+//! The server updates the history under a lock, before and after every session.
 
 mod damage;
 mod file;
@@ -34,7 +34,7 @@ pub use put_back::{last_config, put_back, set_remains_aside};
 pub use record::History;
 pub use rollback::{discard_set_aside, set_aside_bytes};
 
-/// Takes in what has happened since the last update, makes `change`, and stores the result.
+/// Records what has happened since the last update, applies `change`, and stores the result.
 pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
     let lock = File::create(runtime_dir().join("history.lock"))?;
     lock.lock()?;
@@ -43,19 +43,19 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
     if stored == Stored::Lost {
         file::keep_damaged(repository, now)?;
     }
-    // A copy of the config tells that there has been a history, so the history comes first.
+    // Store the history before any copy of the config, because a copy without a history is read as a lost history.
     if !stored.is(&history) {
         store(repository, &history)?;
     }
     let stored = history.clone();
     rollback::finish(repository, &mut history)?;
-    // The sessions come first: one that ends meanwhile is then still held to what it did.
+    // List the sessions before the scan, so that a session that ends in between is still credited with its commits.
     let clients: Vec<Client> = sessions::running()?.into_iter().filter_map(|session| session.client).collect();
     if let Some(config) = scan::catch_up(repository, &mut history, Depth::Index)? {
         keep_config(repository, &history.repokey, &config).context("cannot copy the repository's config")?;
     }
     if let Some(lost) = history.lost_commit.as_ref().filter(|_| stored.lost_commit.is_none()) {
-        // The loss must be recorded whether or not there is room for this.
+        // Ignore a failure: the loss must be recorded even if there is no room to keep these segments.
         let _ = put_back::keep_orphans(repository, lost);
     }
     history.is_append_only_present = clients.iter().any(|client| client.access == Access::AppendOnly);
@@ -72,8 +72,8 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
     Ok(outcome)
 }
 
-/// Updates the history if that can be done, as on a full disk it cannot. Fails only if a rollback is left half done,
-/// since whatever was written then would be set aside later.
+/// Updates the history if possible; on a full disk it is not. Fails only if a rollback is unfinished, because finishing
+/// that rollback later would set aside anything that is written in the meantime.
 pub fn update_if_possible(repository: &Path) -> Result<()> {
     match update(repository, |_| Ok(())) {
         Err(error) if Stored::read(repository)?.history(Timestamp::now()).is_rolling_back() => Err(error),
@@ -81,7 +81,7 @@ pub fn update_if_possible(repository: &Path) -> Result<()> {
     }
 }
 
-/// As it would be after an update. It works on a full disk, and writes only to record damage that nobody has seen yet.
+/// Returns the history as an update would leave it. Works on a full disk, and writes only to record new damage.
 pub fn current(repository: &Path) -> Result<History> {
     let stored = Stored::read(repository)?;
     let mut history = stored.history(Timestamp::now());
@@ -91,16 +91,16 @@ pub fn current(repository: &Path) -> Result<History> {
     let known = history.integrity.clone();
     scan::catch_up(repository, &mut history, Depth::Listing)?;
     if stored == Stored::Lost || history.integrity != known {
-        // Under the lock, a rollback that has crossed this look is not taken for a loss.
+        // Scan again under the lock, so that a rollback that overlapped the scan above is not mistaken for a loss.
         return Ok(update(repository, |history| Ok(history.clone())).unwrap_or(history));
     }
     Ok(history)
 }
 
-/// For a volume on which there is no repository, and a new one is to come.
+/// Resets the history of a volume that has no repository and is about to get a new one.
 pub fn forget(repository: &Path) -> Result<()> {
     update(repository, |history| {
-        history.begin_anew();
+        history.reset();
         Ok(())
     })
 }
@@ -109,7 +109,8 @@ fn time_as_name(time: Timestamp) -> String {
     time.strftime("%Y%m%dT%H%M%S%.3fZ").to_string()
 }
 
-/// No copy is ever removed: one may hold the only repokey that opens the archives.
+/// Keeps a copy of the config for each repokey. Copies are never removed, because any of them may hold the only repokey
+/// that opens the archives.
 fn keep_config(repository: &Path, repokey: &str, config: &Config) -> Result<()> {
     let path = config_copy(repository, repokey);
     if !path.exists() {

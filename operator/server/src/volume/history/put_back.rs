@@ -1,4 +1,4 @@
-//! Puts back the two things that the server can make again by itself: the config, and the entry that ends a commit.
+//! Restores the two things that the server can recreate by itself: the config, and the entry that ends a commit.
 
 use std::{fs, path::Path};
 
@@ -27,7 +27,7 @@ pub fn put_back(repository: &Path, history: &History) -> Result<bool> {
     history.lost_commit.as_ref().map_or(Ok(false), |lost| commit(repository, lost).map(|()| true))
 }
 
-/// The text of the config as the server last saw it, or without a history the newest that it has seen.
+/// The config as the server last saw it. If the history is lost, this is the newest copy that the server has kept.
 pub fn last_config(repository: &Path, history: &History) -> Result<Option<Config>> {
     let copies = disk::entries(&layout::own(repository, "configs"))?.into_iter().map(|entry| entry.path());
     let newest = copies.filter(|path| path.extension().is_none());
@@ -40,7 +40,11 @@ pub fn last_config(repository: &Path, history: &History) -> Result<Option<Config
 fn config(repository: &Path, history: &History) -> Result<()> {
     let path = repository.join("config");
     let copy = last_config(repository, history)?.with_context(|| {
-        format!("the server has no copy of the config. Copy the one of an export to {}.", path.display())
+        format!(
+            "the server has no copy of the repository's config. Copy the file `config` from an export to {} in the \
+             server's pod.",
+            path.display()
+        )
     })?;
     if path.exists() {
         disk::move_file(&path, &set_aside_at(repository, Timestamp::now()).join("config"))?;
@@ -50,16 +54,17 @@ fn config(repository: &Path, history: &History) -> Result<()> {
 
 fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
     let mut rest: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
-    let is_all_that_lacks = |shape: &CommitSegments| {
+    let lacks_only_the_commit = |shape: &CommitSegments| {
         rest.retain(|segment| segment.number != shape.transaction || segment.bytes > COMMIT_SEGMENT_BYTES);
         let left = CommitSegments::of(&rest, shape.transaction);
         (left.segments + 1, left.bytes + COMMIT_SEGMENT_BYTES) == (shape.segments, shape.bytes)
     };
     let aside = set_aside_at(repository, lost.found_at);
-    let Some(CommitSegments { transaction, .. }) = lost.shape().filter(is_all_that_lacks) else {
+    let Some(CommitSegments { transaction, .. }) = lost.shape().filter(lacks_only_the_commit) else {
         bail!(
-            "the commit cannot be written again, because its segments have changed too. Those that were left when \
-             the loss was found are in {}. To go on without it, run `{} --accept-loss`.",
+            "the lost commit cannot be written again, because its segments have changed too. The segments that were \
+             left when the loss was found are in {} in the server's pod. To continue without the commit, run `{} \
+             --accept-loss`.",
             aside.display(),
             layout::plugin_command(repository, "check")
         );
@@ -71,7 +76,7 @@ fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
     Ok(disk::replace(&path, &[&MAGIC[..], &COMMIT].concat())?)
 }
 
-/// Borg's next write erases the segments after the commit that it has fallen back to.
+/// Sets aside the segments after the commit that borg has fallen back to, because borg's next write erases them.
 pub(super) fn keep_orphans(repository: &Path, lost: &LostCommit) -> Result<()> {
     let last = segments::committed(repository)?.last().map(|segment| segment.number);
     let aside = set_aside_at(repository, lost.found_at);
@@ -81,7 +86,7 @@ pub(super) fn keep_orphans(repository: &Path, lost: &LostCommit) -> Result<()> {
     Ok(())
 }
 
-/// Makes room for `borg init` or an import where the segments are gone, and erases nothing.
+/// Sets aside what is left of a repository that has lost its segments, to make room for `borg init` or an import.
 pub fn set_remains_aside(repository: &Path) -> Result<()> {
     if fs::symlink_metadata(repository).is_ok() {
         disk::move_file(repository, &set_aside_at(repository, Timestamp::now()))?;

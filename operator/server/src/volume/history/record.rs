@@ -1,4 +1,4 @@
-//! The history as it is stored, and how a look at the repository moves it on. Its JSON is a stored format.
+//! The stored history, and how a scan of the repository updates it. Later releases must be able to read its JSON.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -28,44 +28,44 @@ pub struct History {
     pub last_write: Option<Timestamp>,
     pub keys_last_used: BTreeMap<String, Timestamp>,
     pub repokey_change: Option<Attribution>,
-    /// The keys that had a session at the last update. Whatever happens until the next one is theirs.
+    /// The keys that had a session at the last update. Changes until the next update are attributed to them.
     pub(super) present: BTreeSet<String>,
     pub(super) is_append_only_present: bool,
     pub(super) manifest: String,
-    /// Names the copy of the config that is in force.
+    /// The file name of the copy of the current config.
     pub(super) repokey: String,
     pub(super) points: Vec<Point>,
     pub(super) rollback: Option<Rollback>,
     pub integrity: Integrity,
     /// See [`borg_storage::protocol::inventory::KnownLosses`].
     pub(super) whole_since: Option<Timestamp>,
-    /// The repository when borg had last finished writing.
+    /// The repository's segments when borg last finished writing.
     pub(super) shape: Option<CommitSegments>,
     pub(super) lost_commit: Option<LostCommit>,
 }
 
-/// A commit that can be returned to.
+/// A commit that the repository can be rolled back to.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Point {
     pub transaction: u64,
     #[serde(flatten)]
     pub act: Attribution,
-    /// How many segments it consists of. With any of them gone, returning to it would destroy the repository.
+    /// The number of segments up to this commit. If any is missing, a rollback would destroy the repository.
     segments: usize,
     pub repokey: String,
-    /// An append-only key may have made it.
+    /// Whether an append-only key may have made this commit.
     append_only: bool,
     pub last_write: Option<Timestamp>,
 }
 
-/// The latest rollback. It is stored before it begins, so that it is finished after a crash.
+/// The latest rollback. It is stored before it begins, so that the server can finish it after a crash.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Rollback {
     pub time: Timestamp,
     pub to: Point,
-    /// False if only the repokey went back.
+    /// False if the rollback restored only the repokey.
     pub has_undone_commits: bool,
     pub is_finished: bool,
 }
@@ -79,7 +79,7 @@ pub(super) struct RepositoryState {
     pub segments: Vec<Segment>,
     /// The transaction that the index describes.
     pub index: Option<u64>,
-    /// The segments that the index needs and does not find whole, if it was read.
+    /// The segments that the index needs but that are missing or truncated. Empty if the index was not read.
     pub lacking: Vec<u64>,
     pub manifest: Option<Manifest>,
     pub repokey: String,
@@ -94,7 +94,8 @@ pub(super) struct Segment {
 }
 
 impl Point {
-    /// The time tells its commit from another of the same number.
+    /// Whether all of this commit's segments still exist. The time distinguishes it from a later commit that reuses its
+    /// number.
     pub fn is_whole_in(&self, segments: &[Segment]) -> bool {
         let commit = self.segments.checked_sub(1).and_then(|position| segments.get(position));
         commit.is_some_and(|commit| commit.number == self.transaction && whole_second(commit.modified) == self.act.time)
@@ -103,13 +104,13 @@ impl Point {
 
 impl History {
     pub(super) fn advance(&mut self, seen: &RepositoryState) {
-        // A client can garble the id in the config, but cannot touch the segments.
+        // A client can corrupt the ID in the config but cannot change the segments, so trust the segments.
         if self.repository_id != seen.repository_id
             && !self.points.iter().any(|point| point.is_whole_in(&seen.segments))
         {
-            // Without an id, it may be this very repository whose history was lost.
+            // An empty ID can mean that this same repository's history was lost, so do not reset the history.
             if !self.repository_id.is_empty() {
-                self.begin_anew();
+                self.reset();
             }
             self.repository_id.clone_from(&seen.repository_id);
             self.repokey.clone_from(&seen.repokey);
@@ -117,13 +118,15 @@ impl History {
         self.look_for_losses(seen);
         let written = seen.manifest.as_ref().filter(|manifest| manifest.digest != self.manifest);
         if let Some(manifest) = written {
-            // After a rollback the manifest is new to us, but the time is known.
+            // After a rollback the manifest looks new, but the rollback has already restored the time of the last
+            // write.
             if !self.manifest.is_empty() || self.last_write.is_none() {
                 self.last_write = Some(whole_second(manifest.stored));
             }
             self.manifest.clone_from(&manifest.digest);
         }
-        // A commit never gets a repokey that came in the same session, and upkeep never makes one final.
+        // A commit keeps the repokey from before its session, so that a rollback can undo a repokey change. A
+        // maintenance commit keeps the previous commit's repokey, so that it does not make such a change final.
         let of_last_point = self.points.last().filter(|_| written.is_none()).map(|point| &point.repokey);
         self.add_points(seen, &of_last_point.unwrap_or(&self.repokey).clone());
         if self.repokey != seen.repokey {
@@ -133,7 +136,7 @@ impl History {
     }
 
     /// Forgets the repository, but not its clients.
-    pub(super) fn begin_anew(&mut self) {
+    pub(super) fn reset(&mut self) {
         let Self { keys_last_used, present, is_append_only_present, .. } = std::mem::take(self);
         *self = Self { keys_last_used, present, is_append_only_present, ..Self::default() };
     }
@@ -141,7 +144,8 @@ impl History {
     fn add_points(&mut self, seen: &RepositoryState, repokey: &str) {
         let count_up_to = |number: u64| seen.segments.partition_point(|segment| segment.number <= number);
         let (known, before) = (self.points.len(), self.points.last().map(|point| point.transaction));
-        // Only a compaction makes an append-only key's work final. Damage and changed file times end points too.
+        // Only a compaction makes an append-only key's changes final. Damage and changed file times also remove
+        // rollback points, and then the flag must carry over to the next point.
         let is_not_final = self.points.iter().any(|point| {
             point.append_only
                 && !point.is_whole_in(&seen.segments)
@@ -152,7 +156,7 @@ impl History {
         let last = self.points.last().map(|point| point.transaction);
 
         let new = seen.segments.get(last.map_or(0, count_up_to)..).unwrap_or_default();
-        // A gap means a compaction, and then only the newest commit is sure to be whole.
+        // A gap in the numbers means a compaction, after which only the newest commit is sure to be complete.
         let is_gapless = before
             .zip(new.last())
             .is_some_and(|(before, newest)| self.points.len() == known && newest.number - before == new.len() as u64);
@@ -177,7 +181,7 @@ impl History {
         Attribution { time: whole_second(time), keys: self.present.iter().cloned().collect() }
     }
 
-    /// Whether a compaction would make the work of an append-only key final, even of one that is removed by now.
+    /// Whether a compaction would make an append-only key's changes final, even if that key has since been removed.
     pub fn has_append_only_commits(&self) -> bool {
         self.integrity.history_lost_at.is_some() || self.points.iter().any(|point| point.append_only)
     }
@@ -198,8 +202,12 @@ impl History {
     /// Returns false if the repository is at that point already.
     pub fn request_rollback(&mut self, transaction: u64, now: Timestamp) -> Result<bool> {
         let to = self.points.iter().find(|point| point.transaction == transaction);
-        let to =
-            to.with_context(|| format!("the transaction {transaction} cannot be returned to. List them again."))?;
+        let to = to.with_context(|| {
+            format!(
+                "cannot roll back to transaction {transaction}. Run the command without --to to list the \
+                 transactions that are available."
+            )
+        })?;
         let has_undone_commits = self.points.last() != Some(to);
         if !has_undone_commits && to.repokey == self.repokey {
             return Ok(false);
@@ -208,7 +216,7 @@ impl History {
         Ok(true)
     }
 
-    /// What a client needs after a rollback, until its key has committed again.
+    /// The advice that a client is shown after a rollback, until its key has committed again.
     pub fn rollback_advice(&self, fingerprint: &str, now: Timestamp) -> Option<String> {
         let rollback = self.rollback.as_ref().filter(|last| last.has_undone_commits)?;
         let since = self.points.iter().filter(|point| point.transaction > rollback.to.transaction);
@@ -222,7 +230,7 @@ impl History {
         })
     }
 
-    /// Forgets the keys that are no longer in `grants`.
+    /// Records that the key was used, and forgets the keys that are not in `grants`.
     pub fn note_use(&mut self, fingerprint: &str, now: Timestamp, grants: &[Grant]) {
         self.keys_last_used.retain(|known, _| grants.iter().any(|grant| grant.key.fingerprint() == known));
         self.keys_last_used.insert(fingerprint.to_owned(), whole_second(now));

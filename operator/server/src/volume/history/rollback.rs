@@ -1,4 +1,4 @@
-//! Carries out a rollback that the history holds. Every step can be taken twice, so a crash only delays it.
+//! Carries out the rollback that is recorded in the history. Every step can be repeated, so a crash only delays it.
 
 use std::{
     fs, io,
@@ -19,14 +19,21 @@ use super::{
 };
 use crate::volume::layout;
 
-/// Fails unless everything is there that the rollback returns to.
+/// Fails unless the segments and the repokey of the target transaction still exist.
 pub(super) fn expect_possible(repository: &Path, history: &History) -> Result<()> {
     let Some(Rollback { to, .. }) = history.rollback.as_ref().filter(|rollback| !rollback.is_finished) else {
         return Ok(());
     };
     let segments: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
-    ensure!(to.is_whole_in(&segments), "segments of the transaction {} are gone", to.transaction);
-    ensure!(config_copy(repository, &to.repokey).is_file(), "the copy of that transaction's repokey is gone");
+    ensure!(
+        to.is_whole_in(&segments),
+        "cannot roll back, because segments of transaction {} are missing",
+        to.transaction
+    );
+    ensure!(
+        config_copy(repository, &to.repokey).is_file(),
+        "cannot roll back, because the server's copy of that transaction's repokey is missing"
+    );
     Ok(())
 }
 
@@ -57,7 +64,7 @@ fn move_files(repository: &Path, rollback: &Rollback) -> io::Result<()> {
     for file in later.iter().rev().filter(|file| file.number > rollback.to.transaction) {
         disk::move_file(&file.path, &aside.join(file.path.strip_prefix(repository).map_err(io::Error::other)?))?;
     }
-    // The file `nonce` stays as it is: taking it back would let a client use a nonce twice.
+    // Leave the file `nonce` unchanged: restoring an earlier value would let a client use a nonce twice.
     disk::replace(&repository.join("config"), &config)
 }
 
@@ -82,7 +89,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stopped_halfway_it_ends_the_same_and_loses_no_file() {
+    fn an_interrupted_rollback_gives_the_same_result_and_loses_no_file() {
         let volume = tempfile::tempdir().unwrap();
         let repository = volume.path().join("photos");
         for name in ["config", "index.3", "hints.3", "data/0/0", "data/0/1", "data/0/2", "data/0/3"] {

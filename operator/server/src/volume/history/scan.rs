@@ -1,4 +1,4 @@
-//! Looks at the repository's files, which borg may be changing.
+//! Scans the repository's files, which borg may be changing at the same time.
 
 use std::path::Path;
 
@@ -18,11 +18,11 @@ use super::{
     record::{RepositoryState, Segment},
 };
 
-const MAX_LOOKS: usize = 5;
+const MAX_SCANS: usize = 5;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Scan {
-    /// With the id in the config, if there is one.
+    /// Holds the repository ID from the config, if there is one.
     NoSegments(Option<String>),
     NoConfig,
     NoCommit(String),
@@ -31,21 +31,21 @@ pub(super) enum Scan {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Depth {
-    /// Names and sizes.
+    /// File names and sizes only.
     Listing,
-    /// Also the index, unless it was read when the segments were as they are now.
+    /// Also the index, unless the segments have not changed since the index was last read.
     Index,
 }
 
-/// Moves `history` on to what is there now. Returns the config, if the repository has a commit.
+/// Updates `history` from the files on the volume. Returns the config if the repository has a commit.
 pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -> Result<Option<Config>> {
     let now = Timestamp::now();
     let again = |history: &History| scan(repository, history, depth, now).context("cannot read the repository");
     let mut seen = again(history)?;
-    for _ in 0..MAX_LOOKS {
+    for _ in 0..MAX_SCANS {
         let mut next = history.clone();
         next.take_in(&seen, now);
-        // A look that a compaction has crossed can seem to show a loss, but the next one then differs.
+        // A scan that overlaps a compaction can look like a loss, so believe it only if a second scan agrees.
         if next.integrity.damage != history.integrity.damage {
             let second = again(history)?;
             if second != seen {
@@ -60,7 +60,7 @@ pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -
 }
 
 fn scan(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> Result<Scan> {
-    // Borg writes the index after the commit, so one that is found first is never ahead of it.
+    // Borg writes the index after the commit, so an index that is listed first is never ahead of the segments.
     let index = segments::index(repository)?;
     let committed = segments::committed(repository)?;
     let config = Config::read(repository)?.filter(|config| !config.get("id").is_empty());
@@ -74,7 +74,7 @@ fn scan(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> R
     let found: Vec<Segment> = committed.iter().map(Segment::from).collect();
     let is_unread = depth == Depth::Index && history.shape != Some(CommitSegments::of(&found, last.number));
     let needs = index.as_ref().filter(|index| is_unread && index.number == last.number);
-    // Borg builds an index that it cannot read again, and a session must get that far.
+    // Ignore an unreadable index. Borg rebuilds it, but only if the session is allowed to start.
     let needs = needs.and_then(|index| NeededSegments::read(&index.path).ok()?).unwrap_or_default();
     let state = RepositoryState {
         now,

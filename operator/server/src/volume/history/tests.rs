@@ -177,10 +177,10 @@ fn after_a_lost_history_an_append_only_key_counts_as_having_written_until_a_comp
 
 #[test]
 fn files_that_vanish_are_damage_unless_a_client_with_full_access_deleted_the_repository() {
-    let after = |looks: &[Scan], is_client_present: bool| {
+    let after = |scans: &[Scan], is_client_present: bool| {
         let mut history = after_two_backups();
         history.present.retain(|_| is_client_present);
-        looks.iter().for_each(|scan| history.take_in(scan, time(200)));
+        scans.iter().for_each(|scan| history.take_in(scan, time(200)));
         damage(&history)
     };
     assert_eq!(after(&[Scan::NoConfig], true), [ConfigMissing]);

@@ -1,4 +1,4 @@
-//! What an export does with its earlier states: it keeps them, gives them back, and lets them go.
+//! Sets aside, recovers and erases the earlier states of an export.
 
 use std::{
     collections::HashMap,
@@ -42,12 +42,13 @@ impl ExportDirectory {
         let all = self.set_aside()?;
         let Some(state) = all.iter().find(|state| state.name == name.trim_end_matches('/')) else {
             let names: Vec<&str> = all.iter().map(|state| state.name.as_str()).collect();
-            let choice = if names.is_empty() { "nothing".to_owned() } else { names.join(", ") };
-            bail!("{} has no earlier state {name}. It has set aside: {choice}.", self.root.display());
+            let choice = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+            bail!("the export {} has no earlier state {name}. Available states: {choice}.", self.root.display());
         };
         let Some(inventory) = state.inventory() else {
             bail!(
-                "{} has no record of what it belongs to. Copy {} to a new directory, and its files over that.",
+                "the state {} has no readable list of its files. To recover it manually, copy {} to a new directory, \
+                 and then copy the state's files over that copy.",
                 state.path.display(),
                 self.root.display()
             );
@@ -56,7 +57,7 @@ impl ExportDirectory {
             || !disk::entries(target)?.is_empty()
             || std::path::absolute(target)?.starts_with(&self.root)
         {
-            bail!("{} is in use. Give a new or an empty directory outside the export.", target.display());
+            bail!("{} is already in use. Specify a new or empty directory outside the export.", target.display());
         }
         let _lock = self.lock()?;
         let current = self.record(CURRENT)?.unwrap_or_default();
@@ -71,7 +72,7 @@ impl ExportDirectory {
                 missing.push(segment.name.as_str());
             }
         }
-        // The newest nonce, since an earlier one would be used twice. Borg builds the index again.
+        // Copy the newest nonce, because an earlier value would be used twice. Borg rebuilds the index.
         for plain in ["README", "nonce"] {
             if let Some(content) = unless_missing(fs::read(self.root.join(plain)))? {
                 disk::replace(&target.join(plain), &content)?;
@@ -90,7 +91,7 @@ impl ExportDirectory {
         Ok(())
     }
 
-    /// Sets aside what the switch to `next` removes or replaces. The export may have the only copy of it.
+    /// Sets aside the files that the switch to `next` removes or replaces, because the export may have the only copy.
     pub(super) fn keep_earlier(&self, next: &Inventory, keep: Option<Duration>) -> Result<Option<SetAside>> {
         let Some(current) = self.record(CURRENT)? else { return Ok(None) };
         let staged = next.files.iter().find(|file| file.name == CONFIG).map(|file| fs::read(self.staging().path(file)));
@@ -102,7 +103,9 @@ impl ExportDirectory {
             return Ok(None);
         }
         let state = SetAside::create(&self.own(DIRECTORY), &self.root, &current, &leaving, hold, keep);
-        state.map(Some).with_context(|| format!("cannot set aside what the export replaces in {}", self.root.display()))
+        state
+            .map(Some)
+            .with_context(|| format!("cannot set aside the files that the export replaces in {}", self.root.display()))
     }
 
     pub(super) fn expire(&self) -> Result<()> {

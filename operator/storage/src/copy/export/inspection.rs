@@ -1,4 +1,4 @@
-//! Keeps damaged segments from taking the place of good ones.
+//! Prevents damaged segments from replacing intact ones.
 
 use std::{collections::HashMap, fs};
 
@@ -11,11 +11,12 @@ use crate::{
 };
 
 impl ExportDirectory {
-    /// The numbers of the segments of `next` that are missing, cut short or fail a CRC. It reads those that have arrived.
+    /// The numbers of the segments of `next` that are missing, truncated or fail a CRC. Only the segments that were
+    /// just received are read.
     pub(super) fn damaged_segments(&self, next: &Inventory) -> Result<Vec<u64>> {
         let staging = self.staging();
         let sizes: HashMap<u64, u64> = next.segments().filter_map(|file| Some((file.segment()?, file.bytes))).collect();
-        // A segment that is cut between two entries passes every CRC, so only the index tells.
+        // A segment that is truncated between two entries passes every CRC, so only the index reveals the damage.
         let name = format!("index.{}", sizes.keys().max().unwrap_or(&0));
         let place = |file: &Entry| if staging.has(file) { staging.path(file) } else { self.root.join(&file.name) };
         let index = next.files.iter().find(|file| file.name == name).map(place);
@@ -37,14 +38,15 @@ impl ExportDirectory {
         let Some(current) = self.record(CURRENT)? else { return Ok(()) };
         let is_new = |number: &&u64| !current.damaged_segments.contains(number);
         let Some(number) = next.damaged_segments.iter().find(is_new) else { return Ok(()) };
-        // A segment that is put back on the server can have the size and the time of the damaged one.
+        // Discard the damaged downloads: a segment that is restored on the server can have the same size and time.
         for file in next.segments().filter(|file| next.has_damage_in(file)) {
             unless_missing(fs::remove_file(self.staging().path(file)))?;
         }
         bail!(
-            "the repository's segment {number} is missing, cut short or damaged, so {} is left as it is. \
-             Run `kubectl borg check`.",
-            self.root.display()
+            "the repository's segment {number} is missing, truncated or damaged, so the export in {} is left as it \
+             is. Run `{}`.",
+            self.root.display(),
+            self.check_command()
         )
     }
 }

@@ -1,7 +1,8 @@
 //! The directory that `export` fills: a borg repository, and a record of where its files came from.
 //!
-//! An earlier export stays whole until every new file has arrived. During the switch that follows it has no `config`, so
-//! that borg takes it for nothing, and a switch that was interrupted is finished first thing.
+//! An earlier export stays complete until every new file has arrived. The directory then switches to the new files.
+//! During the switch it has no `config`, so that borg does not accept it as a repository. An interrupted switch is
+//! finished before anything else is done.
 
 mod earlier;
 mod inspection;
@@ -28,57 +29,66 @@ use crate::{
 };
 
 const OWN_DIRECTORY: &str = ".kubectl-borg";
-/// What the directory holds, as it was offered.
+/// Lists the files in the directory, as the server offered them.
 const CURRENT: &str = "current.json";
-/// What it is to hold. This exists only during a switch.
+/// Lists the files that the directory will have after the switch. It exists only during a switch.
 const NEXT: &str = "next.json";
 const HARMLESS: [&str; 3] = [OWN_DIRECTORY, "lost+found", ".DS_Store"];
 
 pub struct ExportDirectory {
     root: PathBuf,
+    check_command: Option<String>,
 }
 
-/// What an export came to.
+/// The result of an export.
 #[derive(Debug)]
 pub struct Exported {
     /// What the directory holds now. See [`Inventory::is_incomplete`].
     pub inventory: Inventory,
     pub sent: Totals,
-    /// The state that this export replaced, if any of it would otherwise be gone.
+    /// The earlier state that this export set aside, if it removed or replaced anything.
     pub set_aside: Option<SetAside>,
 }
 
 impl ExportDirectory {
-    /// An existing export, to get at its earlier states. Unlike [`Self::at`], it accepts one that borg has written to.
+    /// Opens an existing export to access its earlier states. Unlike [`Self::at`], this accepts an export that borg has
+    /// written to.
     pub fn open(root: &Path) -> Result<Self> {
-        let export = Self { root: std::path::absolute(root)? };
+        let export = Self { root: std::path::absolute(root)?, check_command: None };
         if !export.own("").is_dir() {
-            bail!("{} is not an export. Give the directory that `kubectl borg export` wrote to.", root.display());
+            bail!("{} is not an export. Specify the directory that `kubectl borg export` wrote to.", root.display());
         }
         export.finish_interrupted()?;
         Ok(export)
     }
 
-    /// Fails unless an export can go there. An interrupted switch is finished, which needs no server.
+    /// Fails unless `root` can take an export. It also finishes an interrupted switch, which needs no server.
     pub fn at(root: &Path) -> Result<Self> {
-        let export = Self { root: std::path::absolute(root)? };
+        let export = Self { root: std::path::absolute(root)?, check_command: None };
         export.finish_interrupted()?;
         export.expect_nothing_in_the_way()?;
         Ok(export)
     }
 
-    /// Brings the directory up to date, and sets what that replaces aside for `keep`, or with `None` for good.
+    /// Sets the command that errors suggest when the repository is damaged. Only the caller knows its name.
+    #[must_use]
+    pub fn with_check_command(self, command: String) -> Self {
+        Self { check_command: Some(command), ..self }
+    }
+
+    /// Updates the directory, and sets the replaced files aside for the duration `keep`, or forever with `None`.
     ///
     /// Damaged segments are copied only where there is no better copy, and the result is then incomplete.
     pub fn export(&self, channel: &mut Channel, keep: Option<Duration>) -> Result<Exported> {
         self.receive(channel, keep, Self::damaged_segments)
     }
 
-    /// As [`Self::export`], but it does not look into the segments, and nothing that it sets aside expires.
+    /// Like [`Self::export`], but does not check the segments for damage, and nothing that it sets aside expires.
     pub fn update(&self, channel: &mut Channel) -> Result<(Inventory, Totals)> {
         let Exported { inventory, sent, set_aside } = self.receive(channel, None, |_, _| Ok(Vec::new()))?;
         if let Some((hold, state)) = set_aside.and_then(|state| Some((state.hold()?, state))) {
-            channel.show(Notice::Log(format!("warning: {hold}. What was replaced is in {}.", state.path.display())))?;
+            channel
+                .show(Notice::Log(format!("warning: {hold}. The replaced files are in {}.", state.path.display())))?;
         }
         Ok((inventory, sent))
     }
@@ -108,21 +118,27 @@ impl ExportDirectory {
     fn expect_nothing_in_the_way(&self) -> Result<()> {
         let place = self.root.display();
         if self.root.exists() && !self.root.is_dir() {
-            bail!("{place} is not a directory. Give a new or an empty one.");
+            bail!("{place} is not a directory. Specify a new or empty directory.");
         }
         let Some(current) = self.record(CURRENT)? else {
             let entries = disk::entries(&self.root).with_context(|| format!("cannot read {place}"))?;
             if entries.iter().any(|entry| !HARMLESS.iter().any(|name| entry.file_name() == *name)) {
-                bail!("{place} holds files that no export made. Give a new or an empty directory.");
+                bail!("{place} holds files that are not part of an export. Specify a new or empty directory.");
             }
             return Ok(());
         };
         if !locks::holders(&self.root)?.is_empty() {
-            bail!("borg is using {place}. Wait for it, or if it has crashed, run `borg break-lock` there.");
+            bail!(
+                "borg is using {place}. Wait for borg to finish. If it has crashed, run `borg break-lock` on that \
+                 directory."
+            );
         }
         let known: HashSet<PathBuf> = current.segments().map(|file| self.root.join(&file.name)).collect();
         if segments::segments(&self.root)?.iter().any(|segment| !known.contains(&segment.path)) {
-            bail!("borg has written to {place} since its export, and that would be lost. Give another directory.");
+            bail!(
+                "borg has written to {place} since the last export, and exporting again would lose those changes. \
+                 Specify another directory."
+            );
         }
         Ok(())
     }
@@ -130,26 +146,35 @@ impl ExportDirectory {
     fn lacking(&self, offer: &Inventory) -> Result<Vec<usize>> {
         let (place, current) = (self.root.display(), self.record(CURRENT)?);
         if current.as_ref().is_some_and(|current| current.repository_id != offer.repository_id) {
-            bail!("{place} is the export of another repository. Give another directory.");
+            bail!("{place} is the export of another repository. Specify another directory.");
         }
         if let Some(lost) = offer.lost_segment.filter(|_| current.is_some()) {
-            bail!("the repository has lost its segment {lost}, so {place} is left as it is. Run `kubectl borg check`.");
+            let check = self.check_command();
+            bail!(
+                "the repository has lost its segment {lost}, so the export in {place} is left as it is. Run \
+                 `{check}`."
+            );
         }
-        // What was damaged comes again, so that it is found again or replaced.
-        let sound = current.iter().flat_map(|current| current.files.iter().filter(|file| !current.has_damage_in(file)));
-        let known: HashSet<&Entry> = sound.collect();
-        // The config always comes, since the switch begins by removing it.
+        // Download damaged segments again, so that the damage is either detected again or replaced with good data.
+        let intact =
+            current.iter().flat_map(|current| current.files.iter().filter(|file| !current.has_damage_in(file)));
+        let known: HashSet<&Entry> = intact.collect();
+        // Always download the config, because the switch begins by removing it.
         let is_lacking = |file: &Entry| file.name == CONFIG || !known.contains(file) || !file.is_in(&self.root);
         let lacking = || offer.files.iter().enumerate().filter(|(_, file)| is_lacking(file));
 
         let to_come = lacking().filter(|(_, file)| !self.staging().has(file));
         let needed = to_come.fold(0, |sum: u64, (_, file)| sum.saturating_add(file.bytes));
         if self.free_bytes()?.is_some_and(|free| needed > free) {
-            // On a full disk, no export would otherwise get far enough to remove what has expired.
+            // Remove expired states early. On a full disk, an export would otherwise never get far enough to do so.
             self.expire()?;
         }
         if let Some(free) = self.free_bytes()?.filter(|free| needed > *free) {
-            bail!("{place} has {} MiB free, and needs {} MiB. Make room.", free >> 20, needed.div_ceil(1 << 20));
+            bail!(
+                "{place} has {} MiB free, but the export needs {} MiB. Free some space and try again.",
+                free >> 20,
+                needed.div_ceil(1 << 20)
+            );
         }
         Ok(lacking().map(|(position, _)| position).collect())
     }
@@ -190,7 +215,7 @@ impl ExportDirectory {
         let lock = disk::create_directory(&self.own("")).and_then(|()| disk::create_file(&self.own("lock")));
         let lock = lock.with_context(|| format!("cannot write in {}", self.root.display()))?;
         if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
-            bail!("another export to {} is running. Wait for it.", self.root.display());
+            bail!("another export to {} is running. Wait for it to finish.", self.root.display());
         }
         Ok(lock)
     }
@@ -200,6 +225,10 @@ impl ExportDirectory {
         let Some(json) = unless_missing(fs::read(self.own(name))).with_context(damaged)? else { return Ok(None) };
         let inventory: Inventory = serde_json::from_slice(&json).with_context(damaged)?;
         inventory.validate().with_context(damaged).map(|()| Some(inventory))
+    }
+
+    fn check_command(&self) -> &str {
+        self.check_command.as_deref().unwrap_or("kubectl borg check NAME -n NAMESPACE")
     }
 
     fn staging(&self) -> Staging {
