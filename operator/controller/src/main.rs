@@ -1,11 +1,15 @@
-//! `borg-operator` reconciles repositories and schedules, and purges deleted repositories on time. Each folder uses
-//! only those above it, and the two controllers do not use each other.
+//! `borg-operator` reconciles BorgBackupRepositories and BorgBackupSchedules, and purges a deleted repository when its
+//! grace period ends.
 //!
-//! - [`runtime`]: caches, the queue, writes, events, metrics and conditions, for any resource
-//! - [`context`]: the options, and the objects that the operator watches
-//! - [`access`]: which schedule's ssh key a repository accepts
-//! - [`repository`], [`schedule`]: one controller each, in four parts: observe, decide, apply and report
-//! - [`http`]: `/healthz`, `/readyz` and `/metrics`
+//! - [`runtime`]: what any controller needs: caches, the work queue, writes, events, metrics and conditions
+//! - [`context`]: the command-line options, and the caches of the objects that this operator watches
+//! - [`access`]: which schedules' ssh keys a repository accepts
+//! - [`repository`]: the controller for BorgBackupRepositories
+//! - [`schedule`]: the controller for BorgBackupSchedules
+//! - [`http`]: the endpoints `/healthz`, `/readyz` and `/metrics`
+//!
+//! A folder uses only folders that are listed above it, and the two controllers do not use each other. Each controller
+//! has four parts: `observe` reads objects, `decide` chooses writes, `apply` sends them and `report` builds the status.
 
 mod access;
 mod context;
@@ -78,7 +82,7 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-/// Returns when to reconcile `subject` again, unless it is gone.
+/// Returns the delay until the next reconcile of `subject`, or `None` if it does not exist.
 async fn reconcile(operator: &Operator, subject: &Subject) -> Result<Option<Duration>, Error> {
     let (span, work) = match subject {
         Subject::Repository(id) => (

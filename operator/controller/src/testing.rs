@@ -1,4 +1,5 @@
-//! Fixtures that come from the real decisions, applied to a cluster that accepts everything.
+//! Test fixtures. They are built by applying the controller's real decisions to a fake cluster that accepts every
+//! write.
 
 use borg_crds::{
     api::repository::StoredRepository,
@@ -20,7 +21,7 @@ pub fn resource(spec: Value) -> StoredRepository {
     parse(json!({"metadata": {"name": "photos", "namespace": "home", "uid": "r1", "generation": 1}, "spec": spec}))
 }
 
-/// A repository whose children exist, with a bound claim and a ready pod.
+/// A repository with all its child objects, a bound PVC and a ready pod.
 pub fn running(spec: Value) -> Observed {
     let objects = RepositoryObjects {
         resource: Some(resource(spec)),
@@ -39,7 +40,7 @@ pub fn running(spec: Value) -> Observed {
     observed
 }
 
-/// Takes every step, and returns the kinds that were written.
+/// Applies steps until none is left, and returns the kinds of the objects that were written.
 pub fn settle(observed: &mut Observed) -> Vec<String> {
     let mut kinds = Vec::new();
     while let Some(step) = deletion::next_step(&observed.objects, &observed.context())

@@ -1,4 +1,4 @@
-//! Which schedules a repository lets in.
+//! Decides which schedules may use a repository.
 
 use std::collections::HashMap;
 
@@ -9,12 +9,12 @@ use borg_crds::{
     values::keys::{Access, Key},
 };
 
-/// Their keys share a Secret with the users' keys. If that were full, no key could be revoked.
+/// The schedules' keys share a Secret with the users' keys. If that Secret were full, no key could be revoked.
 pub const MAX_SCHEDULES: usize = 1000;
-/// So that one tenant cannot take every place.
+/// Keeps a single tenant from using up `MAX_SCHEDULES`.
 pub const MAX_FROM_ONE_NAMESPACE: usize = 250;
 
-/// `None` if the repository does not let that namespace in.
+/// The access that schedules in `namespace` get, or `None` if the repository does not allow that namespace.
 pub fn access(repository: &RepositoryObjects, namespace: &str) -> Option<Access> {
     if repository.id.namespace == namespace {
         return Some(Access::Full);
@@ -28,11 +28,11 @@ pub fn access(repository: &RepositoryObjects, namespace: &str) -> Option<Access>
         .then_some(Access::AppendOnly)
 }
 
-/// Whoever can forge a schedule's public key can also read its private one, so the annotation needs no more trust.
+/// Trusting the public key annotation is safe: whoever can forge it can also read the schedule's private key.
 pub fn keys(repository: &RepositoryObjects, schedules: &[StoredSchedule]) -> Vec<ScheduleKey> {
     let key = |(schedule, access): (&StoredSchedule, Access)| {
         let key = Key::from_entry(schedule.annotation(PUBLIC_KEY)?).ok()?.bare();
-        // The operator makes no other kind, and a forged one could be thirty times as long.
+        // The operator generates only ed25519 keys. A forged key of another type could be thirty times as long.
         key.starts_with("ssh-ed25519 ").then(|| ScheduleKey { schedule: schedule.id().to_string(), key, access })
     };
     let mut keys: Vec<ScheduleKey> = admitted(repository, schedules).into_iter().filter_map(key).collect();
@@ -40,7 +40,8 @@ pub fn keys(repository: &RepositoryObjects, schedules: &[StoredSchedule]) -> Vec
     keys
 }
 
-/// Those within the limits. The repository's own namespace comes first, and then no schedule displaces an older one.
+/// The schedules that fit within the limits. Those in the repository's own namespace come first. After that, older
+/// schedules come before newer ones.
 pub fn admitted<'a>(
     repository: &RepositoryObjects,
     schedules: &'a [StoredSchedule],

@@ -15,7 +15,7 @@ pub fn secret_file<'a>(objects: &'a RepositoryObjects, name: &str) -> Option<&'a
     Some(&objects.own(&objects.secret)?.data.as_ref()?.get(name)?.0)
 }
 
-/// The one effect among the decisions: it draws randomness.
+/// Generates a private key. It uses randomness, which makes it the only impure function that `decide` calls.
 pub fn new_key() -> Option<Vec<u8>> {
     let mut seed = [0; 32];
     getrandom::fill(&mut seed).ok()?;

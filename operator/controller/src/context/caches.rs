@@ -1,4 +1,4 @@
-//! Watches the resources and whatever bears the operator's label, and nothing else.
+//! Watches the custom resources and the objects that have one of the operator's labels.
 
 use std::fmt::Debug;
 
@@ -31,7 +31,7 @@ use crate::runtime::{
     queue::Queue,
 };
 
-/// What a reconcile is about.
+/// The repository or schedule to reconcile.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Subject {
     Repository(RepositoryId),
@@ -50,7 +50,7 @@ pub struct Caches {
     services: Store<Service>,
     deployments: Store<Deployment>,
     pods: Store<Pod>,
-    /// Their metadata alone: the operator never reads a copy back.
+    /// Metadata only, because the operator never reads a passphrase from a copy.
     passphrase_copies: Store<PartialObjectMeta<Secret>>,
 }
 
@@ -70,7 +70,7 @@ impl Caches {
             users.map(|schedule| Subject::Schedule(schedule.id())).chain(named_after(resource)).collect()
         });
 
-        // No event on a held resource tells that its CRD is being deleted.
+        // A resource that is held by its finalizer gets no watch event when its CRD is deleted, so watch the CRD too.
         let all = resources.clone();
         let definition = Config::default().fields(&format!("metadata.name={DEFINITION_NAME}"));
         watch(client, queue, definition, move |_: &Definition| {
@@ -157,7 +157,7 @@ impl Caches {
         matching(&self.schedules, |_| true)
     }
 
-    /// Every repository, with its resource, claim and volumes only.
+    /// Every repository, with only its BorgBackupRepository, PVC and PVs filled in.
     pub fn repositories(&self) -> Vec<RepositoryObjects> {
         let volumes = self.volumes.iter().flat_map(|volumes| matching(volumes, |_| true));
         RepositoryObjects::group(matching(&self.resources, |_| true), matching(&self.claims, |_| true), volumes)
@@ -172,7 +172,7 @@ fn repositories(ids: impl IntoIterator<Item = RepositoryId>) -> Vec<Subject> {
     ids.into_iter().map(Subject::Repository).collect()
 }
 
-/// A schedule's pass reads live, so of its children only the metadata is kept.
+/// Reconciling a schedule reads its child objects from the API server, so this watch keeps only their metadata.
 fn wake_schedules_by<K: Clone + Debug + Resource<DynamicType = ()> + Send + Sync + 'static>(
     client: &Client,
     queue: &Queue<Subject>,

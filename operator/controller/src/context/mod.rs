@@ -18,24 +18,24 @@ pub use servers::{Figures, Servers};
 #[derive(Clone, Debug, Parser)]
 #[command(about, version)]
 pub struct Options {
-    /// The server's image, for schedules and for repositories that name none
+    /// The borg-server image for schedules, and for repositories that do not set spec.image
     #[arg(long, env = "BORG_SERVER_IMAGE")]
     pub server_image: String,
-    /// Whether volumes are made to outlive their claims, which takes rights on PersistentVolumes
+    /// Whether a repository's PersistentVolume is kept when its PVC is deleted; needs permissions on PersistentVolumes
     #[arg(long, env = "BORG_VOLUME_PROTECTION", default_value_t = true, action = ArgAction::Set)]
     pub volume_protection: bool,
     /// Whether a copy of each generated passphrase is kept in the operator's namespace
     #[arg(long, env = "BORG_PASSPHRASE_COPIES", default_value_t = true, action = ArgAction::Set)]
     pub passphrase_copies: bool,
-    /// Where /metrics, /healthz and /readyz are served
+    /// The address on which /metrics, /healthz and /readyz are served
     #[arg(long, env = "BORG_LISTEN", default_value = "0.0.0.0:8080")]
     pub listen: SocketAddr,
-    /// error, warn, info, debug or trace
+    /// The log level: error, warn, info, debug or trace
     #[arg(long, env = "BORG_LOG_LEVEL", default_value = "info")]
     pub log_level: Level,
 }
 
-/// What every reconcile uses.
+/// The state that all reconciles share.
 pub struct Operator {
     pub options: Options,
     pub client: Client,

@@ -1,4 +1,5 @@
-//! What each server last reported, for the metrics. A deleted repository can be written to with no resource to say so.
+//! The figures that each server last reported, kept for the metrics. The status cannot hold them, because clients can
+//! still write to a deleted repository after its BorgBackupRepository is gone.
 
 use std::{
     collections::HashMap,

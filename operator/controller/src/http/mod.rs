@@ -37,7 +37,7 @@ async fn readiness(State(operator): State<Arc<Operator>>) -> (StatusCode, &'stat
     if operator.caches.are_ready() {
         (StatusCode::OK, "ok\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the caches are not filled yet; the log says why\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "the caches have not synced yet; see the operator's log for the cause\n")
     }
 }
 

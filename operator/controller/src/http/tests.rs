@@ -17,7 +17,7 @@ use crate::{
 const RELEASED: &str = include_str!("../../../../tests/released/metrics.txt");
 const TIME: &str = "2026-01-01T03:00:00Z";
 
-/// A scrape in which nothing is unknown, since what is unknown has no series.
+/// A scrape in which every value is known, because an unknown value has no series.
 fn scrape() -> String {
     let condition =
         |kind| json!({"type": kind, "status": "True", "reason": "", "message": "", "lastTransitionTime": TIME});

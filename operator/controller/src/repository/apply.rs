@@ -11,7 +11,7 @@ use crate::{
     runtime::apply::{AFTER_CONFLICT, Error, apply, write_status},
 };
 
-/// Returns when to look again, unless nothing of the repository is left.
+/// Returns the delay until the next reconcile, or `None` if nothing of the repository is left.
 pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<Duration>, Error> {
     let mut observed = Observed::cached(operator, id);
     match Stage::of(&observed.objects) {
@@ -47,8 +47,9 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
     }
 }
 
-/// A restart that waits may be due once the server is asked, and no write rests on the caches' trimmed objects.
-/// The cause of a refused pod may lie in its namespace, which is not cached.
+/// Whether the cached objects are enough for this reconcile. Writes need live objects because cached ones are trimmed,
+/// and a postponed restart may turn into a write once the server has answered.
+/// Explaining why a pod was refused may need the Namespace, which is not cached.
 fn is_at_rest(observed: &Observed) -> bool {
     observed.objects.retained_volumes().next().is_none()
         && decide::steps(observed).is_empty()

@@ -1,4 +1,4 @@
-//! Gathers what a pass decides on: from the caches while nothing needs doing, and live otherwise.
+//! Reads the objects that a reconcile needs: from the caches if there is nothing to do, otherwise from the API server.
 
 use std::{net::IpAddr, time::Duration};
 
@@ -24,11 +24,11 @@ const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Observed {
     pub objects: RepositoryObjects,
     pub pods: Vec<Pod>,
-    /// Those whose destination it is. They always come from the cache.
+    /// The schedules that back up to this repository. They always come from the cache.
     pub schedules: Vec<StoredSchedule>,
-    /// These too, and without their data.
+    /// Also from the cache, and without their data.
     pub passphrase_copies: Vec<Secret>,
-    /// `None` if no pod serves, or the operator cannot reach it.
+    /// `None` if no server pod is ready, or if the operator cannot reach it.
     pub server: Option<ServerStatus>,
     pub default_image: String,
     pub now: Timestamp,
@@ -50,15 +50,16 @@ impl Observed {
         }
     }
 
-    /// Any failed read fails the whole, so that it is never taken for an absence.
+    /// Fails if any read fails, so that an error is never mistaken for a missing object.
     pub async fn live(operator: &Operator, id: &RepositoryId) -> kube::Result<Self> {
         let client = &operator.client;
-        // The records come before the resource: a write that their version admits then rests on a later resource.
+        // Read the PVC and PVs, which hold the deletion records, before the resource. A write whose precondition on
+        // them holds is then based on a resource that is at least as recent.
         let claim = client::child(client, id).await?;
         let protects = operator.options.volume_protection;
         let volumes = if protects { client::volumes(client, id, claim.as_ref()).await? } else { Vec::new() };
         let external = RepositoryId::new(&id.namespace, &id.external_service());
-        // The API server reads every pod in the namespace for such a list, so a new repository does without it.
+        // Listing pods by label makes the API server scan the whole namespace, so skip it for a new repository.
         let has_no_pod = claim.is_none() && volumes.is_empty() && operator.caches.pods(id).is_empty();
         let (resource, secret, service, external_service, deployment, pods) = tokio::try_join!(
             client::resource(client, id),
@@ -68,7 +69,7 @@ impl Observed {
             client::child(client, id),
             async { if has_no_pod { Ok(Vec::new()) } else { client::pods(client, id).await } },
         )?;
-        // These come last, so that a resource which goes with its namespace or CRD is never seen without that cause.
+        // Read these last, so that if the resource is deleted along with its namespace or CRD, we see that cause too.
         let (namespaces, definitions) = (Api::all(client.clone()), Api::<Definition>::all(client.clone()));
         let (namespace, definition) =
             tokio::try_join!(namespaces.get_opt(&id.namespace), definitions.get(DEFINITION_NAME))?;
@@ -99,7 +100,7 @@ impl Observed {
     pub async fn ask_server(&mut self) {
         let address = serving_pod(&self.pods).and_then(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok());
         let Some(address) = address else { return };
-        self.server = ask(address).await.inspect_err(|error| debug!(%error, "cannot ask the server")).ok();
+        self.server = ask(address).await.inspect_err(|error| debug!(%error, "cannot get the server's status")).ok();
     }
 
     pub fn absorb(&mut self, written: Object) {

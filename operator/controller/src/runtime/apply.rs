@@ -16,7 +16,7 @@ use tracing::info;
 
 use super::{MANAGER, failed_write::FailedWrite};
 
-/// More than any real pass takes. It bounds a fight with a webhook that undoes our writes.
+/// More writes than any real reconcile needs. The limit ends the loop if a webhook keeps undoing our writes.
 const MAX_STEPS: usize = 32;
 pub const AFTER_CONFLICT: Duration = Duration::from_millis(50);
 
@@ -26,11 +26,11 @@ pub enum Error {
     Observe(kube::Error),
     #[error("{0}")]
     Apply(String),
-    #[error("{MAX_STEPS} writes did not settle it; something else is undoing them")]
+    #[error("the objects still need changes after {MAX_STEPS} writes; something else is undoing the operator's writes")]
     Unsettled,
     #[error(transparent)]
     JobReport(kube::Error),
-    #[error("the pass took too long")]
+    #[error("the reconcile timed out")]
     TimedOut,
 }
 
@@ -48,7 +48,7 @@ impl Error {
     }
 }
 
-/// Takes steps until none is left. Returns those that were refused, or `None` if the objects have changed meanwhile.
+/// Applies steps until none is left. Returns the writes that failed, or `None` if an object changed after it was read.
 pub async fn apply<O>(
     client: &Client,
     observed: &mut O,
@@ -71,7 +71,7 @@ pub async fn apply<O>(
     Err(Error::Unsettled)
 }
 
-/// Returns false if the object has changed or gone meanwhile.
+/// Returns false if the object was changed or deleted after it was read.
 pub async fn write_status<K: Namespaced>(
     client: &Client,
     object: &K,

@@ -17,13 +17,13 @@ use tracing::warn;
 
 use super::queue::Queue;
 
-/// Short and flat: a CRD that is installed again should be noticed soon, and there are few watches.
+/// Short and without backoff, so that a reinstalled CRD is noticed soon. There are few watches, so retries are cheap.
 const WATCH_RETRY: Duration = Duration::from_secs(2);
 
-/// A page of a first listing is in memory twice, as text and parsed.
+/// Small, because each page of the initial list is in memory twice: as text and as parsed objects.
 const PAGE_SIZE: u32 = 100;
 
-/// Fills a store, and queues the subjects that `concerned` names for each change to it.
+/// Keeps a store up to date. When an object changes, queues the subjects that `concerned` returns for it.
 pub fn watch<K, S: Clone + Send + 'static>(
     client: &Client,
     queue: &Queue<S>,
@@ -57,7 +57,7 @@ where
     store
 }
 
-/// Drops the largest parts, which no decision on cached objects reads.
+/// Saves memory by dropping the largest fields. No decision reads them from a cached object.
 fn slim<K: Resource + 'static>(object: &mut K) {
     object.meta_mut().managed_fields = None;
     let object: &mut dyn Any = object;

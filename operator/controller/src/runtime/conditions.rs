@@ -1,4 +1,4 @@
-//! Conditions, before and after they have their times.
+//! Builds status conditions, and keeps their transition times while their status stays the same.
 
 use borg_crds::values::text::{printable, truncate};
 use jiff::Timestamp;
@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 const MAX_MESSAGE_BYTES: usize = 1000;
 
-/// `holds` is `None` where it is unknown.
+/// A condition without its type and transition time. `holds` is `None` if the status is Unknown.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConditionValue {
     pub holds: Option<bool>,
@@ -20,7 +20,7 @@ impl ConditionValue {
     }
 
     pub fn server_not_reached() -> Self {
-        Self::new(None, "ServerNotReached", "The operator cannot ask the server.")
+        Self::new(None, "ServerNotReached", "The operator cannot reach the repository's server.")
     }
 
     pub fn dated(self, kind: &str, previous: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
@@ -37,7 +37,7 @@ impl ConditionValue {
     }
 }
 
-/// Other people's text, fit for a status or an event.
+/// Makes untrusted text printable and short enough for a status or an event.
 pub fn message(text: &str) -> String {
     truncate(&printable(text), MAX_MESSAGE_BYTES)
 }

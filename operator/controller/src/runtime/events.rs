@@ -16,7 +16,7 @@ impl Events {
         Self(Recorder::new(client, MANAGER.into()))
     }
 
-    /// An event is a courtesy, so its failure fails nothing.
+    /// Events are only informational, so a failure is logged and does not fail the reconcile.
     pub async fn publish(&self, event: &Event, subject: &ObjectReference) {
         if let Err(error) = self.0.publish(event, subject).await {
             warn!(%error, reason = event.reason, "cannot publish an event");

@@ -1,4 +1,4 @@
-//! A write that the API server did not take.
+//! A write to the API server that failed.
 
 use std::fmt;
 
@@ -13,11 +13,11 @@ use super::readiness::{Health, Readiness};
 pub struct FailedWrite {
     pub action: Action,
     pub kind: String,
-    /// The API server's own words.
+    /// The API server's error message.
     pub message: String,
-    /// Sending the same again cannot help.
+    /// The object was rejected as invalid, so a retry cannot help.
     pub is_invalid: bool,
-    /// A size or an exposure that the cluster does not allow, which fails nothing else.
+    /// The cluster refused a resize or an external Service. Only the `Resizing` or `Exposed` condition reports that.
     pub has_own_condition: bool,
 }
 
@@ -36,7 +36,8 @@ impl FailedWrite {
         }
     }
 
-    /// Only an invalid object stalls a resource. A quota, a policy or an outage can end without a change to it.
+    /// Only an invalid object stalls the resource. A quota, a policy or an outage can end without any change to the
+    /// spec.
     pub fn verdict(&self) -> Readiness {
         let health = if self.is_invalid { Health::Stalled } else { Health::Waiting };
         health.because(WRITE_REFUSED, self.to_string())
@@ -49,6 +50,6 @@ impl FailedWrite {
 
 impl fmt::Display for FailedWrite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "The {} cannot be written: {}", self.kind, self.message)
+        write!(f, "The operator cannot write the {}: {}", self.kind, self.message)
     }
 }

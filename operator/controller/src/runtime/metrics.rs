@@ -24,7 +24,7 @@ pub struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         let errors: Family<Labels, Counter> = Family::default();
-        // A series that appears only with its first error has no rate until its second.
+        // Start each series at 0. Otherwise Prometheus shows no rate until the second error.
         for step in Error::STEPS {
             errors.get_or_create(&vec![("step", step.to_owned())]).inc_by(0);
         }

@@ -1,4 +1,4 @@
-//! What any controller needs. Nothing here reads a repository or a schedule.
+//! The parts that any controller needs. Nothing here reads a BorgBackupRepository or a BorgBackupSchedule.
 
 pub mod apply;
 pub mod cache;
@@ -9,5 +9,5 @@ pub mod metrics;
 pub mod queue;
 pub mod readiness;
 
-/// The name under which the operator writes and reports.
+/// The operator's name as a field manager and as the source of events.
 const MANAGER: &str = "borg-operator";

@@ -1,7 +1,7 @@
 //! Runs reconciles, one at a time for each name.
 //!
-//! kube's `Controller` reconciles only objects that exist. A deleted repository lives on without its resource, so the
-//! queue is keyed by name instead.
+//! kube's `Controller` reconciles only objects that exist. The data of a deleted repository can outlive its
+//! BorgBackupRepository, so this queue is keyed by name instead.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -32,7 +32,7 @@ pub fn channel<S>() -> (Queue<S>, impl Stream<Item = ScheduleRequest<S>>) {
 }
 
 impl<S> Queue<S> {
-    /// Of several requests for one name, the earliest counts.
+    /// If a name is queued several times, the earliest time wins.
     pub fn add(&self, id: S, delay: Duration) {
         // The receiver is gone only during shutdown.
         let _ = self.0.send(ScheduleRequest { message: id, run_at: Instant::now() + delay });
@@ -79,6 +79,6 @@ pub async fn work<S: Clone + Eq + Hash, E>(
         }
     }
     if timeout(SHUTDOWN_TIMEOUT, reconciles.count()).await.is_err() {
-        warn!("left reconciles unfinished; the next start takes them up");
+        warn!("stopping with unfinished reconciles; they run again at the next start");
     }
 }

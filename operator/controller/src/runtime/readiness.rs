@@ -1,15 +1,15 @@
-//! The one state from which the conditions Ready, Reconciling and Stalled all follow.
+//! The single state from which the conditions Ready, Reconciling and Stalled are derived.
 
 use super::conditions::ConditionValue;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
     Ready,
-    /// It serves, and a change is on its way to the server.
+    /// The server is running, but has not loaded the latest change yet.
     Updating,
-    /// It may come right by itself.
+    /// The problem may resolve without user action.
     Waiting,
-    /// A person must act.
+    /// The problem needs user action.
     Stalled,
     Deleted,
 }

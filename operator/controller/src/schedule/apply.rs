@@ -15,13 +15,14 @@ use crate::{
     runtime::apply::{AFTER_CONFLICT, Error, apply, write_status},
 };
 
-/// The source's pod and claim and the passphrase's Secret are the user's, and no watch reports on them.
+/// Polling is needed because the source PVC, its pod and the passphrase Secret belong to the user and are not watched.
 const AT_REST: Duration = Duration::from_secs(60);
-/// A pod that does not start sends no event either.
+/// A pod that fails to start causes no watch event either.
 const WHILE_A_RUN_STARTS: Duration = Duration::from_secs(10);
 const WHILE_HELD_UP: Duration = Duration::from_secs(5);
 
-/// Returns when to look again, unless the schedule is gone. Its children then go by garbage collection.
+/// Returns the delay until the next reconcile, or `None` if the schedule is deleted. Garbage collection then deletes
+/// its child objects.
 pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Duration>, Error> {
     let Some(mut observed) = Observed::live(operator, id).await.map_err(Error::Observe)? else { return Ok(None) };
     let after_write = async |observed: &mut Observed, _: &Step, written| observed.absorb(written);

@@ -1,4 +1,4 @@
-//! The controller of BorgBackupSchedules. Kubernetes' own CronJob starts the runs, so they go on without the operator.
+//! The controller of BorgBackupSchedules. A Kubernetes CronJob starts the runs, so they continue without the operator.
 //!
 //! [`observe`] reads the objects, [`decide`] turns them into writes, [`apply`] sends those, and [`report`] makes the
 //! status, the events and the metrics.

@@ -1,4 +1,4 @@
-//! Gathers what a schedule's pass decides on.
+//! Reads the objects that are needed to reconcile a schedule.
 
 use std::collections::BTreeSet;
 
@@ -32,35 +32,35 @@ pub struct Observed {
     /// From the caches.
     pub destination: RepositoryObjects,
     pub source: Option<PersistentVolumeClaim>,
-    /// Whether the destination has as many schedules as it takes, without this one.
+    /// Whether this schedule is left out because the destination has reached its limit of schedules.
     pub is_over_the_limit: bool,
     pub passphrase: Option<Secret>,
     pub namespace_uid: String,
-    /// Where copies of passphrases go, unless that is turned off.
+    /// The namespace for copies of passphrases, or `None` if copies are turned off.
     pub operator_namespace: Option<String>,
-    /// The destination's, without their data.
+    /// The copies for the destination, without their data.
     pub passphrase_copies: Vec<Secret>,
-    /// The PVCs that are being deleted, of those that its Jobs mount.
+    /// The PVCs that the schedule's Jobs mount and that are being deleted.
     pub ending_claims: Vec<String>,
     pub secret: Option<Secret>,
     pub cache: Option<PersistentVolumeClaim>,
     pub cron_job: Option<CronJob>,
-    /// Those with its label.
+    /// The Jobs with the schedule's label.
     pub jobs: Vec<Job>,
-    /// Its own, and with a claim as its source every pod of the namespace.
+    /// The schedule's pods. If the source is a PVC, every pod in the namespace.
     pub pods: Vec<Pod>,
     pub now: Timestamp,
 }
 
 impl Observed {
-    /// `None` if the schedule is gone or going.
+    /// `None` if the schedule does not exist or is being deleted.
     pub async fn live(operator: &Operator, id: &ScheduleId) -> kube::Result<Option<Self>> {
         let client = &operator.client;
         let schedule: Option<StoredSchedule> = get(client, id, Some(&id.name)).await?;
         let Some(schedule) = schedule.filter(|schedule| !schedule.is_deleting()) else { return Ok(None) };
         let spec = schedule.spec().cloned().unwrap_or_default();
         let own = ListParams::default().labels(&format!("{SCHEDULE}={}", id.name));
-        // The Jobs come before their pods, so that one which has ended is never seen without its report.
+        // Read the Jobs before their pods, so that a finished Job is never seen without its pod's report.
         let jobs = Api::<Job>::namespaced(client.clone(), &id.namespace).list(&own).await?.items;
         let (pod_api, of_pods) = (
             Api::<Pod>::namespaced(client.clone(), &id.namespace),
@@ -124,7 +124,7 @@ impl Observed {
         }
     }
 
-    /// `object`, if it bears the schedule's mark and is not going.
+    /// Returns `object` if it belongs to this schedule and is not being deleted.
     pub fn own<'a, K: Resource>(&self, object: Option<&'a K>) -> Option<&'a K> {
         object.filter(|object| self.id.owns(*object) && !object.is_deleting())
     }
@@ -133,7 +133,7 @@ impl Observed {
         self.jobs.iter().find(|job| job.name_str() == name)
     }
 
-    /// The newest first.
+    /// The Job's pods, newest first.
     pub fn pods_of(&self, job: &Job) -> Vec<&Pod> {
         let is_child =
             |pod: &&Pod| pod.metadata.owner_references.iter().flatten().any(|owner| owner.uid == job.uid_str());
@@ -142,7 +142,7 @@ impl Observed {
         pods
     }
 
-    /// The Jobs that back up. Those of an earlier schedule of the same name are left out.
+    /// The backup Jobs, without those of an earlier schedule with the same name.
     pub fn runs(&self) -> impl Iterator<Item = &Job> {
         self.jobs.iter().filter(|job| {
             self.id.owns(*job)
@@ -158,7 +158,7 @@ pub fn claims_of(job: &Job) -> impl Iterator<Item = &str> {
     volumes.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()))
 }
 
-/// A Job can mount more than the `known` ones: a dump's volumes, or the source of an earlier spec.
+/// A Job can mount PVCs besides the `known` ones: a dump's volumes, or the source of an earlier spec.
 async fn ending_claims(
     client: &Client,
     id: &ScheduleId,

@@ -32,15 +32,15 @@ use crate::{
 };
 
 const START: &str = "2026-03-01T12:00:00Z";
-const WHOLE: &str = "home.db.2026-03-01T12-00-00Z";
+const ARCHIVE: &str = "home.db.2026-03-01T12-00-00Z";
 
 fn stored(namespace: &str, name: &str, spec: &Value) -> StoredSchedule {
-    let mut whole = json!({"destination": {"name": "photos", "namespace": "home"}, "passphraseSecretRef": {"name": "p"},
+    let mut full = json!({"destination": {"name": "photos", "namespace": "home"}, "passphraseSecretRef": {"name": "p"},
         "source": {"dump": {"name": "dump", "image": "dumper"}}, "schedule": "@daily"});
-    whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+    full.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
     let metadata =
         json!({"namespace": namespace, "name": name, "uid": name, "generation": 1, "creationTimestamp": START});
-    parse(json!({"metadata": metadata, "spec": whole}))
+    parse(json!({"metadata": metadata, "spec": full}))
 }
 
 /// A schedule that its repository accepts, with a cache that is still to be prepared.
@@ -121,7 +121,7 @@ impl Observed {
         self.jobs.last_mut().unwrap()
     }
 
-    /// Asks for a run, and gives its Job a pod with that status, or none for null.
+    /// Requests a run, and gives its Job a pod with that status, or no pod if the status is null.
     fn begin_run(&mut self, pod_status: &Value) {
         self.wait(1);
         self.schedule.annotate(RUN_REQUESTED, self.now.to_string());
@@ -157,10 +157,10 @@ fn unpullable() -> Value {
 }
 
 #[test]
-fn only_a_whole_archive_counts_as_backed_up() {
+fn only_a_complete_archive_counts_as_backed_up() {
     let mut observed = ready_schedule(&json!({}));
     assert_eq!(observed.condition("BackedUp"), "Unknown NoRunYet");
-    observed.run("Complete", &json!({"archive": format!("{WHOLE}.empty.partial")}));
+    observed.run("Complete", &json!({"archive": format!("{ARCHIVE}.empty.partial")}));
     assert_eq!((observed.condition("BackedUp").as_str(), observed.settle().last_success), ("False SourceEmpty", None));
     observed.begin_run(&Value::Null);
     observed.end_run("Complete");
@@ -168,7 +168,7 @@ fn only_a_whole_archive_counts_as_backed_up() {
         (observed.condition("BackedUp").as_str(), observed.settle().last_success),
         ("Unknown ResultUnknown", None)
     );
-    observed.run("Complete", &json!({"archive": WHOLE}));
+    observed.run("Complete", &json!({"archive": ARCHIVE}));
     assert_eq!(observed.condition("BackedUp"), "True RunCompleted");
     observed.run("Failed", &json!({"message": "No luck."}));
     assert_eq!([observed.condition("BackedUp"), observed.condition("Ready")], ["False RunFailed", "True Scheduled"]);
@@ -177,7 +177,7 @@ fn only_a_whole_archive_counts_as_backed_up() {
 #[test]
 fn two_due_times_without_a_backup_are_overdue_unless_it_is_suspended() {
     let mut observed = ready_schedule(&json!({}));
-    observed.run("Complete", &json!({"archive": WHOLE}));
+    observed.run("Complete", &json!({"archive": ARCHIVE}));
     observed.wait(36 * 3600 - 1);
     assert_eq!(observed.condition("BackedUp"), "True RunCompleted");
     observed.wait(30);
@@ -242,7 +242,7 @@ fn a_stuck_run_gives_way_to_a_request_a_new_spec_and_the_next_due_time() {
 }
 
 #[test]
-fn a_request_that_is_replaced_before_it_is_marked_blocks_no_other() {
+fn a_request_that_is_replaced_before_it_is_recorded_blocks_no_other() {
     let mut observed = ready_schedule(&json!({}));
     observed.schedule.annotate(RUN_REQUESTED, "first");
     let creation = decide::steps(&observed).remove(0);
@@ -257,11 +257,11 @@ fn a_request_that_is_replaced_before_it_is_marked_blocks_no_other() {
 }
 
 #[test]
-fn a_finished_run_lets_go_of_any_pvc_that_is_deleted() {
+fn a_finished_run_releases_any_pvc_that_is_deleted() {
     let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "extra"}}]);
     let mut observed =
         ready_schedule(&json!({"source": {"dump": {"name": "dump", "image": "dumper"}, "volumes": volumes}}));
-    observed.run("Complete", &json!({"archive": WHOLE}));
+    observed.run("Complete", &json!({"archive": ARCHIVE}));
     observed.settle();
     for (claim, is_deleted) in [("unrelated", false), ("extra", true)] {
         observed.ending_claims = vec![claim.to_owned()];
@@ -271,7 +271,7 @@ fn a_finished_run_lets_go_of_any_pvc_that_is_deleted() {
 }
 
 #[test]
-fn only_a_write_that_is_refused_for_good_stalls_it() {
+fn only_a_write_that_is_refused_as_invalid_stalls_the_schedule() {
     let observed = ready_schedule(&json!({}));
     let state = |object: Object, code| {
         let error = kube::Error::Api(Box::new(Status { code, ..Status::default() }));
@@ -284,7 +284,7 @@ fn only_a_write_that_is_refused_for_good_stalls_it() {
 }
 
 #[test]
-fn runs_soon_do_without_a_cache_that_does_not_come() {
+fn runs_soon_start_without_a_cache_that_is_not_ready() {
     let mut observed = new_schedule(&json!({}));
     assert_eq!(observed.condition("Ready"), "False CachePending");
     observed.wait(45);
@@ -295,12 +295,12 @@ fn runs_soon_do_without_a_cache_that_does_not_come() {
 }
 
 #[test]
-fn the_latest_word_on_holds_counts_even_after_its_pod_is_gone() {
+fn the_latest_report_of_holds_counts_even_after_its_pod_is_gone() {
     let mut observed = ready_schedule(&json!({}));
     let until: Timestamp = "2026-03-31T12:00:00Z".parse().unwrap();
     let report =
-        |time: Timestamp, archives: Value| json!({"archive": WHOLE, "holds": {"time": time, "archives": archives}});
-    observed.run("Complete", &report(observed.now, json!([{"archive": WHOLE, "until": until}])));
+        |time: Timestamp, archives: Value| json!({"archive": ARCHIVE, "holds": {"time": time, "archives": archives}});
+    observed.run("Complete", &report(observed.now, json!([{"archive": ARCHIVE, "until": until}])));
     assert_eq!(
         [observed.condition("ArchivesHeld"), observed.condition("BackedUp")],
         ["True SourceShrank", "True RunCompleted"]
@@ -365,7 +365,7 @@ fn a_generated_passphrase_is_copied_once_and_only_so_often() {
 #[test]
 fn damage_in_the_repository_shows_in_the_schedule_before_the_next_run() {
     let mut observed = ready_schedule(&json!({}));
-    observed.run("Complete", &json!({"archive": WHOLE}));
+    observed.run("Complete", &json!({"archive": ARCHIVE}));
     for (reason, expected) in [("SegmentsDamaged", "False RepositoryDamaged"), ("HistoryLost", "True RunCompleted")] {
         let Some(Lenient::Valid(status)) = &mut observed.destination.resource.as_mut().unwrap().status else {
             panic!()

@@ -1,4 +1,4 @@
-//! The claim's marks and size.
+//! The labels, annotations and size of the repository's PVC.
 
 use borg_crds::{
     api::repository::RepositorySpec,

@@ -1,4 +1,5 @@
-//! The Deployment. Its template holds no uid, time or key, so neither a key change nor a restore restarts the pod.
+//! The server's Deployment. Its pod template contains no uid, time or key, so neither a key change nor a restore
+//! restarts the pod.
 
 use borg_crds::{
     api::repository::{PodSettings, RepositorySpec},
@@ -25,12 +26,12 @@ use super::ChildSlot;
 use crate::repository::observe::Observed;
 
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
-/// A namespace's deletion looks again after half of this, so a longer one would hold namespaces up.
+/// When a namespace is deleted, Kubernetes rechecks it after half of this time, so a longer one would delay deletion.
 const DRAIN_SECONDS: i64 = 60;
 
 pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
     let Observed { objects, default_image, .. } = observed;
-    // The pod must not mount a stranger's Secret.
+    // The pod must not mount a Secret that belongs to something else.
     objects.own(&objects.secret)?;
     let user = DefaultUser::of(objects.namespace.as_ref());
     let wanted = || render(&objects.id, spec, default_image, user);
@@ -47,7 +48,7 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
             Action::UpdateChild.edit(deployment, |deployment| {
                 deployment.mark_for(&objects.id);
                 let generation = deployment.metadata.generation.unwrap_or_default();
-                // A new namespace can get its range of users after the Deployment.
+                // A new namespace may be assigned its uid range only after the Deployment was created.
                 let has_other_user =
                     user == DefaultUser::Assigned && deployment.spec.as_ref().and_then(user_in) != user_in(&wanted());
                 let is_outdated = has_other_user || deployment.annotation(APPLIED) != Some(&stamp(generation));
@@ -59,7 +60,8 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
                 }
             })
         }
-        // Its selector cannot be changed. Its pod knows nothing of our lock, so it must be gone before ours starts.
+        // Replace the inherited Deployment, because its selector is immutable. Its pod does not know our volume lock,
+        // so it must be gone before our pod starts.
         ChildSlot::Inherited(deployment) if !deployment.is_deleting() => {
             Some(Step { action: Action::TakeOver, write: Write::DeleteInForeground(deployment.clone().into()) })
         }
@@ -67,7 +69,7 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
     }
 }
 
-/// Whether new settings are held back, because the restart for them could break off a backup.
+/// Whether new pod settings are postponed because the restart could interrupt a backup.
 pub fn restart_waits(observed: &Observed) -> bool {
     let Observed { objects, default_image, .. } = observed;
     let may_be_in_use =
@@ -79,7 +81,7 @@ pub fn restart_waits(observed: &Observed) -> bool {
     may_be_in_use && is_outdated() == Some(true)
 }
 
-/// A pod under load can miss a readiness probe, and still has its clients.
+/// Does not use readiness, because a pod under load can miss a probe while clients are still connected.
 fn has_started(pod: &Pod) -> bool {
     let mut containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
     !pod.is_deleting() && containers.any(|container| container.name == CONTAINER && container.started == Some(true))
@@ -89,12 +91,12 @@ fn user_in(spec: &DeploymentSpec) -> Option<i64> {
     spec.template.spec.as_ref()?.security_context.as_ref()?.run_as_user
 }
 
-/// It leaves out what depends on the namespace, which a pass from the caches does not see.
+/// The hash leaves out what depends on the Namespace, which a reconcile from the caches does not see.
 fn hash(id: &RepositoryId, spec: &RepositorySpec, default_image: &str) -> String {
     sha256(&json!(render(id, spec, default_image, DefaultUser::Fixed)).to_string())
 }
 
-/// Undoing the mark of `kubectl rollout restart` would restart the pod a second time.
+/// Removing the annotation that `kubectl rollout restart` sets would restart the pod a second time.
 fn keep_restart(live: &Deployment, wanted: &mut DeploymentSpec) {
     let annotations = live.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref()?.annotations.as_ref());
     if let Some(time) = annotations.and_then(|annotations| annotations.get(RESTARTED_AT)) {
@@ -124,7 +126,7 @@ fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str, user: D
 }
 
 fn security_context(spec: &RepositorySpec, pod: &PodSettings, user: DefaultUser) -> PodSecurityContext {
-    // Another uid's files can lie below a root that already has the right group, so they are all visited.
+    // The root directory can have the right group while files below it belong to another uid, so check every file.
     let has_other_owners = spec.takes_existing_claim() || pod.security_context.is_some();
     let mut context = PodSecurityContext {
         fs_group: user.id(),
@@ -149,7 +151,7 @@ fn container(id: &RepositoryId, image: &str, pod: &PodSettings) -> Container {
         ports: Some(vec![port("ssh", SSH_PORT), port("http", HTTP_PORT)]),
         volume_mounts: Some(vec![mount("data", DATA_DIR), mount("secret", SECRET_DIR), mount("scratch", SCRATCH_DIR)]),
         resources: Some(pod.resources_or_default()),
-        // Starting includes the wait for an earlier pod to leave the volume.
+        // Startup includes waiting for the previous pod to release the volume.
         startup_probe: Some(health_probe(1, 600)),
         readiness_probe: Some(health_probe(10, 3)),
         termination_message_policy: Some("FallbackToLogsOnError".to_owned()),

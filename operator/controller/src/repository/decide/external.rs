@@ -1,6 +1,6 @@
 //! The Service for clients outside the cluster.
 //!
-//! It is a second one because a load balancer takes every port of its Service, and the first one has port 22.
+//! This is a separate Service because a load balancer exposes every port of its Service, and the internal one uses 22.
 
 use borg_crds::{
     api::repository::{RepositorySpec, ServiceSettings, ServiceType},
@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{Service, ServicePort};
 use super::service::ssh_port;
 
 const DEFAULT_PORT: i32 = 2222;
-/// The names of the annotations that came from the spec, which tells them from those of a cloud's controller.
+/// Lists the annotations that came from the spec, to tell them apart from those that a cloud controller adds.
 const FROM_SPEC: &str = "borg.kopf.dev/annotations";
 
 pub fn step(objects: &RepositoryObjects, spec: &RepositorySpec) -> Option<Step> {

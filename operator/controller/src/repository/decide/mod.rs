@@ -25,15 +25,16 @@ use super::observe::Observed;
 pub use deployment::restart_waits;
 pub use refresh::server_lags;
 
-/// The data comes first. A write that was refused holds up only itself, or with the lifecycle, what follows from it.
+/// The steps that protect the data come first. A refused write blocks only itself, except that a refused step of the
+/// deletion lifecycle also blocks the later steps of that lifecycle.
 pub fn steps(observed: &Observed) -> Vec<Step> {
-    // The purge erases the records that say whether a copy of the passphrase may go, so that is settled before.
+    // Handle the passphrase copies first: the purge erases the records that say whether a copy may be deleted.
     let copies = passphrase_copies::step(&observed.objects, observed.server.as_ref(), &observed.passphrase_copies);
     let lifecycle = deletion::next_step(&observed.objects, &observed.context());
     copies.into_iter().chain(lifecycle).chain(children(observed)).collect()
 }
 
-/// The writes that the children need now. Each stands on its own, so one that is refused holds up no other.
+/// The writes that the child objects need. They are independent, so a refused write does not block the others.
 pub fn children(observed: &Observed) -> Vec<Step> {
     let objects = &observed.objects;
     if objects.is_paused() || objects.namespace_is_ending() {
@@ -60,7 +61,8 @@ pub fn children(observed: &Observed) -> Vec<Step> {
             claim::resize(objects, &spec),
             refresh::step(observed),
         ],
-        // Whoever may edit a claim can forge its saved spec, so that never decides what runs. Keys are still revoked.
+        // Anyone who can edit the PVC can forge its saved spec, so that spec never starts a pod. Keys are still
+        // revoked.
         Stage::Deleted { .. } | Stage::Orphaned | Stage::Blocked(Obstacle::ClaimDeleted)
             if objects.own(&objects.secret).is_some()
                 && objects.own_claim().is_some_and(|c| !SavedResource::is_copied(c)) =>
@@ -72,7 +74,7 @@ pub fn children(observed: &Observed) -> Vec<Step> {
     steps.into_iter().flatten().collect()
 }
 
-/// The kinds of the children whose name a stranger has.
+/// The kinds of child object whose name is taken by an object that belongs to something else.
 pub fn clashes(objects: &RepositoryObjects) -> Vec<&'static str> {
     [
         ("PersistentVolumeClaim", ChildSlot::of(objects, &objects.claim).is_taken()),
@@ -85,11 +87,11 @@ pub fn clashes(objects: &RepositoryObjects) -> Vec<&'static str> {
     .collect()
 }
 
-/// What stands under a child's name.
+/// What exists under the name that a child object needs.
 enum ChildSlot<'a, K> {
     Free,
     Ours(&'a K),
-    /// An earlier operator made it for this resource, which asks to take it over.
+    /// An earlier operator created the object for this resource, and the spec asks to adopt it.
     Inherited(&'a K),
     Taken,
 }

@@ -1,4 +1,4 @@
-//! When the copies of a repository's passphrase go. A copy that may still open something stays.
+//! Decides when to delete the copies of a repository's passphrase. A copy is kept while it may still decrypt some data.
 
 use borg_crds::{
     contract::{passphrase_copy::PassphraseCopy, server::ServerStatus},
@@ -25,7 +25,8 @@ pub fn step(objects: &RepositoryObjects, server: Option<&ServerStatus>, copies: 
     })
 }
 
-/// A volume whose own policy is Retain keeps its data through a purge, and a restored copy has an original.
+/// A purge does not erase a PV whose original reclaim policy is Retain. Records on a restored object do not count
+/// either, because the original may still exist.
 fn is_being_erased(objects: &RepositoryObjects, volume: &PersistentVolume) -> bool {
     let record = match objects.own_claim().filter(|_| objects.bound_volume() == Some(volume)) {
         Some(claim) => Deletion::original(claim),
@@ -60,7 +61,7 @@ mod tests {
     }
 
     #[test]
-    fn a_copy_goes_only_with_the_last_data_that_it_opens() {
+    fn a_copy_is_deleted_only_with_the_last_data_that_it_decrypts() {
         let purging = || Some(Deletion::Purging { requested: true });
         let write = |objects: RepositoryObjects, copy| step(&objects, None, &[copy]).map(|step| step.write);
         assert!(matches!(write(repository("Delete", purging()), copy("pv", false)), Some(Write::Delete(_))));

@@ -18,7 +18,7 @@ use crate::{
     repository::observe::Observed,
 };
 
-/// The version of the Secret that the pod was last told of, and when.
+/// An annotation on the pod: the Secret's resourceVersion at the last refresh, and the time of that refresh.
 const REFRESHED: &str = "borg.kopf.dev/refreshed";
 /// The kubelet's own copy of the Secret can lag behind the annotation.
 const REPEAT_AFTER: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ pub fn step(observed: &Observed) -> Option<Step> {
     let is_due = match (&observed.server, told_at) {
         (Some(_), _) if !server_lags(observed) => false,
         (Some(_), Some(time)) => after(time, REPEAT_AFTER) <= observed.now,
-        // A server that cannot be asked is told once.
+        // An unreachable server cannot confirm the refresh, so annotate its pod only once.
         (None, Some(_)) => false,
         (_, None) => true,
     };
@@ -39,7 +39,7 @@ pub fn step(observed: &Observed) -> Option<Step> {
         .then(|| Action::RefreshPod.edit(pod, |pod| pod.annotate(REFRESHED, format!("{version} {}", observed.now))))?
 }
 
-/// Whether the server is known to work with something other than what the Secret holds.
+/// Whether the server reports keys or settings that differ from those in the Secret.
 pub fn server_lags(observed: &Observed) -> bool {
     let (Some(server), Some(host_key)) = (&observed.server, host_key(&observed.objects)) else { return false };
     let text = |name| String::from_utf8_lossy(secret_file(&observed.objects, name).unwrap_or_default());

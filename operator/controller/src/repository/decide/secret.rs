@@ -56,12 +56,14 @@ fn notice(id: &RepositoryId, stage: &Stage) -> Option<String> {
         Stage::Deleted { purge_at: Some(time) } => {
             Some(format!("This repository is deleted and will be purged at {time}. To keep it, run {undelete}."))
         }
-        Stage::Orphaned => Some(format!("This repository's resource is gone, but its data is kept. See {undelete}.")),
+        Stage::Orphaned => Some(format!(
+            "The BorgBackupRepository was deleted, but its data is kept. To bring it back, run {undelete}."
+        )),
         _ => None,
     }
 }
 
-/// Our own, or else one that an earlier operator kept under another name, so that clients see no change.
+/// Our own host key, or else one that an earlier operator stored under another name, so that clients see no change.
 fn existing_host_key(secret: &Secret) -> Option<Vec<u8>> {
     let files = secret.data.iter().flatten();
     let usable = files.filter(|(name, bytes)| name.contains("host") && public_host_key(&bytes.0).is_some());

@@ -47,7 +47,7 @@ fn a_rollout_restart_is_not_undone() {
 }
 
 #[test]
-fn a_spec_forged_on_the_claim_starts_no_pod() {
+fn a_spec_forged_on_the_pvc_starts_no_pod() {
     let mut observed = running(json!({"storage": "1Gi"}));
     let forged = SavedResource::of(&resource(json!({"storage": "1Gi", "image": "theirs"}))).unwrap();
     forged.write(observed.objects.claim.as_mut().unwrap());
@@ -58,7 +58,7 @@ fn a_spec_forged_on_the_claim_starts_no_pod() {
 }
 
 #[test]
-fn a_strangers_secret_is_neither_changed_nor_mounted() {
+fn a_secret_that_belongs_to_something_else_is_neither_changed_nor_mounted() {
     let mut observed = running(json!({"storage": "1Gi"}));
     let id = observed.objects.id.clone();
     observed.objects.secret.as_mut().unwrap().unmark(&id);
@@ -77,7 +77,7 @@ fn a_new_image_waits_for_evidence_that_no_client_is_connected() {
         observed.objects.deployment.as_mut().unwrap().metadata.generation = Some(generation);
         settle(&mut observed).contains(&"Deployment".to_owned())
     };
-    // Annotating a Deployment moves its generation too.
+    // Annotating a Deployment also increments its generation.
     assert_eq!([restarts(Some(1), 1), restarts(None, 1), restarts(Some(1), 2)], [false; 3]);
     assert!(restarts(Some(0), 1));
 }

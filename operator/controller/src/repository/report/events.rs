@@ -1,4 +1,4 @@
-//! Publishes an event for each write and each change of status that a person would want to find later.
+//! Publishes events for the writes and status changes that a user may want to look up later.
 
 use borg_crds::{
     api::repository::{RepositoryStatus, StoredRepository, condition, reason},
@@ -11,7 +11,7 @@ use kube::{
 
 use crate::runtime::events::{Events, event};
 
-/// The event goes to the resource, or to whatever is left of the repository.
+/// The event is attached to the BorgBackupRepository if possible, otherwise to its PVC or PV.
 pub async fn announce_step(events: &Events, objects: &RepositoryObjects, step: &Step) {
     let Some(event) = for_step(step) else { return };
     let resource = objects.resource.as_ref().map(|resource| resource.object_ref(&()));
@@ -32,16 +32,35 @@ fn for_step(step: &Step) -> Option<Event> {
     let kind = step.write.object().api_resource().kind;
     let (type_, reason, note) = match step.action {
         Action::CreateChild => (EventType::Normal, "Created", format!("Created the {kind}.")),
-        Action::TakeOver => (EventType::Normal, "TookOver", format!("Took over the {kind}.")),
-        Action::Rebind => (EventType::Normal, "Rebinding", "Binding the retained volume again.".to_owned()),
-        Action::Adopt => (EventType::Normal, "Undeleted", "The repository is in use again.".to_owned()),
-        Action::Schedule(time) => (EventType::Warning, "PurgeScheduled", format!("The purge is due at {time}.")),
-        Action::Postpone(time) => (EventType::Warning, "PurgePostponed", format!("Overdue, and put off to {time}.")),
-        Action::Keep => (EventType::Normal, "DataKept", "The data is kept until it is purged by hand.".to_owned()),
-        Action::BeginPurge => (EventType::Warning, "Purging", "The grace period is over.".to_owned()),
+        Action::TakeOver => (EventType::Normal, "TookOver", format!("Adopted the existing {kind}.")),
+        Action::Rebind => {
+            (EventType::Normal, "Rebinding", "Binding the retained PersistentVolume to a PVC again.".to_owned())
+        }
+        Action::Adopt => {
+            (EventType::Normal, "Undeleted", "The repository was undeleted and is in use again.".to_owned())
+        }
+        Action::Schedule(time) => (
+            EventType::Warning,
+            "PurgeScheduled",
+            format!("The repository was deleted. Its data will be purged at {time}."),
+        ),
+        Action::Postpone(time) => (
+            EventType::Warning,
+            "PurgePostponed",
+            format!("The operator missed the purge time, so it postponed the purge to {time}."),
+        ),
+        Action::Keep => {
+            (EventType::Normal, "DataKept", "The data is kept until you run `kubectl borg purge`.".to_owned())
+        }
+        Action::BeginPurge => (
+            EventType::Warning,
+            "Purging",
+            "The grace period is over, so the repository's data is being purged.".to_owned(),
+        ),
         _ => return None,
     };
-    // The recorder folds events of one reason and action into a series, whatever their notes say.
+    // The recorder merges events with the same reason and action even if their notes differ, so the action names the
+    // kind.
     Some(event(type_, reason, &note, &format!("{:?} {kind}", step.action)))
 }
 
@@ -68,7 +87,8 @@ fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event
         events.push(event(type_, &now.reason, &now.message, &format!("Reconcile generation {generation}")));
     }
     if before.host_key.is_some() && after.host_key.is_some() && before.host_key != after.host_key {
-        let note = "The Secret had lost its host key, so there is a new one. Clients that pin it need status.hostKey.";
+        let note = "The ssh host key was missing from the repository's Secret, so the operator generated a new one. \
+                    Clients that pin the host key need the new one from status.hostKey.";
         events.push(event(EventType::Warning, "HostKeyChanged", note, "Reconcile"));
     }
     events

@@ -29,7 +29,7 @@ pub(super) fn finding(
 ) -> Option<ConditionValue> {
     spec.exposure()?;
     let objects = &observed.objects;
-    let name = objects.id.external_service();
+    let (name, namespace) = (objects.id.external_service(), &objects.id.namespace);
     let is_taken = objects.external_service.is_some() && objects.own(&objects.external_service).is_none();
     Some(
         match (
@@ -38,12 +38,19 @@ pub(super) fn finding(
         ) {
             (Some(failed_write), _) => ConditionValue::new(false, reason::WRITE_REFUSED, failed_write.to_string()),
             _ if is_taken => {
-                let message = format!("The Service {name} is not this repository's, and is left alone. Remove it.");
+                let message = format!(
+                    "The Service {name} belongs to something else, so the operator does not change it. The repository \
+                     cannot be exposed until that Service is deleted."
+                );
                 ConditionValue::new(false, reason::NAME_CLASH, message)
             }
-            (None, Some(endpoint)) => ConditionValue::new(true, "HasAddress", format!("It is exposed at {endpoint}.")),
+            (None, Some(endpoint)) => {
+                ConditionValue::new(true, "HasAddress", format!("The repository is exposed at {endpoint}."))
+            }
             (None, None) => {
-                let message = format!("The Service {name} has no address yet. See `kubectl describe service {name}`.");
+                let message = format!(
+                    "The Service {name} has no address yet. See `kubectl describe service {name} -n {namespace}`."
+                );
                 ConditionValue::new(false, reason::ADDRESS_PENDING, message)
             }
         },

@@ -29,15 +29,17 @@ pub(super) fn finding(observed: &Observed, previous: &RepositoryStatus) -> Condi
         return ConditionValue::new(
             None,
             "ServerTooOld",
-            "The server's image is too old to keep the result of a check.",
+            "The server's image is too old to record the result of a check.",
         );
     };
     match (integrity.trouble(command), integrity.checked_at) {
         (Some(trouble), _) => ConditionValue::new(false, trouble.reason, trouble.message),
         (None, Some(time)) => ConditionValue::new(true, "CheckPassed", format!("A check found no damage at {time}.")),
-        (None, None) => {
-            ConditionValue::new(None, "NotChecked", format!("No damage is known. `{}` looks for it.", command("check")))
-        }
+        (None, None) => ConditionValue::new(
+            None,
+            "NotChecked",
+            format!("The repository has not been checked for damage yet. To check it, run `{}`.", command("check")),
+        ),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The gauges about repositories. They are made from the caches at each scrape, so they vanish with them.
+//! The gauges about repositories. They are built from the caches at each scrape, so they disappear with the repository.
 
 use borg_crds::{
     api::repository::{State, condition},
@@ -17,18 +17,26 @@ use crate::{
     runtime::metrics::Labels,
 };
 
-/// A gauge's name, its help, and its value for a repository. What is unknown has no series.
+/// A gauge's name, its help text, and its value for a repository. An unknown value has no series.
 type Definition = (&'static str, &'static str, fn(&RepositoryObjects, Option<&Figures>) -> Option<i64>);
 
 const GAUGES: [Definition; 13] = [
-    ("server_reachable", "Whether the operator can ask its server", |_, server| Some(server.is_some().into())),
-    ("used_bytes", "The space that it takes", |_, server| server?.used_bytes.try_into().ok()),
-    ("quota_bytes", "The space that it may take", |_, server| server?.quota_bytes.try_into().ok()),
-    ("storage_bytes", "The size that it asks for", |objects, _| objects.declared()?.spec.size()?.0.try_into().ok()),
-    ("full", "Whether it has run out of space", |_, server| Some(server?.full.into())),
-    ("sessions", "Clients and upkeep that are running", |_, server| Some(server?.sessions.into())),
-    ("last_write_timestamp_seconds", "When a client last wrote", |_, server| Some(server?.last_write?.as_second())),
-    ("stale", "Whether it has gone unwritten for longer than staleAfter", |objects, _| {
+    ("server_reachable", "Whether the operator can reach the repository's server", |_, server| {
+        Some(server.is_some().into())
+    }),
+    ("used_bytes", "The space that the repository uses", |_, server| server?.used_bytes.try_into().ok()),
+    ("quota_bytes", "The space that the repository may use", |_, server| server?.quota_bytes.try_into().ok()),
+    ("storage_bytes", "The size that spec.storage requests", |objects, _| {
+        objects.declared()?.spec.size()?.0.try_into().ok()
+    }),
+    ("full", "Whether the repository is out of space", |_, server| Some(server?.full.into())),
+    ("sessions", "Client sessions and maintenance commands that are running", |_, server| {
+        Some(server?.sessions.into())
+    }),
+    ("last_write_timestamp_seconds", "When a client last wrote to the repository", |_, server| {
+        Some(server?.last_write?.as_second())
+    }),
+    ("stale", "Whether no client has written for longer than spec.staleAfter", |objects, _| {
         let stale = objects.resource.as_ref()?.status()?.condition(condition::STALE)?;
         (stale.status != "Unknown").then(|| (stale.status == "True").into())
     }),
@@ -36,17 +44,17 @@ const GAUGES: [Definition; 13] = [
         let last_known = || objects.resource.as_ref()?.status()?.damage().map(|_| false);
         server.map_or_else(last_known, |server| server.verified).map(i64::from)
     }),
-    ("retained_volumes", "Its volumes that have no PersistentVolumeClaim", |objects, _| {
+    ("retained_volumes", "The repository's PersistentVolumes that have no PVC", |objects, _| {
         objects.retained_volumes().count().try_into().ok()
     }),
-    ("retained_bytes", "The size of those volumes, which no ResourceQuota counts", |objects, _| {
+    ("retained_bytes", "The size of the retained PVs, which no ResourceQuota counts", |objects, _| {
         objects.retained_size().0.try_into().ok()
     }),
-    ("deletion_timestamp_seconds", "When it was deleted", |objects, _| match objects.deletion()? {
+    ("deletion_timestamp_seconds", "When the repository was deleted", |objects, _| match objects.deletion()? {
         Deletion::Scheduled(deadline) => Some(deadline.deleted_at.as_second()),
         _ => None,
     }),
-    ("purge_timestamp_seconds", "When it is purged", |objects, _| {
+    ("purge_timestamp_seconds", "When the repository will be purged", |objects, _| {
         ListingEntry::all(objects).iter().filter_map(|line| line.purge_at).min().map(Timestamp::as_second)
     }),
 ];
@@ -60,7 +68,7 @@ pub fn register(registry: &mut Registry, repositories: &[RepositoryObjects], ser
     let labels = |id: &RepositoryId| vec![("namespace", id.namespace.clone()), ("name", id.name.clone())];
 
     let totals = family("repositories", "Repositories by state");
-    let states = family("repository_state", "1 for the state that it is in");
+    let states = family("repository_state", "1 for the repository's current state");
     for state in State::ALL {
         totals.get_or_create(&vec![("state", state.to_string())]).set(0);
     }

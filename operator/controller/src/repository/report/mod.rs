@@ -1,4 +1,4 @@
-//! Turns what a pass has seen into a status.
+//! Builds a repository's status from what the reconcile observed.
 
 pub mod events;
 mod exposure;
@@ -16,7 +16,7 @@ use borg_crds::{
     client::serving_pod,
     contract::server::ServerStatus,
     deletion::{ListingEntry, Stage},
-    names::MetadataExt,
+    names::{MetadataExt, RepositoryId},
     values::{
         size::Size,
         text::{printable, truncate},
@@ -30,10 +30,11 @@ use crate::{
     runtime::{conditions::ConditionValue, failed_write::FailedWrite, readiness::Health},
 };
 
-/// How often a repository in use is looked at, for what only its server knows. That takes no API request.
+/// How often an active repository is polled for the figures that only its server knows. This needs no API request.
 const IN_USE: Duration = Duration::from_secs(15);
 const AT_REST: Duration = Duration::from_secs(60);
-/// For changes that no watch reports: strangers' objects, and clients of a repository that is about to be purged.
+/// Polls for changes that no watch reports: objects that belong to something else, and clients of a repository that is
+/// about to be purged.
 const UNWATCHED: Duration = Duration::from_secs(5);
 const WHILE_SERVER_LAGS: Duration = Duration::from_millis(200);
 
@@ -54,7 +55,7 @@ pub fn status(
         (condition::READY, Some(ready)),
         (condition::RECONCILING, Some(reconciling)),
         (condition::STALLED, Some(stalled)),
-        (condition::KEYS_VALID, spec.map(keys)),
+        (condition::KEYS_VALID, spec.map(|spec| keys(&objects.id, spec))),
         (condition::RESIZING, spec.map(|spec| resize::finding(observed, spec, failed_writes))),
         (condition::FULL, Some(fullness(observed))),
         (condition::STALE, spec.map(|spec| staleness::finding(observed, spec))),
@@ -101,7 +102,7 @@ pub fn status(
     }
 }
 
-/// When the next pass is due if no event comes first.
+/// The delay until the next reconcile, unless a watch event comes first.
 pub fn next_look(observed: &Observed) -> Duration {
     let objects = &observed.objects;
     let deadline = ListingEntry::all(objects).into_iter().filter_map(|line| line.purge_at).min();
@@ -123,14 +124,23 @@ pub fn next_look(observed: &Observed) -> Duration {
     }
 }
 
-fn keys(spec: &RepositorySpec) -> ConditionValue {
+fn keys(RepositoryId { name, namespace }: &RepositoryId, spec: &RepositorySpec) -> ConditionValue {
     let keys = spec.keys();
     match (keys.rejected.as_slice(), keys.valid.len()) {
-        ([], 0) => ConditionValue::new(true, "NoKeys", "Nobody has access. Add a key with `kubectl borg add-key`."),
-        ([], count) => ConditionValue::new(true, "Valid", format!("Keys with access: {count}.")),
+        ([], 0) => {
+            let message = format!(
+                "No ssh key is authorized. To add one, run `kubectl borg add-key {name} KEY_FILE -n {namespace}`."
+            );
+            ConditionValue::new(true, "NoKeys", message)
+        }
+        ([], count) => ConditionValue::new(true, "Valid", format!("Authorized ssh keys: {count}.")),
         (rejected, _) => {
             let causes: Vec<String> = rejected.iter().map(ToString::to_string).collect();
-            ConditionValue::new(false, "KeyRejected", format!("Left out: {}", causes.join(" ")))
+            ConditionValue::new(
+                false,
+                "KeyRejected",
+                format!("Some keys in spec.authorizedKeys are ignored: {}", causes.join(" ")),
+            )
         }
     }
 }
@@ -144,7 +154,7 @@ fn fullness(observed: &Observed) -> ConditionValue {
     }
 }
 
-/// A running backup would otherwise rewrite the status at every look.
+/// Ignores changes under 1% of the size. A running backup would otherwise rewrite the status at every reconcile.
 fn steady_usage(server: &ServerStatus, previous: &RepositoryStatus) -> i64 {
     let used = i64::try_from(server.used_bytes).unwrap_or(i64::MAX);
     let step = server.settings.storage_bytes.unwrap_or(Size::MIN.0) / 100;

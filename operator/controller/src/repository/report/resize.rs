@@ -2,6 +2,7 @@
 
 use borg_crds::{
     api::repository::{RepositorySpec, reason},
+    names::RepositoryId,
     plan::Action,
     workloads::claims::{capacity, class_cannot_expand, requested_size},
 };
@@ -13,9 +14,10 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
     let idle = ConditionValue::new(false, "Idle", "");
     let Some(claim) = observed.objects.own_claim() else { return idle };
     let (Some(wanted), Some(requested)) = (spec.size(), requested_size(claim)) else { return idle };
-    let way_back = format!("Set storage back to {requested}.");
+    let RepositoryId { name, namespace } = &observed.objects.id;
+    let way_back = format!("To set spec.storage back, run `kubectl borg resize {name} {requested} -n {namespace}`.");
     if wanted < requested {
-        let message = format!("A volume cannot shrink from {requested} to {wanted}. {way_back}");
+        let message = format!("The PVC {name} cannot shrink from {requested} to {wanted}. {way_back}");
         return ConditionValue::new(false, reason::SHRINK_REFUSED, message);
     }
     if let Some(failed_write) = failed_writes
@@ -27,16 +29,18 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
             ConditionValue::new(
                 false,
                 reason::EXPANSION_REFUSED,
-                format!("The claim cannot grow: {}. {way_back}", failed_write.message),
+                format!("The PVC {name} cannot grow: {}. {way_back}", failed_write.message),
             )
         } else if has_room {
-            let message = format!("The volume's class enforces no size, so only the quota was raised, to {wanted}.");
+            let message = format!(
+                "The StorageClass does not enforce the size of a volume, so only the quota was raised, to {wanted}."
+            );
             ConditionValue::new(false, reason::QUOTA_ONLY, message)
         } else {
             ConditionValue::new(
                 false,
                 reason::EXPANSION_REFUSED,
-                format!("The volume's class cannot expand. {way_back}"),
+                format!("The StorageClass of the PVC {name} cannot expand volumes. {way_back}"),
             )
         };
     }
@@ -44,7 +48,11 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
         Some(capacity) if capacity < wanted => {
             let notes = claim.status.iter().flat_map(|status| status.conditions.iter().flatten());
             let notes: String = notes.filter_map(|note| Some(format!(" {}", note.message.as_ref()?))).collect();
-            ConditionValue::new(true, "Expanding", format!("The volume is growing from {capacity} to {wanted}.{notes}"))
+            ConditionValue::new(
+                true,
+                "Expanding",
+                format!("The PVC {name} is growing from {capacity} to {wanted}.{notes}"),
+            )
         }
         _ => idle,
     }

@@ -1,4 +1,4 @@
-//! Why the server is not ready yet, read off its claim, Deployment and pod.
+//! Works out from the PVC, the Deployment and the pod whether the server is ready, and if not, why.
 
 use borg_crds::{
     api::repository::reason,
@@ -25,13 +25,13 @@ pub(super) fn verdict(observed: &Observed) -> Readiness {
     };
     let wanted_class = objects.declared().and_then(|saved| saved.spec.storage_class_name);
     let other_class = wanted_class.filter(|wanted| storage_class(claim) != Some(wanted));
-    if let Some(failed_write) = pod_refusal(deployment) {
-        return Health::Waiting.because("PodRefused", format!("The server's pod cannot be created: {failed_write}"));
+    if let Some(refusal) = pod_refusal(deployment) {
+        return Health::Waiting.because("PodRefused", format!("The server's pod cannot be created: {refusal}"));
     }
     if !has_volume(claim) {
         return unbound(claim, other_class.as_deref());
     }
-    // Until the Deployment has caught up, a pod's troubles may be those of the spec before.
+    // Until the rollout is complete, a pod's problems may come from the previous spec.
     if !is_rolled_out(deployment) {
         return starting();
     }
@@ -40,20 +40,22 @@ pub(super) fn verdict(observed: &Observed) -> Readiness {
         return pods.find_map(pod_trouble).unwrap_or_else(starting);
     }
     if decide::server_lags(observed) {
-        return Health::Updating.because("Updating", "The server is taking up the new keys and settings.");
+        return Health::Updating.because("Updating", "The server is loading the new keys and settings.");
     }
-    let note = other_class.map(|class| format!(" Its volume is not of the class {class}, and cannot change class."));
+    let note = other_class.map(|class| {
+        format!(" Its PVC does not use the StorageClass {class}, and a PVC's StorageClass cannot be changed.")
+    });
     let notes: String = note.into_iter().chain(held_restart(observed)).collect();
     Health::Ready.because("Serving", format!("The repository is being served.{notes}"))
 }
 
 fn held_restart(observed: &Observed) -> Option<String> {
     let RepositoryId { name, namespace } = &observed.objects.id;
-    let until = if observed.server.is_some() { "no client is connected" } else { "the operator can ask the server" };
+    let until = if observed.server.is_some() { "no client is connected" } else { "the operator can reach the server" };
     decide::restart_waits(observed).then(|| {
         format!(
-            " Its new image or pod settings wait until {until}; \
-             `kubectl rollout restart deployment {name} -n {namespace}` does not wait."
+            " The server restarts with its new image or pod settings once {until}. To restart it now, run `kubectl \
+             rollout restart deployment {name} -n {namespace}`."
         )
     })
 }
@@ -61,21 +63,27 @@ fn held_restart(observed: &Observed) -> Option<String> {
 fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Readiness {
     let name = claim.name_str();
     if claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost") {
-        return Health::Stalled
-            .because("VolumeLost", format!("The claim {name} has lost its volume. Restore the volume."));
+        return Health::Stalled.because(
+            "VolumeLost",
+            format!("The PVC {name} has lost its PersistentVolume. Restore that PersistentVolume."),
+        );
     }
     let detail = match (other_class, storage_class(claim)) {
-        (Some(wanted), _) => format!("It cannot change to the class {wanted}; delete it to have it made again."),
-        (None, None) => "It names no storage class, and the cluster has no default.".to_owned(),
-        (None, Some(class)) => format!("Its storage class is \"{class}\"."),
+        (Some(wanted), _) => format!(
+            "Its StorageClass cannot be changed to {wanted}. Delete the PVC, and the operator creates it again."
+        ),
+        (None, None) => "It names no StorageClass, and the cluster has no default StorageClass.".to_owned(),
+        (None, Some(class)) => format!("Its StorageClass is \"{class}\"."),
     };
-    Health::Waiting.because(reason::CLAIM_UNBOUND, format!("The claim {name} has no volume yet. {detail}"))
+    Health::Waiting.because(reason::CLAIM_UNBOUND, format!("The PVC {name} is not bound to a volume yet. {detail}"))
 }
 
 fn pod_trouble(pod: &Pod) -> Option<Readiness> {
     let status = pod.status.as_ref()?;
     if let Some(message) = unscheduled(pod) {
-        return Some(Health::Waiting.because("Unschedulable", format!("The server's pod has no node: {message}")));
+        return Some(
+            Health::Waiting.because("Unschedulable", format!("The server's pod cannot be scheduled: {message}")),
+        );
     }
     let container = status.container_statuses.iter().flatten().find(|found| found.name == CONTAINER)?;
     let image = &container.image;
@@ -86,7 +94,7 @@ fn pod_trouble(pod: &Pod) -> Option<Readiness> {
     let last_words = words.lines().next_back().unwrap_or_default();
 
     Some(match waiting.reason.as_deref().unwrap_or_default() {
-        // The kubelet alternates between these two, with other words each time.
+        // The kubelet alternates between these two reasons with different messages, so use one fixed message.
         "ErrImagePull" | "ImagePullBackOff" => Health::Waiting.because(
             "ImagePullFailed",
             format!("The image {image} cannot be pulled. Check its name and spec.pod.imagePullSecrets."),
@@ -94,8 +102,8 @@ fn pod_trouble(pod: &Pod) -> Option<Readiness> {
         _ if last_words.contains("executable file") && last_words.contains("borg-server") => Health::Stalled.because(
             "ImageUnsuitable",
             format!(
-                "The image {image} has no borg-server in it. Remove spec.image to get the default, \
-                 or build one from deploy/Service.Dockerfile."
+                "The image {image} does not contain borg-server. Remove spec.image to use the default image, or build \
+                 an image from deploy/Service.Dockerfile."
             ),
         ),
         "InvalidImageName" | "CreateContainerConfigError" | "CrashLoopBackOff" if container.restart_count != 1 => {

@@ -1,4 +1,5 @@
-//! The `Stale` condition. Its message holds no age, so that time alone rewrites the status only once.
+//! The `Stale` condition. Its message gives a time instead of an age, so that the status does not change as time
+//! passes.
 
 use borg_crds::{api::repository::RepositorySpec, values::period::after};
 
@@ -16,9 +17,14 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec) -> ConditionVa
     match server.last_write {
         _ if observed.now < after(since, length) => ConditionValue::new(false, "Fresh", ""),
         Some(time) => {
-            let message = format!("No client has written since {time}, which is more than {period} ago.");
+            let message =
+                format!("No client has written to the repository since {time}, which is more than {period} ago.");
             ConditionValue::new(true, "NoRecentWrite", message)
         }
-        None => ConditionValue::new(true, "NeverWritten", format!("No client has written in its first {period}.")),
+        None => ConditionValue::new(
+            true,
+            "NeverWritten",
+            format!("No client has written to the repository since it was created, more than {period} ago."),
+        ),
     }
 }

@@ -24,9 +24,9 @@ fn verdict(observed: &Observed) -> String {
 
 fn with_container(container: Value) -> Observed {
     let mut observed = running(json!({"storage": "1Gi"}));
-    let mut whole = json!({"name": "server", "image": "i", "imageID": "", "ready": false, "restartCount": 0});
-    whole.as_object_mut().unwrap().extend(container.as_object().unwrap().clone());
-    observed.pods = vec![parse(json!({"status": {"containerStatuses": [whole]}}))];
+    let mut merged = json!({"name": "server", "image": "i", "imageID": "", "ready": false, "restartCount": 0});
+    merged.as_object_mut().unwrap().extend(container.as_object().unwrap().clone());
+    observed.pods = vec![parse(json!({"status": {"containerStatuses": [merged]}}))];
     observed
 }
 
@@ -55,7 +55,7 @@ fn a_server_with_other_keys_is_not_yet_ready() {
 }
 
 #[test]
-fn what_may_pass_is_waited_for_and_what_cannot_is_stalled() {
+fn a_temporary_problem_is_waited_for_and_a_permanent_one_stalls() {
     let waiting = |reason: &str| json!({"waiting": {"reason": reason}});
     let pulling = with_container(json!({"state": waiting("ImagePullBackOff")}));
     assert_eq!(verdict(&pulling), "False True False ImagePullFailed");
@@ -114,11 +114,11 @@ fn damage_stays_while_the_server_is_away_and_out_of_ready() {
     let found_at = Default::default();
     let damage = vec![Damage { kind: DamageKind::ConfigMissing, finding: String::new(), found_at }];
     assert_eq!(look(Some(None)).0, "Unknown ServerTooOld");
-    let (unchecked, sound) = look(Some(Some(Integrity::default())));
+    let (unchecked, intact) = look(Some(Some(Integrity::default())));
     let (found, damaged) = look(Some(Some(Integrity { damage, ..Integrity::default() })));
     assert_eq!([unchecked, found], ["Unknown NotChecked", "False ConfigMissing"]);
-    assert_eq!((sound.is_empty(), damaged.is_empty()), (Some(true), Some(false)));
-    assert_eq!(sound.condition(condition::READY), damaged.condition(condition::READY));
+    assert_eq!((intact.is_empty(), damaged.is_empty()), (Some(true), Some(false)));
+    assert_eq!(intact.condition(condition::READY), damaged.condition(condition::READY));
     assert_eq!(look(None).1.damage(), damaged.damage());
     assert_eq!(
         look(Some(Some(Integrity { checked_at: Some(found_at), ..Integrity::default() }))).0,

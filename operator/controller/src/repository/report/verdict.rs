@@ -1,14 +1,14 @@
-//! The one thing that matters most about a repository now, with the way out where there is one.
+//! Chooses the most important fact about a repository for the `Ready` condition, and says how to fix a problem.
 
 use borg_crds::{
     api::repository::{StoredRepository, reason},
     deletion::{Delay, Obstacle, Stage, delay, records::SavedResource},
-    names::{MetadataExt, PAUSED},
+    names::{MetadataExt, PAUSED, RepositoryId},
     plan::RepositoryObjects,
 };
 use jiff::Timestamp;
 
-use super::{FailedWrite, server};
+use super::{FailedWrite, integrity::command, server};
 use crate::{
     repository::{decide, observe::Observed},
     runtime::readiness::{Health, Readiness},
@@ -16,29 +16,46 @@ use crate::{
 
 pub(super) fn of(observed: &Observed, resource: &StoredRepository, failed_writes: &[FailedWrite]) -> Readiness {
     let objects = &observed.objects;
-    let undelete = format!("`kubectl borg undelete {}`", objects.id.name);
+    let undelete = format!("`{}`", command(&objects.id, "undelete"));
     if objects.is_paused() {
-        let message = format!("Nothing is reconciled or purged. Remove {PAUSED} from the resource, claim or volume.");
-        return Health::Stalled.because("Paused", message);
+        return paused(objects, resource);
     }
     if let Some(failed_write) = failed_writes.iter().find(|failed_write| !failed_write.has_own_condition) {
         return failed_write.verdict();
     }
     match Stage::of(objects) {
         Stage::Deleted { purge_at: Some(time) } => deleted(observed, time, &undelete),
-        Stage::Deleted { purge_at: None } | Stage::Orphaned | Stage::Absent => {
-            Health::Deleted.because("Deleted", format!("Deleted, with no purge date. {undelete} brings it back."))
-        }
-        Stage::Undeleting => {
-            Health::Stalled.because("UndeleteUnfinished", format!("The purge is cancelled. Run {undelete} to finish."))
-        }
+        Stage::Deleted { purge_at: None } | Stage::Orphaned | Stage::Absent => Health::Deleted.because(
+            "Deleted",
+            format!("The repository is deleted and has no purge date. To bring it back, run {undelete}."),
+        ),
+        Stage::Undeleting => Health::Stalled.because(
+            "UndeleteUnfinished",
+            format!("The purge is cancelled, but the undelete did not finish. Run {undelete} again."),
+        ),
         Stage::Purging if resource.is_deleting() => Health::Deleted.because("Purging", "The data is being erased."),
-        Stage::Purging => Health::Waiting.because("Purging", "An earlier repository of this name is being purged."),
+        Stage::Purging => {
+            Health::Waiting.because("Purging", "An earlier repository with this name is still being purged.")
+        }
         Stage::Blocked(obstacle) => blocked(objects, obstacle, &undelete),
         Stage::New | Stage::Active => {
             unusable(objects, resource, &undelete).unwrap_or_else(|| server::verdict(observed))
         }
     }
+}
+
+fn paused(objects: &RepositoryObjects, resource: &StoredRepository) -> Readiness {
+    let RepositoryId { name, namespace } = &objects.id;
+    let annotated = match objects.bound_volume().filter(|volume| volume.is_paused()) {
+        _ if resource.is_paused() => format!("borgrepo {name} -n {namespace}"),
+        Some(volume) => format!("pv {}", volume.name_str()),
+        None => format!("pvc {name} -n {namespace}"),
+    };
+    let message = format!(
+        "The repository is paused by an annotation, so the operator does not reconcile or purge it. To resume, run \
+         `kubectl annotate {annotated} {PAUSED}-`."
+    );
+    Health::Stalled.because("Paused", message)
 }
 
 fn deleted(observed: &Observed, purge_at: Timestamp, undelete: &str) -> Readiness {
@@ -47,44 +64,58 @@ fn deleted(observed: &Observed, purge_at: Timestamp, undelete: &str) -> Readines
     let cause = match overdue.and_then(|grace| delay(observed.activity(), grace, observed.now)) {
         None => {
             let message = format!(
-                "Deleted; it will be purged at {purge_at}. Applying its manifest again does not bring it back, \
-                 but {undelete} does."
+                "The repository is deleted and will be purged at {purge_at}. To bring it back, run {undelete}. \
+                 Applying its manifest again does not bring it back."
             );
             return Health::Deleted.because("Deleted", message);
         }
         Some(Delay::InUse) => "a client is connected".to_owned(),
-        Some(Delay::Unreachable) => "the operator cannot ask the server whether it is in use".to_owned(),
-        Some(Delay::ServerDown(until)) => format!("the server is down, and a last write could keep it until {until}"),
+        Some(Delay::Unreachable) => {
+            "the operator cannot reach the server to check whether the repository is in use".to_owned()
+        }
+        Some(Delay::ServerDown(until)) => format!(
+            "the server is down, and a write just before the outage would have extended the grace period until \
+             {until}"
+        ),
     };
-    let purge = format!("`kubectl borg purge {}`", observed.objects.id.name);
-    Health::Deleted.because("PurgeDelayed", format!("The purge waits because {cause}. {purge} does not wait."))
+    let purge = command(&observed.objects.id, "purge");
+    Health::Deleted
+        .because("PurgeDelayed", format!("The purge is delayed because {cause}. To purge now, run `{purge}`."))
 }
 
 fn blocked(objects: &RepositoryObjects, obstacle: Obstacle, undelete: &str) -> Readiness {
-    let start_empty = format!("`kubectl borg undelete {} --start-empty` starts with no data.", objects.id.name);
+    let name = &objects.id.name;
+    let start_empty = format!("To start again with no data, run `{} --start-empty`.", command(&objects.id, "undelete"));
     match obstacle {
         Obstacle::ForeignClaim => clash(objects, "PersistentVolumeClaim"),
         Obstacle::ClaimDeleted if objects.bound_volume().is_some() => Health::Stalled.because(
             reason::CLAIM_DELETED,
-            format!("The claim is being deleted, but its volume is retained. {undelete} binds it again."),
+            format!(
+                "The PVC {name} is being deleted, but its PersistentVolume is retained with the data. To bind it \
+                 again, run {undelete}."
+            ),
         ),
         Obstacle::ClaimDeleted => Health::Stalled.because(
             reason::CLAIM_DELETED,
             format!(
-                "The claim is being deleted and its volume is not protected, so the data lasts only as long as the \
-                 server's pod. Copy it now, or set the volume to Retain. {start_empty}"
+                "The PVC {name} is being deleted and its PersistentVolume is not protected, so the data will be lost \
+                 when the server's pod stops. Copy the data now, or set the PersistentVolume's reclaim policy to \
+                 Retain. {start_empty}"
             ),
         ),
         Obstacle::ClaimMissing => Health::Stalled.because(
             "ClaimMissing",
-            format!("The claim is missing, and no empty one is made in its place. Restore it, or {start_empty}"),
+            format!(
+                "The PVC {name} is missing, and the operator does not replace it with an empty one. Restore the PVC \
+                 if you can. {start_empty}"
+            ),
         ),
         Obstacle::RetainedVolumes(names) => {
             let is_own = objects.retained_volumes().any(|volume| objects.is_home_of(volume));
-            let who = if is_own { "" } else { ", run by someone who may edit volumes," };
+            let who = if is_own { "" } else { " as a user who may edit PersistentVolumes" };
             let message = format!(
-                "The claim is missing, and a retained volume bears this name: {}. \
-                 {undelete}{who} binds it again; {start_empty}",
+                "The PVC {name} is missing, but a retained PersistentVolume belongs to a repository with this name: \
+                 {}. To bind it again, run {undelete}{who}. {start_empty}",
                 names.join(", ")
             );
             Health::Stalled.because("VolumeRetained", message)
@@ -94,11 +125,15 @@ fn blocked(objects: &RepositoryObjects, obstacle: Obstacle, undelete: &str) -> R
 
 fn unusable(objects: &RepositoryObjects, resource: &StoredRepository, undelete: &str) -> Option<Readiness> {
     if let Err(cause) = SavedResource::of(resource) {
-        return Some(Health::Stalled.because(reason::INVALID_SPEC, format!("The resource cannot be used: {cause}.")));
+        return Some(
+            Health::Stalled.because(reason::INVALID_SPEC, format!("The BorgBackupRepository is invalid: {cause}.")),
+        );
     }
     if objects.awaits_restored_secret() {
-        let message =
-            format!("The claim is restored, but not the Secret. Restore it, or {undelete} makes a new host key.");
+        let message = format!(
+            "The repository's PVC was restored, but the Secret with its ssh host key was not. Restore the Secret too, \
+             or run {undelete} to generate a new host key."
+        );
         return Some(Health::Stalled.because(reason::HOST_KEY_MISSING, message));
     }
     decide::clashes(objects).first().map(|kind| clash(objects, kind))
@@ -106,9 +141,11 @@ fn unusable(objects: &RepositoryObjects, resource: &StoredRepository, undelete: 
 
 fn clash(objects: &RepositoryObjects, kind: &str) -> Readiness {
     let may_adopt = objects.claim.as_ref().is_some_and(|claim| !claim.belongs_to(&objects.id));
-    let remedy = if may_adopt { "set claimPolicy to Existing to take the claim over" } else { "remove that object" };
+    let advice = if may_adopt { "set spec.claimPolicy to Existing to adopt the PVC" } else { "delete that object" };
     let name = &objects.id.name;
-    let message =
-        format!("The {kind} {name} is not this repository's, and is left alone. Use another name, or {remedy}.");
+    let message = format!(
+        "The {kind} {name} belongs to something else, so the operator does not change it. Give the repository another \
+         name, or {advice}."
+    );
     Health::Stalled.because(reason::NAME_CLASH, message)
 }

@@ -12,11 +12,11 @@ use kube::core::ObjectMeta;
 use super::is_prepared;
 use crate::schedule::observe::Observed;
 
-/// On a run's Job: the generation of the schedule that it was made from.
+/// An annotation on a run's Job: the generation of the schedule that the Job was created from.
 pub const GENERATION: &str = "borg.kopf.dev/generation";
 const DEFAULT_DEADLINE_SECONDS: i64 = 12 * 3600;
 const DEFAULT_RETRIES: i32 = 2;
-/// The status remembers more runs than there are Jobs. Their pods would keep the claims from being deleted.
+/// Few Jobs are kept, because their pods block the deletion of PVCs. The status keeps a longer list of runs.
 const KEPT_JOBS: i32 = 3;
 const KEEP_REQUESTED_JOB_SECONDS: i32 = 3 * 86_400;
 
@@ -43,7 +43,7 @@ pub fn generation(observed: &Observed) -> String {
     observed.schedule.metadata.generation.unwrap_or_default().to_string()
 }
 
-/// It starts suspended, so that it cannot have run before the schedule says that it has.
+/// The Job is created suspended, so that it cannot run before the request is recorded on the schedule.
 pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
     JobSpec {
         suspend: Some(true),
@@ -52,12 +52,12 @@ pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
     }
 }
 
-/// It runs where the backups will, so that a volume which binds on first use is within their reach.
+/// This Job is placed like the backups, so that a volume which binds on first use ends up where they can mount it.
 pub fn cache_preparation(observed: &Observed) -> JobSpec {
     let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &JobRequest::PrepareCache);
     let job =
         builder.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
-    // One that fails or is stuck goes, and is made again with the settings of that time.
+    // A failed or stuck Job is deleted, and then created again with the current settings.
     JobSpec { active_deadline_seconds: Some(300), ttl_seconds_after_finished: Some(60), ..job }
 }
 

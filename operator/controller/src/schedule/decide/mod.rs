@@ -1,4 +1,5 @@
-//! Decides what a schedule's children need. None holds data, so the schedule owns them and they go with it.
+//! Decides the writes for a schedule's child objects. None of them holds backup data, so the schedule owns them and
+//! they are deleted with it.
 
 mod jobs;
 pub mod obstacle;
@@ -31,7 +32,7 @@ use crate::access::{access, host_key, new_key};
 
 const PREPARED: &str = "borg.kopf.dev/prepared";
 const DEFAULT_CACHE: Size = Size(2 << 30);
-/// Stands for the request of a schedule that runs once.
+/// The request name for the single run of a schedule without a cron schedule.
 const ONCE: &str = "once";
 
 pub fn steps(observed: &Observed) -> Vec<Step> {
@@ -58,12 +59,12 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
 }
 
 pub fn is_prepared(observed: &Observed) -> bool {
-    // The uid tells a restored claim, whose volume may be new.
+    // Comparing the uid detects a restored PVC, whose volume may be new.
     observed.own(observed.cache.as_ref()).is_some_and(|claim| claim.annotation(PREPARED) == Some(claim.uid_str()))
 }
 
 fn secret(observed: &Observed) -> Option<Step> {
-    // Garbage collection must never be handed the passphrase.
+    // Never add an owner reference to the passphrase Secret: garbage collection would delete it with the schedule.
     if observed.spec.passphrase_secret_ref.name == observed.id.access_secret() {
         return None;
     }
@@ -162,13 +163,13 @@ fn cron_job(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> O
     })
 }
 
-/// The Job is created, the request is marked as met, and only then does the Job start. So it runs exactly once,
-/// wherever the operator is stopped and whenever the Job is cleaned up.
+/// Creates the Job suspended, records the request as handled on the schedule, and only then starts the Job. That way
+/// it runs exactly once, no matter when the operator stops or when the Job is cleaned up.
 fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     let (schedule, spec) = (&observed.schedule, &observed.spec);
     let is_once_due = schedule.annotation(RUN_STARTED).is_none() && !spec.suspend && spec.timetable().ok()?.is_none();
     let request = schedule.open_request().or(is_once_due.then_some(ONCE));
-    // This also starts the Job of a request that a newer one replaced before it was marked.
+    // This also starts a Job whose request was replaced by a newer one before it was recorded as handled.
     let unmarked = request.map(|request| schedule.job_for(request));
     let is_due = |job: &&Job| {
         let mut owners = job.metadata.owner_references.iter().flatten();
@@ -182,7 +183,7 @@ fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     if observed.job(&schedule.job_for(request)).is_some() {
         return Action::StartRun.edit(schedule, |schedule| schedule.annotate(RUN_STARTED, request));
     }
-    // The runs' own lock comes after their dumps.
+    // Wait here, because a run takes its lock only after its dump, so two dumps could overlap.
     if observed.runs().any(|job| Phase::of(job) == Phase::Running) {
         return None;
     }
@@ -191,7 +192,7 @@ fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     Some(Action::StartRun.create(Job { metadata, spec: Some(jobs::requested_run(observed, source)), status: None }))
 }
 
-/// The pods of runs that have ended would keep a deleted claim from going.
+/// Deletes finished Jobs that mount a PVC which is being deleted, because their pods would block that deletion.
 fn release(observed: &Observed) -> Option<Step> {
     let is_in_the_way =
         |job: &&Job| claims_of(job).any(|name| observed.ending_claims.iter().any(|ending| ending == name));
@@ -207,7 +208,7 @@ fn named(observed: &Observed, name: String) -> ObjectMeta {
     metadata
 }
 
-/// A restore strips owner references.
+/// Also applied to existing objects, because restoring them from a cluster backup strips their owner references.
 fn adopt(observed: &Observed, metadata: &mut ObjectMeta) {
     metadata.labels.get_or_insert_default().extend(observed.id.labels());
     metadata.owner_references = Some(Vec::from_iter(observed.schedule.owner_ref(&())));

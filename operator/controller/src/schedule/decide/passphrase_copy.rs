@@ -1,4 +1,4 @@
-//! Copies a generated passphrase to the operator's namespace, so that it does not die with the schedule's.
+//! Copies a generated passphrase to the operator's namespace, so that it survives deletion of the schedule's namespace.
 
 use borg_crds::{
     contract::passphrase_copy::{PassphraseCopy, generated},
@@ -28,7 +28,7 @@ pub fn location(observed: &Observed) -> Option<String> {
     Some(format!("{}/{}", copy.metadata.namespace.as_ref()?, copy.name_str()))
 }
 
-/// It does not wait for the first run to end, since the namespace can go before that.
+/// The copy is made without waiting for the first run to end, because the namespace could be deleted before then.
 fn wanted(observed: &Observed) -> Option<Secret> {
     let (destination, secret) = (&observed.destination, observed.passphrase.as_ref()?);
     access(destination, &observed.id.namespace).filter(|_| !observed.spec.is_access_only())?;
@@ -42,7 +42,7 @@ fn wanted(observed: &Observed) -> Option<Secret> {
         volume: volume_name(claim)?.to_owned(),
         namespace: observed.id.namespace.clone(),
         namespace_uid: observed.namespace_uid.clone(),
-        // Format version 1 marked no Secret, and did not record exports either.
+        // Format version 1 did not annotate the Secret and did not record exports, so an export may exist.
         outlives_purge: secret.annotation(PASSPHRASE_ORIGIN).is_none(),
     };
     Some(

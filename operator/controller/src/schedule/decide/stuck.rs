@@ -1,4 +1,4 @@
-//! Runs whose pod does not start. Kubernetes calls their Jobs active, and would leave them so until the deadline.
+//! Handles runs whose pod does not start. Kubernetes counts their Jobs as active until the deadline.
 
 use std::time::Duration;
 
@@ -16,10 +16,10 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use super::jobs;
 use crate::{runtime::conditions::message, schedule::observe::Observed};
 
-/// On a Job that the operator has ended: why it did not start.
+/// An annotation on a Job that the operator has stopped. It says why the pod did not start.
 pub const GIVEN_UP: &str = "borg.kopf.dev/given-up";
 const STUCK_AFTER: Duration = Duration::from_secs(60);
-/// A new node or a large image can take this long, and a new pod would have to wait for them again.
+/// Adding a node or pulling a large image can take this long, and a replacement pod would have to wait again.
 const HOPELESS_AFTER: Duration = Duration::from_mins(5);
 
 pub struct Unstarted<'a> {
@@ -33,7 +33,8 @@ pub fn unstarted(observed: &Observed) -> impl Iterator<Item = Unstarted<'_>> {
         let pod = observed.pods_of(job).first().copied();
         let since = match pod {
             Some(pod) => pending_since(pod)?,
-            // After a failed attempt, Kubernetes takes its time with the next pod.
+            // After a failed attempt, Kubernetes backs off before it creates the next pod. That does not count as
+            // stuck.
             None => {
                 job.status
                     .as_ref()
@@ -51,7 +52,7 @@ pub fn stuck(observed: &Observed) -> impl Iterator<Item = Unstarted<'_>> {
     unstarted(observed).filter(|run| after(run.since, STUCK_AFTER) <= observed.now)
 }
 
-/// A pod is Pending while its dump runs too.
+/// A pod is also Pending while its dump container runs, which does not count.
 fn pending_since(pod: &Pod) -> Option<Timestamp> {
     let is_pending =
         pod.status.as_ref().and_then(|status| status.phase.as_deref()).is_none_or(|phase| phase == "Pending");
@@ -64,7 +65,7 @@ impl Unstarted<'_> {
     pub fn cause(&self, namespace: &str) -> String {
         let Some(pod) = self.pod else {
             return format!(
-                "Its pod cannot be created. See `kubectl describe job {} -n {namespace}`.",
+                "The Job's pod cannot be created. See `kubectl describe job {} -n {namespace}`.",
                 self.job.name_str()
             );
         };
@@ -74,11 +75,11 @@ impl Unstarted<'_> {
     }
 }
 
-/// Ends a stuck run whose spec has been corrected since, or that is in the way of another.
+/// Stops a stuck run if the spec has changed since it was created, or if it blocks another run.
 pub fn give_way(observed: &Observed) -> Option<Step> {
     let is_requested = observed.schedule.open_request().is_some();
     let timetable = observed.spec.timetable().ok().flatten().filter(|_| !observed.spec.suspend);
-    let must_go = |run: &Unstarted<'_>| {
+    let must_stop = |run: &Unstarted<'_>| {
         let is_due =
             timetable.as_ref().and_then(|times| times.next_after(run.since)).is_some_and(|due| due <= observed.now);
         let is_outdated = run.job.annotation(jobs::GENERATION) != Some(&jobs::generation(observed));
@@ -88,8 +89,8 @@ pub fn give_way(observed: &Observed) -> Option<Step> {
             || (is_requested && has_known_cause)
             || (is_hopeless && (is_requested || is_due))
     };
-    let run = stuck(observed).filter(|run| run.job.annotation(GIVEN_UP).is_none()).find(must_go)?;
-    // Unlike a deletion, this leaves a Job that has failed for all to see.
+    let run = stuck(observed).filter(|run| run.job.annotation(GIVEN_UP).is_none()).find(must_stop)?;
+    // Shorten the deadline instead of deleting the Job, so that the failure stays visible.
     Action::UpdateChild.edit(run.job, |job| {
         job.annotate(GIVEN_UP, message(&run.cause(&observed.id.namespace)));
         job.spec.get_or_insert_default().active_deadline_seconds = Some(1);

@@ -1,4 +1,4 @@
-//! The gauges about schedules, read off their status at each scrape.
+//! The gauges about schedules, built from their status at each scrape.
 
 use borg_crds::api::{
     repository::condition,
@@ -14,40 +14,51 @@ use crate::runtime::metrics::Labels;
 type Definition = (&'static str, &'static str, fn(&ScheduleStatus) -> Option<i64>);
 
 const GAUGES: [Definition; 8] = [
-    ("backed_up", "Whether its source has a recent, whole backup", |status| {
+    ("backed_up", "Whether the schedule's source has a recent, complete backup", |status| {
         let condition = status.condition(BACKED_UP).filter(|condition| condition.status != "Unknown")?;
         Some((condition.status == "True").into())
     }),
     ("held_archives", "Archives that are held because the source has shrunk", |status| {
         status.held_archives.len().try_into().ok()
     }),
-    ("ready", "Whether it can run", |status| Some((status.condition(condition::READY)?.status == "True").into())),
-    ("last_run_failed", "Whether the last run that ended has failed", |status| {
+    ("ready", "Whether the schedule can run", |status| {
+        Some((status.condition(condition::READY)?.status == "True").into())
+    }),
+    ("last_run_failed", "Whether the last finished run failed", |status| {
         Some((status.last_finished()?.phase == Phase::Failed).into())
     }),
-    ("last_run_duration_seconds", "How long that run took", |status| {
+    ("last_run_duration_seconds", "How long the last finished run took", |status| {
         let Run { start_time, finish_time, .. } = status.last_finished()?;
         Some(finish_time.as_ref()?.as_second() - start_time.as_ref()?.as_second())
     }),
-    ("last_run_original_bytes", "The size of that run's files", |status| status.last_finished()?.original_bytes),
-    ("last_success_timestamp_seconds", "When a run last made a whole archive", |status| {
+    ("last_run_original_bytes", "The size of the files in the last finished run", |status| {
+        status.last_finished()?.original_bytes
+    }),
+    ("last_success_timestamp_seconds", "When a run last made a complete archive", |status| {
         Some(status.last_success?.as_second())
     }),
-    ("next_run_timestamp_seconds", "When the next run is due, or was", |status| Some(status.next_run?.as_second())),
+    ("next_run_timestamp_seconds", "When the next run is due; in the past if it was missed", |status| {
+        Some(status.next_run?.as_second())
+    }),
 ];
 
 type OfSpec = (&'static str, &'static str, fn(&StoredSchedule) -> Option<i64>);
 
-/// Only a schedule with a cron line has these.
+/// Only a schedule with a cron schedule has these gauges.
 const OF_SPEC: [OfSpec; 2] = [
-    ("suspended", "Whether its runs by the clock are suspended", |schedule| {
+    ("suspended", "Whether scheduled runs are suspended", |schedule| {
         let spec = schedule.spec().ok()?;
         spec.timetable().ok()?.map(|_| spec.suspend.into())
     }),
-    ("last_success_max_age_seconds", "The age at which the last success has missed two due times", |schedule| {
-        let (spec, success) = (schedule.spec().ok().filter(|spec| !spec.suspend)?, schedule.status()?.last_success?);
-        Some(spec.timetable().ok()??.second_after(success)?.as_second() - success.as_second())
-    }),
+    (
+        "last_success_max_age_seconds",
+        "The age of the last success at which two scheduled runs have been missed",
+        |schedule| {
+            let (spec, success) =
+                (schedule.spec().ok().filter(|spec| !spec.suspend)?, schedule.status()?.last_success?);
+            Some(spec.timetable().ok()??.second_after(success)?.as_second() - success.as_second())
+        },
+    ),
 ];
 
 pub fn register(registry: &mut Registry, schedules: &[StoredSchedule]) {

@@ -1,4 +1,4 @@
-//! Turns what a schedule's pass has seen into a status.
+//! Builds a schedule's status from what the reconcile observed.
 
 pub mod events;
 pub mod metrics;
@@ -28,7 +28,7 @@ use crate::{
     },
 };
 
-/// Also returns whether it is ready.
+/// Returns the status, and whether the schedule is ready.
 pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleStatus, bool) {
     let schedule = &observed.schedule;
     let previous = schedule.status().cloned().unwrap_or_default();
@@ -68,22 +68,29 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
     (status, verdict.health == Health::Ready)
 }
 
-/// Also returns whether runs begin by themselves.
+/// Returns the readiness, and whether runs start automatically.
 fn verdict(observed: &Observed, runs: &[Run], failed_writes: &[FailedWrite]) -> (Readiness, bool) {
-    // Backups go on without a cache, and without a copy of the passphrase.
+    // Backups continue without a cache and without a copy of the passphrase.
     let is_optional = |failed_write: &&FailedWrite| {
         failed_write.kind == "PersistentVolumeClaim"
             || (failed_write.kind == "Secret" && failed_write.action == Action::UpdateRecord)
     };
-    let paused = || Health::Stalled.because("Paused", format!("Nothing is reconciled. Remove {PAUSED}."));
+    let paused = || {
+        let message = format!(
+            "The schedule is paused by an annotation, so the operator does not reconcile it. To resume, run `kubectl \
+             annotate borgschedule {} -n {} {PAUSED}-`.",
+            observed.id.name, observed.id.namespace
+        );
+        Health::Stalled.because("Paused", message)
+    };
     let refused = || failed_writes.iter().find(|failed_write| !is_optional(failed_write)).map(FailedWrite::verdict);
     let obstacle = observed.schedule.is_paused().then(paused).or_else(|| obstacle::stall(observed));
     if let Some(obstacle) = obstacle.or_else(refused).or_else(|| obstacle::wait(observed)) {
         return (obstacle, false);
     }
     let ConditionValue { holds, reason, mut message } = activity(observed, runs);
-    let cache =
-        obstacle::cache_trouble(observed).map(|trouble| format!("Runs have no cache, and read every file. {trouble}"));
+    let cache = obstacle::cache_trouble(observed)
+        .map(|trouble| format!("Runs have no cache, so they read every file. {trouble}"));
     message.extend(
         cache.into_iter().chain(failed_writes.iter().map(FailedWrite::to_string)).map(|note| format!(" {note}")),
     );
@@ -93,19 +100,27 @@ fn verdict(observed: &Observed, runs: &[Run], failed_writes: &[FailedWrite]) -> 
 fn activity(observed: &Observed, runs: &[Run]) -> ConditionValue {
     let is_running = runs.iter().any(|run| run.phase == Phase::Running);
     match observed.spec.timetable().ok().flatten() {
-        _ if observed.spec.is_access_only() => ConditionValue::new(false, "NoSource", "It only gives restores access."),
-        _ if observed.spec.suspend => ConditionValue::new(false, "Suspended", "It runs only on request."),
-        Some(timetable) => {
-            ConditionValue::new(true, "Scheduled", format!("It runs at {} in {}.", timetable.line, timetable.zone_name))
+        _ if observed.spec.is_access_only() => ConditionValue::new(
+            false,
+            "NoSource",
+            "The schedule has no source. It only gives restores access to the repository.",
+        ),
+        _ if observed.spec.suspend => {
+            ConditionValue::new(false, "Suspended", "The schedule is suspended, so it runs only on request.")
         }
+        Some(timetable) => ConditionValue::new(
+            true,
+            "Scheduled",
+            format!("Backups run on the cron schedule {} in the time zone {}.", timetable.line, timetable.zone_name),
+        ),
         None if is_running || observed.schedule.annotation(RUN_STARTED).is_none() => {
-            ConditionValue::new(true, "RunsOnce", "It runs once, now.")
+            ConditionValue::new(true, "RunsOnce", "There is no cron schedule, so the backup runs once, now.")
         }
-        None => ConditionValue::new(false, "RanOnce", "It has had its one run."),
+        None => ConditionValue::new(false, "RanOnce", "There is no cron schedule, and the single run has ended."),
     }
 }
 
-/// It moves on only when a run has begun, so that one which is missed stays in the past for the alert to see.
+/// The time advances only once a run has started, so that a missed run stays in the past, where the alert sees it.
 fn next_run(observed: &Observed, previous: &ScheduleStatus) -> Option<Timestamp> {
     let timetable =
         observed.spec.timetable().ok()?.filter(|_| !observed.spec.suspend && !observed.spec.is_access_only())?;

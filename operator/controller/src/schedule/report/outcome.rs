@@ -1,4 +1,5 @@
-//! What the runs have achieved: the conditions `BackedUp` and `ArchivesHeld`. `Ready` says only that runs can begin.
+//! The conditions `BackedUp` and `ArchivesHeld`, which report the results of runs. `Ready` says only that runs can
+//! start.
 
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ use crate::{
     schedule::{decide::stuck::stuck, observe::Observed},
 };
 
-/// The run of the second due time gets this long to make up for the first.
+/// After one missed backup, the next scheduled run gets this long to finish before the schedule is overdue.
 const CATCHING_UP: Duration = Duration::from_secs(30);
 const MAX_HOLDS: usize = 5;
 
@@ -31,16 +32,16 @@ pub fn last_success(runs: &[Run], previous: &ScheduleStatus) -> Option<Timestamp
             runs.iter().filter(move |run| run.phase == Phase::Completed && run.has_backed_up() == has_backed_up);
         completed.filter_map(|run| run.finish_time)
     };
-    // Format version 1 counted a run over an empty source too.
+    // Format version 1 also counted a run with an empty source as a success.
     let earlier = previous.last_success.filter(|time| !finished(false).any(|end| end == *time));
     finished(true).chain(earlier).max()
 }
 
-/// Its messages hold no age, so that time alone rewrites the status only once.
+/// The messages give times instead of ages, so that the status does not change as time passes.
 pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timestamp>) -> ConditionValue {
     let id = &observed.id;
     if let Some(run) = stuck(observed).next() {
-        let message = format!("The run {} does not start. {}", run.job.name_str(), run.cause(&id.namespace));
+        let message = format!("The Job {} has not started. {}", run.job.name_str(), run.cause(&id.namespace));
         return ConditionValue::new(false, "RunNotStarting", message);
     }
     if let Some(damage) = destination_damage(observed) {
@@ -53,24 +54,37 @@ pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timesta
             ConditionValue::new(false, "RunFailed", format!("The last run has failed. {}", run.message))
         }
         (Some(run), ..) if run.archive.is_some() && !run.has_backed_up() => {
-            let message =
-                format!("The source has no files, so nothing is backed up. Check spec.source, and run {run_now}.");
+            let expected = match observed.spec.claim_name() {
+                Some(name) => format!("the PVC {name} holds your data and that spec.source does not exclude it"),
+                None => "the dump writes its files into /dump".to_owned(),
+            };
+            let message = format!(
+                "Nothing is backed up: the last run found no files in the source, and no earlier backup has any. \
+                 Check that {expected}, then run {run_now}."
+            );
             ConditionValue::new(false, "SourceEmpty", message)
         }
         (_, Some(time), _) => {
-            let message = format!("Two due times have passed without a backup, the second at {time}. Run {run_now}.");
+            let message = format!(
+                "Two scheduled times have passed without a backup, the second at {time}. To back up now, run \
+                 {run_now}."
+            );
             ConditionValue::new(false, "Overdue", message)
         }
         (Some(run), ..) if !run.has_backed_up() => {
-            let message = format!("The pod of {} was deleted before its result was recorded. Run {run_now}.", run.job);
+            let message = format!(
+                "The pod of the Job {} was deleted before its result was recorded, so it is unknown whether the \
+                 backup is complete. To back up again, run {run_now}.",
+                run.job
+            );
             ConditionValue::new(None, "ResultUnknown", message)
         }
         (.., Some(time)) => ConditionValue::new(true, "RunCompleted", format!("The last backup was made at {time}.")),
-        (.., None) => ConditionValue::new(None, "NoRunYet", "No run has ended yet."),
+        (.., None) => ConditionValue::new(None, "NoRunYet", "No run has finished yet."),
     }
 }
 
-/// A lost history endangers no archive. Another namespace learns nothing of a repository that it may not use.
+/// A lost history is ignored because it endangers no archive. A namespace without access is told nothing.
 fn destination_damage(observed: &Observed) -> Option<&Condition> {
     access(&observed.destination, &observed.id.namespace)?;
     observed.destination.resource.as_ref()?.status()?.damage().filter(|damage| damage.reason != HISTORY_LOST)
@@ -82,7 +96,7 @@ fn overdue_since(observed: &Observed, last_success: Option<Timestamp>) -> Option
     timetable.second_after(since).filter(|due| after(*due, CATCHING_UP) <= observed.now)
 }
 
-/// The latest that a run or a prune has seen in the repository, without those that have ended since.
+/// The held archives as the most recent run or prune reported them, without the holds that have expired since.
 pub fn holds(observed: &Observed, previous: &ScheduleStatus) -> Option<Holds> {
     let own = observed.pods.iter().filter(|pod| {
         pod.label(SCHEDULE) == Some(&observed.id.name)
@@ -101,8 +115,10 @@ pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> ConditionValue {
         return ConditionValue::new(false, "NoneHeld", "");
     };
     let message = format!(
-        "The source has shrunk to under a quarter, so the archive {archive} is held until {until}. \
-         If data was lost, run `kubectl borg restore {} -n {} --archive {archive}`. If not, run {}.",
+        "The source has shrunk: a backup had less than a quarter of the files or bytes of the one before it. In case \
+         data was lost, the earlier archive {archive} is held (not pruned) until {until}. To get the data back, run \
+         `kubectl borg restore {} -n {} --archive {archive}`. If the data was removed on purpose, release the archive \
+         with {}.",
         id.name,
         id.namespace,
         id.command("prune", " --held")

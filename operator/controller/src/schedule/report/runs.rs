@@ -1,4 +1,4 @@
-//! The list of runs. It outlives their Jobs by building on the status before.
+//! The list of runs in the status. It builds on the previous status, so a run stays listed after its Job is deleted.
 
 use borg_crds::{
     api::schedule::{Phase, Run},
@@ -36,7 +36,7 @@ pub fn list(observed: &Observed) -> Vec<Run> {
     }
     for job in observed.runs() {
         match runs.iter_mut().find(|run| run.job == job.name_str()) {
-            // Its pod, and with that its report, may be gone by now.
+            // Keep a finished run as it is, because its pod and the pod's report may have been deleted.
             Some(run) if run.phase != Phase::Running => {}
             Some(run) => *run = describe(observed, job),
             None => runs.push(describe(observed, job)),
@@ -57,18 +57,25 @@ fn describe(observed: &Observed, job: &Job) -> Run {
     let words = match (phase, ending) {
         (Phase::Completed, _) => report.message,
         (Phase::Failed, _) if let Some(cause) = job.annotation(stuck::GIVEN_UP) => {
-            format!("It could not start, and was ended to make way for the next run. {cause}")
+            format!("The run could not start, so the operator stopped it to make way for the next run. {cause}")
         }
         (_, Some(ending)) if ending.reason.as_deref() == Some("DeadlineExceeded") => {
             let previous = observed
                 .schedule
                 .status()
                 .and_then(|status| status.current_backups.iter().find(|run| run.job == job.name_str()));
-            format!("It did not end within spec.deadline. {}", previous.map_or(&latest_trouble, |run| &run.message))
+            format!(
+                "The run did not finish within spec.deadline. {}",
+                previous.map_or(&latest_trouble, |run| &run.message)
+            )
         }
         (_, Some(ending)) if latest_trouble.is_empty() => ending.message.clone().unwrap_or_default(),
         (Phase::Running, _) if pods.is_empty() => {
-            format!("It has no pod yet. See `kubectl describe job {}` if this lasts.", job.name_str())
+            format!(
+                "The Job has no pod yet. If this takes long, see `kubectl describe job {} -n {}`.",
+                job.name_str(),
+                observed.id.namespace
+            )
         }
         _ => latest_trouble,
     };
@@ -88,7 +95,7 @@ fn describe(observed: &Observed, job: &Job) -> Run {
     }
 }
 
-/// A name from a pod's report, fit for a status.
+/// Makes an archive name from a pod's report printable and short enough for a status.
 pub fn archive_name(reported: &str) -> String {
     truncate(&printable(reported), MAX_NAME_BYTES)
 }
