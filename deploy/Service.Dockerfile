@@ -5,7 +5,7 @@ COPY . .
 RUN cargo build --locked --release --package borg-server && install -D target/release/borg-server /out/borg-server
 
 FROM debian:trixie-slim
-# The package's own host keys would be the same in every copy of this image.
+# Remove the host keys that openssh-server generates, because every copy of this image would share them.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         borgbackup libnss-wrapper openssh-server \

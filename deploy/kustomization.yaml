@@ -1,4 +1,4 @@
-# The CRDs are left out, so that `kubectl delete -k` cannot take them along. Apply crds/crds.yaml first.
+# The CRDs are left out, so that `kubectl delete -k` cannot delete them. Apply crds/crds.yaml first.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,3 +1,3 @@
-# Lets an overlay's `images` reach BORG_SERVER_IMAGE.
+# Makes an overlay's `images` setting also apply to BORG_SERVER_IMAGE.
 images:
   - {kind: Deployment, path: spec/template/spec/containers/env/value}

@@ -1,6 +1,7 @@
 # Apply crds/crds.yaml first. Replace registry.example with the registry that has your two images.
 # `kubectl borg install`, the kustomization and the chart are all made from this file.
-# What bears helm.sh/resource-policy is for users, whose backups go on without an operator, so uninstalling keeps it.
+# Uninstalling keeps the roles annotated with helm.sh/resource-policy, because users still need them: their backups
+# continue without the operator.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -28,7 +29,7 @@ rules:
   - apiGroups: [kopf.dev]
     resources: [borgbackuprepositories/status, borgbackupschedules/status]
     verbs: [patch]
-  # RBAC cannot narrow these by label. The operator lists and watches only what bears its own.
+  # RBAC cannot restrict these by label. The operator lists and watches only objects with its own labels.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, secrets, services]
     verbs: [get, list, watch, create, patch, delete]
@@ -38,11 +39,11 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [get, list, watch, create, patch, delete]
-  # An annotation on a pod makes the kubelet refresh its keys at once.
+  # The operator annotates a server's pod to make the kubelet refresh the mounted keys at once.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
-  # A repository must not hold up the deletion of its namespace or of the CRD.
+  # The operator checks whether a namespace or the CRD is being deleted, so that a repository does not block that.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
@@ -63,8 +64,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: borg-ope
 subjects:
   - {kind: ServiceAccount, name: borg-operator, namespace: borg-system}
 ---
-# Lets a volume outlive its claim and its namespace. To do without, leave out this role and its binding, and set
-# BORG_VOLUME_PROTECTION to "false" below.
+# Lets the operator keep a PersistentVolume when its PVC or namespace is deleted. To turn this off, leave out this role
+# and its binding, and set BORG_VOLUME_PROTECTION to "false" below.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -113,7 +114,8 @@ rules:
     resources: [borgbackuprepositories, borgbackupschedules]
     verbs: [create, update, patch, delete, deletecollection]
 ---
-# For a RoleBinding: lets a user run `connect` with an authorized key, and change nothing.
+# Bind this with a RoleBinding to let a user run `kubectl borg connect` with an authorized key. It allows no changes to
+# Kubernetes objects.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -187,7 +189,7 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-      # An operator with a server image that cannot run would take every repository down, so it does not start.
+      # Checks that the server image runs. Otherwise the operator would roll a broken image out to every repository.
       initContainers:
         - name: server-image
           image: registry.example/borg-server:0.1.0

@@ -1,15 +1,15 @@
-# Holds borg-operator and borg-server, tagged with the chart's appVersion.
+# The registry that has the borg-operator and borg-server images, tagged with the chart's appVersion.
 registry: ""
-# Whole names, in place of the registry.
+# Full image names, to use instead of `registry`.
 operatorImage: ""
 serverImage: ""
-# Secrets in the release's namespace, by name.
+# The names of image pull Secrets in the release's namespace.
 imagePullSecrets: []
-# Whether volumes outlive their claims, which takes rights on PersistentVolumes.
+# Whether a repository's PersistentVolume is kept when its PVC is deleted. This needs permissions on PersistentVolumes.
 volumeProtection: true
 # Whether the operator keeps a copy of each generated passphrase in its own namespace.
 passphraseCopies: true
-# Whether to add the ServiceMonitor and the alerts. With null, that is done where their CRDs exist.
+# Whether to add the ServiceMonitor and the alerts. With null, they are added if the cluster has their CRDs.
 monitoring: null
-# Laid over the spec of the operator's pod, for such as nodeSelector, tolerations and priorityClassName.
+# Merged into the spec of the operator's pod, for fields such as nodeSelector, tolerations and priorityClassName.
 pod: {}

@@ -1,7 +1,7 @@
 # Takes a snapshot of an etcd every hour. The Secret etcd-client has ca.crt, tls.crt and tls.key.
-# To get it back, restore into a claim and run `etcdutl snapshot restore snapshot.db` from there.
+# To recover, restore the backup into a PVC and run `etcdutl snapshot restore snapshot.db` from there.
 #
-# A cluster's own etcd needs a copy outside that cluster, since a restore from here needs the cluster to work.
+# If this is the cluster's own etcd, also keep a copy outside the cluster, because a restore needs a working cluster.
 apiVersion: kopf.dev/v1
 kind: BorgBackupSchedule
 metadata:

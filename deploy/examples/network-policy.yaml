@@ -1,4 +1,5 @@
-# What a namespace that denies all traffic must allow. Apply it where the repositories and the schedules are.
+# The traffic to allow in a namespace that denies all traffic by default. Apply this in each namespace that has
+# repositories or schedules.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: borg-servers}
@@ -7,14 +8,14 @@ spec:
     matchExpressions: [{key: borg.kopf.dev/repository, operator: Exists}]
   policyTypes: [Ingress]
   ingress:
-    # The operator asks for space, the last write and sessions.
+    # The operator asks each server for its used space, last write and sessions.
     - from:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: borg-system}
           podSelector:
             matchLabels: {app.kubernetes.io/name: borg-operator}
       ports: [{port: 8080}]
-    # Runs and restores of any namespace. They still need a key that is in force.
+    # Backup and restore pods from any namespace. They still need an authorized ssh key.
     - from:
         - namespaceSelector: {}
           podSelector:
@@ -29,7 +30,7 @@ spec:
     matchExpressions: [{key: borg.kopf.dev/schedule, operator: Exists}]
   policyTypes: [Egress]
   egress:
-    # A policy sees the pod's port, not the Service's 22.
+    # A NetworkPolicy matches the pod's port, not the Service's port 22.
     - to:
         - namespaceSelector: {}
           podSelector:

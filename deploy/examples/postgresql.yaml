@@ -1,5 +1,5 @@
 # Dumps a PostgreSQL database every night. The Secret postgres-login has PGHOST, PGUSER, PGPASSWORD and PGDATABASE.
-# To get it back, restore into a claim and run `pg_restore --dbname NAME database.dump` from there.
+# To recover, restore the backup into a PVC and run `pg_restore --dbname NAME database.dump` from there.
 apiVersion: kopf.dev/v1
 kind: BorgBackupSchedule
 metadata:
@@ -13,7 +13,7 @@ spec:
   source:
     dump:
       image: postgres:17
-      # Borg compresses, and finds what two dumps share only if pg_dump does not.
+      # Turn off pg_dump's compression: borg compresses too, and can deduplicate only uncompressed dumps.
       command: [pg_dump, --format=custom, --compress=0, --file=/dump/database.dump]
       envFrom:
         - secretRef: {name: postgres-login}

@@ -1,4 +1,4 @@
-{{/* Takes the root, an image's whole name or nothing, and its name within the registry. */}}
+{{/* Arguments: the root context, the full image name (may be empty), and the image's name within the registry. */}}
 {{- define "borg.image" -}}
 {{- $root := index . 0 -}}
 {{- with index . 1 -}}
@@ -9,7 +9,7 @@
 {{- end -}}
 {{- end -}}
 
-{{/* Takes the root and the spec of the operator's pod, and changes that in place. */}}
+{{/* Arguments: the root context and the spec of the operator's pod, which is modified in place. */}}
 {{- define "borg.configure" -}}
 {{- $root := index . 0 -}}
 {{- $pod := index . 1 -}}
