@@ -16,7 +16,8 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "A line of a borg server's authorized_keys keeps its --append-only and its expiry-time.
+#[command(after_help = "You can also pass lines from another borg server's authorized_keys file. Their --append-only \
+and expiry-time options are kept.
 
 Examples:
   kubectl borg add-key photos colleague.pub --expires 90d
@@ -24,10 +25,10 @@ Examples:
 pub struct AddKey {
     /// The repository's name
     name: String,
-    /// A public key as a file, as text, or - for standard input
+    /// A public key file, the key's text, or - for standard input
     #[arg(value_name = "KEY")]
     keys: Vec<String>,
-    /// Whatever the key deletes stays on the volume, and can be rolled back
+    /// Make the key append-only: data that it deletes stays on the volume, and the deletion can be rolled back
     #[arg(long)]
     append_only: bool,
     /// When the key stops working: a duration such as 90d, or a date such as 2027-06-01
@@ -40,7 +41,7 @@ pub struct AddKey {
 impl AddKey {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let mut grants = if self.keys.is_empty() {
-            prompt::ask("Public key, or its file", "KEY", |key| {
+            prompt::ask("Public key, or the path of its file", "KEY", |key| {
                 key_input::read_grants(&[key.to_owned()]).map_err(|error| format!("{error:#}"))
             })?
         } else {
@@ -67,20 +68,24 @@ fn expiry(text: &str) -> Result<Timestamp> {
     let time = match parse_time(text) {
         Some(time) => time,
         None if text.contains(['-', '/', '.']) => {
-            bail!("that is not a date. Write one as 2027-06-01, or as 2027-06-01T12:00:00Z.")
+            bail!("that is not a date. Use the form 2027-06-01 or 2027-06-01T12:00:00Z.")
         }
         None => match text.parse::<Period>()?.length() {
             Some(length) => Timestamp::from_second(after(now, length).as_second())?,
-            None => bail!("a key without --expires never expires. To lift an expiry, remove the key and add it again."),
+            None => bail!(
+                "leave out --expires for a key that never expires. To clear an existing key's expiry, remove the key \
+                 and add it again."
+            ),
         },
     };
     if time <= now {
-        bail!("{time} is in the past. Give a later date, or use `remove-key`.");
+        bail!("{time} is in the past. Give a later date, or use `kubectl borg remove-key` to revoke the key now.");
     }
     Ok(time)
 }
 
-/// Says what became of each key. One that is there already never gets wider access, and a later expiry only if it `renews`.
+/// Adds the keys to the spec, and returns a line about each. A key that is already there never gets wider access,
+/// and its expiry is only extended if `renews` is set.
 fn add(spec: &mut RepositorySpec, grants: &[Grant], renews: bool) -> Result<String> {
     let present = spec.keys();
     let mut lines = Vec::new();
@@ -101,7 +106,8 @@ fn add(spec: &mut RepositorySpec, grants: &[Grant], renews: bool) -> Result<Stri
                 spec.add_key_entry(&grant);
             }
             let is_narrower = (grant.access, grant.expires) != (asked.access, asked.expires);
-            let hint = if is_narrower { ". To widen its access, remove it first." } else { "" };
+            let hint =
+                if is_narrower { ". To give this key more access, remove it first and then add it again." } else { "" };
             lines.push(format!("{outcome}: {grant}{hint}"));
         }
     }
@@ -116,7 +122,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn adding_again_narrows_and_only_a_renewal_puts_an_expiry_off() {
+    fn adding_again_narrows_access_and_only_a_renewal_extends_the_expiry() {
         let key = Key::from_entry(&PublicKey::new(Ed25519PublicKey([1; 32]).into(), "").to_openssh().unwrap()).unwrap();
         let (soon, later) = (expiry("1d").ok(), expiry("2d").ok());
         let mut spec = RepositorySpec::default();

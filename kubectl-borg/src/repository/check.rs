@@ -6,19 +6,23 @@ use serde_json::json;
 use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags};
 
 #[derive(Args)]
-#[command(after_help = "It reads every segment and needs no passphrase. To check the archives too, run \
-`kubectl borg connect NAME -- borg check`. The condition Verified keeps the result.
+#[command(
+    after_help = "This reads every segment, checks the index, and records the result in the Verified condition. It \
+needs no passphrase, and does not check the archives. To check them too, run `kubectl borg connect NAME -- borg \
+check`. If you add --repair to that command with Borg 1.2.4 or older, a schedule that backs up to the repository then \
+needs `kubectl borg schedule authenticate SCHEDULE`.
 
 Examples:
   kubectl borg check photos
-  kubectl borg check photos --put-back")]
+  kubectl borg check photos --put-back"
+)]
 pub struct Check {
     /// The repository's name
     name: String,
-    /// First put back the server's copy of a missing config, or write a lost last commit again
+    /// Before checking, restore a missing config file from the server's copy, or write a lost last commit again
     #[arg(long)]
     put_back: bool,
-    /// Go on without a lost commit, history or repository, and stop reporting it
+    /// Accept that a commit, the server's history or the entire repository is lost, and stop reporting the loss
     #[arg(long, conflicts_with = "put_back")]
     accept_loss: bool,
     #[command(flatten)]
@@ -33,11 +37,18 @@ impl Check {
         let outcome = self.upkeep.perform(&cluster, &id, task).await?;
         let name = &id.name;
         if self.accept_loss && outcome.repository_id.is_empty() {
-            let sentence = format!("{name} is empty now, and ready for `{} DIR`.", cluster.command("import", name));
+            let sentence = format!(
+                "{name} is now empty. To restore it from an export, run `{} DIR`.",
+                cluster.command("import", name)
+            );
             return self.upkeep.report(&id, &json!({"sound": false}), &sentence);
         }
-        let mended = if outcome.changed { "Put back what was missing. " } else { "" };
-        let sentence = format!("{mended}No errors found: the segments and the index of {name} are sound.");
+        let connect = cluster.command("connect", name);
+        let restored = if outcome.changed { "Put back what was missing. " } else { "" };
+        let sentence = format!(
+            "{restored}No errors found in {name}.\nThis checked every segment and the index. It did not check the \
+             archives, which needs the passphrase. To check them, run `{connect} -- borg check`."
+        );
         self.upkeep.report(&id, &json!({"sound": true}), &sentence)
     }
 }

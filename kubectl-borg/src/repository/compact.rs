@@ -12,7 +12,8 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "It makes every deletion final: no earlier transaction can be rolled back to.
+#[command(after_help = "Compacting makes every deletion permanent: afterwards you cannot roll back to any earlier \
+transaction.
 
 Examples:
   kubectl borg compact photos
@@ -20,10 +21,10 @@ Examples:
 pub struct Compact {
     /// The repository's name
     name: String,
-    /// Leave a segment as it is unless more than this percentage of it is freed
+    /// Compact a segment only if that frees more than this percentage of it
     #[arg(long, value_name = "PERCENT", default_value_t = 10, value_parser = clap::value_parser!(u8).range(..100))]
     threshold: u8,
-    /// Go ahead even though the repository has append-only keys, or is damaged
+    /// Do not ask for confirmation, even if the repository has append-only keys or is damaged
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
@@ -41,17 +42,18 @@ impl Compact {
             let (name, rollback) = (&id.name, cluster.command("rollback", &id.name));
             let consequence = match &seen.damage {
                 Some(finding) => format!(
-                    "{finding} Compacting {name} erases older data that may be the only copy left. \
-                     See `{}` first.",
+                    "{finding} Compacting {name} erases older data that may be the only copy left. Run `{}` first to \
+                     see what to do about the damage.",
                     cluster.command("status", name)
                 ),
                 None if seen.is_history_lost => format!(
-                    "The server of {name} has lost its record of who wrote, so an append-only key may have deleted \
-                     archives, and compacting makes that final. Check first that no archive is missing."
+                    "The server of {name} has lost its record of which keys wrote to the repository. An append-only \
+                     key may have deleted archives, and compacting makes that permanent. First check that no archive \
+                     is missing."
                 ),
                 None => format!(
-                    "{name} has had append-only clients, and compacting makes every deletion final. \
-                     Check first that no archive is missing; `{rollback}` lists who wrote when."
+                    "{name} has had append-only clients, and compacting makes every deletion permanent. First check \
+                     that no archive is missing. To see which key wrote when, run `{rollback}`."
                 ),
             };
             prompt::confirm_by_name(&consequence, &id.name, self.yes)?;

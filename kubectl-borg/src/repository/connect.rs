@@ -20,7 +20,7 @@ const BORG_SUBCOMMANDS: &str = "benchmark break-lock check compact config create
 const BORG_2_SUBCOMMANDS: &str = "rcreate rinfo rlist repo-create repo-delete repo-info repo-list repo-space transfer";
 
 #[derive(Args)]
-#[command(after_help = "The command runs with BORG_REPO and BORG_RSH set, and its exit code is passed on.
+#[command(after_help = "Your command runs with BORG_REPO and BORG_RSH set, and `connect` exits with its exit code.
 
 Examples:
   kubectl borg connect photos -- borg create --stats ::monday ~/Pictures
@@ -29,16 +29,16 @@ Examples:
 pub struct Connect {
     /// The repository's name
     name: String,
-    /// The private key to use, if not the authorized one in ~/.ssh or the agent
+    /// The private key to use [default: the authorized key in ~/.ssh or in the ssh agent]
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
-    /// Listen on this loopback port instead, for graphical clients; 0 picks a free one
+    /// Listen on this local port instead of running a command, for graphical clients; 0 picks a free port
     #[arg(long, conflicts_with_all = ["command", "identity"])]
     port: Option<u16>,
     /// How long to wait for a server that is starting
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
     timeout: Duration,
-    /// borg, one of its subcommands, or any program; a shell if left out
+    /// The command to run: borg, a borg subcommand, or any other program [default: a shell]
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -69,18 +69,21 @@ impl Connect {
                 pod.metadata.name.as_deref(),
             )?)?,
         );
-        // The tunnel starts in whatever directory the command has changed to.
+        // The paths must be absolute, because the command may change directory before it starts the tunnel.
         command.envs(cluster.absolute_kubeconfigs()?.map(|paths| ("KUBECONFIG", paths)));
         if self.command.is_empty() {
-            output::note(&format!("In this shell, borg works on {}. Leave it with `exit`.", id.url()));
+            output::note(&format!(
+                "In this shell, borg commands use the repository {}. Type `exit` to leave.",
+                id.url()
+            ));
         }
-        // Becoming the command leaves it the terminal, the signals and the exit code.
+        // With exec, the command gets the terminal and the signals, and its exit code becomes ours.
         Err(command.exec()).with_context(|| format!("cannot run {}", program.display()))
     }
 }
 
 async fn until_reachable(cluster: &Cluster, id: &RepositoryId, timeout: Duration) -> Result<Serving> {
-    // Asking for the permission takes no round trip of its own, and trying the way takes several.
+    // The permission check runs in parallel and adds no delay, whereas a trial connection takes several round trips.
     let transport = Transport::of(cluster);
     let (serving, is_allowed) =
         tokio::join!(until_serving(cluster, id, timeout), cluster.may("get", transport.permissions().1));
@@ -91,7 +94,7 @@ async fn until_reachable(cluster: &Cluster, id: &RepositoryId, timeout: Duration
     Ok(serving)
 }
 
-/// The program that `command` means, and its arguments.
+/// Splits `command` into a program and its arguments. A leading borg subcommand or flag implies `borg`.
 fn resolve(command: &[OsString]) -> Result<(OsString, &[OsString])> {
     let Some((first, rest)) = command.split_first() else {
         return Ok((env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or_else(|| "sh".into()), command));

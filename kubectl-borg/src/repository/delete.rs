@@ -11,7 +11,7 @@ use clap::Args;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use super::refusal::explain;
+use super::{command_line, refusal::explain};
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
@@ -21,20 +21,23 @@ use crate::{
     terminal::{output, prompt},
 };
 
-/// The command returns at once, so it gives the operator and the server only this long to confirm the date.
+/// How long to wait for the operator and the server to confirm the purge date. Short, so that `delete` returns quickly.
 const CONFIRMATION: Duration = Duration::from_secs(4);
 
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "The data is kept for the repository's grace period, and then purged. Until then, `kubectl \
+borg undelete NAME` brings the repository back.
+
+Examples:
   kubectl borg delete photos
   kubectl borg delete photos --keep-data --yes")]
 pub struct Delete {
     /// The repository's name
     name: String,
-    /// Set no purge date; the data stays until `purge`
+    /// Set no purge date, and keep the data until you run `kubectl borg purge`
     #[arg(long)]
     keep_data: bool,
-    /// Do not ask for the name
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
@@ -45,9 +48,10 @@ impl Delete {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         if let Some((name, archive)) = self.name.split_once("::") {
             let archive = shlex::try_quote(archive)?;
+            let connect = command_line(connection, "connect", name);
             bail!(
-                "this command deletes whole repositories. \
-                 For one archive, run `kubectl borg connect {name} -- borg delete ::{archive}`."
+                "this command deletes an entire repository. To delete one archive, run `{connect} -- borg delete \
+                 ::{archive}`."
             );
         }
         let cluster = connection.connect().await?;
@@ -57,7 +61,7 @@ impl Delete {
             expect_grace_to_apply(&objects)?;
             self.change.expect_operator(&cluster).await?;
             warn_if_managed(objects.live_resource());
-            let consequence = format!("This deletes {id}. {}", self.fate(&objects));
+            let consequence = format!("This deletes the repository {id}. {}", self.fate(&objects));
             prompt::confirm_by_name(&consequence, &id.name, self.yes || self.change.is_dry())?;
         }
         let fate = self.fate(&objects);
@@ -69,9 +73,9 @@ impl Delete {
         };
         let undelete = format!("\nTo bring it back:\n  {}", cluster.command("undelete", &id.name));
         let outcome = match confirmed {
-            Some(Stage::Absent | Stage::Purging) => "No data of it is kept.".to_owned(),
+            Some(Stage::Absent | Stage::Purging) => "None of its data is kept.".to_owned(),
             Some(Stage::Orphaned) => {
-                format!("Its data is kept until `{}`.{undelete}", cluster.command("purge", &id.name))
+                format!("Its data is kept until you run `{}`.{undelete}", cluster.command("purge", &id.name))
             }
             Some(Stage::Deleted { purge_at: Some(time) }) => {
                 format!("Its data will be purged at {time}, in {}.{undelete}", output::distance(time))
@@ -81,14 +85,16 @@ impl Delete {
         self.change.report(&id.name, objects.resource.as_ref(), &format!("Deleted {}. {outcome}", id.name))
     }
 
-    /// What is to become of the data, before the operator has said so.
+    /// Predicts what will happen to the data, for use before the operator has recorded a purge date.
     fn fate(&self, objects: &RepositoryObjects) -> String {
         let grace = objects.declared().map_or_else(Period::default_grace, |saved| saved.spec.grace_period());
         let planned = grace.length().map(|length| after(Timestamp::now(), length));
         match Stage::of(objects).purge_at().or(planned).filter(|_| !self.keep_data) {
-            _ if objects.is_paused() => "It is paused, so no purge date is set until that ends.".to_owned(),
+            _ if objects.is_paused() => "The repository is paused, so no purge date is set until the annotation \
+                                         borg.kopf.dev/paused is removed."
+                .to_owned(),
             Some(time) => format!("Its data is kept for {grace}, until about {time:.0}, and then purged."),
-            None => "Its data is kept until it is purged by hand.".to_owned(),
+            None => "Its data is kept until you purge it.".to_owned(),
         }
     }
 
@@ -99,17 +105,22 @@ impl Delete {
             let step = requests::keep_data(objects, self.keep_data).map_err(|why| explain(cluster, &id, why))?;
             Ok((step.as_ref().map(|step| step.write.clone()), step.is_some()))
         };
-        // Each volume and the PVC take a write of their own.
+        // The PVC and each PersistentVolume need a separate write.
         while self.change.update(cluster, objects, &plan).await? {}
         let Some(resource) = objects.live_resource() else { return Ok(()) };
         let is_same = confirmed_uid.as_deref() == Some(resource.uid_str());
         if !is_same || self.change.write(cluster, &Write::Delete(resource.clone().into())).await?.is_none() {
-            bail!("{} was replaced meanwhile, and is not deleted. Look at it, and run this again.", id.name);
+            bail!(
+                "the BorgBackupRepository {} was replaced while this command ran, so it is not deleted. Check `{}`, \
+                 then run this command again.",
+                id.name,
+                cluster.command("status", &id.name)
+            );
         }
         Ok(())
     }
 
-    /// The stage that the operator has recorded. Waits too until the server tells it to clients.
+    /// Returns the stage that the operator has recorded. Also waits until the server warns its clients of the deletion.
     async fn confirmation(&self, cluster: &Cluster, id: &RepositoryId) -> Result<Option<Stage>> {
         let mut recorded = None;
         let watch = async {
@@ -132,15 +143,18 @@ impl Delete {
     }
 }
 
-/// Kubernetes itself would delete a claim that the resource owns, at once.
+/// Refuses if the BorgBackupRepository owns the PVC, because garbage collection would delete it with no grace period.
 fn expect_grace_to_apply(objects: &RepositoryObjects) -> Result<()> {
     let resource_uid = objects.resource.as_ref().map(MetadataExt::uid_str);
     let mut owners = objects.claim.iter().flat_map(|claim| claim.metadata.owner_references.iter().flatten());
     if owners.any(|owner| Some(owner.uid.as_str()) == resource_uid) {
         bail!(
-            "the claim of {} has not been taken over, and would be erased with it at once. \
-             Set spec.claimPolicy to Existing first.",
-            objects.id.name
+            "the PersistentVolumeClaim {} has not been adopted and has an owner reference to the \
+             BorgBackupRepository, so Kubernetes would delete it immediately, with no grace period. First set \
+             spec.claimPolicy to Existing with `kubectl edit borgrepo {} -n {}`.",
+            objects.id.name,
+            objects.id.name,
+            objects.id.namespace
         );
     }
     Ok(())

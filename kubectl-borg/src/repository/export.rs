@@ -21,11 +21,11 @@ use crate::{
 
 #[derive(Args)]
 #[command(
-    after_help = "Onto an earlier export it sends only what has changed, and that one stays whole until all has \
-arrived. An export that was interrupted goes on when it is run again.
-
-Whatever it removes or replaces is set aside in DIR/.kubectl-borg/set-aside/STATE. If the repository has lost data, \
-gone back or got another repokey, that is held until you release it. --recover and --release-held need no cluster.
+    after_help = "If DIR holds an earlier export, only the changes are sent, and the earlier export stays complete \
+until they have all arrived. To resume an interrupted export, run the command again. Files that an export removes or \
+replaces are set aside in DIR/.kubectl-borg/set-aside/STATE. If the repository has lost data, has gone back to an \
+earlier state or has a different repokey, those files are held until you erase them with --release-held. --recover \
+and --release-held work without a cluster.
 
 Examples:
   kubectl borg export photos /mnt/usb/photos
@@ -38,19 +38,19 @@ pub struct Export {
     /// A new or empty directory on this machine, or an earlier export
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// How long to keep what this export removes or replaces, or Never to let it never expire
+    /// How long to keep the files that this export removes or replaces, or Never to keep them indefinitely
     #[arg(long, value_name = "DURATION", default_value = "30d", conflicts_with_all = ["recover", "release_held"])]
     keep: Period,
-    /// Export nothing, and make a borg repository of a state that was set aside
+    /// Instead of exporting, rebuild a borg repository from an earlier state that was set aside
     #[arg(long, value_name = "STATE", requires = "to")]
     recover: Option<String>,
-    /// The new directory for --recover
+    /// The new directory that --recover writes the repository to
     #[arg(long, value_name = "DIR", requires = "recover")]
     to: Option<PathBuf>,
-    /// Export nothing, and erase the states that are held with no end
+    /// Instead of exporting, erase the earlier states that are held indefinitely
     #[arg(long, conflicts_with = "recover")]
     release_held: bool,
-    /// Do not ask for the name before --release-held
+    /// Do not ask for confirmation before --release-held erases anything
     #[arg(short, long, requires = "release_held")]
     yes: bool,
     #[command(flatten)]
@@ -62,7 +62,8 @@ impl Export {
         let directory = local_directory(&self.directory)?;
         if let Some((state, target)) = self.recover.as_ref().zip(self.to.as_ref()) {
             ExportDirectory::open(&directory)?.recover(state, &local_directory(target)?)?;
-            let sentence = format!("{} is the repository as the export had it before {state}.", target.display());
+            let sentence =
+                format!("Recovered the repository into {}, as it was in the export before {state}.", target.display());
             return self.report_local(&json!({"recovered": state}), &sentence);
         }
         if self.release_held {
@@ -80,17 +81,20 @@ impl Export {
         let (place, check) = (self.directory.display(), cluster.command("check", &id.name));
         if let Some(first) = inventory.damaged_segments.first() {
             bail!(
-                "{place} is incomplete, because the segment {first} of {} is missing, cut short or damaged ({} in \
-                 all). Everything else is copied. Run `{check}`.",
+                "the export in {place} is incomplete, because the segment {first} of {} is missing, truncated or \
+                 damaged (affected segments: {}). Everything else was copied. Run `{check}`.",
                 id.name,
                 inventory.damaged_segments.len()
             );
         }
         if inventory.watch.as_ref().is_some_and(|watch| watch.is_damaged) {
-            output::warning(&format!("the server knows of damage in {}, so nothing expires. Run `{check}`.", id.name));
+            output::warning(&format!(
+                "the server knows of damage in {}, so the export's earlier states do not expire. Run `{check}`.",
+                id.name
+            ));
         }
         let [total, now] = [inventory.bytes(), sent.bytes].map(|bytes| Size(bytes).approximate());
-        let sentence = format!("Exported {total} to {place}, of which {now} were sent now.");
+        let sentence = format!("Exported {total} to {place} ({now} transferred this time).");
         let state = set_aside.map(|state| json!({"state": state.name, "until": state.until()}));
         let facts = json!({"totalBytes": inventory.bytes(), "sentBytes": sent.bytes, "setAside": state});
         self.upkeep.report(&id, &facts, &sentence)
@@ -100,31 +104,42 @@ impl Export {
         let directory = directory.to_string_lossy();
         let export = format!("kubectl borg export {} {}", self.name, shlex::try_quote(&directory).unwrap_or_default());
         if let Some(state) = new {
-            let recover = format!("`{export} --recover {} --to NEW_DIR` gives it back.", state.name);
+            let recover = format!("To recover it, run `{export} --recover {} --to NEW_DIR`.", state.name);
             match (state.hold(), state.until()) {
                 (Some(hold), _) => {
-                    output::warning(&format!("{hold}. The export's earlier state is held with no end, and {recover}"))
+                    output::warning(&format!("{hold}. The export's earlier state is held indefinitely. {recover}"))
                 }
-                (None, Some(until)) => output::note(&format!("The earlier state is kept until {until:.0}. {recover}")),
-                (None, None) => output::note(&format!("The earlier state is held with no end. {recover}")),
+                (None, Some(until)) => {
+                    output::note(&format!("The export's earlier state is kept until {until:.0}. {recover}"))
+                }
+                (None, None) => output::note(&format!("The export's earlier state is held indefinitely. {recover}")),
             }
         }
         let held = held(all).len();
         if held > 0 {
-            output::note(&format!("Earlier states held with no end: {held}. `{export} --release-held` erases them."));
+            output::note(&format!(
+                "Number of earlier states that are held indefinitely: {held}. To erase them, run `{export} \
+                 --release-held`."
+            ));
         }
     }
 
     fn release(&self, copy: &ExportDirectory) -> Result<()> {
         let names = held(&copy.set_aside()?);
         let consequence = format!(
-            "This erases these earlier states of {}, which may have the only copy of lost data: {}.",
+            "This erases the following earlier states of the export in {}, which may hold the only copy of lost \
+             data: {}.",
             self.directory.display(),
             names.join(", ")
         );
         prompt::confirm_by_name(&consequence, &self.name, self.yes || names.is_empty())?;
         let freed = copy.release(&names)?;
-        let sentence = format!("Released earlier states: {}. That freed {}.", names.len(), Size(freed).approximate());
+        let sentence = format!(
+            "Erased {} earlier state{}, which freed {}.",
+            names.len(),
+            if names.len() == 1 { "" } else { "s" },
+            Size(freed).approximate()
+        );
         self.report_local(&json!({"released": names, "freedBytes": freed}), &sentence)
     }
 

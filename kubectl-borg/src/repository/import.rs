@@ -13,15 +13,15 @@ use serde_json::json;
 use crate::{cluster::ConnectionFlags, local::files::local_directory, server::upkeep::UpkeepFlags, terminal::output};
 
 #[derive(Args)]
-#[command(after_help = "The repository must be new: `borg init` must not have run on it. An import that was \
-interrupted goes on when it is run again.
+#[command(after_help = "The repository in the cluster must be new: do not run `borg init` on it first. To resume an \
+interrupted import, run the command again.
 
 Examples:
   kubectl borg import photos /srv/borg/photos")]
 pub struct Import {
     /// The repository's name
     name: String,
-    /// The directory of an existing borg repository, which is only read
+    /// The directory of the borg repository to import; it is not modified
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     #[command(flatten)]
@@ -44,14 +44,14 @@ impl Import {
 
         let size = |bytes| Size(bytes).approximate();
         let sentence = if outcome.changed {
-            format!("Imported {} into {}, of which {} were sent now.", size(total_bytes), id.name, size(sent.bytes))
+            format!("Imported {} into {} ({} transferred this time).", size(total_bytes), id.name, size(sent.bytes))
         } else {
-            format!("{} holds that repository already.", id.name)
+            format!("{} already contains that borg repository.", id.name)
         };
         self.upkeep.report(&id, &json!({"totalBytes": total_bytes, "sentBytes": sent.bytes}), &sentence)?;
         output::note(
-            "Write to one of the two from now on. A client that knew the old place asks once about the move; \
-             BORG_RELOCATED_REPO_ACCESS_IS_OK=yes answers that.",
+            "From now on, write to only one of the two copies. A client that used the old location asks once whether \
+             to accept the new one. Set BORG_RELOCATED_REPO_ACCESS_IS_OK=yes to accept it without the question.",
         );
         Ok(())
     }
@@ -59,11 +59,16 @@ impl Import {
 
 fn look(source: &Path) -> Result<Inventory> {
     let inventory = Inventory::of(source)?;
+    let path = source.to_string_lossy();
+    let quoted = shlex::try_quote(&path).unwrap_or_default();
     if !locks::holders(source)?.is_empty() {
-        bail!("borg is using {}. Wait for it, or if it has crashed, run `borg break-lock` there.", source.display());
+        bail!(
+            "borg is using {}. Wait for borg to finish or, if it has crashed, run `borg break-lock {quoted}`.",
+            source.display()
+        );
     }
     if let Some(lost) = inventory.lost_segment {
-        bail!("{} has lost its segment {lost}. Run `borg check` on it.", source.display());
+        bail!("the repository in {} has lost the segment {lost}. Run `borg check {quoted}`.", source.display());
     }
     Ok(inventory)
 }

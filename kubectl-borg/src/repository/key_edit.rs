@@ -21,7 +21,7 @@ use crate::{
     server::tunnel,
 };
 
-/// Applies `edit` to the spec until it lands on the latest one. Returns the repository and what `edit` last said.
+/// Applies `edit` to the spec, and retries after a conflict. Returns the objects and the last result of `edit`.
 pub async fn edit<T>(
     cluster: &Cluster,
     id: &RepositoryId,
@@ -31,32 +31,38 @@ pub async fn edit<T>(
     let mut objects = cluster.find(id).await?;
     flags.expect_operator(cluster).await?;
     warn_if_managed(objects.live_resource());
-    let outcome = flags.update(cluster, &mut objects, async |objects| plan(objects, &mut edit)).await?;
+    let outcome = flags.update(cluster, &mut objects, async |objects| plan(cluster, objects, &mut edit)).await?;
     Ok((objects, outcome))
 }
 
-/// The keys are in the resource or, once that is gone, in the spec that is saved on the claim.
+/// Edits the BorgBackupRepository or, if it has been removed, the copy of its spec that is saved on the PVC.
 fn plan<T>(
+    cluster: &Cluster,
     objects: &RepositoryObjects,
     edit: impl FnOnce(&mut RepositorySpec) -> Result<T>,
 ) -> Result<(Option<Write>, T)> {
     let name = &objects.id.name;
     if Stage::of(objects) == Stage::Purging {
-        bail!("{name} is being purged, so its keys no longer matter.");
+        bail!("{name} is being purged, so its keys cannot be changed.");
     }
     if let Some(resource) = &objects.resource {
-        let spec = resource.spec().map_err(|cause| anyhow::anyhow!("{name} is malformed: {cause}. Edit it by hand."));
+        let fix = format!("kubectl edit borgrepo {name} -n {}", objects.id.namespace);
+        let spec = resource.spec().map_err(|cause| {
+            anyhow::anyhow!("the BorgBackupRepository {name} is malformed: {cause}. Fix it with `{fix}`.")
+        });
         let mut spec = spec?.clone();
         let outcome = edit(&mut spec)?;
         return Ok((Write::edit(resource, |resource| resource.spec = Some(Lenient::Valid(spec))), outcome));
     }
     let saved = objects.own_claim().and_then(|claim| Some((claim, SavedResource::original(claim)?)));
-    let (claim, mut saved) = saved.with_context(|| format!("{name} has no server. Undelete it first."))?;
+    let undelete = cluster.command("undelete", name);
+    let (claim, mut saved) =
+        saved.with_context(|| format!("{name} is deleted and has no server. Run `{undelete}` first."))?;
     let outcome = edit(&mut saved.spec)?;
     Ok((Write::edit(claim, |claim| saved.write(claim)), outcome))
 }
 
-/// Waits until the server has the declared keys, which others may change meanwhile as long as `is_as_asked` holds.
+/// Waits until the server has the keys of the spec. Others may edit the keys meanwhile, as long as `is_as_asked` holds.
 pub async fn until_in_force(
     cluster: &Cluster,
     id: &RepositoryId,
@@ -68,7 +74,11 @@ pub async fn until_in_force(
         let objects = cluster.find(id).await?;
         let keys = objects.declared_keys();
         if !is_as_asked(&keys) {
-            bail!("something has undone the change to {}. Make it where the resource is managed.", id.name);
+            bail!(
+                "something else has undone the change to the BorgBackupRepository {}. If a tool such as Argo CD, \
+                 Flux or Helm manages it, make the change in that tool's source.",
+                id.name
+            );
         }
         let resource = objects.resource.as_ref();
         let reported = resource.and_then(|resource| resource.current_status()?.keys_digest.as_ref());
@@ -77,12 +87,16 @@ pub async fn until_in_force(
         }
         let cause = match (tunnel::server_status(cluster, id).await, resource) {
             (Ok(server), _) if server.keys_digest == keys.digest() => return Ok(()),
-            _ if objects.is_paused() => bail!("the change is saved but not in force, because {} is paused.", id.name),
-            (Ok(_), _) => "The server does not have the change yet.".to_owned(),
+            _ if objects.is_paused() => bail!(
+                "the change is saved, but has not taken effect because {} is paused by the annotation \
+                 borg.kopf.dev/paused.",
+                id.name
+            ),
+            (Ok(_), _) => "The server has not loaded the changed keys yet.".to_owned(),
             (Err(_), Some(resource)) if reported.is_none() => {
-                format!("The server cannot confirm the change. {}", waiting::progress(resource))
+                format!("The server cannot be reached to confirm the change. {}", waiting::progress(resource))
             }
-            (Err(error), _) => format!("{error:#}"),
+            (Err(error), _) => format!("The server cannot be reached to confirm the change: {error:#}"),
         };
         waiter.pause(&cause).await?;
     }

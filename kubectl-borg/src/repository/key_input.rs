@@ -1,4 +1,4 @@
-//! Keys as the command line gives them: a file, `-`, or the text itself.
+//! Reads the keys that are given on the command line: as a file, as `-` for standard input, or as text.
 
 use std::{
     ffi::OsString,
@@ -21,7 +21,8 @@ use crate::{
     terminal::output,
 };
 
-/// Deals with keys that start with dashes, which clap would take for flags and repeat in its error.
+/// Runs before clap, which would take a key that starts with dashes for a flag and print it in an error.
+/// A private key is refused, and any other such key gets a leading newline.
 pub fn screen_arguments(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     let is_connect = arguments.iter().any(|argument| argument == "connect");
     for argument in arguments.iter_mut().take_while(|argument| !is_connect || *argument != "--") {
@@ -36,7 +37,7 @@ pub fn screen_arguments(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     Ok(arguments)
 }
 
-/// What the lines of all `sources` allow, each key once.
+/// Reads the keys and their access options from all `sources`, and merges duplicates.
 pub fn read_grants(sources: &[String]) -> Result<Vec<Grant>> {
     let mut grants = Vec::new();
     for source in sources {
@@ -44,7 +45,10 @@ pub fn read_grants(sources: &[String]) -> Result<Vec<Grant>> {
         for AuthorizedLine { grant, was_confined } in keys::parse_authorized_keys(&bytes).with_context(|| origin)? {
             if was_confined {
                 let key = grant.key.describe();
-                output::warning(&format!("{key} was confined to a path on its old server, and gets this repository."));
+                output::warning(&format!(
+                    "the key {key} was confined to a path on its old server. Here it gets access to this repository \
+                     instead."
+                ));
             }
             grant.merge_into(&mut grants);
         }
@@ -52,7 +56,7 @@ pub fn read_grants(sources: &[String]) -> Result<Vec<Grant>> {
     Ok(grants)
 }
 
-/// The name of `source` for a message, and its content.
+/// Returns a description of `source` to use in messages, and its content.
 pub fn read(source: &str) -> Result<(String, Vec<u8>)> {
     let path = expand_home(source);
     Ok(if source == "-" {
@@ -67,14 +71,15 @@ pub fn read(source: &str) -> Result<(String, Vec<u8>)> {
             if may_be_key_data(source) && !path.exists() { "the argument".to_owned() } else { printable(source) };
         let bytes = File::open(&path).and_then(read_bounded).map_err(|error| {
             anyhow!(
-                "{origin} is neither a key nor a readable file: {error}. Give a .pub file, or a whole key in quotes."
+                "{origin} is neither a key nor a readable file: {error}. Pass a .pub file, or the complete key in \
+                 quotes."
             )
         })?;
         (origin, bytes)
     })
 }
 
-/// A stray line of a private key must not be repeated in a message.
+/// Whether `text` could be a line of a private key, which must never be printed in a message.
 fn may_be_key_data(text: &str) -> bool {
     text.len() >= 40 && text.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
 }
@@ -83,17 +88,28 @@ fn may_be_key_data(text: &str) -> bool {
 pub fn check_limits(spec: &RepositorySpec) -> Result<()> {
     let count = spec.key_entries().count();
     if count > MAX_KEYS {
-        bail!("that makes {count} keys, and a repository has at most {MAX_KEYS}. Use more repositories.");
+        bail!(
+            "the repository would have {count} keys, but can have at most {MAX_KEYS}. Spread the clients over \
+             several repositories."
+        );
     }
     if spec.key_entries().map(String::len).sum::<usize>() > MAX_LIST_BYTES {
-        bail!("the keys of a repository may take {} KiB together. Use fewer, or ed25519 keys.", MAX_LIST_BYTES / 1024);
+        bail!(
+            "the keys of a repository are limited to {} KiB in total. Use fewer keys, or ed25519 keys, which are \
+             shorter.",
+            MAX_LIST_BYTES / 1024
+        );
     }
     Ok(())
 }
 
 pub fn expect_unexpired(grant: &Grant) -> Result<()> {
     if let Some(time) = grant.expires.filter(|_| grant.is_expired(Timestamp::now())) {
-        bail!("{} expired at {time}. Leave it out, or give `add-key` a later --expires.", grant.key.describe());
+        bail!(
+            "the key {} expired at {time}. Leave it out, or add it with `kubectl borg add-key` and a later \
+             --expires.",
+            grant.key.describe()
+        );
     }
     Ok(())
 }

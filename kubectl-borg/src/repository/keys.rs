@@ -33,7 +33,7 @@ struct Row {
     expires: Option<Timestamp>,
     expired: bool,
     last_used: Option<Timestamp>,
-    /// Without the server's answer, `last_used` says nothing.
+    /// False if the server could not be reached. An empty `last_used` then means "unknown" and not "never".
     last_used_known: bool,
 }
 
@@ -58,10 +58,14 @@ impl Keys {
         let server = server.ok();
         let keys = summary::all_keys(&objects?);
         for rejected in &keys.rejected {
-            output::warning(&format!("left out: {rejected}"));
+            output::warning(&format!("an entry in the list of keys is ignored: {rejected}"));
         }
         if keys.valid.is_empty() {
-            output::note(&format!("No key has access. Add one with `{} KEY`.", cluster.command("add-key", &self.name)));
+            output::note(&format!(
+                "No key has access to {}. Add one with `{} KEY`.",
+                self.name,
+                cluster.command("add-key", &self.name)
+            ));
         }
         let rows = keys.valid.iter().map(|grant| Row {
             fingerprint: grant.key.fingerprint().to_owned(),

@@ -12,7 +12,7 @@ use crate::{
   kubectl borg list
   kubectl borg list -A -o wide")]
 pub struct List {
-    /// List those of every namespace, deleted namespaces too
+    /// List the repositories in all namespaces, including deleted namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     #[command(flatten)]

@@ -11,14 +11,17 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::{cluster::Cluster, server::tunnel::Tunnel, terminal::output};
 
-/// Runs until it is killed. Each connection looks the pod up anew, so a restart ends only those that are open.
+/// Runs until it is killed. Each connection looks up the pod again, so a pod restart only breaks open connections.
 pub async fn run(cluster: &Cluster, id: &RepositoryId, host_key: &Key, port: u16, patience: Duration) -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
-    let listener = listener.map_err(|error| anyhow!("cannot listen on port {port}: {error}. Choose another."))?;
+    let listener = listener.map_err(|error| {
+        anyhow!("cannot listen on port {port}: {error}. Choose another port, or pass --port 0 to get a free one.")
+    })?;
     let port = listener.local_addr()?.port();
     output::result(&format!("ssh://{USER}@localhost:{port}{}", id.path()))?;
     output::note(&format!(
-        "Listening on 127.0.0.1:{port} until Ctrl-C. The host key is {}, or for known_hosts:\n[localhost]:{port} {}",
+        "Listening on 127.0.0.1:{port}. Press Ctrl-C to stop. The host key's fingerprint is {}, and its line for \
+         known_hosts is:\n[localhost]:{port} {}",
         host_key.fingerprint(),
         host_key.bare()
     ));

@@ -1,4 +1,4 @@
-//! The commands on repositories, one module each. The last group is what several of them share.
+//! The repository commands, one module each. The second group of modules holds the code that they share.
 
 pub mod add_key;
 pub mod check;
@@ -25,3 +25,12 @@ pub mod key_input;
 mod listen;
 mod refusal;
 pub mod summary;
+
+use crate::cluster::ConnectionFlags;
+
+/// Like `Cluster::command`, for messages that are written before there is a connection to the cluster.
+fn command_line(connection: &ConnectionFlags, verb: &str, name: &str) -> String {
+    let flags = connection.arguments();
+    let quoted = flags.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
+    quoted.fold(format!("kubectl borg {verb} {name}"), |line, word| format!("{line} {word}"))
+}

@@ -5,7 +5,7 @@ use borg_crds::{
         records::{Deletion, Protection, Record},
         requests::{self, NextStep},
     },
-    names::MetadataExt,
+    names::{MetadataExt, PAUSED},
     plan::RepositoryObjects,
     workloads::claims::volume_name,
 };
@@ -20,16 +20,21 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Examples:
+#[command(
+    after_help = "This erases the data of a deleted repository without waiting for the end of its grace period. It \
+cannot be undone.
+
+Examples:
   kubectl borg purge photos
-  kubectl borg purge photos --yes")]
+  kubectl borg purge photos --yes"
+)]
 pub struct Purge {
     /// The repository's name
     name: String,
-    /// Erase this retained volume, and nothing else of that name
+    /// Erase only this retained PersistentVolume, and leave the rest of the repository alone
     #[arg(long)]
     volume: Option<String>,
-    /// Do not ask for the name
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
@@ -48,8 +53,10 @@ impl Purge {
         let volume = self.volume_of(&before);
         if before.is_paused() || volume.is_some_and(MetadataExt::is_paused) {
             bail!(
-                "{} is paused, so nothing would be purged. Remove its borg.kopf.dev/paused annotation first.",
-                id.name
+                "{} is paused, so nothing would be purged. First remove the annotation with `kubectl annotate {} \
+                 {PAUSED}-`.",
+                id.name,
+                paused_object(&before, volume)
             );
         }
         self.change.expect_operator(&cluster).await?;
@@ -62,7 +69,12 @@ impl Purge {
         let confirmed = target(&next);
         let plan_again = async |objects: &RepositoryObjects| match plan(objects)? {
             next @ NextStep::Write(_) if target(&next) != confirmed => {
-                bail!("{} has other data than you confirmed. Look at it, and run this again.", id.name)
+                bail!(
+                    "the PVC or PersistentVolume of {} was replaced after you confirmed, so nothing was purged. \
+                     Check `{}`, then run this command again.",
+                    id.name,
+                    cluster.command("status", &id.name)
+                )
             }
             NextStep::Write(step) => Ok((Some(step.write), ())),
             NextStep::Wait | NextStep::Done => Ok((None, ())),
@@ -73,25 +85,30 @@ impl Purge {
             withdraw(&cluster, &self.change, &id, purged).await?;
         }
         let Some(mut waiter) = self.change.waiter() else {
-            return self.change.report(&id.name, before.resource.as_ref(), &format!("Began to purge {}.", id.name));
+            return self.change.report(&id.name, before.resource.as_ref(), &format!("Started purging {}.", id.name));
         };
         let mut now = cluster.objects(&id).await?;
         while self.is_underway(&now) {
-            waiter.pause("The server is stopping, and its objects are being deleted.").await?;
+            waiter.pause(&self.waiting_for(&now)).await?;
             now = cluster.objects(&id).await?;
         }
         if let Some(left) = volume.and_then(|volume| now.retained_volume(Some(volume.name_str()))) {
             bail!(
-                "the PersistentVolumeClaim {} is deleted, but its PersistentVolume still holds the data. \
-                 Run `{} --volume {}`.",
+                "the PersistentVolumeClaim {} is deleted, but its PersistentVolume still holds the data. To erase \
+                 it, run `{} --volume {}`.",
                 id.name,
                 cluster.command("purge", &id.name),
                 left.name_str()
             );
         }
         let stays = volume.filter(|volume| Protection::any(*volume).is_some_and(|was| was.reclaim_policy == "Retain"));
-        let note =
-            stays.map(|volume| format!(" Its volume {} stays, because its own policy is Retain.", volume.name_str()));
+        let note = stays.map(|volume| {
+            format!(
+                " The PersistentVolume {} and the data on it were not deleted, because its original reclaim policy \
+                 is Retain.",
+                volume.name_str()
+            )
+        });
         self.change.report(
             &id.name,
             before.resource.as_ref(),
@@ -106,26 +123,56 @@ impl Purge {
         }
     }
 
+    /// Names the object that keeps [`Self::is_underway`] true.
+    fn waiting_for(&self, objects: &RepositoryObjects) -> String {
+        let name = &objects.id.name;
+        let claim = objects.own_claim().filter(|_| self.volume.is_none());
+        match (claim, objects.retained_volumes().find(|volume| is_purging(volume))) {
+            (Some(claim), _) if claim.is_deleting() => format!(
+                "The PersistentVolumeClaim {name} is Terminating. Kubernetes keeps it until no pod uses it and its \
+                 finalizers are removed."
+            ),
+            (Some(_), _) => format!("The operator has not deleted the PersistentVolumeClaim {name} yet."),
+            (None, Some(volume)) => format!("The PersistentVolume {} is still being purged.", volume.name_str()),
+            (None, None) => format!("The BorgBackupRepository {name} is Terminating until its finalizers are removed."),
+        }
+    }
+
     fn is_underway(&self, objects: &RepositoryObjects) -> bool {
-        let is_purging = |volume| matches!(Deletion::original(volume), Some(Deletion::Purging { .. }));
         objects.retained_volumes().any(is_purging)
             || (self.volume.is_none() && (Stage::of(objects) == Stage::Purging || objects.deleted_resource().is_some()))
     }
 }
 
-/// The uid of the claim or volume that a request would condemn.
+fn is_purging(volume: &PersistentVolume) -> bool {
+    matches!(Deletion::original(volume), Some(Deletion::Purging { .. }))
+}
+
+/// The object that has the pause annotation, as arguments for kubectl.
+fn paused_object(objects: &RepositoryObjects, volume: Option<&PersistentVolume>) -> String {
+    if let Some(volume) = volume.into_iter().chain(objects.bound_volume()).find(|volume| volume.is_paused()) {
+        return format!("pv {}", volume.name_str());
+    }
+    let kind = if objects.claim.as_ref().is_some_and(MetadataExt::is_paused) { "pvc" } else { "borgrepo" };
+    format!("{kind} {} -n {}", objects.id.name, objects.id.namespace)
+}
+
+/// The uid of the PVC or PersistentVolume that the next step would mark for purging.
 fn target(next: &NextStep) -> Option<String> {
     let NextStep::Write(step) = next else { return None };
     step.write.object().metadata().uid.clone()
 }
 
 fn consequence(objects: &RepositoryObjects, volume: Option<&PersistentVolume>, is_in_use: bool) -> String {
-    let mut sentences = format!("This erases every archive of {}, for good.", objects.id);
+    let mut sentences = format!("This permanently erases every archive in the repository {}.", objects.id);
     if is_in_use {
-        sentences.push_str(" A client is connected to it now.");
+        sentences.push_str(" A client is connected to the repository right now.");
     }
     if volume.is_some_and(Protection::is_copied) {
-        sentences.push_str(" Its volume is a restored copy, whose disk the original may still be using.");
+        sentences.push_str(
+            " Its PersistentVolume is a restored copy, and the original PersistentVolume may still be using the same \
+             disk.",
+        );
     }
     sentences
 }

@@ -1,4 +1,4 @@
-//! The words for a deletion request that cannot be met.
+//! The error messages for a `delete`, `undelete` or `purge` request that is refused.
 
 use anyhow::{Error, anyhow};
 use borg_crds::{deletion::requests::RequestError, names::RepositoryId};
@@ -10,19 +10,26 @@ pub fn explain(cluster: &Cluster, id: &RepositoryId, refusal: RequestError) -> E
     match refusal {
         RequestError::NotFound => {
             anyhow!(
-                "{name} has no claim, and no volume that you may see. Ask someone who may edit volumes to run this."
+                "{name} has no PersistentVolumeClaim, and no PersistentVolume that you are allowed to see. Ask \
+                 someone who may edit PersistentVolumes to run this command."
             )
         }
         RequestError::NotDeleted => anyhow!("{name} is not deleted. Run `{}` first.", cluster.command("delete", name)),
-        RequestError::Purging => anyhow!("the purge of {name} has begun, and cannot be taken back."),
+        RequestError::Purging => anyhow!("the purge of {name} has already started, and cannot be cancelled."),
         RequestError::NoSavedSpec => anyhow!(
-            "the saved settings of {name} cannot be read, though its data is there. \
-             Apply its manifest, or run `{} --adopt`.",
+            "the data of {name} still exists, but the saved copy of its BorgBackupRepository cannot be read. Apply \
+             the original manifest again, or run `{} --adopt`.",
             cluster.command("create", name)
         ),
         RequestError::WhichVolume(names) => {
-            anyhow!("it is unclear which volume of {name} is meant. Pass --volume with one of: {}.", names.join(", "))
+            anyhow!(
+                "cannot tell which retained PersistentVolume of {name} you mean. Pass --volume with one of: {}.",
+                names.join(", ")
+            )
         }
-        RequestError::HasClaim => anyhow!("{name} has its volume, and no other can take that place. Use another name."),
+        RequestError::HasClaim => anyhow!(
+            "{name} already has a PersistentVolumeClaim, so it cannot be given a different volume. Use another \
+             repository name."
+        ),
     }
 }

@@ -11,7 +11,7 @@ use borg_crds::{
 use clap::Args;
 use jiff::Timestamp;
 
-use super::{key_edit, key_input};
+use super::{command_line, key_edit, key_input};
 use crate::{
     cluster::{ConnectionFlags, change::ChangeFlags},
     local::files::expand_home,
@@ -25,10 +25,10 @@ use crate::{
 pub struct RemoveKey {
     /// The repository's name
     name: String,
-    /// A fingerprint, a comment, or a public key as a file, as text, or - for standard input
+    /// The key to remove: its fingerprint, its comment, a public key file, the key's text, or - for standard input
     #[arg(value_name = "KEY", required = true)]
     keys: Vec<String>,
-    /// Go ahead even if no key is left
+    /// Do not ask for confirmation before removing the last key
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
@@ -38,21 +38,21 @@ pub struct RemoveKey {
 #[derive(Debug)]
 enum Target {
     Fingerprint(String),
-    /// A comment, or the very text of an entry that is no key. `otherwise` is the error if it is neither.
+    /// A key's comment, or the exact text of an invalid entry. `otherwise` is the error to show if nothing matches.
     Text {
         text: String,
         otherwise: String,
     },
 }
 
-/// What a removal came to.
+/// The fingerprints that must lose access, and the lines to print.
 #[derive(Debug, Default)]
 struct Removal {
     fingerprints: Vec<String>,
     lines: Vec<String>,
 }
 
-/// An entry of the list, with what identifies it.
+/// An entry in the spec's list of keys. `key` is `None` if the entry is not a valid key.
 struct Entry {
     text: String,
     key: Option<Key>,
@@ -61,9 +61,10 @@ struct Entry {
 
 impl RemoveKey {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let list_keys = command_line(connection, "keys", &self.name);
         let mut targets = Vec::new();
         for argument in &self.keys {
-            targets.extend(Target::parse(argument)?);
+            targets.extend(Target::parse(argument, &list_keys)?);
         }
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
@@ -74,7 +75,13 @@ impl RemoveKey {
             let had_access = has_access(spec);
             let removal = remove(spec, &targets)?;
             if had_access && !has_access(spec) {
-                prompt::confirm(&format!("That is the last key, so nobody could reach {}.", id.name), is_confirmed)?;
+                prompt::confirm(
+                    &format!(
+                        "This removes the last key, so you will not be able to connect to {} until you add another.",
+                        id.name
+                    ),
+                    is_confirmed,
+                )?;
                 is_confirmed = true;
             }
             Ok(removal)
@@ -87,12 +94,13 @@ impl RemoveKey {
 }
 
 impl Target {
-    fn parse(argument: &str) -> Result<Vec<Self>> {
+    /// `list_keys` is the command that error messages suggest.
+    fn parse(argument: &str, list_keys: &str) -> Result<Vec<Self>> {
         let text = argument.trim();
         if let Some(hash) = text.strip_prefix("SHA256:") {
             let hash = hash.trim_end_matches('=');
             if hash.len() != 43 {
-                bail!("that fingerprint is cut short or too long. Copy one from `kubectl borg keys`.");
+                bail!("that fingerprint is too short or too long. Copy it from the output of `{list_keys}`.");
             }
             return Ok(vec![Self::Fingerprint(format!("SHA256:{}", printable(hash)))]);
         }
@@ -106,7 +114,7 @@ impl Target {
             }
         } else {
             format!(
-                "no key has the comment \"{}\", and no file has that name. See `kubectl borg keys`.",
+                "no key has the comment \"{}\", and no file has that name. To list the keys, run `{list_keys}`.",
                 printable(text)
             )
         };
@@ -122,20 +130,20 @@ impl Entry {
         Self { text: text.to_owned(), key, comment: comment.unwrap_or_default() }
     }
 
-    /// The same for every listing of one key.
+    /// The fingerprint, so that duplicates of a key compare equal, or the text if the entry is not a valid key.
     fn identity(&self) -> &str {
         self.key.as_ref().map_or(&self.text, Key::fingerprint)
     }
 
     fn describe(&self) -> String {
-        self.key.as_ref().map_or_else(|| format!("an entry that is no key {}", self.comment), Key::describe)
+        self.key.as_ref().map_or_else(|| format!("an invalid key entry {}", self.comment), Key::describe)
     }
 }
 
 fn remove(spec: &mut RepositorySpec, targets: &[Target]) -> Result<Removal> {
     let entries: Vec<Entry> = spec.key_entries().map(|text| Entry::new(text)).collect();
     let mut removal = Removal::default();
-    let mut doomed: Vec<&str> = Vec::new();
+    let mut to_remove: Vec<&str> = Vec::new();
     for target in targets {
         let identity = match target {
             Target::Fingerprint(fingerprint) => fingerprint.as_str(),
@@ -146,13 +154,13 @@ fn remove(spec: &mut RepositorySpec, targets: &[Target]) -> Result<Removal> {
             .map_or_else(|| format!("Not authorized: {identity}"), |entry| format!("Removed: {}", entry.describe()));
         removal.lines.push(line);
         removal.fingerprints.extend(entry.is_none_or(|entry| entry.key.is_some()).then(|| identity.to_owned()));
-        doomed.push(identity);
+        to_remove.push(identity);
     }
-    spec.remove_key_entries(|text| doomed.contains(&Entry::new(text).identity()));
+    spec.remove_key_entries(|text| to_remove.contains(&Entry::new(text).identity()));
     Ok(removal)
 }
 
-/// The identity of the one entry that has `text` as its comment or as its whole.
+/// The identity of the entry whose comment or full text is `text`. Fails if several different entries match.
 fn only_match<'a>(entries: &'a [Entry], text: &str) -> Result<Option<&'a str>> {
     let comment = printable(text);
     let is_match = |entry: &&Entry| entry.text.trim() == text || (!comment.is_empty() && entry.comment == comment);
@@ -160,7 +168,9 @@ fn only_match<'a>(entries: &'a [Entry], text: &str) -> Result<Option<&'a str>> {
         entries.iter().filter(is_match).map(|entry| (entry.identity(), entry)).collect();
     if matches.len() > 1 {
         let listing: String = matches.values().map(|entry| format!("\n  {}", entry.describe())).collect();
-        bail!("several entries have that comment. Give a fingerprint, or an entry's text:{listing}");
+        bail!(
+            "several entries have that comment. Pass the fingerprint or the full text of the one to remove:{listing}"
+        );
     }
     Ok(matches.into_keys().next())
 }
@@ -177,11 +187,11 @@ mod tests {
 
     fn after_removing(entries: &[String], argument: &str) -> Result<Vec<String>> {
         let mut spec = RepositorySpec { authorized_keys: entries.to_vec(), ..RepositorySpec::default() };
-        remove(&mut spec, &Target::parse(argument)?).map(|_| spec.authorized_keys)
+        remove(&mut spec, &Target::parse(argument, "kubectl borg keys photos")?).map(|_| spec.authorized_keys)
     }
 
     #[test]
-    fn a_key_that_is_listed_twice_goes_twice() {
+    fn every_entry_of_a_duplicated_key_is_removed() {
         let entries = [key(1, "laptop"), key(2, "desk"), key(1, "old name")];
         for argument in ["laptop", "old name", &key(1, "")] {
             assert_eq!(after_removing(&entries, argument).unwrap(), [key(2, "desk")]);
@@ -202,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn a_broken_entry_goes_by_its_comment_or_its_text() {
+    fn an_invalid_entry_is_removed_by_its_comment_or_its_text() {
         let entries = [key(1, "laptop"), "ssh-ed25519 AAAA... desk".to_owned()];
         for argument in ["desk", "ssh-ed25519 AAAA... desk"] {
             assert_eq!(after_removing(&entries, argument).unwrap(), [key(1, "laptop")]);

@@ -29,7 +29,7 @@ use crate::{
 pub struct Resize {
     /// The repository's name
     name: String,
-    /// The new size, or with a leading + how much to add
+    /// The new size, such as 200Gi, or the amount to add, such as +50Gi
     #[arg(num_args = 0..=2, allow_negative_numbers = true)]
     size: Vec<String>,
     #[command(flatten)]
@@ -67,7 +67,7 @@ impl Resize {
             self.change.update(&cluster, &mut objects, async |objects| plan(&cluster, objects, request).await).await?;
         let outcome = match self.change.waiter() {
             Some(mut waiter) => until_resized(&cluster, &id, size, &mut waiter).await?,
-            None => format!("Asked for {size} for {}.", id.name),
+            None => format!("Requested a size of {size} for {}.", id.name),
         };
         self.change.report(&id.name, objects.resource.as_ref(), &outcome)
     }
@@ -75,10 +75,14 @@ impl Resize {
 
 async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) -> Result<(Option<Write>, Size)> {
     let name = &objects.id.name;
-    let resource = objects.resource.as_ref().with_context(|| format!("{name} is deleted. Undelete it first."))?;
-    let mut spec = resource.spec().map_err(|cause| anyhow::anyhow!("{name} is malformed: {cause}."))?.clone();
+    let undelete = cluster.command("undelete", name);
+    let resource = objects.resource.as_ref().with_context(|| format!("{name} is deleted. Run `{undelete}` first."))?;
+    let mut spec = resource
+        .spec()
+        .map_err(|cause| anyhow::anyhow!("the BorgBackupRepository {name} is malformed: {cause}."))?
+        .clone();
     let requested = objects.own_claim().and_then(requested_size);
-    // A size that was refused is not the repository's size, and going back from it is no shrinking.
+    // A size that the operator refused never took effect, so asking for less than that does not count as shrinking.
     let declared = spec.size().filter(|_| resource.current_status().and_then(refusal).is_none());
     let current = declared.max(requested).unwrap_or_default();
     let size = match request {
@@ -86,7 +90,10 @@ async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) 
         Request::By(more) => Size(current.0.saturating_add(more.0)),
     };
     if size < current {
-        bail!("{name} has {current}, and a volume cannot shrink to {size}. Ask for more, or move to a new repository.");
+        bail!(
+            "the size of {name} is {current}, and a PVC cannot shrink to {size}. Choose a larger size, or move the \
+             data to a new repository."
+        );
     }
     expect_room_to_grow(cluster, objects, size.for_repository()?).await?;
     if spec.size() != Some(size) {
@@ -95,7 +102,7 @@ async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) 
     Ok((Write::edit(resource, |resource| resource.spec = Some(Lenient::Valid(spec))), size))
 }
 
-/// A dry run on the claim gets the cluster's own answer, quotas included, and needs no rights on storage classes.
+/// Tries the resize on the PVC as a dry run. That also checks quotas, and needs no permission to read StorageClasses.
 async fn expect_room_to_grow(cluster: &Cluster, objects: &RepositoryObjects, size: Size) -> Result<()> {
     let Some(claim) = objects.own_claim().filter(|claim| has_volume(claim)) else { return Ok(()) };
     let Some(trial) = Write::edit(claim, |claim| request_size(claim, size)) else { return Ok(()) };
@@ -112,8 +119,8 @@ async fn expect_room_to_grow(cluster: &Cluster, objects: &RepositoryObjects, siz
                 return Ok(());
             }
             bail!(
-                "the storage class \"{}\" cannot expand volumes. Have allowVolumeExpansion set on it, \
-                 or move to a new repository.",
+                "the StorageClass \"{}\" cannot expand volumes. Ask an administrator to set allowVolumeExpansion on \
+                 it, or move the data to a new repository.",
                 storage_class(claim).unwrap_or_default()
             )
         }
@@ -129,9 +136,14 @@ fn refusal(status: &RepositoryStatus) -> Option<&str> {
 async fn until_resized(cluster: &Cluster, id: &RepositoryId, size: Size, waiter: &mut Waiter) -> Result<String> {
     loop {
         let resource: Option<StoredRepository> = cluster.call(client::resource(&cluster.client, id)).await?;
-        let resource = resource.with_context(|| format!("{} was deleted meanwhile.", id.name))?;
+        let resource =
+            resource.with_context(|| format!("the BorgBackupRepository {} was deleted during the resize.", id.name))?;
         if resource.spec().is_ok_and(|spec| spec.size() < Some(size)) {
-            bail!("something has undone the change to {}. Make it where the resource is managed.", id.name);
+            bail!(
+                "something else has undone the change to the BorgBackupRepository {}. If a tool such as Argo CD, \
+                 Flux or Helm manages it, make the change in that tool's source.",
+                id.name
+            );
         }
         let status = resource.current_status().cloned().unwrap_or_default();
         if let Some(refusal) = refusal(&status) {
@@ -141,12 +153,20 @@ async fn until_resized(cluster: &Cluster, id: &RepositoryId, size: Size, waiter:
         let quota_only = resizing.filter(|resizing| resizing.reason == reason::QUOTA_ONLY);
         let has_grown = status.capacity.as_deref().and_then(Size::from_quantity) >= Some(size);
         if status.holds(condition::RECONCILING).is_none() && (has_grown || quota_only.is_some()) {
-            return Ok(quota_only.map_or_else(|| format!("{} has {size}.", id.name), |note| note.message.clone()));
+            return Ok(
+                quota_only.map_or_else(|| format!("The size of {} is {size}.", id.name), |note| note.message.clone())
+            );
         }
         if let Some(stalled) = status.holds(condition::STALLED) {
-            bail!("the new size is saved but not in force. {}", stalled.message);
+            bail!("the new size is saved, but has not taken effect. {}", stalled.message);
         }
-        let growing = status.holds(condition::RESIZING).map(|resizing| resizing.message.as_str());
-        waiter.pause(growing.unwrap_or_else(|| waiting::progress(&resource))).await?;
+        let cause = match status.holds(condition::RESIZING) {
+            Some(resizing) => resizing.message.clone(),
+            None if !has_grown && status.holds(condition::READY).is_some() => {
+                format!("The PersistentVolumeClaim {} has not grown to {size} yet.", id.name)
+            }
+            None => waiting::progress(&resource).to_owned(),
+        };
+        waiter.pause(&cause).await?;
     }
 }

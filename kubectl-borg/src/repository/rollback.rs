@@ -24,8 +24,8 @@ use crate::{
 
 #[derive(Args)]
 #[command(
-    after_help = "Without --to it lists the transactions since the last compaction. Later ones are set aside on \
-the volume, not deleted.
+    after_help = "Without --to, this lists the transactions since the last compaction. A rollback does not delete the \
+transactions after the one you choose: it sets them aside on the volume.
 
 Examples:
   kubectl borg rollback photos
@@ -34,16 +34,16 @@ Examples:
 pub struct Rollback {
     /// The repository's name
     name: String,
-    /// The transaction to return to, with the repokey of that time
+    /// The transaction to roll back to; the repokey from that time is restored too
     #[arg(long, value_name = "TRANSACTION")]
     to: Option<u64>,
-    /// Erase what earlier rollbacks and lost commits have set aside
+    /// Erase the data that was set aside by earlier rollbacks or after lost commits
     #[arg(long, conflicts_with = "to")]
     discard: bool,
-    /// Do not ask for the name
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// Leave out the table's first line
+    /// Do not print the table's header
     #[arg(long)]
     no_headers: bool,
     #[command(flatten)]
@@ -81,7 +81,12 @@ impl Rollback {
         let find = |number: Option<u64>| {
             let found = seen.transactions.iter().find(|transaction| Some(transaction.number) == number);
             let listing = cluster.command("rollback", &id.name);
-            found.with_context(|| format!("that is no transaction since the last compaction. `{listing}` lists them."))
+            found.with_context(|| {
+                format!(
+                    "there is no transaction with that number since the last compaction. To list them, run \
+                     `{listing}`."
+                )
+            })
         };
         if self.to.is_some() {
             return self.roll_back(&cluster, &id, &keys, &seen, find(self.to)?).await;
@@ -89,12 +94,12 @@ impl Rollback {
         self.list(&keys, &seen)?;
         if !prompt::is_interactive() || self.upkeep.output.is_some() {
             output::note(&format!(
-                "To return to one, run `{} --to TRANSACTION`.",
+                "To roll back to one of these transactions, run `{} --to TRANSACTION`.",
                 cluster.command("rollback", &id.name)
             ));
             return Ok(());
         }
-        let question = "Transaction to return to, or nothing to leave";
+        let question = "Transaction to return to (leave empty to cancel)";
         match prompt::ask_or_skip(question, |answer| find(answer.parse().ok()))? {
             Some(target) => self.roll_back(&cluster, &id, &keys, &seen, target).await,
             None => Ok(()),
@@ -128,9 +133,16 @@ impl Rollback {
     ) -> Result<()> {
         let (name, time) = (&id.name, target.act.time);
         let later: Vec<&Transaction> = seen.transactions.iter().filter(|other| other.number > target.number).collect();
-        let repokey = if target.has_other_repokey { " The repokey and passphrase are those of that time." } else { "" };
-        let consequence =
-            format!("This returns {id} to {time}. Later transactions to set aside: {}.{repokey}", later.len());
+        let repokey = if target.has_other_repokey {
+            " The repokey from that time is restored too, so use the passphrase from that time."
+        } else {
+            ""
+        };
+        let consequence = format!(
+            "This rolls {id} back to {time}, and sets aside {} later transaction{}.{repokey}",
+            later.len(),
+            if later.len() == 1 { "" } else { "s" }
+        );
         prompt::confirm_by_name(&consequence, name, self.yes)?;
 
         let confirmed_at = confirmed_at(seen).filter(|_| !self.yes);
@@ -138,23 +150,23 @@ impl Rollback {
         let done = self.upkeep.perform(cluster, id, task).await?;
         let outcome = if done.changed {
             let (size, remedy) = (Size(done.bytes).approximate(), replay_remedy(&seen.repository_id));
-            format!("Rolled {name} back to {time}, and set {size} aside.{repokey}\n{remedy}")
+            format!("Rolled {name} back to {time}, and set aside {size} of later data.{repokey}\n{remedy}")
         } else {
-            format!("{name} is at the transaction {} already.", target.number)
+            format!("{name} is already at transaction {}.", target.number)
         };
         self.upkeep.report(id, &json!({"transaction": target.number, "setAsideBytes": done.bytes}), &outcome)?;
         let acts =
             later.iter().map(|later| &later.act).chain(seen.repokey_change.iter().filter(|_| target.has_other_repokey));
         let suspects: Vec<&String> = acts.flat_map(|act| &act.keys).collect();
         for grant in keys.valid.iter().filter(|grant| suspects.iter().any(|key| *key == grant.key.fingerprint())) {
-            output::note(&format!("{grant} wrote after that time, and still has access."));
+            output::note(&format!("The key {grant} wrote after that time, and still has access."));
         }
         Ok(())
     }
 
     async fn discard(&self, cluster: &Cluster, id: &RepositoryId, seen: &Outcome) -> Result<()> {
         let size = Size(seen.set_aside_bytes).approximate();
-        let consequence = format!("This erases the {size} that the server of {id} has set aside, for good.");
+        let consequence = format!("This permanently erases the {size} of data that the server of {id} has set aside.");
         prompt::confirm_by_name(&consequence, &id.name, self.yes || seen.set_aside_bytes == 0)?;
         let freed = self.upkeep.perform(cluster, id, Task::Discard).await?.bytes;
         self.upkeep.report(id, &json!({"freedBytes": freed}), &format!("Freed {}.", Size(freed).approximate()))

@@ -30,7 +30,7 @@ use crate::{
 pub struct Status {
     /// The repository's name
     name: String,
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
@@ -41,9 +41,9 @@ struct Report {
     #[serde(flatten)]
     summary: Summary,
     volume_protection: Option<VolumeProtection>,
-    /// `None` if the server is down, or the user may not reach it.
+    /// `None` if the server is down, or the user has no permission to reach it.
     server: Option<ServerStatus>,
-    /// Its volumes that have no PersistentVolumeClaim, as far as the user may see volumes.
+    /// The repository's PersistentVolumes that have no PVC. Empty if the user may not see PersistentVolumes.
     retained_volumes: Vec<String>,
     retained_bytes: u64,
     conditions: Vec<Condition>,
@@ -73,7 +73,7 @@ impl Status {
         report.problems.extend(problems(&cluster, &objects, &report));
 
         if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
-            output::print_fields(report.rows())?;
+            output::print_fields(report.rows(&cluster))?;
         }
         Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
     }
@@ -86,17 +86,18 @@ fn problems(cluster: &Cluster, objects: &RepositoryObjects, report: &Report) -> 
         (State::Ready, _) => None,
         (_, Some(resource)) => Some(waiting::progress(resource).to_owned()),
         (State::Purging, None) => Some("The data is being erased.".to_owned()),
-        (State::Orphaned, None) => {
-            Some(format!("It has no resource and is never purged. `{undelete}` brings it back."))
-        }
-        (_, None) => Some(format!("It is deleted. `{undelete}` brings it back.")),
+        (State::Orphaned, None) => Some(format!(
+            "The data has no BorgBackupRepository and is never purged automatically. To bring the repository back, \
+             run `{undelete}`."
+        )),
+        (_, None) => Some(format!("The repository is deleted. To bring it back, run `{undelete}`.")),
     };
     let conditions = report.conditions.iter().filter(|found| match found.type_.as_str() {
         condition::KEYS_VALID => found.status == "False",
         condition::EXPOSED => found.status == "False",
         condition::STALE => found.status == "True" && report.summary.stale == Some(true),
         condition::RESIZING => [reason::SHRINK_REFUSED, reason::EXPANSION_REFUSED].contains(&found.reason.as_str()),
-        // The server's own answer is fresher.
+        // These two are used only if the server cannot be reached, because its own answer is more recent.
         condition::FULL => found.status == "True" && report.server.is_none(),
         condition::VERIFIED => found.status == "False" && report.server.is_none(),
         _ => false,
@@ -108,7 +109,7 @@ fn problems(cluster: &Cluster, objects: &RepositoryObjects, report: &Report) -> 
 }
 
 impl Report {
-    /// They are fresher than the operator's.
+    /// Prefers the server's figures, which are more recent than those that the operator put in the status.
     fn take_servers_figures(&mut self, objects: &RepositoryObjects) {
         let (Some(server), summary) = (&self.server, &mut self.summary) else { return };
         let stale_after = objects.declared().and_then(|saved| saved.spec.stale_after?.length());
@@ -122,7 +123,7 @@ impl Report {
         summary.used = Some(server.describe_usage(server.used_bytes));
     }
 
-    fn rows(&self) -> Vec<(&'static str, String)> {
+    fn rows(&self, cluster: &Cluster) -> Vec<(&'static str, String)> {
         let summary = &self.summary;
         let host_key = summary.host_key.as_deref().and_then(|key| Key::from_entry(key).ok());
         let mut rows = vec![
@@ -142,8 +143,8 @@ impl Report {
         );
         if !self.retained_volumes.is_empty() {
             let (names, size) = (self.retained_volumes.join(", "), Size(self.retained_bytes).approximate());
-            let purge = format!("`purge {} --volume VOLUME` erases one", summary.name);
-            rows.push(("Retained", format!("{names}; {size} that no ResourceQuota counts; {purge}")));
+            let purge = format!("to erase one, run `{} --volume VOLUME`", cluster.command("purge", &summary.name));
+            rows.push(("Retained", format!("{names}; {size} in total, not counted by any ResourceQuota; {purge}")));
         }
         rows.extend(summary.external.as_ref().map(|endpoint| ("External", endpoint.to_string())));
         let last_write = match (summary.last_write, &self.server) {
@@ -156,7 +157,8 @@ impl Report {
         rows.extend([("Last write", last_write), ("Used", summary.used.clone().unwrap_or_else(|| UNKNOWN.to_owned()))]);
         if let Some(server) = &self.server {
             let size = |bytes| Size(bytes).approximate();
-            let set_aside = format!("{}; `rollback --discard` frees it", size(server.set_aside_bytes));
+            let rollback = cluster.command("rollback", &summary.name);
+            let set_aside = format!("{}; to erase it, run `{rollback} --discard`", size(server.set_aside_bytes));
             rows.extend((server.set_aside_bytes > 0).then_some(("Set aside", set_aside)));
             let checked = server.integrity.as_ref().and_then(|integrity| integrity.checked_at);
             rows.extend(checked.map(|time| ("Checked", time_and_age(time))));
@@ -178,8 +180,8 @@ impl Report {
 
 fn describe_protection(protection: VolumeProtection) -> &'static str {
     match protection {
-        VolumeProtection::On => "on; the volume outlives its claim and its namespace",
-        VolumeProtection::Off => "off; deleting the claim or the namespace can erase the data",
-        VolumeProtection::Pending => "pending; no volume is bound",
+        VolumeProtection::On => "on; the PersistentVolume is kept if the PVC or the namespace is deleted",
+        VolumeProtection::Off => "off; deleting the PVC or the namespace can erase the data",
+        VolumeProtection::Pending => "pending; no PersistentVolume is bound yet",
     }
 }

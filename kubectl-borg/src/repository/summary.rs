@@ -1,4 +1,4 @@
-//! A repository as `list` and `status` show it. The JSON of this is a public format.
+//! A repository as `list` and `status` show it. Its JSON form is a public interface.
 
 use borg_crds::{
     api::repository::{Endpoint, ScheduleKey, State, condition, reason},
@@ -29,17 +29,17 @@ pub struct Summary {
     pub storage_class_name: Option<String>,
     pub volume_name: Option<String>,
     pub used_bytes: Option<i64>,
-    /// `used_bytes` and its share, for people.
+    /// `used_bytes` in human-readable form, with the percentage that is used.
     #[serde(skip)]
     pub used: Option<String>,
     pub last_write: Option<Timestamp>,
-    /// `None` while the server cannot be asked.
+    /// `None` while the server cannot be reached.
     pub stale: Option<bool>,
-    /// `None` while the server cannot be asked.
+    /// `None` while the server cannot be reached.
     pub full: Option<bool>,
     /// False while damage is known, and `None` before the first check.
     pub verified: Option<bool>,
-    /// Whether all that is wrong is the server's history.
+    /// Whether the only known problem is that the server has lost its history.
     #[serde(skip)]
     pub is_history_lost: bool,
     pub external: Option<Endpoint>,
@@ -51,12 +51,12 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// The repository first, then each volume that it has left behind.
+    /// One summary for the repository, then one for each additional retained PersistentVolume.
     pub fn all(objects: &RepositoryObjects) -> Vec<Self> {
         ListingEntry::all(objects).iter().map(|standing| Self::new(objects, standing)).collect()
     }
 
-    /// The state, with what a person must not overlook, as in `Ready (full)`.
+    /// The state, followed by any problem that the user must not miss, as in `Ready (full)`.
     pub fn describe_state(&self) -> String {
         let damage = if self.is_history_lost { "history lost" } else { "damaged" };
         let notes = [(self.verified == Some(false)).then_some(damage), (self.full == Some(true)).then_some("full")];

@@ -1,4 +1,4 @@
-//! ssh's `ProxyCommand`. Set-ups that `client-config` has printed call it, so it stays as it is.
+//! ssh's `ProxyCommand`. Configurations printed by `client-config` call it, so its command line must not change.
 
 use std::{
     io,
@@ -41,7 +41,7 @@ impl Tunnel {
     }
 }
 
-/// With a larger pipe, ssh and the tunnel take turns less often. One that cannot grow works too.
+/// Enlarges the pipe, so that ssh and the tunnel wait for each other less often. A failure only costs speed.
 fn widened(pipe: BorrowedFd<'_>) -> io::Result<OwnedFd> {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);

@@ -21,7 +21,7 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "It can be stopped at any point and run again.
+#[command(after_help = "You can safely interrupt this command at any point and run it again.
 
 Examples:
   kubectl borg undelete photos
@@ -29,13 +29,13 @@ Examples:
 pub struct Undelete {
     /// The repository's name
     name: String,
-    /// The retained volume to bind, if several bear the name
+    /// The retained PersistentVolume to use, if the repository has several
     #[arg(long)]
     volume: Option<String>,
-    /// Give up on a lost claim, and start with no data
+    /// Give up on a lost PVC, and start again with an empty volume
     #[arg(long, conflicts_with = "volume")]
     start_empty: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
@@ -59,7 +59,7 @@ impl Undelete {
         self.confirm(&before, request.volume_to_rebind(&before).map_err(|why| explain(&cluster, &id, why))?)?;
 
         let mut resource = self.carry_out(&cluster, &request, before.clone()).await?.resource;
-        // Only data that this user could see before can be told to be gone.
+        // A purge may have started meanwhile. That can only be detected for a volume that this user could see before.
         let claim = before.own_claim().filter(|claim| !claim.is_deleting());
         let seen = request.volume_to_rebind(&before).ok().flatten().map(MetadataExt::name_str);
         if let Some(volume) = claim.and_then(volume_name).or(seen).filter(|_| !self.change.is_dry())
@@ -68,19 +68,23 @@ impl Undelete {
             return Err(explain(&cluster, &id, requests::RequestError::Purging));
         }
         if let Some(mut waiter) = self.change.waiter() {
-            // The clock is stopped first, operator or not.
+            // The operator is checked only here, so that the purge is cancelled even when the operator is down.
             if let Some(trouble) = Presence::of_operator(&cluster).await?.trouble() {
-                bail!("{} is safe from purging, but {trouble}", id.name);
+                bail!("{} will not be purged, but {trouble}", id.name);
             }
             resource = Some(serving::until_ready(&cluster, &id, &mut waiter).await?);
         }
         let host_key = resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
         if host_key.is_some() && host_key != serving::host_key(&before) {
-            output::note("The host key is new. `connect` follows it; other clients must take it from status.hostKey.");
+            output::note(&format!(
+                "The server's host key is new. `kubectl borg connect` uses it automatically. Update other clients \
+                 from status.hostKey, or with `{}`.",
+                cluster.command("client-config", &id.name)
+            ));
         }
         let outcome = match first {
             NextStep::Done if Stage::of(&before) == Stage::Active => format!("{} is not deleted.", id.name),
-            _ if self.start_empty => format!("{} starts again with no data.", id.name),
+            _ if self.start_empty => format!("{} starts again with an empty volume.", id.name),
             _ => format!("Undeleted {}.", id.name),
         };
         self.change.report(&id.name, resource.as_ref(), &outcome)
@@ -91,22 +95,29 @@ impl Undelete {
         let protection = objects.resource.as_ref().and_then(|resource| resource.status()?.volume_protection);
         let is_unprotected = protection == Some(VolumeProtection::Off);
         if self.start_empty {
-            let old_data =
-                if is_unprotected { "Its old data may be erased." } else { "A retained volume is left as it is." };
+            let old_data = if is_unprotected {
+                "Its old data may be erased."
+            } else {
+                "Any retained PersistentVolume is left as it is."
+            };
             return prompt::confirm_by_name(&format!("This gives {name} an empty volume. {old_data}"), name, yes);
         }
         if is_unprotected && Stage::of(objects) == Stage::Blocked(Obstacle::ClaimDeleted) {
-            bail!("volume protection is off, so the volume of {name} cannot be bound again. Copy its data now.");
+            bail!(
+                "the PersistentVolumeClaim {name} is being deleted and volume protection is off, so its \
+                 PersistentVolume cannot be bound again. Copy its data now, before the PVC is gone."
+            );
         }
         let Some(volume) = volume.filter(|volume| !objects.is_home_of(volume)) else { return Ok(()) };
-        show_what_returns(objects, volume);
+        show_saved_spec(objects, volume);
         let namespace = &objects.id.namespace;
         let has_begun = matches!(Deletion::original(volume), Some(Deletion::Cancelled { .. }));
         match &objects.namespace {
             Some(made) if has_begun && made.belongs_to(&objects.id) => Ok(()),
             Some(other) if !other.is_deleting() => prompt::confirm(
                 &format!(
-                    "The namespace {namespace} is not the one that the volume came from, and its users get the data."
+                    "The namespace {namespace} is not the one that the volume came from. Its users will get access \
+                     to the data."
                 ),
                 yes,
             ),
@@ -129,10 +140,10 @@ impl Undelete {
         loop {
             match self.change.update(cluster, &mut objects, &plan).await? {
                 NextStep::Done => return Ok(objects),
-                // Each further step depends on this one having happened.
+                // A dry run stops here, because every later step depends on this write.
                 _ if self.change.is_dry() => return Ok(unchanged),
-                NextStep::Wait => waiter.pause(&what_holds_it(&objects)).await?,
-                // The operator takes a request off the resource once it is met, and it must not be made again.
+                NextStep::Wait => waiter.pause(&waiting_for(&objects)).await?,
+                // The operator removes the request annotation when it is done. Another round would add it again.
                 NextStep::Write(step) if matches!(step.action, Action::CreateResource | Action::Rebind) => {
                     return Ok(objects);
                 }
@@ -143,17 +154,20 @@ impl Undelete {
     }
 }
 
-/// Carries out [`requests::withdraw`], and returns whether there was a resource to delete.
+/// Carries out [`requests::withdraw`], and returns whether there was a BorgBackupRepository to delete.
 pub(super) async fn withdraw(cluster: &Cluster, change: &ChangeFlags, id: &RepositoryId, volume: &str) -> Result<bool> {
     let Some(step) = requests::withdraw(&cluster.objects(id).await?, volume) else { return Ok(false) };
     change.write(cluster, &step.write).await.map(|_| true)
 }
 
-/// A volume's saved spec was written by a namespace that is gone, and is about to run.
-fn show_what_returns(objects: &RepositoryObjects, volume: &PersistentVolume) {
+/// Shows the spec for review before it runs, because the users of a deleted namespace wrote it.
+fn show_saved_spec(objects: &RepositoryObjects, volume: &PersistentVolume) {
     let declared = objects.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok());
     let spec = declared.or_else(|| SavedResource::any(volume)).map(|saved| saved.spec).unwrap_or_default();
-    output::note(&format!("The volume {} comes back with:", volume.name_str()));
+    output::note(&format!(
+        "The repository on the PersistentVolume {} comes back with these settings:",
+        volume.name_str()
+    ));
     output::note(&format!("  image: {}", spec.image.as_deref().unwrap_or("the operator's default")));
     for grant in spec.keys().valid {
         output::note(&format!("  key: {grant}"));
@@ -166,12 +180,19 @@ fn show_what_returns(objects: &RepositoryObjects, volume: &PersistentVolume) {
     }
 }
 
-fn what_holds_it(objects: &RepositoryObjects) -> String {
+fn waiting_for(objects: &RepositoryObjects) -> String {
     let finalizers = objects.resource.iter().flat_map(|resource| resource.metadata.finalizers.iter().flatten());
     let others: Vec<&str> = finalizers.map(String::as_str).filter(|name| *name != FINALIZER).collect();
-    if others.is_empty() {
-        format!("The namespace {} is still being deleted.", objects.id.namespace)
+    let RepositoryId { name, namespace } = &objects.id;
+    if !others.is_empty() {
+        format!(
+            "The deleted BorgBackupRepository {name} cannot be created again until these finalizers are removed from \
+             it: {}.",
+            others.join(", ")
+        )
+    } else if objects.namespace_is_ending() {
+        format!("The namespace {namespace} is still being deleted. It can be created again once it is gone.")
     } else {
-        format!("The deleted resource is still held by the finalizers {}.", others.join(", "))
+        format!("Kubernetes has not finished removing the deleted BorgBackupRepository {name}.")
     }
 }

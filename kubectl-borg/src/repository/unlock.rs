@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags};
 
 #[derive(Args)]
-#[command(after_help = "It refuses while a running session holds the lock.
+#[command(after_help = "The lock is not removed while a running session holds it.
 
 Examples:
   kubectl borg unlock photos")]

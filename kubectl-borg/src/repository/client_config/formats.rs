@@ -1,4 +1,4 @@
-//! The same settings in each client's language. JSON strings serve as YAML's quoted ones.
+//! The connection settings in each client's configuration format. YAML values are quoted as JSON strings.
 
 use std::path::Path;
 
@@ -13,13 +13,13 @@ pub fn env(id: &RepositoryId, options: &[SshOption]) -> Result<String> {
 }
 
 pub fn ssh(id: &RepositoryId, options: &[SshOption]) -> String {
-    format!("\n# For ~/.ssh/config. The repository is {}\n{}", id.url(), host_block(id, options))
+    format!("\n# Add this to ~/.ssh/config. The repository's URL is {}\n{}", id.url(), host_block(id, options))
 }
 
 pub fn vorta(id: &RepositoryId, options: &[SshOption]) -> String {
     format!(
         "
-# Add this to ~/.ssh/config. In Vorta, leave the SSH key to be chosen automatically,
+# Add this to ~/.ssh/config. In Vorta, keep the option that chooses the SSH key automatically,
 # and add a repository with the URL {}
 {}",
         id.url(),
@@ -31,7 +31,7 @@ fn host_block(id: &RepositoryId, options: &[SshOption]) -> String {
     options.iter().fold(format!("Host {}\n", id.host()), |block, (name, value)| format!("{block}  {name} {value}\n"))
 }
 
-/// `version` is that of the borgmatic here, if there is one. Before 1.8 it wants its settings in sections.
+/// `version` is the version of the locally installed borgmatic, if any. Versions before 1.8 need settings in sections.
 pub fn borgmatic(id: &RepositoryId, options: &[SshOption], home: &Path, version: &str) -> Result<String> {
     let minor = version.strip_prefix("1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
     let (url, home, ssh) = (id.url(), json!(home.to_string_lossy()), json!(ssh::command_line(options)?));
@@ -62,11 +62,11 @@ ssh_command: {ssh}
 
 pub fn pod(id: &RepositoryId, image: &str, mut options: Vec<SshOption>) -> Result<String> {
     options.push(("IdentityFile", "/etc/borg-client/ssh-key".to_owned()));
-    // A new pod's network can take a moment.
+    // A new pod's network may not be ready at the first attempt.
     options.push(("ConnectionAttempts", "20".to_owned()));
     let RepositoryId { name, namespace } = id;
     Ok(format!(
-        "# The pod needs a Secret in its own namespace, with a key that has access:
+        "# The pod needs a Secret in its own namespace with an authorized ssh key and the passphrase. To create it:
 #   ssh-keygen -t ed25519 -N '' -C {name}-client -f {name}-client
 #   kubectl borg add-key {name} -n {namespace} {name}-client.pub --append-only
 #   kubectl create secret generic {name}-client --from-file=ssh-key={name}-client --from-literal=passphrase=\"$BORG_PASSPHRASE\"

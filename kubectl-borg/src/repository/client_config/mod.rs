@@ -29,7 +29,8 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Everything that it prints pins the host key, which takes OpenSSH 8.5 or later.
+#[command(after_help = "Every configuration that this command prints pins the server's host key, which requires \
+OpenSSH 8.5 or later.
 
 Examples:
   eval \"$(kubectl borg client-config photos)\"
@@ -38,13 +39,13 @@ Examples:
 pub struct ClientConfig {
     /// The repository's name
     name: String,
-    /// The client that it is for
+    /// The client to print a configuration for
     #[arg(long = "for", value_name = "CLIENT", default_value = "env")]
     client: Client,
-    /// The way to the server [default: external if it is exposed, or else tunnel]
+    /// How the client reaches the server [default: external if the repository is exposed, otherwise tunnel]
     #[arg(long, value_name = "WAY")]
     via: Option<Route>,
-    /// The private key's path on the client, if not the authorized one in ~/.ssh here
+    /// The path of the private key on the client [default: the authorized key in ~/.ssh on this machine]
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
 }
@@ -72,10 +73,18 @@ impl ClientConfig {
         let objects = cluster.find(&id).await?;
         let host_key = serving::pinned_key(&objects);
         let host_key = host_key.with_context(|| {
-            format!("{} has no host key yet. See `{}`.", id.name, cluster.command("status", &id.name))
+            format!(
+                "the repository {} has no host key yet. To see why, run `{}`.",
+                id.name,
+                cluster.command("status", &id.name)
+            )
         })?;
         if objects.live_resource().is_none() {
-            output::warning(&format!("{} is deleted.", id.name));
+            output::warning(&format!(
+                "the repository {} is deleted. To bring it back, run `{}`.",
+                id.name,
+                cluster.command("undelete", &id.name)
+            ));
         }
         let mut options = ssh::pinned_options(&id, &host_key);
         if self.client == Client::Pod {
@@ -100,7 +109,10 @@ impl ClientConfig {
         match self.via.unwrap_or(if is_exposed { Route::External } else { Route::Tunnel }) {
             Route::Service => Ok(Vec::new()),
             Route::Tunnel => Ok(vec![lasting_tunnel(cluster, &objects.id)?]),
-            Route::External if !is_exposed => bail!("{name} is not exposed. Set spec.service, or pass --via tunnel."),
+            Route::External if !is_exposed => bail!(
+                "{name} is not exposed outside the cluster. Set spec.service in its BorgBackupRepository, or pass \
+                 --via tunnel."
+            ),
             Route::External => {
                 let status =
                     objects.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
@@ -108,14 +120,14 @@ impl ClientConfig {
                     status.condition(condition::EXPOSED).map(|exposed| exposed.message.clone()).unwrap_or_default();
                 let is_plain = |host: &str| host.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c));
                 let Some(Endpoint { host, port }) = status.external.filter(|endpoint| is_plain(&endpoint.host)) else {
-                    bail!("{name} has no outside address. {cause} Meanwhile, --via tunnel works.");
+                    bail!("{name} has no external address. {cause} Until it has one, use --via tunnel.");
                 };
                 Ok(vec![("HostName", host), ("Port", port.to_string())])
             }
         }
     }
 
-    /// Without a file to name, ssh offers its usual keys and the agent's.
+    /// Returns no options if there is no key file to name. ssh then tries its default keys and those in the agent.
     fn identity(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<Vec<SshOption>> {
         let authorized = objects.declared_keys();
         let add_key = cluster.command("add-key", &objects.id.name);
@@ -124,7 +136,10 @@ impl ClientConfig {
             (Some(given), _) => ssh::identity_options(&Identity::File(path::absolute(given)?)),
             (None, Ok(Identity::Agent(_))) => Ok(Vec::new()),
             (None, Ok(file)) => {
-                output::note("This names your key here. For another machine, give its key's path with -i.");
+                output::note(
+                    "This configuration uses your private key on this machine. For another machine, pass the path of \
+                     its key with -i.",
+                );
                 ssh::identity_options(&file)
             }
             (None, Err(_)) => {
@@ -135,7 +150,7 @@ impl ClientConfig {
     }
 }
 
-/// A tunnel that works from cron too, and after an upgrade: it depends neither on PATH nor on KUBECONFIG.
+/// A tunnel command that depends on neither PATH nor KUBECONFIG, so that it works from cron and after an upgrade.
 fn lasting_tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<SshOption> {
     let program = which::which("kubectl-borg").map_or_else(|_| env::current_exe(), path::absolute)?;
     let mut start = Vec::new();
@@ -145,9 +160,15 @@ fn lasting_tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<SshOption> {
     ssh::tunnel_option(cluster, id, &start, &program)
 }
 
-/// It has borg and ssh, and the cluster can pull it.
+/// The example pod uses the server's image, because it contains borg and ssh and the cluster can pull it.
 async fn server_image(cluster: &Cluster, id: &RepositoryId) -> Result<String> {
     let pods = cluster.call(client::pods(&cluster.client, id)).await?;
     let image = pods.into_iter().find_map(|pod| pod.spec?.containers.into_iter().next()?.image);
-    image.with_context(|| format!("{} has no server yet. See `{}`.", id.name, cluster.command("status", &id.name)))
+    image.with_context(|| {
+        format!(
+            "the repository {} has no server pod yet. To see why, run `{}`.",
+            id.name,
+            cluster.command("status", &id.name)
+        )
+    })
 }

@@ -1,4 +1,4 @@
-//! What would keep a new repository from ever becoming ready.
+//! Checks for problems that would keep a new repository from ever becoming ready.
 
 use anyhow::{Result, bail};
 use borg_crds::{
@@ -27,16 +27,29 @@ impl Create {
         match Stage::of(objects) {
             Stage::Absent => {}
             Stage::Purging => {
-                bail!("an earlier {name} is being purged. Try again when `kubectl borg list` has lost it.")
+                bail!(
+                    "an earlier repository named {name} is being purged. Try again when `kubectl borg list -n {}` \
+                     stops showing it.",
+                    id.namespace
+                )
             }
             Stage::Orphaned if self.adopt && objects.claim.is_some() => {}
             _ if self.start_empty && has_only_volumes => {}
-            _ => bail!("{name} is deleted, but its data is still there. Run `{undelete}`, or `{purge}` to erase it."),
+            _ => bail!(
+                "{name} is deleted, but its data is still there. Run `{undelete}` to bring it back, or `{purge}` to \
+                 erase it."
+            ),
         }
         match (self.adopt, &objects.claim) {
             (true, Some(_)) => Ok(()),
-            (true, None) => bail!("there is no claim {name} to take over. Name the repository after the claim."),
-            (false, Some(_)) => bail!("a claim {name} exists already. Use another name, or --adopt to take it over."),
+            (true, None) => bail!(
+                "there is no PersistentVolumeClaim {name} to adopt. The repository must have the same name as the \
+                 PVC."
+            ),
+            (false, Some(_)) => bail!(
+                "a PersistentVolumeClaim named {name} exists already. Choose another name, or pass --adopt to use \
+                 that PVC."
+            ),
             (false, None) => {
                 expect_none::<Service>(cluster, id).await?;
                 expect_none::<Secret>(cluster, id).await?;
@@ -49,7 +62,12 @@ impl Create {
 async fn expect_none<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
     let namesake: Option<K> = cluster.call(client::child(&cluster.client, id)).await.if_permitted()?.flatten();
     if namesake.is_some_and(|namesake| !namesake.belongs_to(id)) {
-        bail!("a {} {} exists already, and the repository needs that name. Use another.", K::kind(&()), id.name);
+        bail!(
+            "a {} named {} exists already, and the repository needs that name for its own. Choose another repository \
+             name.",
+            K::kind(&()),
+            id.name
+        );
     }
     Ok(())
 }
@@ -60,7 +78,7 @@ pub(super) async fn expect_class(cluster: &Cluster, spec: &RepositorySpec) -> Re
     let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else { return Ok(()) };
     let names: Vec<&str> = classes.iter().map(MetadataExt::name_str).collect();
     if !names.contains(&wanted) {
-        bail!("there is no storage class {wanted}. Choose one of: {}.", names.join(", "));
+        bail!("there is no StorageClass {wanted}. Choose one of: {}.", names.join(", "));
     }
     Ok(())
 }

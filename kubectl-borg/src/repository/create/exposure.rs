@@ -19,7 +19,7 @@ use crate::{
     terminal::{UsageError, output},
 };
 
-/// A load balancer can take minutes, or never come, and the repository works without it meanwhile.
+/// The wait is short, because a load balancer may take minutes or never appear, and the repository works without it.
 const ADDRESS_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub struct ExposureFlags {
     /// Also serve clients outside the cluster; a load balancer listens on port 2222
     #[arg(long, value_name = "HOW", ignore_case = true)]
     expose: Option<Exposure>,
-    /// A network that the load balancer admits, such as 192.0.2.0/24; can be repeated
+    /// A network that may connect through the load balancer, such as 192.0.2.0/24; can be repeated
     #[arg(long, value_name = "CIDR", requires = "expose", value_delimiter = ',', value_parser = network)]
     source_range: Vec<String>,
 }
@@ -45,7 +45,8 @@ impl ExposureFlags {
         let r#type = match self.expose {
             None => return Ok(None),
             Some(Exposure::NodePort) if ranges.is_some() => bail!(UsageError(
-                "a node port cannot enforce --source-range. Use --expose loadbalancer, or a firewall.".to_owned()
+                "a NodePort Service cannot enforce --source-range. Use --expose loadbalancer, or a firewall."
+                    .to_owned()
             )),
             Some(Exposure::NodePort) => ServiceType::NodePort,
             Some(Exposure::LoadBalancer) => ServiceType::LoadBalancer,
@@ -54,18 +55,22 @@ impl ExposureFlags {
     }
 }
 
-/// A bare address means that one host.
+/// An address without a prefix length stands for a single host.
 fn network(text: &str) -> Result<String> {
     let text = text.trim();
     let network = text.parse::<IpNet>().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    let network = network.context("that is not a network. Write one as 192.0.2.0/24")?;
+    let network = network.context("that is not a network. Use CIDR notation, such as 192.0.2.0/24")?;
     if network != network.trunc() {
-        bail!("that is an address within a network. Write {}, or {}", network.trunc(), IpNet::from(network.addr()));
+        bail!(
+            "that is an address within a network. Use {} for the whole network, or {} for the single host",
+            network.trunc(),
+            IpNet::from(network.addr())
+        );
     }
     Ok(network.to_string())
 }
 
-/// Returns a line on the outside address, if there is one.
+/// Waits for the external address. Returns a line that announces it, or an empty string if there is none.
 pub async fn until_exposed(
     cluster: &Cluster,
     id: &RepositoryId,
@@ -78,17 +83,22 @@ pub async fn until_exposed(
         let Some(exposed) = status.condition(condition::EXPOSED) else { return Ok(String::new()) };
         if let Some(endpoint) = status.external.as_ref().filter(|_| exposed.status == "True") {
             let client_config = cluster.command("client-config", &id.name);
-            return Ok(format!("\nFrom outside the cluster it is at {endpoint}. See `{client_config}`."));
+            return Ok(format!(
+                "\nIts address from outside the cluster is {endpoint}. To set up a client, run `{client_config}`."
+            ));
         }
         if exposed.reason != reason::ADDRESS_PENDING {
-            bail!("{} is created, but not exposed. {}", id.name, exposed.message);
+            bail!("{} was created, but is not exposed outside the cluster. {}", id.name, exposed.message);
         }
         if started.elapsed() > ADDRESS_PATIENCE {
             output::warning(&exposed.message);
             return Ok(String::new());
         }
         waiter.pause(&exposed.message).await?;
-        *resource = cluster.call(client::resource(&cluster.client, id)).await?.context("it was deleted meanwhile.")?;
+        let current: Option<StoredRepository> = cluster.call(client::resource(&cluster.client, id)).await?;
+        *resource = current.with_context(|| {
+            format!("the BorgBackupRepository {} was deleted before it got an external address.", id.name)
+        })?;
     }
 }
 

@@ -17,7 +17,7 @@ use checks::expect_class;
 use clap::Args;
 use exposure::ExposureFlags;
 
-use super::key_input;
+use super::{command_line, key_input};
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
@@ -38,27 +38,27 @@ pub struct Create {
     /// The size of the volume, such as 100Gi
     #[arg(long, value_name = "SIZE", value_parser = repository_size)]
     storage: Option<Size>,
-    /// A public key as a file, as text, or - for standard input; can be repeated
+    /// A public key file, the key's text, or - for standard input; can be repeated
     #[arg(long, value_name = "KEY")]
     ssh_key: Vec<String>,
-    /// The storage class, if not the cluster's default
+    /// The StorageClass of the PVC [default: the cluster's default StorageClass]
     #[arg(long, value_name = "CLASS")]
     storage_class: Option<String>,
-    /// The server's image, if not the operator's default
+    /// The server's container image [default: the operator's default image]
     #[arg(long)]
     image: Option<String>,
-    /// How long the data is kept after a deletion, or Never [default: 30d]
+    /// How long the data is kept after the repository is deleted, or Never to purge only by hand [default: 30d]
     #[arg(long, value_name = "DURATION")]
     grace_period: Option<Period>,
-    /// How long it may go without a backup before it counts as stale, such as 36h
+    /// Report the repository as stale after this long without a backup, such as 36h
     #[arg(long, value_name = "DURATION")]
     stale_after: Option<Period>,
     #[command(flatten)]
     exposure: ExposureFlags,
-    /// Take over the claim of the same name, with the repository in it
+    /// Adopt the existing PVC that has the repository's name, and the borg repository on it
     #[arg(long, conflicts_with_all = ["start_empty", "storage_class"])]
     adopt: bool,
-    /// Start with no data although a retained volume bears the name
+    /// Start with no data, even if a PersistentVolume is retained from an earlier repository with this name
     #[arg(long)]
     start_empty: bool,
     #[command(flatten)]
@@ -83,8 +83,9 @@ impl Create {
         if let Some(short) = self.grace_period.as_ref().filter(|period| period.is_under_a_day()) {
             output::warning(&format!("a grace period of {short} leaves little time to notice a mistaken deletion."));
         }
+        let add_key = command_line(connection, "add-key", &name);
         if self.change.dry_run == DryRun::Client {
-            let mut resource = self.resource(&RepositoryId::new("", &name), self.spec(None, keys)?);
+            let mut resource = self.resource(&RepositoryId::new("", &name), self.spec(None, keys, &add_key)?);
             resource.metadata.namespace.clone_from(&connection.namespace);
             return self.change.report(&name, Some(&resource), &format!("Created {name}."));
         }
@@ -92,20 +93,20 @@ impl Create {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&name)?;
         let objects = cluster.objects(&id).await?;
-        let spec = self.spec(objects.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys)?;
+        let spec = self.spec(objects.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys, &add_key)?;
         let (mut resource, outcome) = self.create(&cluster, objects, spec).await?;
         let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&name, Some(&resource), &outcome);
         };
         resource = serving::until_ready(&cluster, &id, &mut waiter).await?;
         let outside = exposure::until_exposed(&cluster, &id, &mut resource, &mut waiter).await?;
-        self.change.report(&name, Some(&resource), &format!("{outcome} It answers at {}{outside}", id.url()))?;
+        self.change.report(&name, Some(&resource), &format!("{outcome} Its URL is {}{outside}", id.url()))?;
         suggest_next_steps(&cluster, &id, &resource).await;
         Ok(())
     }
 
-    /// Asks for what is missing.
-    fn spec(&self, claim_size: Option<Size>, mut keys: Vec<Grant>) -> Result<RepositorySpec> {
+    /// Builds the spec from the flags, and prompts for the size and the keys if they are missing.
+    fn spec(&self, claim_size: Option<Size>, mut keys: Vec<Grant>, add_key: &str) -> Result<RepositorySpec> {
         let size = match self.storage.or(claim_size) {
             Some(size) => size,
             None => prompt::ask("Size, such as 100Gi", "--storage SIZE", repository_size)?,
@@ -114,7 +115,9 @@ impl Create {
             keys = offer_local_keys()?;
         }
         if keys.is_empty() {
-            output::warning("no key is given with --ssh-key, so nobody has access until `kubectl borg add-key`.");
+            output::warning(&format!(
+                "no key was given with --ssh-key, so nobody has access yet. Add one with `{add_key} KEY`."
+            ));
         }
         let grace_period = self.grace_period.clone();
         Ok(RepositorySpec {
@@ -159,8 +162,12 @@ impl Create {
                 Ok((existing.clone(), format!("{} exists already.", id.name)))
             }
             _ => bail!(
-                "{} exists already, with other settings. Change it with `resize`, `add-key` or `kubectl edit borgrepo`.",
-                id.name
+                "{0} exists already, with other settings. Change them with `{1} SIZE`, `{2} KEY` or `kubectl edit \
+                 borgrepo {0} -n {3}`.",
+                id.name,
+                cluster.command("resize", &id.name),
+                cluster.command("add-key", &id.name),
+                id.namespace
             ),
         }
     }
@@ -172,7 +179,7 @@ fn with_keys(grants: &[Grant]) -> RepositorySpec {
     spec
 }
 
-/// Whether running the command again asks for nothing new.
+/// Whether the existing spec already has everything that the command asks for, so that repeating `create` succeeds.
 fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
     let keys = existing.keys();
     let is_there = |asked: &Grant| {
@@ -191,11 +198,11 @@ fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
 fn offer_local_keys() -> Result<Vec<Grant>> {
     let locals = local_identities();
     if locals.is_empty() {
-        output::note("There is no ssh key in ~/.ssh or the agent. `ssh-keygen` makes one.");
+        output::note("There is no ssh key in ~/.ssh or in the ssh agent. To create one, run `ssh-keygen`.");
         return Ok(Vec::new());
     }
     let labels: Vec<String> = locals.iter().map(|local| local.describe()).collect();
-    let chosen = prompt::choose("Keys with access (space selects, enter confirms)", &labels)?;
+    let chosen = prompt::choose("Keys to give access to (space selects, enter confirms)", &labels)?;
     Ok(chosen.into_iter().filter_map(|position| Some(Grant::full(locals.get(position)?.key.clone()))).collect())
 }
 
@@ -209,7 +216,7 @@ async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &Sto
         output::note(&format!("  {} ~/.ssh/id_ed25519.pub", cluster.command("add-key", name)));
     }
     output::note(&format!(
-        "  {connect} -- borg init --encryption=repokey\n  {connect} -- borg key export :: {name}.key\n\
-         Keep that file and the passphrase away from this cluster: without them no backup can be read."
+        "  {connect} -- borg init --encryption=repokey\n  {connect} -- borg key export :: {name}.key\nStore the key \
+         file and the passphrase outside this cluster. Without them, no backup can be read."
     ));
 }
