@@ -14,9 +14,10 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Borg 1.2.4 and older leave an archive that they rename or recreate without a valid \
-authentication, and newer versions then refuse the whole repository. A forged archive looks the same, so this lists \
-them first. It then runs borg's own remedy, `borg upgrade --archives-tam`, which changes no file in any archive.
+#[command(after_help = "When Borg 1.2.4 or older renames or recreates an archive, the archive loses its valid \
+authentication, and newer versions then refuse the whole repository. A forged archive looks the same, so this command \
+first lists the affected archives and asks you to confirm. It then runs `borg upgrade --archives-tam`, which changes \
+no file in any archive.
 
 Examples:
   kubectl borg schedule authenticate db --dry-run
@@ -27,7 +28,7 @@ pub struct Authenticate {
     /// List the archives, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     /// How long to wait, such as 10m [default: no limit]
@@ -41,7 +42,12 @@ impl Authenticate {
         let schedule = cluster.schedule(name).await?;
         let access = Access::of(&schedule)?;
         let repository = access.spec.repository(&cluster.namespace);
-        let slot = JobSlot::new(&cluster, format!("{name}-borg-auth"), "an authentication".to_owned(), self.timeout);
+        let slot = JobSlot::new(
+            &cluster,
+            format!("{name}-borg-auth"),
+            format!("`schedule authenticate` for {name}"),
+            self.timeout,
+        );
         let perform = async |confirmed: Option<String>| {
             let is_read_only = confirmed.is_none();
             let request = JobRequest::Authenticate { backup: BackupRequest::of(&schedule, &access.spec), confirmed };
@@ -57,8 +63,9 @@ impl Authenticate {
             return output::result("The archives above would be authenticated (dry run).");
         }
         prompt::confirm(
-            "This vouches for the archives above. Go ahead only if you know that each was renamed or recreated \
-             by one of your own clients, and delete any other with that client first.",
+            "This marks the archives above as authentic. Go ahead only if you know that each of them was renamed or \
+             recreated by one of your own clients. If you do not recognise an archive, first delete it with that old \
+             client.",
             self.yes,
         )?;
         perform(Some(listed)).await?;

@@ -8,14 +8,14 @@ use crate::cluster::{
 };
 
 #[derive(Args)]
-#[command(after_help = "A run that has begun is stopped.
+#[command(after_help = "A run that is in progress is stopped.
 
 Examples:
   kubectl borg schedule delete db")]
 pub struct Delete {
     /// The schedule's name
     name: String,
-    /// Accepted as other commands take it; nothing is asked, since no backup is lost
+    /// Accepted for consistency with other commands; there is no prompt, because no backup is lost
     #[arg(short, long, hide = true)]
     yes: bool,
     #[command(flatten)]
@@ -29,23 +29,29 @@ impl Delete {
         warn_if_managed(Some(&schedule));
         self.change.expect_operator(&cluster).await?;
         if self.change.write(&cluster, &Write::Delete(schedule.clone().into())).await?.is_none() {
-            bail!("{name} was replaced meanwhile, and is not deleted. Look at it, and run this again.");
+            bail!(
+                "the BorgBackupSchedule {name} was replaced in the meantime, so it was not deleted. Check it, and run \
+                 this command again."
+            );
         }
         if let Some(mut waiter) = self.change.waiter() {
             while has_access(&cluster, &schedule).await? {
-                waiter.pause("Its key is being withdrawn.").await?;
+                waiter.pause("The schedule's ssh key is being removed from the repository.").await?;
             }
         }
         let secret = schedule.spec().map(|spec| spec.passphrase_secret_ref.name.as_str()).unwrap_or_default();
         self.change.report(
             name,
             Some(&schedule),
-            &format!("Deleted {name}. Its archives stay, and so does the Secret {secret}."),
+            &format!(
+                "Deleted the BorgBackupSchedule {name}. Its archives and the Secret {secret} with its passphrase are \
+                 kept."
+            ),
         )
     }
 }
 
-/// False too where the user may not read the repository.
+/// Whether the repository still accepts the schedule's key. Also false if the user may not read the repository.
 async fn has_access(cluster: &Cluster, schedule: &StoredSchedule) -> Result<bool> {
     let Some(id) = schedule.repository() else { return Ok(false) };
     let resource = cluster.call(client::resource(&cluster.client, &id)).await.if_permitted()?.flatten();

@@ -20,14 +20,14 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl borg schedule list -A")]
 pub struct List {
-    /// List those of every namespace
+    /// List the schedules of all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     #[command(flatten)]
     output: OutputFlags,
 }
 
-/// The JSON of this is a public format.
+/// This is printed by `-o json`, so its fields are a public format.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -37,7 +37,7 @@ pub struct Summary {
     pub source: Option<String>,
     pub repository: Option<String>,
     pub schedule: Option<String>,
-    /// `None` while that is unknown.
+    /// `None` while the BackedUp condition is unknown or absent.
     pub backed_up: Option<bool>,
     pub last_run: Option<Phase>,
     pub last_success: Option<Timestamp>,

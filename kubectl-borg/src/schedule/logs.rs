@@ -12,7 +12,7 @@ use crate::{cluster::ConnectionFlags, terminal::output};
 pub struct Logs {
     /// The schedule's name
     name: String,
-    /// The run's Job as `schedule status` lists it, if not the latest
+    /// The Job of the run to show, as `schedule status` lists it [default: the latest run]
     #[arg(long)]
     job: Option<String>,
     /// Follow the log until the run ends
@@ -26,13 +26,20 @@ impl Logs {
         let runs = cluster.schedule(&self.name).await?.status().cloned().unwrap_or_default().current_backups;
         let run = runs.into_iter().rfind(|run| self.job.as_ref().is_none_or(|job| *job == run.job));
         let run = run.with_context(|| {
-            format!("there is no such run. See `{}`.", cluster.command("schedule status", &self.name))
+            let which = self.job.as_ref().map_or_else(|| "yet".to_owned(), |job| format!("with the Job {job}"));
+            let status = cluster.command("schedule status", &self.name);
+            format!("the schedule {} has no run {which}. See `{status}`.", self.name)
         })?;
         let mut log = JobLog::new(&cluster, &run.job, output::result);
         if self.follow {
             log.follow(Duration::MAX).await?;
         } else if log.catch_up(false).await?.is_empty() {
-            bail!("the run {} has no pod, and so no log. It is {}. {}", run.job, run.phase, run.message);
+            bail!(
+                "the Job {} has no pod, so there is no log. The run's phase is {}. {}",
+                run.job,
+                run.phase,
+                run.message
+            );
         }
         Ok(())
     }

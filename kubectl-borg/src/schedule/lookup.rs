@@ -1,4 +1,4 @@
-//! What the commands on schedules have in common.
+//! Shared by the schedule commands: waiting for a schedule's status, and parsing arguments.
 
 use std::time::Duration;
 
@@ -18,15 +18,27 @@ use crate::cluster::{
     waiting::{self, Waiter},
 };
 
-/// The operator looks again at what it does not watch within this time.
+/// Within this time the operator rechecks the objects that it does not watch, so a longer stall is not transient.
 const STALL_IS_FINAL: Duration = Duration::from_secs(7);
 
-/// Waits until `is_done` holds for the present generation. A stall that lasts ends the wait.
+/// Waits until `is_done` is true for the status of the current generation. Fails if the schedule stays stalled.
 pub async fn until(
     cluster: &Cluster,
     name: &str,
     waiter: &mut Waiter,
     is_done: impl Fn(&ScheduleStatus) -> bool,
+) -> Result<StoredSchedule> {
+    let explain = |_: &ScheduleStatus| format!("The operator has not updated the status of the schedule {name} yet.");
+    until_explained(cluster, name, waiter, is_done, explain).await
+}
+
+/// Like [`until`]. While the schedule is ready, `explain` tells the user what is being waited for.
+pub async fn until_explained(
+    cluster: &Cluster,
+    name: &str,
+    waiter: &mut Waiter,
+    is_done: impl Fn(&ScheduleStatus) -> bool,
+    explain: impl Fn(&ScheduleStatus) -> String,
 ) -> Result<StoredSchedule> {
     loop {
         let schedule = cluster.schedule(name).await?;
@@ -40,13 +52,13 @@ pub async fn until(
         if let Some((status, stalled)) =
             status.and_then(|status| Some((status, status.holds(condition::STALLED).or(refused)?)))
         {
-            // `schedule create` may make the Secret only once the schedule has access.
+            // `schedule create` sometimes creates the Secret only after the schedule has access, so keep waiting.
             let is_early = stalled.reason == reason::SECRET_MISSING && !status.has_access;
             if !is_early && waiter.has_lasted(&cause, STALL_IS_FINAL) {
-                bail!("{name} is stalled. {cause}");
+                bail!("the BorgBackupSchedule {name} is stalled. {cause}");
             }
-        } else if status.is_some_and(|status| status.holds(condition::READY).is_some()) {
-            "A run is still going.".clone_into(&mut cause);
+        } else if let Some(status) = status.filter(|status| status.holds(condition::READY).is_some()) {
+            cause = explain(status);
         } else {
             cause.extend(waiting::complaint_about(cluster, &schedule.id().cache()).await);
         }

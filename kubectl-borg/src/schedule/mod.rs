@@ -1,4 +1,4 @@
-//! The commands on schedules, one module each, and `restore`. The last group is what several of them share.
+//! The `schedule` commands and `restore`, one module each. `jobs`, `lookup` and `passphrases` hold shared code.
 
 mod authenticate;
 mod create;
@@ -28,25 +28,25 @@ use crate::cluster::ConnectionFlags;
   kubectl borg schedule run db
   kubectl borg schedule status db")]
 pub enum Schedule {
-    /// Back a claim or a dump up, on a cron line or once
+    /// Back up a PVC or a dump, on a cron schedule or once
     Create(Box<create::Create>),
     /// List schedules
     List(list::List),
     /// Show a schedule and its runs; exits with 3 if it needs attention
     Status(status::Status),
-    /// Run now, follow the log, and exit with the result
+    /// Start a backup now, follow its log, and exit with its result
     Run(run::Run),
     /// Print the log of the latest run
     Logs(logs::Logs),
-    /// Apply retention now, without a backup
+    /// Remove the archives that retention does not keep, without making a backup
     Prune(prune::Prune),
     /// Accept archives that an old Borg client has renamed or recreated
     Authenticate(authenticate::Authenticate),
-    /// Stop the runs by the clock
+    /// Pause a schedule's automatic runs
     Suspend(suspend::Suspend),
-    /// Start the runs by the clock again
+    /// Resume a schedule's automatic runs
     Resume(suspend::Suspend),
-    /// Delete a schedule; its archives and its passphrase stay
+    /// Delete a schedule, but keep its archives and its passphrase
     Delete(delete::Delete),
 }
 

@@ -18,13 +18,13 @@ use crate::{
     local::files::{expand_home, read_bounded},
 };
 
-/// Reads the file, or for `-` standard input. Returns what a Secret is to hold.
+/// Reads a passphrase from the file, or from standard input for `-`. Returns the bytes to store in a Secret.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let bytes =
         if path == "-" { read_bounded(io::stdin()) } else { File::open(expand_home(path)).and_then(read_bounded) };
     let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
     passphrase::read_existing(&bytes).map_err(|cause| anyhow!("{} holds no passphrase: {cause}.", path.display()))?;
-    // What is not UTF-8 stays as it is, so that it can open an existing repository and never initialise a new one.
+    // Bytes that are not UTF-8 are kept unchanged. They can open an existing repository, but not initialise a new one.
     Ok(passphrase::read(&bytes).map_or(bytes, String::into_bytes))
 }
 
@@ -39,12 +39,13 @@ pub fn secret(cluster: &Cluster, reference: &SecretKey, passphrase: &[u8], origi
 pub struct Copy {
     /// The Secret, as NAMESPACE/NAME.
     pub location: String,
-    /// The namespace that it was generated in.
+    /// The namespace in which the passphrase was generated.
     pub origin: String,
     pub passphrase: Vec<u8>,
 }
 
-/// The operator's different copies for `repository`, the likeliest first. `None` if the user may not read them.
+/// The distinct passphrases that the operator keeps for `repository`: those from the current namespace first, then the
+/// newest first. `None` if the user may not read them.
 pub async fn copies(cluster: &Cluster, repository: &RepositoryId) -> Result<Option<Vec<Copy>>> {
     let home = operator_namespace(cluster).await.if_permitted()?.flatten();
     let home = home.as_deref().unwrap_or(USUAL_NAMESPACE);
@@ -56,7 +57,7 @@ pub async fn copies(cluster: &Cluster, repository: &RepositoryId) -> Result<Opti
 
     let mut found: Vec<_> =
         listed.into_iter().filter_map(|secret| Some((PassphraseCopy::of(&secret)?, secret))).collect();
-    // By its id, a repository is also found after it was exported and imported under another name.
+    // Matching by id also finds a repository that was exported and then imported under another name.
     found.retain(|(copy, _)| id.as_ref().map_or(copy.repository() == *repository, |id| copy.repository_id == *id));
     found.sort_by_key(|(copy, secret)| {
         Reverse((copy.namespace == cluster.namespace, secret.metadata.creation_timestamp.clone()))

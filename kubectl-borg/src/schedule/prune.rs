@@ -21,12 +21,14 @@ use crate::{
     },
 };
 
-/// How long the operator gets to take the holds into the status, before the Job is left for it to find later.
+/// How long to wait for the operator to copy the held archives from the Job's report into the schedule's status. After
+/// that, the Job is left in place so that the operator can read it later.
 const OPERATOR_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
-#[command(after_help = "It needs no backup first, and so works on a full repository. The newest whole archive always \
-stays. It compacts too, unless the repository has append-only clients.
+#[command(after_help = "Because no backup is made first, this also works on a full repository. The newest \
+complete archive is always kept. The repository is then compacted to free the space, unless it has append-only \
+clients. The output says whether it was compacted.
 
 Examples:
   kubectl borg schedule prune db --dry-run
@@ -35,13 +37,13 @@ Examples:
 pub struct Prune {
     /// The schedule's name
     name: String,
-    /// Also let go of the archives that are held because the source shrank, and of partial ones
+    /// Also release the archives that are held because the source shrank, and remove partial archives
     #[arg(long)]
     held: bool,
     /// List what would be removed, and remove nothing
     #[arg(long)]
     dry_run: bool,
-    /// With --held, do not ask on a terminal
+    /// With --held, do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     /// How long to wait, such as 10m [default: no limit]
@@ -58,10 +60,18 @@ impl Prune {
         let schedule = cluster.schedule(name).await?;
         let access = Access::of(&schedule)?;
         let backup = BackupRequest::of(&schedule, &access.spec);
-        let slot = JobSlot::new(&cluster, format!("{name}-borg-prune"), format!("a prune of {name}"), self.timeout);
+        let slot = JobSlot::new(
+            &cluster,
+            format!("{name}-borg-prune"),
+            format!("a prune of the schedule {name}"),
+            self.timeout,
+        );
         slot.expect_free().await?;
         if self.held && !self.dry_run {
-            let consequence = format!("The held and partial archives of {name} may have the only copy of some files.");
+            let consequence = format!(
+                "This removes held and partial archives of the schedule {name}, which may have the only copy of some \
+                 files."
+            );
             prompt::confirm_by_name(&consequence, name, self.yes || !prompt::is_interactive())?;
         }
         let keep = backup.keep;
@@ -88,12 +98,21 @@ impl Prune {
             count if self.dry_run => format!("Archives of {name} that would be removed: {count} (dry run)."),
             count => format!("Archives of {name} that were removed: {count}."),
         };
-        let holds =
-            held.iter().filter(|_| !self.held).map(|held| format!("\n{} is held until {}.", held.archive, held.until));
-        output::result(&format!("{outcome} {}{}", report.message, holds.collect::<String>()))
+        // A prune that succeeds reports a message only if it was not allowed to compact.
+        let compaction = match report.message.as_str() {
+            "" if self.dry_run => "A dry run does not compact the repository.",
+            "" => "The repository was compacted.",
+            not_compacted => not_compacted,
+        };
+        let holds = held
+            .iter()
+            .filter(|_| !self.held)
+            .map(|held| format!("\nThe archive {} is held until {}.", held.archive, held.until));
+        output::result(&format!("{outcome}\n{compaction}{}", holds.collect::<String>()))
     }
 
-    /// The operator reads the holds from the Job's pod.
+    /// Returns whether the operator has recorded the held archives. It reads them from the Job's pod, so the Job must
+    /// not be deleted before that.
     async fn until_in_status(&self, cluster: &Cluster, report: Option<&JobReport>) -> bool {
         let time = report.and_then(|report| Some(report.holds.as_ref()?.time));
         let is_seen = |status: &ScheduleStatus| status.held_archives_time >= time;

@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "The run goes on if this is interrupted.
+#[command(after_help = "The run continues in the cluster if you interrupt this command.
 
 Examples:
   kubectl borg schedule run db")]
@@ -43,7 +43,7 @@ impl Run {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let (cluster, name) = (connection.connect().await?, &self.name);
         if cluster.schedule(name).await?.spec().is_ok_and(|spec| spec.is_access_only()) {
-            bail!("{name} has no source, so there is nothing to run.");
+            bail!("the BorgBackupSchedule {name} has no source, so there is nothing to run.");
         }
         if let Some(trouble) = Presence::of_operator(&cluster).await?.trouble() {
             bail!("{trouble}");
@@ -52,19 +52,30 @@ impl Run {
         let mut waiter = Waiter::new(timeout);
         let job = request(&cluster, name, timeout, &mut waiter).await?;
         if !self.wait {
-            return output::result(&format!("Asked for the run {job}."));
+            return output::result(&format!("Requested a run. Its Job will be named {job}."));
         }
+        waiter.follow_with(&cluster.command("schedule status", name));
         let find = |status: &ScheduleStatus| status.current_backups.iter().find(|run| run.job == job).cloned();
-        lookup::until(&cluster, name, &mut waiter, |status| find(status).is_some()).await?;
+        let why_not_started =
+            |status: &ScheduleStatus| match status.current_backups.iter().find(|run| run.phase == Phase::Running) {
+                Some(earlier) => format!(
+                    "The Job {} of an earlier run is still running. Your Job {job} starts after it.",
+                    earlier.job
+                ),
+                None => format!("The operator has not started the Job {job} yet."),
+            };
+        lookup::until_explained(&cluster, name, &mut waiter, |status| find(status).is_some(), why_not_started).await?;
         let print = if self.output.is_some() { output::progress } else { output::result };
         let following = JobLog::new(&cluster, &job, print).follow(timeout).await.map(drop);
         following.with_context(|| {
-            format!("the run goes on, and `{} -f` follows it", cluster.command("schedule logs", name))
+            format!("the run continues in the cluster (follow it with `{} -f`)", cluster.command("schedule logs", name))
         })?;
 
         let has_ended = |status: &ScheduleStatus| find(status).is_some_and(|run| run.phase != Phase::Running);
-        let run =
-            lookup::until(&cluster, name, &mut waiter, has_ended).await?.status().and_then(find).unwrap_or_default();
+        let why_not_ended =
+            |_: &ScheduleStatus| format!("The operator has not recorded the result of the Job {job} yet.");
+        let ended = lookup::until_explained(&cluster, name, &mut waiter, has_ended, why_not_ended).await?;
+        let run = ended.status().and_then(find).unwrap_or_default();
         let is_printed = output::print_structured(self.output, &run, run.archive.clone())?;
         match run.phase {
             Phase::Completed if is_printed => Ok(()),
@@ -76,7 +87,7 @@ impl Run {
     }
 }
 
-/// Returns the name of the Job. A request that is still open is shared, so that neither of two is lost.
+/// Requests a run, and returns the name of its Job. A pending request is reused, because overwriting it would lose it.
 async fn request(cluster: &Cluster, name: &str, timeout: Duration, waiter: &mut Waiter) -> Result<String> {
     let mut schedule = lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
     let plan = async |schedule: &StoredSchedule| {

@@ -72,11 +72,11 @@ fn problems(status: &ScheduleStatus) -> Vec<String> {
     let failed = failed.map(|run| format!("The last run has failed. {}", run.message));
     let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
     let missed = missed.map(|due| format!("The run that was due at {due} has not begun."));
-    // A failed run is named above, also where an older operator has no such condition.
-    let unsaved = status
+    // `failed` already reports a failed run, and also works with an older operator that has no BackedUp condition.
+    let not_backed_up = status
         .condition(BACKED_UP)
         .filter(|found| found.status != "True" && !["RunFailed", "NoRunYet"].contains(&found.reason.as_str()));
-    let others = [unsaved, status.holds(ARCHIVES_HELD)].map(|found| found.map(|found| found.message.clone()));
+    let others = [not_backed_up, status.holds(ARCHIVES_HELD)].map(|found| found.map(|found| found.message.clone()));
     [unready, failed, missed].into_iter().chain(others).flatten().collect()
 }
 

@@ -18,7 +18,8 @@ use crate::cluster::{
 };
 
 #[derive(Args)]
-#[command(after_help = "A run that has begun goes on. On resuming, one that was missed begins at once.
+#[command(after_help = "Suspending does not stop a run that is in progress. If a run was missed while the \
+schedule was suspended, it starts as soon as you resume.
 
 Examples:
   kubectl borg schedule suspend db
@@ -37,7 +38,10 @@ impl Suspend {
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(Some(&schedule));
         let plan = async |schedule: &StoredSchedule| {
-            let spec = schedule.spec().map_err(|cause| anyhow!("{name} is malformed: {cause}."))?.clone();
+            let spec = schedule
+                .spec()
+                .map_err(|cause| anyhow!("the BorgBackupSchedule {name} is malformed: {cause}."))?
+                .clone();
             let spec = Lenient::Valid(ScheduleSpec { suspend, ..spec });
             Ok((Write::edit(schedule, |schedule| schedule.spec = Some(spec)), ()))
         };
@@ -46,6 +50,10 @@ impl Suspend {
             let is_in_force = |status: &ScheduleStatus| suspend || status.holds(condition::READY).is_some();
             schedule = lookup::until(&cluster, name, &mut waiter, is_in_force).await?;
         }
-        self.change.report(name, Some(&schedule), &format!("{} {name}.", if suspend { "Suspended" } else { "Resumed" }))
+        self.change.report(
+            name,
+            Some(&schedule),
+            &format!("{} the BorgBackupSchedule {name}.", if suspend { "Suspended" } else { "Resumed" }),
+        )
     }
 }

@@ -1,4 +1,4 @@
-//! The volume that keeps borg's cache, and a few notes, from one run to the next. Losing it costs only time.
+//! The PVC that keeps borg's cache and a few small files (notes) between runs. Losing it only slows the next run.
 
 use std::{
     fs::{self, File, Permissions},
@@ -22,13 +22,14 @@ use crate::container::{runtime_dir, tell};
 
 const PROBE_BYTES: usize = 256 << 10;
 
-/// A run has no `fsGroup`, and so could not write on a new volume. This does, in a pod without the source.
+/// Makes a new cache PVC writable for runs, which have no `fsGroup`. This runs in a pod that does not mount the source.
 pub fn prepare() -> Result<()> {
     let shared = shared_directory();
     if !shared.exists() {
         fs::create_dir(&shared)?;
     }
-    fs::set_permissions(&shared, Permissions::from_mode(0o777)).context("cannot open the cache's volume to the runs")
+    fs::set_permissions(&shared, Permissions::from_mode(0o777))
+        .context("cannot make the cache PVC writable for the runs")
 }
 
 fn shared_directory() -> PathBuf {
@@ -36,9 +37,9 @@ fn shared_directory() -> PathBuf {
 }
 
 pub struct Cache {
-    /// Borg's own directory.
+    /// Borg's `BORG_BASE_DIR`.
     pub base: PathBuf,
-    /// Why the volume is not used.
+    /// A message for the user, if the PVC could not be used.
     pub trouble: Option<String>,
     notes: PathBuf,
     schedule: ScheduleId,
@@ -46,13 +47,13 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// One that lasts as long as the pod.
+    /// A temporary cache that is deleted with the pod.
     pub fn scratch() -> Self {
         let base = runtime_dir();
         Self { notes: base.join("notes"), base, trouble: None, schedule: ScheduleId::default(), turn: None }
     }
 
-    /// Waits until no other run of the schedule has it.
+    /// Locks the cache, waiting until no other run of the schedule is using it.
     pub fn open(request: &BackupRequest) -> Self {
         let mut cache = Self { schedule: request.schedule(), ..Self::scratch() };
         let opened = take_turn().and_then(|(base, turn)| {
@@ -61,7 +62,7 @@ impl Cache {
             tidy(&cache.base)
         });
         match opened {
-            Err(_) if !shared_directory().exists() => cache.give_up("It is not bound or not prepared"),
+            Err(_) if !shared_directory().exists() => cache.give_up("The PVC is not bound or not prepared"),
             Err(error) => cache.give_up(&error.to_string()),
             Ok(()) => {}
         }
@@ -72,24 +73,25 @@ impl Cache {
         self.base.starts_with(CACHE_DIR)
     }
 
-    /// Goes on without the volume, and empties it for the next run. The notes and the turn are kept.
+    /// Switches to a temporary cache, and clears borg's cache on the PVC for the next run. Keeps the notes and the
+    /// lock.
     pub fn give_up(&mut self, cause: &str) {
         if self.is_on_its_volume() {
-            // The run must not depend on this either.
+            // A broken cache must never fail the run, so an error is ignored.
             let _ = fs::remove_dir_all(self.base.join(".cache"));
         }
         let trouble = format!(
-            "The cache could not be used, so every file was read. {}. If this lasts, give spec.cache a larger size or \
-             another class, and run `kubectl delete pvc {} -n {}`.",
+            "The cache could not be used, so every file was read. {}. If this keeps happening, set a larger size or \
+             another StorageClass in spec.cache, and run `kubectl delete pvc {} -n {}`.",
             cause.trim_end_matches('.'),
             self.schedule.cache(),
             self.schedule.namespace
         );
-        tell(&format!("Going on without the cache. {cause}"));
+        tell(&format!("Continuing without the cache. {cause}"));
         (self.base, self.trouble) = (runtime_dir(), Some(trouble));
     }
 
-    /// Nothing is known only from a note, so one that cannot be read counts as absent.
+    /// A note is never the only record of a fact, so an unreadable note counts as absent.
     pub fn note(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.notes.join(name)).ok()
     }
@@ -101,22 +103,22 @@ impl Cache {
             |text| disk::replace(&path, text.as_bytes()),
         );
         if let Err(error) = stored {
-            tell(&format!("The note {name} cannot be written to the cache: {error}"));
+            tell(&format!("The file {name} could not be written to the cache: {error}"));
         }
     }
 }
 
 fn tidy(base: &Path) -> io::Result<()> {
     for repository in disk::entries(&base.join(".cache/borg"))?.iter().filter(|entry| entry.path().is_dir()) {
-        // They bear the name of a pod that was killed, which borg would wait for.
+        // Any lock here was left by a pod that was killed, and borg would wait for it.
         locks::clear(&repository.path())?;
-        // A file in its place keeps borg from storing an index for every archive of every client.
+        // Replacing this directory with a file keeps borg from storing an index for every archive of every client.
         let indexes = repository.path().join("chunks.archive.d");
         if indexes.is_dir() {
             fs::remove_dir_all(&indexes).and_then(|()| fs::write(&indexes, ""))?;
         }
     }
-    // A volume that is full already is found here, before borg has read anything.
+    // A test write detects a full PVC before borg has read anything.
     let probe = base.join("probe");
     let written = fs::write(&probe, [0; PROBE_BYTES]);
     unless_missing(fs::remove_file(probe)).and(written)
@@ -127,10 +129,10 @@ fn take_turn() -> io::Result<(PathBuf, File)> {
     let turn = File::create_new(&lock).and_then(|new| new.set_permissions(Permissions::from_mode(0o666)).map(|()| new));
     let turn = turn.or_else(|_| File::options().append(true).open(&lock))?;
     if turn.try_lock().is_err() {
-        tell("Waiting for the run before this one.");
+        tell("Waiting for the previous run of this schedule to finish.");
         turn.lock()?;
     }
-    // Borg's files are its user's alone, and the schedule's user can change.
+    // Each uid gets its own directory, because borg's files are private and the schedule's user can change.
     let base = shared_directory().join(getuid().as_raw().to_string());
     disk::create_directory(&base).map(|()| (base, turn))
 }

@@ -29,7 +29,8 @@ pub fn user_environment() -> io::Result<[(&'static str, OsString); 3]> {
     ])
 }
 
-/// Writes one line to standard error, which goes to an ssh client or to a Job's log. That reader may have left.
+/// Writes one line to standard error, which goes to an ssh client or to a Job's log. Write errors are ignored, because
+/// the client may have disconnected.
 pub fn tell(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
 }

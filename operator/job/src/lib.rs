@@ -1,13 +1,11 @@
 //! The Borg client that runs in the pods of backups and restores, as `borg-server job`. Only this code sees a
-//! passphrase. Its log is for people, and its report is for the operator or the plugin.
-//!
-//! Each module uses only those above it.
-//!
-//! - [`container`]: the user, the home directory and the log of any container of the server's image
-//! - `borg`: runs Borg, and classifies its log and its exit code
-//! - `cache`: the volume that keeps Borg's cache between runs
-//! - `archives`: the names of a schedule's archives, retention and holds
-//! - `tasks`: back up, prune, authenticate and restore
+//! passphrase. A Job writes a log for people, and a JSON report for the operator or the plugin.
+//! The folders and modules are listed here. Each one uses only those above it.
+//! - [`container`]: sets up the user, the home directory and the log in any container of the server's image
+//! - `borg/`: runs Borg, reads its log and exit code, and turns its failures into messages
+//! - `cache`: manages the PVC that keeps Borg's cache between runs
+//! - `archives/`: names a schedule's archives, and decides which of them are kept, held or removed
+//! - `tasks/`: does the work that a Job is asked for: back up, prune, authenticate, find an archive, or restore
 
 mod archives;
 mod borg;
@@ -30,7 +28,7 @@ use crate::{
 };
 
 const REPORT_FILE: &str = "/dev/termination-log";
-/// The kubelet cuts a longer one, which could then not be read at all.
+/// The kubelet truncates a longer termination message, which would leave invalid JSON.
 const MAX_REPORT_BYTES: usize = 4096;
 const MAX_MESSAGE_BYTES: usize = 1000;
 
@@ -43,7 +41,7 @@ pub fn run(request: &str) -> ExitCode {
     }
     report.message = truncate(&printable(&report.message), MAX_MESSAGE_BYTES);
     if let Err(error) = fs::write(REPORT_FILE, fitted(report.clone())) {
-        tell(&format!("The report cannot be written: {error}"));
+        tell(&format!("The Job's report could not be written to {REPORT_FILE}: {error}"));
     }
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -54,7 +52,7 @@ pub fn run(request: &str) -> ExitCode {
     }
 }
 
-/// The log has every name that is left out here.
+/// Drops the oldest names of removed archives until the report fits. The Job's log still lists all of them.
 fn fitted(mut report: JobReport) -> String {
     while json!(report).to_string().len() > MAX_REPORT_BYTES && !report.removed.is_empty() {
         report.removed.remove(0);
@@ -63,7 +61,7 @@ fn fitted(mut report: JobReport) -> String {
 }
 
 fn perform(request: &str, report: &mut JobReport) -> Result<()> {
-    match serde_json::from_str(request).context("This image cannot read the Job's order")? {
+    match serde_json::from_str(request).context("This image cannot parse the Job's request")? {
         JobRequest::PrepareCache => cache::prepare(),
         JobRequest::Backup(request) => tasks::backup::run(&request, report),
         JobRequest::Prune { backup, dry_run, release_held } => {

@@ -31,7 +31,12 @@ use crate::{
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").required(true)))]
-#[command(after_help = "Examples:
+#[command(after_help = "Retention always keeps the newest archives: 20 of them, unless you pass --keep. The flags \
+--keep-daily, --keep-weekly, --keep-monthly and --keep-yearly keep older archives in addition to those. For \
+example, --keep-daily 7 alone keeps the newest 20 archives plus the last archive of 7 more days. Add --keep 1 \
+to keep only the newest archive plus those that the other flags select.
+
+Examples:
   kubectl borg schedule create db --claim db-data --to backups/main \\
     --cron '0 3 * * *' --keep 7
   kubectl borg schedule create sql --to main --dump-image postgres:17 \\
@@ -42,53 +47,53 @@ pub struct Create {
     /// The repository, as NAME or NAMESPACE/NAME
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
     to: Destination,
-    /// The claim to back up
+    /// The PersistentVolumeClaim (PVC) to back up
     #[arg(long, group = "source")]
     claim: Option<String>,
-    /// The image of a container that writes files into /dump
+    /// Back up a dump instead of a PVC: the image of a container that writes files into /dump
     #[arg(long, value_name = "IMAGE", group = "source", requires = "dump_command")]
     dump_image: Option<String>,
-    /// A Secret whose entries become the dump's environment; can be repeated
+    /// A Secret whose entries become environment variables of the dump; can be repeated
     #[arg(long, value_name = "SECRET", conflicts_with = "claim")]
     dump_env_from: Vec<String>,
     /// Back up only this path of the source; can be repeated
     #[arg(long)]
     path: Vec<String>,
-    /// Leave out what matches this pattern of borg's; can be repeated
+    /// Leave out files that match this borg pattern; can be repeated
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
-    /// When to run, such as '0 3 * * *' [default: once, now]
+    /// The cron schedule, such as '0 3 * * *' [default: run once, now]
     #[arg(long, value_name = "LINE")]
     cron: Option<String>,
-    /// The zone of the cron line, such as Europe/Berlin [default: UTC]
+    /// The time zone of the cron schedule, such as Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE", requires = "cron")]
     time_zone: Option<String>,
-    /// How many of the latest archives to keep [default: 20]
+    /// How many of the newest archives to keep, also when other --keep flags are given [default: 20]
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
     keep: Option<u32>,
-    /// Also keep the last archive of so many days
+    /// Keep the last archive of this many days, in addition to the newest 20 (see --keep)
     #[arg(long, value_name = "COUNT")]
     keep_daily: Option<u16>,
-    /// Also keep the last archive of so many weeks
+    /// Keep the last archive of this many weeks, in addition to the newest 20 (see --keep)
     #[arg(long, value_name = "COUNT")]
     keep_weekly: Option<u16>,
-    /// Also keep the last archive of so many months
+    /// Keep the last archive of this many months, in addition to the newest 20 (see --keep)
     #[arg(long, value_name = "COUNT")]
     keep_monthly: Option<u16>,
-    /// Also keep the last archive of so many years
+    /// Keep the last archive of this many years, in addition to the newest 20 (see --keep)
     #[arg(long, value_name = "COUNT")]
     keep_yearly: Option<u16>,
     /// How long a run may take [default: 12h]
     #[arg(long, value_name = "DURATION")]
     deadline: Option<Period>,
-    /// The user that reads the source, if not that of the pod which uses the claim
+    /// The user that reads the source [default: the user of the pod that uses the PVC]
     #[arg(long, value_name = "UID[:GID]", value_parser = lookup::user)]
     run_as: Option<PodSecurityContext>,
     #[command(flatten)]
     passphrase: PassphraseFlags,
     #[command(flatten)]
     change: ChangeFlags,
-    /// The dump's command
+    /// The command that the dump's container runs
     #[arg(last = true, conflicts_with = "claim")]
     dump_command: Vec<String>,
 }
@@ -111,25 +116,39 @@ impl Create {
 
         let existing: Option<StoredSchedule> = cluster.get(name).await?;
         if existing.as_ref().is_some_and(|existing| existing.spec() != Ok(&spec)) {
-            bail!("{name} exists already, with other settings. Change it with `kubectl edit borgschedule {name}`.");
+            bail!(
+                "the BorgBackupSchedule {name} exists already, with other settings. Change it with `kubectl edit \
+                 borgschedule {name} -n {}`.",
+                cluster.namespace
+            );
         }
         self.change.expect_operator(&cluster).await?;
         let secret = self.passphrase.plan(&cluster, &spec, given, self.change.is_dry()).await?;
         let is_empty = match destination.and_then(|status| status.is_empty()) {
-            // The report can be older than a `borg init`. A later one comes with the schedule's access.
+            // The status may predate a `borg init`, so ask the server. If that fails, the schedule's own status answers
+            // the question later, unless this command does not wait.
             Some(true) => is_empty_now(&cluster, &spec).await.or(self.change.waiter().is_none().then_some(true)),
             reported => reported,
         };
         let is_settled = self.change.is_dry() || secret.provide(&cluster, is_empty).await?;
-        let outcome = if existing.is_some() { format!("{name} exists already.") } else { format!("Created {name}.") };
+        let outcome = if existing.is_some() {
+            format!("The BorgBackupSchedule {name} exists already.")
+        } else {
+            format!("Created the BorgBackupSchedule {name}.")
+        };
+        let keep_note = default_keep_note(&ScheduleId::new(&cluster.namespace, name), &spec);
         let mut schedule = match existing {
             Some(existing) => existing,
             None => self.create(&cluster, spec).await?,
         };
+        if let Some(note) = keep_note {
+            output::note(&note);
+        }
         let Some(mut waiter) = self.change.waiter() else {
             if !is_settled {
                 output::warning(
-                    "it is not known whether the repository is empty, so no passphrase was made. Run this again.",
+                    "it is not known whether the repository is empty, so no passphrase was generated. Run this \
+                     command again.",
                 );
             }
             return self.change.report(name, Some(&schedule), &outcome);
@@ -143,9 +162,12 @@ impl Create {
             lookup::until(&cluster, name, &mut waiter, |status| status.holds(condition::READY).is_some()).await?;
         let next = match schedule.status().and_then(|status| status.next_run) {
             Some(time) => {
-                format!("Its next run is at {time}; `{}` runs it now.", cluster.command("schedule run", name))
+                format!(
+                    "Its next run is at {time}. To start a run now, use `{}`.",
+                    cluster.command("schedule run", name)
+                )
             }
-            None => format!("It runs once; `{} -f` follows it.", cluster.command("schedule logs", name)),
+            None => format!("It runs once. Follow the run with `{} -f`.", cluster.command("schedule logs", name)),
         };
         self.change.report(name, Some(&schedule), &format!("{outcome} {next}"))
     }
@@ -184,23 +206,39 @@ impl Create {
     async fn create(&self, cluster: &Cluster, spec: ScheduleSpec) -> Result<StoredSchedule> {
         let schedule = StoredSchedule::new(cluster.metadata(&self.name), spec);
         if self.change.dry_run == DryRun::Client {
-            output::note("A dry run makes no Secret for the passphrase.");
+            output::note("A dry run does not create the Secret for the passphrase.");
         }
         match self.change.write(cluster, &Write::Create(schedule.into())).await? {
             Some(Object::Schedule(created)) => Ok(*created),
-            _ => bail!("{} was created meanwhile. Run this again.", self.name),
+            _ => bail!(
+                "something else created the BorgBackupSchedule {} in the meantime. Run this command again.",
+                self.name
+            ),
         }
     }
 }
 
-/// Its status, if the user may read it. Otherwise the operator says what is wrong.
+/// Borg users expect `--keep-daily 7` to keep 7 archives, but the default of `--keep` applies as well.
+fn default_keep_note(schedule: &ScheduleId, spec: &ScheduleSpec) -> Option<String> {
+    (spec.keep.is_none() && spec.retention.is_some()).then(|| {
+        format!(
+            "The schedule also keeps the newest {} archives, in addition to those that your --keep-* flags select. To \
+             change that number, create the schedule with --keep N, or set spec.keep afterwards, for example with {}.",
+            ScheduleSpec::DEFAULT_KEEP,
+            schedule.patch_command(&serde_json::json!({"keep": 1}))
+        )
+    })
+}
+
+/// Checks that the schedule may use the repository, and returns the repository's status. If the user may not read the
+/// repository, this returns `None`, and the operator reports any problem later.
 async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<Option<RepositoryStatus>> {
     let Some(found) = cluster.call(client::resource(&cluster.client, id)).await.if_permitted()? else {
         return Ok(None);
     };
     let (name, namespace, own) = (&id.name, &id.namespace, &cluster.namespace);
-    let resource =
-        found.with_context(|| format!("there is no repository {id}. See `kubectl borg list -n {namespace}`."))?;
+    let resource = found
+        .with_context(|| format!("there is no BorgBackupRepository {id}. See `kubectl borg list -n {namespace}`."))?;
     if resource.is_deleting() {
         bail!("the repository {id} is deleted. Run `kubectl borg undelete {name} -n {namespace}` first.");
     }
@@ -208,27 +246,30 @@ async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<Opti
     if namespace != own && !allowed.contains(own) {
         let patch = serde_json::json!({"spec": {"allowedNamespaces": ([allowed, vec![own.clone()]].concat())}});
         bail!(
-            "the repository {id} does not let the namespace {own} in. \
-             Its owner can run `kubectl patch borgrepo {name} -n {namespace} --type merge -p '{patch}'`."
+            "the repository {id} does not allow schedules from the namespace {own}. Its owner can allow them with \
+             `kubectl patch borgrepo {name} -n {namespace} --type merge -p '{patch}'`."
         );
     }
     Ok(resource.status().cloned())
 }
 
-/// `None` if the user cannot ask the server.
+/// Asks the server whether the repository is empty. Returns `None` if the user cannot reach the server.
 async fn is_empty_now(cluster: &Cluster, spec: &ScheduleSpec) -> Option<bool> {
     let (id, mut there) = (spec.repository(&cluster.namespace), cluster.clone());
     there.namespace.clone_from(&id.namespace);
     Some(!tunnel::server_status(&there, &id).await.ok()?.initialized)
 }
 
-/// Those of the pod that uses the claim, with `run_as` on top.
+/// Returns the security context of the pod that uses the PVC. `run_as` overrides its user and group.
 async fn credentials(
     cluster: &Cluster,
     claim: &str,
     run_as: Option<PodSecurityContext>,
 ) -> Result<Option<PodSecurityContext>> {
-    let missing = || format!("the namespace {} has no claim {claim}. See `kubectl get pvc`.", cluster.namespace);
+    let namespace = &cluster.namespace;
+    let missing = || {
+        format!("the namespace {namespace} has no PersistentVolumeClaim {claim}. See `kubectl get pvc -n {namespace}`.")
+    };
     if !is_dotted_name(claim) {
         bail!(missing());
     }
@@ -243,7 +284,8 @@ async fn credentials(
         let user =
             cluster.default_user().await?.id().map_or("that the cluster assigns".to_owned(), |id| id.to_string());
         output::warning(&format!(
-            "no pod uses {claim}, so it is read as the user {user}. If that is wrong, pass --run-as."
+            "no pod uses the PVC {claim}, so backups read it as the user {user}. To use another user, pass --run-as \
+             UID."
         ));
         return Ok(None);
     };
@@ -252,11 +294,15 @@ async fn credentials(
         return Ok(Some(PodSecurityContext { run_as_user, run_as_group, ..found }));
     }
     match (found.run_as_user, may_be_root) {
-        (Some(uid), _) => output::note(&format!("It is read as the user {uid}, as in the pod {pod}.")),
-        (None, true) => {
-            output::note(&format!("The pod {pod} names no user, so it is read as root. --run-as names another."))
-        }
-        (None, false) => bail!("the pod {pod} takes its user from its image. Name that with --run-as UID."),
+        (Some(uid), _) => output::note(&format!("Backups read the PVC {claim} as the user {uid}, like the pod {pod}.")),
+        (None, true) => output::note(&format!(
+            "The pod {pod} does not set a user, so backups read the PVC {claim} as root. To use another user, pass \
+             --run-as UID."
+        )),
+        (None, false) => bail!(
+            "the pod {pod} takes its user from its image, so the user that can read the PVC {claim} is unknown. Pass \
+             that user with --run-as UID."
+        ),
     }
     found.run_as_user.get_or_insert(0);
     Ok(Some(found))

@@ -36,7 +36,8 @@ pub struct PassphraseFlags {
     /// The Secret with the repository's passphrase [default: NAME-borg]
     #[arg(long, value_name = "SECRET[:KEY]", value_parser = secret_key)]
     passphrase_secret: Option<SecretKey>,
-    /// A file with the passphrase to put there, or - for standard input; an empty repository gets a new one
+    /// A file with the passphrase to store in that Secret, or - for standard input [default: generate a passphrase if
+    /// the repository is empty]
     #[arg(long, value_name = "FILE")]
     passphrase_file: Option<PathBuf>,
     /// Write the passphrase to this new file, which only you can read
@@ -44,9 +45,9 @@ pub struct PassphraseFlags {
     save_passphrase: Option<PathBuf>,
 }
 
-/// What is left to do for the Secret.
+/// What still has to be done to provide the passphrase's Secret.
 pub struct Plan {
-    /// `None` if it exists.
+    /// The Secret to create, or `None` if it already exists.
     missing: Option<SecretKey>,
     given: Option<Vec<u8>>,
     repository: RepositoryId,
@@ -56,7 +57,7 @@ pub struct Plan {
 fn secret_key(text: &str) -> Result<SecretKey> {
     let (name, key) = text.split_once(':').map_or((text, None), |(name, key)| (name, Some(key.to_owned())));
     if !is_dotted_name(name) {
-        bail!("that cannot name a Secret");
+        bail!("that is not a valid name for a Secret");
     }
     Ok(SecretKey { name: name.to_owned(), key })
 }
@@ -64,12 +65,15 @@ fn secret_key(text: &str) -> Result<SecretKey> {
 impl PassphraseFlags {
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         if self.save_passphrase.as_ref().is_some_and(|path| path == "-") {
-            bail!(UsageError("--save-passphrase takes the name of a file, and does not print.".to_owned()));
+            bail!(UsageError(
+                "--save-passphrase needs the name of a file. It cannot write to standard output.".to_owned()
+            ));
         }
         self.passphrase_file.as_deref().map(passphrases::read).transpose()
     }
 
-    /// A repository has one passphrase, so another schedule's is shared.
+    /// Chooses the Secret. A repository has only one passphrase, so by default a new schedule shares the Secret of
+    /// another schedule with the same repository.
     pub async fn reference(&self, cluster: &Cluster, name: &str, spec: &ScheduleSpec) -> Result<SecretKey> {
         if let Some(reference) = &self.passphrase_secret {
             return Ok(reference.clone());
@@ -100,17 +104,19 @@ impl PassphraseFlags {
             .with_context(|| format!("the Secret {name} has no entry {key}. Pass --passphrase-secret SECRET:KEY."))?;
         if given.is_some_and(|given| passphrase::read_existing(&given) != passphrase::read_existing(&stored.0)) {
             bail!(
-                "the Secret {name} holds another passphrase, and is never replaced. Name a new one with --passphrase-secret."
+                "the Secret {name} already holds a different passphrase, and is never overwritten. Name a new Secret \
+                 with --passphrase-secret."
             );
         }
-        output::note(&format!("The passphrase is the one in the Secret {name}."));
+        output::note(&format!("Using the passphrase in the Secret {name}."));
         save_to.iter().try_for_each(|path| save(path, &stored.0))?;
         Ok(Plan { missing: None, given: None, repository, save_to: None })
     }
 }
 
 impl Plan {
-    /// Returns false if that depends on whether the repository is empty, which is not known.
+    /// Creates the Secret if it is missing. Returns false if the passphrase cannot be chosen yet, because it is not
+    /// known whether the repository is empty.
     pub async fn provide(&self, cluster: &Cluster, is_empty: Option<bool>) -> Result<bool> {
         let Some(reference) = &self.missing else { return Ok(true) };
         let (passphrase, origin) = match (&self.given, is_empty) {
@@ -128,28 +134,29 @@ impl Plan {
         if self.given.is_none() && is_empty == Some(true) {
             let (namespace, name, key) = (&cluster.namespace, &reference.name, reference.key());
             output::note(&format!(
-                "The Secret {name} holds a new passphrase. Keep a copy outside the cluster: without it no backup can be read.\n  \
+                "The Secret {name} holds a new passphrase. Keep a copy outside the cluster: without it no backup can \
+                 be read.\n  \
                  kubectl get secret {name} -n {namespace} -o go-template='{{{{index .data \"{key}\" | base64decode}}}}'"
             ));
         }
         Ok(true)
     }
 
-    /// The one that was generated for the repository in a namespace of this name, if the user may read its copy.
+    /// Reads the operator's copy of the passphrase that was generated for the repository in a namespace of this name.
     async fn recover(&self, cluster: &Cluster) -> Result<Vec<u8>> {
         let mut copies = passphrases::copies(cluster, &self.repository).await?.unwrap_or_default();
         copies.retain(|copy| copy.origin == cluster.namespace);
         let Ok([copy]) = <[_; 1]>::try_from(copies) else {
             bail!("the repository has a passphrase already. Give it with --passphrase-file or --passphrase-secret.")
         };
-        output::note(&format!("The passphrase is the one in the operator's copy {}.", copy.location));
+        output::note(&format!("Using the passphrase from the operator's copy in the Secret {}.", copy.location));
         Ok(copy.passphrase)
     }
 }
 
 fn generate() -> Result<Vec<u8>> {
     let mut bytes = [0; GENERATED_BYTES];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot draw a passphrase: {error}"))?;
+    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot generate a passphrase: {error}"))?;
     Ok(base16ct::lower::encode_string(&bytes).into_bytes())
 }
 
@@ -163,7 +170,9 @@ fn save(path: &Path, stored: &[u8]) -> Result<()> {
     match unless_missing(fs::read(path)).with_context(|| format!("cannot read {place}"))? {
         None => write().with_context(|| format!("cannot write the passphrase to {place}"))?,
         Some(there) if passphrase::read_existing(&there).as_ref() == Ok(&text) => {}
-        Some(_) => bail!("{place} exists, and is never replaced. Give --save-passphrase a new file."),
+        Some(_) => bail!(
+            "the file {place} already exists, and is never overwritten. Pass a new file name to --save-passphrase."
+        ),
     }
     output::note(&format!("The passphrase is saved in {place}."));
     Ok(())

@@ -1,4 +1,5 @@
-//! How the plugin's Jobs get in: with a schedule's key, or with that of one which exists only for a restore.
+//! Gives the plugin's Jobs access to a repository. They use the ssh key of an existing schedule, or of a temporary
+//! schedule that is created for a restore.
 
 use std::time::Duration;
 
@@ -37,32 +38,38 @@ pub struct Access {
 enum Origin {
     /// One of the user's schedules, which is left as it is.
     UsersSchedule,
-    /// An access-only schedule that this command creates and deletes, together with a Secret for this passphrase.
+    /// A schedule without a source that this command creates and deletes, together with a Secret for the passphrase.
     Temporary { passphrase: Vec<u8> },
 }
 
 impl Access {
     pub fn of(schedule: &StoredSchedule) -> Result<Self> {
-        let spec = schedule.spec().map_err(|cause| anyhow!("{} is malformed: {cause}.", schedule.name_str()))?;
+        let spec = schedule
+            .spec()
+            .map_err(|cause| anyhow!("the BorgBackupSchedule {} is malformed: {cause}.", schedule.name_str()))?;
         Ok(Self { spec: spec.clone(), id: schedule.id(), origin: Origin::UsersSchedule })
     }
 
-    /// It is subject to the repository's `allowedNamespaces` like any schedule, and owns its copy of the passphrase.
+    /// The temporary schedule is subject to the repository's `allowedNamespaces`, and owns its passphrase Secret.
     pub fn temporary(cluster: &Cluster, name: &str, repository: &Destination, passphrase: Vec<u8>) -> Self {
         let reference = SecretKey { name: name.to_owned(), key: None };
         let spec = ScheduleSpec::access_only(repository.clone(), reference);
         Self { spec, id: ScheduleId::new(&cluster.namespace, name), origin: Origin::Temporary { passphrase } }
     }
 
-    /// Returns once the repository accepts its key.
+    /// Returns once the repository accepts the schedule's ssh key.
     pub async fn obtain(&self, cluster: &Cluster) -> Result<()> {
         if let Origin::Temporary { passphrase } = &self.origin {
             self.create(cluster, passphrase).await?;
         }
         lookup::until(cluster, &self.id.name, &mut Waiter::new(PATIENCE), |status| status.has_access).await?;
         let name = &self.spec.passphrase_secret_ref.name;
-        let missing =
-            || format!("the Secret {name} with the passphrase is gone. A restore with --from does without it.");
+        let missing = || {
+            format!(
+                "the Secret {name} with the schedule's passphrase does not exist. You can restore without it by \
+                 passing --from to `kubectl borg restore`."
+            )
+        };
         cluster.get::<Secret>(name).await?.with_context(missing).map(drop)
     }
 
@@ -73,7 +80,7 @@ impl Access {
         self.give_up(cluster).await?;
         let (name, mut waiter) = (&self.id.name, Waiter::new(PATIENCE));
         while cluster.get::<Secret>(name).await?.is_some() {
-            waiter.pause(&format!("The Secret {name} of an earlier restore is still there.")).await?;
+            waiter.pause(&format!("The Secret {name} of an earlier restore has not been deleted yet.")).await?;
         }
         let mut schedule = StoredSchedule::new(cluster.metadata(name), self.spec.clone());
         schedule.metadata = cluster.write(&Write::Create(schedule.clone().into())).await?.metadata().clone();
@@ -83,7 +90,8 @@ impl Access {
         Ok(())
     }
 
-    /// Has a temporary schedule and its passphrase go with `job`, even if this command is killed.
+    /// Makes `job` the owner of a temporary schedule, so that the schedule and its Secret are deleted with the Job even
+    /// if this command is killed. `None` removes the owner.
     pub async fn end_with(&self, cluster: &Cluster, job: Option<&Job>) -> Result<()> {
         if self.origin != Origin::UsersSchedule {
             let owners = Vec::from_iter(job.and_then(|job| job.owner_ref(&())));
@@ -94,7 +102,7 @@ impl Access {
         Ok(())
     }
 
-    /// For a Job that mounts no PVC, and has the settings of the schedule's runs.
+    /// Builds a Job that mounts no PVC, and has the same pod settings as the schedule's runs.
     pub async fn plain_builder(&self, cluster: &Cluster, request: &JobRequest) -> Result<JobBuilder> {
         self.obtain(cluster).await?;
         self.builder(cluster, &self.spec.pod.clone().unwrap_or_default(), cluster.default_user().await?, request).await
@@ -108,14 +116,17 @@ impl Access {
         request: &JobRequest,
     ) -> Result<JobBuilder> {
         let schedule = cluster.schedule(&self.id.name).await?;
-        let image =
-            schedule.status().and_then(|status| status.image.as_deref()).context("the schedule names no image.")?;
+        let image = schedule
+            .status()
+            .and_then(|status| status.image.as_deref())
+            .context("the operator has not reported an image in the schedule's status.")?;
         let mut settings = settings.clone();
-        // A network policy that lets the schedule's runs out then lets this out too.
+        // With the same labels, a NetworkPolicy that allows the schedule's runs also allows this Job.
         settings.labels.get_or_insert_default().extend(self.id.labels());
         Ok(JobBuilder::new(image, settings, user, request).with_access(&self.id, &self.spec.passphrase_secret_ref))
     }
 
+    /// Deletes the temporary schedule, if there is one.
     pub async fn give_up(&self, cluster: &Cluster) -> Result<()> {
         let own = |found: &StoredSchedule| {
             self.origin != Origin::UsersSchedule && found.spec().is_ok_and(ScheduleSpec::is_access_only)

@@ -1,4 +1,4 @@
-//! Prints the log of a Job: each attempt in turn, and in each the dump before borg.
+//! Prints the log of a Job: one pod after the other, and in each pod the dump container before the borg container.
 
 use std::{
     collections::HashMap,
@@ -26,14 +26,14 @@ use crate::cluster::{
 const POD_PATIENCE: Duration = Duration::from_mins(7);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the cluster does not create the Job's pod.{0}")]
+#[error("Kubernetes has not created the Job's pod.{0}")]
 pub struct PodRefused(String);
 
 pub struct JobLog<'a> {
     cluster: &'a Cluster,
     job: &'a str,
     print: fn(&str) -> Result<()>,
-    /// How many lines of each container are printed, and whether that is all of them.
+    /// For each pod and container: how many lines have been printed, and whether its log is complete.
     printed: HashMap<(String, &'static str), (usize, bool)>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> JobLog<'a> {
         Self { cluster, job, print, printed: HashMap::new() }
     }
 
-    /// Prints what there is so far, and returns the pods, oldest first.
+    /// Prints the lines that have not been printed yet, and returns the Job's pods, oldest first.
     pub async fn catch_up(&mut self, follow: bool) -> Result<Vec<Pod>> {
         let Some(job) = self.cluster.get::<Job>(self.job).await? else { return Ok(Vec::new()) };
         let own = ListParams::default().labels(&format!("batch.kubernetes.io/controller-uid={}", job.uid_str()));
@@ -57,17 +57,19 @@ impl<'a> JobLog<'a> {
         Ok(pods)
     }
 
-    /// Follows the Job to its end, and returns that with its last pod. A connection that breaks is made again.
+    /// Follows the Job until it ends, and returns its final phase and its last pod. Reconnects if the log stream
+    /// breaks.
     pub async fn follow(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
         let following = tokio::time::timeout(timeout, self.follow_to_end()).await;
-        following.map_err(|_| anyhow!("gave up waiting after {}s for the Job {}.", timeout.as_secs(), self.job))?
+        following
+            .map_err(|_| anyhow!("timed out after {}s while waiting for the Job {}.", timeout.as_secs(), self.job))?
     }
 
     async fn follow_to_end(&mut self) -> Result<(Phase, Option<Pod>)> {
         let (mut waiter, mut last_pod_seen) = (Waiter::new(Duration::MAX), Instant::now());
         loop {
             let job: Job =
-                self.cluster.get(self.job).await?.with_context(|| format!("the Job {} is gone.", self.job))?;
+                self.cluster.get(self.job).await?.with_context(|| format!("the Job {} was deleted.", self.job))?;
             let last = self.catch_up(true).await?.pop();
             if last.is_some() {
                 last_pod_seen = Instant::now();
@@ -75,30 +77,35 @@ impl<'a> JobLog<'a> {
             let pod_phase = last.as_ref().and_then(|pod| pod.status.as_ref()?.phase.as_deref());
             let cause = match (Phase::of(&job), pod_phase) {
                 (_, Some("Succeeded")) => return Ok((Phase::Completed, last)),
-                (Phase::Running, Some("Failed")) => "The attempt has failed.".to_owned(),
-                (Phase::Running, Some("Running")) => "The Job is running.".to_owned(),
+                (Phase::Running, Some("Failed")) => format!(
+                    "A pod of the Job {} has failed. Kubernetes will retry, or mark the Job as failed.",
+                    self.job
+                ),
+                (Phase::Running, Some("Running")) => format!("The Job {} is running.", self.job),
                 (Phase::Running, Some(_)) => {
                     let known = last.as_ref().and_then(pod_problem);
                     let told = match last.as_ref().filter(|_| known.is_none()) {
                         Some(pod) => waiting::complaint_about_this(self.cluster, pod).await,
                         None => None,
                     };
-                    known.unwrap_or_else(|| format!("The pod is starting.{}", told.unwrap_or_default()))
+                    known.unwrap_or_else(|| {
+                        format!("The pod of the Job {} is starting.{}", self.job, told.unwrap_or_default())
+                    })
                 }
                 (Phase::Running, None) => {
                     let complaint = waiting::complaint_about_this(self.cluster, &job).await.unwrap_or_default();
                     if complaint.contains("violates PodSecurity") {
                         let allow_root = allow_root_command(&self.cluster.namespace);
                         bail!(PodRefused(format!(
-                            "{complaint} Run it as another user than root, or run {allow_root}."
+                            "{complaint} Use a user other than root, or allow root in the namespace with {allow_root}."
                         )));
                     }
-                    // A quota frees up by itself.
+                    // An exceeded quota can clear up by itself, so the wait continues in that case.
                     if last_pod_seen.elapsed() >= POD_PATIENCE && !complaint.contains("exceeded quota") {
                         let describe = format!("kubectl describe job {} -n {}", self.job, self.cluster.namespace);
                         bail!(PodRefused(format!("{complaint} See `{describe}`.")));
                     }
-                    format!("The Job has no pod yet.{complaint}")
+                    format!("The Job {} has no pod yet.{complaint}", self.job)
                 }
                 (phase, _) => return Ok((phase, last)),
             };
@@ -109,13 +116,13 @@ impl<'a> JobLog<'a> {
     async fn print_container(&mut self, pod: &Pod, container: &'static str, follow: bool) -> Result<()> {
         let state = container_status(pod, container).and_then(|status| status.state.as_ref());
         let Some(state) = state.filter(|state| state.waiting.is_none()) else { return Ok(()) };
-        let (printed, is_whole) = self.printed.entry((pod.name_str().to_owned(), container)).or_default();
-        if *is_whole {
+        let (printed, is_complete) = self.printed.entry((pod.name_str().to_owned(), container)).or_default();
+        if *is_complete {
             return Ok(());
         }
         let params = LogParams { container: Some(container.to_owned()), follow, ..LogParams::default() };
         let stream = match self.cluster.call(self.cluster.api::<Pod>().log_stream(pod.name_str(), &params)).await {
-            // The pod has gone meanwhile.
+            // The pod was deleted in the meantime.
             Err(ApiError::Refused(_)) => return Ok(()),
             stream => stream?,
         };
@@ -128,7 +135,7 @@ impl<'a> JobLog<'a> {
             }
             line.clear();
         }
-        *is_whole = state.terminated.is_some();
+        *is_complete = state.terminated.is_some();
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! One name under which the plugin runs Jobs, one after the other. Two commands therefore never work on the same thing.
+//! Runs the plugin's Jobs one after the other under a fixed name. Only one Job can have that name, so two commands
+//! never work on the same PVC or task at once.
 
 use std::{cell::RefCell, time::Duration};
 
@@ -18,9 +19,9 @@ use crate::{
     terminal::output,
 };
 
-/// On a Job that only reads, and so is of no use once its command has gone.
+/// Annotates a Job that changes nothing, so that the next command may replace it.
 const READ_ONLY: &str = "borg.kopf.dev/read-only";
-/// For a Job that nobody has followed to its end.
+/// How long a finished Job is kept if the command that started it did not clean it up.
 const KEEP_SECONDS: i32 = 86_400;
 const KEEP_READ_ONLY_SECONDS: i32 = 600;
 
@@ -30,7 +31,7 @@ pub struct JobFailed(pub JobReport);
 
 pub struct JobSlot<'a> {
     pub name: String,
-    /// What its Jobs are, as in "a restore into data".
+    /// Describes the Jobs in messages, for example "a restore into the PVC data".
     purpose: String,
     cluster: &'a Cluster,
     timeout: Duration,
@@ -42,7 +43,7 @@ impl<'a> JobSlot<'a> {
         Self { name, purpose, cluster, timeout: timeout.unwrap_or(Duration::MAX), started: RefCell::default() }
     }
 
-    /// Whether a Job is changing something.
+    /// Whether a Job of this name is running and is not read-only.
     pub async fn is_busy(&self) -> Result<bool> {
         let job: Option<Job> = self.cluster.get(&self.name).await?;
         Ok(job.is_some_and(|job| Phase::of(&job) == Phase::Running && job.annotation(READ_ONLY).is_none()))
@@ -63,10 +64,10 @@ impl<'a> JobSlot<'a> {
     pub async fn start(&self, builder: JobBuilder, is_read_only: bool) -> Result<Job> {
         let mut waiter = Waiter::new(self.timeout);
         while let Some(earlier) = self.cluster.get::<Job>(&self.name).await? {
-            // Another may have begun while this one asked its question.
+            // Another command may have started a Job while this one was waiting at a prompt.
             self.expect_free().await?;
             self.cluster.write(&Write::Delete(earlier.into())).await?;
-            waiter.pause("The last Job is being removed.").await?;
+            waiter.pause(&format!("The previous Job {} is being deleted.", self.name)).await?;
         }
         let keep = if is_read_only { KEEP_READ_ONLY_SECONDS } else { KEEP_SECONDS };
         let spec = JobSpec { ttl_seconds_after_finished: Some(keep), ..builder.job([].into(), 2) };
@@ -86,7 +87,7 @@ impl<'a> JobSlot<'a> {
         if owners().any(|owner| owner.uid != job.uid_str()) {
             bail!("another command has replaced the Job {}.", self.name);
         }
-        // A Job ends a moment after its pod, and until then it would be taken for one that still works.
+        // A Job ends a moment after its pod. Until then, the next step would mistake it for a running Job.
         let mut waiter = Waiter::new(self.timeout);
         while self.is_busy().await? {
             waiter.pause(&format!("Kubernetes has not marked the Job {} as complete yet.", self.name)).await?;
@@ -96,14 +97,16 @@ impl<'a> JobSlot<'a> {
             (_, Some(report)) => bail!(JobFailed(report)),
             (_, None) => {
                 let message = pod.as_ref().and_then(pod_problem);
-                let message = message.unwrap_or_else(|| "its pod was deleted before its result was read.".to_owned());
+                let message = message.unwrap_or_else(|| {
+                    format!("the pod of the Job {} was deleted before its result was read.", self.name)
+                });
                 bail!(JobFailed(JobReport { message, ..JobReport::default() }))
             }
         }
     }
 
-    /// Removes the Job that this command has started, unless it is still changing something. A pod that has ended
-    /// would keep its PVC from being deleted.
+    /// Deletes the Job that this command started, unless it is still changing something. Otherwise its finished pod
+    /// would block the deletion of the PVC that it mounted.
     pub async fn clean_up(&self) -> Result<()> {
         if self.is_busy().await? { Ok(()) } else { self.remove().await }
     }
@@ -117,7 +120,7 @@ impl<'a> JobSlot<'a> {
     }
 }
 
-/// The failure comes once more as the command's own error.
+/// Skips the Job's "Failed:" line, because the command prints the same text as its own error.
 fn print(line: &str) -> Result<()> {
     if line.starts_with("Failed: ") { Ok(()) } else { output::progress(line) }
 }

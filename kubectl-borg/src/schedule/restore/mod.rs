@@ -38,8 +38,10 @@ use crate::{
 
 #[derive(Args)]
 #[command(
-    after_help = "It runs in the cluster, and first looks the archive up. Interrupted then, it restores nothing \
-and says so. Once it has printed \"Extracting\", it finishes without this command.
+    after_help = "The restore runs as a Job in the cluster. If the PVC already holds data, the Job checks the free \
+space and reads the whole archive before it overwrites anything. Files from the archive then replace files of the same \
+name, and other files are kept. If you interrupt this command while it is looking for the archive, nothing is \
+restored. Once it has printed \"Extracting\", the Job continues even if you interrupt the command.
 
 Examples:
   kubectl borg restore db --to-claim db-data-restored
@@ -48,37 +50,38 @@ Examples:
   kubectl borg restore db --from backups/main --passphrase-file db.passphrase"
 )]
 pub struct Restore {
-    /// The schedule whose archives are meant; with --from it need not exist, and may be NAMESPACE.NAME
+    /// The schedule that made the archives; with --from it need not exist, and may be written as NAMESPACE.NAME
     #[arg(required_unless_present = "from")]
     name: Option<String>,
-    /// The claim to restore into, which is created if need be [default: NAME-restored]
+    /// The PVC to restore into, which is created if it does not exist [default: NAME-restored]
     #[arg(long, value_name = "CLAIM")]
     to_claim: Option<String>,
-    /// The archive, if not the newest
+    /// The name of the archive to restore [default: the newest complete archive]
     #[arg(long)]
     archive: Option<String>,
-    /// The newest archive up to this time, date or age, such as 2026-12-24T12:00:00Z or 3d
+    /// Restore the newest archive made up to this time, date or age, such as 2026-12-24T12:00:00Z or 3d
     #[arg(long, value_name = "TIME", conflicts_with = "archive", value_parser = past)]
     before: Option<Timestamp>,
-    /// The repository as NAME or NAMESPACE/NAME, for when the schedule is gone
+    /// The repository as NAME or NAMESPACE/NAME; use this if the schedule was deleted
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
     from: Option<Destination>,
-    /// A file with its passphrase, or - for standard input [default: the operator's copy of a generated one]
+    /// A file with the repository's passphrase, or - for standard input [default: the operator's copy of a generated
+    /// passphrase]
     #[arg(long, value_name = "FILE", requires = "from")]
     passphrase_file: Option<PathBuf>,
-    /// The size of a new claim [default: enough, and no less than the source's]
+    /// The size of a new PVC [default: enough for the archive, and at least the size of the source PVC]
     #[arg(long, value_name = "SIZE")]
     storage: Option<Size>,
-    /// The class of a new claim [default: the source's, or the cluster's]
+    /// The StorageClass of a new PVC [default: that of the source PVC, or the cluster's default]
     #[arg(long, value_name = "CLASS")]
     storage_class: Option<String>,
-    /// The user that writes the files, if not the one that read them; only 0 can give them other owners
+    /// The user that writes the files; only root (0) can restore other owners [default: the user that made the backup]
     #[arg(long, value_name = "UID[:GID]", value_parser = lookup::user)]
     run_as: Option<PodSecurityContext>,
-    /// Accept an archive that fails borg's authentication, as one does that Borg 1.2.4 has renamed
+    /// Accept an archive that fails borg's authentication, such as one that was renamed with Borg 1.2.4 or older
     #[arg(long)]
     allow_unauthenticated: bool,
-    /// Go ahead even if the claim holds data
+    /// Do not ask for confirmation if the PVC holds data
     #[arg(short, long)]
     yes: bool,
     /// How long to wait, such as 10m [default: no limit]
@@ -100,17 +103,20 @@ impl Restore {
         let claim =
             self.to_claim.clone().unwrap_or_else(|| format!("{}-restored", stem.rsplit('.').next().unwrap_or(stem)));
         if !claim.starts_with(char::is_alphanumeric) || !is_dotted_name(&claim) {
-            bail!(UsageError(format!("\"{claim}\" cannot name a claim. Use lower-case letters, digits and hyphens.")));
+            bail!(UsageError(format!(
+                "\"{claim}\" is not a valid name for a PVC. Use lower-case letters, digits and hyphens."
+            )));
         }
         let given = self.passphrase_file.as_deref().map(passphrases::read).transpose()?;
         let cluster = connection.connect().await?;
-        // It is named after the PVC, so that two restores never write to one.
+        // The Job's name is derived from the PVC's, so that two restores never write to the same PVC at once.
         let name = format!("borg-restore-{:.10}", sha256(&claim));
-        let slot = JobSlot::new(&cluster, name, format!("a restore into {claim}"), self.timeout);
+        let slot = JobSlot::new(&cluster, name, format!("a restore into the PVC {claim}"), self.timeout);
         slot.expect_free().await?;
         let Some(repository) = &self.from else {
             let schedule = cluster.schedule(stem).await;
-            let schedule = schedule.map_err(|error| anyhow!("{error:#} Without a schedule, pass --from."))?;
+            let schedule = schedule
+                .map_err(|error| anyhow!("{error:#} To restore without a schedule, pass --from REPOSITORY."))?;
             return self.attempt(&cluster, &Access::of(&schedule)?, &slot, &claim).await;
         };
         let access = |passphrase| Access::temporary(&cluster, &slot.name, repository, passphrase);
@@ -120,20 +126,20 @@ impl Restore {
         let mut outcome = Ok(());
         for copy in kept_passphrases(&cluster, repository).await? {
             output::note(&format!(
-                "Using the passphrase that was generated in the namespace {}, from the operator's copy {}. \
-                 Whoever can read Secrets in {} can read it until the restore ends.",
+                "Using the passphrase that was generated in the namespace {}, from the operator's copy {}. Whoever \
+                 can read Secrets in {} can read it until the restore ends.",
                 copy.origin, copy.location, cluster.namespace
             ));
             outcome = self.attempt(&cluster, &access(copy.passphrase), &slot, &claim).await;
-            if !matches!(outcome.as_ref().map_err(|error| error.downcast_ref()), Err(Some(JobFailed(report))) if report.is_passphrase_wrong)
-            {
+            let failure = outcome.as_ref().err().and_then(|error| error.downcast_ref::<JobFailed>());
+            if !failure.is_some_and(|JobFailed(report)| report.is_passphrase_wrong) {
                 break;
             }
         }
         outcome
     }
 
-    /// However it ends, it leaves nothing behind but an extraction that is still running.
+    /// Restores, and then cleans up whatever the outcome was. An extraction that is still running is left to finish.
     async fn attempt(&self, cluster: &Cluster, access: &Access, slot: &JobSlot<'_>, claim: &str) -> Result<()> {
         let outcome = unless_interrupted(self.restore(cluster, access, slot, claim)).await;
         let has_failed_with = |is_cause: fn(&anyhow::Error) -> bool| outcome.as_ref().is_err_and(is_cause);
@@ -142,12 +148,18 @@ impl Restore {
         }
         slot.clean_up().await?;
         if outcome.is_err() && slot.is_busy().await? {
-            output::note(&format!("The restore into {claim} goes on. {}", slot.how_to_follow()));
+            output::note(&format!(
+                "The restore into the PVC {claim} continues in the cluster. {}",
+                slot.how_to_follow()
+            ));
             return outcome;
         }
         access.give_up(cluster).await?;
         if has_failed_with(anyhow::Error::is::<Interrupted>) {
-            output::note(&format!("The restore into {claim} is not complete, and does not go on. Run this again."));
+            output::note(&format!(
+                "The restore into the PVC {claim} was stopped before it was complete. Run this command again to \
+                 restore."
+            ));
         }
         outcome
     }
@@ -177,16 +189,18 @@ impl Restore {
         let lookup = if target.is_some() { lookup.with_claim(claim, DATA_DIR, false) } else { lookup };
         let lookup = slot.start(lookup, true).await?;
         access.end_with(cluster, Some(&lookup)).await?;
-        output::note("Looking for the archive, which waits for a backup that is running. Nothing is restored yet.");
+        output::note(
+            "Looking for the archive. If a backup is running, this waits for it to finish. Nothing is restored yet.",
+        );
         let found = slot.follow(&lookup).await.context("nothing was restored")?;
         access.end_with(cluster, None).await?;
         slot.remove().await?;
-        let archive = found.archive.clone().context("the server named no archive.")?;
+        let archive = found.archive.clone().context("the Job that looks for the archive did not report one.")?;
         if !found.message.is_empty() {
             output::warning(&found.message);
         }
 
-        // An assigned user may have been another namespace's.
+        // Where the cluster assigns uids, the uid that made the backup may belong to another namespace.
         let may_choose = self.run_as.is_none() && default_user == DefaultUser::Fixed;
         if let Some(User { uid, gid, groups }) = found.reader.clone().filter(|_| may_choose) {
             let context = settings.security_context.get_or_insert_default();
@@ -217,11 +231,11 @@ impl Restore {
         if output::print_structured(self.output, &facts, [format!("persistentvolumeclaim/{claim}")])? {
             return Ok(());
         }
-        output::result(&format!("Restored {archive} into the claim {claim}."))
+        output::result(&format!("Restored {archive} into the PVC {claim}."))
     }
 }
 
-/// At least one.
+/// Returns the operator's copies of the repository's passphrase. Fails if there is none.
 async fn kept_passphrases(cluster: &Cluster, repository: &Destination) -> Result<Vec<passphrases::Copy>> {
     let id = RepositoryId::new(repository.namespace.as_ref().unwrap_or(&cluster.namespace), &repository.name);
     let cause = match passphrases::copies(cluster, &id).await? {
@@ -232,13 +246,14 @@ async fn kept_passphrases(cluster: &Cluster, repository: &Destination) -> Result
     bail!(UsageError(format!("{cause}. Pass --passphrase-file FILE.")))
 }
 
-/// Kubernetes would accept the Job, and then refuse its pod for ever.
+/// Refuses root in a restricted namespace, where Kubernetes would accept the Job but never create its pod.
 async fn expect_allowed_user(cluster: &Cluster, settings: &PodSettings) -> Result<()> {
     let is_root = settings.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
     if is_root && cluster.is_restricted().await? {
         bail!(
-            "nothing was restored. This restore runs as root, to give the files their owners back, and the namespace {} \
-             enforces Pod Security restricted. Run {} first, or pass --run-as 1000 to give every file to that user.",
+            "nothing was restored. This restore runs as root, to give the files their owners back, but the namespace \
+             {} enforces Pod Security restricted. Run {} first, or pass --run-as 1000 to give every file to that \
+             user.",
             cluster.namespace,
             allow_root_command(&cluster.namespace)
         );

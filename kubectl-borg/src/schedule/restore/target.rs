@@ -22,9 +22,9 @@ use crate::{
 };
 
 impl Restore {
-    /// With --yes nothing is asked, and a pod that uses the PVC is still named.
+    /// Asks before data is overwritten. With --yes there is no prompt, but a PVC that is in use still causes a warning.
     pub(super) async fn confirm(&self, cluster: &Cluster, claim: &str, archive: &str, holds_data: bool) -> Result<()> {
-        // The lookup can have waited for hours.
+        // The pods are listed again, because the search for the archive may have waited for hours.
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         if let Some(pod) = placement::user_of(claim, &pods) {
             output::warning(&format!(
@@ -34,7 +34,8 @@ impl Restore {
             ));
         }
         let consequence = format!(
-            "The PVC {claim} holds data. The files of {archive} replace those of the same name, and others stay."
+            "The PVC {claim} holds data. Files from the archive {archive} will replace files of the same name. Other \
+             files are kept."
         );
         prompt::confirm_by_name(&consequence, claim, self.yes || !holds_data)
     }
@@ -54,7 +55,7 @@ impl Restore {
             [archive.original_bytes, archive.files].map(|count| count.unwrap_or_default().unsigned_abs());
         if let Some(size) = self.storage.filter(|size| size.0 < bytes) {
             output::warning(&format!(
-                "the archive has {}, so {size} suffices only for sparse files.",
+                "the archive holds {}, so a PVC of {size} is large enough only if the files are sparse.",
                 Size(bytes).approximate()
             ));
         }
@@ -69,17 +70,18 @@ impl Restore {
     }
 }
 
-/// A restore into the PVC of a repository would overwrite backups, and one into a cache would be deleted with it.
+/// Restoring into a repository's PVC would overwrite backups, and files in a cache PVC are deleted with the cache.
 pub fn expect_users_own(claim: &PersistentVolumeClaim) -> Result<()> {
     let owner = match claim.annotation(CREATED_BY).filter(|_| claim.label(SCHEDULE).is_some()) {
         Some(schedule) => format!("is the cache of {schedule}"),
         None if claim.label(REPOSITORY).is_some() => "holds a BorgBackupRepository".to_owned(),
         None => return Ok(()),
     };
-    bail!("the PVC {} {owner}, so nothing is restored into it. Name another with --to-claim.", claim.name_str())
+    bail!("the PVC {} {owner}, so nothing is restored into it. Choose another PVC with --to-claim.", claim.name_str())
 }
 
-/// Each file takes whole blocks and an inode, of which ext4 has one for 16 KiB, and the file system takes a share.
+/// Adds 20% for the file system, and 20 KiB for each file: a file takes whole blocks and an inode, and ext4 has one
+/// inode per 16 KiB.
 fn room_for(bytes: u64, files: u64) -> Size {
     let needed = bytes.saturating_add(bytes / 5).saturating_add(files.saturating_mul(20 << 10));
     Size(needed.clamp(1, Size::MAX.0).next_multiple_of(1 << 30))

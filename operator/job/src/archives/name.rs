@@ -1,4 +1,4 @@
-//! The names of a schedule's archives: `NAMESPACE.SCHEDULE.TIME`, and a suffix on all but whole ones.
+//! The names of a schedule's archives: `NAMESPACE.SCHEDULE.TIME`, plus a suffix unless the archive is complete.
 
 use std::time::Duration;
 
@@ -6,14 +6,14 @@ use borg_crds::{names::PARTIAL_SUFFIX, values::period::after};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::Deserialize;
 
-/// No colons, which would trouble file names and borg's own `::`.
+/// Has no colons, because they cause problems in file names and with borg's `::` separator.
 const TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
 const CHECKPOINT: &str = ".checkpoint";
 const HELD_UNTIL: &str = ".held-until-";
 /// How far the clocks of two nodes may differ.
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
-/// What `borg list --json` gives.
+/// The output of `borg list --json`.
 #[derive(Deserialize)]
 pub struct Listing {
     pub repository: Repository,
@@ -34,22 +34,23 @@ pub struct Encryption {
 #[derive(Deserialize)]
 pub struct Listed {
     pub name: String,
-    /// Only where it is asked for.
+    /// Empty unless `--format` asks for it.
     #[serde(default)]
     pub comment: String,
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Kind {
-    /// Proven to have every file of the source.
+    /// A complete archive: its run verified that it has every file of the source.
     Whole,
-    /// Every archive begins as one, and stays so unless its run proves it whole.
+    /// Every archive starts as partial, and stays partial unless its run verifies that it is complete.
     Partial,
-    /// It has no file. These are counted apart, so that they push out no partial archive that has some.
+    /// An archive without files. Retention counts these separately, so that they never displace a partial archive.
     Empty,
-    /// Borg's own, from a run that was interrupted.
+    /// A checkpoint that borg left behind in an interrupted run.
     Checkpoint,
-    /// No backup, but an empty archive that holds the whole one of the same series and time until then.
+    /// Not a backup: an empty archive that protects the complete archive of the same series and time from retention,
+    /// until the given time.
     Hold(Timestamp),
 }
 
@@ -93,7 +94,7 @@ impl Archive {
         kinds.map(|kind| whole.of_kind(kind)).find(|archive| archive.name == name)
     }
 
-    /// Whether a clock was wrong when it was made, or is wrong now. Its place among the others is then unknown.
+    /// True if a clock was wrong when the archive was made, or is wrong now. The archive's real age is then unknown.
     pub fn is_from_the_future(&self, now: Timestamp) -> bool {
         self.time > after(now, CLOCK_SKEW)
     }
@@ -104,7 +105,7 @@ fn parse_time(text: &str) -> Option<Timestamp> {
 }
 
 impl Listing {
-    /// Those that runs have made, oldest first.
+    /// The archives that were made by runs of any schedule, oldest first.
     pub fn scheduled(&self) -> Vec<Archive> {
         let mut archives: Vec<Archive> =
             self.archives.iter().filter_map(|listed| Archive::parse(&listed.name)).collect();

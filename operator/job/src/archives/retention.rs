@@ -1,4 +1,4 @@
-//! Decides which of a schedule's archives may go, and which are held.
+//! Decides which of a schedule's archives may be removed, and which are held.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::name::{Archive, Kind};
 
-/// How long an archive stays that may have the only copy of a file.
+/// How long to keep an archive that may have the only copy of a file.
 pub const HOLD: Duration = Duration::from_hours(30 * 24);
-/// How many unfinished archives of each kind stay for that time.
+/// How many unfinished archives of each kind (partial, empty, checkpoint) are kept for that time.
 const KEPT_UNFINISHED: usize = 3;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -32,13 +32,13 @@ impl Content {
 pub struct Policy<'a> {
     pub keep: u32,
     pub periods: &'a Retention,
-    /// The user has given up the held and the unfinished archives.
+    /// Set by `schedule prune --held`: held and unfinished archives lose their protection.
     pub releases_held: bool,
     pub now: Timestamp,
 }
 
 impl Policy<'_> {
-    /// Those of one schedule's `archives` that nothing keeps. Both lists are oldest first.
+    /// Returns the `archives` of one schedule that no rule or hold keeps. Both lists are oldest first.
     pub fn expired<'a>(&self, archives: &'a [Archive]) -> Vec<&'a Archive> {
         let dated = || archives.iter().filter(|archive| !archive.is_from_the_future(self.now));
         let whole: Vec<&Archive> = dated().filter(|archive| archive.kind == Kind::Whole).rev().collect();
@@ -58,7 +58,8 @@ impl Policy<'_> {
         dated().filter(|archive| !kept.contains(&*archive.name)).collect()
     }
 
-    /// As in `borg prune`, a period whose last archive is kept already does not count against a later rule.
+    /// Keeps the newest `keep` archives, and adds those of each period rule. As in `borg prune`, a period whose last
+    /// archive is already kept does not count towards a later rule.
     fn kept_by_the_rules<'a>(&self, latest_first: &[&'a Archive]) -> HashSet<&'a str> {
         let mut kept: HashSet<&str> =
             latest_first.iter().take(self.keep.max(1) as usize).map(|kept| &*kept.name).collect();
@@ -75,13 +76,13 @@ impl Policy<'_> {
                     left -= 1;
                 }
             }
-            // The oldest stands in for the periods that have not passed yet.
+            // If there are fewer periods than the rule asks for, the oldest archive is kept too.
             kept.extend(latest_first.last().filter(|_| left > 0).map(|oldest| &*oldest.name));
         }
         kept
     }
 
-    /// `rank` counts the later archives of its kind.
+    /// `rank` is the number of newer archives of the same kind.
     fn keeps_unfinished(&self, archive: &Archive, rank: usize, newest_whole: Option<&Archive>) -> bool {
         if self.releases_held {
             return rank == 0 && newest_whole.is_none();
@@ -99,7 +100,7 @@ mod tests {
         "2026-01-01T03:00:00Z".parse::<Timestamp>().unwrap() + Duration::from_hours(24 * number)
     }
 
-    /// The positions of the archives that go on the day `today`.
+    /// The positions of the archives that are removed on the day `today`.
     fn gone(archives: &[(u64, Kind)], keep: u32, today: u64, releases_held: bool) -> Vec<usize> {
         let all: Vec<Archive> = archives.iter().map(|(on, kind)| Archive::new("shop.db", day(*on), *kind)).collect();
         let expired = Policy { keep, periods: &Retention::default(), releases_held, now: day(today) }.expired(&all);
@@ -121,7 +122,7 @@ mod tests {
     }
 
     #[test]
-    fn an_archive_from_the_future_neither_goes_nor_pushes_another_out() {
+    fn an_archive_from_the_future_is_kept_and_displaces_no_other() {
         let archives = [1, 2, 3, 999].map(|on| (on, Kind::Whole));
         assert_eq!(gone(&archives, 2, 3, false), [0]);
     }
@@ -132,8 +133,8 @@ mod tests {
         assert_eq!(gone(&archives, 1, 31, false), [2]);
         assert_eq!(gone(&archives, 1, 32, false), [0, 1, 2]);
         assert_eq!(gone(&archives, 1, 3, true), [0, 1, 2]);
-        assert_eq!(gone(&archives, 3, 3, true), [1], "what the rules keep stays when its hold goes");
-        assert_eq!(gone(&archives[1..], 2, 3, false), [0], "a hold goes with its archive");
+        assert_eq!(gone(&archives, 3, 3, true), [1], "an archive that the rules keep outlives its hold");
+        assert_eq!(gone(&archives[1..], 2, 3, false), [0], "a hold is removed once its archive is gone");
     }
 
     #[test]
@@ -146,7 +147,7 @@ mod tests {
     }
 
     #[test]
-    fn a_partial_archive_that_no_whole_one_follows_does_not_age() {
+    fn a_partial_archive_is_kept_until_a_complete_one_follows() {
         assert_eq!(gone(&[(1, Kind::Whole), (2, Kind::Partial)], 1, 99, false), [0; 0]);
         assert_eq!(gone(&[(1, Kind::Partial), (2, Kind::Partial)], 1, 99, true), [0]);
     }

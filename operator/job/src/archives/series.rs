@@ -24,7 +24,8 @@ use crate::{
     container::{runtime_dir, tell},
 };
 
-/// An empty file in every archive of a PVC. Borg 1.4.0 reads the newest file again in each run, so this is the newest.
+/// An empty file that is added to every archive of a PVC. Borg 1.4.0 reads the newest file again in each run, and this
+/// marker makes sure that the newest file is a cheap one.
 pub const MARKER: &str = ".kubectl-borg";
 const PIN_NOTE: &str = "repository-id";
 const HOLD_COMMENT: &str = r#"{"version":1,"reason":"SourceShrank"}"#;
@@ -36,7 +37,7 @@ pub struct Series<'a> {
     /// Oldest first.
     pub archives: Vec<Archive>,
     pub is_repository_damaged: bool,
-    /// When it was listed. One time for the whole run keeps an archive from changing sides halfway.
+    /// When the archives were listed. The whole run uses this time, so that an archive cannot expire halfway through.
     pub now: Timestamp,
     request: &'a BackupRequest,
 }
@@ -48,11 +49,11 @@ pub enum IfEmpty {
 }
 
 impl<'a> Series<'a> {
-    /// Lists the repository once it is known to be the right one.
+    /// Lists the schedule's archives. Fails if the repository's id differs from the one that earlier runs used.
     pub fn open(request: &'a BackupRequest, cache: &Cache, if_empty: IfEmpty, report: &mut JobReport) -> Result<Self> {
         let client = Client::new(&request.url, Some(request.schedule()), &cache.base)?;
         let from_operator = unless_missing(fs::read_to_string(Path::new(ACCESS_DIR).join(REPOSITORY_ID_FILE)))?;
-        // The cache has it too, for runs while the operator is down.
+        // The cache also stores the pinned id, for runs while the operator is down.
         let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));
         let list = || client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"));
         let (mut log, mut listing) = list()?;
@@ -63,14 +64,15 @@ impl<'a> Series<'a> {
         }
         let found = listing.as_ref().map(|listing| &listing.repository.id);
         if pin.as_ref().is_some_and(|pin| found.map_or(is_empty, |found| found != pin)) {
-            bail!(PermanentError(
-                "The repository is not the one that earlier runs wrote to, whose archives are not in it. \
-                 To use it anyway, delete the schedule and create it again."
-                    .to_owned()
-            ));
+            bail!(PermanentError(format!(
+                "The repository {} is not the one that earlier runs wrote to: it was replaced or emptied, and does \
+                 not have their archives. To use it anyway, run {} and create the schedule again.",
+                client.subject.repository,
+                request.schedule().command("delete", "")
+            )));
         }
         let is_repository_damaged = client.unless_warned(log)?.is_repository_damaged;
-        let listing = listing.context("Borg's list of archives cannot be read")?;
+        let listing = listing.context("Borg's list of archives could not be parsed")?;
         if !listing.encryption.mode.starts_with("repokey") {
             bail!(PermanentError(UNENCRYPTED.to_owned()));
         }
@@ -91,7 +93,7 @@ impl<'a> Series<'a> {
         self.archives.sort_by_key(|archive| archive.time);
     }
 
-    /// Gives `archive` the name of another kind, and returns it under that name.
+    /// Renames `archive` so that its suffix says `kind`, and returns the renamed archive.
     pub fn rename(&mut self, archive: &Archive, kind: Kind) -> Result<Archive> {
         let renamed = archive.of_kind(kind);
         self.client.perform(self.client.command("rename").arg(location(&archive.name)).arg(&renamed.name))?;
@@ -100,7 +102,8 @@ impl<'a> Series<'a> {
         Ok(renamed)
     }
 
-    /// The hold is an archive too, so that it lasts as long as the repository. Returns when it ends.
+    /// Protects `archive` from retention, and returns the time at which the hold ends. The hold is stored as an empty
+    /// archive, so that it lasts as long as the repository.
     pub fn hold(&mut self, archive: &Archive, report: &mut JobReport) -> Result<Timestamp> {
         let until = Timestamp::from_second(after(Timestamp::now(), HOLD).as_second())?;
         let hold = archive.of_kind(Kind::Hold(until));
@@ -145,7 +148,7 @@ impl<'a> Series<'a> {
     }
 }
 
-/// The end of a hold is logged, but is no removal of a backup.
+/// The removal of a hold is logged, but is not counted as a removed archive.
 pub fn report_removals(archives: &[Archive], verb: &str, report: &mut JobReport) {
     for archive in archives {
         if let Kind::Hold(_) = archive.kind {
@@ -167,11 +170,14 @@ pub fn fresh_marker() -> Result<String> {
 
 fn initialise(client: &Client) -> Result<()> {
     passphrase::read(&client::mounted_passphrase()?).map_err(|cause| {
-        PermanentError(format!("The passphrase cannot be used for a new repository: {cause}. Correct its Secret."))
+        PermanentError(format!(
+            "The passphrase cannot be used for a new repository: {cause}. Correct it in the Secret that the \
+             schedule's spec.passphraseSecretRef names."
+        ))
     })?;
     tell("Initialising the empty repository");
     let log = client::run_quietly(client.command("init").args(["--encryption=repokey", "--error"]))?;
-    // Another schedule can have come first.
+    // Another schedule may have initialised the repository in the meantime.
     if log.code != EXISTS {
         client.unless_failed(log)?;
     }

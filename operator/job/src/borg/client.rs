@@ -25,7 +25,7 @@ use super::{
 };
 use crate::container::{self, runtime_dir, tell};
 
-/// A run's deadline ends the wait sooner.
+/// One week. In practice the run's deadline ends the wait sooner.
 const LOCK_WAIT: &str = "--lock-wait=604800";
 const MAX_LOGGED_WARNINGS: usize = 100;
 
@@ -38,12 +38,16 @@ impl Client {
     /// `base` is where borg keeps its cache.
     pub fn new(url: &str, schedule: Option<ScheduleId>, base: &Path) -> Result<Self> {
         let (access, home) = (Path::new(ACCESS_DIR), runtime_dir());
-        // ssh refuses a key that its own user can share, as root could the mounted one.
+        // ssh refuses a key file that its user owns and others can read. For root, the mounted key is such a file.
         let key = home.join(SSH_KEY_FILE);
         disk::replace(&key, &fs::read(access.join(SSH_KEY_FILE)).context("The schedule's Secret has no ssh key")?)?;
-        let passphrase = passphrase::read_existing(&mounted_passphrase()?)
-            .map_err(|cause| PermanentError(format!("The passphrase cannot be used: {cause}. Correct its Secret.")))?;
-        // A new pod's network, or a server that is restarting, can take a moment.
+        let passphrase = passphrase::read_existing(&mounted_passphrase()?).map_err(|cause| {
+            PermanentError(format!(
+                "The passphrase cannot be used: {cause}. Correct it in the Secret that the schedule's \
+                 spec.passphraseSecretRef names."
+            ))
+        })?;
+        // ssh retries, because a new pod's network or a restarting server can take a moment to be ready.
         let ssh = format!(
             "ssh -F /dev/null -i {} -o UserKnownHostsFile={} -o StrictHostKeyChecking=yes -o BatchMode=yes \
              -o ServerAliveInterval=15 -o ServerAliveCountMax=8 -o ConnectionAttempts=30 -o ConnectTimeout=10 \
@@ -71,12 +75,12 @@ impl Client {
         borg
     }
 
-    /// Warnings pass. What they mean is for the caller to say.
+    /// Fails if borg reported an error. Warnings are left for the caller to judge.
     pub fn unless_failed(&self, log: Log) -> Result<Log> {
         self.subject.failure(&log).map_or(Ok(log), Err)
     }
 
-    /// For a command whose every warning means that it has not done all of its work.
+    /// Fails on warnings too. Use it where any warning means that the command did not do all of its work.
     pub fn unless_warned(&self, log: Log) -> Result<Log> {
         match self.unless_failed(log)? {
             log if log.code == 0 => Ok(log),
@@ -84,24 +88,25 @@ impl Client {
         }
     }
 
-    /// Runs a command that prints nothing, and must do all of its work.
+    /// Runs a command and discards its output. A warning counts as a failure.
     pub fn perform(&self, borg: &mut Command) -> Result<Log> {
         self.unless_warned(run_quietly(borg)?)
     }
 
-    /// Runs a command that must do all of its work, and reads its JSON.
+    /// Runs a command and parses its JSON output. A warning counts as a failure.
     pub fn ask<T: DeserializeOwned>(&self, borg: &mut Command) -> Result<T> {
         let (log, answer) = run_for_json(borg)?;
         self.unless_warned(log)?;
-        answer.context("Borg's answer cannot be read")
+        answer.context("Borg's JSON output could not be parsed")
     }
 }
 
 pub fn mounted_passphrase() -> Result<Vec<u8>> {
-    fs::read(Path::new(PASSPHRASE_DIR).join(PASSPHRASE_FILE)).context("The passphrase cannot be read")
+    fs::read(Path::new(PASSPHRASE_DIR).join(PASSPHRASE_FILE))
+        .context("The passphrase could not be read from the mounted Secret")
 }
 
-/// Borg takes braces in names and comments for placeholders.
+/// Escapes braces, which borg treats as placeholders in names and comments.
 pub fn literal(text: &str) -> String {
     text.replace('{', "{{").replace('}', "}}")
 }
@@ -127,7 +132,7 @@ pub fn run_quietly(borg: &mut Command) -> Result<Log> {
     Ok(run(borg, |mut stdout| io::copy(&mut stdout, &mut io::sink()))?.0)
 }
 
-/// The JSON is `None` if borg did not get as far.
+/// The JSON is `None` if borg printed none that can be parsed, for example because it failed early.
 pub fn run_for_json<T: DeserializeOwned>(borg: &mut Command) -> Result<(Log, Option<T>)> {
     run(borg.arg("--json"), |stdout| serde_json::from_reader(BufReader::new(stdout)).ok())
 }

@@ -1,4 +1,4 @@
-//! Turns borg's failures into a cause and a command that leads out.
+//! Turns borg's failures into messages that give the cause and a command that fixes it.
 
 use anyhow::{Error, anyhow};
 use borg_crds::{
@@ -12,21 +12,24 @@ pub const EXISTS: i32 = 10;
 pub const MISSING: i32 = 13;
 const KILLED: i32 = 128 + 9;
 
-pub const WRONG_PASSPHRASE: &str =
-    "The passphrase is wrong: it does not open this repository. Give the one that it was made with.";
-pub const UNENCRYPTED: &str = "The repository is not encrypted, so it is refused. Use a new one.";
+/// [`crate::run`] recognises a wrong passphrase by comparing the whole error with this text, so add nothing to it.
+pub const WRONG_PASSPHRASE: &str = "The passphrase is wrong: the passphrase in the schedule's Secret does not open \
+    the repository. Put the passphrase that the repository was created with into the Secret that \
+    spec.passphraseSecretRef names. For a restore with --from, pass it with --passphrase-file instead.";
+pub const UNENCRYPTED: &str = "The repository is not encrypted, and schedules and restores work only with encrypted \
+    repositories. Use a new, empty repository.";
 
-/// A failure that trying again cannot mend.
+/// A failure that a retry cannot fix.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct PermanentError(pub String);
 
-/// A failure that borg has no code for, as when it cannot read or write its cache.
+/// A failure that borg has no specific exit code for, such as a cache that it cannot read or write.
 #[derive(Debug, thiserror::Error)]
 #[error("Borg failed: {0}")]
 pub struct LocalFailure(pub String);
 
-/// What a Job's messages are about.
+/// The repository and the schedule that a Job's messages name.
 pub struct Subject {
     pub repository: RepositoryId,
     /// `None` in a restore, which may have no schedule.
@@ -45,7 +48,7 @@ impl Subject {
         format!("`kubectl borg {verb} {} -n {}`", self.repository.name, self.repository.namespace)
     }
 
-    /// `None` if borg did its work. What its warnings mean is for the caller to say.
+    /// `None` if borg succeeded or only warned. Warnings are left for the caller to judge.
     pub fn failure(&self, log: &Log) -> Option<Error> {
         let permanent = |cause: &str| Error::from(PermanentError(cause.to_owned()));
         let cause = if log.unrecognised.count > 0 { &log.unrecognised.first } else { &log.last_notice };
@@ -56,9 +59,10 @@ impl Subject {
             _ if log.is_repository_damaged => permanent(&self.damage()),
             MISSING => permanent("The repository is empty: `borg init` has not run on it."),
             60 => permanent(UNENCRYPTED),
-            42..=44 => {
-                permanent("The repository's key is in a file on another machine. Use one that was made with repokey.")
-            }
+            42..=44 => permanent(
+                "The repository's key is in a key file on another machine, which this Job cannot read. Use a \
+                 repository that was created with repokey encryption.",
+            ),
             61..=64 => permanent(&self.replay()),
             95 | 96 => permanent(&self.unauthenticated()),
             14 | 20 => permanent(&self.full()),
@@ -71,7 +75,7 @@ impl Subject {
     }
 
     pub fn damage(&self) -> String {
-        format!("The repository {} is damaged. {} says what to do.", self.repository, self.command("status"))
+        format!("The repository {} is damaged. Run {} to see what to do.", self.repository, self.command("status"))
     }
 
     fn unreadable(&self, cause: &str) -> String {
@@ -80,34 +84,47 @@ impl Subject {
     }
 
     pub fn compaction_withheld(&self) -> String {
-        let compact = self.command("compact");
-        format!("The repository has append-only clients, so no space is freed until its owner runs {compact}.")
+        let (repository, compact) = (&self.repository, self.command("compact"));
+        format!(
+            "The repository {repository} was not compacted, because it has append-only clients. No space is freed \
+             until its owner runs {compact}."
+        )
     }
 
     fn memory_advice(&self) -> String {
-        let of_restore = || "Raise the schedule's spec.pod.resources.limits.memory, or the LimitRange.".to_owned();
+        let of_restore = || {
+            "Raise the schedule's spec.pod.resources.limits.memory, or the memory limit in the namespace's LimitRange."
+                .to_owned()
+        };
         self.schedule.as_ref().map_or_else(of_restore, ScheduleId::more_memory_advice)
     }
 
     fn replay(&self) -> String {
-        let remedy = self.schedule.as_ref().map(|schedule| {
-            format!(" If that is expected, run `kubectl delete pvc {} -n {}`.", schedule.cache(), schedule.namespace)
+        let advice = self.schedule.as_ref().map(|schedule| {
+            format!(
+                " If that is expected, delete the schedule's cache with `kubectl delete pvc {} -n {}`.",
+                schedule.cache(),
+                schedule.namespace
+            )
         });
-        format!("The repository is not as the last run left it, as after a rollback.{}", remedy.unwrap_or_default())
+        format!(
+            "The repository does not match the state that the last run left it in, which happens after a rollback.{}",
+            advice.unwrap_or_default()
+        )
     }
 
     fn unauthenticated(&self) -> String {
-        let remedy = match &self.schedule {
+        let advice = match &self.schedule {
             Some(schedule) => format!(
-                "{} lists such archives. If you know them all, run {}.",
+                "List the affected archives with {}. If you recognise all of them, run {}.",
                 schedule.command("authenticate", " --dry-run"),
                 schedule.command("authenticate", " --yes")
             ),
             None => "If you know where it came from, restore it with --allow-unauthenticated.".to_owned(),
         };
         format!(
-            "An archive fails borg's authentication, as after a rename or recreate with Borg 1.2.4 or older. \
-             Do not repair the repository, which would delete that archive. {remedy}"
+            "An archive fails borg's authentication. This happens when it was renamed or recreated with Borg 1.2.4 or \
+             older. Do not repair the repository, because that would delete the archive. {advice}"
         )
     }
 
@@ -115,8 +132,9 @@ impl Subject {
         let Some(schedule) = &self.schedule else { return FULL_ADVICE.to_owned() };
         let RepositoryId { name, namespace } = &self.repository;
         format!(
-            "The repository {} has run out of space. {} removes the archives that retention does not keep, \
-             `kubectl borg resize {name} SIZE -n {namespace}` makes it larger, and {} shows what takes the space.",
+            "The repository {} has run out of space. Remove the archives that retention does not keep with {}, or \
+             make the repository larger with `kubectl borg resize {name} SIZE -n {namespace}`. To see what uses the \
+             space, run {}.",
             self.repository,
             schedule.command("prune", ""),
             self.command("status")
@@ -133,14 +151,14 @@ mod tests {
     }
 
     #[test]
-    fn warnings_pass_and_errors_say_whether_another_try_can_help() {
+    fn warnings_are_not_failures_and_errors_say_whether_a_retry_can_help() {
         assert!(failure(&recorded("latin1")).is_none());
         assert!(failure(&recorded("wrong-passphrase")).unwrap().is::<PermanentError>());
         assert!(failure(&recorded("full-cache")).unwrap().is::<LocalFailure>());
     }
 
     #[test]
-    fn each_dead_end_names_its_command() {
+    fn each_failure_names_the_command_that_fixes_it() {
         for (code, command) in [
             (20, "`kubectl borg schedule prune db -n shop`"),
             (20, "`kubectl borg status main -n backups`"),

@@ -1,4 +1,4 @@
-//! Sorts what borg says into kinds. A line that is not recognised is a kind of its own, and is never taken for harmless.
+//! Classifies the lines of borg's log. An unrecognised line is counted separately, and is never assumed to be harmless.
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 
 const CHANGED: i32 = 100;
 const VANISHED: i32 = 107;
-/// Borg's code where there were warnings of several kinds.
+/// Borg's exit code when there were warnings of several kinds.
 const MIXED: i32 = 1;
 
 /// One line of `--log-json`.
@@ -24,7 +24,7 @@ struct Line {
     total: Option<u64>,
 }
 
-/// What is left to do with a line.
+/// What the caller should do with a line after [`Log::read`] has classified it.
 #[derive(Debug, PartialEq)]
 pub enum Entry {
     Show(String),
@@ -32,14 +32,14 @@ pub enum Entry {
     Nothing,
 }
 
-/// What one borg command has said, and its exit code.
+/// A summary of one borg command's log, and its exit code.
 #[derive(Debug, Default)]
 pub struct Log {
-    /// 128 and the signal's number if borg was killed.
+    /// 128 plus the signal's number if borg was killed.
     pub code: i32,
     pub changed_files: Tally,
     pub vanished_files: Tally,
-    /// Files that another took the place of as borg opened them. The archive has neither.
+    /// Files that were replaced while borg was opening them. The archive has neither the old nor the new file.
     pub replaced_files: Tally,
     /// Files that could not be read, or written.
     pub failed_files: Tally,
@@ -50,7 +50,7 @@ pub struct Log {
     pub is_compaction_withheld: bool,
     pub is_repository_full: bool,
     pub is_repository_damaged: bool,
-    /// What the server and ssh said last.
+    /// The last line from the server or from ssh.
     pub last_notice: String,
 }
 
@@ -87,7 +87,7 @@ impl Log {
             return Entry::Nothing;
         }
         match (line.name.as_str(), line.msgid.as_deref()) {
-            // Borg passes the server's and ssh's standard error on under this name. No file name gets there.
+            // Borg relays the server's and ssh's stderr through this logger, so a file name cannot fake a notice.
             ("root", None) if text.starts_with("Remote: ") => return self.read_notice(text),
             ("borg.cache" | "borg.locking", None) => {}
             ("borg.xattr", None) => self.failed_extended_attributes.add(&bytes),
@@ -121,7 +121,8 @@ impl Log {
         Entry::Show(text)
     }
 
-    /// Why the archive of a `borg create` is not proven to have every file that stayed in the source.
+    /// Why the archive of a `borg create` may be incomplete, or `None` if it is complete. Files that were deleted
+    /// during the backup do not count as missing.
     pub fn doubt_about_archive(&self) -> Option<String> {
         let (changed, vanished) = (self.changed_files.count > 0, self.vanished_files.count > 0);
         let explained_code = match (changed, vanished) {
@@ -134,7 +135,7 @@ impl Log {
         self.doubt(&warnings, self.code == explained_code)
     }
 
-    /// Why a `borg extract` is not proven to have written every file.
+    /// Why a `borg extract` may have missed files, or `None` if it wrote all of them.
     pub fn doubt_about_extraction(&self) -> Option<String> {
         let has_attribute_warnings = self.failed_attributes.count + self.failed_extended_attributes.count > 0;
         let warnings = [&self.failed_files, &self.vanished_files, &self.replaced_files, &self.unrecognised];
@@ -155,7 +156,7 @@ fn exception_of(text: &str) -> Option<&str> {
     frames.lines().find(|line| !line.is_empty() && !line.starts_with(' '))
 }
 
-/// Python stands in for a byte that is not UTF-8 with the surrogate U+DC00 plus that byte.
+/// Python represents a byte that is not UTF-8 as the surrogate U+DC00 plus that byte. This reverses that.
 fn original_bytes(mut message: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(message.len());
     loop {
@@ -191,13 +192,13 @@ pub mod tests {
         log
     }
 
-    /// What Borg 1.4.0 said in a case of `recorded/record`.
+    /// The log of Borg 1.4.0 for one of the cases in the script `recorded/record`.
     pub fn recorded(name: &str) -> Log {
         replay(&text_of(name))
     }
 
     #[test]
-    fn a_live_source_a_notice_and_a_damaged_cache_leave_an_archive_whole() {
+    fn a_live_source_a_notice_and_a_damaged_cache_leave_an_archive_complete() {
         for name in ["clean", "notice", "changed", "vanished", "changed-and-vanished", "damaged-cache"] {
             assert_eq!(recorded(name).doubt_about_archive(), None, "{name}");
         }

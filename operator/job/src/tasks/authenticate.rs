@@ -1,6 +1,6 @@
 //! `schedule authenticate`: borg's own procedure for archives that fail its authentication (CVE-2023-36811).
-//!
-//! An old client's rename leaves such an archive, and so could a forger. Only those that the user has seen are accepted.
+//! A rename with an old client leaves such an archive, but so could an attacker. The Job therefore authenticates only
+//! the list of archives that the user has confirmed.
 
 use std::io;
 
@@ -33,7 +33,8 @@ pub fn run(request: &BackupRequest, confirmed: Option<&str>, report: &mut JobRep
     }
     if confirmed != report.unauthenticated.as_deref() {
         bail!(PermanentError(
-            "The archives have changed since they were listed, so none is authenticated. Run this again.".into()
+            "The archives have changed since they were listed, so none was authenticated. Run the command again."
+                .into()
         ));
     }
     client.perform(client.command("upgrade").arg("--archives-tam"))?;
@@ -43,12 +44,12 @@ pub fn run(request: &BackupRequest, confirmed: Option<&str>, report: &mut JobRep
     Ok(())
 }
 
-/// Each archive as borg lists it, with its name, its time and its id.
+/// Returns borg's line for each unauthenticated archive, with its name, its time and its id.
 fn unauthenticated(client: &Client) -> Result<Vec<String>> {
     let (log, lines) = client::run(client.command("upgrade").arg("--check-archives-tam"), io::read_to_string)?;
     let archives: Vec<String> =
         lines?.lines().filter_map(|line| line.strip_prefix("Archive TAM missing: ")).map(str::to_owned).collect();
-    // Borg warns if there are any.
+    // Borg exits with a warning if it finds such archives, so a warning is expected in that case.
     if archives.is_empty() { client.unless_warned(log) } else { client.unless_failed(log) }?;
     Ok(archives)
 }

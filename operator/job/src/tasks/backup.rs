@@ -1,13 +1,13 @@
 //! One run of a schedule: back up, hold what may be the last good copy, and only then apply retention.
-//!
-//! The archive is made under a partial name, and gets its real one last. A run that is killed at any point therefore
-//! leaves nothing that could pass for a backup.
+//! The archive is created with the suffix `.partial`, and is renamed only once it is known to be complete. A run that
+//! is killed therefore never leaves an incomplete archive that looks like a backup.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use borg_crds::{
     contract::job::{BackupRequest, DATA_DIR, DUMP_DIR, JobReport},
+    names::ScheduleId,
     values::size::Size,
 };
 use borg_storage::format::disk;
@@ -31,16 +31,17 @@ use crate::{
     container::tell,
 };
 
-/// The name and the content of the last whole archive, which saves reading its list of files.
+/// Caches the name, file count and size of the last complete archive, which saves reading its list of files.
 const CONTENT_NOTE: &str = "last-content";
-/// Format version 1 gave an archive its real name at once, and noted it here until it was known to be whole.
+/// Format version 1 gave an archive its final name at once, and noted it here until it was known to be complete.
 const UNVERIFIED_NOTE: &str = "unverified";
 
 pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     let root = Path::new(if request.is_dump { DUMP_DIR } else { DATA_DIR });
     if request.is_dump && disk::bytes_below(root).is_ok_and(|bytes| bytes == 0) {
         bail!(PermanentError(format!(
-            "The dump succeeded but wrote nothing. Have it write its files into {DUMP_DIR}."
+            "The dump succeeded but wrote nothing. Change the dump's command so that it writes its files into \
+             {DUMP_DIR}."
         )));
     }
     let selection = Selection::new(root, &request.paths, &request.excludes)?;
@@ -57,7 +58,7 @@ pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     Ok(())
 }
 
-/// Returns what the user should know.
+/// Returns notes for the user, which become the run's message.
 fn back_up(
     request: &BackupRequest,
     root: &Path,
@@ -78,13 +79,15 @@ fn back_up(
         Creation { request, client: &series.client, root, selection, archive: &draft.name }.run(report)?;
     if content.files == 0 {
         report.archive = Some(series.rename(&draft, Kind::Empty)?.name);
-        // After a disaster a PVC can come back empty, and its archives must not push the real ones out.
+        // After a disaster a PVC can come back empty. Empty archives must not displace the real backups.
         if series.archives.iter().any(|archive| archive.kind == Kind::Whole) {
-            bail!(PermanentError(
-                "The source has no files, unlike in earlier runs. Restore it, or check spec.source.".into()
-            ));
+            bail!(PermanentError(describe_emptied_source(request)));
         }
-        return Ok(vec!["The source has no files, so this archive does not count as a backup.".to_owned()]);
+        return Ok(vec![
+            "The source has no files, so this archive does not count as a backup. If you expected files, check the \
+             schedule's spec.source."
+                .to_owned(),
+        ]);
     }
     let mut notes = Vec::from_iter(hold_if_shrunk(request, &mut series, cache, content, report)?);
     let archive = series.rename(&draft, Kind::Whole)?;
@@ -92,9 +95,9 @@ fn back_up(
     report.archive = Some(archive.name);
 
     match apply_retention(&mut series, &log, report) {
-        // A retry would only make another archive, unless it is the cache that has failed.
+        // A retry would only create another archive, so the error is permanent unless the cache caused it.
         Err(error) if !(error.is::<LocalFailure>() && cache.is_on_its_volume()) => {
-            bail!(PermanentError(format!("The backup is made, but retention failed. {error:#}")))
+            bail!(PermanentError(format!("The backup is complete, but retention failed. {error:#}")))
         }
         outcome => outcome?,
     }
@@ -102,14 +105,24 @@ fn back_up(
     Ok(notes)
 }
 
-/// It sorts last, even if the clock of the node that made the archive before was a little ahead.
+fn describe_emptied_source(request: &BackupRequest) -> String {
+    let ScheduleId { name, namespace } = request.schedule();
+    format!(
+        "The source has no files, although earlier backups had some, so this run does not count as a backup. The \
+         earlier archives are kept: runs remove none while the source is empty. If data was lost, restore the newest \
+         complete archive with `kubectl borg restore {name} -n {namespace}`. Otherwise check spec.source with \
+         `kubectl edit borgschedule {name} -n {namespace}`."
+    )
+}
+
+/// The new name sorts last, even if the previous archive was made on a node whose clock was slightly ahead.
 fn unused_name(request: &BackupRequest, series: &Series<'_>) -> Result<Archive> {
     let last = series.archives.iter().rfind(|archive| !archive.is_from_the_future(series.now));
     let second = series.now.as_second().max(last.map_or(0, |last| last.time.as_second() + 1));
     Ok(Archive::new(&request.series, Timestamp::from_second(second)?, Kind::Partial))
 }
 
-/// Returns the note that says so.
+/// Holds the previous archive if the new one is much smaller, and returns a note that tells the user.
 fn hold_if_shrunk(
     request: &BackupRequest,
     series: &mut Series<'_>,
@@ -127,13 +140,17 @@ fn hold_if_shrunk(
         return Ok(None);
     }
     let until = series.hold(&previous, report)?;
-    let [before, now] =
-        [before, now].map(|Content { files, bytes }| format!("{files} ({})", Size(bytes).approximate()));
+    let [before, now] = [before, now].map(|Content { files, bytes }| {
+        format!("{files} {} ({})", if files == 1 { "file" } else { "files" }, Size(bytes).approximate())
+    });
+    let (schedule, held) = (request.schedule(), &previous.name);
     let note = format!(
-        "The source's files have shrunk from {before} to {now}, so the archive {} is held until {until}. \
-         If that is expected, {} lets it go earlier.",
-        previous.name,
-        request.schedule().command("prune", " --held")
+        "The source has shrunk from {before} to {now}. In case data was lost, the previous archive {held} is held \
+         until {until}, and retention does not remove it before then. To get the files back, run `kubectl borg \
+         restore {} -n {} --archive {held}`. If the change was intended, you can release the hold with {}.",
+        schedule.name,
+        schedule.namespace,
+        schedule.command("prune", " --held")
     );
     Ok(Some(note))
 }
@@ -159,7 +176,7 @@ fn remarks(series: &Series<'_>, log: &Log) -> Vec<String> {
     let misdated = series.archives.iter().rfind(|archive| archive.is_from_the_future(series.now));
     notes.extend(misdated.map(|archive| {
         format!(
-            "The archive {} is dated in the future, so retention leaves it alone. Check the nodes' clocks.",
+            "The archive {} is dated in the future, so retention ignores it. Check the nodes' clocks.",
             archive.name
         )
     }));

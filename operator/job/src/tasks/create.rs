@@ -1,4 +1,4 @@
-//! Makes one archive, and proves it whole or says why it is not.
+//! Creates one archive, and verifies that it is complete or reports why it is not.
 
 use std::{
     fs, io,
@@ -30,9 +30,9 @@ use crate::{
     container::{runtime_dir, tell},
 };
 
-/// It leaves room in a message for the commands that follow it.
+/// Limits the example file in a message, to leave room for the commands that follow it.
 const MAX_EXAMPLE_BYTES: usize = 200;
-/// `borg create` counts the archive's own record as content, which matters only in an archive smaller than this.
+/// `borg create` counts the archive's own metadata in its size. That matters only in an archive smaller than this.
 const SMALL_ARCHIVE_BYTES: u64 = 1 << 20;
 
 #[derive(Deserialize)]
@@ -76,7 +76,8 @@ pub struct Creation<'a> {
 }
 
 impl Creation<'_> {
-    /// Fails unless the archive has every file that stayed in the source. The archive may exist even then.
+    /// Fails unless the archive has every file, apart from those deleted during the backup. A failure can still leave
+    /// an archive behind.
     pub fn run(&self, report: &mut JobReport) -> Result<(Log, Content)> {
         let (log, stats) = self.create()?;
         let content = stats.content(self.request);
@@ -93,7 +94,10 @@ impl Creation<'_> {
             bail!(PermanentError(self.describe_unreadable(&log.failed_files)));
         }
         if log.is_repository_damaged {
-            bail!(PermanentError(format!("The archive may share damaged data. {}", self.client.subject.damage())));
+            bail!(PermanentError(format!(
+                "The new archive may refer to damaged data. {}",
+                self.client.subject.damage()
+            )));
         }
         if let Some(doubt) = log.doubt_about_archive() {
             let again = self.request.schedule().command("run", "");
@@ -115,10 +119,10 @@ impl Creation<'_> {
         borg.arg(if self.request.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
         let (log, created) = client::run_for_json::<Created>(&mut borg)?;
         let log = self.client.unless_failed(log)?;
-        Ok((log, created.context("Borg reported no archive")?.archive.stats))
+        Ok((log, created.context("Borg did not report the archive that it created")?.archive.stats))
     }
 
-    /// Borg says nothing when an exclude takes away a whole path that was asked for.
+    /// Borg does not warn when an exclude matches a whole path of `spec.source.paths`, so the archive is checked.
     fn expect_every_path(&self) -> Result<()> {
         let paths = &self.selection.paths;
         if paths.is_empty() || self.request.excludes.is_empty() {
@@ -132,8 +136,8 @@ impl Creation<'_> {
         let found: Vec<PathBuf> = listed?.split('\0').map(PathBuf::from).collect();
         if let Some(path) = paths.iter().find(|path| !found.contains(path)) {
             bail!(PermanentError(format!(
-                "The path {} is not in the archive, because spec.source.excludes matches it. \
-                 Take it out of one of the two lists with `kubectl edit borgschedule {} -n {}`.",
+                "The path {} is not in the archive, because spec.source.excludes matches it. Remove either the path \
+                 or the exclude with `kubectl edit borgschedule {} -n {}`.",
                 path.display(),
                 self.request.schedule().name,
                 self.request.schedule().namespace
@@ -142,24 +146,24 @@ impl Creation<'_> {
         Ok(())
     }
 
-    /// Another user than root would in turn be locked out of this user's private files.
+    /// The advice is to run as root, because any other user would in turn be unable to read this user's private files.
     fn describe_unreadable(&self, files: &Tally) -> String {
         let (schedule, uid) = (self.request.schedule(), getuid().as_raw());
         let owner = fs::symlink_metadata(self.root.join(&files.first_path))
             .map(|file| format!(" (owner {}:{}, mode {:04o})", file.uid(), file.gid(), file.mode() & 0o7777));
-        let remedy = if uid == 0 {
-            "Check the volume, which refuses even root".to_owned()
+        let advice = if uid == 0 {
+            "Even root was refused, so check the source's storage".to_owned()
         } else {
             format!(
-                "Only root can read the private files of every user: if the namespace enforces Pod Security restricted, \
-                 run {}, and then {}",
+                "Only root can read the private files of every user. To back up as root, first run {} if the \
+                 namespace enforces Pod Security restricted, and then run {}",
                 allow_root_command(&schedule.namespace),
                 schedule.patch_command(&json!({"pod": {"securityContext": {"runAsUser": 0}}}))
             )
         };
         format!(
-            "{} {} could not be read as user {uid}, for example {}{}. No archive was removed. {remedy}. \
-             To leave such files out instead, add them to spec.source.excludes.",
+            "{} {} could not be read as user {uid}, for example {}{}. No archive was removed. {advice}. To leave such \
+             files out instead, add them to spec.source.excludes.",
             files.count,
             if files.count == 1 { "file" } else { "files" },
             truncate(&files.first, MAX_EXAMPLE_BYTES),
@@ -168,7 +172,7 @@ impl Creation<'_> {
     }
 }
 
-/// Reads the list of the archive's files, and none of their content.
+/// Counts the files and bytes of an archive. This reads its list of files, but not their content.
 pub fn measure(request: &BackupRequest, client: &Client, archive: &str) -> Result<Content> {
     let Info { archives: [measured] } = client.ask(client.command("info").arg(location(archive)))?;
     Ok(measured.stats.content(request))

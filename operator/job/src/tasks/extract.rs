@@ -1,4 +1,4 @@
-//! Extracts an archive into a PVC, and proves that every file has arrived.
+//! Extracts an archive into a PVC, and verifies that every file was restored.
 
 use std::{
     ffi::OsStr,
@@ -60,7 +60,7 @@ pub fn run(url: &str, archive: &str, report: &mut JobReport) -> Result<()> {
     Ok(())
 }
 
-/// A volume that cannot be listed may well hold data.
+/// A PVC that cannot be listed is assumed to hold data.
 pub fn target_holds_data() -> bool {
     !disk::entries(Path::new(DATA_DIR))
         .is_ok_and(|entries| entries.iter().all(|entry| entry.file_name() == "lost+found"))
@@ -71,12 +71,13 @@ fn extract_command(client: &Client, archive: &str) -> Command {
     extract.current_dir(DATA_DIR).args(["--numeric-ids", "--sparse", "--progress", &format!("--exclude=pf:{MARKER}")]);
     // Borg would make the parents that an archive lacks with the mode 700, which locks the application out.
     extract.arg("--umask=022");
-    // The volume's root belongs to root, and borg would fail on its mode.
+    // The PVC's top directory belongs to root, so borg would fail to set its mode as any other user.
     extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$")).arg(location(archive));
     extract
 }
 
-/// A restore that replaces no file can destroy none, and may still fit because its files are sparse.
+/// Fails if the archive does not fit. A restore that replaces no file is always allowed: it cannot destroy anything,
+/// and may still fit if its files are sparse.
 fn expect_room(client: &Client, archive: &str) -> Result<()> {
     let (growth, replaces_a_file) = fold_items(client, archive, (0_u64, false), |(growth, replaces), item| {
         let present = in_target(&item.path).ok().filter(fs::Metadata::is_file).map(|file| file.len());
@@ -89,8 +90,8 @@ fn expect_room(client: &Client, archive: &str) -> Result<()> {
     if replaces_a_file && volume.f_blocks > 0 && growth > free {
         let [growth, free] = [growth, free].map(|bytes| Size(bytes).approximate());
         bail!(PermanentError(format!(
-            "The archive needs {growth} more than the files that it replaces, and the PVC has {free} free. \
-             Make room in the PVC, or restore into a new one with --to-claim NEW_NAME."
+            "The archive needs {growth} more than the files that it replaces, but the PVC has only {free} free. Make \
+             room in the PVC, or restore into a new PVC with --to-claim NEW_NAME."
         )));
     }
     Ok(())
@@ -109,16 +110,17 @@ fn advice(message: &str) -> &'static str {
     let has_errno = |codes: &[u8]| codes.iter().any(|code| message.contains(&format!("[Errno {code}]")));
     match message {
         _ if has_errno(&[28, 122]) => {
-            "The PVC is full. Restore into a larger one with --to-claim NEW_NAME --storage SIZE."
+            "The PVC is full. Restore into a larger PVC with --to-claim NEW_NAME --storage SIZE."
         }
         _ if has_errno(&[1, 13]) => "Restore as a user who may write there, with --run-as UID.",
         _ if has_errno(&[17, 20, 21, 39]) => {
-            "The PVC has a directory where the archive has a file, or the reverse. Move it away."
+            "The PVC has a directory where the archive has a file, or the reverse. Move it away, and restore again."
         }
         _ if message.contains("damaged (zero) chunks") => {
-            "`borg check --repair` replaced lost data in it with zeros. An older archive or an export may have it whole."
+            "`borg check --repair` replaced lost data in that file with zeros. An older archive or an export may have \
+             an intact copy."
         }
-        _ => "The other files are restored.",
+        _ => "The other files were restored.",
     }
 }
 
@@ -149,13 +151,13 @@ struct Differences {
 }
 
 impl Differences {
-    /// Borg says nothing when it may not set an owner, so each file is looked at.
+    /// Checks one restored file. Borg does not warn when it is not allowed to set an owner.
     fn with(mut self, Item { path, uid, gid, .. }: Item) -> Self {
         match in_target(&path) {
-            // A volume's root that was root's stays so, and the kubelet sets its group.
+            // A top directory that belonged to root still does, and the kubelet sets its group.
             Ok(_) if path == b"." && uid == 0 => {}
             Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(&path),
-            // A directory that has its own mode back can shut this user out.
+            // A directory's restored mode can deny this user access, which does not mean that the file is missing.
             Err(error) if error.kind() != ErrorKind::PermissionDenied => self.missing.add(&path),
             _ => {}
         }

@@ -21,13 +21,13 @@ pub fn run(url: &str, choice: &ArchiveChoice, report: &mut JobReport) -> Result<
     let client = Client::new(url, None, &runtime_dir())?;
     let listing = client.ask(client.command("list").arg("--consider-checkpoints"))?;
     let Chosen { name, warning } = choose(&listing, choice, Timestamp::now()).map_err(PermanentError)?;
-    // `borg info` would first index every archive of the repository.
+    // The items are added up here, because `borg info` would first index every archive of the repository.
     let (bytes, files) = fold_items(&client, &name, (0, 0), |(bytes, files), item| (bytes + item.size, files + 1))?;
     (report.original_bytes, report.files) = (Some(bytes), Some(files));
     let mut list = client.command("list");
     let alone: Listing =
         client.ask(list.args(["--format={comment}", &format!("--glob-archives={}", literal(&name))]))?;
-    // An archive that was made by hand has any comment.
+    // An archive that was made by hand can have any comment, so a comment that does not parse is ignored.
     report.reader = alone.archives.first().and_then(|archive| serde_json::from_str(&archive.comment).ok());
     (report.archive, report.message) = (Some(name), warning.unwrap_or_default());
     Ok(())
@@ -49,15 +49,21 @@ fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<C
     let series = match (choice.series.as_deref(), all.as_slice()) {
         (_, []) => {
             return Err(format!(
-                "The repository has no whole archive of any schedule. Name another with --archive. Its latest are: {}.",
+                "The repository has no complete archive of any schedule. To restore another archive, name it with \
+                 --archive. The latest archives are: {}.",
                 latest(listing)
             ));
         }
         (Some(series), _) if all.contains(&series) => series,
         (None, [only]) => only,
         (series, _) => {
-            let cause = series.map_or("several schedules".to_owned(), |series| format!("no schedule {series}"));
-            return Err(format!("The repository has archives of {cause}. Name one of: {}.", all.join(", ")));
+            let cause = series.map_or("archives of several schedules".to_owned(), |series| {
+                format!("no complete archive of the schedule {series}")
+            });
+            return Err(format!(
+                "The repository has {cause}. Pass one of these as the schedule's name: {}.",
+                all.join(", ")
+            ));
         }
     };
     let own = || whole().filter(|archive| archive.series == series);
@@ -67,11 +73,15 @@ fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<C
     let dated = || own().filter(|archive| !archive.is_from_the_future(now));
     let Some(oldest) = dated().next() else { return Err(misdated.unwrap_or_default()) };
     let chosen = dated().rfind(|archive| choice.before.is_none_or(|time| archive.time <= time));
-    let chosen = chosen.ok_or_else(|| format!("No archive is that old. The oldest is {}.", oldest.name))?;
+    let chosen = chosen
+        .ok_or_else(|| format!("No complete archive is as old as --before asks for. The oldest is {}.", oldest.name))?;
     let is_hold = |archive: &&Archive| matches!(archive.kind, Kind::Hold(_)) && archive.series == series;
     let held = scheduled.iter().filter(is_hold).rfind(|hold| hold.time < chosen.time).map(|hold| {
         let larger = hold.of_kind(Kind::Whole).name;
-        format!("The source shrank before this archive was made. --archive {larger} restores what it had until then.")
+        format!(
+            "The source shrank sharply before this archive was made, so files that you need may be missing. Pass \
+             --archive {larger} to restore the last archive from before it shrank."
+        )
     });
     let warnings: Vec<String> = misdated.into_iter().chain(held).collect();
     Ok(Chosen { name: chosen.name.clone(), warning: (!warnings.is_empty()).then(|| warnings.join(" ")) })
@@ -79,14 +89,18 @@ fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<C
 
 fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
     if !listing.archives.iter().any(|listed| listed.name == name) {
-        return Err(format!("The repository has no archive {name}. Its latest are: {}.", latest(listing)));
+        return Err(format!("The repository has no archive {name}. The latest archives are: {}.", latest(listing)));
     }
     let warning = match Archive::parse(name) {
         Some(hold @ Archive { kind: Kind::Hold(_), .. }) => {
-            return Err(format!("{name} only marks a hold. Pass --archive {}.", hold.of_kind(Kind::Whole).name));
+            return Err(format!(
+                "The archive {name} only marks a hold, and has none of your files. To restore the held archive, pass \
+                 --archive {}.",
+                hold.of_kind(Kind::Whole).name
+            ));
         }
         Some(Archive { kind: Kind::Whole, .. }) | None => None,
-        Some(_) => Some(format!("The archive {name} is not a whole backup, and may lack files.")),
+        Some(_) => Some(format!("The archive {name} is not a complete backup, and may lack files.")),
     };
     Ok(Chosen { name: name.to_owned(), warning })
 }
@@ -110,7 +124,7 @@ mod tests {
     }
 
     #[test]
-    fn the_newest_whole_archive_of_the_series_is_chosen() {
+    fn the_newest_complete_archive_of_the_series_is_chosen() {
         let names = [
             "shop.db.2026-01-01T03-00-00Z",
             "shop.db.2026-01-02T03-00-00Z",

@@ -1,4 +1,4 @@
-//! One module for each thing that a Job can be asked to do, and the two parts of a backup.
+//! One module for each task that a Job can be asked to do. `create` and `selection` are parts of `backup`.
 
 pub mod authenticate;
 pub mod backup;

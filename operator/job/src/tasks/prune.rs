@@ -1,4 +1,4 @@
-//! `schedule prune`: retention without a backup, which works on a full repository too.
+//! `schedule prune`: applies retention without making a backup, so it also works on a full repository.
 
 use anyhow::{Result, bail};
 use borg_crds::contract::job::{BackupRequest, JobReport};
@@ -13,7 +13,9 @@ pub fn run(request: &BackupRequest, dry_run: bool, release_held: bool, report: &
     let mut series = Series::open(request, &Cache::scratch(), IfEmpty::Fail, report)?;
     if series.is_repository_damaged {
         let damage = series.client.subject.damage();
-        bail!(PermanentError(format!("Nothing is removed, since an older archive may be the only good one. {damage}")));
+        bail!(PermanentError(format!(
+            "No archive was removed, because an older archive may be the only intact one. {damage}"
+        )));
     }
     let expired = series.expired(release_held);
     if dry_run {
@@ -21,7 +23,8 @@ pub fn run(request: &BackupRequest, dry_run: bool, release_held: bool, report: &
         return Ok(());
     }
     series.remove(&expired, report)?;
-    // Even with nothing removed, this frees what a failed backup has left.
+    // Even if no archive was removed, compaction frees the space that a failed backup has used.
+    // The plugin takes an empty message to mean that the repository was compacted.
     if !series.compact()? {
         report.message = series.client.subject.compaction_withheld();
     }

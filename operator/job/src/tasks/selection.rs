@@ -13,7 +13,7 @@ use crate::{borg::failure::PermanentError, container::tell};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Selection {
-    /// What was asked for, relative to the source's root. Empty stands for all of it.
+    /// The paths to back up, relative to the source's root. An empty set means the whole source.
     pub paths: BTreeSet<PathBuf>,
     /// In the order in which borg tries them.
     pub patterns: Vec<String>,
@@ -72,13 +72,13 @@ impl Selection {
             let text = fs::read_link(&whole)?;
             bail!(PermanentError(format!(
                 "The path {shown} is a symbolic link to {}, so the archive would have the link and none of the files. \
-                 Put what it points to into spec.source.paths.",
+                 Add the link's target to spec.source.paths.",
                 text.display()
             )));
         }
         if target.is_none() && whole.exists() {
             bail!(PermanentError(format!(
-                "The path {shown} leads out of the source. Take it out of spec.source.paths."
+                "The path {shown} leads out of the source. Remove it from spec.source.paths."
             )));
         }
         Ok(())
@@ -89,32 +89,39 @@ fn existing_path(root: &Path, given: &str) -> Result<PathBuf> {
     let parts = Path::new(given).components().filter(|part| !matches!(part, Component::RootDir | Component::CurDir));
     let path: PathBuf = parts.collect();
     let is_inside = !path.components().any(|part| part == Component::ParentDir);
-    // A path that cannot be looked at is left to borg, which reports it as unreadable.
+    // A path that cannot be accessed is passed on to borg, which reports it as unreadable.
     if !is_inside || unless_missing(fs::symlink_metadata(root.join(&path))).is_ok_and(|found| found.is_none()) {
-        bail!(PermanentError(format!("The source has no {given}. Give spec.source.paths relative to its root.")));
+        bail!(PermanentError(format!(
+            "The source has no {given}. Each entry of spec.source.paths must exist, and is relative to the source's \
+             root."
+        )));
     }
     Ok(path)
 }
 
-/// In borg's default style `**/` stands for at least one directory. Everywhere else it can stand for none too.
+/// In borg's default pattern style, `**/` matches at least one directory. Users expect it to match zero directories
+/// too, so the pattern is also added in borg's shell style.
 fn exclusions(pattern: &str) -> Vec<String> {
     let pattern = pattern.trim_start_matches("./");
     let in_shell_style = (!has_style(pattern) && pattern.contains("**/")).then(|| format!("sh:{pattern}"));
     [pattern.to_owned()].into_iter().chain(in_shell_style).map(|pattern| format!("--exclude={pattern}")).collect()
 }
 
-/// A plain name is looked for in the root alone, which is easy to mistake.
+/// Returns a warning if an exclude without wildcards matches nothing. Users often expect it to match at any depth.
 fn idle_exclude(root: &Path, pattern: &str) -> Option<String> {
     let is_plain = !has_style(pattern) && !pattern.contains(['*', '?', '[']);
     let path = pattern.trim_start_matches("./").trim_start_matches('/');
     (is_plain && matches!(unless_missing(fs::symlink_metadata(root.join(path))), Ok(None))).then(|| {
-        format!("The exclude {pattern} matches nothing. It is relative to the source's root; **/{path} matches at any depth.")
+        format!(
+            "The exclude {pattern} matches nothing. It is relative to the source's root; **/{path} matches at any \
+             depth."
+        )
     })
 }
 
-/// Whether it begins as in `re:`.
+/// Whether the pattern begins with a style prefix, such as `re:`.
 fn has_style(pattern: &str) -> bool {
-    matches!(pattern.as_bytes(), [first, second, b':', ..] if first.is_ascii_alphanumeric() && second.is_ascii_alphanumeric())
+    matches!(pattern.as_bytes(), [a, b, b':', ..] if a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric())
 }
 
 #[cfg(test)]
@@ -123,7 +130,7 @@ mod tests {
 
     use super::*;
 
-    /// The arguments after the first, or the refusal.
+    /// Returns borg's arguments without the first one, or the error message.
     fn select(paths: &[&str], excludes: &[&str]) -> String {
         let source = tempfile::tempdir().unwrap();
         fs::create_dir_all(source.path().join("html/uploads")).unwrap();
