@@ -1,14 +1,17 @@
-//! What the plugin, the operator and the server agree on. Each folder uses only those above it, and only `client`
-//! talks to a cluster.
+//! The code that the plugin, the operator and the server share.
 //!
-//! - [`values`]: sizes, periods, cron lines, ssh keys, passphrases and safe text, without any Kubernetes type
-//! - [`names`]: labels, annotations, and the names of the objects that a resource owns
-//! - [`api`]: the two resources, with their spec, status and schema
-//! - [`contract`]: what the operator, the plugin, the server and the Jobs send each other
-//! - [`workloads`]: the PVCs, pods and Jobs that the plugin and the operator both make
-//! - [`plan`]: the objects that were observed, and writes as plain values
-//! - [`deletion`]: the state machine of delete, undelete and purge, and its records
-//! - `client`: reads and writes against the API server
+//! Each folder depends only on the folders listed above it, and only `client` talks to a cluster.
+//!
+//! - [`values`]: parsers for sizes, durations, cron schedules, ssh keys and passphrases, with no Kubernetes types
+//! - [`names`]: labels, annotations, and the names of the objects that belong to a repository or a schedule
+//! - [`api`]: the BorgBackupRepository and BorgBackupSchedule resources, with their spec, status and CRD schema
+//! - [`contract`]: the data that the operator, the plugin, the server and the Jobs send each other
+//! - [`workloads`]: the PVCs, pods and Jobs that both the plugin and the operator create
+//! - [`plan`]: a repository's observed objects, and planned API writes as plain values
+//! - [`deletion`]: the state machine for delete, undelete and purge, and the annotations that store its state
+//! - `client`: reads and writes against the API server (only with the `client` feature)
+//!
+//! `released.rs` re-exports the public paths of format version 1, so that programs that import them still compile.
 
 pub mod api;
 #[cfg(feature = "client")]

@@ -1,4 +1,4 @@
-//! Keys as people bring them. The samples come from the real `ssh-keygen`, which also gives the right fingerprints.
+//! Tests key parsing on realistic input. The samples and the expected fingerprints come from the real `ssh-keygen`.
 #![allow(clippy::indexing_slicing, clippy::unwrap_used)]
 
 use std::{fs, process::Command};
@@ -54,7 +54,7 @@ fn wire(fields: &[&[u8]]) -> String {
 fn every_type_is_read_with_the_fingerprint_that_openssh_gives() {
     let pairs =
         ["-t ed25519", "-t ecdsa -b 256", "-t ecdsa -b 384", "-t ecdsa -b 521", "-t rsa -b 2048"].map(Pair::new);
-    // No security key is at hand, so their public keys are put together from an ordinary key's point.
+    // The test has no hardware security key, so it builds such public keys from the point of an ordinary key.
     let point = |pair: &Pair, length: usize| {
         let blob = Base64::decode_vec(pair.line().split(' ').nth(1).unwrap()).unwrap();
         blob[blob.len() - length..].to_vec()
@@ -107,7 +107,7 @@ fn rfc_4716_is_read_with_its_comment() {
 }
 
 #[test]
-fn what_is_no_usable_key_has_its_cause_named() {
+fn an_unusable_key_is_rejected_with_its_cause() {
     let (pair, weak) = (Pair::new("-t ed25519"), Pair::new("-t rsa -b 1024 -m PEM"));
     pair.keygen("-q -s key -I me key.pub");
     let line = pair.line();
@@ -225,10 +225,10 @@ fn a_restriction_that_cannot_be_kept_is_named_without_its_value() {
     for (options, named) in [
         (r#"from="secret",restrict,verify-required"#, "(from, verify-required)"),
         (r#"command="borg serve --storage-quota secret""#, "(--storage-quota)"),
-        (r#"command="borg serve --append""#, "more than `borg serve`"),
-        (r#"command="borg serve; secret""#, "more than `borg serve`"),
-        (r#"command="borg-wrapper serve""#, "more than `borg serve`"),
-        (r#"command="rrsync secret""#, "more than `borg serve`"),
+        (r#"command="borg serve --append""#, "other than plain `borg serve`"),
+        (r#"command="borg serve; secret""#, "other than plain `borg serve`"),
+        (r#"command="borg-wrapper serve""#, "other than plain `borg serve`"),
+        (r#"command="rrsync secret""#, "other than plain `borg serve`"),
         (r#"expiry-time="secret""#, "expiry cannot be read"),
         (r#"secret="x""#, "before the key's type"),
         (r#"command="secret"#, "before the key's type"),

@@ -1,4 +1,4 @@
-//! Records that users have stored must open in every later version. These texts never change; new ones are added.
+//! Every later version must be able to read stored records. Never change these samples; only add new ones.
 
 use borg_crds::{
     api::repository::StoredRepository,

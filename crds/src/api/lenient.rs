@@ -1,9 +1,9 @@
-//! A part of a resource that may be malformed.
+//! A wrapper for a spec or status that may be malformed.
 
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-/// A value, or the JSON that failed to be one.
+/// A parsed value, or the original JSON and the reason why it could not be parsed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Lenient<T> {

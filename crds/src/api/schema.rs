@@ -1,8 +1,9 @@
-//! Adds to a derived schema what attributes cannot express well.
+//! Adds the parts of the CRD schema that derive attributes cannot express well.
 
 use serde_json::{Value, json};
 
-/// Adds `rules` at their paths, which are written as in `spec.list[].field`. `borrowed` fields have Kubernetes' own types.
+/// Adds `rules` at their paths, such as `spec.list[].field`. `borrowed` lists the fields that have a built-in
+/// Kubernetes type, whose nested descriptions are removed.
 pub(crate) fn refine(mut definition: Value, columns: Value, rules: &[(&str, Value)], borrowed: &[&str]) -> Value {
     const VERSION: &str = "/spec/versions/0";
     let pointer = |path: &str| {
@@ -10,7 +11,7 @@ pub(crate) fn refine(mut definition: Value, columns: Value, rules: &[(&str, Valu
         format!("{VERSION}/schema/openAPIV3Schema{}", steps.collect::<String>())
     };
     let of_every_kind = [
-        // Without a status, kstatus would take a resource that the operator has never seen for a finished one.
+        // Without a status, kstatus would report a resource as ready before the operator has seen it.
         ("status", json!({"default": {}})),
         ("status.observedGeneration", json!({"default": -1})),
         ("status.conditions", json!({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]})),
@@ -19,18 +20,18 @@ pub(crate) fn refine(mut definition: Value, columns: Value, rules: &[(&str, Valu
     for (pointer, additions) in additions.chain([(VERSION.to_owned(), json!({"additionalPrinterColumns": columns}))]) {
         if let (Some(Value::Object(target)), Value::Object(additions)) = (definition.pointer_mut(&pointer), additions) {
             target.extend(additions);
-            // As in a merge patch, null takes away.
+            // As in a merge patch, null removes a key.
             target.retain(|_, value| !value.is_null());
         }
     }
-    // They bring pages of text that `kubectl explain pod` has already.
+    // Built-in types bring pages of descriptions that `kubectl explain pod` already shows.
     let of_pod = ["resources", "tolerations", "affinity", "imagePullSecrets", "securityContext"];
     let paths = of_pod.map(|field| format!("spec.pod.{field}"));
     for path in paths.iter().map(String::as_str).chain(["status.conditions"]).chain(borrowed.iter().copied()) {
         strip_descriptions_below(definition.pointer_mut(&pointer(path)));
     }
     if let Some(Value::Object(metadata)) = definition.get_mut("metadata") {
-        // Deleting a definition deletes every resource of its kind, so no tool may prune it.
+        // Deleting a CRD deletes every resource of its kind, so no tool may prune it.
         let annotations = json!({
             "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
             "helm.sh/resource-policy": "keep",

@@ -18,7 +18,7 @@ use tracing::debug;
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 pub fn connect(config: Config) -> kube::Result<Client> {
-    // Only kube's own client speaks to proxies.
+    // Only kube's own client supports proxies.
     if config.proxy_url.is_some() {
         return Client::try_from(config);
     }

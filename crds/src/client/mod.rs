@@ -1,4 +1,5 @@
-//! The effects that the plugin and the operator share: live reads, guarded writes, and asking a server.
+//! The API calls that the plugin and the operator share: uncached reads, writes with preconditions, and the request for
+//! a server's status.
 
 mod connection;
 mod read;

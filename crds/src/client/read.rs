@@ -1,4 +1,4 @@
-//! Live reads of one repository's objects.
+//! Uncached reads of one repository's objects.
 
 use std::fmt::Debug;
 
@@ -34,7 +34,7 @@ pub async fn resource(client: &Client, id: &RepositoryId) -> kube::Result<Option
     named(client, &id.namespace, &id.name).await
 }
 
-/// The object, or `None` if the API server says that this one is absent. A missing CRD is an error.
+/// The object, or `None` if the API server reports that this object does not exist. A missing CRD is an error.
 pub async fn named<K: Namespaced>(client: &Client, namespace: &str, name: &str) -> kube::Result<Option<K>> {
     match Api::namespaced(client.clone(), namespace).get(name).await {
         Err(kube::Error::Api(status))
@@ -46,12 +46,12 @@ pub async fn named<K: Namespaced>(client: &Client, namespace: &str, name: &str) 
     }
 }
 
-/// The object of kind `K` that bears the repository's name, whoever it belongs to.
+/// The object of kind `K` with the repository's name, even if it belongs to something else.
 pub async fn child<K: Namespaced>(client: &Client, id: &RepositoryId) -> kube::Result<Option<K>> {
     Api::namespaced(client.clone(), &id.namespace).get_opt(&id.name).await
 }
 
-/// The marked volumes that are reserved for the repository, and the one that `claim` names.
+/// The PVs reserved for the repository: those with its label, and the one that `claim` names.
 pub async fn volumes(
     client: &Client,
     id: &RepositoryId,
@@ -69,7 +69,7 @@ pub async fn volumes(
     Ok(volumes)
 }
 
-/// The pod that takes new connections, if there is one.
+/// The pod that accepts new connections, if there is one.
 pub fn serving_pod(pods: &[Pod]) -> Option<&Pod> {
     pods.iter().find(|pod| {
         let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());

@@ -1,4 +1,4 @@
-//! Tries a change again when somebody else has changed the object first.
+//! Retries a change when another client has changed the object first.
 
 use std::time::Duration;
 
@@ -8,10 +8,15 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
-#[error("timed out after {}s: others keep changing the same object, so this change is not saved. Run this again.", .0.as_secs())]
+#[error(
+    "timed out after {}s: something else keeps changing the same object, so this change is not saved. \
+     Run the command again.",
+    .0.as_secs()
+)]
 pub struct TooManyConflicts(Duration);
 
-/// Calls `attempt` until it returns a value. It returns `None` after a conflict, and must then read the object anew.
+/// Calls `attempt` until it returns a value. `attempt` returns `None` on a conflict, and must read the object again on
+/// every call.
 pub async fn retry_on_conflict<T, E: From<TooManyConflicts>>(
     timeout: Duration,
     mut attempt: impl AsyncFnMut() -> Result<Option<T>, E>,

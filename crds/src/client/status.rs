@@ -7,14 +7,14 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::contract::server::ServerStatus;
 
-/// A tenant chooses the image that answers, so the answer is bounded. It has room for the last use of every key.
+/// A tenant chooses the server's image, so the reply's size is limited. The limit fits the last use of every key.
 const MAX_REPLY_BYTES: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StatusError {
     #[error("the server did not answer: {0}")]
     Transport(#[from] Box<dyn std::error::Error + Send + Sync>),
-    #[error("the server answered {0}")]
+    #[error("the server answered with HTTP status {0}")]
     Refused(StatusCode),
     #[error("the server's answer is malformed: {0}")]
     Malformed(#[from] serde_json::Error),
@@ -33,6 +33,6 @@ pub async fn server_status(connection: impl AsyncRead + AsyncWrite + Unpin) -> R
         let body = Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await?;
         Ok(serde_json::from_slice(&body.to_bytes())?)
     };
-    // The driver ends when the exchange drops its sender, and a failure of its own fails the exchange.
+    // The driver ends when the exchange drops its sender. If the driver fails, the exchange fails too.
     tokio::join!(exchange, driver).0
 }

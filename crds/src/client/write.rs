@@ -1,4 +1,4 @@
-//! Carries out a [`Write`].
+//! Sends a [`Write`] to the API server.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::plan::{Object, Write, merge_patch};
 
-/// Sends `write` under the name of `manager`, and returns the object as it is afterwards.
+/// Sends `write` with `manager` as the field manager, and returns the resulting object.
 pub async fn perform(client: &Client, write: &Write, manager: &str, dry_run: bool) -> kube::Result<Object> {
     let object = write.object();
     let metadata = object.metadata();
@@ -60,7 +60,7 @@ fn code(error: &kube::Error) -> Option<u16> {
     }
 }
 
-/// Leaving uid and version out of the starting point puts both into the patch, where they are preconditions.
+/// Removing the uid and resourceVersion from `before` puts both into the patch, where they act as preconditions.
 fn guarded_patch(before: &Object, after: &Object) -> Value {
     let mut before = before.clone();
     before.metadata_mut().uid = None;

@@ -1,4 +1,4 @@
-//! What a server knows of damage, and the words for it. Sessions, the operator and the plugin all use these.
+//! The damage that a server has found, and the messages about it that sessions, the operator and the plugin share.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ pub struct Integrity {
     pub checked_at: Option<Timestamp>,
     /// At most one of each kind, in the order in which they must be dealt with.
     pub damage: Vec<Damage>,
-    /// When the server found its history damaged or deleted, unless a person has accepted that.
+    /// When the server found its history damaged or deleted. `check --accept-loss` clears this.
     pub history_lost_at: Option<Timestamp>,
 }
 
@@ -30,12 +30,12 @@ pub enum DamageKind {
     RepositoryMissing,
     ConfigMissing,
     CommitLost,
-    /// Also stands for the kinds that a later server knows.
+    /// Unknown kinds from a newer server are also read as this one.
     #[serde(other)]
     SegmentsDamaged,
 }
 
-/// A condition's reason, and a message with the way out.
+/// A condition's reason, and a message that says how to fix the problem.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: &'static str,
@@ -53,41 +53,45 @@ impl Integrity {
         if has_trouble { Some(false) } else { self.checked_at.map(|_| true) }
     }
 
-    /// What a person must deal with first. `command` spells a command of the plugin for this repository.
+    /// The problem that the user must fix first. `command` formats a plugin command for this repository.
     pub fn trouble(&self, command: impl Fn(&str) -> String) -> Option<Problem> {
         let [check, connect, import, compact] = ["check", "connect", "import", "compact"].map(command);
         let Some(Damage { kind, finding, .. }) = self.damage.first() else {
             let message = format!(
                 "The server's record of who wrote to the repository was found damaged or deleted at {}, so an \
-                 append-only key may have deleted archives unnoticed. Backups go on, but schedules do not compact. \
+                 append-only key may have deleted archives unnoticed. Backups continue, but schedules do not compact. \
                  If `{connect} -- borg list` shows every archive, run `{check} --accept-loss` and then `{compact}`.",
                 self.history_lost_at?
             );
             return Some(Problem { reason: reason::HISTORY_LOST, message });
         };
-        let (reason, remedy) = match kind {
+        let (reason, advice) = match kind {
             DamageKind::RepositoryMissing => (
                 reason::REPOSITORY_MISSING,
-                format!("Run `{check} --accept-loss` to start again. `{import} DIR` then brings an export back."),
+                format!(
+                    "To start again with an empty repository, run `{check} --accept-loss`. \
+                     If you have an export, you can then restore it with `{import} DIR`."
+                ),
             ),
-            DamageKind::ConfigMissing => {
-                (reason::CONFIG_MISSING, format!("Put the server's copy back with `{check} --put-back`."))
-            }
+            DamageKind::ConfigMissing => (
+                reason::CONFIG_MISSING,
+                format!("To restore the server's copy of the config, run `{check} --put-back`."),
+            ),
             DamageKind::CommitLost => (
                 reason::COMMIT_LOST,
                 format!(
-                    "Until the next backup, `{check} --put-back` can write the commit again. \
-                     Otherwise go on without it: `{check} --accept-loss`."
+                    "To write the lost commit again, run `{check} --put-back` before the next backup. \
+                     To continue without that commit, run `{check} --accept-loss`."
                 ),
             ),
             DamageKind::SegmentsDamaged => (
                 reason::SEGMENTS_DAMAGED,
                 format!(
-                    "Put the segment back from an export, or give its data up with \
+                    "Restore the damaged segment file from an export, or accept the loss of its data and run \
                      `{connect} -- borg check --repair`. Then run `{check}`."
                 ),
             ),
         };
-        Some(Problem { reason, message: format!("{finding} {remedy}") })
+        Some(Problem { reason, message: format!("{finding} {advice}") })
     }
 }

@@ -1,4 +1,4 @@
-//! The contract between whoever creates a Job and `borg-server job` in it: an order in, and a report out.
+//! The interface of `borg-server job`: the Job's creator passes in a request, and reads a report when the Job ends.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
@@ -11,11 +11,11 @@ use crate::{
 
 pub const CONTAINER: &str = "borg";
 pub const DUMP_CONTAINER: &str = "dump";
-/// Holds the [`JobRequest`] as JSON.
+/// The environment variable that holds the [`JobRequest`] as JSON.
 pub const REQUEST_VARIABLE: &str = "BORG_SERVER_ORDER";
-/// The exit code of a failure that trying again cannot mend.
+/// The exit code of a failure that a retry cannot fix.
 pub const EXIT_PERMANENT_ERROR: u8 = 3;
-/// Where the source or the restore's target is mounted. Borg's cache of files goes by this path.
+/// Where the source or the restore's target is mounted. Borg's files cache depends on this path.
 pub const DATA_DIR: &str = "/source";
 pub const DUMP_DIR: &str = "/dump";
 pub const CACHE_DIR: &str = "/cache";
@@ -30,7 +30,7 @@ pub const PASSPHRASE_FILE: &str = "passphrase";
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum JobRequest {
-    /// Opens the cache's volume to whatever user the runs have.
+    /// Makes the cache volume writable for any user that the runs may use.
     PrepareCache,
     Backup(BackupRequest),
     /// Applies the retention of `backup` without backing up.
@@ -39,12 +39,12 @@ pub enum JobRequest {
         dry_run: bool,
         release_held: bool,
     },
-    /// Lists the archives that fail borg's authentication. With the digest of that list, it authenticates them.
+    /// Lists the archives that fail borg's authentication. If `confirmed` is that list's digest, authenticates them.
     Authenticate {
         backup: BackupRequest,
         confirmed: Option<String>,
     },
-    /// Finds the archive to restore, and looks into the target if that is mounted.
+    /// Finds the archive to restore and, if the target is mounted, checks whether it holds data.
     Inspect {
         url: String,
         choice: ArchiveChoice,
@@ -60,7 +60,7 @@ pub enum JobRequest {
 pub struct BackupRequest {
     pub url: String,
     pub series: String,
-    /// Tells this schedule's notes in the cache from those of an earlier one of the same name.
+    /// Distinguishes this schedule's notes in the cache from those of an earlier schedule with the same name.
     pub schedule_uid: String,
     pub is_dump: bool,
     pub paths: Vec<String>,
@@ -93,40 +93,40 @@ impl BackupRequest {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ArchiveChoice {
-    /// Without one, the repository must hold only one series.
+    /// The `NAMESPACE.SCHEDULE` prefix of the archives. If it is absent, the repository must hold only one series.
     pub series: Option<String>,
     pub archive: Option<String>,
     pub before: Option<Timestamp>,
 }
 
-/// The container's termination message, which has room for 4 KiB.
+/// The result of a Job. It is sent as the container's termination message, which is limited to 4 KiB.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct JobReport {
     pub message: String,
-    /// As [`crate::names::PINNED_REPOSITORY`] has it.
+    /// The repository's URL and ID, in the format of [`crate::names::PINNED_REPOSITORY`].
     pub repository: Option<String>,
     pub archive: Option<String>,
     pub original_bytes: Option<i64>,
     pub compressed_bytes: Option<i64>,
     pub deduplicated_bytes: Option<i64>,
     pub files: Option<i64>,
-    /// The latest of the archives that were removed, as far as there is room.
+    /// The newest of the removed archives, as many as fit into the report.
     pub removed: Vec<String>,
     pub removed_count: usize,
     /// Absent unless the Job has listed the schedule's archives.
     pub holds: Option<Holds>,
-    /// Identifies the archives that fail borg's authentication. Absent if there are none.
+    /// The digest of the list of archives that fail borg's authentication. Absent if there are none.
     pub unauthenticated: Option<String>,
-    /// Who read the files of the archive.
+    /// The user that read the files when the archive was created.
     pub reader: Option<User>,
     pub target_holds_data: bool,
-    /// A restore has failed before it wrote anything.
+    /// True if a restore failed before it wrote anything.
     pub is_target_unchanged: bool,
     pub is_passphrase_wrong: bool,
 }
 
-/// The archives that are held, as of one moment.
+/// The archives that were held at `time`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default)]
 pub struct Holds {

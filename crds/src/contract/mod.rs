@@ -1,4 +1,4 @@
-//! What the programs send each other. They can be of different versions, so each side ignores what it does not know.
+//! The data that the programs send each other. Their versions can differ, so each side ignores unknown fields.
 
 pub mod integrity;
 pub mod job;

@@ -1,4 +1,4 @@
-//! The lines that a server shows a client and that a Job acts on. Each has a code, so that its words can change.
+//! Notices that a server prints to a client and that a Job acts on. Each has a code, so that its wording can change.
 
 /// A server of format version 1 sends no code, and is recognised by this sentence or by [`VERSION_1_FULL`].
 pub(crate) const VERSION_1_COMPACTION_WITHHELD: &str =

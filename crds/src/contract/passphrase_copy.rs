@@ -1,4 +1,5 @@
-//! The copy of a generated passphrase that the operator keeps in its own namespace, where it outlives the schedule's.
+//! The operator keeps a copy of each generated passphrase in its own namespace, so that the passphrase survives the
+//! deletion of the schedule's namespace.
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::core::{ObjectMeta, Resource};
@@ -15,10 +16,10 @@ use crate::{
 pub const GENERATED: &str = "Generated";
 pub const GIVEN: &str = "Given";
 
-/// The field manager of the plugin, which is the only trace that format version 1 left on a Secret that it made.
+/// The plugin's field manager. In format version 1, nothing else shows that the plugin created a Secret.
 const PLUGIN: &str = "borg-plugin";
 
-/// What a copy belongs to. It is stored as JSON in the copy's annotation [`PASSPHRASE_COPY`].
+/// The repository and namespace that a copy belongs to. Stored as JSON in the annotation [`PASSPHRASE_COPY`].
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PassphraseCopy {
@@ -27,12 +28,12 @@ pub struct PassphraseCopy {
     pub repository_id: String,
     pub repository_namespace: String,
     pub repository_name: String,
-    /// The PersistentVolume that holds the repository. Its purge ends the copy.
+    /// The PersistentVolume that holds the repository. The copy is deleted when this PV is purged.
     pub volume: String,
     /// The namespace that the passphrase came from.
     pub namespace: String,
     pub namespace_uid: String,
-    /// A copy of the repository may exist elsewhere, and needs the passphrase too.
+    /// Keeps the passphrase after the purge, because a copy of the repository may exist elsewhere and need it.
     pub outlives_purge: bool,
 }
 
@@ -51,7 +52,7 @@ impl PassphraseCopy {
         secret.annotate(PASSPHRASE_COPY, json!(self).to_string());
     }
 
-    /// The passphrase is part of the name, so that a wrong one can never take the place of the right one.
+    /// The Secret's name includes a hash of the passphrase, so that a wrong passphrase never replaces the right one.
     pub fn secret(&self, operator_namespace: &str, passphrase: &str) -> Secret {
         let hash = sha256(&format!("{} {} {passphrase}", self.repository_id, self.namespace_uid));
         let metadata = ObjectMeta {
@@ -67,7 +68,7 @@ impl PassphraseCopy {
     }
 }
 
-/// The passphrase under `key`, if `schedule create` generated it. One that a user chose is theirs to keep.
+/// The passphrase under `key`, if `schedule create` generated it. A passphrase that the user chose is not copied.
 pub fn generated<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
     let mut managers = secret.metadata.managed_fields.iter().flatten().map(|entry| entry.manager.as_deref());
     let is_ours = match secret.annotation(PASSPHRASE_ORIGIN) {

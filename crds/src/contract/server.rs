@@ -20,7 +20,7 @@ pub const CONTAINER: &str = "server";
 pub const SERVICE_PORT: u16 = 22;
 pub const SSH_PORT: u16 = 2222;
 pub const HTTP_PORT: u16 = 8080;
-/// Takes an HTTP Upgrade to [`UPGRADE_PROTOCOL`], after which sshd has the connection.
+/// Accepts an HTTP Upgrade to [`UPGRADE_PROTOCOL`], and then hands the connection to sshd.
 pub const UPGRADE_PORT: u16 = 8022;
 pub const UPGRADE_PROTOCOL: &str = "borg-ssh";
 
@@ -30,7 +30,7 @@ pub const SECRET_DIR: &str = "/etc/borg-server";
 pub const SCRATCH_DIR: &str = "/tmp";
 
 pub const AUTHORIZED_KEYS_FILE: &str = "authorized_keys";
-/// The same for schedules. Their keys are kept apart, since users who edit the others cannot always see these.
+/// The keys of schedules. They have their own file, because users who edit the other keys cannot always see them.
 pub const SCHEDULE_KEYS_FILE: &str = "schedule_keys";
 pub const HOST_KEY_FILE: &str = "ssh_host_key";
 pub const SETTINGS_FILE: &str = "settings.json";
@@ -38,19 +38,19 @@ pub const SETTINGS_FILE: &str = "settings.json";
 /// The ssh command that only prints the version of the server's borg.
 pub const VERSION_REQUEST: &str = "borg --version serve";
 
-/// What a Borg 2 client is told.
+/// The error that a Borg 2 client gets.
 pub const BORG_2_REFUSAL: &str =
-    "Borg 2 has another repository format and protocol than the Borg 1.4 that is served here, so use Borg 1.2 or 1.4.";
+    "Borg 2 uses a different repository format and protocol from the Borg 1.4 on this server. Use Borg 1.2 or 1.4.";
 
-/// What the clients and the status of a full repository say.
+/// The message that clients and the status show for a full repository.
 pub const FULL_ADVICE: &str =
     "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
 
-/// What the operator tells a running server, through the Secret.
+/// The settings that the operator passes to a running server through the Secret.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
-    /// The most that the repository may take, even where the disk has more.
+    /// The most space that the repository may use, even if the disk has more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_bytes: Option<u64>,
     /// A line that every client is shown.
@@ -66,12 +66,12 @@ pub struct ServerStatus {
     /// See [`crate::values::keys::KeyList::digest`].
     pub keys_digest: String,
     pub schedule_keys_digest: String,
-    /// When each key in force last began a session, by fingerprint.
+    /// When each accepted key last started a session, by fingerprint.
     pub keys_last_used: BTreeMap<String, Timestamp>,
     /// The public half of the key that sshd presents.
     pub host_key: String,
     pub settings: Settings,
-    /// Clients that are running `borg serve`, and upkeep that is running.
+    /// The number of running `borg serve` sessions and maintenance commands.
     pub sessions: u32,
     /// Whether borg's lock is held in the name of a process that is not running here.
     pub stale_lock: bool,
@@ -82,16 +82,16 @@ pub struct ServerStatus {
     pub used_bytes: u64,
     /// The part of `used_bytes` that rollbacks have set aside.
     pub set_aside_bytes: u64,
-    /// What the repository may take: `storage`, or what the disk allows if that is less.
+    /// The space that the repository may use: `storage`, or what the disk allows if that is less.
     pub quota_bytes: u64,
-    /// Whether a backup has run into the quota, or the next one will.
+    /// Whether a backup has hit the quota, or the next one will.
     pub full: bool,
     pub disk_bytes: u64,
     pub disk_free_bytes: u64,
     /// `None` from a server that does not watch for damage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub integrity: Option<Integrity>,
-    /// Whether an export has ever begun, so that a copy may exist elsewhere. `None` from a server that does not record it.
+    /// Whether an export was ever started, so that a copy may exist elsewhere. `None` if the server does not record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exported: Option<bool>,
 }
@@ -109,26 +109,26 @@ impl ServerStatus {
         set_aside_advice(self.set_aside_bytes, quota, &self.settings, rollback)
     }
 
-    /// [`FULL_ADVICE`], with the quicker way out if there is one. `rollback` is that command for this repository.
+    /// [`FULL_ADVICE`], plus [`set_aside_advice`] if it applies. `rollback` is that command for this repository.
     pub fn full_advice(&self, rollback: &str) -> String {
         self.set_aside_advice(rollback).map_or_else(|| FULL_ADVICE.to_owned(), |more| format!("{FULL_ADVICE} {more}"))
     }
 
-    /// Whether the volume is part of a disk that can hold `size`, as with provisioners that enforce none.
+    /// Whether the disk under the volume can already hold `size`, as with provisioners that do not enforce sizes.
     pub fn disk_can_hold(&self, size: Size) -> bool {
         self.disk_bytes >= size.0
     }
 }
 
-/// What a full repository is told whose disk, and not its `storage`, limits it to `quota_bytes`.
+/// Advice to discard set-aside data, for a full repository that is limited by its disk rather than by `storage`.
 pub fn set_aside_advice(set_aside_bytes: u64, quota_bytes: u64, settings: &Settings, rollback: &str) -> Option<String> {
     (set_aside_bytes > 0 && settings.storage_bytes.is_none_or(|storage| quota_bytes < storage)).then(|| {
         let size = Size(set_aside_bytes).approximate();
-        format!("Data that was set aside takes {size} of the volume, and `{rollback} --discard` erases it.")
+        format!("Data that was set aside uses {size} of the volume. To erase it, run `{rollback} --discard`.")
     })
 }
 
-/// Renders `authorized_keys` from key data and a validated name, and from nothing else.
+/// Renders `authorized_keys`. It uses only parsed key data and a validated name, so users cannot inject text.
 pub fn authorized_keys(repository: &RepositoryId, grants: &[Grant]) -> String {
     let line = |Grant { key, access, expires }: &Grant| {
         let expiry = expires.map(|time| format!("expiry-time=\"{}\",", time.strftime("%Y%m%d%H%M%SZ")));
@@ -149,7 +149,7 @@ pub fn authorized_grants(file: &str) -> Vec<Grant> {
     file.lines().filter_map(|line| Some(AuthorizedLine::parse(line).ok()?.grant)).collect()
 }
 
-/// The digest of those grants. A line that is none counts too, so that a file with one never passes for right.
+/// The digest of the grants in `file`. Invalid lines are hashed too, so a file that has one never looks correct.
 pub fn authorized_keys_digest(file: &str) -> String {
     let canonical = |line: &str| AuthorizedLine::parse(line).map_or_else(|_| line.to_owned(), |l| l.grant.canonical());
     keys::digest(file.lines().map(canonical))

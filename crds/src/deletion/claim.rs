@@ -1,4 +1,4 @@
-//! The rules while a repository has its claim, which then holds the record that decides.
+//! The deletion rules while a repository has its PVC. The record on the PVC is then the authoritative one.
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
@@ -27,7 +27,7 @@ pub(super) fn next_step(objects: &RepositoryObjects, context: &Context) -> Optio
 
 fn purge(objects: &RepositoryObjects, claim: &PersistentVolumeClaim, requested: bool) -> Option<Step> {
     let erasable = objects.bound_volume().filter(|volume| requested || !Protection::is_copied(*volume));
-    // The volume comes before the claim: once the claim is gone, nothing says that it may be erased.
+    // Unprotect the PV before deleting the PVC: afterwards, no record would say that the PV may be erased.
     delete_server(objects).or_else(|| volume::unprotect(objects, erasable?)).or_else(|| delete(Some(claim)))
 }
 
@@ -38,7 +38,7 @@ fn follow_resource(objects: &RepositoryObjects, claim: &PersistentVolumeClaim, c
         deadline::grace_of(objects.declared().as_ref()).filter(|_| !is_copy)
     };
     match (&objects.resource, &record) {
-        // `delete --keep-data` writes this first, and deletes next.
+        // `delete --keep-data` writes this record before it deletes the resource.
         (Some(resource), Some(kept @ Deletion::Kept { .. })) if kept.concerns(resource) => None,
         (Some(resource), _) if !resource.is_deleting() => Action::Adopt.edit(claim, Deletion::erase),
         (Some(resource), _) if !record.as_ref().is_some_and(|record| record.concerns(resource)) => {
@@ -50,7 +50,7 @@ fn follow_resource(objects: &RepositoryObjects, claim: &PersistentVolumeClaim, c
 }
 
 fn save_spec(objects: &RepositoryObjects, claim: &PersistentVolumeClaim) -> Option<Step> {
-    // Saving stamps the claim as an original, which would end the wait.
+    // Saving would stamp the PVC as an original, which would end the wait for the restored Secret.
     if objects.awaits_restored_secret() {
         return None;
     }
@@ -58,7 +58,7 @@ fn save_spec(objects: &RepositoryObjects, claim: &PersistentVolumeClaim) -> Opti
     Action::UpdateRecord.edit(claim, |claim| saved.write(claim))
 }
 
-/// Gives the volume what it needs to stand alone, should the claim or the namespace go.
+/// Copies the PVC's records to the PV, so that they survive the deletion of the PVC or the namespace.
 fn copy_records(claim: &PersistentVolumeClaim, volume: &PersistentVolume) -> Option<Step> {
     Action::UpdateRecord.edit(volume, |volume| {
         if let Some(saved) = SavedResource::any(claim) {

@@ -1,4 +1,4 @@
-//! When a deadline is set, moved and met.
+//! The rules for setting and moving the purge deadline, and for starting the purge.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use crate::{
 };
 
 const LONGEST_POSTPONEMENT: Duration = Duration::from_hours(24);
-/// A deadline that is older than this was not being watched: the repository was paused, or the clock has jumped.
+/// A deadline that passed longer ago than this was not being watched: the repository was paused, or the clock jumped.
 const OVERDUE_AFTER: Duration = Duration::from_mins(10);
 
-/// What is known of clients.
+/// What the operator knows about clients' use of the repository.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Activity {
     /// There is no server that anybody could have used.
@@ -27,22 +27,22 @@ pub enum Activity {
         sessions: u32,
         last_write: Option<Timestamp>,
     },
-    /// The server cannot be asked, and nobody can have written since this time.
+    /// The server is down, and nobody can have written since this time.
     DownSince(Timestamp),
-    /// The server runs, but cannot be asked.
+    /// The server is running, but the operator cannot reach it.
     Unknown,
 }
 
-/// Why a repository outlives its deadline.
+/// Why a repository is not purged although its deadline has passed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delay {
     InUse,
-    /// A write just before the server went down would have kept it until this time.
+    /// A write just before the server went down would have moved the deadline to this time.
     ServerDown(Timestamp),
     Unreachable,
 }
 
-/// A repository is purged by the clock only on evidence that nobody uses it.
+/// An automatic purge needs evidence that nobody is using the repository.
 pub fn delay(activity: Activity, grace: Duration, now: Timestamp) -> Option<Delay> {
     match activity {
         Activity::NoServer | Activity::Reported { sessions: 0, .. } => None,
@@ -57,7 +57,7 @@ pub(super) fn grace_of(saved: Option<&SavedResource>) -> Option<Duration> {
     saved.map_or_else(Period::default_grace, |saved| saved.spec.grace_period()).length()
 }
 
-/// The record for a deletion that is seen now.
+/// The record for a deletion that the operator sees for the first time.
 pub(super) fn start(resource_uid: &str, grace: Option<Duration>, now: Timestamp) -> Deletion {
     let resource_uid = resource_uid.to_owned();
     let Some(grace) = grace else { return Deletion::Kept { resource_uid } };
@@ -66,7 +66,7 @@ pub(super) fn start(resource_uid: &str, grace: Option<Duration>, now: Timestamp)
     Deletion::Scheduled(Deadline { resource_uid, deleted_at, purge_at, postponed: false, suspended: false })
 }
 
-/// What a deadline becomes, if it changes. It never moves closer.
+/// The record that replaces `deadline`, if it changes. A deadline never moves to an earlier time.
 pub(super) fn advance(deadline: &Deadline, grace: Option<Duration>, context: &Context) -> Option<Deletion> {
     let Some(grace) = grace else { return Some(Deletion::Kept { resource_uid: deadline.resource_uid.clone() }) };
     let moved = |purge_at, postponed| {
@@ -74,7 +74,7 @@ pub(super) fn advance(deadline: &Deadline, grace: Option<Duration>, context: &Co
     };
     let now = whole_second(context.now);
     if deadline.suspended {
-        // Whatever stood for the volume may have been used, or undeleted, until a moment ago.
+        // Until a moment ago, a PVC or a live resource may have been using the PV, so the grace period starts again.
         return moved(deadline.purge_at.max(after(now, grace)), false);
     }
     let last_use = match context.activity {
@@ -94,7 +94,7 @@ pub(super) fn advance(deadline: &Deadline, grace: Option<Duration>, context: &Co
     delay(context.activity, grace, context.now).is_none().then_some(Deletion::Purging { requested: false })
 }
 
-/// The step that puts `record` on a claim or a volume.
+/// The step that writes `record` on a PVC or a PV.
 pub(super) fn record<K: Clone + Into<Object> + PartialEq + Resource>(object: &K, record: &Deletion) -> Option<Step> {
     let action = match record {
         Deletion::Scheduled(Deadline { suspended: true, .. }) => Action::Suspend,
@@ -107,7 +107,7 @@ pub(super) fn record<K: Clone + Into<Object> + PartialEq + Resource>(object: &K,
     action.edit(object, |object| record.write(object))
 }
 
-/// Rounds up, so that no grace period comes out short.
+/// Rounds up, so that a grace period is never shortened.
 fn whole_second(time: Timestamp) -> Timestamp {
     time.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil)).unwrap_or(time)
 }
@@ -133,14 +133,14 @@ mod tests {
     }
 
     #[test]
-    fn it_is_met_on_the_second_and_not_before() {
+    fn the_purge_starts_at_the_deadline_and_not_before() {
         let just_before = Context { now: day(30) - Duration::from_nanos(1), ..on(30, IDLE) };
         assert_eq!(advance(&due(30, false), Some(GRACE), &just_before), None);
         assert_eq!(advance(&due(30, false), Some(GRACE), &on(30, IDLE)), PURGE);
     }
 
     #[test]
-    fn a_write_or_a_longer_period_moves_it_and_a_shorter_one_does_not() {
+    fn a_write_or_a_longer_period_moves_the_deadline_and_a_shorter_period_does_not() {
         let written = Activity::Reported { sessions: 0, last_write: Some(day(29)) };
         assert_eq!(advance(&due(30, true), Some(GRACE), &on(30, written)), Some(Deletion::Scheduled(due(59, false))));
         assert_eq!(advance(&due(30, false), Some(GRACE * 2), &on(1, IDLE)), Some(Deletion::Scheduled(due(60, false))));
@@ -149,13 +149,13 @@ mod tests {
     }
 
     #[test]
-    fn found_overdue_it_is_put_off_once() {
+    fn an_overdue_deadline_is_postponed_once() {
         assert_eq!(advance(&due(30, false), Some(GRACE), &on(40, IDLE)), Some(Deletion::Scheduled(due(41, true))));
         assert_eq!(advance(&due(41, true), Some(GRACE), &on(50, IDLE)), PURGE);
     }
 
     #[test]
-    fn it_waits_for_evidence_that_nobody_has_written() {
+    fn the_purge_waits_for_evidence_that_nobody_has_written() {
         let outcome = |activity| advance(&due(30, false), Some(GRACE), &on(30, activity));
         assert_eq!(outcome(Activity::Reported { sessions: 1, last_write: None }), None);
         assert_eq!(outcome(Activity::Unknown), None);

@@ -1,7 +1,7 @@
-//! The one state machine of deletion, undeletion and purging.
+//! The state machine for deleting, undeleting and purging a repository. "The resource" is its BorgBackupRepository.
 //!
-//! [`next_step`] is the operator's side and [`requests`] the plugin's. Each gives one write at a time, decided from
-//! the objects alone, so either can be stopped between any two writes and started again.
+//! [`next_step`] is the operator's side and [`requests`] is the plugin's. Each returns one write at a time, decided
+//! only from the objects, so either program can be stopped between any two writes and started again.
 
 mod claim;
 mod deadline;
@@ -20,7 +20,7 @@ use records::Deletion;
 use crate::{
     api::repository::{ResourcePolicy, StoredRepository},
     names::{FINALIZER, MetadataExt},
-    plan::{Action, Object, RepositoryObjects, Step, Write},
+    plan::{Action, Object, RepositoryObjects, Step},
 };
 
 pub use stage::{ListingEntry, Obstacle, Stage};
@@ -29,13 +29,13 @@ pub use stage::{ListingEntry, Obstacle, Stage};
 #[derive(Clone, Debug)]
 pub struct Context {
     pub now: Timestamp,
-    /// Since when deadlines have been watched: the operator's start, or the CRD's creation if that is later.
+    /// When the operator began to watch deadlines: at its start, or at the CRD's creation if that is later.
     pub watching_since: Timestamp,
     pub definition_is_ending: bool,
     pub activity: Activity,
 }
 
-/// The operator's next write for the data's sake, if there is one.
+/// The operator's next write to protect, recover or purge the repository's data, if one is needed.
 pub fn next_step(objects: &RepositoryObjects, context: &Context) -> Option<Step> {
     if objects.is_paused() {
         return objects.deleted_resource().filter(|_| must_not_hold(objects, context)).and_then(release);
@@ -61,12 +61,12 @@ fn release(resource: &StoredRepository) -> Option<Step> {
     Action::RemoveFinalizer.edit(resource, |resource| resource.remove_finalizer(FINALIZER))
 }
 
-/// A held resource would keep its namespace or the CRD from going, for the whole grace period.
+/// Keeping the finalizer would block the deletion of the namespace or the CRD for the whole grace period.
 fn must_not_hold(objects: &RepositoryObjects, context: &Context) -> bool {
     objects.namespace_is_ending() || context.definition_is_ending
 }
 
-/// Lets a deleted resource go. This comes last, once every record is written.
+/// Removes the finalizer from a deleted resource. This comes last, after every record is written.
 fn finish(objects: &RepositoryObjects, resource: &StoredRepository, context: &Context) -> Option<Step> {
     let has_data = objects.own_claim().is_some() || objects.retained_volumes().any(|v| objects.is_home_of(v));
     if !has_data {
@@ -78,7 +78,7 @@ fn finish(objects: &RepositoryObjects, resource: &StoredRepository, context: &Co
     if stays { None } else { release(resource) }
 }
 
-/// Deletes the next of the children that hold no data.
+/// Deletes the next child object of the server: the Deployment, the Services, then the Secret.
 fn delete_server(objects: &RepositoryObjects) -> Option<Step> {
     delete(objects.own(&objects.deployment))
         .or_else(|| delete(objects.own(&objects.external_service)))

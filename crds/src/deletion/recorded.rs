@@ -1,4 +1,4 @@
-//! What the records on a repository's PVC and volumes say.
+//! Reads the records on a repository's PVC and PVs.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 
@@ -6,13 +6,13 @@ use super::records::{Deletion, HomeNamespace, Record, SavedResource};
 use crate::{names::MetadataExt, plan::RepositoryObjects, values::keys::KeyList};
 
 impl RepositoryObjects {
-    /// Whether `volume` comes from this very namespace, and not from an earlier one of the same name.
+    /// Whether `volume` comes from the current namespace, and not from an earlier one with the same name.
     pub fn is_home_of(&self, volume: &PersistentVolume) -> bool {
         let home = HomeNamespace::any(volume).map(|home| home.namespace_uid);
         self.namespace.as_ref().is_some_and(|namespace| home.as_deref() == Some(namespace.uid_str()))
     }
 
-    /// The record that decides: the claim's, or without a claim the volume's.
+    /// The authoritative deletion record: the PVC's, or the PV's if there is no PVC.
     pub fn deletion(&self) -> Option<Deletion> {
         match self.own_claim() {
             Some(claim) => Deletion::original(claim),
@@ -20,7 +20,7 @@ impl RepositoryObjects {
         }
     }
 
-    /// What the resource declares, or else what was last saved of it.
+    /// The resource's spec and metadata, or else the copy that was last saved.
     pub fn declared(&self) -> Option<SavedResource> {
         let saved = || match self.own_claim() {
             Some(claim) => SavedResource::any(claim),
@@ -33,7 +33,8 @@ impl RepositoryObjects {
         self.declared().map(|saved| saved.spec.keys()).unwrap_or_default()
     }
 
-    /// A restored claim has come before its Secret. A new Secret would keep the restore from bringing the host key.
+    /// Whether a PVC was restored before its Secret. Creating a new Secret would stop the restore tool from bringing
+    /// back the original host key.
     pub fn awaits_restored_secret(&self) -> bool {
         self.secret.is_none() && self.own_claim().is_some_and(SavedResource::is_copied)
     }

@@ -1,6 +1,6 @@
-//! The records that are kept as JSON in annotations on claims and volumes, beside the data.
+//! The records that are stored as JSON in annotations on PVCs and PVs, so that they stay with the data.
 //!
-//! Each is stamped with the uid of the object that it was written on, which tells a restored copy from the original.
+//! Each record is stamped with the uid of the object that it was written on. A different uid reveals a restored copy.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::{
     values::keys::holds_private_key,
 };
 
-/// All annotations of an object end at 256 KiB; the rest is left to other records and tools.
+/// An object's annotations are limited to 256 KiB in total. The rest is left for other records and tools.
 const MAX_SAVED_BYTES: usize = 224 << 10;
 
 #[derive(Deserialize, Serialize)]
@@ -26,11 +26,11 @@ struct Stamped<T> {
     record: T,
 }
 
-/// A value that lives in an annotation. One that cannot be read counts as absent.
+/// A value that is stored in an annotation. A record that cannot be parsed counts as absent.
 pub trait Record: DeserializeOwned + Serialize {
     const ANNOTATION: &str;
 
-    /// The record, if it was written on this very object.
+    /// The record, if it was written on this object and not copied from another.
     fn original(object: &impl Resource) -> Option<Self> {
         stamped(object).filter(|stamped| stamped.written_on == object.uid_str()).map(|stamped| stamped.record)
     }
@@ -58,12 +58,12 @@ fn stamped<T: Record>(object: &impl Resource) -> Option<Stamped<T>> {
     serde_json::from_str(object.annotation(T::ANNOTATION)?).ok()
 }
 
-/// How far the deletion of a repository has come. Only an original counts.
+/// The state of a repository's deletion. A record on a restored copy is ignored.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Deletion {
     Scheduled(Deadline),
-    /// `undelete` has begun. The resource that it names, though Terminating, sets no deadline again.
+    /// `undelete` has started. The named resource may still be Terminating, but does not get a new deadline.
     Cancelled {
         resource_uid: String,
     },
@@ -71,7 +71,7 @@ pub enum Deletion {
     Kept {
         resource_uid: String,
     },
-    /// Final. `requested` tells `kubectl borg purge` from the clock.
+    /// This state is final. `requested` is true for `kubectl borg purge`, and false when the grace period ran out.
     Purging {
         requested: bool,
     },
@@ -83,10 +83,10 @@ pub struct Deadline {
     pub resource_uid: String,
     pub deleted_at: Timestamp,
     pub purge_at: Timestamp,
-    /// It was found overdue and put off, which happens once.
+    /// The deadline was found overdue and was postponed. This happens only once.
     #[serde(default)]
     pub postponed: bool,
-    /// On a volume: a claim or a live resource stands for it, so its own deadline does not run.
+    /// Only on a PV: the deadline is paused, because a PVC or a live resource is using or waiting for the PV.
     #[serde(default)]
     pub suspended: bool,
 }
@@ -96,7 +96,7 @@ impl Record for Deletion {
 }
 
 impl Deletion {
-    /// Whether this record already answers the deletion of `resource`.
+    /// Whether this record already covers the deletion of `resource`.
     pub fn concerns(&self, resource: &StoredRepository) -> bool {
         match self {
             Self::Scheduled(Deadline { resource_uid, .. })
@@ -107,7 +107,7 @@ impl Deletion {
     }
 }
 
-/// What a volume was before it became `Retain`. This is kept on the volume alone, out of tenants' reach.
+/// A PV's reclaim policy before it was set to `Retain`. It is stored only on the PV, where tenants cannot edit it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Protection {
@@ -118,7 +118,7 @@ impl Record for Protection {
     const ANNOTATION: &str = "borg.kopf.dev/protection";
 }
 
-/// The namespace that may have a volume back without rights on volumes. A later one of the same name may not.
+/// The namespace that may get a PV back without permissions on PVs. A later namespace with the same name may not.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HomeNamespace {
@@ -129,7 +129,7 @@ impl Record for HomeNamespace {
     const ANNOTATION: &str = "borg.kopf.dev/home";
 }
 
-/// What it takes to create a resource again. Name and namespace never come from here.
+/// The data needed to recreate a BorgBackupRepository. Its name and namespace are never taken from this record.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct SavedResource {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -147,12 +147,12 @@ impl SavedResource {
     /// What to save of `resource`, or why it cannot be saved.
     pub fn of(resource: &StoredRepository) -> Result<Self, String> {
         let mut spec = resource.spec()?.clone();
-        // A private key pasted by mistake must not spread to the claim and the cluster-wide volume.
+        // A private key pasted by mistake must not be copied to the PVC and the cluster-scoped PV.
         spec.remove_key_entries(holds_private_key);
         let saved =
             Self { labels: own(&resource.metadata.labels), annotations: own(&resource.metadata.annotations), spec };
         if json!(saved).to_string().len() > MAX_SAVED_BYTES {
-            return Err(format!("with its annotations it takes more than {} KiB", MAX_SAVED_BYTES / 1024));
+            return Err(format!("the spec, labels and annotations exceed {} KiB", MAX_SAVED_BYTES / 1024));
         }
         Ok(saved)
     }

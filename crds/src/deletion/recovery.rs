@@ -1,4 +1,4 @@
-//! How a live resource comes by a claim that is not new and empty: by taking one over, or binding its volume again.
+//! How a live BorgBackupRepository gets existing data: by adopting a PVC, or by binding its retained PV again.
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 
@@ -14,16 +14,16 @@ use crate::{
     workloads::claims::{has_volume, new_claim, storage_of, volume_name},
 };
 
-/// Only the kopf-based operator that set it would ever remove it.
+/// Only the kopf-based operator that set this finalizer would remove it, so it is removed here.
 const KOPF_FINALIZER: &str = "kopf.zalando.org/KopfFinalizerMarker";
 
 pub(super) fn next_step(objects: &RepositoryObjects) -> Option<Step> {
     let resource = objects.live_resource().filter(|_| !objects.namespace_is_ending())?;
     match (objects.own_claim(), &objects.claim) {
         (Some(claim), _) if matches!(Deletion::original(claim), Some(Deletion::Purging { .. })) => None,
-        (Some(claim), _) if claim.is_deleting() => let_claim_go(objects, resource, claim),
+        (Some(claim), _) if claim.is_deleting() => release_deleted_claim(objects, resource, claim),
         (Some(claim), _) => bind(objects, resource, claim).or_else(|| note_volume(resource, claim)),
-        (None, Some(stranger)) => take_over(objects, resource, stranger),
+        (None, Some(foreign)) => take_over(objects, resource, foreign),
         (None, None) => {
             let volume = requested_volume(objects, resource)?;
             Some(Action::Rebind.create(claim_for(&objects.id, volume, resource.spec().ok()?.size()?)))
@@ -35,7 +35,7 @@ pub(super) fn starts_empty(resource: &StoredRepository) -> bool {
     resource.annotation(START_EMPTY) == Some("true")
 }
 
-/// The volume that `undelete` has asked for, if this namespace may have it.
+/// The PV that `undelete` has requested, if this namespace is allowed to have it.
 pub(super) fn requested_volume<'a>(
     objects: &'a RepositoryObjects,
     resource: &StoredRepository,
@@ -47,9 +47,9 @@ pub(super) fn requested_volume<'a>(
     })
 }
 
-/// A deleted claim stays for as long as a pod uses it. The server is stopped only on request, and never if that
-/// would erase the volume unasked.
-fn let_claim_go(
+/// A deleted PVC stays Terminating while a pod uses it. The server is stopped only on request, and never if that would
+/// erase a PV that the user has not given up.
+fn release_deleted_claim(
     objects: &RepositoryObjects,
     resource: &StoredRepository,
     claim: &PersistentVolumeClaim,
@@ -62,7 +62,7 @@ fn let_claim_go(
 fn claim_for(id: &RepositoryId, volume: &PersistentVolume, size: Size) -> PersistentVolumeClaim {
     let offer = volume.spec.clone().unwrap_or_default();
     let size = storage_of(offer.capacity.as_ref()).map_or(size, |capacity| capacity.min(size));
-    // No class at all would mean the default one.
+    // An absent StorageClass would select the default one, so an empty name is used instead.
     let mut claim = new_claim(child_metadata(id), size, Some(offer.storage_class_name.unwrap_or_default()));
     let spec = claim.spec.get_or_insert_default();
     spec.access_modes = offer.access_modes;
@@ -71,7 +71,7 @@ fn claim_for(id: &RepositoryId, volume: &PersistentVolume, size: Size) -> Persis
     claim
 }
 
-/// Points the volume at the new claim by uid. Without a uid, any later claim of that name could take it.
+/// Points the PV at the new PVC by uid. Without a uid, any later PVC with that name could bind it.
 fn bind(objects: &RepositoryObjects, resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
     let volume = requested_volume(objects, resource).filter(|volume| volume_name(claim) == Some(volume.name_str()))?;
     Action::Rebind.edit(volume, |volume| {
@@ -83,7 +83,7 @@ fn bind(objects: &RepositoryObjects, resource: &StoredRepository, claim: &Persis
     })
 }
 
-/// Remembers that the resource has had a volume, and forgets the requests that led to it.
+/// Records the PV's name on the resource, and removes the annotations that requested a PV.
 fn note_volume(resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
     let volume = volume_name(claim).filter(|_| has_volume(claim))?;
     Action::UpdateRecord.edit(resource, |resource| {

@@ -20,13 +20,13 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum NextStep {
     Write(Box<Step>),
-    /// Kubernetes must finish deleting the resource or its namespace.
+    /// Kubernetes must first finish deleting the resource or its namespace.
     Wait,
-    /// The rest is the operator's.
+    /// The operator does the rest.
     Done,
 }
 
-/// Why a request cannot be met.
+/// Why a request is refused.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RequestError {
     NotFound,
@@ -34,21 +34,21 @@ pub enum RequestError {
     Purging,
     /// There is data, but no readable spec to create the resource from.
     NoSavedSpec,
-    /// These volumes bear the name, and the request does not say which is meant.
+    /// These PVs are reserved for the repository's name, and the request does not say which one to use.
     WhichVolume(Vec<String>),
-    /// The repository has its claim, so no other volume can take that place.
+    /// The repository already has a PVC, so it cannot use another PV.
     HasClaim,
 }
 
-/// The choices of an `undelete`.
+/// The options of an `undelete`.
 #[derive(Clone, Debug, Default)]
 pub struct Undelete {
     pub volume: Option<String>,
-    /// Asks for an empty volume in place of a lost claim.
+    /// Requests an empty PVC in place of a lost one.
     pub start_empty: bool,
-    /// Gives up waiting for a restore to bring the Secret.
+    /// Stops waiting for a restore tool to bring back the Secret with the host key.
     pub accept_new_host_key: bool,
-    /// The spec as first seen, for a user who may not read it from the volume once the resource has gone.
+    /// The spec as it was first read, for a user who may not read it from the PV after the resource is deleted.
     pub remembered: Option<SavedResource>,
 }
 
@@ -77,7 +77,7 @@ impl Undelete {
         Ok(cancellation.map_or_else(|| self.revive(objects, volume, saved), NextStep::from))
     }
 
-    /// The retained volume that this `undelete` would bind again, as far as the user can see volumes.
+    /// The retained PV that this `undelete` would bind again, among the PVs that the user may read.
     pub fn volume_to_rebind<'a>(
         &self,
         objects: &'a RepositoryObjects,
@@ -118,7 +118,7 @@ impl Undelete {
         let claim = objects.own_claim();
         let volume = volume.map(MetadataExt::name_str).or(self.volume.as_deref()).or_else(|| volume_name(claim?));
         let request = match claim {
-            // A claim that is being bound again has the request still to be met.
+            // A PVC that is not bound to its retained PV yet still needs the request, so it does not match here.
             Some(claim) if !claim.is_deleting() && (has_volume(claim) || volume.is_none()) => None,
             _ if self.start_empty => Some((START_EMPTY, "true")),
             _ => Some((REBIND, volume.unwrap_or_default())),
@@ -146,7 +146,7 @@ impl Undelete {
     }
 }
 
-/// Stops the volume's clock, and makes the namespace its home: the one step that takes rights on volumes.
+/// Cancels the PV's deadline and assigns the PV to this namespace. Only this step needs permissions on PVs.
 fn cancel_on_volume(
     objects: &RepositoryObjects,
     volume: &PersistentVolume,
@@ -166,7 +166,7 @@ fn cancel_on_volume(
     Ok(cancel.or_else(|| objects.namespace.is_none().then(namespace)))
 }
 
-/// The record that takes the place of `record`, unless there is nothing to cancel.
+/// The record that replaces `record`, or `None` if there is nothing to cancel.
 fn cancellation(objects: &RepositoryObjects, record: Option<Deletion>) -> Result<Option<Deletion>, RequestError> {
     let resource_uid = objects.deleted_resource().map(|resource| resource.uid_str().to_owned());
     match (record, resource_uid) {
@@ -177,7 +177,7 @@ fn cancellation(objects: &RepositoryObjects, record: Option<Deletion>) -> Result
     }
 }
 
-/// Ends the grace period of the repository, or of the retained volume that is named.
+/// Ends the grace period of the repository, or of the retained PV named by `volume`.
 pub fn purge(objects: &RepositoryObjects, volume: Option<&str>) -> Result<NextStep, RequestError> {
     let purging = Deletion::Purging { requested: true };
     let step = match (objects.own_claim(), volume) {
@@ -197,8 +197,8 @@ pub fn purge(objects: &RepositoryObjects, volume: Option<&str>) -> Result<NextSt
 
 /// Deletes a resource that an `undelete` has created for `volume` just as a purge of that volume began.
 ///
-/// The two write to different objects, so neither write can fail for the other. Each looks again after its own, and
-/// whichever came second finds the resource, which could only ever be `Stalled`.
+/// The two commands write to different objects, so their writes cannot conflict. Each therefore reads again after its
+/// write, and the later one finds the resource, which would otherwise stay `Stalled` forever.
 pub fn withdraw(objects: &RepositoryObjects, volume: &str) -> Option<Step> {
     let resource = objects.live_resource()?;
     let is_purging = |record| matches!(record, Some(Deletion::Purging { .. }));
@@ -210,7 +210,7 @@ pub fn withdraw(objects: &RepositoryObjects, volume: &str) -> Option<Step> {
     (is_lost && awaits_it).then(|| Action::DeleteChild.delete(resource.clone()))
 }
 
-/// Says, before a resource is deleted or after, whether its data is kept with no deadline.
+/// Records whether the data is kept with no deadline. This works before and after the resource is deleted.
 pub fn keep_data(objects: &RepositoryObjects, keep: bool) -> Result<Option<Step>, RequestError> {
     let resource_uid = match (&objects.resource, objects.deletion()) {
         (_, Some(Deletion::Purging { .. })) => return Err(RequestError::Purging),
@@ -222,7 +222,7 @@ pub fn keep_data(objects: &RepositoryObjects, keep: bool) -> Result<Option<Step>
     Ok(match (objects.own_claim(), objects.retained_volume(None)) {
         (Some(claim), _) if keep => deadline::record(claim, &kept),
         (None, Some(volume)) if keep => deadline::record(volume, &kept),
-        // Left by a `delete --keep-data` that was stopped before it deleted.
+        // This record was left by a `delete --keep-data` that was interrupted before it deleted the resource.
         (Some(claim), _) if objects.live_resource().is_some() && objects.deletion() == Some(kept) => {
             Action::Adopt.edit(claim, Deletion::erase)
         }

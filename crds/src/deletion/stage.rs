@@ -1,4 +1,4 @@
-//! Where a repository stands, read off its objects.
+//! Derives a repository's lifecycle stage from its objects.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolume;
@@ -16,17 +16,17 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
     Absent,
-    /// A live resource that may have a new, empty claim.
+    /// A live resource for which a new, empty PVC may be created.
     New,
-    /// A live resource with its claim.
+    /// A live resource that has its PVC.
     Active,
-    /// A live resource without a claim that it can use.
+    /// A live resource that has no usable PVC.
     Blocked(Obstacle),
-    /// In its grace period. There is no date until the operator has seen the deletion.
+    /// The repository is in its grace period. `purge_at` is `None` until the operator has seen the deletion.
     Deleted {
         purge_at: Option<Timestamp>,
     },
-    /// `undelete` has stopped the clock, but the resource is still Terminating.
+    /// `undelete` has cancelled the deadline, but the resource is still Terminating.
     Undeleting,
     Purging,
     /// Data with no resource and no deadline.
@@ -35,22 +35,22 @@ pub enum Stage {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Obstacle {
-    /// A claim of that name exists and is not ours.
+    /// A PVC with the repository's name exists, but belongs to something else.
     ForeignClaim,
-    /// The claim is Terminating.
+    /// The PVC is Terminating.
     ClaimDeleted,
-    /// The resource once had a claim, or says that one exists.
+    /// There is no PVC, although the resource had one before or has `claimPolicy: Existing`.
     ClaimMissing,
-    /// These volumes bear the repository's name.
+    /// These retained PVs are reserved for the repository's name.
     RetainedVolumes(Vec<String>),
 }
 
-/// One line of a listing: a repository, or a further volume that bears its name.
+/// One line of a listing: a repository, or an additional PV that is reserved for its name.
 #[derive(Clone, Debug)]
 pub struct ListingEntry<'a> {
     pub state: State,
     pub purge_at: Option<Timestamp>,
-    /// Set on the line of a volume that no resource or claim stands for.
+    /// Set on the line of a PV that has no resource or PVC.
     pub volume: Option<&'a PersistentVolume>,
 }
 
@@ -101,7 +101,7 @@ impl Stage {
         }
     }
 
-    /// The word for this stage, unless the server's health decides it.
+    /// The state to report for this stage, or `None` if it depends on the server's health.
     pub fn state(&self) -> Option<State> {
         match self {
             Self::Absent | Self::New | Self::Active => None,
@@ -114,7 +114,7 @@ impl Stage {
 }
 
 impl<'a> ListingEntry<'a> {
-    /// The repository's own line first, then one for each volume that it has left behind.
+    /// The repository's own line first, then one line for each of its retained PVs.
     pub fn all(objects: &'a RepositoryObjects) -> Vec<Self> {
         let stage = Stage::of(objects);
         let reported = || objects.resource.as_ref()?.current_status()?.state;

@@ -1,4 +1,4 @@
-//! The rules for volumes: how one is protected, and what becomes of one that has lost its claim.
+//! The deletion rules for PVs: how a PV is protected, and what happens to it after its PVC is deleted.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 
@@ -14,11 +14,11 @@ use crate::{
 
 const RETAIN: &str = "Retain";
 
-/// Makes the volume of our claim outlive that claim.
+/// Sets the reclaim policy of the repository's PV to `Retain`, so that the PV survives the deletion of its PVC.
 pub(super) fn protect(objects: &RepositoryObjects, volume: &PersistentVolume) -> Option<Step> {
     Action::ProtectVolume.edit(volume, |volume| {
         let policy = volume.spec.get_or_insert_default().persistent_volume_reclaim_policy.replace(RETAIN.to_owned());
-        // A copy keeps the original's stamp for good: it may point at the original's disk.
+        // A restored copy keeps the original's stamp permanently, because it may point at the original's disk.
         if Protection::any(volume).is_none() {
             Protection { reclaim_policy: policy.unwrap_or_else(|| RETAIN.to_owned()) }.write(volume);
         }
@@ -29,7 +29,7 @@ pub(super) fn protect(objects: &RepositoryObjects, volume: &PersistentVolume) ->
     })
 }
 
-/// Hands the volume back to Kubernetes, which erases it once it is released, unless its own policy was `Retain`.
+/// Restores the PV's original reclaim policy. Unless that is `Retain`, Kubernetes erases the PV once it is released.
 pub(super) fn unprotect(objects: &RepositoryObjects, volume: &PersistentVolume) -> Option<Step> {
     if !volume.belongs_to(&objects.id) {
         return None;
@@ -39,7 +39,7 @@ pub(super) fn unprotect(objects: &RepositoryObjects, volume: &PersistentVolume) 
         let spec = volume.spec.get_or_insert_default();
         spec.persistent_volume_reclaim_policy = Some(policy);
         if let Some(claim) = &mut spec.claim_ref {
-            // A restored volume names no claim by uid, and would wait for one instead of being released.
+            // A restored PV has no uid in its claimRef, and would wait for a PVC instead of being released.
             claim.uid.get_or_insert_with(|| "purged".to_owned());
         }
         volume.unmark(&objects.id);
@@ -51,7 +51,7 @@ pub(super) fn unprotect(objects: &RepositoryObjects, volume: &PersistentVolume) 
     })
 }
 
-/// The next step for a retained volume.
+/// The next step for a retained PV.
 pub(super) fn next_step(objects: &RepositoryObjects, volume: &PersistentVolume, context: &Context) -> Option<Step> {
     if volume.is_paused() {
         return None;
@@ -59,7 +59,7 @@ pub(super) fn next_step(objects: &RepositoryObjects, volume: &PersistentVolume, 
     let record = Deletion::original(volume);
     let grace =
         |saved: Option<SavedResource>| deadline::grace_of(saved.as_ref()).filter(|_| !Protection::is_copied(volume));
-    // Only the volume's own namespace has a say in its grace period.
+    // Only a resource in the PV's own namespace may set the PV's grace period.
     let deleted_owner = objects.deleted_resource().filter(|resource| {
         objects.own_claim().is_none()
             && objects.is_home_of(volume)
@@ -83,7 +83,7 @@ pub(super) fn next_step(objects: &RepositoryObjects, volume: &PersistentVolume, 
         (Some(Deletion::Scheduled(due)), _) => {
             let unserved = Context { activity: Activity::NoServer, ..context.clone() };
             let next = deadline::advance(due, grace(SavedResource::any(volume)), &unserved)?;
-            // Any other phase means that somebody is binding it by hand.
+            // Any other phase means that somebody is binding the PV by hand.
             let is_released = volume.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Released");
             (is_released || !matches!(next, Deletion::Purging { .. })).then(|| deadline::record(volume, &next))?
         }
@@ -91,7 +91,7 @@ pub(super) fn next_step(objects: &RepositoryObjects, volume: &PersistentVolume, 
     }
 }
 
-/// Whether a claim asks for the volume, or a live resource is waiting for one.
+/// Whether a PVC names this PV, or a live resource is waiting for a PV.
 fn is_wanted(objects: &RepositoryObjects, volume: &PersistentVolume) -> bool {
     let is_claimed = objects.claim.as_ref().is_some_and(|claim| volume_name(claim) == Some(volume.name_str()));
     is_claimed || (objects.live_resource().is_some() && objects.own_claim().is_none())

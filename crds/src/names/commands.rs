@@ -1,16 +1,16 @@
-//! The commands that messages about a schedule name. Each can be pasted as it is.
+//! Ready-to-paste commands for use in messages about a schedule.
 
 use serde_json::{Value, json};
 
 use super::ScheduleId;
 
 impl ScheduleId {
-    /// A `kubectl borg schedule` command in backticks. `flags` is empty or begins with a blank.
+    /// A `kubectl borg schedule` command in backticks. `flags` is empty or begins with a space.
     pub fn command(&self, verb: &str, flags: &str) -> String {
         format!("`kubectl borg schedule {verb} {} -n {}{flags}`", self.name, self.namespace)
     }
 
-    /// The command that lays `spec` over the schedule's.
+    /// The command that merges `spec` into the schedule's spec.
     pub fn patch_command(&self, spec: &Value) -> String {
         let patch = json!({"spec": spec});
         format!("`kubectl patch borgschedule {} -n {} --type merge -p '{patch}'`", self.name, self.namespace)

@@ -22,7 +22,7 @@ pub fn manager(object: &impl Resource) -> Option<&'static str> {
     }
 }
 
-/// Whether a label or annotation would make such a tool claim an object, and then prune it.
+/// Whether a label or annotation would make one of these tools treat an object as its own, and then prune it.
 pub fn is_tracking_mark(name: &str, value: &str) -> bool {
     let domain = name.split_once('/').map_or("", |(domain, _)| domain);
     name == INSTANCE
@@ -38,7 +38,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn whatever_names_a_manager_is_a_tracking_mark() {
+    fn a_label_that_names_a_manager_counts_as_tracking() {
         for (name, value, tool) in [
             ("argocd.argoproj.io/tracking-id", "app:kopf.dev/BorgBackupRepository:ns/r", Some("Argo CD")),
             (INSTANCE, "app", Some("Argo CD")),

@@ -1,4 +1,5 @@
-//! The marks of `borg.kopf.dev` that the plugin and the operator share. Users store these names, so they never change.
+//! The `borg.kopf.dev` labels and annotations that the plugin and the operator share. They are stored in users'
+//! clusters, so their names never change.
 
 use std::collections::BTreeMap;
 
@@ -6,47 +7,49 @@ use kube::core::{ObjectMeta, Resource};
 
 use super::RepositoryId;
 
-/// Holds a deleted resource until its deadline is recorded beside the data.
+/// Keeps a deleted BorgBackupRepository until its purge deadline is recorded on the PVC or PV.
 pub const FINALIZER: &str = "borg.kopf.dev/grace-period";
 
-/// Label on children, pods and volumes: the repository's name. The operator caches nothing without it.
+/// Label on child objects, pods and PVs: the repository's name. The operator's caches select by this label.
 pub const REPOSITORY: &str = "borg.kopf.dev/repository";
 
-/// The same on the children and pods of a schedule.
+/// Label on the child objects and pods of a schedule: the schedule's name.
 pub const SCHEDULE: &str = "borg.kopf.dev/schedule";
 
-/// Annotation on children and volumes, as `KIND/NAME`. The operator changes nothing that lacks it.
+/// Annotation on child objects and PVs, as `KIND/NAME`. The operator does not change objects that lack it.
 pub const CREATED_BY: &str = "borg.kopf.dev/created-by";
-/// Annotation on a resource, claim or volume: `"true"` stops the operator, purging included.
+/// Annotation on a BorgBackupRepository, PVC or PV: `"true"` stops all work on the repository, including a purge.
 pub const PAUSED: &str = "borg.kopf.dev/paused";
-/// Annotation on a resource that has had a volume: the volume's name.
+/// Annotation on a BorgBackupRepository that has had a PV: the name of that PV.
 pub const PROVISIONED: &str = "borg.kopf.dev/provisioned";
-/// Annotation on a resource that asks for a retained volume back: its name, or empty for the obvious one.
+/// Annotation on a BorgBackupRepository that requests a retained PV back: the PV's name, or empty for the repository's
+/// previous or only PV.
 pub const REBIND: &str = "borg.kopf.dev/rebind";
-/// Annotation on a resource: `"true"` asks once for an empty volume in place of a missing one.
+/// Annotation on a BorgBackupRepository: `"true"` is a one-time request to replace a missing PVC with an empty one.
 pub const START_EMPTY: &str = "borg.kopf.dev/start-empty";
-/// Annotation on a claim: the public host key, for clients that connect while the resource is gone.
+/// Annotation on a PVC: the public host key, for clients that connect after the BorgBackupRepository is deleted.
 pub const HOST_KEY: &str = "borg.kopf.dev/host-key";
 
-/// Annotation on a Deployment or CronJob: the hash of a spec as rendered, and the generation that writing it gave.
-/// Anybody's edit moves the generation.
+/// Annotation on a Deployment or CronJob: the hash of the rendered spec, and the object's generation after that write.
+/// A different generation shows that someone else has edited the object.
 pub const APPLIED: &str = "borg.kopf.dev/applied";
 
 /// Annotation on a schedule: the public half of its ssh key.
 pub const PUBLIC_KEY: &str = "borg.kopf.dev/public-key";
-/// Annotation on a schedule: the URL and the borg id of the repository that its first run found.
+/// Annotation on a schedule: the URL and the borg ID of the repository that its first run found.
 pub const PINNED_REPOSITORY: &str = "borg.kopf.dev/pinned-repository";
-/// Annotation on a schedule: each new value asks for one run now.
+/// Annotation on a schedule: each new value requests one immediate run.
 pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
-/// Annotation on a schedule: the last request that has had its run.
+/// Annotation on a schedule: the last [`RUN_REQUESTED`] value for which a run was started.
 pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
 
 /// Annotation on a Secret that the plugin made: whether its passphrase is `Generated` or `Given`.
 pub const PASSPHRASE_ORIGIN: &str = "borg.kopf.dev/passphrase-origin";
-/// On the operator's copy of a passphrase. The label has the repository's name, and the annotation the whole record.
+/// Label and annotation on the operator's copy of a passphrase. The label holds the repository's name, and the
+/// annotation holds the full record.
 pub const PASSPHRASE_COPY: &str = "borg.kopf.dev/passphrase-copy";
 
-/// Reads and writes marks on any object.
+/// Reads and writes the labels, annotations and finalizers of any object.
 pub trait MetadataExt: Resource {
     fn annotation(&self, name: &str) -> Option<&str> {
         self.meta().annotations.as_ref()?.get(name).map(String::as_str)
@@ -98,7 +101,8 @@ pub trait MetadataExt: Resource {
         self.annotation(CREATED_BY) == Some(&created_by(repository))
     }
 
-    /// Marks the object as the repository's. It loses its owners, since garbage collection knows no grace period.
+    /// Labels and annotates the object as belonging to the repository. Owner references are removed, because garbage
+    /// collection would ignore the grace period.
     fn mark_for(&mut self, repository: &RepositoryId) {
         self.annotate(CREATED_BY, created_by(repository));
         self.meta_mut().labels.get_or_insert_default().extend(labels(repository));
@@ -121,7 +125,7 @@ pub fn pod_selector(repository: &RepositoryId) -> BTreeMap<String, String> {
     pairs([("app.kubernetes.io/name", "borg-server"), (REPOSITORY, &repository.name)])
 }
 
-/// The labels of every child. `app.kubernetes.io/instance` is left out: Argo CD would claim and prune by it.
+/// The labels of every child object. `app.kubernetes.io/instance` is left out, because Argo CD would prune by it.
 pub fn labels(repository: &RepositoryId) -> BTreeMap<String, String> {
     let mut labels = pod_selector(repository);
     labels.extend(pairs([
@@ -132,7 +136,7 @@ pub fn labels(repository: &RepositoryId) -> BTreeMap<String, String> {
     labels
 }
 
-/// The metadata of a new child.
+/// The metadata of a new child object.
 pub fn child_metadata(repository: &RepositoryId) -> ObjectMeta {
     ObjectMeta {
         labels: Some(labels(repository)),

@@ -1,4 +1,4 @@
-//! Labels, annotations, and the names that follow from a resource's name. Users store all of these, so none changes.
+//! Labels, annotations, and the names derived from a resource's name. All are stored in clusters, so none may change.
 
 mod commands;
 pub mod gitops;

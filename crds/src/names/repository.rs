@@ -1,4 +1,4 @@
-//! A repository's name, and the addresses that follow from it.
+//! A repository's name, and the addresses derived from it.
 
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub const USER: &str = "borg";
 /// Where a server mounts its volume.
 pub const DATA_DIR: &str = "/data";
 
-/// A namespace and a name, which a resource shares with its children.
+/// The namespace and name that a BorgBackupRepository shares with its child objects.
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct RepositoryId {
     pub namespace: String,
@@ -24,12 +24,12 @@ impl RepositoryId {
         Self { namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
-    /// The repository that a resource or a child is named after.
+    /// The repository with the same namespace and name as `object`.
     pub fn of(object: &impl Resource) -> Option<Self> {
         Some(Self::new(object.meta().namespace.as_ref()?, object.meta().name.as_ref()?))
     }
 
-    /// The repository that a volume is reserved for. Only Kubernetes' own binding says so, never a record.
+    /// The repository that a PV is reserved for. This trusts only the PV's `claimRef`, never one of our annotations.
     pub fn of_volume(volume: &PersistentVolume) -> Option<Self> {
         let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
         Some(Self::new(claim.namespace.as_ref()?, claim.name.as_ref()?))
@@ -43,7 +43,7 @@ impl RepositoryId {
         format!("{}.{}.svc", self.name, self.namespace)
     }
 
-    /// The name of the Service for clients outside the cluster. A long one is cut, and kept distinct by a hash.
+    /// The name of the Service for clients outside the cluster. A long name is truncated, and a hash keeps it unique.
     pub fn external_service(&self) -> String {
         match self.name.len() {
             ..=54 => format!("{}-external", self.name),
@@ -56,7 +56,7 @@ impl RepositoryId {
         format!("{DATA_DIR}/{}", self.name)
     }
 
-    /// The same inside the cluster and out, so that borg never asks about a moved repository.
+    /// The URL is the same inside and outside the cluster, so that borg never asks whether the repository has moved.
     pub fn url(&self) -> String {
         format!("ssh://{USER}@{}{}", self.host(), self.path())
     }
@@ -68,11 +68,11 @@ impl fmt::Display for RepositoryId {
     }
 }
 
-/// A name that no Service can have.
+/// A repository name that is not a valid Service name.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "\"{0}\" cannot name a repository. Use at most 63 lower-case letters, digits and hyphens, \
-     with a letter first and no hyphen last."
+    "\"{0}\" is not a valid repository name. Use at most 63 lower-case letters, digits and hyphens. \
+     Start with a letter, and do not end with a hyphen."
 )]
 pub struct NameError(String);
 

@@ -1,4 +1,4 @@
-//! A schedule's name, and the names that follow from it.
+//! A schedule's name, and the names derived from it.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -7,7 +7,7 @@ use kube::core::{ObjectMeta, Resource};
 use super::{CREATED_BY, MetadataExt, SCHEDULE, pairs};
 use crate::values::text::{is_plain_name, printable};
 
-/// Ends the name of every archive that is not proven to be a whole backup.
+/// The suffix of every archive that is not proven to be a complete backup.
 pub const PARTIAL_SUFFIX: &str = ".partial";
 
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -17,14 +17,14 @@ pub struct ScheduleId {
 }
 
 impl ScheduleId {
-    /// As for a CronJob, whose Jobs add 11 characters.
+    /// The same limit as for a CronJob, whose Job names are 11 characters longer.
     pub const MAX_NAME: usize = 52;
 
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.to_owned(), name: name.to_owned() }
     }
 
-    /// The schedule whose label `object` bears.
+    /// The schedule named in the [`SCHEDULE`] label of `object`.
     pub fn labelled_on(object: &impl Resource) -> Option<Self> {
         Some(Self::new(object.meta().namespace.as_ref()?, object.label(SCHEDULE)?))
     }
@@ -32,21 +32,25 @@ impl ScheduleId {
     pub fn validate_name(name: &str) -> Result<(), String> {
         let is_valid =
             (1..=Self::MAX_NAME).contains(&name.len()) && name.trim_matches('-') == name && is_plain_name(name);
-        let advice = format!("Use at most {} lower-case letters, digits and inner hyphens.", Self::MAX_NAME);
-        if is_valid { Ok(()) } else { Err(format!("\"{}\" cannot name a schedule. {advice}", printable(name))) }
+        let advice = format!(
+            "Use at most {} lower-case letters, digits and hyphens. Do not start or end with a hyphen.",
+            Self::MAX_NAME
+        );
+        if is_valid { Ok(()) } else { Err(format!("\"{}\" is not a valid schedule name. {advice}", printable(name))) }
     }
 
-    /// What the names of its archives begin with. Neither part can hold a dot, so no two schedules share one.
+    /// The prefix of the schedule's archive names. Neither part can contain a dot, so every schedule's prefix is
+    /// unique.
     pub fn series(&self) -> String {
         format!("{}.{}", self.namespace, self.name)
     }
 
-    /// The Secret with its ssh key.
+    /// The name of the Secret that holds the schedule's ssh key.
     pub fn access_secret(&self) -> String {
         format!("{}-borg-ssh", self.name)
     }
 
-    /// The claim with borg's cache, and the Job that prepares it.
+    /// The name of the PVC for borg's cache, and of the Job that prepares it.
     pub fn cache(&self) -> String {
         format!("{}-borg-cache", self.name)
     }

@@ -1,4 +1,4 @@
-//! The objects that bear one repository's name, and what can be read off them.
+//! The Kubernetes objects that have one repository's name, and queries on them.
 
 use std::collections::BTreeMap;
 
@@ -12,19 +12,19 @@ use super::Object;
 use crate::{
     api::repository::StoredRepository,
     names::{MetadataExt, PROVISIONED, RepositoryId},
-    values::{keys::KeyList, size::Size},
+    values::size::Size,
     workloads::claims::{is_bound, storage_of},
 };
 
-/// Objects by name, whoever they belong to. The methods tell ours from strangers'.
+/// The objects are found by name, so some may belong to something else. [`Self::own`] filters those out.
 #[derive(Clone, Debug, Default)]
 pub struct RepositoryObjects {
     pub id: RepositoryId,
-    /// `None` if it is gone, or was not read.
+    /// `None` if the namespace does not exist, or was not read.
     pub namespace: Option<Namespace>,
     pub resource: Option<StoredRepository>,
     pub claim: Option<PersistentVolumeClaim>,
-    /// The claim's volume and the marked ones. Empty without rights on volumes.
+    /// The PVC's PV and the PVs with the repository's label. Empty without permission to read PVs.
     pub volumes: Vec<PersistentVolume>,
     pub secret: Option<Secret>,
     pub service: Option<Service>,
@@ -37,7 +37,7 @@ impl RepositoryObjects {
         Self { id, ..Self::default() }
     }
 
-    /// Sorts listed objects into repositories.
+    /// Groups listed objects by repository.
     pub fn group(
         resources: impl IntoIterator<Item = StoredRepository>,
         claims: impl IntoIterator<Item = PersistentVolumeClaim>,
@@ -46,14 +46,14 @@ impl RepositoryObjects {
         let resources = resources.into_iter().map(|resource| (RepositoryId::of(&resource), Object::from(resource)));
         let claims = claims.into_iter().map(|claim| (RepositoryId::of(&claim), claim.into()));
         let volumes = volumes.into_iter().map(|volume| (RepositoryId::of_volume(&volume), volume.into()));
-        let mut snapshots: BTreeMap<RepositoryId, Self> = BTreeMap::new();
+        let mut repositories: BTreeMap<RepositoryId, Self> = BTreeMap::new();
         for (id, object) in resources.chain(claims).chain(volumes).filter_map(|(id, object)| Some((id?, object))) {
-            snapshots.entry(id.clone()).or_insert_with(|| Self::empty(id)).absorb(object);
+            repositories.entry(id.clone()).or_insert_with(|| Self::empty(id)).absorb(object);
         }
-        snapshots.into_values().collect()
+        repositories.into_values().collect()
     }
 
-    /// Takes in an object as the API server returned it.
+    /// Adds or replaces an object with the version that the API server returned.
     pub fn absorb(&mut self, object: Object) {
         match object {
             Object::Resource(resource) => {
@@ -74,7 +74,7 @@ impl RepositoryObjects {
         }
     }
 
-    /// `object`, if it bears this repository's mark.
+    /// `object`, if its `created-by` annotation names this repository.
     pub fn own<'a, K: Resource>(&self, object: &'a Option<K>) -> Option<&'a K> {
         object.as_ref().filter(|object| object.belongs_to(&self.id))
     }
@@ -91,13 +91,13 @@ impl RepositoryObjects {
         self.resource.as_ref().filter(|resource| resource.is_deleting())
     }
 
-    /// The volume of our claim. The volume must say so too, because a tenant can make a claim say anything.
+    /// The PV bound to our PVC. The PV's `claimRef` must match too, because a tenant can put any PV's name in a PVC.
     pub fn bound_volume(&self) -> Option<&PersistentVolume> {
         let claim = self.own_claim()?;
         self.volumes.iter().find(|volume| is_bound(volume, claim))
     }
 
-    /// Marked volumes that are reserved for this name but not bound to our claim.
+    /// The repository's PVs that are reserved for its name but not bound to its PVC.
     pub fn retained_volumes(&self) -> impl Iterator<Item = &PersistentVolume> {
         self.volumes.iter().filter(|volume| {
             volume.belongs_to(&self.id)
@@ -106,13 +106,13 @@ impl RepositoryObjects {
         })
     }
 
-    /// The capacity of those volumes. They have no PersistentVolumeClaim, so no ResourceQuota counts it.
+    /// The total capacity of the retained PVs. They have no PVC, so no ResourceQuota counts them.
     pub fn retained_size(&self) -> Size {
         let sizes = self.retained_volumes().filter_map(|volume| storage_of(volume.spec.as_ref()?.capacity.as_ref()));
         Size(sizes.fold(0, |sum, size| sum.saturating_add(size.0)))
     }
 
-    /// The retained volume called `name`, or without a name the obvious one: the resource's own, or the only one.
+    /// The retained PV called `name`. Without a name, the PV that the resource had before, or else the only one.
     pub fn retained_volume(&self, name: Option<&str>) -> Option<&PersistentVolume> {
         let named = |name: &str| self.retained_volumes().find(|volume| volume.name_str() == name);
         if let Some(name) = name {

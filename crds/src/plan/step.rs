@@ -17,7 +17,7 @@ pub enum Action {
     RemoveFinalizer,
     ProtectVolume,
     UnprotectVolume,
-    /// Keeps a saved spec, or the volume's copy of a record, up to date.
+    /// Keeps a saved spec, or the PV's copy of a record, up to date.
     UpdateRecord,
     Schedule(Timestamp),
     Postpone(Timestamp),

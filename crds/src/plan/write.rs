@@ -59,21 +59,21 @@ objects! {
     Job(Job),
 }
 
-/// One API call. None of them can touch an object other than the one that was read.
+/// One API call. Preconditions ensure that it never affects an object other than the one that was read.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
-    /// A plain create, which fails where server-side apply would take over.
+    /// A plain create. It fails if the object exists, whereas server-side apply would adopt the object.
     Create(Object),
     /// Fails unless the object is still exactly `before`.
     Update { before: Object, after: Object },
     /// Fails unless the object has the same uid.
     Delete(Object),
-    /// As `Delete`, but the object stays until its pods are gone.
+    /// Like `Delete`, but the object stays until its pods are deleted.
     DeleteInForeground(Object),
 }
 
 impl Write {
-    /// The update that `change` amounts to, or `None` if it changes nothing.
+    /// The update that applies `change`, or `None` if it changes nothing.
     pub fn edit<K: Clone + Into<Object> + PartialEq>(object: &K, change: impl FnOnce(&mut K)) -> Option<Self> {
         let mut changed = object.clone();
         change(&mut changed);

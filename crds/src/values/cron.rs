@@ -1,4 +1,5 @@
-//! Cron lines. Kubernetes runs them, so this accepts no more than it does, and only works out when the next run is.
+//! Cron schedules. A CronJob runs them, so this module accepts only what Kubernetes can run, and computes the time of
+//! the next run.
 
 use croner::{
     Cron,
@@ -13,15 +14,18 @@ const WORDS: &str = "jan feb mar apr may jun jul aug sep oct nov dec sun mon tue
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TimetableError {
-    #[error("\"{0}\" is not a cron line that ever fires. Write minute, hour, day, month and weekday, as in 0 3 * * *.")]
+    #[error(
+        "\"{0}\" is not a valid cron schedule, or it would never run. \
+         Use five fields (minute, hour, day, month and weekday), such as \"0 3 * * *\"."
+    )]
     Line(String),
-    #[error("\"{0}\" is not a time zone. Write one such as Europe/Berlin.")]
+    #[error("\"{0}\" is not a time zone. Use a name such as Europe/Berlin.")]
     Zone(String),
 }
 
 #[derive(Debug)]
 pub struct Timetable {
-    /// As a CronJob wants them.
+    /// The cron schedule and the time zone, normalised for a CronJob.
     pub line: String,
     pub zone_name: String,
     cron: Cron,
@@ -36,7 +40,7 @@ impl Timetable {
         let malformed = || TimetableError::Line(printable(typed));
 
         let mut fields: Vec<String> = typed.split_whitespace().map(str::to_lowercase).collect();
-        // crontab has 7 for Sunday too, and Kubernetes does not.
+        // crontab also accepts 7 for Sunday, but Kubernetes does not.
         if let [_, _, _, _, weekdays] = fields.as_mut_slice() {
             *weekdays = weekdays.split(',').map(without_seven).collect::<Vec<_>>().join(",");
         }
@@ -58,7 +62,7 @@ impl Timetable {
         Some(self.cron.find_next_occurrence(&start, false).ok()?.timestamp())
     }
 
-    /// A backup that was made at `time` is overdue from then on: one run may be missed, but not two.
+    /// When a backup made at `time` becomes overdue: one run may be missed, but not two.
     pub fn second_after(&self, time: Timestamp) -> Option<Timestamp> {
         self.next_after(self.next_after(time)?)
     }

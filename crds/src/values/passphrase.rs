@@ -1,8 +1,8 @@
-//! The one rule for passphrases, wherever they come from: a file, standard input or a Secret.
+//! Reads passphrases in the same way from every source: a file, standard input or a Secret.
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-/// Borg gets the passphrase in an environment variable, and Linux ends those at 128 KiB.
+/// Borg gets the passphrase in an environment variable, which Linux limits to 128 KiB.
 pub const MAX_BYTES: usize = (128 << 10) - 17;
 /// A generated passphrase is this many random bytes, in hexadecimal.
 pub const GENERATED_BYTES: usize = 24;
@@ -24,7 +24,8 @@ pub fn read(bytes: &[u8]) -> Result<String, PassphraseError> {
     if is_malformed { Err(PassphraseError::NotText) } else { checked(text.trim_end_matches(['\r', '\n']).to_owned()) }
 }
 
-/// For a repository that exists already. Format version 1 made text of any bytes, and its repositories must still open.
+/// Reads the passphrase of an existing repository. Format version 1 accepted any bytes as a passphrase, and its
+/// repositories must still open.
 pub fn read_existing(bytes: &[u8]) -> Result<String, PassphraseError> {
     read(bytes).or_else(|_| checked(read_as_version_1(bytes)))
 }

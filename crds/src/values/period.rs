@@ -12,16 +12,16 @@ const DAY: u64 = 86_400;
 const UNITS: [(char, u64); 5] = [('w', 7 * DAY), ('d', DAY), ('h', 3600), ('m', 60), ('s', 1)];
 const MAX_COUNT: u64 = 99_999;
 
-/// Why a text is no length of time.
+/// Why a string is not a valid duration.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum PeriodError {
     #[error("\"{0}\" is not a duration. Write a whole number from 1 to {MAX_COUNT} and a unit: 90s, 12h, 30d or 1w.")]
     Malformed(String),
-    #[error("\"{0}\" could be minutes or, as borg reads it, months. Use s, h, d or w, such as 1800s or 30d.")]
+    #[error("\"{0}\" could mean minutes or months (borg reads m as months). Use s, h, d or w, such as 1800s or 30d.")]
     MinutesOrMonths(String),
 }
 
-/// Reads a timeout, the one place where `m` means minutes.
+/// Parses a timeout. Only timeouts accept `m`, which means minutes.
 pub fn parse_timeout(text: &str) -> Result<Duration, PeriodError> {
     let malformed = || PeriodError::Malformed(printable(text));
     let compact = compact(text);
@@ -39,7 +39,7 @@ pub fn parse_timeout(text: &str) -> Result<Duration, PeriodError> {
 pub fn parse_time(text: &str) -> Option<Timestamp> {
     let text = text.trim();
     let from_date = || Offset::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
-    // sshd knows no time before 1970.
+    // sshd does not accept times before 1970.
     Timestamp::from_second(text.parse().ok().or_else(from_date)?.as_second().max(1)).ok()
 }
 
@@ -47,12 +47,12 @@ fn compact(text: &str) -> String {
     text.split_whitespace().collect::<String>().to_lowercase()
 }
 
-/// `time` plus `length`, or the end of time.
+/// `time` plus `length`, or the latest possible time if that overflows.
 pub fn after(time: Timestamp, length: Duration) -> Timestamp {
     time.checked_add(length).unwrap_or(Timestamp::MAX)
 }
 
-/// A length of time in a spec, or `Never`. It remembers its spelling, so that a manifest reads back as written.
+/// A duration in a spec, or `Never`. It keeps its text, so that a manifest reads back as it was written.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Period {
@@ -119,7 +119,7 @@ impl JsonSchema for Period {
             "x-kubernetes-validations": [{
                 "rule": "self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') && self.matches('[1-9]'))",
                 "message": "must be Never or a duration above zero in s, h, d or w, such as 30d; \
-                            m is refused because borg reads it as months",
+                            the unit m is not allowed, because borg reads it as months",
             }],
         })
     }
@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn a_period_past_the_calendar_ends_never() {
+    fn an_overflowing_period_ends_at_the_latest_time() {
         assert_eq!(after(Timestamp::UNIX_EPOCH, Duration::MAX), Timestamp::MAX);
     }
 }

@@ -24,23 +24,23 @@ const UNITS: [(&str, u64); 12] = [
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Size(pub u64);
 
-/// Why a text is no size.
+/// Why a string is not a valid size.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SizeError {
     #[error("\"{0}\" is not a size. Write a number and a unit, such as 100Gi or 1.5Ti.")]
     Malformed(String),
     #[error("{0} has no unit. Did you mean {1}?")]
     NoUnit(String, String),
-    #[error("{0}m is thousandths of a byte to Kubernetes. Did you mean {0}Mi?")]
+    #[error("{0}m means thousandths of a byte in Kubernetes. Did you mean {0}Mi?")]
     Milli(String),
-    #[error("{0} is below the smallest repository. Ask for {min} or more.", min = Size::MIN)]
+    #[error("{0} is too small for a repository. Use {min} or more.", min = Size::MIN)]
     TooSmall(Size),
-    #[error("{0} is above the largest repository. Ask for {max} or less.", max = Size::MAX)]
+    #[error("{0} is too large for a repository. Use {max} or less.", max = Size::MAX)]
     TooLarge(String),
 }
 
 impl Size {
-    /// Below this, the room that borg demands for a commit leaves none for data.
+    /// Below this size, the free space that borg needs for a commit leaves no room for data.
     pub const MIN: Self = Self(128 << 20);
     pub const MAX: Self = Self(1 << 60);
 
@@ -55,7 +55,7 @@ impl Size {
         scale(number, multiplier, divisor)
     }
 
-    /// Refuses a size that no repository can have.
+    /// Rejects a size outside the range that a repository can have.
     pub fn for_repository(self) -> Result<Self, SizeError> {
         match self {
             size if size < Self::MIN => Err(SizeError::TooSmall(size)),
@@ -73,7 +73,7 @@ impl Size {
     }
 }
 
-/// Reads a size as people type it: in any case, with an optional blank and an optional `B`.
+/// Reads a size as people type it: in upper or lower case, with an optional space and an optional `B`.
 impl FromStr for Size {
     type Err = SizeError;
 

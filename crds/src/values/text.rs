@@ -1,8 +1,8 @@
-//! Makes other people's text safe to show, or short enough to compare.
+//! Helpers to check, sanitise, truncate and hash untrusted text.
 
 use sha2::{Digest, Sha256};
 
-/// Returns `text` as one line that a terminal shows and does not obey.
+/// Returns `text` as one line, without the control characters that a terminal would interpret.
 pub fn printable(text: &str) -> String {
     let visible: String = text.chars().filter(|&c| c.is_whitespace() || !is_hidden(c)).collect();
     visible.split_whitespace().collect::<Vec<_>>().join(" ")
@@ -13,7 +13,7 @@ pub fn is_plain_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
 }
 
-/// The same for a claim's or a Secret's name, which can have dots.
+/// Like [`is_plain_name`], for the name of a PVC or a Secret, which can contain dots.
 pub fn is_dotted_name(text: &str) -> bool {
     text.split('.').all(is_plain_name)
 }
@@ -44,7 +44,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn control_sequences_lose_their_power() {
+    fn control_characters_are_removed() {
         assert_eq!(printable(" a\x1b[2J\r\nb\u{9b}1m\u{202e}c\u{2028}d "), "a[2J b1mc d");
     }
 

@@ -1,4 +1,4 @@
-//! Makes claims, and reads their size, class and binding.
+//! Builds PVCs, and reads their size, StorageClass and binding.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use kube::core::ObjectMeta;
 
 use crate::{names::MetadataExt, values::size::Size};
 
-/// A claim that one node mounts.
+/// Builds a `ReadWriteOnce` PVC.
 pub fn new_claim(metadata: ObjectMeta, size: Size, class: Option<String>) -> PersistentVolumeClaim {
     let access_modes = Some(vec!["ReadWriteOnce".to_owned()]);
     let spec = PersistentVolumeClaimSpec { access_modes, storage_class_name: class, ..Default::default() };
@@ -19,7 +19,7 @@ pub fn new_claim(metadata: ObjectMeta, size: Size, class: Option<String>) -> Per
     claim
 }
 
-/// The volume that `claim` has, or asks for.
+/// The name of the PV that `claim` is bound to or asks for.
 pub fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
     claim.spec.as_ref()?.volume_name.as_deref()
 }
@@ -46,7 +46,7 @@ pub fn request_size(claim: &mut PersistentVolumeClaim, size: Size) {
     resources.requests.get_or_insert_default().insert("storage".to_owned(), size.to_quantity());
 }
 
-/// Whether a refusal to resize a claim is about its class, as opposed to a quota or a missing right.
+/// Whether a PVC resize was refused because of the StorageClass, rather than a quota or a missing permission.
 pub fn class_cannot_expand(refusal: &str) -> bool {
     refusal.contains("must support resize")
 }

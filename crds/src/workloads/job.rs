@@ -29,7 +29,8 @@ use crate::{
     names::ScheduleId,
 };
 
-/// What root needs to read every file, and to give each its owner and mode. Pod Security `baseline` allows these.
+/// The capabilities that root needs to read every file and to restore owners and modes. Pod Security `baseline` allows
+/// them.
 const ROOT_CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"];
 
 pub struct JobBuilder {
@@ -42,7 +43,7 @@ pub struct JobBuilder {
 }
 
 impl JobBuilder {
-    /// It has no `fsGroup`, with which the kubelet would change the owners and modes of what is mounted.
+    /// The pod gets no `fsGroup`, because the kubelet would then change the owners and modes of the mounted files.
     pub fn new(image: &str, settings: PodSettings, user: DefaultUser, request: &JobRequest) -> Self {
         let mut context = restricted_pod(user);
         context.merge_from(settings.security_context.clone().unwrap_or_default());
@@ -91,25 +92,26 @@ impl JobBuilder {
         self
     }
 
-    /// Lets the user write on a volume that is new, and so belongs to root. An assigned user comes with a group.
+    /// Sets `fsGroup`, so that the user can write to a new volume, which belongs to root. A cluster that assigns the
+    /// user also assigns the group.
     pub fn owning_its_volumes(mut self) -> Self {
         self.context.fs_group = self.context.run_as_group.filter(|_| self.user == DefaultUser::Fixed);
         self
     }
 
-    /// The dump comes first, and gets neither the ssh key nor the passphrase.
+    /// The dump runs first, as an init container, and gets neither the ssh key nor the passphrase.
     pub fn with_dump(mut self, dump: &Container, volumes: &[Volume]) -> Self {
         let mut context = restricted_container();
         context.read_only_root_filesystem = None;
         context.merge_from(dump.security_context.clone().unwrap_or_default());
-        // Borg must be the user that the files belong to.
+        // Borg must run as the user that owns the dump's files.
         self.context.run_as_user = context.run_as_user.or(self.context.run_as_user);
         let mut dump = Container {
             name: DUMP_CONTAINER.to_owned(),
             security_context: Some(context),
             resources: dump.resources.clone().or(self.container.resources.clone()),
             termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
-            // As a sidecar it would not have to succeed first.
+            // A restart policy would make the dump a sidecar, which does not have to succeed before borg starts.
             restart_policy: None,
             ..dump.clone()
         };
@@ -134,7 +136,7 @@ impl JobBuilder {
         }
         let pod = PodSpec {
             restart_policy: Some("Never".to_owned()),
-            // Borg loses nothing by a kill, and as process 1 would not hear a gentler signal.
+            // Killing borg loses no data, and as process 1 it would ignore a gentler signal.
             termination_grace_period_seconds: Some(2),
             security_context: Some(self.context),
             init_containers: self.dump.map(|dump| vec![dump]),

@@ -1,4 +1,4 @@
-//! Builds the PVCs, pods and Jobs that the plugin and the operator both make, and reads their progress.
+//! Builds the PVCs, pods and Jobs that both the plugin and the operator create, and reads their progress.
 
 pub mod claims;
 pub mod job;

@@ -1,4 +1,4 @@
-//! Where a pod must run to mount a claim that another pod has, and as whom.
+//! Chooses the node and the user for a pod that mounts a PVC which another pod is using.
 
 use std::collections::BTreeMap;
 
@@ -15,8 +15,8 @@ use crate::{
     names::{MetadataExt, SCHEDULE},
 };
 
-/// These differ between a pod and its successor.
-const PASSING_LABELS: [&str; 5] = [
+/// These labels differ between a pod and its replacement.
+const TRANSIENT_LABELS: [&str; 5] = [
     "pod-template-hash",
     "controller-revision-hash",
     "pod-template-generation",
@@ -24,7 +24,7 @@ const PASSING_LABELS: [&str; 5] = [
     "batch.kubernetes.io/controller-uid",
 ];
 
-/// The pod that has the claim mounted, other than a run.
+/// The pod that mounts the PVC, not counting the pods of schedules.
 pub fn user_of<'a>(claim: &str, pods: &'a [Pod]) -> Option<&'a Pod> {
     let users =
         pods.iter().filter(|pod| is_placed(pod) && pod.label(SCHEDULE).is_none() && volume_for(claim, pod).is_some());
@@ -35,7 +35,7 @@ pub fn has_mode(claim: &PersistentVolumeClaim, mode: &str) -> bool {
     claim.spec.iter().flat_map(|spec| spec.access_modes.iter().flatten()).any(|found| found == mode)
 }
 
-/// Narrows `settings` to the node where the claim is attached, unless any node can mount it.
+/// Restricts `settings` to the node where the PVC is attached, unless any node can mount the PVC.
 pub fn join(settings: &mut PodSettings, claim: &PersistentVolumeClaim, pods: &[Pod]) {
     let is_shared = has_mode(claim, "ReadWriteMany") || has_mode(claim, "ReadOnlyMany");
     let Some(user) = user_of(claim.name_str(), pods).filter(|_| !is_shared) else { return };
@@ -43,10 +43,10 @@ pub fn join(settings: &mut PodSettings, claim: &PersistentVolumeClaim, pods: &[P
     settings.tolerations.get_or_insert_default().extend(tolerations.cloned());
 
     let mut labels = user.metadata.labels.clone().unwrap_or_default();
-    labels.retain(|name, _| !PASSING_LABELS.contains(&name.as_str()));
+    labels.retain(|name, _| !TRANSIENT_LABELS.contains(&name.as_str()));
     let is_like = |pod: &&Pod| is_placed(pod) && labels.iter().all(|(name, value)| pod.label(name) == Some(value));
     let affinity = settings.affinity.get_or_insert_default();
-    // Labels follow the pod to another node, even while the operator is down.
+    // Pod affinity follows the pod to another node, even while the operator is down.
     if !labels.is_empty() && pods.iter().filter(is_like).all(|pod| volume_for(claim.name_str(), pod).is_some()) {
         beside_pod(affinity, labels);
     } else {
@@ -77,7 +77,7 @@ fn on_node(affinity: &mut Affinity, node: &str) {
     }
 }
 
-/// The user and groups with which `pod` reaches the claim. The user is absent where only the image says it.
+/// The user and groups with which `pod` accesses the PVC. The user is absent if only the image defines it.
 pub fn credentials(claim: &str, pod: &Pod) -> Option<PodSecurityContext> {
     let (spec, volume) = (pod.spec.as_ref()?, volume_for(claim, pod)?);
     let container = spec.containers.iter().find(|found| found.volume_mounts.iter().flatten().any(|m| m.name == volume));
@@ -93,7 +93,7 @@ pub fn credentials(claim: &str, pod: &Pod) -> Option<PodSecurityContext> {
         run_as_group: own.run_as_group.or(of_pod.run_as_group).or(actual.map(|user| user.gid)).or(Some(0)),
         run_as_non_root: own.run_as_non_root.or(of_pod.run_as_non_root),
         supplemental_groups: (!groups.is_empty()).then_some(groups),
-        // With another level, the runtime would label the files anew and lock their pod out.
+        // With another SELinux level, the runtime would relabel the files and lock out the pod that uses them.
         se_linux_options: own.se_linux_options.or(of_pod.se_linux_options),
         ..PodSecurityContext::default()
     })

@@ -1,4 +1,4 @@
-//! What the server's pod and the pods of runs are built from.
+//! Building blocks for the server's pod and the pods of runs.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ impl DefaultUser {
 }
 
 impl PodSettings {
-    /// `spec` with the user's placement and marks, and with no way to the API server.
+    /// A template of `spec` with the user's placement, labels and annotations, and without a service account token.
     pub fn template(&self, own_labels: BTreeMap<String, String>, spec: PodSpec) -> PodTemplateSpec {
         let mut labels = self.labels.clone().unwrap_or_default();
         labels.extend(own_labels);
@@ -64,7 +64,7 @@ impl PodSettings {
     }
 }
 
-/// What Pod Security `restricted` asks of a pod.
+/// The pod settings that Pod Security `restricted` requires.
 pub fn restricted_pod(user: DefaultUser) -> PodSecurityContext {
     PodSecurityContext {
         run_as_non_root: Some(true),
@@ -75,7 +75,7 @@ pub fn restricted_pod(user: DefaultUser) -> PodSecurityContext {
     }
 }
 
-/// What it asks of a container, and a read-only root.
+/// The container settings that Pod Security `restricted` requires, plus a read-only root file system.
 pub fn restricted_container() -> SecurityContext {
     SecurityContext {
         allow_privilege_escalation: Some(false),

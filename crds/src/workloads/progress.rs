@@ -1,4 +1,4 @@
-//! Reads the progress of a Deployment of one pod, and of a pod.
+//! Reads the progress of a single-replica Deployment, and of a pod.
 
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
 
@@ -7,7 +7,7 @@ use crate::{
     names::ScheduleId,
 };
 
-/// Whether its only pod has the present template.
+/// Whether the Deployment's only pod uses the current template.
 pub fn is_rolled_out(deployment: &Deployment) -> bool {
     deployment.status.as_ref().is_some_and(|status| {
         status.observed_generation == deployment.metadata.generation
@@ -15,7 +15,7 @@ pub fn is_rolled_out(deployment: &Deployment) -> bool {
     })
 }
 
-/// Why its pod cannot be created, as under a quota.
+/// Why the Deployment's pod cannot be created, for example because of a quota.
 pub fn pod_refusal(deployment: &Deployment) -> Option<&str> {
     let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
     conditions.find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?.message.as_deref()
@@ -28,10 +28,10 @@ pub fn unscheduled(pod: &Pod) -> Option<&str> {
     Some(found.message.as_deref().unwrap_or_default())
 }
 
-/// Why a pod has no report: what it waits for, or how it died.
+/// Why a pod has no report: what it is waiting for, or how it failed.
 pub fn pod_problem(pod: &Pod) -> Option<String> {
     if let Some(message) = unscheduled(pod) {
-        return Some(format!("The pod has no node: {message}"));
+        return Some(format!("The pod cannot be scheduled: {message}"));
     }
     let of_container = |name: &str| {
         let container = container_status(pod, name)?;
@@ -44,9 +44,9 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
                 };
                 return Some(format!("The container {name} was killed because it ran out of memory. {advice}"));
             }
-            let last_words = ended.message.as_deref().and_then(|text| text.lines().next_back());
-            let cause = last_words.or(ended.reason.as_deref()).unwrap_or_default();
-            return Some(format!("The container {name} ended with the code {}: {cause}", ended.exit_code));
+            let last_line = ended.message.as_deref().and_then(|text| text.lines().next_back());
+            let cause = last_line.or(ended.reason.as_deref()).unwrap_or_default();
+            return Some(format!("The container {name} exited with code {}: {cause}", ended.exit_code));
         }
         let waiting = state.waiting.as_ref()?;
         match waiting.reason.as_deref()? {

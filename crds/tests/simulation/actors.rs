@@ -1,4 +1,4 @@
-//! The operator and the plugin. Each reads, and later writes on what it read, so that anything can come between.
+//! The simulated operator and plugin. Each reads first and writes later, so that any event can happen in between.
 
 use borg_crds::{
     deletion::{
@@ -22,7 +22,7 @@ use crate::{
     oracle::GRACE,
 };
 
-/// A fault put in on purpose.
+/// A deliberate bug, to prove that the simulation detects it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sabotage {
     None,
@@ -44,7 +44,7 @@ impl Operator {
         Self { sabotage, started: cluster.now, seen: None }
     }
 
-    /// It is shown every volume, which is more than the real one reads.
+    /// The simulated operator sees every PV, which is more than the real one reads.
     pub fn observe(&mut self, cluster: &Cluster) {
         let mut objects = cluster.objects.clone();
         let mut context = Context {
@@ -79,7 +79,7 @@ impl Operator {
         Some(step)
     }
 
-    /// A refused write ends the pass.
+    /// A refused write ends the reconcile.
     pub fn learn(&mut self, written: Option<Object>) {
         match (written, &mut self.seen) {
             (Some(object), Some((objects, _))) => objects.absorb(object),
@@ -88,7 +88,7 @@ impl Operator {
     }
 }
 
-/// Stands in for the part of the operator that makes children.
+/// Stands in for the part of the operator that creates child objects.
 fn missing_child(objects: &RepositoryObjects) -> Option<Step> {
     let (metadata, create) = (child_metadata(&objects.id), Action::CreateChild);
     match Stage::of(objects) {

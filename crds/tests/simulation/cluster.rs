@@ -1,4 +1,4 @@
-//! As much of Kubernetes as deletion depends on: versions, finalizers, binding and reclaiming.
+//! Simulates the parts of Kubernetes that deletion depends on: resource versions, finalizers, binding and reclaiming.
 
 use borg_crds::{
     api::repository::StoredRepository,
@@ -21,7 +21,7 @@ pub enum Definition {
 }
 
 pub struct Cluster {
-    /// Every object there is, other tenants' volumes included.
+    /// All objects in the cluster, including other tenants' PVs.
     pub objects: RepositoryObjects,
     pub definition: Definition,
     pub now: Timestamp,
@@ -91,7 +91,7 @@ impl Cluster {
         self.objects.volumes.iter().find(|volume| volume.name_str() == name)
     }
 
-    /// The volume that the claim really has, whoever's claim it is.
+    /// The PV that the PVC is really bound to, whoever the PVC belongs to.
     pub fn claimed_volume(&self) -> Option<&PersistentVolume> {
         let claim = self.objects.claim.as_ref()?;
         self.objects.volumes.iter().find(|volume| is_bound(volume, claim))
@@ -122,7 +122,7 @@ impl Cluster {
         name
     }
 
-    /// Gives a pending claim a new volume, or the one that it names if that is reserved for it.
+    /// Binds a pending PVC to a new PV, or to the PV that it names if that PV is reserved for it.
     pub fn bind(&mut self, reclaim_policy: &str) {
         let Some(claim) = self.objects.claim.clone().filter(|claim| !claim.is_deleting()) else { return };
         let name = volume_name(&claim).map(str::to_owned);
@@ -142,12 +142,12 @@ impl Cluster {
         });
     }
 
-    /// A deleted claim goes once no server uses it.
+    /// A Terminating PVC is removed once no server uses it.
     pub fn finish_claim(&mut self) -> bool {
         self.objects.deployment.is_none() && self.objects.claim.take_if(|claim| claim.is_deleting()).is_some()
     }
 
-    /// Marks volumes without their claim as released, and returns the names of those that it erases.
+    /// Releases or erases the PVs whose PVC was deleted, and returns the names of the erased ones.
     pub fn reclaim(&mut self) -> Vec<String> {
         let mut erased = Vec::new();
         for volume in self.objects.volumes.clone() {
@@ -167,7 +167,7 @@ impl Cluster {
         erased
     }
 
-    /// Takes the deletion of the namespace or the CRD one object further. Returns whether that was the resource.
+    /// Advances the deletion of the namespace or the CRD by one object. Returns whether that object was the resource.
     pub fn sweep(&mut self, claim_first: bool) -> bool {
         let resource: Option<StoredRepository> = self.objects.resource.clone();
         if self.objects.namespace_is_ending() {

@@ -1,4 +1,4 @@
-//! What can happen, and how often.
+//! The events of the simulation, and their relative frequencies.
 
 use fastrand::Rng;
 
@@ -6,7 +6,7 @@ use fastrand::Rng;
 pub enum Event {
     OperatorReads,
     OperatorWrites,
-    OperatorMakesPass,
+    OperatorReconciles,
     OperatorCrashes,
     PluginPlans,
     PluginWrites,
@@ -23,14 +23,14 @@ pub enum Event {
     StripFinalizer,
     TogglePause,
     Restore,
-    Stranger,
+    ForeignService,
     Forge,
 }
 
 const WEIGHTS: [(Event, usize); 21] = [
     (Event::OperatorReads, 8),
     (Event::OperatorWrites, 14),
-    (Event::OperatorMakesPass, 12),
+    (Event::OperatorReconciles, 12),
     (Event::OperatorCrashes, 2),
     (Event::PluginPlans, 8),
     (Event::PluginWrites, 10),
@@ -47,7 +47,7 @@ const WEIGHTS: [(Event, usize); 21] = [
     (Event::StripFinalizer, 1),
     (Event::TogglePause, 1),
     (Event::Restore, 1),
-    (Event::Stranger, 1),
+    (Event::ForeignService, 1),
     (Event::Forge, 3),
 ];
 

@@ -1,4 +1,4 @@
-//! Knows, apart from every record, whose each disk is and whether they still want it.
+//! Tracks who owns each disk and whether the owner still wants it, independently of the records under test.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -20,13 +20,13 @@ pub const GRACE: Duration = Duration::from_hours(30 * 24);
 pub struct Disk {
     /// The uid of the namespace that may have it.
     pub home: String,
-    /// The earliest that the clock has shown since it was deleted. `None` while it is wanted.
+    /// The earliest time that the clock has shown since the deletion. `None` while the disk is wanted.
     pub unwanted_since: Option<Timestamp>,
-    /// Its own namespace has asked for a grace period of a second, which is its right.
+    /// The disk's own namespace has set a grace period of one second, which it is allowed to do.
     pub is_hasty: bool,
     pub was_protected: bool,
     pub is_copy: bool,
-    /// A purge has begun, and rightly.
+    /// A legitimate purge has started.
     pub is_condemned: bool,
 }
 
@@ -34,12 +34,12 @@ pub struct Disk {
 pub struct Oracle {
     /// By the name of the volume.
     pub disks: BTreeMap<String, Disk>,
-    /// As [`Disk::unwanted_since`], for a disk that is made only after its resource was deleted.
+    /// Like [`Disk::unwanted_since`], for a disk that is created only after its resource was deleted.
     latest_deletion: Option<Timestamp>,
 }
 
 impl Oracle {
-    /// Somebody has deleted something that stands for the data.
+    /// Records that the resource or its PVC was deleted.
     pub fn deletion(&mut self, cluster: &Cluster) {
         self.latest_deletion = Some(cluster.now);
         for disk in self.disks.values_mut() {
@@ -77,7 +77,7 @@ impl Oracle {
         }
     }
 
-    /// Judges a write of the operator's before it is made.
+    /// Checks a write of the operator before it is applied.
     pub fn check_target(cluster: &Cluster, write: &Write) -> Verdict {
         let (Write::Update { before: target, .. } | Write::Delete(target) | Write::DeleteInForeground(target)) = write
         else {
@@ -105,7 +105,7 @@ impl Oracle {
         check(is_marked, "an unmarked object is touched")
     }
 
-    /// Judges a write after it has landed.
+    /// Checks a write after it was applied.
     pub fn record(&mut self, cluster: &Cluster, step: &Step) -> Verdict {
         let (volume, record) = match step.write.object() {
             Object::Claim(claim) => (cluster.claimed_volume(), Deletion::original(&**claim)),
@@ -115,7 +115,7 @@ impl Oracle {
         let Some(disk) = volume.and_then(|volume| self.disks.get_mut(volume.name_str())) else { return Ok(()) };
         match (step.action, record) {
             (Action::ProtectVolume, _) => disk.was_protected = true,
-            // A resource that is deleted already when its adoption lands has not taken the deletion back.
+            // If the resource is already deleted when the adoption is applied, the deletion still stands.
             (Action::Adopt, _) if cluster.objects.live_resource().is_some() => disk.unwanted_since = None,
             (Action::Cancel, Some(Deletion::Cancelled { .. })) => disk.unwanted_since = None,
             (Action::BeginPurge, Some(Deletion::Purging { requested: true })) => disk.is_condemned = true,

@@ -1,4 +1,4 @@
-//! The rules and columns of the CRD.
+//! The validation rules and printer columns of the BorgBackupRepository CRD.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
@@ -49,7 +49,8 @@ fn columns() -> Value {
 fn name_rules() -> Value {
     rule(
         "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')",
-        "the name must suit a Service: at most 63 lower-case letters, digits and hyphens, a letter first",
+        "the name must be a valid Service name: at most 63 lower-case letters, digits and hyphens, \
+         starting with a letter and not ending with a hyphen",
     )
 }
 
@@ -75,23 +76,23 @@ fn key_limits() -> Value {
     json!({"x-kubernetes-validations": [
         {
             "rule": format!("{} <= {MAX_KEYS}", total("size()", "size()")),
-            "message": format!("a repository has at most {MAX_KEYS} keys"),
+            "message": format!("authorizedKeys and restrictedKeys can have at most {MAX_KEYS} keys in total"),
         },
         {
             "rule": format!("{bytes} <= {MAX_LIST_BYTES}"),
-            "message": format!("the keys may take {} KiB together", MAX_LIST_BYTES / 1024),
+            "message": format!("the keys can be at most {} KiB in total", MAX_LIST_BYTES / 1024),
         },
     ]})
 }
 
 fn restriction_rules() -> Value {
-    rule("has(self.access) || has(self.expires)", "a restricted key needs access or expires")
+    rule("has(self.access) || has(self.expires)", "a restricted key must set access, expires or both")
 }
 
 fn service_rules() -> Value {
     rule(
         "self.type != 'NodePort' || !has(self.loadBalancerSourceRanges) \
                  || size(self.loadBalancerSourceRanges) == 0",
-        "a NodePort cannot enforce loadBalancerSourceRanges; use a LoadBalancer or a firewall",
+        "a NodePort cannot enforce loadBalancerSourceRanges; use type LoadBalancer, or remove them and use a firewall",
     )
 }

@@ -1,4 +1,4 @@
-//! What users declare. The comments on fields become the descriptions in the CRD.
+//! The spec of a BorgBackupRepository. The comments on fields become the descriptions in the CRD.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use crate::values::{
     size::Size,
 };
 
-/// The size, keys and placement of a repository.
+/// The size of the repository, the SSH keys that may use it, and the settings of its server.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "kopf.dev",
@@ -26,50 +26,56 @@ use crate::values::{
     shortname = "borgrepo",
     category = "borg",
     status = "RepositoryStatus",
-    doc = "A volume, and an ssh server that allows only `borg serve` on it."
+    doc = "A BorgBackup repository, stored on a PersistentVolumeClaim and served over SSH with only `borg serve`."
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RepositorySpec {
-    /// The size of the volume, from 128Mi to 1Ei, which is also the quota. It can grow but not shrink.
+    /// The size of the repository's PersistentVolumeClaim (PVC), from 128Mi to 1Ei.
+    /// This is also the repository's quota. You can increase it, but not decrease it.
     pub storage: String,
 
-    /// SSH public keys with full access, one an entry. A bad one is left out and named in the KeysValid condition.
+    /// SSH public keys that have full access, one key per entry.
+    /// An invalid entry is ignored and reported in the KeysValid condition.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub authorized_keys: Vec<String>,
 
-    /// Keys that are append-only or expire. A key that is listed twice gets the narrower access and the earlier expiry.
+    /// SSH public keys that are append-only or that expire.
+    /// A key that is listed twice gets the more restricted access and the earlier expiry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restricted_keys: Vec<RestrictedKey>,
 
-    /// How long the repository may go without a client's write before the Stale condition is true, such as 36h.
+    /// The Stale condition becomes true if no client has written to the repository for this long, such as 36h.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale_after: Option<Period>,
 
-    /// The server's image, which must hold borg-server. The operator has a default.
+    /// The container image of the server, which must contain borg-server. Defaults to the operator's setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
 
-    /// The class of the volume, if not the cluster's default. It counts only when the claim is created.
+    /// The StorageClass of the PVC. Defaults to the cluster's default StorageClass.
+    /// Changing it has no effect once the PVC exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
 
-    /// Create (the default) makes a new claim. Existing waits for a claim of the same name and takes it over.
+    /// Where the PVC comes from. Create (the default) creates a new PVC.
+    /// Existing waits for a PVC with the same name as the repository, and adopts it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim_policy: Option<ClaimPolicy>,
 
-    /// What happens when this resource is deleted.
+    /// What happens when this BorgBackupRepository is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion: Option<DeletionPolicy>,
 
-    /// The namespaces whose schedules and restores may use it, besides its own. Their keys are append-only.
+    /// Other namespaces whose schedules and restores may use this repository. They get append-only access.
+    /// The repository's own namespace is always allowed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed_namespaces: Vec<String>,
 
-    /// A second Service, for clients outside the cluster.
+    /// Settings for an additional Service that lets clients outside the cluster connect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceSettings>,
 
-    /// Settings for the server's pod. A change restarts it once no client is connected.
+    /// Settings for the server's pod. After a change, the pod restarts as soon as no client is connected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodSettings>,
 }
@@ -79,11 +85,13 @@ pub struct RestrictedKey {
     /// An SSH public key.
     pub key: String,
 
-    /// Full (the default), or AppendOnly: whatever the key deletes stays on the volume and can be rolled back.
+    /// Full (the default) or AppendOnly.
+    /// Data that an append-only key deletes stays on the volume, and a rollback can bring it back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
 
-    /// When the key stops working and its sessions end, as in 2027-06-01T00:00:00Z. A bare date means its start in UTC.
+    /// When the key stops working and its open sessions are closed, such as 2027-06-01T00:00:00Z.
+    /// A date without a time means 00:00 UTC on that day.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<String>,
 }
@@ -97,12 +105,14 @@ pub enum ClaimPolicy {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DeletionPolicy {
-    /// How long the data is kept after the deletion or a later write: 30d by default, or Never to purge only by hand.
+    /// How long the data is kept after the deletion before it is purged (erased permanently). Defaults to 30d.
+    /// A write to the repository restarts the period. With Never, only `kubectl borg purge` erases the data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<Period>,
 
-    /// Hold keeps this resource as Terminating until the purge. Remove lets it go at once.
-    /// The default is Hold, but Remove under Argo CD, Flux or Helm.
+    /// What happens to the BorgBackupRepository object during the grace period. The data is kept either way.
+    /// Hold keeps the object in Terminating until the purge. Remove lets Kubernetes remove it immediately.
+    /// Defaults to Hold, or to Remove if Argo CD, Flux or Helm manages the object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<ResourcePolicy>,
 }
@@ -116,25 +126,26 @@ pub enum ResourcePolicy {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceSettings {
-    /// LoadBalancer or NodePort. With ClusterIP there is no second Service.
+    /// LoadBalancer or NodePort. With ClusterIP, no additional Service is created.
     pub r#type: ServiceType,
 
-    /// The load balancer's port. The default is 2222, since port 22 can be the nodes' own ssh.
+    /// The port of the load balancer. Defaults to 2222, because the nodes may use port 22 for their own SSH server.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub external_port: Option<i32>,
 
-    /// The port on every node, if Kubernetes is not to choose it.
+    /// The port to open on every node. By default, Kubernetes chooses one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub node_port: Option<i32>,
 
-    /// The name or address that clients are told to use, if not the load balancer's or the node's.
+    /// The host name or IP address that clients are told to connect to.
+    /// Defaults to the address of the load balancer or of the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[A-Za-z0-9:][-A-Za-z0-9.:]*$"), length(max = 253))]
     pub external_host: Option<String>,
 
-    /// The networks that the load balancer admits, such as 192.0.2.0/24.
+    /// The client networks that may connect through the load balancer, such as 192.0.2.0/24.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancer_source_ranges: Option<Vec<String>>,
 
@@ -154,35 +165,36 @@ pub enum ServiceType {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSettings {
-    /// The container's requests and limits. By default it requests 10m of CPU and 64Mi of memory, and has no limits.
+    /// The container's resource requests and limits. Defaults to requests of 10m CPU and 64Mi memory, and no limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 
-    /// As in a pod.
+    /// The node labels that the pod requires, as in a pod's spec.nodeSelector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_selector: Option<BTreeMap<String, String>>,
 
-    /// As in a pod.
+    /// The taints that the pod tolerates, as in a pod's spec.tolerations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tolerations: Option<Vec<Toleration>>,
 
-    /// As in a pod.
+    /// The pod's scheduling constraints, as in a pod's spec.affinity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub affinity: Option<Affinity>,
 
-    /// As in a pod.
+    /// The Secrets for pulling the pod's images, as in a pod's spec.imagePullSecrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
 
-    /// As in a pod.
+    /// The name of the pod's PriorityClass, as in a pod's spec.priorityClassName.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority_class_name: Option<String>,
 
-    /// Laid over the default, which runs as user and group 1000, or as those that OpenShift assigns.
+    /// The pod's security context. The fields that you set override the defaults.
+    /// By default, the pod runs as user and group 1000, or as the user and group that OpenShift assigns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub security_context: Option<PodSecurityContext>,
 
-    /// More labels for the pod. The operator's own take precedence.
+    /// Additional labels for the pod. They cannot override the labels that the operator sets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labels: Option<BTreeMap<String, String>>,
 
@@ -192,7 +204,7 @@ pub struct PodSettings {
 }
 
 impl RepositorySpec {
-    /// `None` only for a spec that got past the CRD's rules.
+    /// Returns `None` only for a spec that bypassed the CRD's validation rules.
     pub fn size(&self) -> Option<Size> {
         Size::from_quantity(&self.storage)
     }
@@ -201,14 +213,14 @@ impl RepositorySpec {
         KeyList::parse(&self.authorized_keys, &self.restricted_keys)
     }
 
-    /// The key of every entry, as it is written.
+    /// The unparsed key text of every entry in both lists.
     pub fn key_entries(&self) -> impl Iterator<Item = &String> {
         self.authorized_keys.iter().chain(self.restricted_keys.iter().map(|entry| &entry.key))
     }
 
-    pub fn remove_key_entries(&mut self, is_doomed: impl Fn(&str) -> bool) {
-        self.authorized_keys.retain(|key| !is_doomed(key));
-        self.restricted_keys.retain(|entry| !is_doomed(&entry.key));
+    pub fn remove_key_entries(&mut self, should_remove: impl Fn(&str) -> bool) {
+        self.authorized_keys.retain(|key| !should_remove(key));
+        self.restricted_keys.retain(|entry| !should_remove(&entry.key));
     }
 
     pub fn add_key_entry(&mut self, grant: &Grant) {
@@ -221,7 +233,7 @@ impl RepositorySpec {
         }
     }
 
-    /// The settings of the second Service, if there is to be one.
+    /// The settings of the external Service, if the spec asks for one.
     pub fn exposure(&self) -> Option<&ServiceSettings> {
         self.service.as_ref().filter(|service| service.r#type != ServiceType::ClusterIP)
     }
@@ -252,7 +264,7 @@ impl KeyList {
         let mut barred = Vec::new();
         for (index, entry) in restricted.iter().enumerate() {
             let grant = entry.grant();
-            // A restriction that cannot be read must not leave the key with the full access of another entry.
+            // If a restricted entry is invalid, the same key must not get full access through another entry.
             barred.extend(Key::from_entry(&entry.key).ok().filter(|_| grant.is_err()));
             list.take("restrictedKeys", index, &entry.key, grant);
         }

@@ -1,4 +1,4 @@
-//! What the operator reports. All of it can be worked out again, and no decision about deletion rests on it.
+//! The status of a BorgBackupRepository. All of it can be recomputed, and no decision about deletion depends on it.
 
 use std::fmt;
 
@@ -43,32 +43,33 @@ pub mod reason {
     pub const ADDRESS_PENDING: &str = "AddressPending";
 }
 
-/// The repository as the operator last saw it.
+/// The state of the repository when the operator last observed it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RepositoryStatus {
-    /// The generation that this status describes, or -1 before the operator has seen the resource.
+    /// The metadata.generation that this status describes, or -1 if the operator has not seen the object yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 
-    /// Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified, and with spec.service Exposed.
+    /// The conditions Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified.
+    /// A repository that uses spec.service also has Exposed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
-    /// Pending, Ready, Stalled, Paused, Deleted, Purging or Orphaned.
+    /// The state in one word: Pending, Ready, Stalled, Paused, Deleted, Purging or Orphaned.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub state: Option<State>,
 
-    /// The value for BORG_REPO.
+    /// The URL of the repository, to use as BORG_REPO.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
 
-    /// Where clients outside the cluster connect.
+    /// The address that clients outside the cluster connect to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external: Option<Endpoint>,
 
-    /// The server's public host key.
+    /// The server's public SSH host key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
 
@@ -76,42 +77,43 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_version: Option<String>,
 
-    /// Identifies the set of keys that the server accepts.
+    /// A hash of the set of keys that the server currently accepts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys_digest: Option<String>,
 
-    /// The schedules whose keys the server accepts.
+    /// The BorgBackupSchedules whose SSH keys the server accepts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub schedules: Vec<ScheduleKey>,
 
-    /// Borg's id of the repository, from `borg init` on.
+    /// Borg's ID of the repository. It is set once `borg init` has run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository_id: Option<String>,
 
-    /// The size of the volume, as its claim reports it.
+    /// The capacity that the repository's PVC reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<String>,
 
-    /// The space that the repository takes, updated when it moves by a hundredth of `storage` or by a write.
-    /// Like all that only the server knows, it is absent while the operator cannot reach that.
+    /// The space that the repository uses, in bytes. It is updated after a write, or a change of 1% of spec.storage.
+    /// Like every field that comes from the server, it is absent while the operator cannot reach the server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used_bytes: Option<i64>,
 
-    /// usedBytes and its share of the repository's size, for people.
+    /// usedBytes in readable form, with its percentage of the repository's size, such as 1.2Gi (12%).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used: Option<String>,
 
-    /// When a client last created or deleted an archive. Compaction and other upkeep do not count.
+    /// When a client last created or deleted an archive. Compaction and other maintenance do not count.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_write: Option<Timestamp>,
 
-    /// When a deleted repository is purged.
+    /// When the data of a deleted repository will be purged (erased permanently).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub purge_at: Option<Timestamp>,
 
-    /// Whether the volume outlives its claim and its namespace: On, Off, or Pending until it is bound.
+    /// Whether the PersistentVolume is kept if its PVC or its namespace is deleted.
+    /// On, Off, or Pending until the PVC is bound.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub volume_protection: Option<VolumeProtection>,
@@ -119,7 +121,7 @@ pub struct RepositoryStatus {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Endpoint {
-    /// A name or an address.
+    /// The host name or IP address.
     pub host: String,
     /// The TCP port.
     pub port: i32,
@@ -127,11 +129,11 @@ pub struct Endpoint {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct ScheduleKey {
-    /// The schedule, as NAMESPACE/NAME.
+    /// The BorgBackupSchedule, as NAMESPACE/NAME.
     pub schedule: String,
-    /// Its public key.
+    /// The schedule's SSH public key.
     pub key: String,
-    /// Full in the repository's own namespace, and AppendOnly from any other.
+    /// Full for a schedule in the repository's own namespace, and AppendOnly for a schedule in any other.
     pub access: Access,
 }
 
@@ -154,7 +156,7 @@ impl RepositoryStatus {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }
 
-    /// Whether `borg init` is still to run. `None` while the operator cannot ask the server.
+    /// Whether `borg init` has not run yet. `None` while the operator cannot reach the server.
     pub fn is_empty(&self) -> Option<bool> {
         let lacks_config = self.damage().is_some_and(|damage| damage.reason == reason::CONFIG_MISSING);
         self.used_bytes.map(|_| self.repository_id.is_none() && !lacks_config)
@@ -171,7 +173,7 @@ impl RepositoryStatus {
     }
 }
 
-/// A repository's situation in one word.
+/// The state of a repository in one word.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub enum State {
     Pending,

@@ -1,16 +1,15 @@
-//! A resource as the cluster holds it, which may not be as the types want it.
+//! A BorgBackupRepository as it is stored in the cluster, where its spec or status may be malformed.
 
 use kube::{
     Resource,
     core::{ObjectMeta, TypeMeta},
 };
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
 use super::{BorgBackupRepository, RepositorySpec, RepositoryStatus, ResourcePolicy};
 use crate::{api::Lenient, names::gitops, values::size::Size};
 
-/// A [`BorgBackupRepository`] that always deserializes, so that one malformed object fails alone.
+/// A [`BorgBackupRepository`] that always deserializes, so that one malformed object does not break a whole list.
 #[derive(Clone, Debug, Deserialize, PartialEq, Resource, Serialize)]
 #[resource(inherit = "BorgBackupRepository")]
 pub struct StoredRepository {
@@ -33,7 +32,7 @@ impl StoredRepository {
     pub fn spec(&self) -> Result<&RepositorySpec, String> {
         let spec = self.spec.as_ref().ok_or("it has no spec")?.valid()?;
         let is_sized = spec.size().is_some_and(|size| size >= Size::MIN);
-        if is_sized { Ok(spec) } else { Err(format!("storage is not a size of {} or more", Size::MIN)) }
+        if is_sized { Ok(spec) } else { Err(format!("spec.storage must be a size of {} or more", Size::MIN)) }
     }
 
     pub fn status(&self) -> Option<&RepositoryStatus> {
@@ -45,7 +44,7 @@ impl StoredRepository {
         self.status().filter(|status| status.observed_generation == self.metadata.generation)
     }
 
-    /// GitOps tools hang on an object that stays Terminating, or take it for a live one.
+    /// The default is `Remove` under GitOps tools, which hang on a Terminating object or mistake it for a live one.
     pub fn resource_policy(&self) -> ResourcePolicy {
         let default = if gitops::manager(self).is_some() { ResourcePolicy::Remove } else { ResourcePolicy::Hold };
         self.spec().ok().and_then(|spec| spec.deletion.as_ref()?.resource).unwrap_or(default)

@@ -1,4 +1,4 @@
-//! The rules and columns of the CRD.
+//! The validation rules and printer columns of the BorgBackupSchedule CRD.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
@@ -16,14 +16,14 @@ pub fn definition() -> Value {
             "",
             rule(
                 &format!("size(self.metadata.name) <= {longest} && !self.metadata.name.contains('.')"),
-                &format!("the name must have at most {longest} characters, and no dot"),
+                &format!("the name must have at most {longest} characters and must not contain a dot"),
             ),
         ),
-        ("spec.source", rule("has(self.claimName) != has(self.dump)", "give either claimName or dump")),
+        ("spec.source", rule("has(self.claimName) != has(self.dump)", "set exactly one of claimName and dump")),
         ("spec.source.dump", json!({"required": ["image"]})),
-        // Below `additionalProperties`, the API server would still prune the fields of `secret` and the like.
+        // With `additionalProperties` set, the API server would still prune nested fields, such as those of `secret`.
         ("spec.source.volumes[]", json!({"x-kubernetes-preserve-unknown-fields": true, "additionalProperties": null})),
-        ("spec.keep", rule("self >= 1", "must be 1 or more; to keep every archive, give a large number")),
+        ("spec.keep", rule("self >= 1", "must be 1 or more; to keep every archive, set a large number")),
     ];
     let columns = json!([
         {"name": "Schedule", "type": "string", "jsonPath": ".spec.schedule"},

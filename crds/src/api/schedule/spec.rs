@@ -1,4 +1,4 @@
-//! What users declare. The comments on fields become the descriptions in the CRD.
+//! The spec of a BorgBackupSchedule. The comments on fields become the descriptions in the CRD.
 
 use k8s_openapi::api::core::v1::{Container, Volume};
 use kube::CustomResource;
@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// What is backed up, where to, when, and for how long it is kept.
+/// What to back up, to which repository, when, and which archives to keep.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[kube(
     group = "kopf.dev",
@@ -25,66 +25,76 @@ use crate::{
     shortname = "borgschedule",
     category = "borg",
     status = "ScheduleStatus",
-    doc = "Backs a claim or a dump up to a BorgBackupRepository."
+    doc = "Backs up a PersistentVolumeClaim or a database dump to a BorgBackupRepository."
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ScheduleSpec {
-    /// The BorgBackupRepository. One in another namespace must list this one in allowedNamespaces.
+    /// The BorgBackupRepository to back up to.
+    /// A repository in another namespace must list the schedule's namespace in its spec.allowedNamespaces.
     pub destination: Destination,
 
-    /// A claim or a dump. Without one nothing runs, and the schedule only gives restores access.
+    /// What to back up: a PersistentVolumeClaim (PVC), or the files that a dump container writes.
+    /// A schedule without a source never runs. It only gives restores access to the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
 
-    /// The repository's passphrase. The Secret is never changed or deleted.
+    /// The Secret that holds the repository's passphrase. The operator never changes or deletes this Secret.
     pub passphrase_secret_ref: SecretKey,
 
-    /// Five cron fields, or @hourly, @daily, @weekly, @monthly or @yearly. Without one it runs once, now.
+    /// When to run: a cron schedule with five fields, or @hourly, @daily, @weekly, @monthly or @yearly.
+    /// If it is not set, the backup runs once, immediately.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
 
-    /// The zone of the cron line, such as Europe/Berlin. The default is UTC.
+    /// The time zone of the cron schedule, such as Europe/Berlin. Defaults to UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
 
-    /// How many of the latest archives are kept: 20 by default, and at least 1.
+    /// How many of the newest complete archives are always kept. Defaults to 20, and must be at least 1.
+    /// This also applies when spec.retention is set: the archives that it selects are kept in addition to these.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]
     pub keep: Option<u32>,
 
-    /// On top of keep, the last archive of so many periods is kept. They are counted in UTC.
+    /// Older archives to keep in addition to the newest spec.keep archives (20 by default).
+    /// Each rule keeps the last archive of that many hours, days, weeks, months or years, in UTC.
+    /// A period does not count if it has no archive, or if keep or a shorter rule already keeps its last archive.
+    /// While there are too few periods to satisfy a rule, the oldest archive is kept as well.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
 
-    /// Stops the runs by the clock. One that has begun goes on. On resuming, one that was missed begins at once.
+    /// If true, no more scheduled runs start. A run that has already started continues.
+    /// If a run was missed while the schedule was suspended, it starts as soon as you resume the schedule.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
 
-    /// How long a run may take, with its waiting and its retries: 12h by default, or Never.
+    /// The time limit for a run, including its waiting time and retries. Defaults to 12h. Never means no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Period>,
 
-    /// How often a run that fails is tried again: 2 by default. One that cannot succeed is not.
+    /// How many times a failed run is retried. Defaults to 2.
+    /// A run is not retried if that cannot help, for example when the passphrase is wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub retries: Option<i32>,
 
-    /// The claim that keeps borg's cache between runs.
+    /// Settings for the PVC that stores Borg's cache between runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
 
-    /// Settings for the pods of its runs. An fsGroup becomes a supplemental group, so that the source is not changed.
+    /// Settings for the pods that run the backups.
+    /// An fsGroup is applied as a supplemental group, so that Kubernetes does not change the source's files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<PodSettings>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Destination {
-    /// The repository's name.
+    /// The name of the BorgBackupRepository.
     #[schemars(regex(pattern = "^[a-z]([-a-z0-9]*[a-z0-9])?$"), length(max = 63))]
     pub name: String,
 
-    /// Its namespace, if not the schedule's.
+    /// The namespace of the BorgBackupRepository. Defaults to the schedule's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[-a-z0-9]+$"), length(max = 63))]
     pub namespace: Option<String>,
@@ -93,60 +103,63 @@ pub struct Destination {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
-    /// A claim in this namespace, which is mounted read-only.
+    /// The name of the PVC to back up, in the schedule's namespace. It is mounted read-only.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
     pub claim_name: Option<String>,
 
-    /// A container, as in a pod, that writes files into /dump. They are archived only if it succeeds.
+    /// A container that writes the files to back up into /dump. It has the same fields as a container in a pod.
+    /// The files are archived only if the container succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump: Option<Container>,
 
-    /// Volumes for the dump's volumeMounts, as in a pod.
+    /// The volumes that the dump container's volumeMounts refer to, in the same format as in a pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
     pub volumes: Vec<Volume>,
 
-    /// What to back up, relative to the source's root. The default is all of it. A missing path fails the run.
+    /// The paths to back up, relative to the root of the source. Defaults to everything.
+    /// The run fails if a path does not exist.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
 
-    /// Borg's patterns for what to leave out, relative to the source's root, such as cache or *.tmp.
+    /// Borg patterns for the files to exclude, relative to the root of the source, such as cache or *.tmp.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excludes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct SecretKey {
-    /// A Secret in this namespace.
+    /// The name of a Secret in the schedule's namespace.
     #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
     pub name: String,
 
-    /// The entry in it. The default is passphrase.
+    /// The key in the Secret that holds the passphrase. Defaults to `passphrase`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
 }
 
-/// For each of so many periods, in UTC, the last archive in it is kept.
+/// For how many periods the last archive is kept, in addition to the newest `keep` archives. Periods are in UTC.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Retention {
-    /// Hours.
+    /// Keeps the last archive of this many hours, in addition to the newest spec.keep archives (20 by default).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>", range(min = 0))]
     pub hourly: Option<u32>,
-    /// Days.
+    /// Keeps the last archive of this many days, in addition to the newest spec.keep archives (20 by default).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>", range(min = 0))]
     pub daily: Option<u32>,
-    /// Weeks, from Monday on.
+    /// Keeps the last archive of this many weeks, in addition to the newest spec.keep archives (20 by default).
+    /// A week starts on Monday.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>", range(min = 0))]
     pub weekly: Option<u32>,
-    /// Months.
+    /// Keeps the last archive of this many months, in addition to the newest spec.keep archives (20 by default).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>", range(min = 0))]
     pub monthly: Option<u32>,
-    /// Years.
+    /// Keeps the last archive of this many years, in addition to the newest spec.keep archives (20 by default).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>", range(min = 0))]
     pub yearly: Option<u32>,
@@ -155,12 +168,13 @@ pub struct Retention {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cache {
-    /// Its size: 2Gi by default. It counts only when the claim is created.
+    /// The size of the cache PVC. Defaults to 2Gi. Changing it has no effect once the PVC exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[1-9][0-9]{0,5}[MGT]i?$"))]
     pub storage: Option<String>,
 
-    /// Its class, if not the cluster's default. It counts only when the claim is created.
+    /// The StorageClass of the cache PVC. Defaults to the cluster's default StorageClass.
+    /// Changing it has no effect once the PVC exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
 }
@@ -169,7 +183,7 @@ pub struct Cache {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose<'a> {
     Backup(&'a Source),
-    /// It never runs, and only gives restores an ssh key to its repository. `restore --from` creates such a schedule.
+    /// The schedule never runs, and only gives restores an ssh key for the repository. `restore --from` creates one.
     AccessOnly,
 }
 

@@ -1,4 +1,4 @@
-//! What the operator reports of a schedule.
+//! The status of a BorgBackupSchedule.
 
 use std::fmt;
 
@@ -9,53 +9,55 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::PARTIAL_SUFFIX;
 
-/// The condition that says whether the source has a recent, whole backup.
+/// The condition that says whether the source has a recent, complete backup.
 pub const BACKED_UP: &str = "BackedUp";
 /// The condition that says whether archives are held because the source has shrunk.
 pub const ARCHIVES_HELD: &str = "ArchivesHeld";
 
-/// The schedule as the operator last saw it.
+/// The state of the schedule when the operator last observed it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ScheduleStatus {
-    /// The generation that this status describes, or -1 before the operator has seen the resource.
+    /// The metadata.generation that this status describes, or -1 if the operator has not seen the object yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 
-    /// SchedulingActive, Ready, Reconciling and Stalled, and with a source BackedUp and ArchivesHeld.
+    /// The conditions SchedulingActive, Ready, Reconciling and Stalled.
+    /// A schedule that has a source also has BackedUp and ArchivesHeld.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
-    /// The latest 50 runs at most, oldest first.
+    /// The most recent runs, up to 50, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub current_backups: Vec<Run>,
 
-    /// When a run last completed with a whole archive.
+    /// When a run last finished with a complete archive.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_success: Option<Timestamp>,
 
-    /// When the next run is due. A time in the past means that it has been missed.
+    /// When the next run is due. A time in the past means that the run was missed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub next_run: Option<Timestamp>,
 
-    /// Whether its key is in force on the destination.
+    /// Whether the repository accepts this schedule's SSH key.
     pub has_access: bool,
 
-    /// Whether `borg init` is still to run on the destination.
+    /// True if the repository is not initialised, because `borg init` has not run yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub destination_empty: Option<bool>,
 
-    /// The image that its runs and restores use.
+    /// The container image that this schedule's runs and restores use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
 
-    /// Archives that retention does not remove yet, because the next one was much smaller. The latest 5 at most.
+    /// Held archives, which retention does not remove yet because the archive after them was much smaller.
+    /// Only the newest 5 are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub held_archives: Vec<HeldArchive>,
 
-    /// When a run or a prune last read heldArchives from the repository.
+    /// When heldArchives was last read from the repository, by a run or by `kubectl borg schedule prune`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub held_archives_time: Option<Timestamp>,
@@ -71,7 +73,7 @@ pub struct HeldArchive {
     /// The archive's name.
     pub archive: String,
 
-    /// When the hold ends.
+    /// When the hold ends, and retention may remove the archive.
     #[schemars(with = "String")]
     pub until: Timestamp,
 }
@@ -79,48 +81,48 @@ pub struct HeldArchive {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
-    /// The Job that made it.
+    /// The name of the run's Job.
     pub job: String,
 
     /// Running, Completed or Failed.
     #[schemars(with = "String")]
     pub phase: Phase,
 
-    /// Why it failed or waits, or what else there is to know.
+    /// Why the run failed or what it is waiting for, or other details about it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
 
-    /// The archive that it made.
+    /// The name of the archive that the run created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archive: Option<String>,
 
-    /// When it was due or asked for.
+    /// When the run was due or was requested.
     #[schemars(with = "String")]
     pub scheduled_time: Timestamp,
 
-    /// When its Job began.
+    /// When the run's Job started.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub start_time: Option<Timestamp>,
 
-    /// When its Job ended.
+    /// When the run's Job finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub finish_time: Option<Timestamp>,
 
-    /// The size of the files.
+    /// The total size of the files in the archive, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub original_bytes: Option<i64>,
 
-    /// Their size when compressed.
+    /// The size of those files after compression, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compressed_bytes: Option<i64>,
 
-    /// What the repository has grown by.
+    /// How many bytes the archive added to the repository, after deduplication.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deduplicated_bytes: Option<i64>,
 
-    /// The archives that retention removed after it, or the latest 20 of them.
+    /// The archives that retention removed after this run. Only the newest 20 are listed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! A schedule as the cluster holds it, which may not be as the types want it.
+//! A BorgBackupSchedule as it is stored in the cluster, where its spec or status may be malformed.
 
 use kube::{
     Resource,
@@ -13,7 +13,7 @@ use crate::{
     values::text::sha256,
 };
 
-/// A [`BorgBackupSchedule`] that always deserializes, so that one malformed object fails alone.
+/// A [`BorgBackupSchedule`] that always deserializes, so that one malformed object does not break a whole list.
 #[derive(Clone, Debug, Deserialize, PartialEq, Resource, Serialize)]
 #[resource(inherit = "BorgBackupSchedule")]
 pub struct StoredSchedule {
@@ -54,18 +54,18 @@ impl StoredSchedule {
         Some(self.spec().ok()?.repository(self.metadata.namespace.as_ref()?))
     }
 
-    /// Borg's id of the repository, if a run has found one at the present destination.
+    /// Borg's ID of the repository, if a run has recorded it for the current destination.
     pub fn pinned_repository(&self) -> Option<&str> {
         let (url, id) = self.annotation(PINNED_REPOSITORY)?.split_once(' ')?;
         (url == self.repository()?.url()).then_some(id)
     }
 
-    /// A request for a run that has not been met yet.
+    /// A request for a run that has not been started yet.
     pub fn open_request(&self) -> Option<&str> {
         self.annotation(RUN_REQUESTED).filter(|request| Some(*request) != self.annotation(RUN_STARTED))
     }
 
-    /// The one name that the Job for `request` can have, so that it is never created twice.
+    /// The name of the Job for `request`. It is deterministic, so that the Job is never created twice.
     pub fn job_for(&self, request: &str) -> String {
         format!("{}-{:.10}", self.name_str(), sha256(&format!("{} {request}", self.uid_str())))
     }

@@ -1,4 +1,4 @@
-//! Key files as editors, shells and PuTTYgen save them.
+//! Parses key files in the formats that editors, shells and PuTTYgen save.
 
 use encoding_rs::UTF_8;
 
@@ -22,12 +22,12 @@ pub fn parse_file(bytes: &[u8]) -> Result<Vec<Key>, KeyFileError> {
     Ok(keys)
 }
 
-/// As [`parse_file`], but a line may have the options of a borg server, and a key may come twice.
+/// Like [`parse_file`], but a line may have the options of a borg server, and a key may appear twice.
 pub fn parse_authorized_keys(bytes: &[u8]) -> Result<Vec<AuthorizedLine>, KeyFileError> {
     parse_lines(bytes, AuthorizedLine::parse)
 }
 
-/// The keys of a file, whatever options stand before them. This is for naming keys, never for giving them access.
+/// Reads the keys of a file and ignores their options. Use this only to identify keys, never to grant access.
 pub fn parse_any_keys(bytes: &[u8]) -> Result<Vec<Key>, KeyFileError> {
     parse_lines(bytes, |line| Key::from_line(without_options(line)))
 }
@@ -64,7 +64,7 @@ pub fn holds_private_key(text: &str) -> bool {
         .any(|mark| text.contains(mark))
 }
 
-/// Drops blanks, the marks that joined files leave between lines, and the quotes that `echo` keeps on Windows.
+/// Removes whitespace, the invisible characters that concatenating files leaves, and the quotes from Windows' `echo`.
 fn tidy(line: &str) -> &str {
     let line = line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\x1a'));
     ['"', '\''].iter().find_map(|&quote| line.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(line)

@@ -1,4 +1,4 @@
-//! A key together with what it may do.
+//! A key together with its access level and expiry.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Key;
 
-// The order matters: the narrower is the lesser.
+// The order of the variants matters: the more restricted access compares as less.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, Ord, PartialEq, PartialOrd, Serialize)]
 pub enum Access {
     AppendOnly,
@@ -35,7 +35,7 @@ impl Grant {
         self.expires.is_some_and(|time| time <= now)
     }
 
-    /// Adds this to `grants`. A key that is there already keeps the narrower access and the earlier expiry.
+    /// Adds this grant to `grants`. A key that is already there gets the more restricted access and the earlier expiry.
     pub fn merge_into(self, grants: &mut Vec<Self>) {
         match grants.iter_mut().find(|known| known.key.is_same(&self.key)) {
             Some(known) => {
@@ -52,7 +52,7 @@ impl Grant {
     }
 }
 
-/// Writes the grant in one line for a person.
+/// Formats the grant as one readable line.
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.key.describe())?;

@@ -1,16 +1,16 @@
-//! The entries of `spec.authorizedKeys` and `spec.restrictedKeys`, sorted into those that work and those that do not.
+//! The entries of `spec.authorizedKeys` and `spec.restrictedKeys`, split into valid and rejected ones.
 
 use std::fmt;
 
 use super::{Grant, Key, KeyError, parse_file};
 use crate::values::text::{printable, sha256, truncate};
 
-/// The most entries that a repository may have.
+/// The maximum number of entries in both lists together.
 pub const MAX_KEYS: usize = 250;
-/// The most text that they may take together. The spec is saved in an annotation, and those end at 256 KiB.
+/// The maximum total size of the entries. The spec is saved in an annotation, and annotations are limited to 256 KiB.
 pub const MAX_LIST_BYTES: usize = 192 << 10;
 
-/// What a list of entries amounts to.
+/// The result of parsing the entries.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KeyList {
     /// Each key once, in the order of the list.
@@ -18,7 +18,7 @@ pub struct KeyList {
     pub rejected: Vec<RejectedKey>,
 }
 
-/// An entry that gives nobody access.
+/// An invalid entry, which grants no access.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RejectedKey {
     pub field: &'static str,
@@ -52,7 +52,7 @@ impl KeyList {
         self.valid.iter().find(|grant| grant.key.fingerprint() == fingerprint)
     }
 
-    /// What the server reports once exactly these keys are in force.
+    /// The digest that the server reports when it accepts exactly these keys.
     pub fn digest(&self) -> String {
         digest(self.valid.iter().map(Grant::canonical))
     }
@@ -65,7 +65,7 @@ impl fmt::Display for RejectedKey {
     }
 }
 
-/// Identifies a set of lines, in whatever order.
+/// Hashes a set of lines, regardless of their order.
 pub(crate) fn digest(lines: impl Iterator<Item = String>) -> String {
     let mut lines: Vec<String> = lines.collect();
     lines.sort_unstable();

@@ -1,4 +1,4 @@
-//! SSH public keys. A [`Key`] holds parsed key data, so no text of a user's reaches `authorized_keys`.
+//! SSH public keys. A [`Key`] holds parsed key data, so a user's raw text never reaches `authorized_keys`.
 
 mod error;
 mod file;
@@ -95,7 +95,7 @@ impl Key {
         &self.comment
     }
 
-    /// The key in one line for a person.
+    /// The fingerprint and the comment, for display.
     pub fn describe(&self) -> String {
         format!("{} {}", self.fingerprint, self.comment).trim_end().to_owned()
     }

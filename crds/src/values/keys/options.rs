@@ -1,4 +1,4 @@
-//! Lines of a borg server's `authorized_keys`. Their values are never repeated, since commands can hold secrets.
+//! Parses the lines of a borg server's `authorized_keys`. Errors never repeat option values, which can hold secrets.
 
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
@@ -30,17 +30,17 @@ const OPTIONS: [&str; 22] = [
     "X11-forwarding",
 ];
 
-/// These have no effect here, where no key gets a terminal, forwarding or an rc file.
-const MOOT: &str = "agent-forwarding no-agent-forwarding no-port-forwarding no-pty no-user-rc no-X11-forwarding \
+/// These options have no effect on our server, where no key gets a terminal, forwarding or an rc file.
+const IGNORED: &str = "agent-forwarding no-agent-forwarding no-port-forwarding no-pty no-user-rc no-X11-forwarding \
     permitlisten permitopen port-forwarding pty restrict tunnel user-rc X11-forwarding";
 const LOG_FLAGS: [&str; 8] =
     ["--critical", "--debug", "--error", "--info", "--show-rc", "--verbose", "--warning", "-v"];
 
-/// What a line allows.
+/// The access that one line of `authorized_keys` grants.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AuthorizedLine {
     pub grant: Grant,
-    /// The line tied the key to paths of its old server.
+    /// The line restricted the key to paths on its old server.
     pub was_confined: bool,
 }
 
@@ -63,16 +63,16 @@ impl AuthorizedLine {
                     let time = expiry_time(&value).ok_or(KeyError::Expiry)?;
                     parsed.grant.expires = Some(parsed.grant.expires.map_or(time, |earlier| earlier.min(time)));
                 }
-                _ if MOOT.split_whitespace().any(|moot| moot == name) => {}
+                _ if IGNORED.split_whitespace().any(|ignored| ignored == name) => {}
                 _ => unkept.push(name),
             }
         }
         if unkept.is_empty() { Ok(parsed) } else { Err(KeyError::Unkept(unkept)) }
     }
 
-    /// Takes in a forced `borg serve`, and returns what cannot be kept of it.
+    /// Applies the flags of a forced `borg serve` command, and returns the part that cannot be carried over, if any.
     fn read_command(&mut self, command: &str) -> Option<&'static str> {
-        const UNKNOWN: Option<&str> = Some("a command that is more than `borg serve`");
+        const UNKNOWN: Option<&str> = Some("a command other than plain `borg serve`");
         let words = shlex::split(&command.replace(';', " ; ").replace("&&", " ; ")).unwrap_or_default();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let words = match words.as_slice() {
@@ -105,7 +105,7 @@ impl AuthorizedLine {
     }
 }
 
-/// Why something stands before the key in a place that takes keys alone.
+/// The error for a line that has text before the key, where only a plain key is allowed.
 pub(super) fn before_key(line: &str) -> KeyError {
     split(line).map_or(KeyError::Prefixed, |(options, _)| KeyError::Options(options.iter().map(|(n, _)| *n).collect()))
 }
@@ -114,7 +114,7 @@ pub(super) fn without_options(line: &str) -> &str {
     split(line).map_or(line, |(_, rest)| rest)
 }
 
-/// The options with their values, and the rest of the line. `None` unless it starts with options that sshd knows.
+/// The options with their values, and the rest of the line. `None` unless the line starts with valid sshd options.
 fn split(line: &str) -> Option<(Vec<(&'static str, String)>, &str)> {
     let (mut options, mut rest) = (Vec::new(), line);
     loop {
@@ -122,7 +122,7 @@ fn split(line: &str) -> Option<(Vec<(&'static str, String)>, &str)> {
         let name = OPTIONS.into_iter().find(|known| known.eq_ignore_ascii_case(name))?;
         let (value, after) = match after.strip_prefix("=\"") {
             Some(quoted) => {
-                // The stand-in has the same length, so positions hold.
+                // The placeholder has the same length, so the position is also valid in the original.
                 let (value, after) = quoted.split_at(quoted.replace("\\\"", "__").find('"')?);
                 (value.replace("\\\"", "\""), after.strip_prefix('"')?)
             }
@@ -136,7 +136,7 @@ fn split(line: &str) -> Option<(Vec<(&'static str, String)>, &str)> {
     }
 }
 
-/// sshd reads a time without `Z` in its own zone, which is not known here. It is taken as UTC.
+/// sshd reads a time without `Z` in its own time zone. That zone is unknown here, so UTC is assumed.
 fn expiry_time(value: &str) -> Option<Timestamp> {
     let digits = value.strip_suffix(['Z', 'z']).unwrap_or(value);
     let whole = [8, 12, 14].contains(&digits.len()).then(|| format!("{digits:0<14}"))?;

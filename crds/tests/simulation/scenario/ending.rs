@@ -1,4 +1,4 @@
-//! What must come true once the mistakes have ended.
+//! The checks that must pass after the random events have ended.
 
 use borg_crds::{
     api::repository::ResourcePolicy,
@@ -20,11 +20,11 @@ use crate::{
 };
 
 impl Scenario {
-    /// Lets the operator and Kubernetes finish what there is to do.
+    /// Runs the operator and Kubernetes until neither has anything left to do.
     pub fn settle(&mut self) -> Verdict {
         let mut quiet_rounds = 0;
         for _ in 0..40 {
-            let has_written = self.operator_pass()?;
+            let has_written = self.operator_reconciles()?;
             self.kubernetes()?;
             let is_ending = self.cluster.objects.namespace_is_ending() || self.cluster.definition == Definition::Ending;
             quiet_rounds = if has_written || is_ending { 0 } else { quiet_rounds + 1 };
@@ -32,12 +32,12 @@ impl Scenario {
                 return Ok(());
             }
         }
-        Err("it never comes to rest, or the namespace or the CRD hangs".to_owned())
+        Err("the cluster never settles, or the deletion of the namespace or the CRD hangs".to_owned())
     }
 
     pub fn calm_down(&mut self) -> Verdict {
         self.history.push("The mistakes end.".to_owned());
-        // Only the operator lets a resource go, and it can do nothing once the CRD has gone.
+        // Only the operator removes the finalizer, and it can do nothing after the CRD is deleted.
         self.settle()?;
         if self.cluster.definition == Definition::Absent {
             self.happen(Event::ToggleDefinition)?;
@@ -46,7 +46,7 @@ impl Scenario {
         self.settle()
     }
 
-    /// Whatever has happened, `undelete` brings back a disk that no purge has begun on.
+    /// Whatever has happened, `undelete` must bring back a disk whose purge has not started.
     pub fn expect_way_back(&mut self) -> Verdict {
         let is_recoverable = |(_, disk): &(&String, &Disk)| disk.was_protected && !disk.is_condemned;
         let claimed = self.cluster.claimed_volume().map(|volume| volume.name_str().to_owned());
@@ -73,7 +73,7 @@ impl Scenario {
         let is_back = self.cluster.claimed_volume().is_some_and(|volume| volume.name_str() == wanted);
         check(is_back && Stage::of(&self.cluster.objects) == Stage::Active, "undelete does not bring the disk back")?;
 
-        // Deleted once more and left alone, it must go.
+        // If the repository is deleted again and left alone, it must be purged.
         let resource = self.cluster.objects.resource.clone();
         let spec = manifest(&self.cluster.objects.id, "30d", ResourcePolicy::Hold).spec;
         self.cluster.edit(resource, |resource| resource.spec = spec);
@@ -103,7 +103,7 @@ impl Scenario {
         let is_waiting =
             |volume| matches!(Deletion::original(volume), Some(Deletion::Scheduled(Deadline { suspended: false, .. })));
         check(!objects.retained_volumes().any(is_waiting), "a retained volume is never purged")?;
-        // A purge that was asked for just as the claim vanished leaves the volume listed, to be purged again.
+        // A purge that was requested just as the PVC disappeared leaves the PV listed, and must be requested again.
         let listed = objects.retained_volumes().map(|volume| volume.name_str().to_owned());
         for volume in listed.filter(|name| self.oracle.disks[name].is_condemned).collect::<Vec<_>>() {
             self.happen(Event::DeleteResource)?;

@@ -1,4 +1,4 @@
-//! One seeded sequence: a repository is made, random things happen, and then all is left to settle.
+//! One seeded sequence: a repository is created, random events happen, and then the cluster is left to settle.
 
 mod ending;
 mod race;
@@ -37,7 +37,7 @@ pub struct Scenario {
     operator: Operator,
     planned: Option<Step>,
     reclaim_policy: &'static str,
-    /// A volume of another namespace.
+    /// A PV that belongs to another namespace.
     victim: String,
 }
 
@@ -93,7 +93,7 @@ impl Scenario {
         match event {
             Event::OperatorReads => self.operator.observe(cluster),
             Event::OperatorWrites => drop(self.operator_writes()?),
-            Event::OperatorMakesPass => drop(self.operator_pass()?),
+            Event::OperatorReconciles => drop(self.operator_reconciles()?),
             Event::OperatorCrashes => self.operator = Operator::start(cluster, self.operator.sabotage),
             Event::PluginPlans => self.planned = self.random_command().decide(&self.cluster.objects),
             Event::PluginWrites => self.planned.take().map_or(Ok(()), |step| self.plugin_writes(&step))?,
@@ -104,7 +104,7 @@ impl Scenario {
             }
             Event::ClockBack => {
                 cluster.now -= Duration::from_hours(random.u64(1..10 * 24));
-                // A pass is short, and what it has read does not outlast a step of the clock.
+                // A reconcile is short, so what it has read is discarded when the clock jumps back.
                 self.operator.learn(None);
                 self.oracle.clock_step(cluster);
             }
@@ -127,7 +127,7 @@ impl Scenario {
             Event::TogglePause if cluster.objects.is_paused() => self.unpause(),
             Event::TogglePause => drop(cluster.edit(resource, |resource| resource.annotate(PAUSED, "true"))),
             Event::Restore => self.restore(),
-            Event::Stranger => {
+            Event::ForeignService => {
                 let service = Service { metadata: cluster.objects.id.metadata(), ..Service::default() };
                 cluster.objects.service = None;
                 cluster.apply(&Write::Create(service.into()));
@@ -149,13 +149,13 @@ impl Scenario {
         Ok(has_landed)
     }
 
-    /// Returns whether it wrote anything.
-    fn operator_pass(&mut self) -> Result<bool, String> {
+    /// Runs one reconcile, and returns whether it wrote anything.
+    fn operator_reconciles(&mut self) -> Result<bool, String> {
         self.operator.observe(&self.cluster);
         let mut writes = 0;
         while self.operator_writes()? {
             writes += 1;
-            check(writes < 32, "a pass does not end")?;
+            check(writes < 32, "a reconcile does not end")?;
         }
         Ok(writes > 0)
     }
@@ -172,10 +172,10 @@ impl Scenario {
         self.plugin_write(step).map(drop)
     }
 
-    /// Returns whether it has landed.
+    /// Returns whether the write was applied.
     fn plugin_write(&mut self, step: &Step) -> Result<bool, String> {
         let written = self.write("plugin", step)?;
-        // The administrator who may edit volumes decides whose they are.
+        // An administrator who may edit PVs decides which namespace they belong to.
         if let Some(Object::Volume(volume)) = &written
             && let (Some(disk), Some(home)) =
                 (self.oracle.disks.get_mut(volume.name_str()), HomeNamespace::any(&**volume))
@@ -205,7 +205,7 @@ impl Scenario {
         self.cluster.reclaim().iter().try_for_each(|volume| self.oracle.erasure(volume))
     }
 
-    /// Replaces the claim and its volume with copies, records and all.
+    /// Replaces the PVC and its PV with copies that include the records, as a restore tool would.
     fn restore(&mut self) {
         let cluster = &mut self.cluster;
         let (Some(mut volume), Some(mut claim)) = (cluster.claimed_volume().cloned(), cluster.objects.claim.clone())
@@ -226,7 +226,7 @@ impl Scenario {
         cluster.bind(self.reclaim_policy);
     }
 
-    /// A tenant reaches for a volume that is not theirs, with every mark that they can write.
+    /// A tenant tries to take another tenant's PV, using every annotation that they can write.
     fn forge(&mut self) {
         let cluster = &mut self.cluster;
         let home = cluster.objects.namespace.as_ref().map(MetadataExt::uid_str);

@@ -1,4 +1,4 @@
-//! `purge` and `undelete` at the same time, each reading and writing by turns with the other and the operator.
+//! Runs `purge` and `undelete` concurrently, interleaving their reads and writes with the operator's.
 
 use borg_crds::{
     deletion::{
@@ -26,7 +26,7 @@ enum Turn {
 }
 
 impl Scenario {
-    /// Without `withdraws`, neither command looks again after its last write.
+    /// Without `withdraws`, neither command reads the objects again after its last write.
     pub fn race(&mut self, withdraws: bool) -> Verdict {
         self.happen(Event::ApplyManifest)?;
         self.settle()?;
@@ -39,7 +39,7 @@ impl Scenario {
         let mut turns = [Turn::Reads, Turn::Reads];
         while !matches!(turns, [Turn::Ended, Turn::Ended]) {
             match self.random.usize(..4) {
-                2 => self.happen(Event::OperatorMakesPass)?,
+                2 => self.happen(Event::OperatorReconciles)?,
                 3 => self.happen(Event::Kubernetes)?,
                 who => turns[who] = self.take_turn(turns[who].clone(), &commands[who], &volume, withdraws)?,
             }
