@@ -73,12 +73,14 @@ impl Export {
         let (copy, keep) = (ExportDirectory::at(&directory)?, self.keep.length());
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
+        let check = cluster.command("check", &id.name);
+        let copy = copy.with_check_command(check.clone());
         let export = self
             .upkeep
             .converse(&cluster, &id, Task::Export, move |channel| Ok((copy.export(channel, keep)?, copy.set_aside()?)));
         let (Exported { inventory, sent, set_aside }, all) = export.await?;
         self.tell_what_is_kept(&directory, set_aside.as_ref(), &all);
-        let (place, check) = (self.directory.display(), cluster.command("check", &id.name));
+        let place = self.directory.display();
         if let Some(first) = inventory.damaged_segments.first() {
             bail!(
                 "the export in {place} is incomplete, because the segment {first} of {} is missing, truncated or \

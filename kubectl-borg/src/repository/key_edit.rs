@@ -70,6 +70,7 @@ pub async fn until_in_force(
     is_as_asked: impl Fn(&KeyList) -> bool,
 ) -> Result<()> {
     let Some(mut waiter) = flags.waiter() else { return Ok(()) };
+    waiter.follow_with(&cluster.command("status", &id.name));
     loop {
         let objects = cluster.find(id).await?;
         let keys = objects.declared_keys();

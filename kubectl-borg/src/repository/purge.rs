@@ -87,6 +87,7 @@ impl Purge {
         let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&id.name, before.resource.as_ref(), &format!("Started purging {}.", id.name));
         };
+        waiter.follow_with(&cluster.command("status", &id.name));
         let mut now = cluster.objects(&id).await?;
         while self.is_underway(&now) {
             waiter.pause(&self.waiting_for(&now)).await?;
@@ -101,7 +102,7 @@ impl Purge {
                 left.name_str()
             );
         }
-        let stays = volume.filter(|volume| Protection::any(*volume).is_some_and(|was| was.reclaim_policy == "Retain"));
+        let stays = volume.filter(|volume| is_left_by_its_policy(volume));
         let note = stays.map(|volume| {
             format!(
                 " The PersistentVolume {} and the data on it were not deleted, because its original reclaim policy \
@@ -163,8 +164,15 @@ fn target(next: &NextStep) -> Option<String> {
     step.write.object().metadata().uid.clone()
 }
 
+fn is_left_by_its_policy(volume: &PersistentVolume) -> bool {
+    Protection::any(volume).is_some_and(|was| was.reclaim_policy == "Retain")
+}
+
 fn consequence(objects: &RepositoryObjects, volume: Option<&PersistentVolume>, is_in_use: bool) -> String {
     let mut sentences = format!("This permanently erases every archive in the repository {}.", objects.id);
+    if volume.is_some_and(is_left_by_its_policy) {
+        sentences.push_str(" Its PersistentVolume had the reclaim policy Retain, so you have to delete that yourself.");
+    }
     if is_in_use {
         sentences.push_str(" A client is connected to the repository right now.");
     }

@@ -134,6 +134,7 @@ fn refusal(status: &RepositoryStatus) -> Option<&str> {
 }
 
 async fn until_resized(cluster: &Cluster, id: &RepositoryId, size: Size, waiter: &mut Waiter) -> Result<String> {
+    waiter.follow_with(&cluster.command("status", &id.name));
     loop {
         let resource: Option<StoredRepository> = cluster.call(client::resource(&cluster.client, id)).await?;
         let resource =

@@ -133,6 +133,7 @@ impl Undelete {
     ) -> Result<RepositoryObjects> {
         let (id, unchanged) = (objects.id.clone(), objects.clone());
         let mut waiter = Waiter::new(self.change.timeout);
+        waiter.advise(format!("To continue, run `{}` again.", cluster.command("undelete", &id.name)));
         let plan = async |objects: &RepositoryObjects| {
             let next = request.next(objects).map_err(|why| explain(cluster, &id, why))?;
             Ok((if let NextStep::Write(step) = &next { Some(step.write.clone()) } else { None }, next))

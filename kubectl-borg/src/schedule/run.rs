@@ -68,7 +68,7 @@ impl Run {
         let print = if self.output.is_some() { output::progress } else { output::result };
         let following = JobLog::new(&cluster, &job, print).follow(timeout).await.map(drop);
         following.with_context(|| {
-            format!("the run continues in the cluster (follow it with `{} -f`)", cluster.command("schedule logs", name))
+            format!("the result of the run is not known (see `{}`)", cluster.command("schedule status", name))
         })?;
 
         let has_ended = |status: &ScheduleStatus| find(status).is_some_and(|run| run.phase != Phase::Running);

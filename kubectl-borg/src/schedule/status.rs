@@ -30,7 +30,7 @@ const MISSED_AFTER: Duration = Duration::from_mins(15);
 pub struct Status {
     /// The schedule's name
     name: String,
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }

@@ -47,6 +47,7 @@ impl Suspend {
         };
         self.change.update(&cluster, &mut schedule, plan).await?;
         if let Some(mut waiter) = self.change.waiter() {
+            waiter.follow_with(&cluster.command("schedule status", name));
             let is_in_force = |status: &ScheduleStatus| suspend || status.holds(condition::READY).is_some();
             schedule = lookup::until(&cluster, name, &mut waiter, is_in_force).await?;
         }

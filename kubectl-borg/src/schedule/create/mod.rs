@@ -153,6 +153,7 @@ impl Create {
             }
             return self.change.report(name, Some(&schedule), &outcome);
         };
+        waiter.follow_with(&cluster.command("schedule status", name));
         if !is_settled {
             let is_known = |status: &ScheduleStatus| status.has_access && status.destination_empty.is_some();
             let seen = lookup::until(&cluster, name, &mut waiter, is_known).await?;

@@ -87,7 +87,7 @@ pub struct Restore {
     /// How long to wait, such as 10m [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     timeout: Option<Duration>,
-    /// The format of the result
+    /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }

@@ -11,7 +11,6 @@ use borg_crds::{
     names::{MetadataExt, PASSPHRASE_COPY, REPOSITORY, RepositoryId, SCHEDULE, ScheduleId},
     plan::RepositoryObjects,
 };
-use futures::{FutureExt, StreamExt};
 use k8s_openapi::{
     api::{
         apps::v1::Deployment,

@@ -29,7 +29,7 @@ pub enum Error {
     #[error("the objects still need changes after {MAX_STEPS} writes; something else is undoing the operator's writes")]
     Unsettled,
     #[error(transparent)]
-    JobReport(kube::Error),
+    Report(kube::Error),
     #[error("the reconcile timed out")]
     TimedOut,
 }
@@ -42,7 +42,7 @@ impl Error {
         match self {
             Self::Observe(_) => observe,
             Self::Apply(_) | Self::Unsettled => apply,
-            Self::JobReport(_) => report,
+            Self::Report(_) => report,
             Self::TimedOut => timeout,
         }
     }
@@ -83,6 +83,6 @@ pub async fn write_status<K: Namespaced>(
     let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
     match api.patch_status(object.name_str(), &params, &Patch::Merge(patch)).await {
         Err(kube::Error::Api(gone)) if matches!(gone.code, 404 | 409) => Ok(false),
-        outcome => outcome.map(|_| true).map_err(Error::JobReport),
+        outcome => outcome.map(|_| true).map_err(Error::Report),
     }
 }

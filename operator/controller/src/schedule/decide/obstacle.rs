@@ -163,9 +163,12 @@ fn passphrase(observed: &Observed) -> Option<Readiness> {
     if stored.is_some_and(|bytes| !bytes.0.is_empty()) {
         return None;
     }
+    let into_existing =
+        if observed.passphrase.is_some() { " --dry-run=client -o yaml | kubectl apply -f -" } else { "" };
     let mut message = format!(
         "The passphrase Secret {name} does not exist, or has no passphrase under the key {key}. If you have the \
-         passphrase in a file, run `kubectl create secret generic {name} -n {} --from-file={key}=FILE`.",
+         passphrase in a file, run `kubectl create secret generic {name} -n {} \
+         --from-file={key}=FILE{into_existing}`.",
         observed.id.namespace
     );
     if let Some(namespace) = &observed.operator_namespace {
