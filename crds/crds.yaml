@@ -54,31 +54,35 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: A volume, and an ssh server that allows only `borg serve` on it.
+        description: >-
+          A BorgBackup repository, stored on a PersistentVolumeClaim and served over SSH
+          with only `borg serve`.
         properties:
           spec:
-            description: The size, keys and placement of a repository.
+            description: >-
+              The size of the repository, the SSH keys that may use it, and the settings of
+              its server.
             properties:
               allowedNamespaces:
-                description: >-
-                  The namespaces whose schedules and restores may use it, besides its own. Their
-                  keys are append-only.
+                description: |-
+                  Other namespaces whose schedules and restores may use this repository. They get append-only access.
+                  The repository's own namespace is always allowed.
                 items:
                   type: string
                 type: array
               authorizedKeys:
-                description: >-
-                  SSH public keys with full access, one an entry. A bad one is left out and named
-                  in the KeysValid condition.
+                description: |-
+                  SSH public keys that have full access, one key per entry.
+                  An invalid entry is ignored and reported in the KeysValid condition.
                 items:
                   maxLength: 16384
                   type: string
                 maxItems: 250
                 type: array
               claimPolicy:
-                description: >-
-                  Create (the default) makes a new claim. Existing waits for a claim of the same
-                  name and takes it over.
+                description: |-
+                  Where the PVC comes from. Create (the default) creates a new PVC.
+                  Existing waits for a PVC with the same name as the repository, and adopts it.
                 enum:
                 - Create
                 - Existing
@@ -86,25 +90,28 @@ spec:
                 nullable: true
                 type: string
               deletion:
-                description: What happens when this resource is deleted.
+                description: What happens when this BorgBackupRepository is deleted.
                 nullable: true
                 properties:
                   gracePeriod:
-                    description: "How long the data is kept after the deletion or a later write: 30d by default, or Never to purge only by hand."
+                    description: |-
+                      How long the data is kept after the deletion before it is purged (erased permanently). Defaults to 30d.
+                      A write to the repository restarts the period. With Never, only `kubectl borg purge` erases the data.
                     maxLength: 32
                     nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: >-
-                        must be Never or a duration above zero in s, h, d or w, such as 30d; m is
-                        refused because borg reads it as months
+                        must be Never or a duration above zero in s, h, d or w, such as 30d; the unit m
+                        is not allowed, because borg reads it as months
                       rule: >-
                         self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
                         self.matches('[1-9]'))
                   resource:
                     description: |-
-                      Hold keeps this resource as Terminating until the purge. Remove lets it go at once.
-                      The default is Hold, but Remove under Argo CD, Flux or Helm.
+                      What happens to the BorgBackupRepository object during the grace period. The data is kept either way.
+                      Hold keeps the object in Terminating until the purge. Remove lets Kubernetes remove it immediately.
+                      Defaults to Hold, or to Remove if Argo CD, Flux or Helm manages the object.
                     enum:
                     - Hold
                     - Remove
@@ -113,15 +120,19 @@ spec:
                     type: string
                 type: object
               image:
-                description: The server's image, which must hold borg-server. The operator has a default.
+                description: >-
+                  The container image of the server, which must contain borg-server. Defaults to
+                  the operator's setting.
                 nullable: true
                 type: string
               pod:
-                description: Settings for the server's pod. A change restarts it once no client is connected.
+                description: >-
+                  Settings for the server's pod. After a change, the pod restarts as soon as no
+                  client is connected.
                 nullable: true
                 properties:
                   affinity:
-                    description: As in a pod.
+                    description: The pod's scheduling constraints, as in a pod's spec.affinity.
                     nullable: true
                     properties:
                       nodeAffinity:
@@ -515,7 +526,7 @@ spec:
                     nullable: true
                     type: object
                   imagePullSecrets:
-                    description: As in a pod.
+                    description: The Secrets for pulling the pod's images, as in a pod's spec.imagePullSecrets.
                     items:
                       properties:
                         name:
@@ -528,23 +539,25 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: More labels for the pod. The operator's own take precedence.
+                    description: >-
+                      Additional labels for the pod. They cannot override the labels that the
+                      operator sets.
                     nullable: true
                     type: object
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: As in a pod.
+                    description: The node labels that the pod requires, as in a pod's spec.nodeSelector.
                     nullable: true
                     type: object
                   priorityClassName:
-                    description: As in a pod.
+                    description: The name of the pod's PriorityClass, as in a pod's spec.priorityClassName.
                     nullable: true
                     type: string
                   resources:
                     description: >-
-                      The container's requests and limits. By default it requests 10m of CPU and 64Mi
-                      of memory, and has no limits.
+                      The container's resource requests and limits. Defaults to requests of 10m CPU
+                      and 64Mi memory, and no limits.
                     nullable: true
                     properties:
                       claims:
@@ -568,9 +581,9 @@ spec:
                         type: object
                     type: object
                   securityContext:
-                    description: >-
-                      Laid over the default, which runs as user and group 1000, or as those that
-                      OpenShift assigns.
+                    description: |-
+                      The pod's security context. The fields that you set override the defaults.
+                      By default, the pod runs as user and group 1000, or as the user and group that OpenShift assigns.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -649,7 +662,7 @@ spec:
                         type: object
                     type: object
                   tolerations:
-                    description: As in a pod.
+                    description: The taints that the pod tolerates, as in a pod's spec.tolerations.
                     items:
                       properties:
                         effect:
@@ -668,13 +681,15 @@ spec:
                     type: array
                 type: object
               restrictedKeys:
-                description: >-
-                  Keys that are append-only or expire. A key that is listed twice gets the
-                  narrower access and the earlier expiry.
+                description: |-
+                  SSH public keys that are append-only or that expire.
+                  A key that is listed twice gets the more restricted access and the earlier expiry.
                 items:
                   properties:
                     access:
-                      description: "Full (the default), or AppendOnly: whatever the key deletes stays on the volume and can be rolled back."
+                      description: |-
+                        Full (the default) or AppendOnly.
+                        Data that an append-only key deletes stays on the volume, and a rollback can bring it back.
                       enum:
                       - AppendOnly
                       - Full
@@ -682,9 +697,9 @@ spec:
                       nullable: true
                       type: string
                     expires:
-                      description: >-
-                        When the key stops working and its sessions end, as in 2027-06-01T00:00:00Z. A
-                        bare date means its start in UTC.
+                      description: |-
+                        When the key stops working and its open sessions are closed, such as 2027-06-01T00:00:00Z.
+                        A date without a time means 00:00 UTC on that day.
                       nullable: true
                       type: string
                     key:
@@ -695,12 +710,14 @@ spec:
                   - key
                   type: object
                   x-kubernetes-validations:
-                  - message: a restricted key needs access or expires
+                  - message: a restricted key must set access, expires or both
                     rule: has(self.access) || has(self.expires)
                 maxItems: 250
                 type: array
               service:
-                description: A second Service, for clients outside the cluster.
+                description: >-
+                  Settings for an additional Service that lets clients outside the cluster
+                  connect.
                 nullable: true
                 properties:
                   annotations:
@@ -710,37 +727,39 @@ spec:
                     nullable: true
                     type: object
                   externalHost:
-                    description: >-
-                      The name or address that clients are told to use, if not the load balancer's or
-                      the node's.
+                    description: |-
+                      The host name or IP address that clients are told to connect to.
+                      Defaults to the address of the load balancer or of the node.
                     maxLength: 253
                     nullable: true
                     pattern: ^[A-Za-z0-9:][-A-Za-z0-9.:]*$
                     type: string
                   externalPort:
                     description: >-
-                      The load balancer's port. The default is 2222, since port 22 can be the nodes'
-                      own ssh.
+                      The port of the load balancer. Defaults to 2222, because the nodes may use port
+                      22 for their own SSH server.
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   loadBalancerSourceRanges:
-                    description: The networks that the load balancer admits, such as 192.0.2.0/24.
+                    description: >-
+                      The client networks that may connect through the load balancer, such as
+                      192.0.2.0/24.
                     items:
                       type: string
                     nullable: true
                     type: array
                   nodePort:
-                    description: The port on every node, if Kubernetes is not to choose it.
+                    description: The port to open on every node. By default, Kubernetes chooses one.
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
                     nullable: true
                     type: integer
                   type:
-                    description: LoadBalancer or NodePort. With ClusterIP there is no second Service.
+                    description: LoadBalancer or NodePort. With ClusterIP, no additional Service is created.
                     enum:
                     - ClusterIP
                     - NodePort
@@ -751,29 +770,29 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: >-
-                    a NodePort cannot enforce loadBalancerSourceRanges; use a LoadBalancer or a
-                    firewall
+                    a NodePort cannot enforce loadBalancerSourceRanges; use type LoadBalancer, or
+                    remove them and use a firewall
                   rule: >-
                     self.type != 'NodePort' || !has(self.loadBalancerSourceRanges) ||
                     size(self.loadBalancerSourceRanges) == 0
               staleAfter:
                 description: >-
-                  How long the repository may go without a client's write before the Stale
-                  condition is true, such as 36h.
+                  The Stale condition becomes true if no client has written to the repository for
+                  this long, such as 36h.
                 maxLength: 32
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: >-
-                    must be Never or a duration above zero in s, h, d or w, such as 30d; m is
-                    refused because borg reads it as months
+                    must be Never or a duration above zero in s, h, d or w, such as 30d; the unit m
+                    is not allowed, because borg reads it as months
                   rule: >-
                     self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
                     self.matches('[1-9]'))
               storage:
-                description: >-
-                  The size of the volume, from 128Mi to 1Ei, which is also the quota. It can grow
-                  but not shrink.
+                description: |-
+                  The size of the repository's PersistentVolumeClaim (PVC), from 128Mi to 1Ei.
+                  This is also the repository's quota. You can increase it, but not decrease it.
                 maxLength: 24
                 type: string
                 x-kubernetes-validations:
@@ -782,32 +801,32 @@ spec:
                     self.matches('^[0-9]+([.][0-9]+)?([KMGTPE]i|[kMGTPE])?$') &&
                     quantity(self).compareTo(quantity('128Mi')) >= 0 && quantity(self).compareTo(quantity('1Ei')) <= 0
               storageClassName:
-                description: >-
-                  The class of the volume, if not the cluster's default. It counts only when the
-                  claim is created.
+                description: |-
+                  The StorageClass of the PVC. Defaults to the cluster's default StorageClass.
+                  Changing it has no effect once the PVC exists.
                 nullable: true
                 type: string
             required:
             - storage
             type: object
             x-kubernetes-validations:
-            - message: a repository has at most 250 keys
+            - message: authorizedKeys and restrictedKeys can have at most 250 keys in total
               rule: "(has(self.authorizedKeys) ? self.authorizedKeys.size() : 0) + (has(self.restrictedKeys) ? self.restrictedKeys.size() : 0) <= 250"
-            - message: the keys may take 192 KiB together
+            - message: the keys can be at most 192 KiB in total
               rule: "(has(self.authorizedKeys) ? self.authorizedKeys.map(key, size(bytes(key))).sum() : 0) + (has(self.restrictedKeys) ? self.restrictedKeys.map(entry, size(bytes(entry.key))).sum() : 0) <= 196608"
           status:
             default: {}
-            description: The repository as the operator last saw it.
+            description: The state of the repository when the operator last observed it.
             nullable: true
             properties:
               capacity:
-                description: The size of the volume, as its claim reports it.
+                description: The capacity that the repository's PVC reports.
                 nullable: true
                 type: string
               conditions:
-                description: >-
-                  Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified, and
-                  with spec.service Exposed.
+                description: |-
+                  The conditions Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified.
+                  A repository that uses spec.service also has Exposed.
                 items:
                   properties:
                     lastTransitionTime:
@@ -836,11 +855,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               external:
-                description: Where clients outside the cluster connect.
+                description: The address that clients outside the cluster connect to.
                 nullable: true
                 properties:
                   host:
-                    description: A name or an address.
+                    description: The host name or IP address.
                     type: string
                   port:
                     description: The TCP port.
@@ -851,50 +870,52 @@ spec:
                 - port
                 type: object
               hostKey:
-                description: The server's public host key.
+                description: The server's public SSH host key.
                 nullable: true
                 type: string
               keysDigest:
-                description: Identifies the set of keys that the server accepts.
+                description: A hash of the set of keys that the server currently accepts.
                 nullable: true
                 type: string
               lastWrite:
                 description: >-
-                  When a client last created or deleted an archive. Compaction and other upkeep
-                  do not count.
+                  When a client last created or deleted an archive. Compaction and other
+                  maintenance do not count.
                 nullable: true
                 type: string
               observedGeneration:
                 default: -1
                 description: >-
-                  The generation that this status describes, or -1 before the operator has seen
-                  the resource.
+                  The metadata.generation that this status describes, or -1 if the operator has
+                  not seen the object yet.
                 format: int64
                 nullable: true
                 type: integer
               purgeAt:
-                description: When a deleted repository is purged.
+                description: When the data of a deleted repository will be purged (erased permanently).
                 nullable: true
                 type: string
               repositoryId:
-                description: Borg's id of the repository, from `borg init` on.
+                description: Borg's ID of the repository. It is set once `borg init` has run.
                 nullable: true
                 type: string
               schedules:
-                description: The schedules whose keys the server accepts.
+                description: The BorgBackupSchedules whose SSH keys the server accepts.
                 items:
                   properties:
                     access:
-                      description: Full in the repository's own namespace, and AppendOnly from any other.
+                      description: >-
+                        Full for a schedule in the repository's own namespace, and AppendOnly for a
+                        schedule in any other.
                       enum:
                       - AppendOnly
                       - Full
                       type: string
                     key:
-                      description: Its public key.
+                      description: The schedule's SSH public key.
                       type: string
                     schedule:
-                      description: The schedule, as NAMESPACE/NAME.
+                      description: The BorgBackupSchedule, as NAMESPACE/NAME.
                       type: string
                   required:
                   - access
@@ -907,26 +928,30 @@ spec:
                 nullable: true
                 type: string
               state:
-                description: Pending, Ready, Stalled, Paused, Deleted, Purging or Orphaned.
+                description: "The state in one word: Pending, Ready, Stalled, Paused, Deleted, Purging or Orphaned."
                 nullable: true
                 type: string
               url:
-                description: The value for BORG_REPO.
+                description: The URL of the repository, to use as BORG_REPO.
                 nullable: true
                 type: string
               used:
-                description: usedBytes and its share of the repository's size, for people.
+                description: >-
+                  usedBytes in readable form, with its percentage of the repository's size, such
+                  as 1.2Gi (12%).
                 nullable: true
                 type: string
               usedBytes:
                 description: |-
-                  The space that the repository takes, updated when it moves by a hundredth of `storage` or by a write.
-                  Like all that only the server knows, it is absent while the operator cannot reach that.
+                  The space that the repository uses, in bytes. It is updated after a write, or a change of 1% of spec.storage.
+                  Like every field that comes from the server, it is absent while the operator cannot reach the server.
                 format: int64
                 nullable: true
                 type: integer
               volumeProtection:
-                description: "Whether the volume outlives its claim and its namespace: On, Off, or Pending until it is bound."
+                description: |-
+                  Whether the PersistentVolume is kept if its PVC or its namespace is deleted.
+                  On, Off, or Pending until the PVC is bound.
                 nullable: true
                 type: string
             type: object
@@ -935,7 +960,7 @@ spec:
         title: BorgBackupRepository
         type: object
         x-kubernetes-validations:
-        - message: "the name must suit a Service: at most 63 lower-case letters, digits and hyphens, a letter first"
+        - message: "the name must be a valid Service name: at most 63 lower-case letters, digits and hyphens, starting with a letter and not ending with a hyphen"
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$')
     served: true
     storage: true
@@ -990,51 +1015,55 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Backs a claim or a dump up to a BorgBackupRepository.
+        description: Backs up a PersistentVolumeClaim or a database dump to a BorgBackupRepository.
         properties:
           spec:
-            description: What is backed up, where to, when, and for how long it is kept.
+            description: What to back up, to which repository, when, and which archives to keep.
             properties:
               cache:
-                description: The claim that keeps borg's cache between runs.
+                description: Settings for the PVC that stores Borg's cache between runs.
                 nullable: true
                 properties:
                   storage:
-                    description: "Its size: 2Gi by default. It counts only when the claim is created."
+                    description: >-
+                      The size of the cache PVC. Defaults to 2Gi. Changing it has no effect once the
+                      PVC exists.
                     nullable: true
                     pattern: ^[1-9][0-9]{0,5}[MGT]i?$
                     type: string
                   storageClassName:
-                    description: >-
-                      Its class, if not the cluster's default. It counts only when the claim is
-                      created.
+                    description: |-
+                      The StorageClass of the cache PVC. Defaults to the cluster's default StorageClass.
+                      Changing it has no effect once the PVC exists.
                     nullable: true
                     type: string
                 type: object
               deadline:
-                description: "How long a run may take, with its waiting and its retries: 12h by default, or Never."
+                description: >-
+                  The time limit for a run, including its waiting time and retries. Defaults to
+                  12h. Never means no limit.
                 maxLength: 32
                 nullable: true
                 type: string
                 x-kubernetes-validations:
                 - message: >-
-                    must be Never or a duration above zero in s, h, d or w, such as 30d; m is
-                    refused because borg reads it as months
+                    must be Never or a duration above zero in s, h, d or w, such as 30d; the unit m
+                    is not allowed, because borg reads it as months
                   rule: >-
                     self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
                     self.matches('[1-9]'))
               destination:
-                description: >-
-                  The BorgBackupRepository. One in another namespace must list this one in
-                  allowedNamespaces.
+                description: |-
+                  The BorgBackupRepository to back up to.
+                  A repository in another namespace must list the schedule's namespace in its spec.allowedNamespaces.
                 properties:
                   name:
-                    description: The repository's name.
+                    description: The name of the BorgBackupRepository.
                     maxLength: 63
                     pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   namespace:
-                    description: Its namespace, if not the schedule's.
+                    description: The namespace of the BorgBackupRepository. Defaults to the schedule's namespace.
                     maxLength: 63
                     nullable: true
                     pattern: ^[-a-z0-9]+$
@@ -1043,22 +1072,26 @@ spec:
                 - name
                 type: object
               keep:
-                description: "How many of the latest archives are kept: 20 by default, and at least 1."
+                description: |-
+                  How many of the newest complete archives are always kept. Defaults to 20, and must be at least 1.
+                  This also applies when spec.retention is set: the archives that it selects are kept in addition to these.
                 format: int32
                 nullable: true
                 type: integer
                 x-kubernetes-validations:
-                - message: must be 1 or more; to keep every archive, give a large number
+                - message: must be 1 or more; to keep every archive, set a large number
                   rule: self >= 1
               passphraseSecretRef:
-                description: The repository's passphrase. The Secret is never changed or deleted.
+                description: >-
+                  The Secret that holds the repository's passphrase. The operator never changes
+                  or deletes this Secret.
                 properties:
                   key:
-                    description: The entry in it. The default is passphrase.
+                    description: The key in the Secret that holds the passphrase. Defaults to `passphrase`.
                     nullable: true
                     type: string
                   name:
-                    description: A Secret in this namespace.
+                    description: The name of a Secret in the schedule's namespace.
                     maxLength: 253
                     pattern: ^[a-z0-9][-.a-z0-9]*$
                     type: string
@@ -1066,13 +1099,13 @@ spec:
                 - name
                 type: object
               pod:
-                description: >-
-                  Settings for the pods of its runs. An fsGroup becomes a supplemental group, so
-                  that the source is not changed.
+                description: |-
+                  Settings for the pods that run the backups.
+                  An fsGroup is applied as a supplemental group, so that Kubernetes does not change the source's files.
                 nullable: true
                 properties:
                   affinity:
-                    description: As in a pod.
+                    description: The pod's scheduling constraints, as in a pod's spec.affinity.
                     nullable: true
                     properties:
                       nodeAffinity:
@@ -1466,7 +1499,7 @@ spec:
                     nullable: true
                     type: object
                   imagePullSecrets:
-                    description: As in a pod.
+                    description: The Secrets for pulling the pod's images, as in a pod's spec.imagePullSecrets.
                     items:
                       properties:
                         name:
@@ -1479,23 +1512,25 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: More labels for the pod. The operator's own take precedence.
+                    description: >-
+                      Additional labels for the pod. They cannot override the labels that the
+                      operator sets.
                     nullable: true
                     type: object
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: As in a pod.
+                    description: The node labels that the pod requires, as in a pod's spec.nodeSelector.
                     nullable: true
                     type: object
                   priorityClassName:
-                    description: As in a pod.
+                    description: The name of the pod's PriorityClass, as in a pod's spec.priorityClassName.
                     nullable: true
                     type: string
                   resources:
                     description: >-
-                      The container's requests and limits. By default it requests 10m of CPU and 64Mi
-                      of memory, and has no limits.
+                      The container's resource requests and limits. Defaults to requests of 10m CPU
+                      and 64Mi memory, and no limits.
                     nullable: true
                     properties:
                       claims:
@@ -1519,9 +1554,9 @@ spec:
                         type: object
                     type: object
                   securityContext:
-                    description: >-
-                      Laid over the default, which runs as user and group 1000, or as those that
-                      OpenShift assigns.
+                    description: |-
+                      The pod's security context. The fields that you set override the defaults.
+                      By default, the pod runs as user and group 1000, or as the user and group that OpenShift assigns.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -1600,7 +1635,7 @@ spec:
                         type: object
                     type: object
                   tolerations:
-                    description: As in a pod.
+                    description: The taints that the pod tolerates, as in a pod's spec.tolerations.
                     items:
                       properties:
                         effect:
@@ -1619,71 +1654,87 @@ spec:
                     type: array
                 type: object
               retention:
-                description: >-
-                  On top of keep, the last archive of so many periods is kept. They are counted
-                  in UTC.
+                description: |-
+                  Older archives to keep in addition to the newest spec.keep archives (20 by default).
+                  Each rule keeps the last archive of that many hours, days, weeks, months or years, in UTC.
+                  A period does not count if it has no archive, or if keep or a shorter rule already keeps its last archive.
+                  While there are too few periods to satisfy a rule, the oldest archive is kept as well.
                 nullable: true
                 properties:
                   daily:
-                    description: Days.
+                    description: >-
+                      Keeps the last archive of this many days, in addition to the newest spec.keep
+                      archives (20 by default).
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   hourly:
-                    description: Hours.
+                    description: >-
+                      Keeps the last archive of this many hours, in addition to the newest spec.keep
+                      archives (20 by default).
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   monthly:
-                    description: Months.
+                    description: >-
+                      Keeps the last archive of this many months, in addition to the newest spec.keep
+                      archives (20 by default).
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   weekly:
-                    description: Weeks, from Monday on.
+                    description: |-
+                      Keeps the last archive of this many weeks, in addition to the newest spec.keep archives (20 by default).
+                      A week starts on Monday.
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   yearly:
-                    description: Years.
+                    description: >-
+                      Keeps the last archive of this many years, in addition to the newest spec.keep
+                      archives (20 by default).
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                 type: object
               retries:
-                description: "How often a run that fails is tried again: 2 by default. One that cannot succeed is not."
+                description: |-
+                  How many times a failed run is retried. Defaults to 2.
+                  A run is not retried if that cannot help, for example when the passphrase is wrong.
                 format: int32
                 maximum: 100.0
                 minimum: 0.0
                 nullable: true
                 type: integer
               schedule:
-                description: >-
-                  Five cron fields, or @hourly, @daily, @weekly, @monthly or @yearly. Without one
-                  it runs once, now.
+                description: |-
+                  When to run: a cron schedule with five fields, or @hourly, @daily, @weekly, @monthly or @yearly.
+                  If it is not set, the backup runs once, immediately.
                 nullable: true
                 type: string
               source:
-                description: >-
-                  A claim or a dump. Without one nothing runs, and the schedule only gives
-                  restores access.
+                description: |-
+                  What to back up: a PersistentVolumeClaim (PVC), or the files that a dump container writes.
+                  A schedule without a source never runs. It only gives restores access to the repository.
                 nullable: true
                 properties:
                   claimName:
-                    description: A claim in this namespace, which is mounted read-only.
+                    description: >-
+                      The name of the PVC to back up, in the schedule's namespace. It is mounted
+                      read-only.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9][-.a-z0-9]*$
                     type: string
                   dump:
-                    description: >-
-                      A container, as in a pod, that writes files into /dump. They are archived only
-                      if it succeeds.
+                    description: |-
+                      A container that writes the files to back up into /dump. It has the same fields as a container in a pod.
+                      The files are archived only if the container succeeds.
                     nullable: true
                     properties:
                       args:
@@ -2285,35 +2336,37 @@ spec:
                     type: object
                   excludes:
                     description: >-
-                      Borg's patterns for what to leave out, relative to the source's root, such as
-                      cache or *.tmp.
+                      Borg patterns for the files to exclude, relative to the root of the source,
+                      such as cache or *.tmp.
                     items:
                       type: string
                     type: array
                   paths:
-                    description: >-
-                      What to back up, relative to the source's root. The default is all of it. A
-                      missing path fails the run.
+                    description: |-
+                      The paths to back up, relative to the root of the source. Defaults to everything.
+                      The run fails if a path does not exist.
                     items:
                       type: string
                     type: array
                   volumes:
-                    description: Volumes for the dump's volumeMounts, as in a pod.
+                    description: >-
+                      The volumes that the dump container's volumeMounts refer to, in the same format
+                      as in a pod.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                 type: object
                 x-kubernetes-validations:
-                - message: give either claimName or dump
+                - message: set exactly one of claimName and dump
                   rule: has(self.claimName) != has(self.dump)
               suspend:
-                description: >-
-                  Stops the runs by the clock. One that has begun goes on. On resuming, one that
-                  was missed begins at once.
+                description: |-
+                  If true, no more scheduled runs start. A run that has already started continues.
+                  If a run was missed while the schedule was suspended, it starts as soon as you resume the schedule.
                 type: boolean
               timeZone:
-                description: The zone of the cron line, such as Europe/Berlin. The default is UTC.
+                description: The time zone of the cron schedule, such as Europe/Berlin. Defaults to UTC.
                 nullable: true
                 type: string
             required:
@@ -2322,13 +2375,13 @@ spec:
             type: object
           status:
             default: {}
-            description: The schedule as the operator last saw it.
+            description: The state of the schedule when the operator last observed it.
             nullable: true
             properties:
               conditions:
-                description: >-
-                  SchedulingActive, Ready, Reconciling and Stalled, and with a source BackedUp
-                  and ArchivesHeld.
+                description: |-
+                  The conditions SchedulingActive, Ready, Reconciling and Stalled.
+                  A schedule that has a source also has BackedUp and ArchivesHeld.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2357,36 +2410,36 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               currentBackups:
-                description: The latest 50 runs at most, oldest first.
+                description: The most recent runs, up to 50, oldest first.
                 items:
                   properties:
                     archive:
-                      description: The archive that it made.
+                      description: The name of the archive that the run created.
                       nullable: true
                       type: string
                     compressedBytes:
-                      description: Their size when compressed.
+                      description: The size of those files after compression, in bytes.
                       format: int64
                       nullable: true
                       type: integer
                     deduplicatedBytes:
-                      description: What the repository has grown by.
+                      description: How many bytes the archive added to the repository, after deduplication.
                       format: int64
                       nullable: true
                       type: integer
                     finishTime:
-                      description: When its Job ended.
+                      description: When the run's Job finished.
                       nullable: true
                       type: string
                     job:
                       default: ""
-                      description: The Job that made it.
+                      description: The name of the run's Job.
                       type: string
                     message:
-                      description: Why it failed or waits, or what else there is to know.
+                      description: Why the run failed or what it is waiting for, or other details about it.
                       type: string
                     originalBytes:
-                      description: The size of the files.
+                      description: The total size of the files in the archive, in bytes.
                       format: int64
                       nullable: true
                       type: integer
@@ -2395,32 +2448,34 @@ spec:
                       description: Running, Completed or Failed.
                       type: string
                     removed:
-                      description: The archives that retention removed after it, or the latest 20 of them.
+                      description: >-
+                        The archives that retention removed after this run. Only the newest 20 are
+                        listed.
                       items:
                         type: string
                       type: array
                     scheduledTime:
                       default: "1970-01-01T00:00:00Z"
-                      description: When it was due or asked for.
+                      description: When the run was due or was requested.
                       type: string
                     startTime:
-                      description: When its Job began.
+                      description: When the run's Job started.
                       nullable: true
                       type: string
                   type: object
                 type: array
               destinationEmpty:
-                description: Whether `borg init` is still to run on the destination.
+                description: True if the repository is not initialised, because `borg init` has not run yet.
                 nullable: true
                 type: boolean
               hasAccess:
                 default: false
-                description: Whether its key is in force on the destination.
+                description: Whether the repository accepts this schedule's SSH key.
                 type: boolean
               heldArchives:
-                description: >-
-                  Archives that retention does not remove yet, because the next one was much
-                  smaller. The latest 5 at most.
+                description: |-
+                  Held archives, which retention does not remove yet because the archive after them was much smaller.
+                  Only the newest 5 are listed.
                 items:
                   properties:
                     archive:
@@ -2429,31 +2484,33 @@ spec:
                       type: string
                     until:
                       default: "1970-01-01T00:00:00Z"
-                      description: When the hold ends.
+                      description: When the hold ends, and retention may remove the archive.
                       type: string
                   type: object
                 type: array
               heldArchivesTime:
-                description: When a run or a prune last read heldArchives from the repository.
+                description: >-
+                  When heldArchives was last read from the repository, by a run or by `kubectl
+                  borg schedule prune`.
                 nullable: true
                 type: string
               image:
-                description: The image that its runs and restores use.
+                description: The container image that this schedule's runs and restores use.
                 nullable: true
                 type: string
               lastSuccess:
-                description: When a run last completed with a whole archive.
+                description: When a run last finished with a complete archive.
                 nullable: true
                 type: string
               nextRun:
-                description: When the next run is due. A time in the past means that it has been missed.
+                description: When the next run is due. A time in the past means that the run was missed.
                 nullable: true
                 type: string
               observedGeneration:
                 default: -1
                 description: >-
-                  The generation that this status describes, or -1 before the operator has seen
-                  the resource.
+                  The metadata.generation that this status describes, or -1 if the operator has
+                  not seen the object yet.
                 format: int64
                 nullable: true
                 type: integer
@@ -2469,7 +2526,7 @@ spec:
         title: BorgBackupSchedule
         type: object
         x-kubernetes-validations:
-        - message: the name must have at most 52 characters, and no dot
+        - message: the name must have at most 52 characters and must not contain a dot
           rule: size(self.metadata.name) <= 52 && !self.metadata.name.contains('.')
     served: true
     storage: true

@@ -87,11 +87,12 @@ fn a_file_as_people_save_it_gives_the_clean_result() {
         format!("{a}\n{b}\n{a} again\n").into_bytes(),
         utf16(format!("\u{feff}{a}\r\n{b}\r\n"), u16::to_le_bytes),
         utf16(format!("\u{feff}{a}\r\n{b}\r\n"), u16::to_be_bytes),
-        utf16(format!("{a}\r\n{b}\r\n"), u16::to_le_bytes),
     ] {
         assert_eq!(lines(&variant), [a.as_str(), b.as_str()], "{}", String::from_utf8_lossy(&variant));
     }
+    // Without a byte-order mark, no encoding is guessed. The key is the same, but an accent in its comment is lost.
     let bare = Key::from_entry(&a).unwrap().bare();
+    assert_eq!(lines(utf16(format!("{bare} zoë\r\n"), u16::to_le_bytes)), [format!("{bare} zo\u{fffd}")]);
     assert_eq!(lines([bare.as_bytes(), b" zo\xeb"].concat()), [format!("{bare} zo\u{fffd}")]);
 }
 

@@ -1,5 +1,5 @@
 # Tells Argo CD the health of repositories and schedules:
-#   kubectl patch configmap argocd-cm -n argocd --patch-file examples/argocd-health.yaml
+#   kubectl patch configmap argocd-cm -n argocd --patch-file deploy/examples/argocd-health.yaml
 data:
   resource.customizations.health.kopf.dev_BorgBackupRepository: &health |
     local status, conditions = obj.status or {}, {}

@@ -37,7 +37,7 @@ wait_for() {
     "$@" >/dev/null 2>&1 && return
     sleep 0.3
   done
-  fail "gave up waiting for: $*. The logs are in $STATE/log."
+  fail "timed out waiting for: $*. The logs are in $STATE/log."
 }
 
 # Prints the id of the node's process 1, and fails if the lab is down.

@@ -38,7 +38,7 @@ pub fn setting(name: &str) -> String {
 pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
     let started = Instant::now();
     while !is_true() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < PATIENCE, "timed out waiting until {what}");
         thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(300), Duration::from_secs(3)));
     }
 }

@@ -194,7 +194,7 @@ fn a_run_that_does_not_start_is_reported_after_a_minute() {
     for (status, cause) in [
         (unpullable(), "cannot be pulled"),
         (unschedulable, "no fit"),
-        (unmounted, "mountable"),
+        (unmounted, "cannot be mounted"),
         (Value::Null, "cannot be created"),
     ] {
         let mut observed = ready_schedule(&json!({}));

@@ -72,6 +72,11 @@ impl Tally {
         }
         self.count += 1;
     }
+
+    /// The count in words, such as "1 file" or "3 files".
+    pub fn files(&self) -> String {
+        format!("{} {}", self.count, if self.count == 1 { "file" } else { "files" })
+    }
 }
 
 impl Log {

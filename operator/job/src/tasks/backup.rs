@@ -166,13 +166,13 @@ fn apply_retention(series: &mut Series<'_>, log: &Log, report: &mut JobReport) -
 
 fn remarks(series: &Series<'_>, log: &Log) -> Vec<String> {
     let tallies = [
-        ("Files that changed while they were read", &log.changed_files),
-        ("Files that were deleted before they could be read", &log.vanished_files),
-        ("Extended attributes that could not be read", &log.failed_extended_attributes),
+        ("changed while being read", &log.changed_files),
+        ("disappeared before being read", &log.vanished_files),
+        ("had extended attributes that could not be read", &log.failed_extended_attributes),
     ];
     let counted = tallies.into_iter().filter(|(_, tally)| tally.count > 0);
     let mut notes: Vec<String> =
-        counted.map(|(what, tally)| format!("{what}: {}, such as {}.", tally.count, tally.first)).collect();
+        counted.map(|(what, tally)| format!("{} {what}, for example {}.", tally.files(), tally.first)).collect();
     let misdated = series.archives.iter().rfind(|archive| archive.is_from_the_future(series.now));
     notes.extend(misdated.map(|archive| {
         format!(

@@ -162,10 +162,9 @@ impl Creation<'_> {
             )
         };
         format!(
-            "{} {} could not be read as user {uid}, for example {}{}. No archive was removed. {advice}. To leave such \
+            "{} could not be read as user {uid}, for example {}{}. No archive was removed. {advice}. To leave such \
              files out instead, add them to spec.source.excludes.",
-            files.count,
-            if files.count == 1 { "file" } else { "files" },
+            files.files(),
             truncate(&files.first, MAX_EXAMPLE_BYTES),
             owner.unwrap_or_default()
         )

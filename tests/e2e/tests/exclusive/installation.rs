@@ -42,7 +42,7 @@ fn a_deleted_definition_takes_no_data_with_it() {
 
     live.kubectl("delete").words(DEFINITION).ok();
     for command in ["create other --storage 1Gi", "list", "undelete photos"] {
-        live.plugin(command).exits(1).notes("no BorgBackupRepository CRD");
+        live.plugin(command).exits(1).notes("CRD is not installed in this cluster");
     }
     live.plugin("doctor").exits(3).prints("broken    CRD");
     sleep_until(Timestamp::now() + SignedDuration::from_secs(10));
@@ -67,7 +67,7 @@ fn without_rights_on_volumes_it_works_and_says_that_protection_is_off() {
 
     t.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub").ok();
     t.store_data();
-    t.plugin("status photos").ok().prints("off; deleting the claim or the namespace can erase the data");
+    t.plugin("status photos").ok().prints("off; deleting the PVC or the namespace can erase the data");
     let volume = format!("pv {}", t.volume());
     assert_eq!(t.get(&volume)["spec"]["persistentVolumeReclaimPolicy"], "Delete");
 

@@ -39,7 +39,9 @@ fn an_upgrade_waits_for_a_running_backup_and_a_bad_one_harms_no_server() {
     t.kubectl("label --overwrite").words(DEPLOYMENT).arg("app.kubernetes.io/version=99.0.0").ok();
     versions().prints("Operator: 99.0.0").notes("Upgrade the plugin");
     t.plugin("install").exits(1).notes("--allow-downgrade");
-    t.plugin("install --allow-downgrade -n default").exits(1).notes("the operator is installed in borg-system");
+    t.plugin("install --allow-downgrade -n default")
+        .exits(1)
+        .notes("the operator is already installed in the namespace borg-system");
     t.plugin("install --allow-downgrade").exits(2).notes("not tagged with their version");
     t.plugin("install --allow-downgrade --wait=false --registry")
         .arg(&mirror)

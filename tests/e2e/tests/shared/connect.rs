@@ -74,7 +74,7 @@ fn missing_and_unsuitable_programs_are_named() {
     connect("borgmatic").exits(1).notes("borgmatic is neither a program");
     t.write("bin/borg", "#!/bin/sh\necho borg 2.0.0b22\n");
     fs::set_permissions(t.path("bin/borg"), fs::Permissions::from_mode(0o755)).unwrap();
-    connect("borg list").exits(1).notes("Borg 2 has another repository format");
+    connect("borg list").exits(1).notes("Borg 2 uses a different repository format");
 }
 
 #[test]

@@ -50,21 +50,21 @@ fn it_says_that_it_waits_for_a_quota_and_goes_on_when_that_is_lifted() {
 fn it_says_that_it_waits_for_an_image() {
     let t = Sandbox::new();
     t.plugin(CREATE).words("--image localhost:1/absent:1").spawn().note_with("localhost:1/absent:1 cannot be pulled");
-    t.plugin(CREATE).words("--timeout 1s").exits(1).notes("gave up waiting");
+    t.plugin(CREATE).words("--timeout 1s").exits(1).notes("timed out after");
     t.plugin("status photos").exits(3).prints("cannot be pulled");
 }
 
 #[test]
 fn it_says_that_it_waits_for_a_claim() {
     let t = Sandbox::new();
-    t.plugin(CREATE).words("--storage-class absent").exits(1).notes("no storage class absent");
+    t.plugin(CREATE).words("--storage-class absent").exits(1).notes("no StorageClass \"absent\"");
     // This user may not list classes, so the mistake shows only later.
     let create = t.plugin(CREATE).words("--storage-class absent").env("KUBECONFIG", t.account("edit")).spawn();
-    create.note_with("The claim photos has no volume yet");
+    create.note_with("The PVC photos is not bound to a volume yet");
     create.note_with("\"absent\" not found");
 
     t.patch("borgrepo photos", &json!({"spec": {"storageClassName": setting("BORG_E2E_FIXED_CLASS")}}));
-    create.note_with("delete it to have it made again");
+    create.note_with("Delete the PVC, and the operator creates it again");
     t.kubectl("delete pvc photos").ok();
     create.wait().exited(0);
 }

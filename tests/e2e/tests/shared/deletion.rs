@@ -147,7 +147,7 @@ fn a_volume_whose_class_retains_is_handed_back_as_it_was() {
     let t = Sandbox::with_repository(&format!("--storage-class {}", setting("BORG_E2E_RETAIN_CLASS")));
     let volume = format!("pv {}", t.volume());
     t.plugin("delete photos --yes").ok();
-    t.plugin("purge photos --yes").ok().prints("its own policy is Retain");
+    t.plugin("purge photos --yes").ok().prints("its original reclaim policy is Retain");
     let left = t.get(&volume);
     assert_eq!(left["spec"]["persistentVolumeReclaimPolicy"], "Retain");
     assert!(!left["metadata"].to_string().contains("\"borg.kopf.dev/"), "{left}");

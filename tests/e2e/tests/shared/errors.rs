@@ -12,7 +12,7 @@ fn bad_arguments_are_named() {
         ("create photos --storage 64Mi", 2, "128Mi or more"),
         ("create photos --storage 1Gi --grace-period 6m", 2, "months"),
         ("create photos", 2, "--storage SIZE is missing"),
-        ("create Photos --storage 1Gi", 1, "cannot name a repository"),
+        ("create Photos --storage 1Gi", 1, "is not a valid repository name"),
         ("create photos --storage 1Gi --ssh-key absent.pub", 1, "absent.pub is neither a key nor a readable file"),
         ("create photos --storage 1Gi --ssh-key /dev/zero", 1, "1024 KiB"),
         ("create photos --storage 1Gi --stale-after 6m", 2, "months"),
@@ -22,7 +22,7 @@ fn bad_arguments_are_named() {
         ("add-key photos .ssh/id_ed25519.pub --expires 1/6/2030", 2, "not a date"),
         ("import photos .ssh", 1, ".ssh is not a borg repository"),
         ("import photos absent", 1, "cannot read absent"),
-        ("export photos .ssh", 1, "holds files that no export made"),
+        ("export photos .ssh", 1, "holds files that are not part of an export"),
         ("resize photos 100", 2, "Did you mean 100Gi?"),
         ("delete photos::monday", 1, "kubectl borg connect photos -- borg delete ::monday"),
         ("status photos", 1, "has no repository photos"),
@@ -48,7 +48,7 @@ fn a_wrong_cluster_namespace_or_user_is_named() {
     create().words("--context absent").exits(1).notes("the kubeconfig cannot be used");
     create().words("-n borg-e2e-absent").exits(1).notes("the namespace borg-e2e-absent does not exist");
     t.plugin("list -n borg-e2e-absent").exits(1).notes("does not exist");
-    t.plugin("status photos -n borg-system").exits(1).notes("There is one in -n borg-e2e-");
+    t.plugin("status photos -n borg-system").exits(1).notes("; pass `-n borg-e2e-");
     create().env("KUBECONFIG", &viewer).exits(1).notes("cannot create resource \"borgbackuprepositories\"");
     t.plugin("delete photos --yes").env("KUBECONFIG", &viewer).exits(1).notes("cannot delete resource");
     t.plugin("status photos").env("KUBECONFIG", &viewer).ok().prints("Ready");

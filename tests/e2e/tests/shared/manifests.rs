@@ -9,7 +9,7 @@ fn a_minimal_manifest_serves_its_good_key_and_names_its_bad_one() {
     let keys = [t.own_key(), "ssh-rsa AAAAB3NzaC1yc2EAAAADAQABAAABAQC... ci-runner".to_owned()];
     t.apply(&t.manifest(&json!({"image": t.server_image(), "authorizedKeys": keys})));
     t.kubectl("wait --for=condition=Ready borgrepo/photos --timeout=4m").ok();
-    assert!(t.until("KeysValid", "KeyRejected").contains("authorizedKeys[1] (ci-runner): the key is cut short"));
+    assert!(t.until("KeysValid", "KeyRejected").contains("authorizedKeys[1] (ci-runner): the key is incomplete"));
     t.kubectl("events --for borgrepo/photos").ok().prints("ci-runner");
     t.plugin("status photos").exits(3).prints("ci-runner");
 
@@ -48,13 +48,13 @@ fn the_definition_refuses_what_can_never_work() {
     check(t.manifest(&json!({"authorizedKeys": vec!["ü".repeat(500); 200]}))).exits(1).notes("192 KiB");
     let restricted = vec![json!({"key": "k", "access": "AppendOnly"}); 250];
     check(t.manifest(&json!({"restrictedKeys": restricted}))).exits(1).notes("at most 250");
-    check(t.manifest(&json!({"restrictedKeys": [{"key": "k"}]}))).exits(1).notes("needs access or expires");
+    check(t.manifest(&json!({"restrictedKeys": [{"key": "k"}]}))).exits(1).notes("must set access, expires or both");
     let open_port = json!({"type": "NodePort", "loadBalancerSourceRanges": ["192.0.2.0/24"]});
     check(t.manifest(&json!({"service": open_port}))).exits(1).notes("cannot enforce");
     check(t.manifest(&json!({"service": {"type": "NodePort", "externalHost": "a b"}}))).exits(1).notes("externalHost");
     let mut dotted = t.manifest(&json!({}));
     dotted["metadata"]["name"] = json!("my.photos");
-    check(dotted).exits(1).notes("must suit a Service");
+    check(dotted).exits(1).notes("must be a valid Service name");
 
     let fresh = check(t.manifest(&json!({"storage": "1.5Ti", "deletion": {"gracePeriod": "1w2d"}}))).json();
     assert_eq!(fresh["status"]["observedGeneration"], -1);
@@ -142,7 +142,7 @@ fn an_image_without_the_server_is_stalled_with_the_remedy() {
     let t = Sandbox::new();
     let image =
         t.kubectl("get -n borg-system deployment borg-operator -o jsonpath={..containers[0].image}").ok().stdout;
-    t.plugin("create photos --storage 128Mi --image").arg(image).exits(1).notes("has no borg-server in it");
+    t.plugin("create photos --storage 128Mi --image").arg(image).exits(1).notes("does not contain borg-server");
     assert_eq!(condition(&t.resource(), "Stalled")["reason"], "ImageUnsuitable");
     t.patch("borgrepo photos", &json!({"spec": {"image": null}}));
     t.until_ready();

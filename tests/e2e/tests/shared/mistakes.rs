@@ -68,9 +68,9 @@ fn a_new_namespace_of_the_same_name_gets_neither_an_empty_repository_nor_the_old
     forged["metadata"]["annotations"] =
         json!({"borg.kopf.dev/provisioned": volume[3..], "borg.kopf.dev/rebind": volume[3..]});
     t.apply(&forged);
-    assert!(t.until("Stalled", "VolumeRetained").contains("may edit volumes"));
+    assert!(t.until("Stalled", "VolumeRetained").contains("may edit PersistentVolumes"));
     assert!(record().contains("suspended\\\":true"), "{}", record());
-    t.plugin("undelete photos").env("KUBECONFIG", &tenant).exits(1).notes("may edit volumes");
+    t.plugin("undelete photos").env("KUBECONFIG", &tenant).exits(1).notes("may edit PersistentVolumes");
     t.kubectl("delete borgrepo photos").ok();
     assert!(t.purge_time().duration_since(jiff::Timestamp::now()).as_hours() > 29 * 24);
 
@@ -108,13 +108,13 @@ fn a_deleted_claim_is_bound_again_with_rights_in_the_namespace_alone() {
 fn starting_empty_is_explicit_and_keeps_the_old_volume() {
     let t = Sandbox::with_data("");
     let old = t.volume();
-    t.plugin("undelete photos --start-empty --yes").exits(1).notes("has its volume");
+    t.plugin("undelete photos --start-empty --yes").exits(1).notes("already has a PersistentVolumeClaim");
     delete_claim(&t);
     t.plugin("undelete photos --start-empty").exits(1).notes("--yes");
     t.plugin("undelete photos --start-empty --yes").ok();
     assert_eq!(t.server()["initialized"], false);
     t.plugin("list -o wide").ok().prints("Orphaned").prints(&old);
-    t.plugin("status photos").ok().prints(&format!("{old}; 128Mi that no ResourceQuota counts"));
+    t.plugin("status photos").ok().prints(&format!("{old}; 128Mi in total, not counted by any ResourceQuota"));
     let metrics = "get --raw /api/v1/namespaces/borg-system/services/borg-operator:8080/proxy/metrics";
     let series =
         format!("borg_repository_retained_bytes{{namespace=\"{}\",name=\"photos\"}} {}", t.namespace, 128 << 20);

@@ -23,7 +23,7 @@ fn a_quiet_repository_goes_stale_and_stays_ready() {
     assert!(used.ends_with("Ki (0%)"), "{used}");
     t.kubectl("get borgrepo").ok().prints("LAST-WRITE").prints(&used);
     t.plugin("list").ok().prints(&used).prints("ago (stale)");
-    t.plugin("status photos").exits(3).prints(&used).prints("No client has written since");
+    t.plugin("status photos").exits(3).prints(&used).prints("No client has written to the repository since");
 
     t.borg("compact").ok();
     t.borg("check").ok();

@@ -39,7 +39,7 @@ fn an_import_is_refused_early_goes_on_after_a_cut_and_appears_whole() {
     t.expect_archive("moved", &bytes);
 
     t.back_up("new", b"new").ok();
-    t.plugin("import photos old").exits(1).notes("a borg repository in the way");
+    t.plugin("import photos old").exits(1).notes("already holds a borg repository");
     t.borg("check").ok();
 }
 

@@ -19,8 +19,8 @@ fn each_question_takes_its_answer_and_ctrl_c_changes_nothing() {
         terminal.expect_exit(code);
     };
 
-    interrupt("install --dry-run", "Registry with the two images:");
-    answer("install --dry-run -o name", "Registry with the two images:", "registry.example", 0);
+    interrupt("install --dry-run", "borg-server images:");
+    answer("install --dry-run -o name", "borg-server images:", "registry.example", 0);
     interrupt("create", "Name:");
     interrupt("create photos --storage 128Mi", "me@work");
     assert!(t.resource().is_null());
@@ -38,7 +38,7 @@ fn each_question_takes_its_answer_and_ctrl_c_changes_nothing() {
     let generation = || t.resource()["metadata"]["generation"].take();
     let (last_key, name) = ("remove-key photos .ssh/work.pub", "Type \"photos\" to go ahead:");
     interrupt("resize photos", "New size");
-    interrupt("add-key photos", "Public key, or its file:");
+    interrupt("add-key photos", "Public key, or the path of its file:");
     interrupt(last_key, "Go ahead? [y/N]");
     answer(last_key, "Go ahead? [y/N]", "", 1);
     interrupt("delete photos", name);
@@ -47,7 +47,7 @@ fn each_question_takes_its_answer_and_ctrl_c_changes_nothing() {
 
     answer(last_key, "Go ahead? [y/N]", "y", 0);
     // A pasted key is wider than the terminal.
-    answer("add-key photos", "Public key, or its file:", &t.own_key(), 0);
+    answer("add-key photos", "Public key, or the path of its file:", &t.own_key(), 0);
     t.plugin("keys photos").ok().prints("me@laptop").never_shows("me@work");
     answer("resize photos", "New size", "+128Mi", 0);
     assert_eq!(t.row()["storage"], "256Mi");
@@ -70,7 +70,7 @@ fn the_help_is_grouped_and_has_no_colour_where_none_is_wanted() {
     let t = Sandbox::new();
     let terminal = Terminal::new(&t);
     for (setting, has_colour) in [("-u NO_COLOR", true), ("NO_COLOR=1", false)] {
-        terminal.start(&format!("env {setting} kubectl borg --help"), "has each command's flags");
+        terminal.start(&format!("env {setting} kubectl borg --help"), "for a command's flags");
         terminal.until_shown("Set-up:");
         assert_eq!(terminal.has_colour(), has_colour);
         assert!(terminal.screen().lines().all(|line| line.trim_end().len() <= 80));

@@ -26,7 +26,7 @@ fn an_unreadable_name_in_latin_1_fails_the_run_and_partial_archives_stay() {
     t.plugin("schedule status db").ok();
     t.plugin("restore db --to-claim newest").ok().prints(&next);
     assert_eq!(t.in_claim("newest", r#"cat "$(printf 'B\374cher')/one""#), "novel\n");
-    t.plugin("restore db --archive").arg(&partial).ok().notes("is not a whole backup");
+    t.plugin("restore db --archive").arg(&partial).ok().notes("is not a complete backup");
     assert_eq!(t.in_claim("db-restored", "cat note"), "only here\n");
 }
 

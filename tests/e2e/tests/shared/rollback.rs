@@ -81,7 +81,7 @@ fn no_point_from_before_a_compaction_is_offered() {
     choose();
     t.borg_as("other", "create ::meanwhile -").input("meanwhile").ok();
     terminal.enter("photos");
-    terminal.until_shown("written since you were asked");
+    terminal.until_shown("since you were asked to confirm");
     terminal.until_shown("code=1");
     choose();
     terminal.enter("photos");

@@ -31,7 +31,7 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
     t.in_app("rm secret; truncate -s 300M busy; timeout 200 sh -c 'until [ -e stop ]; do echo >> busy; sleep 0.02; done' >/dev/null 2>&1 &").ok();
     let run = t.plugin("schedule run db").json();
     t.in_app("touch stop").ok();
-    assert!(run["message"].as_str().unwrap().contains("changed while they were read: 1, such as busy"), "{run}");
+    assert!(run["message"].as_str().unwrap().contains("1 file changed while being read, for example busy"), "{run}");
     assert_eq!(run["removed"], json!([good]));
     let own = [1, 2].map(|position| t.runs()[position]["archive"].as_str().unwrap().to_owned());
     assert_eq!(t.archives(), [&["first".to_owned()], strangers.as_slice(), &own].concat());
@@ -73,8 +73,8 @@ fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     eventually("the first run waits for the repository", || t.server()["sessions"] == 2);
     let first = t.runs()[0]["job"].as_str().unwrap().to_owned();
     t.kubectl("create job by-the-clock --from cronjob/db").ok();
-    eventually("the second waits for the first", || logs().contains("Waiting for the run before"));
-    t.plugin("schedule run db --timeout 2s").exits(1).notes("A run is still going");
+    eventually("the second waits for the first", || logs().contains("Waiting for the previous run"));
+    t.plugin("schedule run db --timeout 2s").exits(1).notes("of an earlier run is still running");
     assert_eq!(t.runs().len(), 2);
 
     t.kubectl("delete pod -l").arg(format!("job-name={first}")).ok();
@@ -92,7 +92,7 @@ fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
 
     let dump = json!({"command": ["sh", "-c", "echo half > /dump/file; echo no luck >&2; exit 7"]});
     t.patch("borgschedule db", &json!({"spec": {"retries": 0, "source": {"dump": dump}}}));
-    t.plugin("schedule run db").exits(1).prints("no luck").notes("dump ended with the code 7");
+    t.plugin("schedule run db").exits(1).prints("no luck").notes("dump exited with code 7");
     t.patch("borgschedule db", &json!({"spec": {"deadline": "3s", "source": {"dump": {"command": ["sleep", "999"]}}}}));
     t.plugin("schedule run db").exits(1).notes("within spec.deadline");
     assert_eq!(t.archives().len(), 3);

@@ -65,7 +65,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     shop.in_app("cat one cache/junk").ok().prints("x\ny\n");
     as_tenant("restore db --to-claim data --yes --run-as 4321")
         .exits(1)
-        .notes("data is not whole")
+        .notes("the PVC data is incomplete")
         .notes("as user 4321");
 
     shop.kubectl("delete namespace").arg(&shop.namespace).ok();
@@ -110,7 +110,7 @@ fn each_obstacle_has_its_own_reason() {
         json!({"passphraseSecretRef": {"name": "db-borg"}, "source": {"dump": null, "claimName": "absent"}}),
         "ClaimMissing",
     );
-    t.plugin("schedule status db").exits(3).prints("There is no claim absent");
+    t.plugin("schedule status db").exits(3).prints("The source PVC absent does not exist");
     change(json!({"source": {"dump": dump, "claimName": null}}), "Scheduled");
     assert!(
         !is_suspended() && t.get("borgschedule db")["status"]["nextRun"].as_str().unwrap().ends_with("01-01T02:00:00Z")
@@ -121,7 +121,7 @@ fn each_obstacle_has_its_own_reason() {
 
     let check = |spec| t.kubectl("apply --dry-run=server -f -").input(t.schedule_manifest(&spec).to_string()).exits(1);
     check(json!({"keep": 0})).notes("must be 1 or more");
-    check(json!({"source": {}})).notes("either claimName or dump");
+    check(json!({"source": {}})).notes("exactly one of claimName and dump");
 
     owner.plugin("delete photos --yes").ok();
     t.until_schedule("DestinationDeleted");

@@ -81,7 +81,7 @@ fn an_interrupted_restore_says_whether_it_goes_on_and_a_used_pvc_is_named() {
     let restore = t.plugin("restore db --from photos --passphrase-file -").input("correct horse").spawn();
     restore.note_with("Nothing is restored yet");
     restore.signal("INT");
-    assert_eq!(restore.wait().notes("is not complete, and does not go on").status.signal(), Some(2));
+    assert_eq!(restore.wait().notes("was stopped before it was complete").status.signal(), Some(2));
     eventually("the restore has left nothing behind", || {
         !t.kubectl("get borgschedule,jobs,secrets,pvc -o name").ok().stdout.contains("restore")
     });

@@ -8,13 +8,13 @@ const MIB: usize = 1 << 20;
 #[test]
 fn shrinking_is_refused_and_in_a_manifest_holds_up_nothing() {
     let t = Sandbox::with_repository("");
-    t.plugin("resize photos +128 mi").ok().prints("photos has 256Mi");
+    t.plugin("resize photos +128 mi").ok().prints("The size of photos is 256Mi");
     t.plugin("resize photos 256Mi").ok();
     t.plugin("resize photos 200Mi").exits(1).notes("cannot shrink");
     assert_eq!(t.resource()["spec"]["storage"], "256Mi");
 
     t.patch("borgrepo photos", &json!({"spec": {"storage": "200Mi"}}));
-    assert!(t.until("Resizing", "ShrinkRefused").contains("back to 256Mi"));
+    assert!(t.until("Resizing", "ShrinkRefused").contains("kubectl borg resize photos 256Mi"));
     t.new_key("colleague", "colleague");
     t.plugin("add-key photos colleague.pub").ok();
     t.until_ready();
@@ -33,7 +33,7 @@ fn a_class_that_cannot_expand_is_refused_and_in_a_manifest_holds_up_nothing() {
     t.new_key("colleague", "colleague");
     t.plugin("add-key photos colleague.pub").ok();
     t.until_ready();
-    t.plugin("status photos").exits(3).prints("Set storage back to 128Mi");
+    t.plugin("status photos").exits(3).prints("kubectl borg resize photos 128Mi");
     t.plugin("resize photos 128Mi").ok();
     t.until("Resizing", "Idle");
 }

@@ -24,7 +24,7 @@ fn a_user_with_the_edit_role_alone_backs_up_deletes_undeletes_and_extracts() {
     assert!(t.read("photos.key").starts_with("BORG_KEY"));
     borg("connect photos -- borg create --stats ::first pictures").ok().notes("Number of files: 1");
     borg("add-key photos colleague.pub").ok().prints("colleague@desk");
-    borg("resize photos 2Gi").ok().prints("photos has 2Gi");
+    borg("resize photos 2Gi").ok().prints("The size of photos is 2Gi");
     borg("status photos").ok().prints("free of 2.0Gi");
     borg("delete photos --yes").ok().prints("will be purged at").prints("kubectl borg undelete photos");
     borg("list").ok().prints("Deleted");

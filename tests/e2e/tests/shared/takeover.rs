@@ -43,7 +43,7 @@ fn what_a_kopf_operator_left_is_taken_over_only_on_request() {
     t.kubectl("annotate borgrepo photos borg.kopf.dev/paused-").ok();
     assert!(t.until("Stalled", "NameClash").contains("claimPolicy"));
     assert!(t.get("pvc photos")["metadata"]["labels"].is_null());
-    t.plugin("delete photos --yes").exits(1).notes("has not been taken over");
+    t.plugin("delete photos --yes").exits(1).notes("has not been adopted");
 
     t.patch("borgrepo photos", &json!({"spec": {"claimPolicy": "Existing"}}));
     t.until_ready();
@@ -61,7 +61,7 @@ fn what_a_kopf_operator_left_is_taken_over_only_on_request() {
 fn a_bare_claim_is_adopted_with_the_repository_in_it() {
     let t = Sandbox::new();
     let create = || t.plugin("create photos --ssh-key .ssh/id_ed25519.pub --adopt");
-    create().words("--storage 1Gi").exits(1).notes("no claim photos");
+    create().words("--storage 1Gi").exits(1).notes("no PersistentVolumeClaim photos");
     claim_with_repository(&t, &json!({"name": "photos"}), "another-name");
 
     create().ok().never_shows("borg init");

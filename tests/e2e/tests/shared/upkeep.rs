@@ -12,7 +12,7 @@ fn upkeep_waits_behind_a_backup_frees_space_and_is_no_write() {
 
     let backup = t.begin_backup(&[], "running");
     t.plugin("unlock photos").exits(1).notes("a running session holds the lock");
-    t.plugin("check photos --timeout 1s").exits(1).notes("gave up waiting");
+    t.plugin("check photos --timeout 1s").exits(1).notes("timed out after");
     // What is given up while it waits must never happen.
     let abandoned = t.plugin("rollback photos --to 1 --yes").spawn();
     abandoned.note_with("waiting: A backup");
@@ -21,7 +21,7 @@ fn upkeep_waits_behind_a_backup_frees_space_and_is_no_write() {
     check.note_with("waiting: A backup");
     let (output, bytes) = backup.finish();
     output.exited(0);
-    check.wait().exited(0).prints("are sound").notes("Checking segments: ");
+    check.wait().exited(0).prints("No errors found in photos").notes("Checking segments: ");
 
     let before = t.server();
     t.plugin("compact photos").exits(1).notes("append-only");
@@ -42,7 +42,7 @@ fn a_backup_waits_for_upkeep_and_damage_is_found() {
         .spawn();
     turn.line_with("taken");
     let backup = t.borg("create ::patient -").input("patient").spawn();
-    backup.note_with("doing upkeep");
+    backup.note_with("Waiting for maintenance");
     t.plugin("doctor photos").ok();
     t.on_server("touch /tmp/over").ok();
     backup.wait().exited(0);

@@ -69,8 +69,9 @@ impl Unstarted<'_> {
                 self.job.name_str()
             );
         };
-        let cause =
-            pod_problem(pod).unwrap_or_else(|| "A volume may not be mountable, or an image slow to pull.".to_owned());
+        let cause = pod_problem(pod).unwrap_or_else(|| {
+            "The usual causes are a volume that cannot be mounted and an image that is slow to pull.".to_owned()
+        });
         format!("{cause} See `kubectl describe pod {} -n {namespace}`.", pod.name_str())
     }
 }

@@ -83,7 +83,7 @@ fn converge(t: &Sandbox, count: usize) -> f64 {
         manifest
     };
     let last = format!("borgrepo r{}", count - 1);
-    let settled = || t.kubectl("get borgrepo --no-headers").ok().stdout.matches("has no volume yet").count();
+    let settled = || t.kubectl("get borgrepo --no-headers").ok().stdout.matches("is not bound to a volume yet").count();
     seconds(|| {
         create_all(t, (0..count).map(repository).collect());
         eventually("the last is reported", || t.get(&last)["status"]["state"].is_string());
