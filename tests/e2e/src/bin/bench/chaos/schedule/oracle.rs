@@ -23,8 +23,9 @@ struct Backup {
 pub struct Oracle {
     /// Oldest first.
     backups: Vec<Backup>,
-    /// Every archive that is no backup, by its stem. One that a run has reported has the files that were readable.
-    partial: BTreeMap<String, Option<Files>>,
+    /// Every archive that is not a backup, by its stem. If a run has reported it, this has its name and the files that
+    /// were readable.
+    partial: BTreeMap<String, Option<(String, Files)>>,
     listed: BTreeSet<String>,
     pub figures: Figures,
     pub findings: Vec<String>,
@@ -76,12 +77,14 @@ impl Oracle {
         self.backups.retain(|backup| backup.is_reported || listed.contains(&backup.archive));
 
         let mut new: BTreeSet<String> = listed.difference(&self.listed).cloned().collect();
-        new.extend(Some(reported.to_owned()).filter(|reported| is_completed || !reported.is_empty()));
+        // A run whose pod was deleted just as it succeeded is Completed, but has lost the name of its archive.
+        new.extend(Some(reported.to_owned()).filter(|reported| !reported.is_empty()));
         let (whole, partial): (Vec<String>, Vec<String>) =
             new.into_iter().partition(|name| *name == stem(name) || is_completed && name == reported);
+        self.expect(!is_completed || !whole.is_empty(), "a run that has completed has made no backup");
         for archive in partial {
             self.figures.partial += 1;
-            self.partial.insert(stem(&archive), (archive == reported).then(|| source.readable()));
+            self.partial.insert(stem(&archive), (archive == reported).then(|| (archive.clone(), source.readable())));
         }
         let stems: BTreeSet<String> = listed.iter().map(|name| stem(name)).collect();
         let gone: Vec<String> = self.listed.iter().filter(|name| !stems.contains(&stem(name))).cloned().collect();
@@ -139,9 +142,8 @@ impl Oracle {
         let backups = backups.filter(|(_, backup, _)| !backup.is_lost);
         let backups =
             backups.map(|(kind, backup, is_read)| (kind, backup.archive.clone(), backup.files.clone(), is_read));
-        let partial = self.partial.iter().rev().take(KEPT_PARTIAL).filter_map(|(stem, files)| {
-            Some(("the partial archive", format!("{stem}.partial"), files.clone()?, reads_all))
-        });
+        let partial = self.partial.values().rev().take(KEPT_PARTIAL).flatten();
+        let partial = partial.map(|(name, files)| ("the partial archive", name.clone(), files.clone(), reads_all));
         let promised: Vec<_> = backups.chain(partial).collect();
 
         for (kind, archive, files, is_read) in promised {
