@@ -79,7 +79,7 @@ fn table(mut command: Command) -> String {
 fn the_reference_matches_the_help() {
     let mut page = format!(
         "# Commands\n\n<!-- Generated from the help by `BLESS=1 cargo test`. Do not edit. -->\n\n\
-         [Use a repository](../guides/use-a-repository.md#in-scripts) has the exit codes. Every command takes these after the word `borg`:\n\n{}",
+         [Use a repository](../guides/use-a-repository.md#in-scripts) has the exit codes, and the [glossary](glossary.md) explains the terms. Every command takes these after the word `borg`:\n\n{}",
         table(command())
     );
     for (path, one) in commands() {

@@ -19,7 +19,7 @@ Examples:
 pub struct Check {
     /// The repository's name
     name: String,
-    /// Before checking, restore a missing config file from the server's copy, or write a lost last commit again
+    /// Before checking, restore a missing config file from the server's copy, or write borg's last commit again if only that is lost
     #[arg(long)]
     put_back: bool,
     /// Accept that a commit, the server's history or the entire repository is lost, and stop reporting the loss

@@ -23,7 +23,7 @@ use crate::{
 #[command(
     after_help = "If DIR holds an earlier export, only the changes are sent, and the earlier export stays complete \
 until they have all arrived. To resume an interrupted export, run the command again. Files that an export removes or \
-replaces are set aside in DIR/.kubectl-borg/set-aside/STATE. If the repository has lost data, has gone back to an \
+replaces are set aside below DIR/.kubectl-borg/set-aside, in a directory for each earlier state. If the repository has lost data, has gone back to an \
 earlier state or has a different repokey, those files are held until you erase them with --release-held. --recover \
 and --release-held work without a cluster.
 

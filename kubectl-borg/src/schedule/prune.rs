@@ -37,7 +37,7 @@ Examples:
 pub struct Prune {
     /// The schedule's name
     name: String,
-    /// Also release the archives that are held because the source shrank, and remove partial archives
+    /// Also let retention remove the archives that are held because the source shrank, and remove partial archives
     #[arg(long)]
     held: bool,
     /// List what would be removed, and remove nothing

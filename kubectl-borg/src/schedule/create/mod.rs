@@ -48,7 +48,7 @@ pub struct Create {
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
     to: Destination,
     /// The PersistentVolumeClaim (PVC) to back up
-    #[arg(long, group = "source")]
+    #[arg(long, value_name = "PVC", group = "source")]
     claim: Option<String>,
     /// Back up a dump instead of a PVC: the image of a container that writes files into /dump
     #[arg(long, value_name = "IMAGE", group = "source", requires = "dump_command")]

@@ -54,7 +54,7 @@ pub struct Restore {
     #[arg(required_unless_present = "from")]
     name: Option<String>,
     /// The PVC to restore into, which is created if it does not exist [default: NAME-restored]
-    #[arg(long, value_name = "CLAIM")]
+    #[arg(long, value_name = "PVC")]
     to_claim: Option<String>,
     /// The name of the archive to restore [default: the newest complete archive]
     #[arg(long)]
