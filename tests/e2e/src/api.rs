@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Handle};
 
 use crate::{Run, setting};
 
-/// Where each kind is, by the name that kubectl has for it.
+/// The API path of each kind, by the kind's name in kubectl.
 const PATHS: [(&str, &str); 12] = [
     ("borgrepo", "/apis/kopf.dev/v1/namespaces/{}/borgbackuprepositories"),
     ("borgschedule", "/apis/kopf.dev/v1/namespaces/{}/borgbackupschedules"),
@@ -40,7 +40,7 @@ static CONNECTION: LazyLock<(Handle, Client)> = LazyLock::new(|| {
     (handle, client)
 });
 
-/// The administrator's, with one context and no reference to another file.
+/// The administrator's kubeconfig, with one context and no references to other files.
 pub static KUBECONFIG: LazyLock<Value> = LazyLock::new(|| {
     let view = Run(Command::new("kubectl")).words("config view --flatten --minify");
     view.env("KUBECONFIG", setting("BORG_E2E_KUBECONFIG")).json()

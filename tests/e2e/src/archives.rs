@@ -45,7 +45,7 @@ impl Sandbox {
     /// Revokes the key in the file `identity`, and expects the very next login with it to fail.
     #[track_caller]
     pub fn expect_revocation(&self, identity: &str, comment: &str) {
-        // The plugin would not even try a key that is gone, so the script removes its own.
+        // The plugin refuses to connect with a removed key, so the script removes the key after connecting.
         let login = format!("eval \"$BORG_RSH borg@photos.{}.svc borg serve\"", self.namespace);
         let script = format!("kubectl-borg remove-key photos {comment} && {login}");
         let connect = self.plugin(&format!("connect photos -i {identity} -- sh -c"));
@@ -79,7 +79,7 @@ pub struct RunningBackup {
 impl RunningBackup {
     pub fn feed(&mut self, length: usize) {
         let more = random_bytes(fastrand::u64(..), length);
-        // Borg has ended if this fails, and `finish` tells how.
+        // If the write fails, borg has exited, and `finish` reports how.
         let _ = self.input.write_all(&more);
         self.bytes.extend(more);
     }

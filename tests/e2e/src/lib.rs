@@ -1,4 +1,4 @@
-//! What the end-to-end tests stand on. They drive `kubectl`, the built plugin, ssh and borg, as a user would.
+//! Helpers for the end-to-end tests, which drive `kubectl`, the built plugin, ssh and borg as a user would.
 //!
 //! The tests in `tests/shared` run side by side. Those in `tests/exclusive` stop the operator or remove the CRD.
 
@@ -26,7 +26,7 @@ pub use sandbox::Sandbox;
 pub use schedules::NEVER_SOON;
 pub use terminal::Terminal;
 
-/// Only ever reached by a failure. It allows for a loaded machine, and measures nothing.
+/// The timeout for waits. Only a failing test reaches it: it allows for a loaded machine and is not a speed limit.
 pub const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A setting that `tests/run` provides. A test that lacks one fails; none is skipped.

@@ -32,7 +32,7 @@ impl Sandbox {
         self.kubectl("patch --type=merge").words(kind_and_name).arg("-p").arg(patch.to_string()).ok();
     }
 
-    /// A manifest of 128Mi with the user's key, and the fields of `spec` on top.
+    /// The manifest of a 128Mi repository with the user's key, and with the fields of `spec` added.
     pub fn manifest(&self, spec: &Value) -> Value {
         let mut whole = json!({"storage": "128Mi", "authorizedKeys": [self.own_key()]});
         whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
@@ -131,7 +131,7 @@ impl Sandbox {
         })
     }
 
-    /// Runs such a pod to its end, and returns its log.
+    /// Runs a pod to completion, and returns its log.
     #[track_caller]
     pub fn in_pod(&self, uid: u32, volume: &Value, script: &str) -> String {
         self.run_pod(self.pod_spec(uid, volume, script))

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Run, Sandbox};
 
-/// `path` is from the project's root.
+/// `path` is relative to the project's root.
 pub fn project_path(path: &str) -> PathBuf {
     PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).join(path)
 }
@@ -32,7 +32,8 @@ pub fn shell_blocks(page: &str, heading: &str) -> String {
 }
 
 impl Sandbox {
-    /// Runs `script` in the user's home, which then has the project's manifests as a checkout does.
+    /// Runs `script` in the user's home directory, after making the project's manifests available there as in a
+    /// checkout.
     pub fn as_printed(&self, script: &str) -> Run {
         for directory in ["crds", "deploy"].into_iter().filter(|directory| !self.path(directory).exists()) {
             symlink(project_path(directory), self.path(directory)).unwrap();

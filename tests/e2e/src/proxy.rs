@@ -25,7 +25,7 @@ pub enum Fault {
     WritesLeft(usize),
     /// Cuts every connection once this many bytes have passed.
     BytesLeft(usize),
-    /// Cuts every request for an upgrade to a protocol whose name starts so.
+    /// Cuts every request to upgrade to a protocol whose name has this prefix.
     NoUpgrades(&'static str),
     /// Holds everything back for this long in each direction.
     Delay(Duration),
@@ -66,7 +66,7 @@ impl Proxy {
         Self { kubeconfig, state, _kubectl: Some(kubectl) }
     }
 
-    /// A company's HTTP proxy, and the only way to a cluster whose name no one else knows.
+    /// Acts as a corporate HTTP proxy. The cluster's host name does not resolve, so clients have to use the proxy.
     pub fn forwarding(sandbox: &Sandbox) -> Self {
         let (host, port) = api_server();
         let (local, state) = listen(format!("{host}:{port}"), accept_connect);
@@ -105,7 +105,7 @@ fn api_server() -> (String, String) {
     (host.to_owned(), port.to_owned())
 }
 
-/// The client sends nothing more until it has the answer, so no byte of it stays in the buffer.
+/// Answers a CONNECT request. The client waits for the answer before sending more, so buffering loses no bytes.
 fn accept_connect(mut client: &TcpStream) {
     let head: Vec<String> =
         BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
@@ -185,7 +185,7 @@ fn carry_late(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
     }
 }
 
-/// Events are left out: nothing rests on them.
+/// Events do not count as writes, because nothing depends on them.
 fn is_write(bytes: &[u8]) -> bool {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(64)]);
     ["POST /", "PATCH /", "DELETE /"].iter().any(|verb| start.starts_with(verb)) && !start.contains("/events.k8s.io/")

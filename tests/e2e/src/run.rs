@@ -116,7 +116,7 @@ impl Process {
         self.until_line(&self.stdout, text)
     }
 
-    /// The same for standard error.
+    /// Waits for a complete line of standard error that contains `text`.
     #[track_caller]
     pub fn note_with(&self, text: &str) -> String {
         self.until_line(&self.stderr, text)

@@ -41,14 +41,14 @@ impl Sandbox {
         sandbox
     }
 
-    /// With a ready repository of 128Mi, which has the user's key.
+    /// A sandbox with a ready 128Mi repository that authorizes the user's key.
     pub fn with_repository(flags: &str) -> Self {
         let sandbox = Self::new();
         sandbox.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub").words(flags).ok();
         sandbox
     }
 
-    /// With a repository that holds the archive which [`Self::expect_data`] wants back.
+    /// A sandbox whose repository holds the archive that [`Self::expect_data`] checks.
     pub fn with_data(flags: &str) -> Self {
         let sandbox = Self::with_repository(flags);
         sandbox.store_data();
@@ -92,7 +92,7 @@ impl Sandbox {
             command.env_remove(inherited);
         }
         let run = Run(command).env("HOME", self.home.path()).env("KUBECONFIG", self.path("kubeconfig"));
-        // Discovery would otherwise be most of what a test's kubectl does.
+        // Without a shared cache, kubectl would spend most of its time on API discovery.
         let run = run.env("KUBECACHEDIR", concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/kubectl-cache"));
         run.env("BORG_PASSPHRASE", "correct horse").words(arguments)
     }
@@ -113,7 +113,7 @@ impl Sandbox {
         self.run("kubectl").words(arguments)
     }
 
-    /// Without kubectl in between, which only costs time.
+    /// Runs the plugin directly, because going through kubectl only costs time.
     pub fn plugin(&self, arguments: &str) -> Run {
         self.run("kubectl-borg").words(arguments)
     }

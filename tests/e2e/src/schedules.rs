@@ -1,10 +1,10 @@
-//! A workload with a claim, and the schedule `db` that backs it up.
+//! A workload with a PVC, and the schedule `db` that backs it up.
 
 use serde_json::{Value, json};
 
 use crate::{Run, Sandbox, eventually};
 
-/// A cron line that lets no run begin by itself.
+/// A cron schedule so rare that no run starts by itself during a test.
 pub const NEVER_SOON: &str = "0 3 1 1 *";
 
 impl Sandbox {
@@ -13,7 +13,7 @@ impl Sandbox {
         self.plugin("schedule create db --claim data").words(flags).arg("--cron").arg(NEVER_SOON)
     }
 
-    /// The same into `photos`, with the passphrase that [`Self::borg`] has.
+    /// Creates the schedule `db` for the repository `photos`, with the passphrase that [`Self::borg`] uses.
     #[track_caller]
     pub fn schedule_data(&self, flags: &str) {
         self.create_schedule(&format!("--to photos --passphrase-file - {flags}")).input("correct horse").ok();
@@ -49,7 +49,7 @@ impl Sandbox {
         metrics.ok().stdout.lines().find_map(|line| Some(line.strip_prefix(&series)?.to_owned()))
     }
 
-    /// Starts the pod `app` as user 1234, with the claim `data` at /mnt, and runs `script` there.
+    /// Starts the pod `app` as user 1234, with the PVC `data` at /mnt, and runs `script` there.
     pub fn start_app(&self, script: &str) {
         let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}});
         self.apply(
@@ -70,7 +70,7 @@ impl Sandbox {
     pub fn in_claim(&self, claim: &str, script: &str) -> String {
         let mut spec =
             self.pod_spec(1234, &json!({"persistentVolumeClaim": {"claimName": claim}}), &format!("cd /mnt; {script}"));
-        // It would change what is to be looked at.
+        // `fsGroup` would change the ownership and modes of the files under test.
         spec["securityContext"]["fsGroup"].take();
         self.run_pod(spec)
     }

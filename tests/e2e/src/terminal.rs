@@ -36,7 +36,7 @@ impl<'a> Terminal<'a> {
         self.until_shown(question);
     }
 
-    /// Waits for the shell, and expects the exit code and a terminal that is as it was.
+    /// Waits for the shell prompt, then checks the exit code and that the terminal's settings were restored.
     #[track_caller]
     pub fn expect_exit(&self, code: i32) {
         eventually("the shell is back", || self.screen().trim_end().ends_with("ready>"));

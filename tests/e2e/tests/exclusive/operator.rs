@@ -33,7 +33,7 @@ impl<'a> Operator<'a> {
         self.until_running();
     }
 
-    /// Leaves a cluster that has never seen an operator.
+    /// Leaves the cluster as if the operator had never been installed.
     pub fn erase(&self) {
         self.t
             .kubectl("delete crd --ignore-not-found borgbackuprepositories.kopf.dev borgbackupschedules.kopf.dev")
@@ -46,7 +46,7 @@ impl<'a> Operator<'a> {
         self.t.plugin("install --volume-protection --allow-downgrade").words(&self.images).ok();
     }
 
-    /// Removes what an installation has of these kinds, however it was made.
+    /// Removes the installation's objects of these kinds, however it was installed.
     pub fn remove_objects(&self, kinds: &str) {
         self.t.kubectl("delete -A -l app.kubernetes.io/part-of=kubectl-borg").arg(kinds).ok();
     }

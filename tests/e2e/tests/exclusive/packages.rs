@@ -18,7 +18,7 @@ fn from_nothing_the_quick_start_works_with_the_plugin_that_krew_installs() {
     let built = t.locate("kubectl-borg");
     let package = t.run("env").arg(project_path("deploy/package")).words("--into target/dist --binary");
     package.arg(built).ok().prints("SHA256SUMS");
-    // kubectl's directory holds no plugin of ours, and those that do are left out.
+    // Drop every directory that holds the plugin from PATH. kubectl's own directory is not one of them.
     let others =
         env::split_paths(&setting("PATH")).filter(|path| !path.join("kubectl-borg").exists()).collect::<Vec<_>>();
     let path = env::join_paths([t.path(".krew/bin")].into_iter().chain(others)).unwrap();

@@ -84,7 +84,7 @@ fn killed_after_every_single_write_the_operator_still_converges() {
     let operator = Operator::take(&t);
     let (proxy, image, volume) = (Proxy::reading(&t), t.server_image(), t.volume());
     operator.stop();
-    // Each life makes one write, fails at the next, and is killed.
+    // Each operator process makes one write, fails at the next, and is killed.
     let lives_until = |is_done: &dyn Fn() -> bool| {
         let mut lives = 0;
         while !is_done() {

@@ -72,7 +72,7 @@ fn it_lists_and_watches_only_what_bears_its_label() {
 
 #[test]
 fn a_malformed_object_stops_no_other() {
-    let (broken, sound) = (Sandbox::new(), Sandbox::new());
+    let (broken, valid) = (Sandbox::new(), Sandbox::new());
     let operator = Operator::take(&broken);
     let lax = json!([{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec",
         "value": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}]);
@@ -83,7 +83,7 @@ fn a_malformed_object_stops_no_other() {
     operator.start();
 
     assert!(broken.until("Stalled", "InvalidSpec").contains("expected a sequence"));
-    sound.plugin("create photos --storage 128Mi").ok();
+    valid.plugin("create photos --storage 128Mi").ok();
     assert_eq!(broken.row()["state"], "Stalled");
     broken.kubectl("delete borgrepo photos").ok();
 }

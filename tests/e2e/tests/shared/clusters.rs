@@ -56,7 +56,7 @@ fn a_tenant_backs_up_and_restores_with_an_assigned_user_a_quota_and_late_binding
     t.expect_data();
 }
 
-/// The lab enforces no policy, so this holds the example's selectors and ports against the pods that there are.
+/// The test cluster enforces no NetworkPolicy, so this compares the example's selectors and ports with the real pods.
 fn expect_policies_to_admit(t: &Sandbox) {
     let policies = project_file("deploy/examples/network-policy.yaml");
     t.kubectl("apply --dry-run=server -f -").input(&policies).ok();

@@ -41,7 +41,7 @@ fn a_vanished_client_frees_its_lock() {
     t.borg("list").exits(2).notes("lock");
 
     eventually("the server has ended the session", || t.server()["sessions"] == 0);
-    // The lost client would still hold this machine's cache.
+    // Wait for the disconnected client to exit, because it still locks this machine's borg cache.
     backup.finish().0.exited(2);
     t.back_up("next", b"next").ok();
     t.expect_data();

@@ -14,13 +14,13 @@ fn as_new_client(t: &Sandbox, borg: Run) -> Run {
     borg.env("BORG_BASE_DIR", t.path(&format!("client-{}", fastrand::u32(..))))
 }
 
-/// The server records a session just after its client has left.
+/// Runs `script` on the server once it has recorded the last session, which happens just after the client leaves.
 fn harm(t: &Sandbox, script: &str) {
     eventually("no session is left", || t.server()["sessions"] == 0);
     t.on_server(&format!("while grep -qs 'sessio[n].--key' /proc/*/cmdline; do sleep 0.1; done; {script}")).ok();
 }
 
-/// The operator looks at once, where it would otherwise take some seconds.
+/// Waits for `Verified` to have `reason`. Annotating the PVC triggers a reconcile at once, which saves some seconds.
 fn verified(t: &Sandbox, reason: &str) -> String {
     t.kubectl("annotate --overwrite pvc photos").arg(format!("look={}", fastrand::u32(..))).ok();
     t.until("Verified", reason)
@@ -47,7 +47,7 @@ fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     verified(&t, "NotChecked");
     t.back_up("second", b"second").ok();
     harm(&t, &format!("rm {LAST_SEGMENT}"));
-    // This makes borg fall back, after which only the server knows.
+    // This makes borg fall back to the previous commit, after which only the server knows of the loss.
     as_new_client(&t, t.borg("list")).ok().notes(CODE).never_shows("second");
     let message = t.plugin("check photos").exits(1).notes("has lost its commit").stderr;
     t.advised(&message, "--put-back").ok().prints("Put back");

@@ -3,7 +3,7 @@
 use borg_e2e::{NEVER_SOON, Sandbox, eventually};
 use serde_json::json;
 
-/// Borg 1.2.4 writes a renamed archive without its authentication. Later versions need this help to do the same.
+/// Borg 1.2.4 writes a renamed archive without authentication. This script makes later versions do the same.
 const RENAME_WITHOUT_AUTHENTICATION: &str = r#"
 import sys
 from borg import archiver, helpers
@@ -48,7 +48,7 @@ fn a_finished_dump_does_not_keep_a_pvc_and_no_request_strands_a_job() {
     t.apply(&manifest);
     t.run_schedule();
 
-    // Some of these arrive between the operator's creating a Job and its recording that.
+    // Some of these requests arrive after the operator has created a Job, but before it has recorded the Job.
     let script =
         "for n in $(seq 12); do kubectl annotate --overwrite borgschedule db borg.kopf.dev/run-requested=$n; done";
     t.run("sh -ec").arg(script).ok();

@@ -1,4 +1,4 @@
-//! Deleting the resource: the grace period, the purge, and the ways back.
+//! Deleting a BorgBackupRepository: the grace period, the purge, and how to undo a deletion.
 
 use borg_e2e::{Fault, Proxy, Sandbox, eventually, setting, sleep_until};
 use jiff::{SignedDuration, Timestamp};
@@ -60,7 +60,7 @@ fn a_repository_in_use_outlives_its_deadline_and_a_backup_restarts_the_period() 
     t.plugin("delete photos --yes").ok();
     assert!(t.until("Ready", "PurgeDelayed").contains("a client is connected"));
 
-    // A longer period counts from the deletion, until a write moves its start.
+    // A longer grace period counts from the deletion, until a write restarts it.
     t.patch("borgrepo photos", &json!({"spec": {"deletion": {"gracePeriod": "1h"}}}));
     t.until("Ready", "Deleted");
     let first_time = t.purge_time();

@@ -1,4 +1,4 @@
-//! `doctor`, with each link broken in turn. The CRD's and the operator's turns are among the exclusive tests.
+//! `doctor`, with each link broken in turn. The exclusive tests cover a broken CRD and a broken operator.
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
@@ -40,7 +40,7 @@ fn each_link_up_to_the_pod_is_named() {
 fn each_link_behind_the_pod_is_named_and_its_remedy_mends_it() {
     let t = Sandbox::with_repository("");
     let doctor = || t.plugin("doctor photos");
-    let mend = |link: &str| t.run("sh -ec").arg(broken(doctor(), link)[0].replace("SIZE", "256Mi")).ok();
+    let fix = |link: &str| t.run("sh -ec").arg(broken(doctor(), link)[0].replace("SIZE", "256Mi")).ok();
     let proxy = Proxy::reading(&t);
     proxy.set(Fault::NoUpgrades("websocket"));
     assert_eq!(
@@ -53,19 +53,19 @@ fn each_link_behind_the_pod_is_named_and_its_remedy_mends_it() {
     t.kubectl("delete secret photos").ok();
     eventually("the status has lost the key", || t.resource()["status"]["hostKey"].is_null());
     t.kubectl("annotate --overwrite pvc photos").arg(format!("borg.kopf.dev/host-key={}", t.own_key())).ok();
-    mend("host key");
+    fix("host key");
     t.until_ready();
 
     t.new_key("stranger", "stranger");
     broken(doctor().words("-i stranger"), "identity");
     fs::set_permissions(t.path(".ssh/id_ed25519"), fs::Permissions::from_mode(0o644)).unwrap();
-    mend("identity");
-    mend("borg");
+    fix("identity");
+    fix("borg");
     t.back_up("large", &random_bytes(1, 100 << 20)).exits(2);
-    mend("free space");
+    fix("free space");
     t.on_server("mkdir /data/photos/lock.exclusive; touch /data/photos/lock.exclusive/elsewhere.1-0").ok();
     t.borg("list").exits(2).notes("lock");
-    mend("locks").prints("Unlocked");
+    fix("locks").prints("Unlocked");
 
     assert_eq!(doctor().json()["links"].as_array().unwrap().len(), 15);
     t.plugin("unlock photos").ok().prints("is not locked");

@@ -15,7 +15,7 @@ fn serve(t: &Sandbox, name: &str, port: u16, volume: &Value, script: &str) {
     t.kubectl(&format!("expose pod {name} --port {port}")).ok();
 }
 
-/// Applies the example, runs it, restores its archive, and returns what `script` prints in the restored claim.
+/// Applies the example, runs it, restores its archive, and returns what `script` prints in the restored PVC.
 fn round_trip(t: &Sandbox, file: &str, script: &str) -> String {
     let mut example: Value = serde_saphyr::from_str(&project_file(file)).unwrap();
     example["spec"]["source"]["dump"]["image"] = json!(setting("BORG_E2E_DATABASE_IMAGE"));

@@ -19,7 +19,7 @@ fn every_message_in_troubleshooting_is_one_that_is_printed() {
     let sources = ["crds/src", "kubectl-borg/src", "operator"].map(|directory| files(&project_path(directory), "rs"));
     let source: String = sources.concat().into_iter().map(|(_, text)| text).collect();
     let page = project_file("docs/troubleshooting.md");
-    // Those of other programs have that program's name after them.
+    // Messages of other programs are followed by the program's name, so this pattern skips them.
     let quoted: Vec<&str> =
         page.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("` |")).map(|(own, _)| own).collect();
     let unknown: Vec<&&str> =

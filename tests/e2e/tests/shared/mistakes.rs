@@ -1,4 +1,4 @@
-//! Deleting what lies around the resource: its namespace, its claim, its finalizer.
+//! Deleting a BorgBackupRepository's namespace, PVC or finalizer.
 
 use borg_e2e::{Sandbox, eventually};
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ fn a_new_namespace_of_the_same_name_gets_neither_an_empty_repository_nor_the_old
     t.create_namespace();
     let tenant = t.account("edit");
 
-    // Whatever the newcomer writes, it neither binds the volume nor hastens its end.
+    // No manifest in the recreated namespace can bind the PV or bring its purge forward.
     let mut forged = t.manifest(&json!({"deletion": {"gracePeriod": "1s"}}));
     forged["metadata"]["annotations"] =
         json!({"borg.kopf.dev/provisioned": volume[3..], "borg.kopf.dev/rebind": volume[3..]});

@@ -76,7 +76,7 @@ fn a_real_prometheus_answers_every_query_of_the_dashboard() {
     let dashboard: Value = serde_json::from_str(&project_file("deploy/dashboard.json")).unwrap();
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let mut queries: Vec<String> = targets.map(|target| target["expr"].as_str().unwrap().to_owned()).collect();
-    // The rules' own tests make their series up, so here each name is shown to be real.
+    // The rules' own tests use made-up series, so this checks that each metric really exists.
     let expressions = rules["groups"][0]["rules"].as_array().unwrap().iter().map(|rule| rule["expr"].as_str().unwrap());
     let words = expressions.flat_map(|expression| expression.split(|c: char| !c.is_alphabetic() && c != '_'));
     queries

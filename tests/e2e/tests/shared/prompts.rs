@@ -1,4 +1,4 @@
-//! The questions, in a terminal of 80 columns. `rollback.rs` has that command's.
+//! The interactive prompts, in a terminal of 80 columns. The prompts of `rollback` are tested in `rollback.rs`.
 
 use borg_e2e::{Sandbox, Terminal};
 

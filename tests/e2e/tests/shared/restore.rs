@@ -77,7 +77,7 @@ fn a_copy_is_erased_by_no_clock() {
     }
     let volume = t.volume();
     lose_objects(&t);
-    // Velero leaves out the resource, because it was Terminating.
+    // Velero leaves out the BorgBackupRepository, because it was Terminating.
     restore(&t, &objects, "pv pvc secret service deployment");
     assert_eq!(t.row()["state"], "Orphaned");
     t.plugin("undelete photos").ok();

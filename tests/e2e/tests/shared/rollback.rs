@@ -1,4 +1,4 @@
-//! An intruder with an append-only key, and the way back.
+//! An intruder with an append-only key, and how `rollback` undoes the damage.
 
 use borg_e2e::{Sandbox, Terminal};
 use serde_json::Value;
@@ -37,7 +37,7 @@ fn deleted_archives_and_an_overwritten_repokey_are_rolled_back() {
     t.plugin(&rollback).arg("--yes").ok().prints("already");
     assert_eq!((transactions(&t).pop().unwrap(), t.server()["lastWrite"].take()), (good, good_write));
 
-    // This client has seen the empty repository, and does what it is told.
+    // This client has seen the emptied repository, so it has to run the commands that `rollback` printed.
     t.borg("info").exits(2).notes("was rolled back").notes("borg delete --cache-only");
     let remedy: Vec<&str> = said.split('`').skip(1).step_by(2).collect();
     t.plugin("connect photos -- sh -ec").arg(remedy.join("\n")).ok();

@@ -81,7 +81,7 @@ fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     backup.finish().0.exited(0);
     assert_eq!([0, 1, 2].map(|position| t.until_run_ends(position)["phase"].take()), ["Completed"; 3]);
 
-    // With an append-only key about, not even a schedule of the same namespace compacts.
+    // While an append-only key exists, not even a schedule in the same namespace compacts.
     t.new_key("web", "web");
     t.plugin("add-key photos web.pub --append-only").ok();
     t.patch("borgschedule db", &json!({"spec": {"keep": 1}}));

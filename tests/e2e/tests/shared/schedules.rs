@@ -1,4 +1,4 @@
-//! Backing a claim up to another namespace, and getting it back.
+//! Backing up a PVC to another namespace, and restoring it.
 
 use borg_e2e::{Sandbox, eventually};
 use serde_json::json;

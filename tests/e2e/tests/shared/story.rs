@@ -1,4 +1,4 @@
-//! The main job.
+//! The main use case: back up, delete, undelete and extract.
 
 use std::fs;
 

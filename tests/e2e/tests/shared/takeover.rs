@@ -1,4 +1,4 @@
-//! Taking over what the operator did not make.
+//! Adopting objects that the operator did not create.
 
 use borg_e2e::{Sandbox, eventually};
 use serde_json::{Value, json};

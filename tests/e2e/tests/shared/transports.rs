@@ -36,7 +36,7 @@ fn the_proxy_leads_only_to_sshd_and_says_at_once_where_it_is_closed() {
         .exits(3)
         .prints("port-forward works, and proxy does not");
 
-    // The API server goes by the pod's address in its status, and here finds nobody. The kubelet is slow to mend that.
+    // The API server uses the pod IP in the status, so a wrong IP makes it fail. The kubelet is slow to correct the IP.
     let pod = t.kubectl("get pods -o name").ok().stdout;
     let node = t.get(pod.trim())["status"]["hostIP"].take();
     let wrong = json!({"status": {"podIP": node, "podIPs": [{"ip": node}]}}).to_string();

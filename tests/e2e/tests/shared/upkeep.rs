@@ -13,7 +13,7 @@ fn upkeep_waits_behind_a_backup_frees_space_and_is_no_write() {
     let backup = t.begin_backup(&[], "running");
     t.plugin("unlock photos").exits(1).notes("a running session holds the lock");
     t.plugin("check photos --timeout 1s").exits(1).notes("timed out after");
-    // What is given up while it waits must never happen.
+    // A command that is interrupted while it waits must never take effect.
     let abandoned = t.plugin("rollback photos --to 1 --yes").spawn();
     abandoned.note_with("waiting: A backup");
     drop(abandoned);
@@ -36,7 +36,7 @@ fn upkeep_waits_behind_a_backup_frees_space_and_is_no_write() {
 #[test]
 fn a_backup_waits_for_upkeep_and_damage_is_found() {
     let t = Sandbox::with_data("");
-    // The server's own turn is too short to be caught, so this takes it by hand.
+    // Real maintenance holds the lock too briefly to test against, so this takes the lock by hand.
     let turn = t
         .on_server("flock /tmp/borg-server/gate sh -c 'echo taken; until [ -e /tmp/over ]; do sleep 0.2; done'")
         .spawn();
@@ -51,7 +51,7 @@ fn a_backup_waits_for_upkeep_and_damage_is_found() {
     t.on_server("cd /data/photos/data/0; printf damage | dd of=$(ls -S | head -1) bs=1 seek=5000 conv=notrunc").ok();
     t.plugin("check photos").exits(1).notes("checksum mismatch").notes("borg has found damage");
 
-    // Borg waits for ever at a segment that is a pipe, so only the user's leaving can end this.
+    // Borg blocks forever on a segment that is a named pipe, so the check ends only when the user disconnects.
     t.on_server("cd /data/photos/data/0; rm 0; mkfifo 0").ok();
     let endless = t.plugin("check photos").spawn();
     endless.note_with("Checking segments");

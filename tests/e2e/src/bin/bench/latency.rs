@@ -1,4 +1,4 @@
-//! How soon a change is in force, and what a server costs at rest.
+//! How soon a change takes effect, and what an idle server costs.
 
 use std::{
     io::Read,
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::measure::{ROUNDS, Samples, seconds};
 
 pub fn keys() {
-    // These only wait, so they can do that side by side with the rest.
+    // The measurements on these repositories mostly wait, so they run in parallel with the rest.
     let by_hand: Vec<Sandbox> = (0..ROUNDS).map(|_| Sandbox::with_repository("")).collect();
     let t = Sandbox::with_repository("");
     t.new_key("other", "other");

@@ -1,4 +1,4 @@
-//! `tests/bench`. Each ratio has both of its sides interleaved in one run.
+//! `tests/bench`. The two sides of each comparison are measured alternately in the same run.
 
 mod chaos;
 mod latency;
@@ -19,7 +19,7 @@ const BENCHMARKS: [(&str, fn()); 10] = [
     ("create", latency::create),
     ("idle", latency::idle),
     ("schedule", schedule::cache),
-    // It leaves its objects behind, and so comes last.
+    // This benchmark leaves its objects behind, so it runs last.
     ("scale", scale::run),
 ];
 

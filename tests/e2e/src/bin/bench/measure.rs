@@ -14,7 +14,7 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
 pub struct Samples(pub Vec<f64>);
 
 impl Samples {
-    /// The least, the median and the most.
+    /// The minimum, the median and the maximum.
     fn spread(&self) -> [f64; 3] {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
@@ -30,7 +30,7 @@ impl Samples {
         println!("{what}: {median:.2} s ({least:.2} to {most:.2})");
     }
 
-    /// Prints these, and how many times as fast they are as `other`.
+    /// Prints these samples, and their speed relative to `other`.
     pub fn print_beside(&self, what: &str, other: &Self, other_name: &str) {
         self.print(what);
         println!("  {:.2} times as fast as {other_name}", other.median() / self.median());

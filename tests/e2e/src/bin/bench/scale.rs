@@ -1,4 +1,4 @@
-//! A thousand repositories. Their class does not exist, so their pods are never placed.
+//! A thousand repositories. Their StorageClass does not exist, so their pods are never scheduled.
 
 use std::{io, mem, thread, time::Duration};
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::measure::{ROUNDS, Samples, peak_memory, processor_seconds, seconds};
 
-/// Two of the operator's looks at a repository in use.
+/// Long enough for the operator to reconcile a repository in use twice.
 const REST: Duration = Duration::from_secs(32);
 
 const PROGRAMS: [&str; 5] = ["borg-operator", "kube-apiserver", "etcd", "kube-controller", "kube-scheduler"];
@@ -50,11 +50,11 @@ pub fn run() {
     }
     theirs.print("kubectl get");
     ours.print_beside("list -A", &theirs, "that");
-    // Purging them one by one would take longer than a new lab.
+    // Purging them one by one would take longer than creating a new test cluster.
     mem::forget((few, many));
 }
 
-/// One round of `tests/bench converge`. Prints the seconds that `count` take, and the processor's seconds by program.
+/// One round of `tests/bench converge`. Prints the seconds that `count` repositories take, and CPU time by program.
 pub fn converge_once(count: usize) {
     let t = Sandbox::new();
     let before = processor_seconds(&PROGRAMS);

@@ -1,4 +1,4 @@
-//! What borg's cache saves a schedule.
+//! How much borg's cache speeds up a schedule's runs.
 
 use borg_e2e::Sandbox;
 use jiff::Timestamp;

@@ -1,4 +1,4 @@
-//! Borg through each way to the server.
+//! Borg's speed over each way of connecting to the server.
 
 use std::{path::PathBuf, thread, time::Duration};
 
@@ -59,11 +59,11 @@ impl Bench {
     fn start_over(&self) {
         self.t.on_server("rm -rf /data/photos").ok();
         self.borg(Way::Service, "init --encryption=repokey").ok();
-        // The first session after it sizes the segments.
+        // The first session after `borg init` sets the segment size.
         self.borg(Way::Service, "list").ok();
     }
 
-    /// Prints how long `work` takes on each way, beside the ways before the plugin's own.
+    /// Prints how long `work` takes on each way, and compares the plugin's transports with the other ways.
     fn compare<const N: usize>(&self, ways: &[Way], rounds: usize, names: [&str; N], work: impl Fn(Way) -> [f64; N]) {
         let mut samples = vec![vec![Samples::default(); ways.len()]; N];
         for _ in 0..rounds {

@@ -1,4 +1,4 @@
-//! `tests/upgrade`. Every case fills the cluster under the release, and returns what it proves after the upgrade.
+//! `tests/upgrade`. Each case creates objects with the released version, and returns a check to run after the upgrade.
 
 mod deletion;
 mod mixed;
@@ -28,7 +28,7 @@ const CASES: [Case; 13] = [
     ("pinned_server", mixed::pinned_server),
 ];
 
-/// Does each job in a thread of its name. A job that has panicked gives `None`.
+/// Runs each job in a thread named after it. A job that panics gives `None`.
 fn side_by_side<T: Send + 'static>(
     jobs: impl Iterator<Item = (&'static str, impl FnOnce() -> T + Send + 'static)>,
 ) -> Vec<(&'static str, Option<T>)> {

@@ -1,4 +1,4 @@
-//! Parts of the release beside parts of the checkout.
+//! Components of the released version running together with components built from the checkout.
 
 use borg_e2e::{Run, Sandbox};
 

@@ -1,4 +1,4 @@
-//! Schedules that the release has made and run.
+//! Schedules that were created and run with the released version.
 
 use borg_e2e::Sandbox;
 use serde_json::json;
@@ -52,7 +52,7 @@ pub fn in_another_namespace() -> Proof {
     })
 }
 
-/// No run follows the upgrade, so the operator has to copy the passphrase from what the release has left.
+/// No run follows the upgrade, so the operator has to copy the passphrase from the objects that the release created.
 pub fn with_a_generated_passphrase() -> Proof {
     let t = Sandbox::with_repository("");
     create_dump(&t, "--to photos");

@@ -1,4 +1,4 @@
-//! What the release has recorded on a volume and in an export.
+//! State that the released version has recorded on a volume and in an export.
 
 use borg_e2e::{Sandbox, random_bytes};
 
@@ -9,7 +9,7 @@ fn rollback_to_now(t: &Sandbox) -> String {
     format!("rollback photos --yes --to {}", transactions.as_array().unwrap().last().unwrap()["transaction"])
 }
 
-/// An attack under the release is undone after the upgrade.
+/// An attack made before the upgrade can be rolled back after it.
 pub fn append_only_key() -> Proof {
     let t = Sandbox::with_data("");
     t.new_key("web", "web");

@@ -1,10 +1,10 @@
-//! The step from the release to the checkout, and which of the two something runs.
+//! Upgrades from the released version to the checkout, and checks which version a component runs.
 
 use std::fs;
 
 use borg_e2e::{Run, Sandbox, condition, eventually, setting};
 
-/// Does what a user does: replaces the plugin, and installs again. It returns once the new operator is at work.
+/// Upgrades as a user does: replaces the plugin and installs again. Returns once the new operator is running.
 pub fn upgrade() {
     let t = Sandbox::with_repository("");
     let (old_image, installed) = (t.server_image(), setting("BORG_E2E_INSTALLED_PLUGIN"));
@@ -35,7 +35,7 @@ pub fn until_server_runs(t: &Sandbox, image: &str) {
     t.until_ready();
 }
 
-/// Waits until the runs of the schedule `db` have the checkout's image, by the clock as well as on request.
+/// Waits until both scheduled and requested runs of the schedule `db` use the checkout's image.
 #[track_caller]
 pub fn until_schedule_is_new(t: &Sandbox) {
     let image = t.server_image();

@@ -1,4 +1,4 @@
-//! The schedule `db` that the cases share, and how its data is told to be the same.
+//! The schedule `db` that the cases share, and helpers that check that its data is unchanged.
 
 use borg_e2e::{Run, Sandbox};
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ const DUMP: &str = "seq 50000";
 /// Prints the name and the hash of every file below `files`.
 pub const DIGEST: &str = "find files -type f -exec sha256sum {} + | sort";
 
-/// The cron line is one that a test is unlikely to meet.
+/// Uses a cron schedule that is unlikely to fire during a test.
 pub fn create_schedule(t: &Sandbox, flags: &str) -> Run {
     t.plugin("schedule create db --cron").arg("0 3 29 2 *").words(flags)
 }
@@ -40,7 +40,7 @@ pub fn local_borg(t: &Sandbox, arguments: &str) -> Run {
     t.run("borg").words(arguments).env("BORG_BASE_DIR", t.path("elsewhere"))
 }
 
-/// Expects that the export `copy` is sound, and has these archives of one stream each.
+/// Expects that the export `copy` is intact and has these archives, each of which holds one stream.
 #[track_caller]
 pub fn expect_export(t: &Sandbox, archives: &[(&str, &[u8])]) {
     local_borg(t, "check --verify-data copy").ok();

@@ -1,4 +1,4 @@
-//! A client that backs up without pause, while its server, the operator and the repository's objects are struck.
+//! A client that backs up continuously while faults hit its server, the operator and the repository's objects.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -18,7 +18,7 @@ use super::{
 const ARCHIVE_BYTES: usize = 1 << 20;
 const SERVER: &str = "pod -l borg.kopf.dev/repository=photos";
 
-/// Causes a fault, and comes back from it.
+/// Causes a fault, and recovers from it.
 type Cause = fn(&Sandbox, &mut Rng);
 
 const FAULTS: [Fault<Cause>; 8] = [

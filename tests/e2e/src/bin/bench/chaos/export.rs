@@ -25,7 +25,7 @@ impl Export<'_> {
         self.0.path(DIRECTORY)
     }
 
-    pub fn is_sound(self) -> bool {
+    pub fn is_intact(self) -> bool {
         self.borg("borg check --verify-data").arg(DIRECTORY).succeeds()
     }
 

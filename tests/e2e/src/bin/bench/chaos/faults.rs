@@ -7,7 +7,7 @@ use fastrand::Rng;
 /// A fault's name, its weight, and how to cause it.
 pub type Fault<Cause> = (&'static str, usize, Cause);
 
-/// Every kind comes once before any comes by its weight, so that a short run leaves none out.
+/// Draws every kind once before drawing by weight, so that a short run leaves none out.
 pub fn draw<Cause: Copy>(kinds: &[Fault<Cause>], count: usize, random: &mut Rng) -> Vec<Fault<Cause>> {
     let tickets: Vec<Fault<Cause>> = kinds.iter().flat_map(|fault| vec![*fault; fault.1]).collect();
     let mut drawn = kinds.to_vec();

@@ -9,12 +9,12 @@ use std::{thread, time::Instant};
 
 use fastrand::Rng;
 
-/// One fault in so many strikes the schedule. Each of those takes a run, and so the two sides last about as long.
+/// One in this many faults hits the schedule. Each of those needs a run, so both sides take about equally long.
 const SCHEDULES_SHARE: usize = 5;
 
 struct Outcome {
     figures: Vec<String>,
-    /// Every broken promise.
+    /// Every violated guarantee that was found.
     findings: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Damages a segment on the server, and mends it from the export.
+//! Damages a segment on the server, and restores it from the export.
 
 use std::{
     fs,
@@ -10,10 +10,10 @@ use fastrand::Rng;
 use super::shop::{Shop, Survival};
 use crate::chaos::export::{DIRECTORY, Export, files_below};
 
-/// Gives what is left of a segment.
+/// Returns the damaged content of a segment, or `None` to delete the segment.
 type Harm = fn(Vec<u8>, &mut Rng) -> Option<Vec<u8>>;
 
-/// Commits and lists of deletions are smaller.
+/// Segments that hold only commits or deletions are smaller than this.
 const LEAST_DATA_BYTES: usize = 2000;
 
 pub fn flip_byte(shop: &mut Shop, random: &mut Rng) -> Survival {
@@ -35,7 +35,7 @@ pub fn delete(shop: &mut Shop, random: &mut Rng) -> Survival {
 fn strike(shop: &mut Shop, random: &mut Rng, harm: Harm) -> Survival {
     let (segment, good, bad) = choose(shop, random, harm);
     store(shop, &segment, bad.as_deref());
-    // Either can be the first to meet the damage.
+    // Either command can be the first to find the damage.
     let mut commands = ["check photos".to_owned(), format!("export photos {DIRECTORY}")];
     random.shuffle(&mut commands);
     for command in commands {
@@ -60,8 +60,8 @@ fn strike(shop: &mut Shop, random: &mut Rng, harm: Harm) -> Survival {
     Ok(())
 }
 
-/// Returns a segment, its bytes, and what `harm` leaves of them. Harm to data that is no longer needed is no damage,
-/// so it is tried on a copy first, where plain borg has to object.
+/// Returns a segment, and its bytes before and after `harm`. Changing data that is no longer needed does no damage,
+/// so `harm` is tried on a copy first, which must then fail a plain `borg check`.
 fn choose(shop: &Shop, random: &mut Rng, harm: Harm) -> (PathBuf, Vec<u8>, Option<Vec<u8>>) {
     let t = &shop.t;
     let mut segments = Vec::from_iter(files_below(&Export(t).path()));

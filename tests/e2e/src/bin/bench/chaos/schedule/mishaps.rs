@@ -16,7 +16,7 @@ fn pause(random: &mut Rng, most_millis: u64) {
 }
 
 pub fn shrink(shop: &mut Shop, random: &mut Rng) -> Survival {
-    // It loses both its files and its bytes, only its files, or only its bytes.
+    // The source shrinks in both file count and size, only in file count, or only in size.
     let shapes = [(1, 0), (2, USUAL_FILES * USUAL_BYTES / 2), (USUAL_FILES, 10)];
     let (count, bytes_each) = shapes[random.usize(..shapes.len())];
     shop.change_source(Source::of(count, bytes_each, random));
@@ -53,7 +53,7 @@ fn partial_run(shop: &mut Shop, source: Source) -> Survival {
 pub fn kill_run(shop: &mut Shop, random: &mut Rng) -> Survival {
     let run = shop.disturbed_run(|pod| {
         pause(random, 2000);
-        // This waits until it has really ended, so that it cannot read the next source.
+        // Wait until the pod has really ended, so that it cannot read the next source.
         shop.t.kubectl("delete --ignore-not-found --grace-period=1").arg(pod).ok();
     });
     shop.judge(&run)
@@ -80,17 +80,17 @@ pub fn kill_export(shop: &mut Shop, random: &mut Rng) -> Survival {
     let doomed = export.update().spawn();
     pause(random, 800);
     drop(doomed);
-    // In the midst of its switch an export has no config, so that nobody takes it for a repository.
-    let is_honest = !export.path().join("config").exists() || export.is_sound();
+    // While an export switches to its new state it has no config file, so that it is not mistaken for a repository.
+    let is_honest = !export.path().join("config").exists() || export.is_intact();
     shop.oracle.expect(is_honest, "a killed export has left a damaged copy");
     shop.judge(&run)
 }
 
-/// No fault as such, but the one way in which a held archive may go.
+/// Not a fault, but the only way in which a held archive may be deleted.
 pub fn release_holds(shop: &mut Shop, _: &mut Rng) -> Survival {
     shop.oracle.judge_all(Export(&shop.t));
     let mut output = None;
-    // It is refused while the operator is down, and its own failure must not be taken for that.
+    // The command is refused while the operator is down. Retry, to tell that from a real failure.
     for _ in 0..5 {
         if output.insert(shop.t.plugin("schedule prune db --held --yes").output()).status.success() {
             break;

@@ -34,7 +34,7 @@ const FAULTS: [Fault<Cause>; 12] = [
     ("segment deleted", 2, damage::delete),
 ];
 
-/// Returns whether the shop can go on. What the oracle finds meanwhile gets `name` before it.
+/// Returns whether the shop is still usable. The oracle's findings during this step are prefixed with `name`.
 fn step(shop: &mut Shop, name: &str, cause: Cause, mut random: Rng) -> bool {
     let known = shop.oracle.findings.len();
     shop.change_source(shop.source.next(&mut random));
@@ -58,7 +58,7 @@ pub fn run(count: usize, mut random: Rng) -> Outcome {
     for (position, (name, _, cause)) in faults.iter().enumerate() {
         let name = format!("the schedule's fault {} of {count}, {name}", position + 1);
         eprintln!("{name}");
-        // Each has a generator of its own, since how much it draws depends on timing.
+        // Each fault has its own random generator, because how many numbers it draws depends on timing.
         if !step(&mut shop, &name, *cause, random.fork()) {
             shop = open(shop.oracle, &mut random);
         }

@@ -1,4 +1,4 @@
-//! What a schedule has promised to keep. It follows the manual, and shares no code with the product.
+//! A model of which archives a schedule must keep. It follows the manual, and shares no code with the product.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,8 @@ const KEPT_PARTIAL: usize = 3;
 struct Backup {
     archive: String,
     files: Files,
-    /// A run that is killed late leaves a whole archive. Nobody was promised that one, but retention counts it.
+    /// A run that is killed late leaves a complete but unreported archive. It is not guaranteed, but retention counts
+    /// it.
     is_reported: bool,
     is_held: bool,
     is_lost: bool,
@@ -59,7 +60,7 @@ impl Oracle {
         is_true
     }
 
-    /// For a new repository. The figures go on.
+    /// Starts over for a new repository, but keeps the counts.
     pub fn forget_archives(&mut self) {
         (self.backups, self.partial, self.listed) = Default::default();
     }
@@ -69,7 +70,7 @@ impl Oracle {
         self.partial.clear();
     }
 
-    /// Takes in a run of `source`, and the archives that there are after it.
+    /// Records a run of `source`, and the archives that exist after it.
     pub fn record(&mut self, run: &Value, source: &Source, listed: BTreeSet<String>) {
         let (is_completed, reported) = (run["phase"] == "Completed", run["archive"].as_str().unwrap_or_default());
         self.figures.runs += 1;
@@ -97,7 +98,7 @@ impl Oracle {
         self.listed = listed;
     }
 
-    /// Takes in the archives that there are after something other than a run.
+    /// Records the archives that exist after something other than a run.
     pub fn observe(&mut self, listed: BTreeSet<String>) {
         self.figures.removed += self.listed.difference(&listed).count();
         self.listed = listed;
@@ -111,12 +112,12 @@ impl Oracle {
         self.backups.push(backup);
     }
 
-    /// Those beyond `keep`, and those within it.
+    /// Returns the backups beyond `keep`, and those within it.
     fn by_age(&self) -> (&[Backup], &[Backup]) {
         self.backups.split_at(self.backups.len().saturating_sub(KEEP))
     }
 
-    /// After a run that has completed, an archive beyond `keep` is there just if the status says that it is held.
+    /// After a completed run, an archive beyond `keep` may exist only if the status lists it as held.
     pub fn judge_retention(&mut self, status: &Value) {
         let held = status["heldArchives"].as_array().cloned().unwrap_or_default();
         let is_explained = |archive: &String| held.iter().any(|held| held["archive"] == *archive);
@@ -125,7 +126,7 @@ impl Oracle {
         self.expect(stray.is_empty(), format!("{stray:?} are beyond keep, and not listed as held"));
     }
 
-    /// Expects everything that is promised to be there, and the latest backups to have their bytes.
+    /// Expects every guaranteed archive to exist, and the latest backups to have the right content.
     pub fn judge_latest(&mut self, export: Export) {
         self.judge(export, false);
     }
@@ -173,7 +174,7 @@ impl Oracle {
             .then(|| format!("has {} files, and {right} of the {} that it should", found.len(), files.len()))
     }
 
-    /// A loss is reported once. The archive keeps its place, since retention has counted it.
+    /// Marks an archive as lost, so that it is reported only once. It stays listed, because retention has counted it.
     fn write_off(&mut self, archive: &str) {
         self.partial.entry(stem(archive)).and_modify(|files| *files = None);
         for backup in self.backups.iter_mut().filter(|backup| backup.archive == archive) {

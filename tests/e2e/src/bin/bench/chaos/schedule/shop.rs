@@ -17,23 +17,23 @@ pub struct Shop {
     pub oracle: Oracle,
 }
 
-/// The repository or its export is beyond use, and the oracle has been told why.
+/// The repository or its export is unusable. The oracle has recorded why.
 pub struct Ruined;
 pub type Survival = Result<(), Ruined>;
 
 impl Shop {
-    /// The oracle's figures and findings go on from any earlier shop.
+    /// The oracle keeps its counts and findings from any earlier `Shop`.
     pub fn open(mut oracle: Oracle) -> Self {
         oracle.forget_archives();
         let t = Sandbox::new();
-        // The operator is being killed meanwhile, and the plugin refuses to begin without one.
+        // The operator is being killed meanwhile, and the plugin refuses to start while the operator is down.
         let insist = |line: &str| eventually(line, || t.plugin(line).input("correct horse").succeeds());
         insist("create photos --storage 256Mi --ssh-key .ssh/id_ed25519.pub");
         t.start_app("true");
         insist(&format!(
             "schedule create db --claim data --to photos --keep {KEEP} --passphrase-file - --cron @yearly"
         ));
-        // A second try would hide what the first has left, and the clock must start no run that the oracle misses.
+        // A retry would hide what the first attempt left behind, and the oracle would miss runs started by cron.
         t.patch("borgschedule db", &json!({"spec": {"retries": 0, "suspend": true}}));
         t.until_schedule("Suspended");
         Self { t, source: Source::default(), oracle }
@@ -44,7 +44,7 @@ impl Shop {
         self.source = source;
     }
 
-    /// Returns the run as the status has it in the end.
+    /// Returns the run's final entry in the schedule's status.
     pub fn run(&self) -> Value {
         let earlier: Vec<Value> = self.t.runs().iter().map(|run| run["job"].clone()).collect();
         eventually("a run is asked for", || self.t.plugin("schedule run db --wait=false --timeout 1m").succeeds());
@@ -78,7 +78,7 @@ impl Shop {
         self.judge(&run)
     }
 
-    /// Updates the export, and has the oracle judge `run` by it.
+    /// Updates the export, and has the oracle check `run` against it.
     pub fn judge(&mut self, run: &Value) -> Survival {
         let listed = self.export()?;
         self.oracle.record(run, &self.source, listed);
@@ -102,7 +102,7 @@ impl Shop {
         Ruined
     }
 
-    /// Ends with the product's own restore, and with plain borg's check of both copies.
+    /// Finishes with a restore through the plugin, and a plain `borg check` of the repository and the export.
     pub fn close(&mut self) -> Survival {
         self.good_run()?;
         self.oracle.judge_all(Export(&self.t));
@@ -111,7 +111,7 @@ impl Shop {
         let is_same = self.t.in_claim("db-restored", &digest) == self.t.in_app(&digest).ok().stdout;
         self.oracle.expect(is_same, "restore gives other files than the source has");
         self.oracle.expect(self.t.borg("check --verify-data").succeeds(), "the repository fails borg check");
-        self.oracle.expect(Export(&self.t).is_sound(), "the export fails borg check");
+        self.oracle.expect(Export(&self.t).is_intact(), "the export fails borg check");
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The files in the application's claim. They are made here, so that what a backup must hold is known.
+//! The files in the application's PVC. They are generated here, so the expected content of each backup is known.
 
 use std::{
     ffi::OsStr,
@@ -12,7 +12,7 @@ use fastrand::Rng;
 
 use crate::chaos::export::Files;
 
-/// All of the application's files lie below it.
+/// The directory that holds all of the application's files.
 pub const ROOT: &str = "files";
 pub const PLAIN: &[u8] = b"books";
 pub const LATIN_1: &[u8] = b"B\xfccher";
@@ -41,7 +41,7 @@ impl Source {
         source
     }
 
-    /// The usual source with a few files changed, so that no two backups are the same. One that has shrunk grows anew.
+    /// Changes a few files, so that no two backups are the same. A source that has shrunk is regenerated at full size.
     pub fn next(&self, random: &mut Rng) -> Self {
         if self.files.len() < USUAL_FILES || self.files.values().any(|bytes| bytes.len() < USUAL_BYTES) {
             return Self::of(USUAL_FILES, USUAL_BYTES, random);
@@ -62,7 +62,7 @@ impl Source {
         files
     }
 
-    /// Makes the claim hold this in place of `before`. Files that stay are not touched, so that borg's cache matters.
+    /// Replaces `before` with these files in the PVC. Unchanged files are not touched, so that borg's cache matters.
     pub fn replace(&self, before: &Self, t: &Sandbox) {
         let change = t.path("change");
         fs::create_dir_all(change.join(ROOT)).unwrap();
