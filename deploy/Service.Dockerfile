@@ -1,10 +1,10 @@
 # The server: sshd, borg and borg-server. deploy/images builds it.
-FROM rust:1.95-trixie AS build
+FROM docker.io/library/rust:1.95-trixie AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --locked --release --package borg-server && install -D target/release/borg-server /out/borg-server
 
-FROM debian:trixie-slim
+FROM docker.io/library/debian:trixie-slim
 # Remove the host keys that openssh-server generates, because every copy of this image would share them.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \

@@ -1,5 +1,5 @@
 # PostgreSQL and etcd with their clients, for the tests of deploy/examples/.
-FROM debian:trixie-slim
+FROM docker.io/library/debian:trixie-slim
 # LLVM serves only PostgreSQL's JIT, and would double the image.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends etcd-client etcd-server postgresql-17 \

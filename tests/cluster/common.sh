@@ -6,23 +6,33 @@ PROFILE=${LAB_PROFILE:-dev}
 BINARIES=${CARGO_TARGET_DIR:-$ROOT/target}/${PROFILE/dev/debug}
 TOOLS=${LAB_TOOLS:-/var/cache/borg-lab}
 STATE=${LAB_STATE:-/var/lib/borg-lab}
-KUBERNETES=1.34.3
+NEWEST_KUBERNETES=1.34.3
+OLDEST_KUBERNETES=1.29.4
+KUBERNETES=${LAB_KUBERNETES:-$NEWEST_KUBERNETES}
+# A current borgmatic and Borg 1.4, which are newer than Debian's.
+NEWER_CLIENTS=$TOOLS/clients/bin
 NODE_IP=198.18.0.1
+NODE_PODS=198.18.16.0/21
+# Only pods that tolerate its taint run on the second node, so a test can drain it or switch it off.
+SECOND_NODE=lab-2
+SECOND_NODE_IP=198.18.0.2
+SECOND_NODE_PODS=198.18.24.0/21
+SECOND_NODE_STATE=$STATE/$SECOND_NODE
 POD_CIDR=198.18.16.0/20
 SERVICE_CIDR=198.19.0.0/20
 API_SERVICE_IP=198.19.0.1
 DNS_SERVICE_IP=198.19.0.10
 PAUSE_IMAGE=lab.test/pause:1
 DATABASE_IMAGE=lab.test/databases:1
-# The node has the two images under this name too.
+# The nodes have the two images under this name too.
 MIRROR=lab.test/mirror
-# The release that the checkout stays compatible with, where its build is kept, and where the node has its images.
+# The release that the checkout stays compatible with, where its build is kept, and where the nodes have its images.
 RELEASED_COMMIT=991e5c593cc33cd8ecaadd8ec5dd967ef9877917
 RELEASED=${CARGO_TARGET_DIR:-$ROOT/target}/released/$RELEASED_COMMIT-$PROFILE
 RELEASED_REGISTRY=lab.test/released
 # Where deploy/operator-deployment.yaml expects the images.
 REGISTRY=registry.example
-LAB_PATH=$TOOLS/bin:$TOOLS/usr/bin:$PATH
+LAB_PATH=$TOOLS/kubernetes-$KUBERNETES/bin:$TOOLS/bin:$TOOLS/usr/bin:$PATH
 
 fail() {
   echo "error: $*" >&2
