@@ -1,6 +1,7 @@
 //! Process 1 of the server's pod.
 
 mod http;
+mod lease;
 pub mod sshd;
 mod status;
 pub mod supervisor;

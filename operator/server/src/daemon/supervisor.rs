@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
+    io::ErrorKind,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -20,6 +21,7 @@ use tracing::{info, warn};
 
 use super::{
     http::{self, Phase},
+    lease::Lease,
     sshd::{self, Sshd},
     upgrade,
 };
@@ -44,8 +46,8 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
     // Sessions become our children when sshd exits, also in a pod where we are not process 1.
     set_child_subreaper(Some(getpid()))?;
 
-    let _volume = tokio::select! {
-        lock = lock_volume(repository) => lock?,
+    let (_lock, lease) = tokio::select! {
+        owned = own_volume(repository) => owned?,
         _ = termination.recv() => return Ok(()),
     };
     prepare(repository)?;
@@ -88,6 +90,7 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
         end_revoked_sessions();
         sleep(Duration::from_millis(100)).await;
     }
+    lease.map(Lease::release).transpose().context("cannot release the lease on the volume")?;
     Ok(())
 }
 
@@ -99,6 +102,18 @@ fn end_revoked_sessions() {
 
 /// Waits until no other server uses the volume. A replacement pod can start while the old pod drains, even with the
 /// Recreate strategy.
+async fn own_volume(repository: &Path) -> Result<(File, Option<Lease>)> {
+    let lock = lock_volume(repository).await?;
+    match Lease::acquire(layout::volume_root(repository), &lock).await {
+        // Only the first lease needs any space, and users need the server to free some.
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            warn!(%error, "cannot create the lease, so only flock keeps another server off the volume");
+            Ok((lock, None))
+        }
+        lease => Ok((lock, Some(lease.context("cannot take the lease on the volume")?))),
+    }
+}
+
 async fn lock_volume(repository: &Path) -> Result<File> {
     let path = layout::volume_lock(repository);
     layout::check_access(layout::volume_root(repository))?;
@@ -120,7 +135,7 @@ async fn lock_volume(repository: &Path) -> Result<File> {
     }
 }
 
-/// Call this only while holding the volume's lock, because it clears locks that another server could be using.
+/// Call this only while holding the volume's lock and its lease, because it clears locks that another server could be using.
 fn prepare(repository: &Path) -> Result<()> {
     layout::link_existing_repository(repository)?;
     layout::check_access(repository)?;

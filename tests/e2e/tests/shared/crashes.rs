@@ -76,3 +76,27 @@ fn a_broken_tunnel_ends_the_command_and_leaves_no_process() {
     t.back_up("next", b"next").ok();
     t.expect_data();
 }
+
+#[test]
+fn two_servers_never_write_at_once_where_flock_does_not_reach_across_nodes() {
+    let t = Sandbox::with_data("");
+    let backup = t.begin_backup(&[], "drained");
+    // The next server then locks a file of its own, as it would on another node.
+    t.on_server("rm /data/.borg-server.lock").ok();
+    t.kubectl("delete pod -l borg.kopf.dev/repository=photos --wait=false --grace-period=280").ok();
+    let logs = || t.kubectl("logs -l borg.kopf.dev/repository=photos --ignore-errors").output().stdout;
+    eventually("the replacement waits", || logs().contains("on another node to release the volume"));
+    sleep_until(jiff::Timestamp::now() + Duration::from_secs(25));
+    assert!(!logs().contains("did not release"));
+    let (output, bytes) = backup.finish();
+    output.exited(0);
+    t.expect_archive("drained", &bytes);
+    assert!(!logs().contains("cleared the locks"));
+
+    // A server that was cut off, and finds that another has taken the lease, ends its sessions at once.
+    let backup = t.begin_backup(&[], "fenced");
+    t.on_server("cd /data; mv .borg-server.lease-v1.* .borg-server.lease-v1.other").output();
+    eventually("it starts again and takes the abandoned lease", || logs().contains("did not release"));
+    backup.finish().0.exited(2);
+    t.borg("check --verify-data").ok();
+}
