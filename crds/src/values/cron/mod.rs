@@ -1,6 +1,8 @@
 //! Cron schedules. A CronJob runs them, so this module accepts only what Kubernetes can run, and computes the time of
 //! the next run.
 
+mod field;
+
 use croner::{
     Cron,
     parser::{CronParser, Seconds, Year},
@@ -9,8 +11,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::text::printable;
 
-const WORDS: &str = "jan feb mar apr may jun jul aug sep oct nov dec sun mon tue wed thu fri sat \
-    yearly annually monthly weekly daily hourly";
+const SHORTHANDS: [&str; 6] = ["@yearly", "@annually", "@monthly", "@weekly", "@daily", "@hourly"];
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum TimetableError {
@@ -39,19 +40,9 @@ impl Timetable {
         let zone = zone.ok_or_else(|| TimetableError::Zone(printable(zone_name)))?;
         let malformed = || TimetableError::Line(printable(typed));
 
-        let mut fields: Vec<String> = typed.split_whitespace().map(str::to_lowercase).collect();
-        // crontab also accepts 7 for Sunday, but Kubernetes does not.
-        if let [_, _, _, _, weekdays] = fields.as_mut_slice() {
-            *weekdays = weekdays.split(',').map(without_seven).collect::<Vec<_>>().join(",");
-        }
-        let line = fields.join(" ").replace("@midnight", "@daily").replace('?', "*");
-        let is_known = |word: &str| word.is_empty() || WORDS.split_whitespace().any(|known| known == word);
-        let has_empty_entry = fields.iter().any(|field| field.split(',').any(str::is_empty));
-        if line.contains(['#', '+']) || has_empty_entry || !line.split(|c: char| !c.is_alphabetic()).all(is_known) {
-            return Err(malformed());
-        }
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
-        let cron = parser.build().parse(&line).map_err(|_| malformed())?;
+        let (line, spelled_out) = read(typed).ok_or_else(malformed)?;
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
+        let cron = parser.build().parse(&spelled_out).map_err(|_| malformed())?;
         let timetable = Self { line, zone_name: zone.iana_name().unwrap_or(zone_name).to_owned(), cron, zone };
         timetable.next_after(Timestamp::UNIX_EPOCH).ok_or_else(malformed)?;
         Ok(timetable)
@@ -68,11 +59,18 @@ impl Timetable {
     }
 }
 
-fn without_seven(weekdays: &str) -> String {
-    match weekdays.strip_suffix("-7") {
-        Some(first) => format!("{first}-6,0"),
-        None => if weekdays == "7" { "0" } else { weekdays }.to_owned(),
+/// Returns the schedule for a CronJob, and the same with every field spelled out.
+fn read(typed: &str) -> Option<(String, String)> {
+    let line = typed.trim().to_lowercase().replace("@midnight", "@daily").replace('?', "*");
+    if SHORTHANDS.contains(&line.as_str()) {
+        return Some((line.clone(), line));
     }
+    let words: [&str; 5] = line.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
+    let read =
+        |(unit, word): (&field::Unit, &str)| unit.read(word).map(|field| (field.for_cron_job, field.spelled_out));
+    let (for_cron_job, spelled_out): (Vec<_>, Vec<_>) =
+        field::UNITS.iter().zip(words).map(read).collect::<Option<_>>()?;
+    Some((for_cron_job.join(" "), spelled_out.join(" ")))
 }
 
 #[cfg(test)]
@@ -89,12 +87,14 @@ mod tests {
             ("5/20 * ? * *", None, "2026-12-25T12:05:00Z"),
             ("0 0 * * 7", None, "2026-12-27T00:00:00Z"),
             ("0 0 1 * MON", None, "2026-12-28T00:00:00Z"),
+            ("0 0 */2 * mon", None, "2026-12-27T00:00:00Z"),
+            ("0 3 * * sun-sun", None, "2026-12-27T03:00:00Z"),
             ("@midnight", None, "2026-12-26T00:00:00Z"),
         ] {
             assert_eq!(Timetable::new(line, zone).unwrap().next_after(friday).unwrap().to_string(), next, "{line}");
         }
         let timetable = Timetable::new("0 0 * * 5-7", Some("europe/berlin")).unwrap();
-        assert_eq!((timetable.line.as_str(), timetable.zone_name.as_str()), ("0 0 * * 5-6,0", "Europe/Berlin"));
+        assert_eq!((timetable.line.as_str(), timetable.zone_name.as_str()), ("0 0 * * 5,6,0", "Europe/Berlin"));
     }
 
     #[test]
@@ -108,10 +108,31 @@ mod tests {
             "0 0 L * *",
             "0 0 * * 1#2",
             "1,,2 * * * *",
+            "*/0 * * * *",
+            "0 0 * * 8",
+            "0 0 0 * *",
+            "0 0 * mon *",
+            "0 0 * * jan",
+            "0 0 * * 1-2-3",
+            "0 0 * * daily",
             "TZ=UTC 0 3 * * *",
         ] {
             assert!(matches!(Timetable::new(line, None), Err(TimetableError::Line(_))), "{line}");
         }
         assert!(matches!(Timetable::new("@daily", Some("Berlin")), Err(TimetableError::Zone(_))));
+    }
+
+    #[test]
+    fn a_range_that_a_cron_job_would_refuse_is_spelled_out() {
+        for (typed, line) in [
+            ("0 3 * * sat-sun", "0 3 * * 6,0"),
+            ("0 3 * * MON-SUN", "0 3 * * 1,2,3,4,5,6,0"),
+            ("0 3 * * 1-7/2", "0 3 * * 1,3,5,0"),
+            ("0 3 * * 7-2,wed-thu", "0 3 * * 0,1,2,wed-thu"),
+            ("0 22-1 * nov-feb 7", "0 22,23,0,1 * 11,12,1,2 0"),
+            ("*/15 9-17 1,15 jan-jun mon-fri", "*/15 9-17 1,15 jan-jun mon-fri"),
+        ] {
+            assert_eq!(Timetable::new(typed, None).unwrap().line, line);
+        }
     }
 }
