@@ -27,9 +27,14 @@ jobs:
     needs: check
     strategy:
       matrix:
-        # The older Ubuntu keeps the programs working with an older C library.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15-intel, macos-15]
+        include:
+          # A program that is built on the older Debian also works with an older C library.
+          - {runner: ubuntu-24.04, container: "rust:1.95-bookworm"}
+          - {runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm"}
+          - {runner: macos-15-intel, container: ""}
+          - {runner: macos-15, container: ""}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.95 --profile minimal
