@@ -811,9 +811,9 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: authorizedKeys and restrictedKeys can have at most 250 keys in total
-              rule: "(has(self.authorizedKeys) ? self.authorizedKeys.size() : 0) + (has(self.restrictedKeys) ? self.restrictedKeys.size() : 0) <= 250"
+              rule: "(has(self.authorizedKeys) ? size(self.authorizedKeys) : 0) + (has(self.restrictedKeys) ? size(self.restrictedKeys) : 0) <= 250"
             - message: the keys can be at most 192 KiB in total
-              rule: "(has(self.authorizedKeys) ? self.authorizedKeys.map(key, size(bytes(key))).sum() : 0) + (has(self.restrictedKeys) ? self.restrictedKeys.map(entry, size(bytes(entry.key))).sum() : 0) <= 196608"
+              rule: "!has(self.authorizedKeys) || size(bytes(self.authorizedKeys.join())) <= 196608"
           status:
             default: {}
             description: The state of the repository when the operator last observed it.
@@ -1021,19 +1021,22 @@ spec:
             description: What to back up, to which repository, when, and which archives to keep.
             properties:
               cache:
-                description: Settings for the PVC that stores Borg's cache between runs.
+                description: |-
+                  Settings for the PVC that stores Borg's cache between runs.
+                  If this is not set, a source PVC of less than 1Gi gets no cache.
                 nullable: true
                 properties:
                   storage:
-                    description: >-
-                      The size of the cache PVC. Defaults to 2Gi. Changing it has no effect once the
-                      PVC exists.
+                    description: |-
+                      The size of the cache PVC. Defaults to a fiftieth of the source PVC, from 256Mi to 8Gi, or to 1Gi for a dump.
+                      Changing it has no effect once the PVC exists.
                     nullable: true
                     pattern: ^[1-9][0-9]{0,5}[MGT]i?$
                     type: string
                   storageClassName:
                     description: |-
-                      The StorageClass of the cache PVC. Defaults to the cluster's default StorageClass.
+                      The StorageClass of the cache PVC. Defaults to that of the source PVC, unless the source is shared between nodes
+                      or was provisioned by hand, and otherwise to the cluster's default.
                       Changing it has no effect once the PVC exists.
                     nullable: true
                     type: string
@@ -1723,6 +1726,17 @@ spec:
                   A schedule without a source never runs. It only gives restores access to the repository.
                 nullable: true
                 properties:
+                  changeDetection:
+                    description: |-
+                      Which time tells Borg that a file has changed and must be read again. Defaults to Ctime, which misses no change.
+                      Mtime saves reading every file after Kubernetes has applied an fsGroup, but misses a change that keeps the
+                      file's size, inode and modification time.
+                    enum:
+                    - Ctime
+                    - Mtime
+                    - null
+                    nullable: true
+                    type: string
                   claimName:
                     description: >-
                       The name of the PVC to back up, in the schedule's namespace. It is mounted
@@ -2334,6 +2348,23 @@ spec:
                     required:
                     - image
                     type: object
+                  dumpVolume:
+                    description: >-
+                      Gives each run a new volume for /dump. Without it, /dump is on the node's disk,
+                      which a large dump can fill.
+                    nullable: true
+                    properties:
+                      storage:
+                        description: The size of the volume, such as 200Gi.
+                        pattern: ^[1-9][0-9]{0,17}(k|Ki|[MGTP]i?)?$
+                        type: string
+                      storageClassName:
+                        description: The StorageClass of the volume. Defaults to the cluster's default StorageClass.
+                        nullable: true
+                        type: string
+                    required:
+                    - storage
+                    type: object
                   excludes:
                     description: >-
                       Borg patterns for the files to exclude, relative to the root of the source,
@@ -2360,6 +2391,8 @@ spec:
                 x-kubernetes-validations:
                 - message: set exactly one of claimName and dump
                   rule: has(self.claimName) != has(self.dump)
+                - message: dumpVolume needs a dump
+                  rule: has(self.dump) || !has(self.dumpVolume)
               suspend:
                 description: |-
                   If true, no more scheduled runs start. A run that has already started continues.

@@ -51,6 +51,10 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [borgbackuprepositories.kopf.dev]
     verbs: [get, list, watch]
+  # Only events say why a pod's volume cannot be mounted.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

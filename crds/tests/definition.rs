@@ -22,9 +22,22 @@ fn expect_generated(path: &str, generate: impl FnOnce(&str) -> String) {
 #[test]
 fn the_committed_definition_matches_the_types() {
     let yaml = definitions().map(|one| serde_saphyr::to_string(&one).unwrap()).join("---\n");
-    expect_generated("crds/crds.yaml", |_| {
-        format!("# Generated from crds/src by `BLESS=1 cargo test`. Do not edit.\n{yaml}")
-    });
+    for path in ["crds/crds.yaml", "deploy/chart/files/crds.yaml"] {
+        expect_generated(path, |_| format!("# Generated from crds/src by `BLESS=1 cargo test`. Do not edit.\n{yaml}"));
+    }
+}
+
+/// Flux leaves out symbolic links when it takes a chart from a GitRepository.
+#[test]
+fn the_chart_has_copies_of_the_plain_manifests() {
+    let deploy = format!("{}/../deploy", env!("CARGO_MANIFEST_DIR"));
+    assert!(fs::read_dir(format!("{deploy}/chart/files")).unwrap().all(|file| !file.unwrap().path().is_symlink()));
+    for name in ["operator-deployment.yaml", "monitoring.yaml"] {
+        let plain = fs::read_to_string(format!("{deploy}/{name}")).unwrap();
+        expect_generated(&format!("deploy/chart/files/{name}"), |_| {
+            format!("# Copied from deploy/{name} by `BLESS=1 cargo test`. Do not edit.\n{plain}")
+        });
+    }
 }
 
 fn type_name(schema: &Value) -> String {

@@ -11,5 +11,8 @@ volumeProtection: true
 passphraseCopies: true
 # Whether to add the ServiceMonitor and the alerts. With null, they are added if the cluster has their CRDs.
 monitoring: null
+# Whether every user may see if the operator is running. This binds a Role to system:authenticated, which some GKE
+# clusters refuse. With null, it is on except on GKE.
+operatorPresence: null
 # Merged into the spec of the operator's pod, for fields such as nodeSelector, tolerations and priorityClassName.
 pod: {}

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::schedule::{HeldArchive, Retention, ScheduleSpec, StoredSchedule},
+    api::schedule::{ChangeDetection, HeldArchive, Retention, ScheduleSpec, StoredSchedule},
     names::{MetadataExt, ScheduleId},
 };
 
@@ -19,6 +19,7 @@ pub const EXIT_PERMANENT_ERROR: u8 = 3;
 pub const DATA_DIR: &str = "/source";
 pub const DUMP_DIR: &str = "/dump";
 pub const CACHE_DIR: &str = "/cache";
+pub const CACHE_VOLUME: &str = "borg-cache";
 pub const ACCESS_DIR: &str = "/etc/borg-access";
 pub const PASSPHRASE_DIR: &str = "/etc/borg-passphrase";
 
@@ -67,6 +68,9 @@ pub struct BackupRequest {
     pub excludes: Vec<String>,
     pub keep: u32,
     pub retention: Retention,
+    pub change_detection: ChangeDetection,
+    /// True if the schedule is meant to have no cache, so that a run does not report the cache as missing.
+    pub is_without_cache: bool,
 }
 
 impl BackupRequest {
@@ -81,6 +85,8 @@ impl BackupRequest {
             excludes: source.excludes,
             keep: spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP),
             retention: spec.retention.clone().unwrap_or_default(),
+            change_detection: source.change_detection.unwrap_or_default(),
+            is_without_cache: false,
         }
     }
 

@@ -69,11 +69,9 @@ impl Undelete {
             let exists = objects.resource.is_some() || claim.is_some() || volume.is_some();
             return Err(if exists { RequestError::NoSavedSpec } else { RequestError::NotFound });
         }
-        let cancellation = match (claim, volume) {
-            (Some(claim), _) => self.cancel_on_claim(objects, claim, saved.as_ref())?,
-            (None, Some(volume)) => cancel_on_volume(objects, volume, saved.as_ref())?,
-            (None, None) => None,
-        };
+        let on_claim = claim.map(|claim| self.cancel_on_claim(objects, claim, saved.as_ref())).transpose()?;
+        let on_volume = volume.map(|volume| cancel_on_volume(objects, volume, saved.as_ref())).transpose()?;
+        let cancellation = on_claim.flatten().or(on_volume.flatten());
         Ok(cancellation.map_or_else(|| self.revive(objects, volume, saved), NextStep::from))
     }
 
@@ -84,7 +82,7 @@ impl Undelete {
     ) -> Result<Option<&'a PersistentVolume>, RequestError> {
         match objects.own_claim() {
             Some(claim) if !claim.is_deleting() && self.wants_other_volume(claim) => Err(RequestError::HasClaim),
-            Some(_) => Ok(None),
+            Some(_) => Ok(objects.awaited_volume().filter(|_| !self.start_empty)),
             None if self.start_empty => Ok(None),
             None => choose_volume(objects, self.volume.as_deref()),
         }

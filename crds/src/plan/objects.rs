@@ -13,7 +13,7 @@ use crate::{
     api::repository::StoredRepository,
     names::{MetadataExt, PROVISIONED, RepositoryId},
     values::size::Size,
-    workloads::claims::{is_bound, storage_of},
+    workloads::claims::{is_bound, storage_of, volume_name},
 };
 
 /// The objects are found by name, so some may belong to something else. [`Self::own`] filters those out.
@@ -104,6 +104,12 @@ impl RepositoryObjects {
                 && RepositoryId::of_volume(volume).as_ref() == Some(&self.id)
                 && !self.own_claim().is_some_and(|claim| is_bound(volume, claim))
         })
+    }
+
+    /// The retained PV that our PVC names but is not bound to, as after a tool such as Velero has restored the PVC.
+    pub fn awaited_volume(&self) -> Option<&PersistentVolume> {
+        let claim = self.own_claim().filter(|claim| !claim.is_deleting())?;
+        self.retained_volume(Some(volume_name(claim)?))
     }
 
     /// The total capacity of the retained PVs. They have no PVC, so no ResourceQuota counts them.

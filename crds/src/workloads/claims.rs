@@ -55,6 +55,12 @@ pub fn capacity(claim: &PersistentVolumeClaim) -> Option<Size> {
     storage_of(claim.status.as_ref()?.capacity.as_ref())
 }
 
+/// The lowest size that a PVC can request. While an expansion is pending, that is just above its capacity.
+pub fn lowest_request(claim: &PersistentVolumeClaim) -> Option<Size> {
+    let just_above = capacity(claim).map(|capacity| Size((capacity.0 | ((1 << 20) - 1)).saturating_add(1)));
+    requested_size(claim).map(|requested| just_above.map_or(requested, |lowest| lowest.min(requested)))
+}
+
 pub fn storage_of(resources: Option<&BTreeMap<String, Quantity>>) -> Option<Size> {
     Size::from_quantity(&resources?.get("storage")?.0)
 }

@@ -2,6 +2,8 @@
 
 pub mod claims;
 pub mod job;
+pub mod limits;
+pub mod mounts;
 pub mod placement;
 pub mod pods;
 pub mod progress;

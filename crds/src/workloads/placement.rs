@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::core::v1::{
-        Affinity, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaim, Pod, PodAffinityTerm,
-        PodSecurityContext,
+        Affinity, Container, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaim, Pod, PodAffinityTerm,
+        PodSecurityContext, Volume,
     },
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
+use super::pods::DefaultUser;
 use crate::{
     api::repository::PodSettings,
     names::{MetadataExt, SCHEDULE},
@@ -28,7 +29,49 @@ const TRANSIENT_LABELS: [&str; 5] = [
 pub fn user_of<'a>(claim: &str, pods: &'a [Pod]) -> Option<&'a Pod> {
     let users =
         pods.iter().filter(|pod| is_placed(pod) && pod.label(SCHEDULE).is_none() && volume_for(claim, pod).is_some());
-    users.min_by_key(|pod| (pod.is_deleting(), pod.name_str()))
+    users.min_by_key(|pod| {
+        (pod.is_deleting(), !main_container(claim, pod).is_some_and(|(_, writes)| writes), pod.name_str())
+    })
+}
+
+/// The container whose user can be expected to read every file of the PVC, and whether it may write to the PVC.
+/// That is one that writes rather than an exporter that only reads, and one that mounts the whole PVC.
+fn main_container<'a>(claim: &str, pod: &'a Pod) -> Option<(&'a Container, bool)> {
+    let volume = volume_for(claim, pod)?;
+    let is_writable = volume.persistent_volume_claim.as_ref()?.read_only != Some(true);
+    let mounts = pod.spec.as_ref()?.containers.iter().flat_map(|container| {
+        let own = container.volume_mounts.iter().flatten().filter(|mount| mount.name == volume.name);
+        own.map(move |mount| (container, is_writable && mount.read_only != Some(true), mount.sub_path.is_some()))
+    });
+    let (container, writes, _) = mounts.min_by_key(|(_, writes, is_partial)| (!writes, *is_partial))?;
+    Some((container, writes))
+}
+
+pub fn is_shared(claim: &PersistentVolumeClaim) -> bool {
+    has_mode(claim, "ReadWriteMany") || has_mode(claim, "ReadOnlyMany")
+}
+
+/// Whether a Job that only reads the PVC must also ask the storage driver for read-only access. It usually must not:
+/// drivers such as TopoLVM and Hetzner's would mount the device with `ro`, which fails while a pod writes to it.
+pub fn attaches_read_only(claim: &PersistentVolumeClaim, pods: &[Pod], user: DefaultUser) -> bool {
+    let mut modes = claim.spec.iter().flat_map(|spec| spec.access_modes.iter().flatten());
+    // A cluster that assigns users also assigns an fsGroup, which the kubelet applies to any writable volume. That
+    // changes nothing only if the application has been assigned the same.
+    let has_assigned_group = user_of(claim.name_str(), pods).is_some_and(|pod| {
+        let uid = credentials(claim.name_str(), pod).and_then(|context| context.run_as_user);
+        uid.is_some() && uid == pod_context(pod).fs_group
+    });
+    modes.all(|mode| mode == "ReadOnlyMany") || (user == DefaultUser::Assigned && !has_assigned_group)
+}
+
+/// Whether the kubelet sets the group of every file, and so changes its ctime, each time that `pod` starts.
+pub fn changes_every_ctime(pod: &Pod) -> bool {
+    let context = pod_context(pod);
+    context.fs_group.is_some() && context.fs_group_change_policy.as_deref() != Some("OnRootMismatch")
+}
+
+fn pod_context(pod: &Pod) -> PodSecurityContext {
+    pod.spec.as_ref().and_then(|spec| spec.security_context.clone()).unwrap_or_default()
 }
 
 pub fn has_mode(claim: &PersistentVolumeClaim, mode: &str) -> bool {
@@ -37,8 +80,13 @@ pub fn has_mode(claim: &PersistentVolumeClaim, mode: &str) -> bool {
 
 /// Restricts `settings` to the node where the PVC is attached, unless any node can mount the PVC.
 pub fn join(settings: &mut PodSettings, claim: &PersistentVolumeClaim, pods: &[Pod]) {
-    let is_shared = has_mode(claim, "ReadWriteMany") || has_mode(claim, "ReadOnlyMany");
-    let Some(user) = user_of(claim.name_str(), pods).filter(|_| !is_shared) else { return };
+    let Some(user) = user_of(claim.name_str(), pods) else { return };
+    if let Some(options) = credentials(claim.name_str(), user).and_then(|context| context.se_linux_options) {
+        settings.security_context.get_or_insert_default().se_linux_options.get_or_insert(options);
+    }
+    if is_shared(claim) {
+        return;
+    }
     let tolerations = user.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
     settings.tolerations.get_or_insert_default().extend(tolerations.cloned());
 
@@ -79,10 +127,10 @@ fn on_node(affinity: &mut Affinity, node: &str) {
 
 /// The user and groups with which `pod` accesses the PVC. The user is absent if only the image defines it.
 pub fn credentials(claim: &str, pod: &Pod) -> Option<PodSecurityContext> {
-    let (spec, volume) = (pod.spec.as_ref()?, volume_for(claim, pod)?);
-    let container = spec.containers.iter().find(|found| found.volume_mounts.iter().flatten().any(|m| m.name == volume));
+    volume_for(claim, pod)?;
+    let container = main_container(claim, pod).map(|(container, _)| container);
     let own = container.and_then(|container| container.security_context.clone()).unwrap_or_default();
-    let of_pod = spec.security_context.clone().unwrap_or_default();
+    let of_pod = pod_context(pod);
     let mut statuses = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
     let status = statuses.find(|status| Some(&status.name) == container.map(|container| &container.name));
     let actual = status.and_then(|status| status.user.as_ref()?.linux.as_ref());
@@ -108,14 +156,14 @@ fn node_of(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }
 
-fn volume_for<'a>(claim: &str, pod: &'a Pod) -> Option<&'a str> {
+fn volume_for<'a>(claim: &str, pod: &'a Pod) -> Option<&'a Volume> {
     let mut volumes = pod.spec.as_ref()?.volumes.iter().flatten();
-    let found = volumes.find(|volume| volume.persistent_volume_claim.as_ref().is_some_and(|c| c.claim_name == claim));
-    found.map(|volume| volume.name.as_str())
+    volumes.find(|volume| volume.persistent_volume_claim.as_ref().is_some_and(|found| found.claim_name == claim))
 }
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::DeepMerge;
     use serde_json::{Value, json};
 
     use super::*;
@@ -144,5 +192,50 @@ mod tests {
 
         assert_eq!(placed("ReadWriteMany", &[user]), "{}");
         assert_eq!(placed("ReadWriteOnce", &[pod("run", "data", json!({SCHEDULE: "db"}))]), "{}");
+    }
+
+    fn with(mut pod: Pod, spec: Value) -> Pod {
+        pod.spec.as_mut().unwrap().merge_from(serde_json::from_value(spec).unwrap());
+        pod
+    }
+
+    fn container(uid: i64, mut mount: Value) -> Value {
+        (mount["name"], mount["mountPath"]) = (json!("v"), json!("/data"));
+        json!({"name": format!("c{uid}"), "securityContext": {"runAsUser": uid}, "volumeMounts": [mount]})
+    }
+
+    #[test]
+    fn the_user_is_that_of_the_container_and_the_pod_that_write() {
+        let (exporter, database) = (container(65534, json!({"readOnly": true})), container(999, json!({})));
+        let logs = container(101, json!({"subPath": "logs"}));
+        let pods = [
+            with(pod("a", "data", json!({})), json!({"containers": [exporter]})),
+            with(pod("b", "data", json!({})), json!({"containers": [exporter, logs, database]})),
+        ];
+        let uid = |pods: &[Pod]| credentials("data", user_of("data", pods).unwrap()).unwrap().run_as_user;
+        assert_eq!([uid(&pods), uid(&pods[..1])], [Some(999), Some(65534)]);
+    }
+
+    #[test]
+    fn a_run_takes_the_selinux_level_of_the_pvcs_user() {
+        let context = json!({"securityContext": {"seLinuxOptions": {"level": "s0:c1,c2"}}});
+        assert!(placed("ReadWriteMany", &[with(pod("a", "data", json!({})), context)]).contains("s0:c1,c2"));
+    }
+
+    #[test]
+    fn the_driver_is_asked_for_read_only_access_only_where_that_is_needed() {
+        let is_read_only = |mode: &str, fs_group: Option<i64>, user| {
+            let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": [mode]}});
+            let spec = json!({"containers": [container(7, json!({}))], "securityContext": {"fsGroup": fs_group}});
+            attaches_read_only(
+                &serde_json::from_value(claim).unwrap(),
+                &[with(pod("a", "data", json!({})), spec)],
+                user,
+            )
+        };
+        assert!(!is_read_only("ReadWriteOnce", None, DefaultUser::Fixed));
+        assert!(!is_read_only("ReadWriteOnce", Some(7), DefaultUser::Assigned));
+        assert!(is_read_only("ReadWriteOnce", None, DefaultUser::Assigned));
+        assert!(is_read_only("ReadOnlyMany", None, DefaultUser::Fixed));
     }
 }

@@ -1,10 +1,15 @@
 //! Reads the progress of a single-replica Deployment, and of a pod.
 
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ContainerStatus, Pod},
+};
 
 use crate::{
+    api::schedule::Phase,
     contract::job::{CONTAINER, DUMP_CONTAINER, container_status},
-    names::ScheduleId,
+    names::{MetadataExt, ScheduleId},
 };
 
 /// Whether the Deployment's only pod uses the current template.
@@ -55,4 +60,23 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
         }
     };
     of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| pod.status.as_ref()?.message.clone())
+}
+
+/// How and when the borg container ended, if a sidecar that was injected keeps its pod, and so its Job, from ending.
+pub fn ended_beside_sidecar(pod: &Pod) -> Option<(Phase, Timestamp)> {
+    let status = pod.status.as_ref()?;
+    let is_running =
+        |container: &ContainerStatus| container.state.as_ref().is_some_and(|state| state.running.is_some());
+    let ended = container_status(pod, CONTAINER)?.state.as_ref()?.terminated.as_ref()?;
+    let phase = if ended.exit_code == 0 { Phase::Completed } else { Phase::Failed };
+    let is_kept = !pod.is_deleting() && status.container_statuses.iter().flatten().any(is_running);
+    is_kept.then_some((phase, ended.finished_at.as_ref()?.0))
+}
+
+/// The pod's node, if that has stopped reporting. Kubernetes then marks the pod as not ready, but not its containers.
+pub fn silent_node(pod: &Pod) -> Option<&str> {
+    let conditions = pod.status.as_ref()?.conditions.as_ref()?;
+    let has = |kind: &str, status: &str| conditions.iter().any(|found| found.type_ == kind && found.status == status);
+    let spec = pod.spec.as_ref().filter(|spec| spec.readiness_gates.is_none())?;
+    spec.node_name.as_deref().filter(|_| has("Ready", "False") && has("ContainersReady", "True"))
 }

@@ -1,9 +1,11 @@
-{{/* The files are links to the plain manifests. The CRDs are among them, since Helm never upgrades a crds/ folder. */}}
+{{/* The files are copies of the plain manifests. The CRDs are among them, since Helm never upgrades a crds/ folder. */}}
 {{- $files := list "crds.yaml" "operator-deployment.yaml" }}
 {{- $hasPrometheus := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PrometheusRule" }}
 {{- if ternary .Values.monitoring $hasPrometheus (kindIs "bool" .Values.monitoring) }}
 {{- $files = append $files "monitoring.yaml" }}
 {{- end }}
+{{- $isGke := contains "-gke" .Capabilities.KubeVersion.Version }}
+{{- $hasPresence := ternary .Values.operatorPresence (not $isGke) (kindIs "bool" .Values.operatorPresence) }}
 {{- range $files }}
 {{- $text := $.Files.Get (print "files/" .) | required (print "files/" . " is missing") }}
 {{- $text = replace "namespace: borg-system" (print "namespace: " (quote $.Release.Namespace)) $text }}
@@ -14,7 +16,8 @@
 {{- include "borg.configure" (list $ $object.spec.template.spec) }}
 {{- end }}
 {{- $isForVolumes := eq $object.metadata.name "borg-operator-volumes" }}
-{{- if and (ne $object.kind "Namespace") (or $.Values.volumeProtection (not $isForVolumes)) }}
+{{- $isForPresence := eq $object.metadata.name "borg-operator-presence" }}
+{{- if and (ne $object.kind "Namespace") (or $.Values.volumeProtection (not $isForVolumes)) (or $hasPresence (not $isForPresence)) }}
 ---
 {{ toYaml $object }}
 {{- end }}

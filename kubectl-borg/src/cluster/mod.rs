@@ -16,10 +16,13 @@ use borg_crds::{
     names::{NameError, RepositoryId, validate_name},
     plan::{Object, Write},
 };
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use k8s_openapi::api::{
+    authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
+    core::v1::LimitRange,
+};
 use kube::{
     Api, Client,
-    api::{ObjectMeta, PostParams},
+    api::{ListParams, ObjectMeta, PostParams},
 };
 
 pub use error::{ApiError, IfPermitted};
@@ -72,6 +75,12 @@ impl Cluster {
     /// The object of that name in the namespace.
     pub async fn get<K: Namespaced>(&self, name: &str) -> Result<Option<K>, ApiError> {
         self.call(client::named(&self.client, &self.namespace, name)).await
+    }
+
+    /// The namespace's LimitRanges, or none if the user may not list them.
+    pub async fn limit_ranges(&self) -> Result<Vec<LimitRange>, ApiError> {
+        let ranges = self.call(self.api::<LimitRange>().list(&ListParams::default())).await.if_permitted()?;
+        Ok(ranges.map(|list| list.items).unwrap_or_default())
     }
 
     /// Metadata for a new object with that name in the namespace.

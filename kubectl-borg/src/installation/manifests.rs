@@ -92,6 +92,10 @@ impl Manifest {
         self.kind() == "Namespace" || self.object.annotation("helm.sh/resource-policy") == Some("keep")
     }
 
+    pub fn is_optional(&self) -> bool {
+        self.kind() == "RoleBinding" && self.name() == "borg-operator-presence"
+    }
+
     fn is_for_volumes(&self) -> bool {
         self.name() == "borg-operator-volumes"
     }

@@ -2,6 +2,7 @@
 
 pub mod doctor;
 pub mod install;
+mod kubernetes;
 mod manifests;
 mod objects;
 mod settings;

@@ -8,7 +8,7 @@ use borg_crds::{
     names::RepositoryId,
     plan::{RepositoryObjects, Write},
     values::size::Size,
-    workloads::claims::{class_cannot_expand, has_volume, request_size, requested_size, storage_class},
+    workloads::claims::{class_cannot_expand, has_volume, lowest_request, request_size, requested_size, storage_class},
 };
 use clap::Args;
 
@@ -81,19 +81,29 @@ async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) 
         .spec()
         .map_err(|cause| anyhow::anyhow!("the BorgBackupRepository {name} is malformed: {cause}."))?
         .clone();
-    let requested = objects.own_claim().and_then(requested_size);
-    // A size that the operator refused never took effect, so asking for less than that does not count as shrinking.
+    let claim = objects.own_claim();
+    // A size that the operator refused never took effect, so it is not what `+SIZE` adds to.
     let declared = spec.size().filter(|_| resource.current_status().and_then(refusal).is_none());
-    let current = declared.max(requested).unwrap_or_default();
     let size = match request {
         Request::To(size) => size,
-        Request::By(more) => Size(current.0.saturating_add(more.0)),
+        Request::By(more) => {
+            Size(declared.max(claim.and_then(requested_size)).unwrap_or_default().0.saturating_add(more.0))
+        }
     };
-    if size < current {
-        bail!(
+    // While the PVC has not grown, a mistyped size can be lowered again.
+    let is_pending = claim.and_then(lowest_request) < claim.and_then(requested_size);
+    let lowest = if is_pending { claim.and_then(lowest_request) } else { declared.max(claim.and_then(requested_size)) };
+    match lowest.filter(|lowest| size < *lowest) {
+        Some(lowest) if is_pending => bail!(
+            "the request of the PVC {name} must stay above its present capacity. To lower it as far as possible, run \
+             `{} {lowest}`.",
+            cluster.command("resize", name)
+        ),
+        Some(current) => bail!(
             "the size of {name} is {current}, and a PVC cannot shrink to {size}. Choose a larger size, or move the \
              data to a new repository."
-        );
+        ),
+        None => {}
     }
     expect_room_to_grow(cluster, objects, size.for_repository()?).await?;
     if spec.size() != Some(size) {
@@ -130,7 +140,7 @@ async fn expect_room_to_grow(cluster: &Cluster, objects: &RepositoryObjects, siz
 
 fn refusal(status: &RepositoryStatus) -> Option<&str> {
     let resizing = status.condition(condition::RESIZING)?;
-    [reason::SHRINK_REFUSED, reason::EXPANSION_REFUSED].contains(&resizing.reason.as_str()).then_some(&resizing.message)
+    reason::is_failed_resize(&resizing.reason).then_some(&resizing.message)
 }
 
 async fn until_resized(cluster: &Cluster, id: &RepositoryId, size: Size, waiter: &mut Waiter) -> Result<String> {

@@ -96,7 +96,7 @@ fn problems(cluster: &Cluster, objects: &RepositoryObjects, report: &Report) -> 
         condition::KEYS_VALID => found.status == "False",
         condition::EXPOSED => found.status == "False",
         condition::STALE => found.status == "True" && report.summary.stale == Some(true),
-        condition::RESIZING => [reason::SHRINK_REFUSED, reason::EXPANSION_REFUSED].contains(&found.reason.as_str()),
+        condition::RESIZING => reason::is_failed_resize(&found.reason),
         // These two are used only if the server cannot be reached, because its own answer is more recent.
         condition::FULL => found.status == "True" && report.server.is_none(),
         condition::VERIFIED => found.status == "False" && report.server.is_none(),

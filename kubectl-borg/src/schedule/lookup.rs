@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use borg_crds::{
     api::{
-        repository::{condition, reason},
+        repository::{PodSettings, condition, reason},
         schedule::{Destination, ScheduleStatus, StoredSchedule},
     },
     names::validate_name,
     values::text::is_plain_name,
 };
 use k8s_openapi::api::core::v1::PodSecurityContext;
+use serde_json::{Map, Value, json};
 
 use crate::cluster::{
     Cluster,
@@ -83,4 +84,14 @@ pub fn user(text: &str) -> Result<PodSecurityContext> {
         bail!("write a user as a number, or with a group as in 999:999");
     };
     Ok(PodSecurityContext { run_as_user: Some(uid.into()), run_as_group: Some(gid.into()), ..Default::default() })
+}
+
+/// Reads a schedule's `spec.pod`. A field that it does not have is refused, where the API server would drop it.
+pub fn pod_settings(text: &str) -> Result<Value> {
+    let given: Map<String, Value> = serde_saphyr::from_str(text)?;
+    let known = json!(serde_json::from_value::<PodSettings>(json!(given))?);
+    if let Some((name, _)) = given.iter().find(|(name, value)| !value.is_null() && known.get(name).is_none()) {
+        bail!("spec.pod has no field {name}. See `kubectl explain borgschedule.spec.pod`");
+    }
+    Ok(given.into())
 }

@@ -22,6 +22,8 @@ use clap::Subcommand;
 
 use crate::cluster::ConnectionFlags;
 
+pub use create::reader::rereading_advice;
+
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
   kubectl borg schedule create db --claim db-data --to main --cron @daily

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{Phase, ScheduleStatus, StoredSchedule},
+        schedule::{self, Phase, ScheduleStatus, StoredSchedule},
     },
     names::{MetadataExt, RUN_REQUESTED},
     plan::Write,
@@ -55,6 +55,30 @@ impl Run {
             return output::result(&format!("Requested a run. Its Job will be named {job}."));
         }
         waiter.follow_with(&cluster.command("schedule status", name));
+        let (mut run, schedule) = self.follow(&cluster, &job, &mut waiter).await?;
+        let replacement = schedule.replacement_request(&job);
+        if run.phase == Phase::Failed && schedule.annotation(RUN_REQUESTED) == Some(&replacement) {
+            output::note(&format!("The Job {job} could not start with its cache, so a run without the cache follows."));
+            (run, _) = self.follow(&cluster, &schedule.job_for(&replacement), &mut waiter).await?;
+        }
+        let is_printed = output::print_structured(self.output, &run, run.archive.clone())?;
+        match run.phase {
+            Phase::Completed if is_printed => Ok(()),
+            Phase::Completed => {
+                output::result(&format!("Completed {}. {}", run.archive.unwrap_or_default(), run.message))
+            }
+            _ => bail!("the run has failed. {}", run.message),
+        }
+    }
+
+    /// Prints the log of the run with the Job `job`, and returns the run and the schedule once it has ended.
+    async fn follow(
+        &self,
+        cluster: &Cluster,
+        job: &str,
+        waiter: &mut Waiter,
+    ) -> Result<(schedule::Run, StoredSchedule)> {
+        let (name, timeout) = (&self.name, self.timeout.unwrap_or(Duration::MAX));
         let find = |status: &ScheduleStatus| status.current_backups.iter().find(|run| run.job == job).cloned();
         let why_not_started =
             |status: &ScheduleStatus| match status.current_backups.iter().find(|run| run.phase == Phase::Running) {
@@ -64,9 +88,9 @@ impl Run {
                 ),
                 None => format!("The operator has not started the Job {job} yet."),
             };
-        lookup::until_explained(&cluster, name, &mut waiter, |status| find(status).is_some(), why_not_started).await?;
+        lookup::until_explained(cluster, name, waiter, |status| find(status).is_some(), why_not_started).await?;
         let print = if self.output.is_some() { output::progress } else { output::result };
-        let following = JobLog::new(&cluster, &job, print).follow(timeout).await.map(drop);
+        let following = JobLog::new(cluster, job, print).follow(timeout).await.map(drop);
         following.with_context(|| {
             format!("the result of the run is not known (see `{}`)", cluster.command("schedule status", name))
         })?;
@@ -74,16 +98,8 @@ impl Run {
         let has_ended = |status: &ScheduleStatus| find(status).is_some_and(|run| run.phase != Phase::Running);
         let why_not_ended =
             |_: &ScheduleStatus| format!("The operator has not recorded the result of the Job {job} yet.");
-        let ended = lookup::until_explained(&cluster, name, &mut waiter, has_ended, why_not_ended).await?;
-        let run = ended.status().and_then(find).unwrap_or_default();
-        let is_printed = output::print_structured(self.output, &run, run.archive.clone())?;
-        match run.phase {
-            Phase::Completed if is_printed => Ok(()),
-            Phase::Completed => {
-                output::result(&format!("Completed {}. {}", run.archive.unwrap_or_default(), run.message))
-            }
-            _ => bail!("the run has failed. {}", run.message),
-        }
+        let ended = lookup::until_explained(cluster, name, waiter, has_ended, why_not_ended).await?;
+        Ok((ended.status().and_then(find).unwrap_or_default(), ended))
     }
 }
 

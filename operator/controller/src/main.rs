@@ -32,7 +32,6 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use kube::Config;
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     time::{sleep, timeout},
 };
@@ -54,7 +53,7 @@ async fn main() -> Result<()> {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     let client = borg_crds::client::connect(Config::infer().await?).context("cannot configure a Kubernetes client")?;
-    let listener = TcpListener::bind(options.listen).await.context("cannot listen for metrics")?;
+    let listener = http::listen(options.listen).await.context("cannot listen for metrics")?;
     info!(version = env!("CARGO_PKG_VERSION"), ?options, "starting");
 
     let (queue, requests) = queue::channel();

@@ -56,6 +56,9 @@ impl Cache {
     /// Locks the cache, waiting until no other run of the schedule is using it.
     pub fn open(request: &BackupRequest) -> Self {
         let mut cache = Self { schedule: request.schedule(), ..Self::scratch() };
+        if request.is_without_cache {
+            return cache;
+        }
         let opened = take_turn().and_then(|(base, turn)| {
             cache.notes = base.join(checksum(format!("{} {}", request.schedule_uid, request.url).as_bytes()));
             (cache.base, cache.turn) = (base, Some(turn));

@@ -2,6 +2,7 @@
 //!
 //! The tests in `tests/shared` run side by side. Those in `tests/exclusive` stop the operator or remove the CRD.
 
+mod admission;
 mod api;
 mod archives;
 mod objects;
@@ -17,6 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use admission::Admission;
 pub use archives::{RunningBackup, random_bytes};
 pub use objects::{as_backed_up, condition};
 pub use project::{documents, project_file, project_path, shell_blocks};

@@ -51,15 +51,19 @@ impl Sandbox {
 
     /// Starts the pod `app` as user 1234, with the PVC `data` at /mnt, and runs `script` there.
     pub fn start_app(&self, script: &str) {
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}});
-        self.apply(
-            &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec}),
-        );
+        self.create_claim("data", "2Gi", None);
         let mut spec = self.pod_spec(1234, &json!({"persistentVolumeClaim": {"claimName": "data"}}), "exec sleep 9999");
         spec["securityContext"]["runAsGroup"] = json!(2345);
         self.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app", "labels": {"app": "db"}}, "spec": spec}));
         self.kubectl("wait --for=condition=Ready --timeout=4m pod/app").ok();
         self.in_app(script).ok();
+    }
+
+    pub fn create_claim(&self, name: &str, size: &str, class: Option<&str>) {
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": size}}});
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}),
+        );
     }
 
     pub fn in_app(&self, script: &str) -> Run {

@@ -65,21 +65,17 @@ fn storage_rules() -> Value {
     }]})
 }
 
+/// Kubernetes 1.29 refuses any rule that sums over the entries of `restrictedKeys`, as too costly. The plugin checks
+/// the size of both lists, and the operator refuses a spec that is too large to save.
 fn key_limits() -> Value {
-    let total = |of_authorized: &str, of_restricted: &str| {
-        format!(
-            "(has(self.authorizedKeys) ? self.authorizedKeys.{of_authorized} : 0) \
-             + (has(self.restrictedKeys) ? self.restrictedKeys.{of_restricted} : 0)"
-        )
-    };
-    let bytes = total("map(key, size(bytes(key))).sum()", "map(entry, size(bytes(entry.key))).sum()");
+    let count = |list: &str| format!("(has(self.{list}) ? size(self.{list}) : 0)");
     json!({"x-kubernetes-validations": [
         {
-            "rule": format!("{} <= {MAX_KEYS}", total("size()", "size()")),
+            "rule": format!("{} + {} <= {MAX_KEYS}", count("authorizedKeys"), count("restrictedKeys")),
             "message": format!("authorizedKeys and restrictedKeys can have at most {MAX_KEYS} keys in total"),
         },
         {
-            "rule": format!("{bytes} <= {MAX_LIST_BYTES}"),
+            "rule": format!("!has(self.authorizedKeys) || size(bytes(self.authorizedKeys.join())) <= {MAX_LIST_BYTES}"),
             "message": format!("the keys can be at most {} KiB in total", MAX_LIST_BYTES / 1024),
         },
     ]})

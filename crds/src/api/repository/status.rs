@@ -39,8 +39,14 @@ pub mod reason {
     pub const SECRET_MISSING: &str = "SecretMissing";
     pub const SHRINK_REFUSED: &str = "ShrinkRefused";
     pub const EXPANSION_REFUSED: &str = "ExpansionRefused";
+    pub const EXPANSION_STUCK: &str = "ExpansionStuck";
     pub const QUOTA_ONLY: &str = "QuotaOnly";
     pub const ADDRESS_PENDING: &str = "AddressPending";
+
+    /// Whether this reason of the condition `Resizing` needs user action.
+    pub fn is_failed_resize(reason: &str) -> bool {
+        [SHRINK_REFUSED, EXPANSION_REFUSED, EXPANSION_STUCK].contains(&reason)
+    }
 }
 
 /// The state of the repository when the operator last observed it.

@@ -19,7 +19,13 @@ pub fn definition() -> Value {
                 &format!("the name must have at most {longest} characters and must not contain a dot"),
             ),
         ),
-        ("spec.source", rule("has(self.claimName) != has(self.dump)", "set exactly one of claimName and dump")),
+        (
+            "spec.source",
+            json!({"x-kubernetes-validations": [
+                {"rule": "has(self.claimName) != has(self.dump)", "message": "set exactly one of claimName and dump"},
+                {"rule": "has(self.dump) || !has(self.dumpVolume)", "message": "dumpVolume needs a dump"},
+            ]}),
+        ),
         ("spec.source.dump", json!({"required": ["image"]})),
         // With `additionalProperties` set, the API server would still prune nested fields, such as those of `secret`.
         ("spec.source.volumes[]", json!({"x-kubernetes-preserve-unknown-fields": true, "additionalProperties": null})),

@@ -6,6 +6,9 @@ mod status;
 mod stored;
 
 pub use definition::definition;
-pub use spec::{BorgBackupSchedule, Cache, Destination, Purpose, Retention, ScheduleSpec, SecretKey, Source};
+pub use spec::{
+    BorgBackupSchedule, Cache, ChangeDetection, Destination, DumpVolume, Purpose, Retention, ScheduleSpec, SecretKey,
+    Source,
+};
 pub use status::{ARCHIVES_HELD, BACKED_UP, HeldArchive, Phase, Run, ScheduleStatus};
 pub use stored::StoredSchedule;

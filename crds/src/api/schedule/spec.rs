@@ -79,6 +79,7 @@ pub struct ScheduleSpec {
     pub retries: Option<i32>,
 
     /// Settings for the PVC that stores Borg's cache between runs.
+    /// If this is not set, a source PVC of less than 1Gi gets no cache.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
 
@@ -113,6 +114,10 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump: Option<Container>,
 
+    /// Gives each run a new volume for /dump. Without it, /dump is on the node's disk, which a large dump can fill.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dump_volume: Option<DumpVolume>,
+
     /// The volumes that the dump container's volumeMounts refer to, in the same format as in a pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
@@ -126,6 +131,31 @@ pub struct Source {
     /// Borg patterns for the files to exclude, relative to the root of the source, such as cache or *.tmp.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excludes: Vec<String>,
+
+    /// Which time tells Borg that a file has changed and must be read again. Defaults to Ctime, which misses no change.
+    /// Mtime saves reading every file after Kubernetes has applied an fsGroup, but misses a change that keeps the
+    /// file's size, inode and modification time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change_detection: Option<ChangeDetection>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum ChangeDetection {
+    #[default]
+    Ctime,
+    Mtime,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DumpVolume {
+    /// The size of the volume, such as 200Gi.
+    #[schemars(regex(pattern = "^[1-9][0-9]{0,17}(k|Ki|[MGTP]i?)?$"))]
+    pub storage: String,
+
+    /// The StorageClass of the volume. Defaults to the cluster's default StorageClass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_class_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -168,12 +198,14 @@ pub struct Retention {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cache {
-    /// The size of the cache PVC. Defaults to 2Gi. Changing it has no effect once the PVC exists.
+    /// The size of the cache PVC. Defaults to a fiftieth of the source PVC, from 256Mi to 8Gi, or to 1Gi for a dump.
+    /// Changing it has no effect once the PVC exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[1-9][0-9]{0,5}[MGT]i?$"))]
     pub storage: Option<String>,
 
-    /// The StorageClass of the cache PVC. Defaults to the cluster's default StorageClass.
+    /// The StorageClass of the cache PVC. Defaults to that of the source PVC, unless the source is shared between nodes
+    /// or was provisioned by hand, and otherwise to the cluster's default.
     /// Changing it has no effect once the PVC exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,

@@ -65,6 +65,11 @@ impl StoredSchedule {
         self.annotation(RUN_REQUESTED).filter(|request| Some(*request) != self.annotation(RUN_STARTED))
     }
 
+    /// The request for a run without the cache, which replaces the Job `job` if the cache keeps that from starting.
+    pub fn replacement_request(&self, job: &str) -> String {
+        format!("instead of {job}")
+    }
+
     /// The name of the Job for `request`. It is deterministic, so that the Job is never created twice.
     pub fn job_for(&self, request: &str) -> String {
         format!("{}-{:.10}", self.name_str(), sha256(&format!("{} {request}", self.uid_str())))

@@ -15,7 +15,7 @@ use kube::{Api, Resource, api::ListParams};
 use super::CheckResult;
 use crate::{
     cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence, Transport, waiting},
-    installation::version_of,
+    installation::{kubernetes, version_of},
     terminal::output::or_none,
 };
 
@@ -26,7 +26,7 @@ const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 pub async fn connection(flags: &ConnectionFlags) -> Result<(CheckResult, Cluster)> {
     let cluster = flags.connect().await?;
-    let version = cluster.call(cluster.client.apiserver_version()).await?.git_version;
+    let version = kubernetes::expect_supported(&cluster).await?;
     Ok((CheckResult::Ok(format!("Kubernetes {version}, namespace {}", cluster.namespace)), cluster))
 }
 

@@ -1,5 +1,6 @@
 mod in_cluster;
 mod to_server;
+mod warnings;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -20,7 +21,8 @@ use crate::{
 
 #[derive(Args)]
 #[command(after_help = "Checks each step from this machine to a repository. At the first check that fails, it stops, \
-says what to do, and exits with 3.
+says what to do, and exits with 3. If all pass, it warns about a resize that is stuck, and about \
+schedules in the namespace that cannot back up.
 
 Examples:
   kubectl borg doctor
@@ -41,6 +43,8 @@ enum CheckResult {
     Ok(String),
     /// The user lacks the permission that the check needs.
     Unchecked(String),
+    /// Something needs attention, but backups from this machine work.
+    Warning(String),
 }
 
 #[derive(Serialize)]
@@ -69,6 +73,7 @@ impl Chain {
         let (result, message, value) = match finding {
             Ok((CheckResult::Ok(message), value)) => ("ok", message, Some(value)),
             Ok((CheckResult::Unchecked(message), value)) => ("unchecked", message, Some(value)),
+            Ok((CheckResult::Warning(message), value)) => ("warning", message, Some(value)),
             Err(error) => ("broken", format!("{error:#}"), None),
         };
         if self.is_printed {
@@ -107,7 +112,16 @@ impl Doctor {
         let answer = chain.add_with("identity", login)?;
         chain.add("borg", to_server::borg(&cluster, &objects.id, &server, &answer))?;
         chain.add("free space", to_server::space(&cluster, &objects.id, &server))?;
-        chain.add("locks", to_server::locks(&cluster, &objects.id, &server))
+        chain.add("locks", to_server::locks(&cluster, &objects.id, &server))?;
+        if let Some(warning) = warnings::of_volume(&objects) {
+            chain.add("size", Ok(CheckResult::Warning(warning)))?;
+        }
+        match warnings::of_schedules(&cluster, &objects).await {
+            Ok(found) => {
+                found.into_iter().try_for_each(|warning| chain.add("schedule", Ok(CheckResult::Warning(warning))))
+            }
+            Err(error) => chain.add("schedule", Err(error)),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use kube::api::{Patch, PatchParams};
 use semver::Version;
 use serde_json::json;
 
-use super::{Manifest, Manifests, Settings, VERSION, locate, manifest_version, remove};
+use super::{Manifest, Manifests, Settings, VERSION, kubernetes, locate, manifest_version, remove};
 use crate::{
     cluster::{
         ApiError, Cluster, ConnectionFlags, MANAGER, Presence, USUAL_NAMESPACE,
@@ -52,6 +52,7 @@ impl Install {
             return self.report(&wanted, &format!("Installed {VERSION} in {}.", settings.namespace));
         }
         let cluster = connection.connect().await?;
+        kubernetes::expect_supported(&cluster).await?;
         let (namespace, installed) = locate(&cluster, connection.named_namespace()?).await?;
         if installed.is_none() {
             expect_no_other(&cluster).await?;
@@ -75,7 +76,7 @@ impl Install {
         check(&cluster, &wanted).await?;
         if !self.change.is_dry() {
             for manifest in &wanted.0 {
-                apply(&cluster, manifest, false).await?;
+                apply_unless_optional(&cluster, manifest, false).await?;
             }
             for manifest in unwanted.0.iter().filter(|manifest| has_prometheus || !manifest.is_monitoring()) {
                 remove_if_there(&cluster, manifest).await?;
@@ -135,12 +136,31 @@ async fn has_prometheus(cluster: &Cluster) -> Result<bool> {
 async fn check(cluster: &Cluster, Manifests(manifests): &Manifests) -> Result<()> {
     let brings_namespace = manifests.iter().any(|manifest| manifest.kind() == "Namespace");
     for manifest in manifests {
-        match apply(cluster, manifest, true).await {
+        match apply_unless_optional(cluster, manifest, true).await {
             Err(error) if brings_namespace && matches!(error.downcast_ref(), Some(ApiError::NoNamespace(_))) => {}
             outcome => outcome?,
         }
     }
     Ok(())
+}
+
+/// Some GKE clusters refuse any binding to `system:authenticated`, and the operator works without ours.
+async fn apply_unless_optional(cluster: &Cluster, manifest: &Manifest, dry_run: bool) -> Result<()> {
+    match apply(cluster, manifest, dry_run).await {
+        Err(error)
+            if manifest.is_optional()
+                && matches!(error.downcast_ref(), Some(ApiError::Refused(_) | ApiError::Forbidden(_))) =>
+        {
+            if !dry_run {
+                output::warning(&format!(
+                    "{manifest} was left out. Without it, the plugin cannot tell a user with rights in only one \
+                     namespace that the operator is down. The cause: {error}"
+                ));
+            }
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }
 
 async fn apply(cluster: &Cluster, manifest: &Manifest, dry_run: bool) -> Result<()> {

@@ -3,7 +3,7 @@ mod exposure;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    api::repository::{ClaimPolicy, DeletionPolicy, RepositorySpec, StoredRepository},
+    api::repository::{ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, StoredRepository},
     names::{MetadataExt, RepositoryId, START_EMPTY, validate_name},
     plan::{Object, RepositoryObjects, Write},
     values::{
@@ -11,7 +11,7 @@ use borg_crds::{
         period::Period,
         size::{Size, SizeError},
     },
-    workloads::claims::requested_size,
+    workloads::{claims::requested_size, limits},
 };
 use checks::expect_class;
 use clap::Args;
@@ -151,7 +151,9 @@ impl Create {
             self.expect_free_name(cluster, &objects).await?;
             expect_class(cluster, &spec).await?;
             self.change.expect_operator(cluster).await?;
-            let write = Write::Create(self.resource(&id, spec.clone()).into());
+            let resources = limits::required_resources(&cluster.limit_ranges().await?);
+            let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
+            let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }

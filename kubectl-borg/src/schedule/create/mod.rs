@@ -1,22 +1,22 @@
 mod passphrase;
+pub mod reader;
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::{
         repository::{PodSettings, RepositoryStatus, condition},
-        schedule::{Destination, Retention, ScheduleSpec, ScheduleStatus, Source, StoredSchedule},
+        schedule::{
+            ChangeDetection, Destination, DumpVolume, Retention, ScheduleSpec, ScheduleStatus, Source, StoredSchedule,
+        },
     },
     client,
     names::{MetadataExt, RepositoryId, ScheduleId},
     plan::{Object, Write},
-    values::{period::Period, text::is_dotted_name},
-    workloads::placement,
+    values::{period::Period, size::Size},
+    workloads::limits,
 };
-use clap::{ArgGroup, Args, value_parser};
-use k8s_openapi::api::core::v1::{
-    Container, EnvFromSource, PersistentVolumeClaim, Pod, PodSecurityContext, SecretEnvSource,
-};
-use kube::api::ListParams;
+use clap::{ArgGroup, Args, ValueEnum, value_parser};
+use k8s_openapi::api::core::v1::{Container, EnvFromSource, PodSecurityContext, SecretEnvSource};
 use passphrase::PassphraseFlags;
 
 use super::lookup;
@@ -56,6 +56,15 @@ pub struct Create {
     /// A Secret whose entries become environment variables of the dump; can be repeated
     #[arg(long, value_name = "SECRET", conflicts_with = "claim")]
     dump_env_from: Vec<String>,
+    /// Give each run a new volume of this size for /dump [default: use the node's disk]
+    #[arg(long, value_name = "SIZE", conflicts_with = "claim")]
+    dump_storage: Option<Size>,
+    /// The StorageClass of that volume [default: the cluster's default]
+    #[arg(long, value_name = "CLASS", requires = "dump_storage")]
+    dump_storage_class: Option<String>,
+    /// Which time tells that a file has changed; mtime misses a change that keeps the size and that time [default: ctime]
+    #[arg(long, value_name = "TIME", conflicts_with = "dump_image")]
+    change_detection: Option<FileTime>,
     /// Back up only this path of the source; can be repeated
     #[arg(long)]
     path: Vec<String>,
@@ -98,6 +107,12 @@ pub struct Create {
     dump_command: Vec<String>,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum FileTime {
+    Ctime,
+    Mtime,
+}
+
 impl Create {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let name = &self.name;
@@ -107,11 +122,20 @@ impl Create {
         let given = self.passphrase.read()?;
         let cluster = connection.connect().await?;
         let destination = usable_destination(&cluster, &spec.repository(&cluster.namespace)).await?;
-        let found = match &self.claim {
-            Some(claim) => credentials(&cluster, claim, self.run_as.clone()).await?,
+        let security_context = match &self.claim {
+            Some(claim) => {
+                let pod = reader::application(&cluster, claim).await?;
+                let id = ScheduleId::new(&cluster.namespace, name);
+                pod.iter()
+                    .filter_map(|pod| reader::rereading_advice(&id, &spec, pod))
+                    .for_each(|note| output::note(&note));
+                reader::credentials(&cluster, claim, pod.as_ref(), self.run_as.clone()).await?
+            }
             None => self.run_as.clone(),
         };
-        spec.pod = found.map(|user| PodSettings { security_context: Some(user), ..Default::default() });
+        let resources = limits::required_resources(&cluster.limit_ranges().await?);
+        let pod = PodSettings { security_context, resources, ..PodSettings::default() };
+        spec.pod = (pod != PodSettings::default()).then_some(pod);
         spec.passphrase_secret_ref = self.passphrase.reference(&cluster, name, &spec).await?;
 
         let existing: Option<StoredSchedule> = cluster.get(name).await?;
@@ -191,10 +215,22 @@ impl Create {
         let [daily, weekly, monthly, yearly] =
             [self.keep_daily, self.keep_weekly, self.keep_monthly, self.keep_yearly].map(|count| count.map(u32::from));
         let retention = Retention { hourly: None, daily, weekly, monthly, yearly };
-        let (paths, excludes) = (self.path.clone(), self.exclude.clone());
+        let storage_class_name = self.dump_storage_class.clone();
+        let source = Source {
+            claim_name: self.claim.clone(),
+            dump,
+            dump_volume: self.dump_storage.map(|size| DumpVolume { storage: size.to_string(), storage_class_name }),
+            volumes: Vec::new(),
+            paths: self.path.clone(),
+            excludes: self.exclude.clone(),
+            change_detection: self.change_detection.map(|time| match time {
+                FileTime::Ctime => ChangeDetection::Ctime,
+                FileTime::Mtime => ChangeDetection::Mtime,
+            }),
+        };
         ScheduleSpec {
             destination: self.to.clone(),
-            source: Some(Source { claim_name: self.claim.clone(), dump, volumes: Vec::new(), paths, excludes }),
+            source: Some(source),
             schedule: self.cron.clone(),
             time_zone: self.time_zone.clone(),
             keep: self.keep,
@@ -259,52 +295,4 @@ async fn is_empty_now(cluster: &Cluster, spec: &ScheduleSpec) -> Option<bool> {
     let (id, mut there) = (spec.repository(&cluster.namespace), cluster.clone());
     there.namespace.clone_from(&id.namespace);
     Some(!tunnel::server_status(&there, &id).await.ok()?.initialized)
-}
-
-/// Returns the security context of the pod that uses the PVC. `run_as` overrides its user and group.
-async fn credentials(
-    cluster: &Cluster,
-    claim: &str,
-    run_as: Option<PodSecurityContext>,
-) -> Result<Option<PodSecurityContext>> {
-    let namespace = &cluster.namespace;
-    let missing = || {
-        format!("the namespace {namespace} has no PersistentVolumeClaim {claim}. See `kubectl get pvc -n {namespace}`.")
-    };
-    if !is_dotted_name(claim) {
-        bail!(missing());
-    }
-    cluster.get::<PersistentVolumeClaim>(claim).await?.with_context(missing)?;
-    let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
-    let user =
-        placement::user_of(claim, &pods).and_then(|pod| Some((pod.name_str(), placement::credentials(claim, pod)?)));
-    let Some((pod, mut found)) = user else {
-        if run_as.is_some() {
-            return Ok(run_as);
-        }
-        let user =
-            cluster.default_user().await?.id().map_or("that the cluster assigns".to_owned(), |id| id.to_string());
-        output::warning(&format!(
-            "no pod uses the PVC {claim}, so backups read it as the user {user}. To use another user, pass --run-as \
-             UID."
-        ));
-        return Ok(None);
-    };
-    let may_be_root = found.run_as_non_root.take() != Some(true);
-    if let Some(PodSecurityContext { run_as_user, run_as_group, .. }) = run_as {
-        return Ok(Some(PodSecurityContext { run_as_user, run_as_group, ..found }));
-    }
-    match (found.run_as_user, may_be_root) {
-        (Some(uid), _) => output::note(&format!("Backups read the PVC {claim} as the user {uid}, like the pod {pod}.")),
-        (None, true) => output::note(&format!(
-            "The pod {pod} does not set a user, so backups read the PVC {claim} as root. To use another user, pass \
-             --run-as UID."
-        )),
-        (None, false) => bail!(
-            "the pod {pod} takes its user from its image, so the user that can read the PVC {claim} is unknown. Pass \
-             that user with --run-as UID."
-        ),
-    }
-    found.run_as_user.get_or_insert(0);
-    Ok(Some(found))
 }

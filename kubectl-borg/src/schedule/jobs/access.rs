@@ -12,7 +12,7 @@ use borg_crds::{
     contract::{job::JobRequest, passphrase_copy::GIVEN},
     names::{MetadataExt, ScheduleId},
     plan::Write,
-    workloads::{job::JobBuilder, pods::DefaultUser},
+    workloads::{job::JobBuilder, limits, pods::DefaultUser},
 };
 use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
 use kube::{
@@ -121,6 +121,9 @@ impl Access {
             .and_then(|status| status.image.as_deref())
             .context("the operator has not reported an image in the schedule's status.")?;
         let mut settings = settings.clone();
+        if settings.resources.is_none() {
+            settings.resources = limits::required_resources(&cluster.limit_ranges().await?);
+        }
         // With the same labels, a NetworkPolicy that allows the schedule's runs also allows this Job.
         settings.labels.get_or_insert_default().extend(self.id.labels());
         Ok(JobBuilder::new(image, settings, user, request).with_access(&self.id, &self.spec.passphrase_secret_ref))

@@ -11,7 +11,10 @@ use borg_crds::{
     api::schedule::Phase,
     contract::job::{CONTAINER, DUMP_CONTAINER, container_status},
     names::{MetadataExt, allow_root_command},
-    workloads::progress::pod_problem,
+    workloads::{
+        mounts,
+        progress::{ended_beside_sidecar, pod_problem},
+    },
 };
 use futures::AsyncBufReadExt;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
@@ -75,6 +78,9 @@ impl<'a> JobLog<'a> {
                 last_pod_seen = Instant::now();
             }
             let pod_phase = last.as_ref().and_then(|pod| pod.status.as_ref()?.phase.as_deref());
+            if let Some((phase, _)) = last.as_ref().and_then(ended_beside_sidecar) {
+                return Ok((phase, last));
+            }
             let cause = match (Phase::of(&job), pod_phase) {
                 (_, Some("Succeeded")) => return Ok((Phase::Completed, last)),
                 (Phase::Running, Some("Failed")) => format!(
@@ -89,7 +95,8 @@ impl<'a> JobLog<'a> {
                         None => None,
                     };
                     known.unwrap_or_else(|| {
-                        format!("The pod of the Job {} is starting.{}", self.job, told.unwrap_or_default())
+                        let told = told.unwrap_or_default();
+                        format!("The pod of the Job {} is starting.{told}{}", self.job, mounts::advice(&told))
                     })
                 }
                 (Phase::Running, None) => {

@@ -9,7 +9,10 @@ use borg_crds::{
     contract::job::JobReport,
     names::MetadataExt,
     plan::Write,
-    workloads::{job::JobBuilder, progress::pod_problem},
+    workloads::{
+        job::JobBuilder,
+        progress::{ended_beside_sidecar, pod_problem},
+    },
 };
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 
@@ -86,6 +89,9 @@ impl<'a> JobSlot<'a> {
         let owners = || pod.iter().flat_map(|pod| pod.metadata.owner_references.iter().flatten());
         if owners().any(|owner| owner.uid != job.uid_str()) {
             bail!("another command has replaced the Job {}.", self.name);
+        }
+        if pod.as_ref().and_then(ended_beside_sidecar).is_some() && self.is_busy().await? {
+            self.remove().await?;
         }
         // A Job ends a moment after its pod. Until then, the next step would mistake it for a running Job.
         let mut waiter = Waiter::new(self.timeout);

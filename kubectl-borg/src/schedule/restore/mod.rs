@@ -21,7 +21,7 @@ use k8s_openapi::{
     api::core::v1::{PersistentVolumeClaim, Pod, PodSecurityContext},
 };
 use kube::api::ListParams;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     jobs::{Access, JobFailed, JobSlot, PodRefused},
@@ -78,6 +78,10 @@ pub struct Restore {
     /// The user that writes the files; only root (0) can restore other owners [default: the user that made the backup]
     #[arg(long, value_name = "UID[:GID]", value_parser = lookup::user)]
     run_as: Option<PodSecurityContext>,
+    /// Settings for the Jobs' pods as JSON or YAML, in the format of a schedule's spec.pod, such as '{nodeSelector:
+    /// {disk: ssd}}'
+    #[arg(long, value_name = "SETTINGS", value_parser = lookup::pod_settings)]
+    pod: Option<Value>,
     /// Accept an archive that fails borg's authentication, such as one that was renamed with Borg 1.2.4 or older
     #[arg(long)]
     allow_unauthenticated: bool,
@@ -169,7 +173,9 @@ impl Restore {
         target.iter().try_for_each(target::expect_users_own)?;
         access.obtain(cluster).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
-        let mut settings = access.spec.pod.clone().unwrap_or_default();
+        let mut settings = json!(access.spec.pod.clone().unwrap_or_default());
+        settings.merge_from(self.pod.clone().unwrap_or_else(|| json!({})));
+        let mut settings: PodSettings = serde_json::from_value(settings)?;
         settings.security_context.get_or_insert_default().merge_from(self.run_as.clone().unwrap_or_default());
         target.iter().for_each(|target| placement::join(&mut settings, target, &pods));
         let default_user = cluster.default_user().await?;
@@ -186,7 +192,10 @@ impl Restore {
         let url = access.spec.repository(&cluster.namespace).url();
         let choice = ArchiveChoice { series, archive: self.archive.clone(), before: self.before };
         let lookup = builder(&settings, JobRequest::Inspect { url: url.clone(), choice }).await?;
-        let lookup = if target.is_some() { lookup.with_claim(claim, DATA_DIR, false) } else { lookup };
+        let lookup = match &target {
+            Some(target) => lookup.reading(claim, placement::attaches_read_only(target, &pods, default_user)),
+            None => lookup,
+        };
         let lookup = slot.start(lookup, true).await?;
         access.end_with(cluster, Some(&lookup)).await?;
         output::note(

@@ -9,7 +9,7 @@ use borg_crds::{
     values::size::Size,
     workloads::{
         claims::{new_claim, requested_size, storage_class},
-        placement,
+        limits, placement,
     },
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -59,9 +59,8 @@ impl Restore {
                 Size(bytes).approximate()
             ));
         }
-        let size = self.storage.unwrap_or_else(|| {
-            room_for(bytes, files).max(source.as_ref().and_then(requested_size).unwrap_or_default())
-        });
+        let fitting = size_for(bytes, files, source.as_ref().and_then(requested_size));
+        let size = self.storage.unwrap_or(fitting.max(limits::smallest_claim(&cluster.limit_ranges().await?)));
         let class = source.as_ref().and_then(storage_class).filter(|class| !class.is_empty()).map(str::to_owned);
         let claim = new_claim(cluster.metadata(name), size, self.storage_class.clone().or(class));
         cluster.write(&Write::Create(claim.into())).await?;
@@ -82,7 +81,28 @@ pub fn expect_users_own(claim: &PersistentVolumeClaim) -> Result<()> {
 
 /// Adds 20% for the file system, and 20 KiB for each file: a file takes whole blocks and an inode, and ext4 has one
 /// inode per 16 KiB.
-fn room_for(bytes: u64, files: u64) -> Size {
-    let needed = bytes.saturating_add(bytes / 5).saturating_add(files.saturating_mul(20 << 10));
-    Size(needed.clamp(1, Size::MAX.0).next_multiple_of(1 << 30))
+///
+/// Some storage drivers cannot make a volume of less than 1Gi, so a smaller size is chosen only if the source has one.
+fn size_for(bytes: u64, files: u64, source: Option<Size>) -> Size {
+    let needed = bytes.saturating_add(bytes / 5).saturating_add(files.saturating_mul(20 << 10)).clamp(1, Size::MAX.0);
+    match source {
+        Some(source) if needed <= source.0 => source,
+        Some(source) if source.0 < 1 << 30 => Size(needed.next_multiple_of(64 << 20)),
+        _ => Size(needed.next_multiple_of(1 << 30)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_pvc_is_as_large_as_the_source_unless_the_archive_needs_more() {
+        let size = |mebibytes: u64, source: Option<u64>| {
+            size_for(mebibytes << 20, 10, source.map(|mebibytes| Size(mebibytes << 20))).to_string()
+        };
+        let sizes =
+            [size(1, Some(128)), size(120, Some(128)), size(1, None), size(2000, Some(2048)), size(1, Some(5120))];
+        assert_eq!(sizes, ["128Mi", "192Mi", "1Gi", "3Gi", "5Gi"]);
+    }
 }

@@ -27,9 +27,9 @@ pub struct Options {
     /// Whether a copy of each generated passphrase is kept in the operator's namespace
     #[arg(long, env = "BORG_PASSPHRASE_COPIES", default_value_t = true, action = ArgAction::Set)]
     pub passphrase_copies: bool,
-    /// The address on which /metrics, /healthz and /readyz are served
-    #[arg(long, env = "BORG_LISTEN", default_value = "0.0.0.0:8080")]
-    pub listen: SocketAddr,
+    /// The address that serves /metrics, /healthz and /readyz [default: port 8080, on IPv6 and IPv4]
+    #[arg(long, env = "BORG_LISTEN")]
+    pub listen: Option<SocketAddr>,
     /// The log level: error, warn, info, debug or trace
     #[arg(long, env = "BORG_LOG_LEVEL", default_value = "info")]
     pub log_level: Level,

@@ -3,7 +3,12 @@
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, io, sync::Arc};
+use std::{
+    fmt, io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    slice,
+    sync::Arc,
+};
 
 use axum::{
     Router,
@@ -24,6 +29,14 @@ use crate::{
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const PORT: u16 = 8080;
+
+/// An IPv6 socket accepts IPv4 too. The second address is for a kernel without IPv6.
+pub async fn listen(address: Option<SocketAddr>) -> io::Result<TcpListener> {
+    let everywhere = [SocketAddr::from((Ipv6Addr::UNSPECIFIED, PORT)), SocketAddr::from((Ipv4Addr::UNSPECIFIED, PORT))];
+    TcpListener::bind(address.as_ref().map_or(everywhere.as_slice(), slice::from_ref)).await
+}
 
 pub async fn serve(listener: TcpListener, operator: Arc<Operator>) -> io::Result<()> {
     let routes = Router::new()

@@ -8,7 +8,10 @@ use serde_json::json;
 use super::{decide, observe::Observed, report};
 use crate::{
     context::Operator,
-    runtime::apply::{AFTER_CONFLICT, Error, apply, write_status},
+    runtime::{
+        apply::{AFTER_CONFLICT, Error, apply, write_status},
+        mount_failures::MountFailures,
+    },
 };
 
 /// Returns the delay until the next reconcile, or `None` if nothing of the repository is left.
@@ -23,6 +26,7 @@ pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<
         _ => observed = Observed::live(operator, id).await.map_err(Error::Observe)?,
     }
     observed.ask_server().await;
+    observed.mount_failures = MountFailures::read(&operator.client, observed.pods.iter(), observed.now).await;
     operator.servers.record(id, observed.server.as_ref());
 
     let after_write = async |observed: &mut Observed, step: &Step, written| {

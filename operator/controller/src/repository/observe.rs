@@ -16,7 +16,10 @@ use kube::Api;
 use tokio::{net::TcpStream, time::timeout};
 use tracing::debug;
 
-use crate::context::{Definition, Operator};
+use crate::{
+    context::{Definition, Operator},
+    runtime::mount_failures::MountFailures,
+};
 
 const SERVER_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -30,6 +33,7 @@ pub struct Observed {
     pub passphrase_copies: Vec<Secret>,
     /// `None` if no server pod is ready, or if the operator cannot reach it.
     pub server: Option<ServerStatus>,
+    pub mount_failures: MountFailures,
     pub default_image: String,
     pub now: Timestamp,
     pub watching_since: Timestamp,
@@ -90,6 +94,7 @@ impl Observed {
             schedules: operator.caches.schedules_to(id),
             passphrase_copies: operator.caches.passphrase_copies(id),
             server: None,
+            mount_failures: MountFailures::default(),
             default_image: operator.options.server_image.clone(),
             now: Timestamp::now(),
             watching_since: operator.started.max(defined.unwrap_or_default()),

@@ -3,7 +3,10 @@
 use std::{any::Any, fmt::Debug, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Pod, PodSpec},
+};
 use kube::{
     Api, Client, Resource,
     runtime::{
@@ -62,7 +65,12 @@ fn slim<K: Resource + 'static>(object: &mut K) {
     object.meta_mut().managed_fields = None;
     let object: &mut dyn Any = object;
     if let Some(pod) = object.downcast_mut::<Pod>() {
-        pod.spec = None;
+        let placement = |spec: PodSpec| PodSpec {
+            node_name: spec.node_name,
+            readiness_gates: spec.readiness_gates,
+            ..PodSpec::default()
+        };
+        pod.spec = pod.spec.take().map(placement);
     } else if let Some(deployment) = object.downcast_mut::<Deployment>() {
         deployment.spec = None;
     }

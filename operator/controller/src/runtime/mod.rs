@@ -6,6 +6,7 @@ pub mod conditions;
 pub mod events;
 pub mod failed_write;
 pub mod metrics;
+pub mod mount_failures;
 pub mod queue;
 pub mod readiness;
 

@@ -6,7 +6,7 @@ use borg_crds::{names::ScheduleId, plan::Step};
 use serde_json::json;
 
 use super::{
-    decide::{self, stuck},
+    decide::{self, finished, stuck},
     observe::Observed,
     report,
 };
@@ -40,6 +40,7 @@ pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Du
         Some(failed_write) => Err(Error::Apply(failed_write.to_string())),
         None if !is_ready => Ok(Some(WHILE_HELD_UP)),
         None if stuck::unstarted(&observed).next().is_some() => Ok(Some(WHILE_A_RUN_STARTS)),
+        None if observed.runs().any(|job| finished::is_short_lived(&observed, job)) => Ok(Some(WHILE_HELD_UP)),
         None => Ok(Some(AT_REST)),
     }
 }

@@ -1,14 +1,17 @@
 //! Reads the objects that are needed to reconcile a schedule.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use borg_crds::{
-    api::schedule::{ScheduleSpec, StoredSchedule},
+    api::schedule::{Phase, ScheduleSpec, StoredSchedule},
     client::Namespaced,
     names::{MetadataExt, PASSPHRASE_COPY, SCHEDULE, ScheduleId},
     plan::{Object, RepositoryObjects},
-    values::text::is_dotted_name,
-    workloads::pods::DefaultUser,
+    values::{period::after, text::is_dotted_name},
+    workloads::{
+        pods::DefaultUser,
+        progress::{ended_beside_sidecar, pod_problem},
+    },
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -20,7 +23,11 @@ use kube::{Api, Client, Resource, api::ListParams};
 use crate::{
     access::{admitted, is_reported},
     context::Operator,
+    runtime::mount_failures::MountFailures,
 };
+
+/// A sidecar that ends by itself does so within this time, and Kubernetes can then retry a failed run.
+const SIDECAR_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Observed {
     pub id: ScheduleId,
@@ -49,6 +56,7 @@ pub struct Observed {
     pub jobs: Vec<Job>,
     /// The schedule's pods. If the source is a PVC, every pod in the namespace.
     pub pods: Vec<Pod>,
+    pub mount_failures: MountFailures,
     pub now: Timestamp,
 }
 
@@ -84,7 +92,10 @@ impl Observed {
             others.iter().any(is_among) && !admitted(&destination, &others).iter().any(|(known, _)| is_among(known))
         };
         let ending_claims = ending_claims(client, id, &jobs, source.iter().chain(&cache).collect()).await?;
+        let own_pods = pods.iter().filter(|pod| pod.label(SCHEDULE) == Some(&id.name));
+        let mount_failures = MountFailures::read(client, own_pods, Timestamp::now()).await;
         Ok(Some(Self {
+            mount_failures,
             id: id.clone(),
             image: operator.options.server_image.clone(),
             user: DefaultUser::of(namespace.as_ref()),
@@ -140,6 +151,21 @@ impl Observed {
         let mut pods: Vec<&Pod> = self.pods.iter().filter(is_child).collect();
         pods.sort_by(|a, b| b.metadata.creation_timestamp.cmp(&a.metadata.creation_timestamp));
         pods
+    }
+
+    /// The Job's phase, or that of its borg container if a sidecar keeps the Job from ending.
+    pub fn phase_of(&self, job: &Job) -> Phase {
+        let is_final = |(phase, time): &_| *phase == Phase::Completed || after(*time, SIDECAR_PATIENCE) <= self.now;
+        self.ended_beside_sidecar(job).filter(is_final).map_or(Phase::of(job), |(phase, _)| phase)
+    }
+
+    pub fn ended_beside_sidecar(&self, job: &Job) -> Option<(Phase, Timestamp)> {
+        ended_beside_sidecar(self.pods_of(job).first()?)
+    }
+
+    /// What a pod without a report is waiting for, or how it failed.
+    pub fn problem_of(&self, pod: &Pod) -> Option<String> {
+        self.mount_failures.of(pod).or_else(|| pod_problem(pod))
     }
 
     /// The backup Jobs, without those of an earlier schedule with the same name.

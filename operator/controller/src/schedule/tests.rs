@@ -65,6 +65,7 @@ fn new_schedule(spec: &Value) -> Observed {
         cron_job: None,
         jobs: Vec::new(),
         pods: Vec::new(),
+        mount_failures: Default::default(),
         now: START.parse().unwrap(),
     };
     observed.settle();
@@ -374,4 +375,42 @@ fn damage_in_the_repository_shows_in_the_schedule_before_the_next_run() {
         status.conditions = vec![parse(verified)];
         assert_eq!(observed.condition("BackedUp"), expected);
     }
+}
+
+#[test]
+fn the_cache_follows_the_size_and_the_class_of_the_source() {
+    let cache_for = |capacity: &str, mode: &str, settings: Value| {
+        let mut observed = new_schedule(&json!({"source": {"claimName": "data"}, "cache": settings}));
+        observed.source = Some(parse(json!({
+            "metadata": {"name": "data", "annotations": {"volume.kubernetes.io/storage-provisioner": "csi"}},
+            "spec": {"storageClassName": "fast", "accessModes": [mode]},
+            "status": {"phase": "Bound", "capacity": {"storage": capacity}},
+        })));
+        observed.settle();
+        let spec = json!(observed.cache.and_then(|cache| cache.spec));
+        format!("{} {}", spec["resources"]["requests"]["storage"], spec["storageClassName"]).replace('"', "")
+    };
+    assert_eq!(cache_for("1023Mi", "ReadWriteOnce", Value::Null), "null null");
+    assert_eq!(cache_for("128Mi", "ReadWriteOnce", json!({})), "256Mi fast");
+    assert_eq!(cache_for("100Gi", "ReadWriteOnce", Value::Null), "2Gi fast");
+    assert_eq!(cache_for("10Ti", "ReadWriteMany", Value::Null), "8Gi null");
+    assert_eq!(cache_for("1Gi", "ReadWriteOnce", json!({"storage": "3Gi", "storageClassName": "slow"})), "3Gi slow");
+}
+
+#[test]
+fn a_run_that_its_cache_keeps_from_starting_is_replaced_once() {
+    let message = "0/2 nodes are available: 2 node(s) had volume node affinity conflict.";
+    let conflict =
+        json!({"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False", "message": message}]});
+    let mut observed = ready_schedule(&json!({}));
+    observed.begin_run(&conflict);
+    observed.wait(60);
+    observed.settle();
+    let blocked = observed.jobs.iter().position(|job| job.annotation(stuck::GIVEN_UP).is_some()).unwrap();
+    let failed = json!({"conditions": [{"type": "Failed", "status": "True"}]});
+    observed.jobs[blocked].status = Some(parse(failed));
+    observed.settle();
+    let replacement = json!(observed.newest_job().spec);
+    assert!(replacement["suspend"] == false && !replacement.to_string().contains("db-borg-cache"), "{replacement}");
+    assert_eq!((observed.runs().count(), observed.schedule.open_request()), (2, None));
 }

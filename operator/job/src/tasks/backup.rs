@@ -2,7 +2,7 @@
 //! The archive is created with the suffix `.partial`, and is renamed only once it is known to be complete. A run that
 //! is killed therefore never leaves an incomplete archive that looks like a backup.
 
-use std::path::Path;
+use std::{fs::DirEntry, io, path::Path};
 
 use anyhow::{Result, bail};
 use borg_crds::{
@@ -38,7 +38,7 @@ const UNVERIFIED_NOTE: &str = "unverified";
 
 pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     let root = Path::new(if request.is_dump { DUMP_DIR } else { DATA_DIR });
-    if request.is_dump && disk::bytes_below(root).is_ok_and(|bytes| bytes == 0) {
+    if request.is_dump && dumped_bytes(root).is_ok_and(|bytes| bytes == 0) {
         bail!(PermanentError(format!(
             "The dump succeeded but wrote nothing. Change the dump's command so that it writes its files into \
              {DUMP_DIR}."
@@ -56,6 +56,15 @@ pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     notes.extend(cache.trouble);
     report.message = notes.join(" ");
     Ok(())
+}
+
+/// A new volume can have a `lost+found` that only root may read.
+fn dumped_bytes(root: &Path) -> io::Result<u64> {
+    let size = |entry: DirEntry| match entry.metadata()? {
+        found if found.is_dir() => disk::bytes_below(&entry.path()),
+        found => Ok(found.len()),
+    };
+    disk::entries(root)?.into_iter().filter(|entry| entry.file_name() != "lost+found").map(size).sum()
 }
 
 /// Returns notes for the user, which become the run's message.

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
+    api::schedule::ChangeDetection,
     contract::job::{BackupRequest, JobReport, User},
     names::allow_root_command,
     values::{size::Size, text::truncate},
@@ -117,6 +118,9 @@ impl Creation<'_> {
         borg.arg(format!("--pattern=+pf:{}", runtime_dir().join(MARKER).display()));
         borg.args(&self.selection.patterns).arg(location(self.archive)).args(&self.selection.starts);
         borg.arg(if self.request.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
+        if !self.request.is_dump && self.request.change_detection == ChangeDetection::Mtime {
+            borg.arg("--files-cache=mtime,size,inode");
+        }
         let (log, created) = client::run_for_json::<Created>(&mut borg)?;
         let log = self.client.unless_failed(log)?;
         Ok((log, created.context("Borg did not report the archive that it created")?.archive.stats))

@@ -30,7 +30,11 @@ fn a_run_that_cannot_start_is_reported_and_gives_way_to_the_next() {
         spec["source"]["volumes"] = json!([{"name": "login", "secret": {"secretName": "absent"}}]);
         spec["source"]["dump"]["volumeMounts"] = json!([{"name": "login", "mountPath": "/login"}]);
     });
-    let causes = [("pull", "cannot be pulled"), ("mount", "that cannot be mounted"), ("place", "cannot be scheduled")];
+    let causes = [
+        ("pull", "cannot be pulled"),
+        ("mount", "A volume cannot be mounted: MountVolume.SetUp failed"),
+        ("place", "cannot be scheduled"),
+    ];
     for (name, _) in causes {
         t.plugin("schedule run --wait=false").arg(name).ok();
     }

@@ -1,41 +1,28 @@
 //! What other clusters do: assign users, set quotas, deny traffic, and ask Argo CD for health.
 
-use borg_e2e::{Sandbox, documents, eventually, project_file, setting};
+use borg_e2e::{Admission, Sandbox, documents, eventually, project_file, project_path, setting};
 use serde_json::{Value, json};
 
 const ASSIGNED: u32 = 1_000_680_000;
 
 /// Admission as OpenShift does it: a pod that names no user gets the namespace's, and one that names another is refused.
-struct AssignedUsers<'a>(&'a Sandbox);
-
-impl<'a> AssignedUsers<'a> {
-    fn new(t: &'a Sandbox) -> Self {
-        let name = &t.namespace;
-        t.kubectl("annotate namespace").arg(name).arg(format!("openshift.io/sa.scc.uid-range={ASSIGNED}/10000")).ok();
-        let policies = project_file("tests/e2e/assigned-users.yaml");
-        t.kubectl("create -f -").input(policies.replace("NAMESPACE", name).replace("UID", &ASSIGNED.to_string())).ok();
-        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}});
-        pod["spec"] = t.pod_spec(1000, &json!({"emptyDir": {}}), "true");
-        let try_out = |pod: &Value| t.kubectl("create --dry-run=server -o json -f -").input(pod.to_string()).output();
-        eventually("another user is refused", || try_out(&pod).stderr.contains("not in the namespace's range"));
-        pod["spec"]["securityContext"] = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
-        eventually("a user is assigned", || try_out(&pod).stdout.contains(&ASSIGNED.to_string()));
-        Self(t)
-    }
-}
-
-impl Drop for AssignedUsers<'_> {
-    fn drop(&mut self) {
-        let kinds =
-            ["mutating", "validating"].map(|kind| format!("{kind}admissionpolicy,{kind}admissionpolicybinding"));
-        self.0.kubectl("delete").arg(kinds.join(",")).arg(&self.0.namespace).output();
-    }
+fn assign_users(t: &Sandbox) -> Admission<'_> {
+    let name = &t.namespace;
+    t.kubectl("annotate namespace").arg(name).arg(format!("openshift.io/sa.scc.uid-range={ASSIGNED}/10000")).ok();
+    let admission = t.admit_with("assigned-users", &[("UID", &ASSIGNED.to_string())]);
+    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}});
+    pod["spec"] = t.pod_spec(1000, &json!({"emptyDir": {}}), "true");
+    let try_out = |pod: &Value| t.kubectl("create --dry-run=server -o json -f -").input(pod.to_string()).output();
+    eventually("another user is refused", || try_out(&pod).stderr.contains("not in the namespace's range"));
+    pod["spec"]["securityContext"] = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    eventually("a user is assigned", || try_out(&pod).stdout.contains(&ASSIGNED.to_string()));
+    admission
 }
 
 #[test]
 fn a_tenant_backs_up_and_restores_with_an_assigned_user_a_quota_and_late_binding() {
     let t = Sandbox::new();
-    let _admission = AssignedUsers::new(&t);
+    let _admission = assign_users(&t);
     t.kubectl("create quota compute --hard=limits.memory=4Gi,requests.storage=8Gi").ok();
     let (tenant, class) = (t.account("edit"), setting("BORG_E2E_UNSIZED_CLASS"));
     let plugin = |line: &str| t.plugin(line).env("KUBECONFIG", &tenant);
@@ -125,4 +112,37 @@ fn argo_cds_check_reads_each_state() {
     t.kubectl("annotate borgschedule db borg.kopf.dev/paused=true").ok();
     t.until_schedule("Paused");
     assert_eq!(health(&t.get("borgschedule db")), "Suspended");
+}
+
+#[test]
+fn the_operator_answers_on_ipv6_and_installs_where_a_binding_to_everyone_is_refused() {
+    let t = Sandbox::new();
+    let probe = r"exec 3<>/dev/tcp/::1/8080; printf 'GET /healthz HTTP/1.0\r\n\r\n' >&3; head -1 <&3";
+    t.kubectl("exec -n borg-system deployment/borg-operator -- bash -ec").arg(probe).ok().prints("200 OK");
+
+    let _gke = t.admit_with("no-public-bindings", &[]);
+    let apply = |manifests: &str| {
+        t.kubectl("apply -n borg-system --server-side --force-conflicts --dry-run=server -f -")
+            .input(manifests)
+            .output()
+    };
+    let plain = project_file("deploy/operator-deployment.yaml");
+    eventually("the binding is refused", || apply(&plain).stderr.contains("system:authenticated is forbidden"));
+    t.plugin("install --dry-run=server").ok();
+    let chart = t.run("helm template borg -n borg-system --set registry=registry.example --kube-version v1.33.5-gke.1");
+    apply(&chart.arg(project_path("deploy/chart")).ok().stdout).exited(0);
+}
+
+#[test]
+fn a_volume_that_cannot_be_mounted_is_named_in_the_status_and_by_doctor() {
+    let t = Sandbox::new();
+    let anywhere =
+        json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/os", "operator": "Exists"}]}]});
+    let spec = json!({"storageClassName": t.namespace, "capacity": {"storage": "128Mi"}, "accessModes": ["ReadWriteOnce"],
+        "local": {"path": "/no-such-disk"}, "nodeAffinity": {"required": anywhere}});
+    t.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": t.namespace}, "spec": spec}));
+    t.apply(&t.manifest(&json!({"storageClassName": t.namespace})));
+    assert!(t.until("Ready", "MountFailed").contains("/no-such-disk"));
+    t.plugin("doctor photos").exits(3).prints("/no-such-disk");
+    t.kubectl("delete pv --wait=false").arg(&t.namespace).ok();
 }

@@ -57,7 +57,7 @@ fn it_says_that_it_waits_for_an_image() {
 #[test]
 fn it_says_that_it_waits_for_a_claim() {
     let t = Sandbox::new();
-    t.plugin(CREATE).words("--storage-class absent").exits(1).notes("no StorageClass \"absent\"");
+    t.plugin(CREATE).words("--storage-class absent").exits(1).notes("no StorageClass absent");
     // This user may not list StorageClasses, so the mistake shows only later.
     let create = t.plugin(CREATE).words("--storage-class absent").env("KUBECONFIG", t.account("edit")).spawn();
     create.note_with("The PVC photos is not bound to a volume yet");

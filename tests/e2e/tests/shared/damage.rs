@@ -215,7 +215,8 @@ fn a_restore_that_cannot_finish_leaves_the_files_in_the_pvc_alone() {
         t.plugin("restore db --yes --to-claim").arg(own).exits(1).notes("nothing is restored into it");
     }
     t.plugin("restore db --to-claim small --storage 4Mi").ok();
-    t.in_claim("small", "echo newer > large; head -c 3000000 /dev/urandom > other");
+    let small = json!({"persistentVolumeClaim": {"claimName": "small"}});
+    t.in_pod(1234, &small, "cd /mnt; echo newer > large; head -c 3000000 /dev/urandom > other");
     t.plugin("restore db --yes --to-claim small").exits(1).notes("Make room in the PVC");
     assert_eq!(t.in_claim("small", "cat large"), "newer\n");
     let restore_fails = || {

@@ -105,3 +105,22 @@ fn plain_borg_extracts_from_the_disk_alone() {
     let layout: Vec<&str> = log.lines().filter(|line| *line != "lost+found" && !line.contains(' ')).collect();
     assert_eq!(layout, [".borg-server", ".borg-server.has-history", ".borg-server.lock", "photos"]);
 }
+
+#[test]
+fn a_namespace_that_is_restored_while_its_volume_is_retained_gets_it_back() {
+    let t = Sandbox::with_data("");
+    let (objects, host_key) = (back_up_objects(&t), t.host_key());
+    t.kubectl("delete namespace").arg(&t.namespace).ok();
+    t.create_namespace();
+    restore(&t, &objects, "pv pvc secret service borgrepo deployment");
+
+    let message = t.until("Stalled", "VolumeRetained");
+    t.plugin("undelete photos --timeout 5s")
+        .env("KUBECONFIG", t.account("edit"))
+        .exits(1)
+        .notes("may edit PersistentVolumes");
+    t.advised(&message, "undelete").exits(1).notes("not the one that the volume came from");
+    t.plugin("undelete photos --yes").ok().prints("Undeleted");
+    t.expect_data();
+    assert_eq!(t.host_key(), host_key);
+}

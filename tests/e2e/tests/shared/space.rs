@@ -106,3 +106,14 @@ fn on_a_class_that_enforces_no_size_the_quota_does() {
     t.plugin("resize photos 200Mi").exits(1).notes("cannot shrink");
     t.plugin("resize photos 1Pi").exits(1).notes("cannot expand");
 }
+
+#[test]
+fn a_class_that_allows_expansion_but_never_expands_ends_in_a_quota_and_a_mistyped_size_can_be_lowered() {
+    let t = Sandbox::with_repository(&format!("--storage-class {}", setting("BORG_E2E_NO_RESIZER_CLASS")));
+    t.plugin("resize photos 512Gi --wait=false").ok();
+    t.until("Resizing", "Expanding");
+    t.plugin("resize photos 128Mi").exits(1).notes("kubectl borg resize photos 129Mi");
+    t.plugin("resize photos 512Mi").ok().prints("only the quota was raised");
+    assert_eq!(t.get("pvc photos")["spec"]["resources"]["requests"]["storage"], "512Mi");
+    t.plugin("status photos").ok();
+}

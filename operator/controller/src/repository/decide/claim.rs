@@ -19,8 +19,8 @@ pub fn marks(objects: &RepositoryObjects) -> Option<Step> {
 pub fn resize(objects: &RepositoryObjects, spec: &RepositorySpec) -> Option<Step> {
     let claim = objects.own_claim().filter(|claim| has_volume(claim))?;
     let (wanted, requested) = (spec.size()?, requested_size(claim)?);
-    // A request that the provisioner has not met can still be lowered.
-    let takes_back = wanted < requested && capacity(claim).is_some_and(|capacity| capacity <= wanted);
+    // A request that the provisioner has not met can still be lowered, but Kubernetes wants it to stay above the capacity.
+    let takes_back = wanted < requested && capacity(claim).is_some_and(|capacity| capacity < wanted);
     if wanted <= requested && !takes_back {
         return None;
     }

@@ -7,7 +7,7 @@ use borg_crds::{
     names::{MetadataExt, RepositoryId},
     workloads::{
         claims::{has_volume, storage_class},
-        progress::{is_rolled_out, pod_refusal, unscheduled},
+        progress::{is_rolled_out, pod_refusal, silent_node, unscheduled},
     },
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -37,7 +37,7 @@ pub(super) fn verdict(observed: &Observed) -> Readiness {
     }
     if serving_pod(&observed.pods).is_none() {
         let mut pods = observed.pods.iter().filter(|pod| !pod.is_deleting());
-        return pods.find_map(pod_trouble).unwrap_or_else(starting);
+        return pods.find_map(|pod| node_trouble(observed, pod).or_else(|| pod_trouble(pod))).unwrap_or_else(starting);
     }
     if decide::server_lags(observed) {
         return Health::Updating.because("Updating", "The server is loading the new keys and settings.");
@@ -76,6 +76,18 @@ fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Readines
         (None, Some(class)) => format!("Its StorageClass is \"{class}\"."),
     };
     Health::Waiting.because(reason::CLAIM_UNBOUND, format!("The PVC {name} is not bound to a volume yet. {detail}"))
+}
+
+fn node_trouble(observed: &Observed, pod: &Pod) -> Option<Readiness> {
+    let unreachable = |node| {
+        let message = format!(
+            "The server's node {node} does not respond. After five minutes by default, Kubernetes starts the server on \
+             another node that can reach its volume. See `kubectl describe node {node}`."
+        );
+        Health::Waiting.because("NodeUnreachable", message)
+    };
+    let unmounted = |cause| Health::Waiting.because("MountFailed", format!("The server's pod cannot start. {cause}"));
+    silent_node(pod).map(unreachable).or_else(|| observed.mount_failures.of(pod).map(unmounted))
 }
 
 fn pod_trouble(pod: &Pod) -> Option<Readiness> {

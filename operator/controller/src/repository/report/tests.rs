@@ -137,3 +137,21 @@ fn discarding_is_advised_only_where_it_makes_room() {
     assert!(advice(89).contains("`kubectl borg rollback photos -n home --discard`"));
     assert!(!advice(128 + 60).contains("--discard"));
 }
+
+#[test]
+fn an_expansion_that_no_driver_takes_up_is_reported_as_stuck() {
+    let resizing_after = |seconds: u64, claim_status: Value| {
+        let mut observed = running(json!({"storage": "2Gi"}));
+        let mut status = json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
+        status.as_object_mut().unwrap().extend(claim_status.as_object().unwrap().clone());
+        observed.objects.claim.as_mut().unwrap().status = Some(parse(status));
+        observed.objects.resource.as_mut().unwrap().status = Some(Lenient::Valid(report(&observed)));
+        observed.now += Duration::from_secs(seconds);
+        report(&observed).condition(condition::RESIZING).unwrap().reason.clone()
+    };
+    assert_eq!(resizing_after(119, json!({})), "Expanding");
+    assert_eq!(resizing_after(120, json!({})), "ExpansionStuck");
+    assert_eq!(resizing_after(3600, json!({"conditions": [{"type": "Resizing", "status": "True"}]})), "Expanding");
+    let infeasible = json!({"allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"}});
+    assert_eq!(resizing_after(0, infeasible), "ExpansionStuck");
+}

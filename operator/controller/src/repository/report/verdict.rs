@@ -3,10 +3,11 @@
 use borg_crds::{
     api::repository::{StoredRepository, reason},
     deletion::{Delay, Obstacle, Stage, delay, records::SavedResource},
-    names::{MetadataExt, PAUSED, RepositoryId},
+    names::{MetadataExt, PAUSED, REBIND, RepositoryId},
     plan::RepositoryObjects,
 };
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::{FailedWrite, integrity::command, server};
 use crate::{
@@ -111,8 +112,7 @@ fn blocked(objects: &RepositoryObjects, obstacle: Obstacle, undelete: &str) -> R
             ),
         ),
         Obstacle::RetainedVolumes(names) => {
-            let is_own = objects.retained_volumes().any(|volume| objects.is_home_of(volume));
-            let who = if is_own { "" } else { " as a user who may edit PersistentVolumes" };
+            let who = who_may_rebind(objects.retained_volumes().any(|volume| objects.is_home_of(volume)));
             let message = format!(
                 "The PVC {name} is missing, but a retained PersistentVolume belongs to a repository with this name: \
                  {}. To bind it again, run {undelete}{who}. {start_empty}",
@@ -123,11 +123,31 @@ fn blocked(objects: &RepositoryObjects, obstacle: Obstacle, undelete: &str) -> R
     }
 }
 
+fn who_may_rebind(is_from_this_namespace: bool) -> &'static str {
+    if is_from_this_namespace { "" } else { " as a user who may edit PersistentVolumes" }
+}
+
 fn unusable(objects: &RepositoryObjects, resource: &StoredRepository, undelete: &str) -> Option<Readiness> {
     if let Err(cause) = SavedResource::of(resource) {
         return Some(
             Health::Stalled.because(reason::INVALID_SPEC, format!("The BorgBackupRepository is invalid: {cause}.")),
         );
+    }
+    // A PV that was restored too has no uid in its claimRef, and Kubernetes binds it.
+    let is_reserved = |volume: &&PersistentVolume| {
+        volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()?.uid.as_ref()).is_some()
+    };
+    if let Some(volume) = objects.awaited_volume().filter(is_reserved)
+        && !(objects.is_home_of(volume) && resource.annotation(REBIND).is_some())
+    {
+        let message = format!(
+            "The PVC {} cannot bind, because its PersistentVolume {} is still reserved for the PVC that was deleted. \
+             To bind it again, run {undelete}{}.",
+            objects.id.name,
+            volume.name_str(),
+            who_may_rebind(objects.is_home_of(volume))
+        );
+        return Some(Health::Stalled.because("VolumeRetained", message));
     }
     if objects.awaits_restored_secret() {
         let message = format!(

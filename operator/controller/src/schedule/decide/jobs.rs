@@ -2,14 +2,15 @@
 
 use borg_crds::{
     api::{repository::PodSettings, schedule::Source},
-    contract::job::{BackupRequest, CACHE_DIR, DATA_DIR, JobRequest},
+    contract::job::{BackupRequest, CACHE_DIR, JobRequest},
+    names::MetadataExt,
     values::{cron::Timetable, period::Period},
-    workloads::{job::JobBuilder, placement},
+    workloads::{claims::has_volume, job::JobBuilder, placement},
 };
 use k8s_openapi::api::batch::v1::{CronJobSpec, JobSpec, JobTemplateSpec};
 use kube::core::ObjectMeta;
 
-use super::is_prepared;
+use super::cache;
 use crate::schedule::observe::Observed;
 
 /// An annotation on a run's Job: the generation of the schedule that the Job was created from.
@@ -55,6 +56,11 @@ pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
 /// This Job is placed like the backups, so that a volume which binds on first use ends up where they can mount it.
 pub fn cache_preparation(observed: &Observed) -> JobSpec {
     let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &JobRequest::PrepareCache);
+    let of_dump = observed.spec.source.iter().flat_map(|source| &source.volumes);
+    let of_dump = of_dump.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()));
+    // Naming a PVC that is not bound yet would decide its node before the application's pod does.
+    let source = observed.source.as_ref().filter(|claim| has_volume(claim)).map(MetadataExt::name_str);
+    let builder = source.into_iter().chain(of_dump).fold(builder, JobBuilder::near_claim);
     let job =
         builder.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
     // A failed or stuck Job is deleted, and then created again with the current settings.
@@ -63,13 +69,23 @@ pub fn cache_preparation(observed: &Observed) -> JobSpec {
 
 fn backup(observed: &Observed, source: &Source) -> JobSpec {
     let Observed { id, spec, .. } = observed;
-    let request = JobRequest::Backup(BackupRequest::of(&observed.schedule, spec));
+    let is_without_cache = !cache::is_expected(observed);
+    let request = JobRequest::Backup(BackupRequest { is_without_cache, ..BackupRequest::of(&observed.schedule, spec) });
     let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &request);
     let builder = builder.with_access(id, &spec.passphrase_secret_ref);
-    let builder = if is_prepared(observed) { builder.with_claim(&id.cache(), CACHE_DIR, false) } else { builder };
+    let builder =
+        if cache::is_prepared(observed) { builder.with_claim(&id.cache(), CACHE_DIR, false) } else { builder };
     let builder = match &source.dump {
-        Some(dump) => builder.with_dump(dump, &source.volumes),
-        None => builder.with_claim(spec.claim_name().unwrap_or_default(), DATA_DIR, true),
+        Some(dump) => {
+            source.dump_volume.iter().fold(builder.with_dump(dump, &source.volumes), JobBuilder::with_dump_volume)
+        }
+        None => {
+            let attaches_read_only = |claim| placement::attaches_read_only(claim, &observed.pods, observed.user);
+            builder.reading(
+                spec.claim_name().unwrap_or_default(),
+                observed.source.as_ref().is_some_and(attaches_read_only),
+            )
+        }
     };
     let seconds = |deadline: &Period| deadline.length()?.as_secs().try_into().ok();
     let active_deadline_seconds = spec.deadline.as_ref().map_or(Some(DEFAULT_DEADLINE_SECONDS), seconds);

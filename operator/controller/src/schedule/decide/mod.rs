@@ -1,6 +1,8 @@
 //! Decides the writes for a schedule's child objects. None of them holds backup data, so the schedule owns them and
 //! they are deleted with it.
 
+pub mod cache;
+pub mod finished;
 mod jobs;
 pub mod obstacle;
 pub mod passphrase_copy;
@@ -14,8 +16,7 @@ use borg_crds::{
     },
     names::{APPLIED, MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
     plan::{Action, Object, Step},
-    values::{size::Size, text::sha256},
-    workloads::claims::new_claim,
+    values::text::sha256,
 };
 use k8s_openapi::{
     ByteString,
@@ -27,11 +28,9 @@ use k8s_openapi::{
 use kube::{Resource, core::ObjectMeta};
 use serde_json::json;
 
-use super::observe::{Observed, claims_of};
+use super::observe::Observed;
 use crate::access::{access, host_key, new_key};
 
-const PREPARED: &str = "borg.kopf.dev/prepared";
-const DEFAULT_CACHE: Size = Size(2 << 30);
 /// The request name for the single run of a schedule without a cron schedule.
 const ONCE: &str = "once";
 
@@ -49,18 +48,14 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
         secret(observed),
         marks(observed),
         passphrase_copy::step(observed),
+        runnable.and_then(|_| cache::step(observed)),
+        runnable.and_then(|_| cache::replace_blocked_run(observed)),
         stuck::give_way(observed),
-        runnable.and_then(|_| cache(observed)),
         cron_job(observed, source, is_stalled),
         runnable.filter(|_| obstacle::wait(observed).is_none()).and_then(|source| requested_run(observed, source)),
-        release(observed),
+        finished::step(observed),
     ];
     steps.into_iter().flatten().collect()
-}
-
-pub fn is_prepared(observed: &Observed) -> bool {
-    // Comparing the uid detects a restored PVC, whose volume may be new.
-    observed.own(observed.cache.as_ref()).is_some_and(|claim| claim.annotation(PREPARED) == Some(claim.uid_str()))
 }
 
 fn secret(observed: &Observed) -> Option<Step> {
@@ -107,36 +102,6 @@ fn marks(observed: &Observed) -> Option<Step> {
     })
 }
 
-fn cache(observed: &Observed) -> Option<Step> {
-    let name = observed.id.cache();
-    if observed.cache.is_none() {
-        let settings = observed.spec.cache.clone().unwrap_or_default();
-        let size = settings.storage.and_then(|text| Size::from_quantity(&text)).unwrap_or(DEFAULT_CACHE);
-        let claim = new_claim(named(observed, name), size, settings.storage_class_name);
-        return Some(Action::CreateChild.create(claim));
-    }
-    let claim = observed.own(observed.cache.as_ref())?;
-    let job = observed.own(observed.job(&name));
-    let has_run = job.is_some_and(|job| {
-        Phase::of(job) == Phase::Completed && job.metadata.creation_timestamp >= claim.metadata.creation_timestamp
-    });
-    let update = Action::UpdateChild.edit(claim, |claim| {
-        adopt(observed, &mut claim.metadata);
-        if has_run {
-            claim.annotate(PREPARED, claim.uid_str().to_owned());
-        }
-    });
-    update.or_else(|| match is_prepared(observed) {
-        true => delete(job),
-        false if observed.job(&name).is_some() => None,
-        false => Some(Action::CreateChild.create(Job {
-            metadata: named(observed, name),
-            spec: Some(jobs::cache_preparation(observed)),
-            status: None,
-        })),
-    })
-}
-
 fn cron_job(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> Option<Step> {
     let own = observed.own(observed.cron_job.as_ref());
     if is_stalled {
@@ -156,7 +121,10 @@ fn cron_job(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> O
     Action::UpdateChild.edit(cron_job, |cron_job| {
         adopt(observed, &mut cron_job.metadata);
         let generation = cron_job.metadata.generation.unwrap_or_default();
-        if cron_job.annotation(APPLIED) != Some(&stamp(generation)) {
+        if cron_job.annotation(APPLIED) == Some(&stamp(generation + 1)) {
+            // The last write found the spec as wanted already, so the generation did not advance.
+            cron_job.annotate(APPLIED, stamp(generation));
+        } else if cron_job.annotation(APPLIED) != Some(&stamp(generation)) {
             cron_job.spec = Some(wanted);
             cron_job.annotate(APPLIED, stamp(generation + 1));
         }
@@ -190,15 +158,6 @@ fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     let metadata = named(observed, schedule.job_for(request));
     let metadata = ObjectMeta { annotations: jobs::run_marks(observed).annotations, ..metadata };
     Some(Action::StartRun.create(Job { metadata, spec: Some(jobs::requested_run(observed, source)), status: None }))
-}
-
-/// Deletes finished Jobs that mount a PVC which is being deleted, because their pods would block that deletion.
-fn release(observed: &Observed) -> Option<Step> {
-    let is_in_the_way =
-        |job: &&Job| claims_of(job).any(|name| observed.ending_claims.iter().any(|ending| ending == name));
-    let recorded = &observed.schedule.status()?.current_backups;
-    let has_ended = |job: &&Job| recorded.iter().any(|run| run.job == job.name_str() && run.phase != Phase::Running);
-    observed.runs().filter(is_in_the_way).filter(has_ended).find_map(|job| delete(observed.own(Some(job))))
 }
 
 fn named(observed: &Observed, name: String) -> ObjectMeta {

@@ -7,10 +7,10 @@ use borg_crds::{
     deletion::Stage,
     names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY},
     values::{cron::TimetableError, period::after},
-    workloads::{claims::has_volume, placement, progress},
+    workloads::{claims::has_volume, placement},
 };
 
-use super::is_prepared;
+use super::cache;
 use crate::{
     access::{MAX_FROM_ONE_NAMESPACE, MAX_SCHEDULES, access, is_reported},
     runtime::readiness::{Health, Readiness},
@@ -205,11 +205,11 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
 
 /// Why runs cannot use the cache.
 pub fn cache_trouble(observed: &Observed) -> Option<String> {
-    if observed.spec.is_access_only() || is_prepared(observed) {
+    if !cache::is_expected(observed) || cache::is_prepared(observed) {
         return None;
     }
     let (name, job) = (observed.id.cache(), observed.job(&observed.id.cache()));
-    let detail = match job.and_then(|job| progress::pod_problem(observed.pods_of(job).first()?)) {
+    let detail = match job.and_then(|job| observed.problem_of(observed.pods_of(job).first()?)) {
         _ if !observed.cache.as_ref().is_some_and(has_volume) => {
             "It is not bound to a volume yet. You can choose its StorageClass in spec.cache.storageClassName."
                 .to_owned()

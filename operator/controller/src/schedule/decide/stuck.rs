@@ -8,7 +8,6 @@ use borg_crds::{
     names::MetadataExt,
     plan::{Action, Step},
     values::period::after,
-    workloads::progress::pod_problem,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
@@ -24,7 +23,7 @@ const HOPELESS_AFTER: Duration = Duration::from_mins(5);
 
 pub struct Unstarted<'a> {
     pub job: &'a Job,
-    pod: Option<&'a Pod>,
+    pub pod: Option<&'a Pod>,
     since: Timestamp,
 }
 
@@ -62,14 +61,15 @@ fn pending_since(pod: &Pod) -> Option<Timestamp> {
 }
 
 impl Unstarted<'_> {
-    pub fn cause(&self, namespace: &str) -> String {
+    pub fn cause(&self, observed: &Observed) -> String {
+        let namespace = &observed.id.namespace;
         let Some(pod) = self.pod else {
             return format!(
                 "The Job's pod cannot be created. See `kubectl describe job {} -n {namespace}`.",
                 self.job.name_str()
             );
         };
-        let cause = pod_problem(pod).unwrap_or_else(|| {
+        let cause = observed.problem_of(pod).unwrap_or_else(|| {
             "The usual causes are a volume that cannot be mounted and an image that is slow to pull.".to_owned()
         });
         format!("{cause} See `kubectl describe pod {} -n {namespace}`.", pod.name_str())
@@ -84,7 +84,7 @@ pub fn give_way(observed: &Observed) -> Option<Step> {
         let is_due =
             timetable.as_ref().and_then(|times| times.next_after(run.since)).is_some_and(|due| due <= observed.now);
         let is_outdated = run.job.annotation(jobs::GENERATION) != Some(&jobs::generation(observed));
-        let has_known_cause = run.pod.is_none_or(|pod| pod_problem(pod).is_some());
+        let has_known_cause = run.pod.is_none_or(|pod| observed.problem_of(pod).is_some());
         let is_hopeless = after(run.since, HOPELESS_AFTER) <= observed.now;
         (is_outdated && (is_requested || is_due || has_known_cause))
             || (is_requested && has_known_cause)
@@ -93,7 +93,7 @@ pub fn give_way(observed: &Observed) -> Option<Step> {
     let run = stuck(observed).filter(|run| run.job.annotation(GIVEN_UP).is_none()).find(must_stop)?;
     // Shorten the deadline instead of deleting the Job, so that the failure stays visible.
     Action::UpdateChild.edit(run.job, |job| {
-        job.annotate(GIVEN_UP, message(&run.cause(&observed.id.namespace)));
+        job.annotate(GIVEN_UP, message(&run.cause(observed)));
         job.spec.get_or_insert_default().active_deadline_seconds = Some(1);
     })
 }

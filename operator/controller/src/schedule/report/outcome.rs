@@ -41,7 +41,7 @@ pub fn last_success(runs: &[Run], previous: &ScheduleStatus) -> Option<Timestamp
 pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timestamp>) -> ConditionValue {
     let id = &observed.id;
     if let Some(run) = stuck(observed).next() {
-        let message = format!("The Job {} has not started. {}", run.job.name_str(), run.cause(&id.namespace));
+        let message = format!("The Job {} has not started. {}", run.job.name_str(), run.cause(observed));
         return ConditionValue::new(false, "RunNotStarting", message);
     }
     if let Some(damage) = destination_damage(observed) {

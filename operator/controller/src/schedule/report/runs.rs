@@ -5,7 +5,6 @@ use borg_crds::{
     contract::job::JobReport,
     names::MetadataExt,
     values::text::{printable, truncate},
-    workloads::progress::pod_problem,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
@@ -47,12 +46,13 @@ pub fn list(observed: &Observed) -> Vec<Run> {
 }
 
 fn describe(observed: &Observed, job: &Job) -> Run {
-    let (phase, status, pods) = (Phase::of(job), job.status.clone().unwrap_or_default(), observed.pods_of(job));
+    let (phase, status, pods) = (observed.phase_of(job), job.status.clone().unwrap_or_default(), observed.pods_of(job));
     let ending = status.conditions.iter().flatten().find(|found| found.type_ == "Failed" || found.type_ == "Complete");
     let report =
         pods.first().and_then(|pod| JobReport::of(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
-    let latest_trouble =
-        pods.iter().find_map(|pod| JobReport::of(pod).map(|report| report.message).or_else(|| pod_problem(pod)));
+    let latest_trouble = pods
+        .iter()
+        .find_map(|pod| JobReport::of(pod).map(|report| report.message).or_else(|| observed.problem_of(pod)));
     let latest_trouble = latest_trouble.unwrap_or_default();
     let words = match (phase, ending) {
         (Phase::Completed, _) => report.message,
@@ -87,7 +87,9 @@ fn describe(observed: &Observed, job: &Job) -> Run {
         archive: report.archive.as_deref().map(archive_name),
         scheduled_time: job.annotation(SCHEDULED_AT).and_then(|time| time.parse::<Timestamp>().ok()).unwrap_or(created),
         start_time: status.start_time.as_ref().map(|time| time.0),
-        finish_time: ending.and_then(|ending| Some(ending.last_transition_time.as_ref()?.0)),
+        finish_time: ending
+            .and_then(|ending| Some(ending.last_transition_time.as_ref()?.0))
+            .or(observed.ended_beside_sidecar(job).map(|(_, time)| time).filter(|_| phase != Phase::Running)),
         original_bytes: report.original_bytes,
         compressed_bytes: report.compressed_bytes,
         deduplicated_bytes: report.deduplicated_bytes,

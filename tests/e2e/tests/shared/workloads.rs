@@ -1,0 +1,119 @@
+//! Applications and namespaces as people have them: exporters, LimitRanges, fsGroups, sidecars and large dumps.
+
+use borg_e2e::{NEVER_SOON, Sandbox, eventually};
+use serde_json::{Value, json};
+
+#[test]
+fn a_small_database_with_an_exporter_is_backed_up_and_restored_under_a_limit_range() {
+    let t = Sandbox::new();
+    let limits = json!([{"type": "Container", "min": {"memory": "100Mi"}}]);
+    t.apply(
+        &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "floor"}, "spec": {"limits": limits}}),
+    );
+    t.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub").ok();
+    t.create_claim("data", "128Mi", None);
+    let mut spec = t.pod_spec(999, &json!({"persistentVolumeClaim": {"claimName": "data"}}), "exec sleep 9999");
+    let mut exporter = spec["containers"][0].clone();
+    (exporter["name"], exporter["volumeMounts"][0]["readOnly"]) = (json!("exporter"), json!(true));
+    exporter["securityContext"]["runAsUser"] = json!(65534);
+    spec["containers"].as_array_mut().unwrap().insert(0, exporter);
+    t.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app"}, "spec": spec}));
+    t.kubectl("wait --for=condition=Ready --timeout=4m pod/app").ok();
+    t.kubectl("exec app -c main -- sh -c").arg("umask 077; echo private > /mnt/table").ok();
+
+    let jobs = t.kubectl("get jobs --watch -o").arg("jsonpath={.metadata.name} {.spec.template.spec}{'\\n'}").spawn();
+    let create = t.plugin("schedule create db --claim data --to photos --passphrase-file - --cron");
+    create.arg("0 3 1 1 sat-sun").input("correct horse").ok().notes("as the user 999");
+    t.patch("borgschedule db", &json!({"spec": {"suspend": true}}));
+    t.plugin("schedule run db").ok().never_shows("cache");
+    assert!(t.get("pvc db-borg-cache").is_null());
+    t.plugin("restore db --to-claim data").exits(1).notes("--yes");
+    for job in ["backup", "inspect"] {
+        let pod: Value = serde_json::from_str(jobs.line_with(job).split_once(' ').unwrap().1).unwrap();
+        let named = |list: &Value| list.as_array().unwrap().iter().find(|one| one["name"] == "borg-source").cloned();
+        assert_eq!(named(&pod["volumes"]).unwrap()["persistentVolumeClaim"], json!({"claimName": "data"}));
+        assert_eq!(named(&pod["containers"][0]["volumeMounts"]).unwrap()["readOnly"], true);
+        assert_eq!(pod["securityContext"]["seLinuxOptions"]["level"], "s0");
+    }
+
+    t.plugin("restore db").ok().notes("db-restored with 128Mi");
+    let from = || t.plugin("restore db --from photos --passphrase-file - --to-claim copy").input("correct horse");
+    from().arg("--pod={nodeSelecter: {}}").exits(2).notes("no field nodeSelecter");
+    from().arg("--pod={nodeSelector: {kubernetes.io/os: linux}}").ok();
+    jobs.line_with(r#""nodeSelector":{"kubernetes.io/os":"linux"}"#);
+    let copy = json!({"persistentVolumeClaim": {"claimName": "copy"}});
+    assert_eq!(t.in_pod(999, &copy, "cat /mnt/table"), "private\n");
+}
+
+#[test]
+fn every_cron_schedule_that_is_accepted_is_one_that_a_cron_job_takes() {
+    let t = Sandbox::with_repository("");
+    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON, "suspend": true})));
+    let lines = ["0 3 * * mon-sun", "0 3 * * 1-7/2", "0 22-2 * nov-feb fri-mon", "5/20 * ? * 7", "0 0 */2 * SUN-SUN"];
+    for line in lines {
+        t.patch("borgschedule db", &json!({"spec": {"schedule": line}}));
+        t.until_schedule("Suspended");
+    }
+
+    // The CronJob that the missing Secret has suspended is already as the suspended schedule wants it.
+    t.patch("borgschedule db", &json!({"spec": {"schedule": NEVER_SOON, "suspend": false}}));
+    t.until_schedule("Scheduled");
+    t.kubectl("delete secret db-borg").ok();
+    t.kubectl("annotate borgschedule db look=again").ok();
+    t.until_schedule("SecretMissing");
+    t.patch("borgschedule db", &json!({"spec": {"suspend": true}}));
+    t.until_schedule("SecretMissing");
+    t.schedule_manifest(&json!({}));
+    t.until_schedule("Suspended");
+}
+
+#[test]
+fn an_fs_group_that_changes_every_ctime_is_named_and_its_remedy_saves_the_reading() {
+    let t = Sandbox::with_repository("");
+    t.start_app("echo first > file; touch -d 2020-01-01 file; echo newest > other");
+    let created = t.create_schedule("--to photos --passphrase-file -").input("correct horse").ok();
+    created.notes("fsGroupChangePolicy to OnRootMismatch");
+    // Only a run that reads the file again can see a change that keeps its size and its modification time.
+    let change_and_back_up = |word: &str| {
+        t.in_app(&format!("echo {word} > file; touch -d 2020-01-01 file; touch other")).ok();
+        t.borg(&format!("extract --stdout ::{} file", t.run_schedule())).ok().stdout
+    };
+    t.run_schedule();
+    assert_eq!(change_and_back_up("again"), "again\n");
+
+    let warning = t.plugin("doctor photos").ok().prints("warning").stdout;
+    t.advised(&warning, "changeDetection").ok();
+    t.run_schedule();
+    assert_eq!(change_and_back_up("later"), "again\n");
+    t.plugin("doctor photos").ok().never_shows("warning");
+}
+
+#[test]
+fn a_sidecar_that_never_ends_holds_up_neither_runs_nor_restores() {
+    let t = Sandbox::with_repository("");
+    let _mesh = t.admit_with("sidecar", &[]);
+    let trial = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"},
+        "spec": t.pod_spec(1000, &json!({"emptyDir": {}}), "true")});
+    let admitted = || t.kubectl("create --dry-run=server -o json -f -").input(trial.to_string()).ok().stdout;
+    eventually("pods get the sidecar", || admitted().contains("proxy"));
+
+    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));
+    t.plugin("schedule run db").ok().prints("Completed").never_shows("could not be used");
+    t.plugin("restore db").ok().prints("Restored");
+    t.patch("borgschedule db", &json!({"spec": {"source": {"paths": ["absent"]}}}));
+    t.plugin("schedule run db").exits(1).notes("absent");
+    eventually("no Job is left", || t.kubectl("get jobs -o name").ok().stdout.is_empty());
+    assert_eq!(t.runs().iter().map(|run| run["phase"].clone()).collect::<Vec<_>>(), ["Completed", "Failed"]);
+}
+
+#[test]
+fn a_dump_can_have_a_volume_that_lasts_only_as_long_as_the_run() {
+    let t = Sandbox::with_repository("");
+    let create = t.plugin("schedule create db --to photos --passphrase-file - --dump-storage 16Mi --cron");
+    let dump = create.arg(NEVER_SOON).arg("--dump-image").arg(t.server_image()).words("-- sh -c");
+    dump.arg("df -m --output=size /dump > /dump/size").input("correct horse").ok();
+    t.borg(&format!("extract --stdout ::{} size", t.run_schedule())).ok().prints(" 16\n");
+    t.patch("borgschedule db", &json!({"spec": {"source": {"dump": {"command": ["true"]}}}}));
+    t.plugin("schedule run db").exits(1).notes("wrote nothing");
+    eventually("the volumes are deleted", || !t.kubectl("get pvc -o name").ok().stdout.contains("borg-dump"));
+}
