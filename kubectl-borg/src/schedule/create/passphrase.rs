@@ -18,7 +18,7 @@ use borg_crds::{
         text::is_dotted_name,
     },
 };
-use borg_storage::format::disk::unless_missing;
+use borg_storage::format::disk::{sync_file, unless_missing};
 use clap::Args;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
@@ -165,7 +165,7 @@ fn save(path: &Path, stored: &[u8]) -> Result<()> {
     let (place, text) = (path.display(), passphrase::read_existing(stored).context("the Secret holds no passphrase")?);
     let write = || -> io::Result<()> {
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-        writeln!(file, "{text}").and_then(|()| file.sync_all()).inspect_err(|_| drop(fs::remove_file(path)))
+        writeln!(file, "{text}").and_then(|()| sync_file(&file)).inspect_err(|_| drop(fs::remove_file(path)))
     };
     match unless_missing(fs::read(path)).with_context(|| format!("cannot read {place}"))? {
         None => write().with_context(|| format!("cannot write the passphrase to {place}"))?,

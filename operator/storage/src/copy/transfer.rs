@@ -137,7 +137,9 @@ fn receive_file(channel: &mut Channel, staging: &Staging, entry: &Entry, progres
     }
     // The time only shows when the last backup was made, so ignore a file system that cannot set it.
     let _ = file.set_modified(entry.modified.into());
-    file.sync_all().and_then(|()| disk::move_file(&staging.draft(), &staging.path(entry))).with_context(unwritable)?;
+    disk::sync_file(&file)
+        .and_then(|()| disk::move_file(&staging.draft(), &staging.path(entry)))
+        .with_context(unwritable)?;
     Ok(true)
 }
 

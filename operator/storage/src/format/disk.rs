@@ -8,6 +8,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
@@ -36,7 +37,7 @@ pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_added_extension("draft");
     let mut file = create_file(&draft)?;
     file.write_all(content)?;
-    file.sync_all()?;
+    sync_file(&file)?;
     move_file(&draft, path)
 }
 
@@ -57,15 +58,26 @@ pub fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
     create_directory(directory)?;
     if !to.exists() && fs::hard_link(from, to).is_err() {
         fs::copy(from, to)?;
-        File::open(to)?.sync_all()?;
+        sync_file(&File::open(to)?)?;
     }
     sync_directory(directory)
 }
 
+/// On macOS, `sync_all` asks for F_FULLFSYNC, which an SMB share refuses. A plain fsync works there.
+pub fn sync_file(file: &File) -> io::Result<()> {
+    or_if_unsupported(file.sync_all(), || Ok(rustix::fs::fsync(file)?))
+}
+
 pub fn sync_directory(path: &Path) -> io::Result<()> {
-    match File::open(path)?.sync_all() {
-        // Some network file systems cannot sync a directory.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+    // Some network file systems cannot sync a directory.
+    or_if_unsupported(sync_file(&File::open(path)?), || Ok(()))
+}
+
+/// Any other error stands, because a second sync can succeed although the first one lost data.
+fn or_if_unsupported(result: io::Result<()>, instead: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let unsupported = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOTTY, Errno::INVAL];
+    match result {
+        Err(error) if Errno::from_io_error(&error).is_some_and(|code| unsupported.contains(&code)) => instead(),
         result => result,
     }
 }
@@ -85,4 +97,20 @@ pub fn modified(metadata: &fs::Metadata) -> Timestamp {
 
 pub fn checksum(bytes: &[u8]) -> String {
     base16ct::lower::encode_string(&Sha256::digest(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_sync_that_is_unsupported_is_tried_another_way() {
+        let after = |first: Errno, second: Result<(), Errno>| {
+            or_if_unsupported(Err(first.into()), || Ok(second?)).map_err(|error| Errno::from_io_error(&error))
+        };
+        assert_eq!(after(Errno::NOTSUP, Ok(())), Ok(()));
+        assert_eq!(after(Errno::INVAL, Ok(())), Ok(()));
+        assert_eq!(after(Errno::NOTSUP, Err(Errno::NOSPC)), Err(Some(Errno::NOSPC)));
+        assert_eq!(after(Errno::IO, Ok(())), Err(Some(Errno::IO)));
+    }
 }
