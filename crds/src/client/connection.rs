@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use http::Request;
 use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
+    client::legacy::{
+        self,
+        connect::{Connect, HttpConnector},
+    },
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
@@ -22,12 +25,21 @@ pub fn connect(config: Config) -> kube::Result<Client> {
     if config.proxy_url.is_some() {
         return Client::try_from(config);
     }
+    let https = config.rustls_https_connector_with_connector(tcp_connector(&config))?;
+    connect_over(config, https)
+}
+
+pub fn tcp_connector(config: &Config) -> HttpConnector {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_keepalive(Some(KEEPALIVE));
     tcp.set_connect_timeout(config.connect_timeout);
-    let https = config.rustls_https_connector_with_connector(tcp)?;
+    tcp
+}
+
+/// Leaves TLS and proxies to `https`, and ignores what `config` says about them.
+pub fn connect_over(config: Config, https: impl Connect + Clone + Send + Sync + 'static) -> kube::Result<Client> {
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .retry(RetryPolicy::server_retry())

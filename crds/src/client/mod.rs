@@ -7,7 +7,7 @@ mod retry;
 mod status;
 mod write;
 
-pub use connection::connect;
+pub use connection::{connect, connect_over, tcp_connector};
 pub use read::{Namespaced, child, named, pods, resource, serving_pod, volumes};
 pub use retry::{TooManyConflicts, retry_on_conflict};
 pub use status::{StatusError, server_status};
