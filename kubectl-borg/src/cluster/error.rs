@@ -65,7 +65,7 @@ pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
             let said = String::from_utf8_lossy(&out.stderr);
             format!("the credential plugin failed ({}) {}", out.status, said.trim()).trim_end().to_owned()
         }
-        Some(unreadable @ AuthError::AuthExecParse(_)) => without_excerpt(unreadable),
+        Some(AuthError::AuthExec(message)) => message.clone(),
         _ => chain().last().unwrap_or(error).to_string(),
     }
 }

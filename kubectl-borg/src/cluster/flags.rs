@@ -3,12 +3,11 @@
 use std::{
     env,
     ffi::OsString,
-    fmt::Display,
     path::{self, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use borg_crds::{
     client,
     values::{
@@ -17,11 +16,19 @@ use borg_crds::{
     },
 };
 use clap::Args;
-use kube::{Config, config::KubeConfigOptions};
+use kube::{
+    Config,
+    config::{AuthInfo, KubeConfigOptions},
+};
 
-use super::{Cluster, Transport, error::cause, kubeconfig};
+use super::{
+    Cluster, Environment, Transport,
+    connection::{self, CONNECT_TIMEOUT},
+    error::cause,
+    kubeconfig,
+    selection::{Selection, select},
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Args, Clone, Default)]
@@ -59,42 +66,89 @@ pub struct ConnectionFlags {
     pub(super) as_given: Vec<String>,
 }
 
+enum Source {
+    Kubeconfig(Box<Selection>),
+    /// The service account of the pod that this runs in.
+    Pod(Box<Config>),
+}
+
 impl ConnectionFlags {
-    /// Reads the kubeconfig. Nothing is sent yet.
+    /// Reads the kubeconfig, and runs its credential plugin. Nothing is sent to the cluster yet.
     pub async fn connect(&self) -> Result<Cluster> {
-        let unusable = |error: &dyn Display| {
-            anyhow!("the kubeconfig cannot be used: {error}. Check --kubeconfig, --context and KUBECONFIG.")
+        let unusable = |error: Error| {
+            anyhow!("the kubeconfig cannot be used: {error:#}. Check --kubeconfig, --context and KUBECONFIG.")
         };
         let mut pinned = Self { as_given: self.arguments(), ..self.clone() };
         pinned.kubeconfig = self.kubeconfig.as_ref().map(path::absolute).transpose()?;
-        let mut config = match kubeconfig::read(pinned.kubeconfig.as_deref()) {
-            Ok(kubeconfig) => {
-                pinned.context = self.context.clone().or_else(|| kubeconfig.current_context.clone());
-                let Self { context, cluster, user, .. } = pinned.clone();
-                let options = KubeConfigOptions { context, cluster, user };
-                Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| unusable(&error))?
-            }
-            // Never fall back to the in-cluster configuration when the user has selected a cluster.
-            Err(error) if self.names_a_cluster() => return Err(unusable(&error)),
-            Err(error) => Config::incluster().map_err(|_| unusable(&error))?,
+        let source = pinned.source().map_err(unusable)?;
+        let (server, usual_namespace, selection) = match &source {
+            Source::Kubeconfig(found) => (&found.server, found.namespace.as_deref(), Some(found.as_ref())),
+            Source::Pod(config) => (&config.cluster_url, Some(config.default_namespace.as_str()), None),
         };
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
-        if self.impersonate.is_some() {
-            config.auth_info.impersonate.clone_from(&self.impersonate);
-        }
-        if !self.impersonate_groups.is_empty() {
-            config.auth_info.impersonate_groups = Some(self.impersonate_groups.clone());
-        }
-        let namespace =
-            self.named_namespace()?.map_or_else(|| valid_namespace(&config.default_namespace), Ok)?.to_owned();
+        let usual_namespace = || valid_namespace(usual_namespace.unwrap_or("default"));
+        let namespace = self.named_namespace()?.map_or_else(usual_namespace, Ok)?.to_owned();
         pinned.namespace = Some(namespace.clone());
+        let mut environment = Environment::of(selection, |name| env::var(name).ok());
+        if let Some(selection) = selection {
+            pinned.context.clone_from(&selection.context);
+            pinned.pin_files(&mut environment)?;
+        }
         Ok(Cluster {
-            server: config.cluster_url.to_string(),
+            server: server.to_string(),
             request_timeout: self.request_timeout.as_deref().map_or(Ok(DEFAULT_REQUEST_TIMEOUT), request_timeout)?,
-            client: client::connect(config).map_err(|error| unusable(&cause(&error)))?,
+            client: match source {
+                Source::Kubeconfig(selection) => connection::connect(*selection).await.map_err(unusable)?,
+                Source::Pod(config) => client::connect(*config).map_err(|error| unusable(anyhow!(cause(&error))))?,
+            },
             namespace,
             pinned,
+            environment,
         })
+    }
+
+    fn source(&self) -> Result<Source> {
+        let read = kubeconfig::read(self.kubeconfig.as_deref());
+        let has_clusters = read.as_ref().is_ok_and(|kubeconfig| !kubeconfig.clusters.is_empty());
+        let Self { context, cluster, user, .. } = self.clone();
+        match read.and_then(|kubeconfig| select(kubeconfig, KubeConfigOptions { context, cluster, user })) {
+            Ok(mut selection) => {
+                self.impersonate(&mut selection.user);
+                Ok(Source::Kubeconfig(Box::new(selection)))
+            }
+            // Never fall back to the in-cluster configuration when the user has selected a cluster.
+            Err(error) if has_clusters || self.names_a_cluster() => Err(error),
+            Err(error) => {
+                let mut config = Config::incluster().map_err(|_| error)?;
+                config.connect_timeout = Some(CONNECT_TIMEOUT);
+                self.impersonate(&mut config.auth_info);
+                Ok(Source::Pod(Box::new(config)))
+            }
+        }
+    }
+
+    fn impersonate(&self, user: &mut AuthInfo) {
+        if self.impersonate.as_ref().is_some_and(|name| !name.is_empty()) {
+            user.impersonate.clone_from(&self.impersonate);
+        }
+        if !self.impersonate_groups.is_empty() {
+            user.impersonate_groups = Some(self.impersonate_groups.clone());
+        }
+    }
+
+    /// Names the kubeconfig's files for a process with another HOME or KUBECONFIG. The flag can name only one.
+    fn pin_files(&mut self, environment: &mut Environment) -> Result<()> {
+        if let Some(paths) = self.absolute_kubeconfigs()? {
+            environment.variables.push(("KUBECONFIG", paths.to_string_lossy().into_owned()));
+        } else {
+            self.kubeconfig.get_or_insert_with(kubeconfig::usual);
+        }
+        Ok(())
+    }
+
+    /// KUBECONFIG with absolute paths, for a program that starts in another directory. `None` if it is not in use.
+    pub fn absolute_kubeconfigs(&self) -> Result<Option<OsString>> {
+        let paths = Some(kubeconfig::listed()).filter(|paths| !paths.is_empty() && self.kubeconfig.is_none());
+        Ok(paths.map(env::join_paths).transpose()?)
     }
 
     pub fn named_namespace(&self) -> Result<Option<&str>> {
@@ -129,14 +183,6 @@ impl ConnectionFlags {
             || self.context.is_some()
             || self.cluster.is_some()
             || !kubeconfig::listed().is_empty()
-    }
-}
-
-impl Cluster {
-    /// KUBECONFIG with absolute paths, for a tunnel that starts in another directory. `None` if it is not in use.
-    pub fn absolute_kubeconfigs(&self) -> Result<Option<OsString>> {
-        let paths = Some(kubeconfig::listed()).filter(|paths| !paths.is_empty() && self.pinned.kubeconfig.is_none());
-        Ok(paths.map(env::join_paths).transpose()?)
     }
 }
 

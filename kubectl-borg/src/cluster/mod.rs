@@ -1,11 +1,15 @@
 //! The connection to the cluster.
 
 pub mod change;
+mod connection;
+mod environment;
 mod error;
 mod flags;
 mod kubeconfig;
+mod kubeconfig_file;
 mod lookup;
 mod operator;
+mod selection;
 mod transport;
 pub mod waiting;
 
@@ -25,6 +29,7 @@ use kube::{
     api::{ListParams, ObjectMeta, PostParams},
 };
 
+pub use environment::Environment;
 pub use error::{ApiError, IfPermitted};
 pub use flags::ConnectionFlags;
 pub use operator::{OPERATOR, Presence, USUAL_NAMESPACE, operator_namespace};
@@ -39,6 +44,8 @@ pub struct Cluster {
     pub namespace: String,
     /// Flags that select this cluster and namespace again, even if the current context changes.
     pub pinned: ConnectionFlags,
+    /// The variables that another process needs beside those flags.
+    pub environment: Environment,
     server: String,
     request_timeout: Duration,
 }

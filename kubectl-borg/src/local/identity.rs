@@ -1,4 +1,4 @@
-//! Finds the user's keys in the agent and in `~/.ssh`.
+//! Finds the user's keys in the agents, in `~/.ssh`, and wherever the ssh configuration names one.
 
 use std::{
     cmp::Reverse,
@@ -13,25 +13,28 @@ use borg_crds::values::keys::{Grant, Key, KeyList, holds_private_key, parse_file
 use jiff::Timestamp;
 use ssh_key::PrivateKey;
 
-use super::files::{expand_home, read_bounded};
+use super::{
+    files::{expand_home, read_bounded},
+    ssh_config::SshConfig,
+};
 
 #[derive(Clone, Debug)]
 pub struct LocalKey {
     pub key: Key,
     pub identity: Identity,
-    needs_passphrase: bool,
+    pub needs_passphrase: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Identity {
-    Agent(Key),
+    Agent { key: Key, socket: PathBuf },
     File(PathBuf),
 }
 
 impl LocalKey {
     pub fn describe(&self) -> String {
         let place = match &self.identity {
-            Identity::Agent(_) => "agent".into(),
+            Identity::Agent { .. } => "agent".into(),
             Identity::File(path) => path.file_name().unwrap_or_default().to_string_lossy(),
         };
         format!("{place}: {} {}", self.key.algorithm(), self.key.describe())
@@ -39,11 +42,8 @@ impl LocalKey {
 }
 
 /// The keys that the user can sign with, without duplicates. Keys that need no passphrase come first.
-pub fn local_identities() -> Vec<LocalKey> {
-    let entries = fs::read_dir(expand_home("~/.ssh")).into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(|path| path.is_file()).collect();
-    paths.sort();
-    let mut found: Vec<LocalKey> = agent_keys().chain(paths.iter().filter_map(|path| private_key(path))).collect();
+pub fn local_identities(config: &SshConfig) -> Vec<LocalKey> {
+    let mut found: Vec<LocalKey> = agent_keys(config).chain(file_keys(config)).collect();
     found.sort_by_key(|local| local.needs_passphrase);
     let mut distinct: Vec<LocalKey> = Vec::new();
     for local in found {
@@ -56,7 +56,12 @@ pub fn local_identities() -> Vec<LocalKey> {
 
 /// Picks a local key that is in `authorized`. If there are several, it picks the one with the widest access.
 /// ssh offers only this key, so that an agent with many keys cannot use up the server's login attempts.
-pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str) -> Result<Identity> {
+pub fn choose_identity(
+    given: Option<&Path>,
+    authorized: &KeyList,
+    add_key: &str,
+    config: &SshConfig,
+) -> Result<Identity> {
     let now = Timestamp::now();
     let expect_unexpired = |grant: &Grant| match grant.expires.filter(|_| grant.is_expired(now)) {
         Some(time) => bail!(
@@ -66,7 +71,7 @@ pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str
         None => Ok(()),
     };
     let Some(given) = given else {
-        let locals = local_identities();
+        let locals = local_identities(config);
         let fitting = locals.iter().filter_map(|local| Some((local, authorized.grant(&local.key)?)));
         let best = fitting.min_by_key(|(_, grant)| (grant.is_expired(now), Reverse(grant.access)));
         let (local, grant) = best.with_context(|| match locals.len() {
@@ -90,16 +95,41 @@ pub fn choose_identity(given: Option<&Path>, authorized: &KeyList, add_key: &str
             )
         })?)?;
     }
-    // Given a public key, use the private key next to it. If there is none, ssh looks for it in the agent.
-    let beside = path.with_extension("");
-    Ok(Identity::File(if public.is_some() && private_key(&beside).is_some() { beside } else { path }))
+    // Given a public key, use the private key next to it, or else the agent's. ssh may also find it on a smart card.
+    let Some(public) = public else { return Ok(Identity::File(path)) };
+    let beside = private_key(&path.with_extension("")).filter(|beside| beside.key.is_same(&public));
+    let holder = beside.or_else(|| agent_keys(config).find(|held| held.key.is_same(&public)));
+    Ok(holder.map_or(Identity::File(path), |holder| holder.identity))
 }
 
-fn agent_keys() -> impl Iterator<Item = LocalKey> {
-    let listing = env::var_os("SSH_AUTH_SOCK").and_then(|_| quietly(Command::new("ssh-add").arg("-L")));
-    let listing = String::from_utf8_lossy(&listing.unwrap_or_default()).into_owned();
-    let keys: Vec<Key> = listing.lines().filter_map(|line| first_key(line.as_bytes())).collect();
-    keys.into_iter().map(|key| LocalKey { identity: Identity::Agent(key.clone()), key, needs_passphrase: false })
+/// The private keys in `~/.ssh`, and those that the ssh configuration names.
+pub fn file_keys(config: &SshConfig) -> impl Iterator<Item = LocalKey> {
+    let entries = fs::read_dir(expand_home("~/.ssh")).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    let named: Vec<PathBuf> = config.identity_files.iter().filter(|path| !paths.contains(path)).cloned().collect();
+    paths.into_iter().chain(named).filter(|path| path.is_file()).filter_map(|path| private_key(&path))
+}
+
+/// The public key of a file that holds either half of a key pair.
+pub fn key_in(path: &Path) -> Option<Key> {
+    let public = || first_key(&File::open(path).and_then(read_bounded).ok()?);
+    path.is_file().then(|| private_key(path).map(|local| local.key).or_else(public))?
+}
+
+fn agent_keys(config: &SshConfig) -> impl Iterator<Item = LocalKey> {
+    let inherited = env::var_os("SSH_AUTH_SOCK").and_then(|socket| path::absolute(socket).ok());
+    let mut sockets: Vec<PathBuf> = config.agent.clone().into_iter().chain(inherited).collect();
+    sockets.dedup();
+    sockets.into_iter().flat_map(|socket| {
+        let listing = quietly(Command::new("ssh-add").arg("-L").env("SSH_AUTH_SOCK", &socket)).unwrap_or_default();
+        let keys: Vec<Key> = listing.split(|byte| *byte == b'\n').filter_map(first_key).collect();
+        keys.into_iter().map(move |key| LocalKey {
+            identity: Identity::Agent { key: key.clone(), socket: socket.clone() },
+            key,
+            needs_passphrase: false,
+        })
+    })
 }
 
 fn private_key(path: &Path) -> Option<LocalKey> {

@@ -3,4 +3,5 @@
 pub mod cache;
 pub mod files;
 pub mod identity;
+pub mod ssh_config;
 pub mod tools;

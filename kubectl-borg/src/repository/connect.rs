@@ -7,7 +7,7 @@ use clap::Args;
 use super::listen;
 use crate::{
     cluster::{Cluster, ConnectionFlags, Transport},
-    local::{identity::choose_identity, tools},
+    local::{identity::choose_identity, ssh_config::SshConfig, tools},
     server::{
         serving::{Serving, until_serving},
         ssh, tunnel,
@@ -29,7 +29,7 @@ Examples:
 pub struct Connect {
     /// The repository's name
     name: String,
-    /// The private key to use [default: the authorized key in ~/.ssh or in the ssh agent]
+    /// The private key to use [default: the authorized key in ~/.ssh, your ssh configuration or the agent]
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
     /// Listen on this local port instead of running a command, for graphical clients; 0 picks a free port
@@ -55,22 +55,15 @@ impl Connect {
         let (Serving { objects, host_key, pod }, ()) =
             tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::expect_for(&program))?;
         let authorized = objects.declared_keys();
-        let identity = choose_identity(self.identity.as_deref(), &authorized, &cluster.command("add-key", &id.name))?;
+        let (config, add_key) = (SshConfig::for_host(&id.host()), cluster.command("add-key", &id.name));
+        let identity = choose_identity(self.identity.as_deref(), &authorized, &add_key, &config)?;
+        let options =
+            ssh::tunnelled_options(&cluster, &id, &host_key, &identity, &config, pod.metadata.name.as_deref())?;
 
         let mut command = Command::new(&program);
-        command.args(arguments).env("BORG_REPO", id.url());
-        command.env(
-            "BORG_RSH",
-            ssh::command_line(&ssh::tunnelled_options(
-                &cluster,
-                &id,
-                &host_key,
-                &identity,
-                pod.metadata.name.as_deref(),
-            )?)?,
-        );
-        // The paths must be absolute, because the command may change directory before it starts the tunnel.
-        command.envs(cluster.absolute_kubeconfigs()?.map(|paths| ("KUBECONFIG", paths)));
+        command.args(arguments).env("BORG_REPO", id.url()).env("BORG_RSH", ssh::command_line(&options)?);
+        // The paths must be absolute, because the command may change directory before it runs kubectl.
+        command.envs(cluster.pinned.absolute_kubeconfigs()?.map(|paths| ("KUBECONFIG", paths)));
         if self.command.is_empty() {
             output::note(&format!(
                 "In this shell, borg commands use the repository {}. Type `exit` to leave.",

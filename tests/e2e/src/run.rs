@@ -50,6 +50,11 @@ impl Run {
         self
     }
 
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.0.env_remove(name);
+        self
+    }
+
     pub fn input(mut self, bytes: impl AsRef<[u8]>) -> Self {
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(bytes.as_ref()).unwrap();

@@ -1,7 +1,8 @@
 //! A namespace under Pod Security `restricted`, and a user with a home directory and one ssh key.
 
 use std::{
-    fs,
+    env, fs,
+    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Command, Stdio},
     thread,
@@ -67,6 +68,22 @@ impl Sandbox {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn write_program(&self, name: &str, script: &str) {
+        // A file that this process had open for writing can stay busy, through another test's fork.
+        self.write(&format!("{name}.text"), format!("#!/bin/sh\n{script}\n"));
+        self.run("cp").arg(format!("{name}.text")).arg(name).ok();
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// Writes the user's `~/.ssh/config`, and returns a PATH whose ssh reads it. The real ssh ignores HOME.
+    pub fn configure_ssh(&self, config: &str) -> String {
+        self.write(".ssh/config", config);
+        // A later -F wins, as it does over the usual file.
+        let script = format!("exec {} -F \"$(dirname \"$0\")/../.ssh/config\" \"$@\"", self.locate("ssh"));
+        self.write_program("configured/ssh", &script);
+        format!("{}:{}", self.path("configured").display(), env::var("PATH").unwrap())
     }
 
     pub fn read(&self, name: &str) -> String {

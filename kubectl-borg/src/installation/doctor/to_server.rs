@@ -17,7 +17,10 @@ use tokio::process::Command;
 use super::CheckResult;
 use crate::{
     cluster::{Cluster, Transport},
-    local::identity::{Identity, choose_identity},
+    local::{
+        identity::{Identity, choose_identity},
+        ssh_config::SshConfig,
+    },
     server::{serving, ssh, tunnel},
 };
 
@@ -79,9 +82,10 @@ pub async fn identity(
 ) -> Result<(CheckResult, Output)> {
     let id = &objects.id;
     let authorized = objects.declared_keys();
-    let identity = choose_identity(given, &authorized, &cluster.command("add-key", &id.name))?;
+    let config = SshConfig::for_host(&id.host());
+    let identity = choose_identity(given, &authorized, &cluster.command("add-key", &id.name), &config)?;
     let mut ssh = Command::new("ssh");
-    ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity, None)?));
+    ssh.args(ssh::arguments(&ssh::tunnelled_options(cluster, id, host_key, &identity, &config, None)?));
     ssh.arg(format!("{USER}@{}", id.host())).arg(VERSION_REQUEST).stdin(Stdio::null());
     let answer = ssh.output().await.context("cannot run ssh")?;
     if answer.status.code() == Some(SSH_FAILURE) {
@@ -98,7 +102,7 @@ pub async fn identity(
     }
     let place = match &identity {
         Identity::File(path) => path.display().to_string(),
-        Identity::Agent(key) => format!("{} in the agent", key.describe()),
+        Identity::Agent { key, .. } => format!("{} in the agent", key.describe()),
     };
     Ok((CheckResult::Ok(format!("logged in with {place}")), answer))
 }

@@ -1,8 +1,10 @@
 mod formats;
+mod host_block;
+mod key;
 
 use std::{
     env,
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
@@ -14,13 +16,10 @@ use borg_crds::{
 };
 use clap::{Args, ValueEnum};
 
+use self::formats::Borgmatic;
 use crate::{
     cluster::{Cluster, ConnectionFlags},
-    local::{
-        files::expand_home,
-        identity::{Identity, choose_identity},
-        tools,
-    },
+    local::{files::expand_home, ssh_config::SshConfig, tools},
     server::{
         serving,
         ssh::{self, SshOption},
@@ -91,16 +90,44 @@ impl ClientConfig {
             return output::verbatim(&formats::pod(&id, &server_image(&cluster, &id).await?, options)?);
         }
         options.extend(self.route(&cluster, &objects)?);
-        options.extend(self.identity(&cluster, &objects)?);
-        output::verbatim(&match self.client {
-            Client::Ssh => formats::ssh(&id, &options),
-            Client::Vorta => formats::vorta(&id, &options),
-            Client::Borgmatic => {
-                let version = tools::version_of("borgmatic", "--version").await.unwrap_or_default();
-                formats::borgmatic(&id, &options, &expand_home("~"), &version)?
+        let config = SshConfig::for_host(&id.host());
+        let (authorized, add_key) = (objects.declared_keys(), cluster.command("add-key", &id.name));
+        options.extend(key::options(self.identity.as_deref(), &authorized, &add_key, &config)?);
+        // A key file that is not here is on another machine, which this machine's settings do not fit.
+        let is_for_here = self.identity.as_ref().is_none_or(|path| expand_home(path).exists());
+        if matches!(self.client, Client::Ssh | Client::Vorta) {
+            let options = host_block::guarded(&id, options, &config.settings);
+            let block = if self.client == Client::Ssh { formats::ssh } else { formats::vorta }(&id, &options);
+            if is_for_here {
+                host_block::warn_if_overruled(&id, &options, &block, &self.command(&cluster)?);
+                if let Some(given) = &self.identity {
+                    key::warn_of_rivals(&id, given, &authorized, &config);
+                }
             }
-            Client::Env | Client::Pod => formats::env(&id, &options)?,
+            return output::verbatim(&block);
+        }
+        if is_for_here {
+            ssh::keep_from(&config, &mut options)?;
+        }
+        output::verbatim(&if self.client == Client::Borgmatic {
+            let version = tools::version_of("borgmatic", "--version").await.unwrap_or_default();
+            let borg = borg_outside_usual_path().filter(|_| is_for_here);
+            formats::borgmatic(&id, &options, &Borgmatic { version, home: expand_home("~"), borg })?
+        } else {
+            formats::env(&id, &options)?
         })
+    }
+
+    /// This command again, to paste.
+    fn command(&self, cluster: &Cluster) -> Result<String> {
+        let mut command = cluster.command("client-config", &self.name);
+        let flags =
+            [("--for", self.client.to_possible_value()), ("--via", self.via.and_then(|via| via.to_possible_value()))];
+        command.extend(flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", value?.get_name()))));
+        if let Some(path) = &self.identity {
+            command.push_str(&format!(" --identity={}", shlex::try_quote(&path.to_string_lossy())?));
+        }
+        Ok(command)
     }
 
     fn route(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<Vec<SshOption>> {
@@ -126,38 +153,24 @@ impl ClientConfig {
             }
         }
     }
-
-    /// Returns no options if there is no key file to name. ssh then tries its default keys and those in the agent.
-    fn identity(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<Vec<SshOption>> {
-        let authorized = objects.declared_keys();
-        let add_key = cluster.command("add-key", &objects.id.name);
-        match (&self.identity, choose_identity(None, &authorized, &add_key)) {
-            (Some(given), _) if given.starts_with("~") => ssh::identity_options(&Identity::File(given.clone())),
-            (Some(given), _) => ssh::identity_options(&Identity::File(path::absolute(given)?)),
-            (None, Ok(Identity::Agent(_))) => Ok(Vec::new()),
-            (None, Ok(file)) => {
-                output::note(
-                    "This configuration uses your private key on this machine. For another machine, pass the path of \
-                     its key with -i.",
-                );
-                ssh::identity_options(&file)
-            }
-            (None, Err(_)) => {
-                output::note(&format!("The client needs an authorized key. Add one with `{add_key} FILE.pub`."));
-                Ok(Vec::new())
-            }
-        }
-    }
 }
 
-/// A tunnel command that depends on neither PATH nor KUBECONFIG, so that it works from cron and after an upgrade.
+/// The plugin's path on PATH is used where there is one, because it stays the same after an upgrade.
 fn lasting_tunnel(cluster: &Cluster, id: &RepositoryId) -> Result<SshOption> {
     let program = which::which("kubectl-borg").map_or_else(|_| env::current_exe(), path::absolute)?;
-    let mut start = Vec::new();
-    if let Some(paths) = cluster.absolute_kubeconfigs()? {
-        start.extend(["env".to_owned(), format!("KUBECONFIG={}", paths.to_string_lossy())]);
+    for name in &cluster.environment.withheld {
+        output::warning(&format!(
+            "{name} holds a password, so this configuration leaves it out. Set {name} wherever borg runs, or set \
+             proxy-url in the kubeconfig."
+        ));
     }
-    ssh::tunnel_option(cluster, id, &start, &program)
+    ssh::tunnel_option(cluster, id, &program)
+}
+
+/// The path of borg, if cron's PATH would not find it.
+fn borg_outside_usual_path() -> Option<PathBuf> {
+    let borg = path::absolute(which::which("borg").ok()?).ok()?;
+    ["/usr/bin/borg", "/bin/borg"].iter().all(|usual| borg != Path::new(usual)).then_some(borg)
 }
 
 /// The example pod uses the server's image, because it contains borg and ssh and the cluster can pull it.

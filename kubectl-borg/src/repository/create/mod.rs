@@ -23,7 +23,7 @@ use crate::{
         Cluster, ConnectionFlags,
         change::{ChangeFlags, DryRun},
     },
-    local::identity::local_identities,
+    local::{identity::local_identities, ssh_config::SshConfig},
     server::{serving, tunnel},
     terminal::{output, prompt},
 };
@@ -85,7 +85,8 @@ impl Create {
         }
         let add_key = command_line(connection, "add-key", &name);
         if self.change.dry_run == DryRun::Client {
-            let mut resource = self.resource(&RepositoryId::new("", &name), self.spec(None, keys, &add_key)?);
+            let id = RepositoryId::new("", &name);
+            let mut resource = self.resource(&id, self.spec(&id, None, keys, &add_key)?);
             resource.metadata.namespace.clone_from(&connection.namespace);
             return self.change.report(&name, Some(&resource), &format!("Created {name}."));
         }
@@ -93,7 +94,8 @@ impl Create {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&name)?;
         let objects = cluster.objects(&id).await?;
-        let spec = self.spec(objects.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys, &add_key)?;
+        let spec =
+            self.spec(&id, objects.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys, &add_key)?;
         let (mut resource, outcome) = self.create(&cluster, objects, spec).await?;
         let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&name, Some(&resource), &outcome);
@@ -106,13 +108,19 @@ impl Create {
     }
 
     /// Builds the spec from the flags, and prompts for the size and the keys if they are missing.
-    fn spec(&self, claim_size: Option<Size>, mut keys: Vec<Grant>, add_key: &str) -> Result<RepositorySpec> {
+    fn spec(
+        &self,
+        id: &RepositoryId,
+        claim_size: Option<Size>,
+        mut keys: Vec<Grant>,
+        add_key: &str,
+    ) -> Result<RepositorySpec> {
         let size = match self.storage.or(claim_size) {
             Some(size) => size,
             None => prompt::ask("Size, such as 100Gi", "--storage SIZE", repository_size)?,
         };
         if keys.is_empty() && prompt::is_interactive() {
-            keys = offer_local_keys()?;
+            keys = offer_local_keys(id)?;
         }
         if keys.is_empty() {
             output::warning(&format!(
@@ -197,8 +205,8 @@ fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
         && (wanted.deletion.is_none() || wanted.grace_period().length() == existing.grace_period().length())
 }
 
-fn offer_local_keys() -> Result<Vec<Grant>> {
-    let locals = local_identities();
+fn offer_local_keys(id: &RepositoryId) -> Result<Vec<Grant>> {
+    let locals = local_identities(&SshConfig::for_host(&id.host()));
     if locals.is_empty() {
         output::note("There is no ssh key in ~/.ssh or in the ssh agent. To create one, run `ssh-keygen`.");
         return Ok(Vec::new());

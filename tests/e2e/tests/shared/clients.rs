@@ -1,6 +1,8 @@
 //! Clients that do not go through `connect`, with their set-up as `client-config` prints it.
 
-use borg_e2e::{Run, Sandbox, eventually};
+use std::env;
+
+use borg_e2e::{Run, Sandbox, eventually, setting};
 use serde_json::json;
 
 /// As cron would run it: with neither the plugin on PATH nor a kubeconfig.
@@ -30,9 +32,6 @@ fn every_set_up_works_as_pasted() {
         pasted(&t, "", &format!("BORG_RSH='ssh -F ssh_config' borg list {url}")).ok().prints("first");
     }
 
-    t.write("borgmatic.yaml", config("borgmatic"));
-    t.run("borgmatic --config borgmatic.yaml --verbosity 1 create list").ok().prints("first");
-
     let pod = config("pod");
     let steps: Vec<&str> = pod.lines().filter_map(|line| line.strip_prefix("#   ")).collect();
     t.run("sh -ec").arg(steps.join("\n")).ok();
@@ -40,7 +39,31 @@ fn every_set_up_works_as_pasted() {
     eventually("the pod has ended", || {
         ["Succeeded", "Failed"].contains(&t.get("pod photos-client")["status"]["phase"].as_str().unwrap())
     });
-    assert_eq!(t.kubectl("logs photos-client").ok().prints("first").stdout.lines().count(), 2);
+    assert_eq!(t.kubectl("logs photos-client").ok().prints("first").stdout.lines().count(), 1);
+}
+
+#[test]
+fn plain_borgmatic_works_from_cron_in_old_and_new_versions_and_prunes_only_its_own() {
+    let t = Sandbox::with_data("");
+    // Vorta names its archives so, and borgmatic would too by default.
+    t.back_up("{hostname}-2020", b"another client's").ok();
+    let (usual, newer) = (env::var("PATH").unwrap(), setting("BORG_E2E_NEWER_CLIENTS"));
+    for path in [usual.clone(), format!("{newer}:{usual}")] {
+        let printed = t.plugin("client-config photos --for borgmatic -i .ssh/id_ed25519").env("PATH", &path);
+        t.write(".config/borgmatic/config.yaml", printed.ok().stdout);
+        let borgmatic = t.run("sh -c").arg("command -v borgmatic").env("PATH", &path).ok().stdout;
+        pasted(&t, "", &borgmatic).ok();
+        let archives = t.borg("list --short").ok().prints("first").prints("-2020").stdout;
+        assert!(archives.lines().any(|name| name.starts_with("borgmatic-")), "{archives}");
+    }
+    assert!(t.read(".config/borgmatic/config.yaml").contains(&format!("{newer}/borg")));
+
+    // Borg 1.4 and 1.2 read each other's archives.
+    let with_newer = |line: &str| t.borg(line).env("PATH", format!("{newer}:{usual}"));
+    with_newer("--version").ok().prints("borg 1.4");
+    with_newer("create ::newer -").input("from 1.4").ok();
+    t.expect_archive("newer", b"from 1.4");
+    with_newer("extract --dry-run ::first").ok();
 }
 
 #[test]

@@ -39,7 +39,9 @@ fn the_authorized_identity_is_found_among_many() {
     let socket = env::temp_dir().join(format!("{}.agent", t.namespace));
     let agent = t.run("ssh-agent -D -a").arg(&socket).spawn();
     eventually("the agent listens", || socket.exists());
-    let list = || t.plugin("connect photos -- list").env("SSH_AUTH_SOCK", &socket);
+    // Without this, the keys of whoever runs the tests would be counted too.
+    let path = t.configure_ssh("IdentityFile /absent\n");
+    let list = || t.plugin("connect photos -- list").env("PATH", &path).env("SSH_AUTH_SOCK", &socket);
     for number in 0..40 {
         t.new_key(&format!("other{number}"), "other");
         t.run(&format!("ssh-add other{number}")).env("SSH_AUTH_SOCK", &socket).ok();
@@ -52,7 +54,7 @@ fn the_authorized_identity_is_found_among_many() {
     fs::rename(t.path(".ssh/an \"odd\" name"), t.path("away")).unwrap();
     list().exits(1).notes("none of your 40 keys").notes("kubectl borg add-key photos");
     t.plugin("connect photos -i other1 -- list").exits(1).notes("is not authorized");
-    t.plugin("connect photos -- list").exits(1).notes("ssh-keygen");
+    t.plugin("connect photos -- list").env("PATH", &path).exits(1).notes("ssh-keygen");
 
     t.run("ssh-add away").env("SSH_AUTH_SOCK", &socket).ok();
     fs::remove_file(t.path("away")).unwrap();

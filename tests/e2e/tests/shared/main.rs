@@ -33,6 +33,7 @@ mod runs;
 mod schedules;
 mod sources;
 mod space;
+mod ssh_configs;
 mod story;
 mod takeover;
 mod transports;
