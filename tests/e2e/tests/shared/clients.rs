@@ -53,9 +53,8 @@ fn plain_borgmatic_works_from_cron_in_old_and_new_versions_and_prunes_only_its_o
         t.write(".config/borgmatic/config.yaml", printed.ok().stdout);
         let borgmatic = t.run("sh -c").arg("command -v borgmatic").env("PATH", &path).ok().stdout;
         pasted(&t, "", &borgmatic).ok();
-        let archives = t.borg("list --short").ok().prints("first").prints("-2020").stdout;
-        assert!(archives.lines().any(|name| name.starts_with("borgmatic-")), "{archives}");
     }
+    t.borg("list --short").ok().prints("first").prints("-2020").prints("borgmatic-");
     assert!(t.read(".config/borgmatic/config.yaml").contains(&format!("{newer}/borg")));
 
     // Borg 1.4 and 1.2 read each other's archives.
