@@ -23,7 +23,7 @@ fn an_upgrade_waits_for_a_running_backup_and_a_bad_one_harms_no_server() {
     let backup = t.begin_backup(&[], "during");
     t.plugin("install --registry").arg(format!("{mirror}/")).ok();
     t.kubectl("annotate deployment photos team=storage").ok();
-    eventually("the restart waits", || t.until("Ready", "Serving").contains("until no client is connected"));
+    eventually("the restart waits", || t.until("Ready", "Serving").contains("once no client is connected"));
     assert_eq!((image(), t.server_identity()), (old_image, server));
     let (output, bytes) = backup.finish();
     output.exited(0);
@@ -46,7 +46,7 @@ fn an_upgrade_waits_for_a_running_backup_and_a_bad_one_harms_no_server() {
     t.plugin("install --allow-downgrade --wait=false --registry")
         .arg(&mirror)
         .ok()
-        .prints(&format!("from 99.0.0 to {VERSION}"));
+        .prints(&format!("from version 99.0.0 to {VERSION}"));
     t.kubectl("rollout resume").words(DEPLOYMENT).ok();
     versions().prints(&mirror).never_shows("warning");
 }

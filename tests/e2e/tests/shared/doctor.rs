@@ -37,7 +37,7 @@ fn each_link_up_to_the_pod_is_named() {
 }
 
 #[test]
-fn each_link_behind_the_pod_is_named_and_its_remedy_mends_it() {
+fn each_link_behind_the_pod_is_named_and_its_remedy_fixes_it() {
     let t = Sandbox::with_repository("");
     let doctor = || t.plugin("doctor photos");
     let fix = |link: &str| t.run("sh -ec").arg(broken(doctor(), link)[0].replace("SIZE", "256Mi")).ok();

@@ -114,7 +114,7 @@ fn starting_empty_is_explicit_and_keeps_the_old_volume() {
     t.plugin("undelete photos --start-empty --yes").ok();
     assert_eq!(t.server()["initialized"], false);
     t.plugin("list -o wide").ok().prints("Orphaned").prints(&old);
-    t.plugin("status photos").ok().prints(&format!("{old}; 128Mi in total, not counted by any ResourceQuota"));
+    t.plugin("status photos").ok().prints(&format!("{old}; 128.0Mi in total, not counted by any ResourceQuota"));
     let metrics = "get --raw /api/v1/namespaces/borg-system/services/borg-operator:8080/proxy/metrics";
     let series =
         format!("borg_repository_retained_bytes{{namespace=\"{}\",name=\"photos\"}} {}", t.namespace, 128 << 20);

@@ -32,7 +32,11 @@ fn an_import_is_refused_early_goes_on_after_a_cut_and_appears_whole() {
 
     let proxy = Proxy::new(&t);
     proxy.set(Fault::BytesLeft(18 * MIB));
-    t.plugin("import photos old").env("KUBECONFIG", &proxy.kubeconfig).exits(1).notes("Sending: 10%").notes("broke");
+    t.plugin("import photos old")
+        .env("KUBECONFIG", &proxy.kubeconfig)
+        .exits(1)
+        .notes("Sending: 10%")
+        .notes("was lost. Run this command again");
     assert_eq!(t.server()["initialized"], false);
     assert!((MIB..22 * MIB).contains(&sent(&t, "import photos old")));
     t.plugin("import photos old").ok().prints("already");
@@ -58,7 +62,10 @@ fn an_export_is_a_consistent_copy_that_follows_the_repository() {
     t.back_up("large", &random_bytes(2, 30 * MIB)).ok();
     let proxy = Proxy::new(&t);
     proxy.set(Fault::BytesLeft(20 * MIB));
-    t.plugin("export photos copy").env("KUBECONFIG", &proxy.kubeconfig).exits(1).notes("broke");
+    t.plugin("export photos copy")
+        .env("KUBECONFIG", &proxy.kubeconfig)
+        .exits(1)
+        .notes("was lost. Run this command again");
     assert_eq!(archives(), "first\nrunning\n");
     assert!((MIB..24 * MIB).contains(&sent(&t, "export photos copy")));
     assert!(sent(&t, "export photos copy") < 2000);

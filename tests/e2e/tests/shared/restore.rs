@@ -103,7 +103,10 @@ fn plain_borg_extracts_from_the_disk_alone() {
     let log = t.in_pod(1000, &json!({"persistentVolumeClaim": {"claimName": "photos"}}), script);
     assert!(log.contains(&t.run("sha256sum").input(Sandbox::data()).ok().stdout), "{log}");
     let layout: Vec<&str> = log.lines().filter(|line| *line != "lost+found" && !line.contains(' ')).collect();
-    assert_eq!(layout, [".borg-server", ".borg-server.has-history", ".borg-server.lock", "photos"]);
+    assert_eq!(
+        layout,
+        [".borg-server", ".borg-server.has-history", ".borg-server.lease-v1.free", ".borg-server.lock", "photos"]
+    );
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn the_archive_before_a_source_shrank_is_held_even_without_the_cache() {
     let full = t.run_schedule();
 
     t.in_app("rm file-*; touch empty").ok();
-    t.plugin("schedule run db").ok().prints("shrunk from 200").prints(&format!("{full} is held until"));
+    t.plugin("schedule run db").ok().prints("shrunk from 200").prints(&format!("{full} is held (not pruned) until"));
     let cache = t.get("pvc db-borg-cache")["metadata"]["uid"].take();
     t.kubectl("delete pvc db-borg-cache --wait=false").ok();
     borg_e2e::eventually("the cache is new", || t.get("pvc db-borg-cache")["metadata"]["uid"] != cache);

@@ -94,7 +94,7 @@ impl Shop {
         let (export, output) = (Export(&self.t), Export(&self.t).update().output());
         self.oracle.figures.exports += 1;
         let listed = if output.status.success() { export.archives() } else { Err(output.stderr) };
-        listed.map_err(|error| self.ruined(format!("the export of a sound repository has failed: {}", error.trim())))
+        listed.map_err(|error| self.ruined(format!("the export of an intact repository has failed: {}", error.trim())))
     }
 
     pub fn ruined(&mut self, finding: String) -> Ruined {
