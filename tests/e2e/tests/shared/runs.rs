@@ -87,7 +87,7 @@ fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     t.patch("borgschedule db", &json!({"spec": {"keep": 1}}));
     let points = || t.plugin("rollback photos -o name").ok().stdout;
     let before = points();
-    t.plugin("schedule run db").ok().prints("Removed").prints("up to its owner");
+    t.plugin("schedule run db").ok().prints("Removed").prints("until its owner runs `kubectl borg compact photos");
     assert!(points().starts_with(&before));
 
     let dump = json!({"command": ["sh", "-c", "echo half > /dump/file; echo no luck >&2; exit 7"]});
@@ -119,6 +119,8 @@ fn a_wrong_passphrase_and_an_unencrypted_or_different_repository_are_refused() {
     t.plugin("schedule run db").ok();
 
     t.on_server("rm -rf /data/photos").ok();
+    t.plugin("schedule run db").exits(1).notes("is damaged");
+    t.plugin("check photos --accept-loss --yes").ok();
     t.plugin("schedule run db").exits(1).notes("not the one that earlier runs wrote to");
     assert_eq!(t.server()["initialized"], false);
     start_over("correct horse", "repokey");

@@ -42,7 +42,11 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
 
     as_tenant("schedule run db").ok().prints("Initialising").prints(&format!("Completed {}.db.20", shop.namespace));
     let archive = shop.runs()[0]["archive"].as_str().unwrap().to_owned();
-    as_tenant("schedule status db").ok().prints(&archive).prints(" 293.").prints("compact` is up to its owner");
+    as_tenant("schedule status db")
+        .ok()
+        .prints(&archive)
+        .prints(" 293.")
+        .prints("until its owner runs `kubectl borg compact");
     as_tenant("schedule logs db").ok().prints("Archived");
     as_tenant("schedule list").ok().prints("Scheduled").prints("Completed");
     owner.plugin("keys photos").ok().prints(&format!("schedule {}/db", shop.namespace)).prints("AppendOnly");
