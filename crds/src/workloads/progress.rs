@@ -36,7 +36,11 @@ pub fn unscheduled(pod: &Pod) -> Option<&str> {
 /// Why a pod has no report: what it is waiting for, or how it failed.
 pub fn pod_problem(pod: &Pod) -> Option<String> {
     if let Some(message) = unscheduled(pod) {
-        return Some(format!("The pod cannot be scheduled: {message}"));
+        let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+        let events =
+            format!(" If this lasts, `kubectl events -n {namespace} --types Warning` says why the PVC is not bound.");
+        let is_about_claim = message.to_lowercase().contains("persistentvolumeclaim");
+        return Some(format!("The pod cannot be scheduled: {message}{}", if is_about_claim { &events } else { "" }));
     }
     let of_container = |name: &str| {
         let container = container_status(pod, name)?;

@@ -10,6 +10,7 @@ mod kubeconfig_file;
 mod lookup;
 mod operator;
 mod selection;
+mod storage;
 mod transport;
 pub mod waiting;
 

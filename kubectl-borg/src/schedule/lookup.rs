@@ -55,7 +55,9 @@ pub async fn until_explained(
         {
             // `schedule create` sometimes creates the Secret only after the schedule has access, so keep waiting.
             let is_early = stalled.reason == reason::SECRET_MISSING && !status.has_access;
-            if !is_early && waiter.has_lasted(&cause, STALL_IS_FINAL) {
+            if is_early {
+                cause = format!("The repository does not accept the ssh key of the schedule {name} yet.");
+            } else if waiter.has_lasted(&cause, STALL_IS_FINAL) {
                 bail!("the BorgBackupSchedule {name} is stalled. {cause}");
             }
         } else if let Some(status) = status.filter(|status| status.holds(condition::READY).is_some()) {

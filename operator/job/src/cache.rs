@@ -83,12 +83,13 @@ impl Cache {
             // A broken cache must never fail the run, so an error is ignored.
             let _ = fs::remove_dir_all(self.base.join(".cache"));
         }
+        let ScheduleId { name, namespace } = &self.schedule;
         let trouble = format!(
-            "The cache could not be used, so every file was read. {}. If this keeps happening, set a larger size or \
-             another StorageClass in spec.cache, and run `kubectl delete pvc {} -n {}`.",
+            "The cache could not be used, so every file was read. {}. If this keeps happening, look for the cause with \
+             `kubectl describe borgschedule {name} -n {namespace}`. To get a new cache, set a size or a StorageClass in \
+             spec.cache if need be, and run `kubectl delete pvc {} -n {namespace} --ignore-not-found`.",
             cause.trim_end_matches('.'),
-            self.schedule.cache(),
-            self.schedule.namespace
+            self.schedule.cache()
         );
         tell(&format!("Continuing without the cache. {cause}"));
         (self.base, self.trouble) = (runtime_dir(), Some(trouble));

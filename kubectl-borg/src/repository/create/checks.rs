@@ -2,7 +2,6 @@
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    api::repository::RepositorySpec,
     client::{self, Namespaced},
     deletion::Stage,
     names::{MetadataExt, RepositoryId},
@@ -11,9 +10,7 @@ use borg_crds::{
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Secret, Service},
-    storage::v1::StorageClass,
 };
-use kube::{Api, api::ListParams};
 
 use super::Create;
 use crate::cluster::{Cluster, IfPermitted};
@@ -68,17 +65,6 @@ async fn expect_none<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Res
             K::kind(&()),
             id.name
         );
-    }
-    Ok(())
-}
-
-pub(super) async fn expect_class(cluster: &Cluster, spec: &RepositorySpec) -> Result<()> {
-    let Some(wanted) = spec.storage_class_name.as_deref().filter(|name| !name.is_empty()) else { return Ok(()) };
-    let api: Api<StorageClass> = Api::all(cluster.client.clone());
-    let Some(classes) = cluster.call(api.list(&ListParams::default())).await.if_permitted()? else { return Ok(()) };
-    let names: Vec<&str> = classes.iter().map(MetadataExt::name_str).collect();
-    if !names.contains(&wanted) {
-        bail!("there is no StorageClass {wanted}. Choose one of: {}.", names.join(", "));
     }
     Ok(())
 }

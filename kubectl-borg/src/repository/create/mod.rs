@@ -13,7 +13,6 @@ use borg_crds::{
     },
     workloads::{claims::requested_size, limits},
 };
-use checks::expect_class;
 use clap::Args;
 use exposure::ExposureFlags;
 
@@ -157,7 +156,9 @@ impl Create {
         let id = objects.id.clone();
         if objects.live_resource().is_none() {
             self.expect_free_name(cluster, &objects).await?;
-            expect_class(cluster, &spec).await?;
+            // An adopted PVC exists already, whatever a LimitRange says.
+            let size = spec.size().filter(|_| !self.adopt).unwrap_or(Size::MAX);
+            cluster.expect_storage(size, spec.storage_class_name.as_deref()).await?;
             self.change.expect_operator(cluster).await?;
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });

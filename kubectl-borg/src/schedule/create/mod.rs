@@ -122,6 +122,9 @@ impl Create {
         let given = self.passphrase.read()?;
         let cluster = connection.connect().await?;
         let destination = usable_destination(&cluster, &spec.repository(&cluster.namespace)).await?;
+        if let Some(size) = self.dump_storage {
+            cluster.expect_storage(size, self.dump_storage_class.as_deref()).await?;
+        }
         let security_context = match &self.claim {
             Some(claim) => {
                 let pod = reader::application(&cluster, claim).await?;

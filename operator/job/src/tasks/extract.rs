@@ -116,9 +116,10 @@ fn advice(message: &str) -> &'static str {
         _ if has_errno(&[17, 20, 21, 39]) => {
             "The PVC has a directory where the archive has a file, or the reverse. Move it away, and restore again."
         }
-        _ if message.contains("damaged (zero) chunks") => {
-            "`borg check --repair` replaced lost data in that file with zeros. An older archive or an export may have \
-             an intact copy."
+        // Borg 1.4.0 has no other words for a file whose content is damaged.
+        _ if message.contains("damaged (zero) chunks") || message.ends_with(": backup error") => {
+            "That file is damaged in the archive, usually because `borg check --repair` has replaced lost data with \
+             zeros. An older archive or an export may have an intact copy."
         }
         _ => "The other files were restored.",
     }

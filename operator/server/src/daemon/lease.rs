@@ -93,7 +93,7 @@ fn guard(renewals: &mpsc::Receiver<io::Result<Instant>>) {
             Ok(Ok(until)) => valid_until = until,
             Ok(Err(cause)) if is_lost(&cause) => {
                 signal_all_others(Signal::KILL);
-                error!("another server pod has taken over the volume, so this one stops");
+                error!("the lease on the volume is gone, so another server pod may be using it; this one stops");
                 process::exit(1);
             }
             // Nothing can be written to a volume that has become read-only, but its archives can still be restored.

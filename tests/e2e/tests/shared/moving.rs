@@ -73,7 +73,8 @@ fn an_export_is_a_consistent_copy_that_follows_the_repository() {
     t.borg("delete ::large").ok();
     t.plugin("compact photos").ok();
     t.plugin("export photos copy").ok();
-    let size: usize = t.run("du -sb copy").ok().stdout.split('\t').next().unwrap().parse().unwrap();
+    // What the compaction has removed is set aside, and is not part of the copy.
+    let size: usize = t.run("du -sb --exclude=set-aside copy").ok().stdout.split('\t').next().unwrap().parse().unwrap();
     assert!(size < 5 * MIB, "{size}");
     local(&t, "check --verify-data copy").ok();
     local(&t, "extract copy::first").ok();

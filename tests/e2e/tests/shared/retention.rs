@@ -38,7 +38,7 @@ fn the_archive_before_a_source_shrank_is_held_even_without_the_cache() {
     let full = t.run_schedule();
 
     t.in_app("rm file-*; touch empty").ok();
-    t.plugin("schedule run db").ok().prints("shrunk from 200").prints(&format!("{full} is held (not pruned) until"));
+    t.plugin("schedule run db").ok().prints("shrunk from 200").prints(&format!("{full} is held until"));
     let cache = t.get("pvc db-borg-cache")["metadata"]["uid"].take();
     t.kubectl("delete pvc db-borg-cache --wait=false").ok();
     borg_e2e::eventually("the cache is new", || t.get("pvc db-borg-cache")["metadata"]["uid"] != cache);
@@ -46,7 +46,7 @@ fn the_archive_before_a_source_shrank_is_held_even_without_the_cache() {
     assert_eq!(files_in(&t, &full).lines().filter(|name| name.starts_with("file-")).count(), 200);
 
     let message = t.until_condition("borgschedule db", "ArchivesHeld", "SourceShrank");
-    t.plugin("schedule status db").exits(3).prints(&format!("{full} is held until"));
+    t.plugin("schedule status db").exits(3).prints(&format!("{full} is held (not pruned) until"));
     assert_eq!(t.metric("borg_schedule_held_archives", "db").as_deref(), Some("1"));
     t.advised(&message, "restore").ok();
     assert_eq!(t.in_claim("db-restored", "cat file-* | wc -l"), "200\n");

@@ -119,8 +119,10 @@ fn a_wrong_passphrase_and_an_unencrypted_or_different_repository_are_refused() {
     t.plugin("schedule run db").ok();
 
     t.on_server("rm -rf /data/photos").ok();
+    let message = t.until("Verified", "RepositoryMissing");
+    t.until_schedule("Scheduled");
     t.plugin("schedule run db").exits(1).notes("is damaged");
-    t.plugin("check photos --accept-loss --yes").ok();
+    t.advised(&message, "--accept-loss").ok();
     t.plugin("schedule run db").exits(1).notes("not the one that earlier runs wrote to");
     assert_eq!(t.server()["initialized"], false);
     start_over("correct horse", "repokey");

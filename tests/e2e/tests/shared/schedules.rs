@@ -36,7 +36,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
         .prints("-01-01T03:00:00Z")
         .notes("user 1234")
         .notes("outside the cluster");
-    let show = created.stderr.lines().find(|line| line.contains("kubectl get secret")).unwrap();
+    let show = created.stderr.lines().find(|line| line.trim_start().starts_with("kubectl get secret")).unwrap();
     let passphrase = shop.run("sh -ec").arg(show).ok().stdout;
     create().ok().prints("exists already").never_shows(&passphrase);
 

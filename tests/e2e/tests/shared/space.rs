@@ -98,7 +98,7 @@ fn on_a_class_that_enforces_no_size_the_quota_does() {
     let large = random_bytes(50, 140 * MIB);
     t.back_up("large", &large).exits(2).notes("quota");
 
-    t.plugin("resize photos 256Mi").ok().prints("only the quota was raised");
+    t.plugin("resize photos 256Mi").ok().prints("only the quota was set");
     t.back_up("large", &large).ok();
     let server = t.server();
     assert_eq!(server["quotaBytes"], 256 * MIB);
@@ -113,7 +113,7 @@ fn a_class_that_allows_expansion_but_never_expands_ends_in_a_quota_and_a_mistype
     t.plugin("resize photos 512Gi --wait=false").ok();
     t.until("Resizing", "Expanding");
     t.plugin("resize photos 128Mi").exits(1).notes("kubectl borg resize photos 129Mi");
-    t.plugin("resize photos 512Mi").ok().prints("only the quota was raised");
+    t.plugin("resize photos 512Mi").ok().prints("only the quota was set");
     assert_eq!(t.get("pvc photos")["spec"]["resources"]["requests"]["storage"], "512Mi");
     t.plugin("status photos").ok();
 }

@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 #[test]
 fn a_small_database_with_an_exporter_is_backed_up_and_restored_under_a_limit_range() {
     let t = Sandbox::new();
-    let limits = json!([{"type": "Container", "min": {"memory": "100Mi"}}]);
+    let limits = json!([{"type": "Container", "min": {"memory": "100Mi"}}, {"type": "PersistentVolumeClaim", "min": {"storage": "128Mi"}}]);
     t.apply(
         &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "floor"}, "spec": {"limits": limits}}),
     );
     t.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub").ok();
+    let dump = |flags: &str| t.plugin("schedule create sql --to photos --dump-image a").words(flags).words("-- true");
+    dump("--dump-storage 16Mi").exits(1).notes("Choose 128Mi or more");
+    dump("--dump-storage 1Gi --dump-storage-class absent").exits(1).notes("no StorageClass absent");
     t.create_claim("data", "128Mi", None);
     let mut spec = t.pod_spec(999, &json!({"persistentVolumeClaim": {"claimName": "data"}}), "exec sleep 9999");
     let mut exporter = spec["containers"][0].clone();

@@ -6,7 +6,7 @@ use borg_crds::{
     api::repository::{RepositorySpec, condition, reason},
     names::RepositoryId,
     plan::Action,
-    values::period::after,
+    values::{period::after, size::Size},
     workloads::claims::{capacity, class_cannot_expand, lowest_request, requested_size},
 };
 
@@ -41,9 +41,8 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
     }
     let has_room = observed.server.as_ref().is_some_and(|server| server.disk_can_hold(wanted));
     let quota_only = || {
-        let message = format!(
-            "The StorageClass does not enforce the size of a volume, so only the quota was raised, to {wanted}."
-        );
+        let message =
+            format!("The StorageClass does not enforce the size of a volume, so only the quota was set to {wanted}.");
         ConditionValue::new(false, reason::QUOTA_ONLY, message)
     };
     if let Some(failed_write) = failed_writes
@@ -82,10 +81,14 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
     if has_room && !is_taken_up && (was_quota_only || has_lasted(USUAL_RESPONSE)) {
         quota_only()
     } else if is_infeasible || (!is_taken_up && has_lasted(LATEST_RESPONSE)) {
+        let disk =
+            observed.server.as_ref().map(|server| Size(server.disk_bytes)).filter(|disk| disk.0 / 2 > capacity.0);
+        let room = disk.map(|disk| format!(" The disk under it has room for any size up to {}.", disk.approximate()));
+        let notes = notes + &room.unwrap_or_default();
         let message = format!(
             "The StorageClass of the PVC {name} allows expansion, but its storage driver does not grow the volume from \
-             {capacity} to {wanted}.{notes} See `kubectl describe pvc {name} -n {namespace}`. To lower the request, \
-             run `kubectl borg resize {name} {} -n {namespace}`.",
+             {capacity} to {wanted}.{notes} See `kubectl describe pvc {name} -n {namespace}`. To lower the request \
+             as far as possible, run `kubectl borg resize {name} {} -n {namespace}`.",
             lowest_request(claim).unwrap_or(requested)
         );
         ConditionValue::new(true, reason::EXPANSION_STUCK, message)
