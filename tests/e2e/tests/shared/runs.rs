@@ -120,8 +120,7 @@ fn a_wrong_passphrase_and_an_unencrypted_or_different_repository_are_refused() {
 
     t.on_server("rm -rf /data/photos").ok();
     let message = t.until("Verified", "RepositoryMissing");
-    t.until_schedule("Scheduled");
-    t.plugin("schedule run db").exits(1).notes("is damaged");
+    t.until_condition("borgschedule db", "BackedUp", "RepositoryDamaged");
     t.advised(&message, "--accept-loss").ok();
     t.plugin("schedule run db").exits(1).notes("not the one that earlier runs wrote to");
     assert_eq!(t.server()["initialized"], false);
