@@ -36,3 +36,15 @@ fn the_plugin_the_chart_and_the_kustomization_match_the_plain_manifests() {
     helm("").exits(1).notes("set registry");
     helm("--set registry=a,volumeProtecton=false").exits(1).notes("volumeProtecton");
 }
+
+#[test]
+fn base_images_have_full_names_and_no_runner_is_a_retired_one() {
+    for file in ["deploy/Operator.Dockerfile", "deploy/Service.Dockerfile"] {
+        let text = project_file(file);
+        let bases: Vec<&str> = text.lines().filter_map(|line| line.strip_prefix("FROM ")).collect();
+        // Podman may refuse a name that does not begin with a registry.
+        let names_registry = |base: &&str| base.split_once('/').is_some_and(|(host, _)| host.contains('.'));
+        assert!(!bases.is_empty() && bases.iter().all(names_registry), "{file}: {bases:?}");
+    }
+    assert!(!project_file(".github/workflows/release.yaml").contains("ubuntu-22.04"));
+}
