@@ -5,7 +5,7 @@
 //! - [`cluster`]: the Kubernetes API: connecting, finding and changing objects, and waiting for the operator
 //! - [`server`]: reaching a repository's server pod, with ssh tunnels and maintenance tasks
 //! - [`repository`]: the commands for repositories, such as `create`, `connect` and `delete`
-//! - [`schedule`]: the `schedule` commands and `restore`
+//! - [`schedule`]: the `schedule` commands, `coverage`, `restore`, and the commands that read archives
 //! - [`installation`]: `install`, `uninstall`, `version` and `doctor`
 //! - [`cli`]: the list of commands, the top-level help and shell completion
 
@@ -26,13 +26,16 @@ use clap::FromArgMatches;
 use crate::{
     cli::Cli,
     repository::key_input,
-    terminal::{UsageError, interruption, output},
+    terminal::{UsageError, interruption, output, stream::OutputClosed},
 };
 
 fn main() -> ExitCode {
     run(env::args_os().collect()).unwrap_or_else(|error| {
         if let Some(interrupted) = error.downcast_ref::<interruption::Interrupted>() {
             interrupted.end_the_process();
+        }
+        if error.is::<OutputClosed>() {
+            return ExitCode::SUCCESS;
         }
         output::error(&error);
         ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })

@@ -16,6 +16,14 @@ pub const REPOSITORY: &str = "borg.kopf.dev/repository";
 /// Label on the child objects and pods of a schedule: the schedule's name.
 pub const SCHEDULE: &str = "borg.kopf.dev/schedule";
 
+/// Label on a child schedule: the name of the schedule with the selector.
+pub const PARENT_SCHEDULE: &str = "borg.kopf.dev/parent-schedule";
+
+/// Label on those Jobs and pods of a schedule that are not runs: [`DRILL_TASK`] or [`FILL_TASK`].
+pub const TASK: &str = "borg.kopf.dev/task";
+pub const DRILL_TASK: &str = "drill";
+pub const FILL_TASK: &str = "fill";
+
 /// Annotation on child objects and PVs, as `KIND/NAME`. The operator does not change objects that lack it.
 pub const CREATED_BY: &str = "borg.kopf.dev/created-by";
 /// Annotation on a BorgBackupRepository, PVC or PV: `"true"` stops all work on the repository, including a purge.
@@ -42,6 +50,20 @@ pub const PINNED_REPOSITORY: &str = "borg.kopf.dev/pinned-repository";
 pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
 /// Annotation on a schedule: the last [`RUN_REQUESTED`] value for which a run was started.
 pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
+
+/// Annotation on the Job of a run that `schedule cancel` has stopped.
+pub const CANCELLED: &str = "borg.kopf.dev/cancelled";
+
+/// Annotation on a PVC: `Ignore` keeps `kubectl borg coverage` from reporting that it has no backup.
+pub const COVERAGE: &str = "borg.kopf.dev/coverage";
+/// Annotation on a PVC that is filled from a backup: `Empty` gives it an empty volume if it has no archive.
+pub const IF_NO_ARCHIVE: &str = "borg.kopf.dev/if-no-archive";
+/// Annotation on a PVC that is filled from a backup: the archive to restore.
+pub const ARCHIVE: &str = "borg.kopf.dev/archive";
+/// Annotation on a PVC that is filled from a backup: the latest time of the archive to restore.
+pub const BEFORE: &str = "borg.kopf.dev/before";
+/// Annotation on a PVC that is filled from a backup: the name of the PV that has been filled for it.
+pub const FILLED_VOLUME: &str = "borg.kopf.dev/filled-volume";
 
 /// Annotation on a Secret that the plugin made: whether its passphrase is `Generated` or `Given`.
 pub const PASSPHRASE_ORIGIN: &str = "borg.kopf.dev/passphrase-origin";

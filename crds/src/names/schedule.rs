@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use kube::core::{ObjectMeta, Resource};
 
-use super::{CREATED_BY, MetadataExt, SCHEDULE, pairs};
-use crate::values::text::{is_plain_name, printable};
+use super::{CREATED_BY, MetadataExt, SCHEDULE, TASK, pairs};
+use crate::values::text::{is_plain_name, printable, sha256};
 
 /// The suffix of every archive that is not proven to be a complete backup.
 pub const PARTIAL_SUFFIX: &str = ".partial";
@@ -45,6 +45,26 @@ impl ScheduleId {
         format!("{}.{}", self.namespace, self.name)
     }
 
+    /// The reverse of [`Self::series`].
+    pub fn of_series(series: &str) -> Self {
+        let (namespace, name) = series.split_once('.').unwrap_or_default();
+        Self::new(namespace, name)
+    }
+
+    /// The schedule that backs up the PVC `claim` for this schedule's selector. Its name is part of its archives' names,
+    /// so it depends on nothing but the two names. The hash keeps names apart that read the same once they are joined.
+    pub fn child(&self, claim: &str) -> Self {
+        let (parent, hash) = (&self.name, sha256(&format!("{}/{claim}", self.name)));
+        let readable = format!("{parent:.16}-{}", claim.replace('.', "-"));
+        Self::new(&self.namespace, &format!("{readable:.39}-{hash:.12}"))
+    }
+
+    /// The name of the CronJob for drills. It has the same limit as the schedule's own name.
+    pub fn drill(&self) -> String {
+        let name = format!("{}-borg-drill", self.name);
+        if name.len() <= Self::MAX_NAME { name } else { format!("{name:.32}-{:.8}-borg-drill", sha256(&self.name)) }
+    }
+
     /// The name of the Secret that holds the schedule's ssh key.
     pub fn access_secret(&self) -> String {
         format!("{}-borg-ssh", self.name)
@@ -69,6 +89,11 @@ impl ScheduleId {
         ObjectMeta { labels: Some(self.labels()), annotations, ..ObjectMeta::default() }
     }
 
+    /// The labels of a Job that is not a run, and of its pods.
+    pub fn task_labels(&self, task: &str) -> BTreeMap<String, String> {
+        self.labels().into_iter().chain(pairs([(TASK, task)])).collect()
+    }
+
     pub fn owns(&self, object: &impl Resource) -> bool {
         object.annotation(CREATED_BY) == Some(&self.created_by())
     }
@@ -81,5 +106,28 @@ impl ScheduleId {
 impl fmt::Display for ScheduleId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn a_childs_name_never_changes() {
+        assert_eq!(ScheduleId::new("shop", "all").child("db-data").series(), "shop.all-db-data-62db2b45ab35");
+    }
+
+    #[test]
+    fn derived_names_are_valid_and_distinct_for_any_legal_names() {
+        let (long, longer) = ("a".repeat(51), "a".repeat(252));
+        let parents = ["a", "a-b", &format!("{long}1"), &format!("{long}2")].map(|name| ScheduleId::new("shop", name));
+        let claims = ["c", "b-c", "b.c", &format!("{longer}1"), &format!("{longer}2")];
+        let children = parents.iter().flat_map(|parent| claims.map(|claim| parent.child(claim).name));
+        let names: BTreeSet<String> = children.chain(parents.iter().map(ScheduleId::drill)).collect();
+        assert_eq!(names.len(), parents.len() * (claims.len() + 1));
+        assert_eq!(names.iter().find_map(|name| ScheduleId::validate_name(name).err()), None);
     }
 }

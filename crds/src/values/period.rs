@@ -35,6 +35,12 @@ pub fn parse_timeout(text: &str) -> Result<Duration, PeriodError> {
     if seconds == 0 { Err(malformed()) } else { Ok(Duration::from_secs(seconds)) }
 }
 
+/// Reads a time, a date, or an age that is counted back from `now`.
+pub fn parse_past(text: &str, now: Timestamp) -> Result<Timestamp, &'static str> {
+    let ago = || now.checked_sub(text.parse::<Period>().ok()?.length()?).ok();
+    parse_time(text).or_else(ago).ok_or("write a time as 2026-12-24T12:00:00Z, a date as 2026-12-24, or an age as 3d")
+}
+
 /// Reads a time with its offset, or a date, which means its first second in UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
     let text = text.trim();

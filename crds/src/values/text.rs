@@ -33,7 +33,7 @@ pub fn sha256(text: &str) -> String {
 }
 
 /// Control characters, and invisible ones that hide or reorder text. Joiners stay: some scripts spell with them.
-fn is_hidden(c: char) -> bool {
+pub(super) fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{061c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}')

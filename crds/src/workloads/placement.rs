@@ -111,7 +111,7 @@ fn beside_pod(affinity: &mut Affinity, labels: BTreeMap<String, String>) {
     });
 }
 
-fn on_node(affinity: &mut Affinity, node: &str) {
+pub fn on_node(affinity: &mut Affinity, node: &str) {
     let required =
         &mut affinity.node_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
     let alternatives = &mut required.get_or_insert_default().node_selector_terms;

@@ -11,7 +11,7 @@ use k8s_openapi::{
 };
 use kube::core::ObjectMeta;
 
-use crate::{api::repository::PodSettings, names::MetadataExt};
+use crate::{api::repository::PodSettings, contract::description::User, names::MetadataExt};
 
 const USER_ID: i64 = 1000;
 const OPENSHIFT_UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
@@ -55,6 +55,16 @@ impl PodSettings {
         };
         let metadata = ObjectMeta { labels: Some(labels), annotations: self.annotations.clone(), ..Default::default() };
         PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
+    }
+
+    /// Makes the pod run as the user that made an archive. Where the cluster assigns uids, that uid may belong to
+    /// another namespace, so nothing changes.
+    pub fn run_as_reader(&mut self, reader: Option<&User>, default: DefaultUser) {
+        if let Some(User { uid, gid, groups }) = reader.filter(|_| default == DefaultUser::Fixed) {
+            let context = self.security_context.get_or_insert_default();
+            (context.run_as_user, context.run_as_group) = (Some(*uid), Some(*gid));
+            context.supplemental_groups = Some(groups.clone());
+        }
     }
 
     pub fn resources_or_default(&self) -> ResourceRequirements {

@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 
 use crate::{
     api::schedule::Phase,
-    contract::job::{CONTAINER, DUMP_CONTAINER, container_status},
+    contract::job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, container_status},
     names::{MetadataExt, ScheduleId},
 };
 
@@ -49,6 +49,7 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
             if ended.reason.as_deref() == Some("OOMKilled") {
                 let advice = match ScheduleId::labelled_on(pod) {
                     Some(schedule) if name == CONTAINER => schedule.more_memory_advice(),
+                    _ if name == CHECK_CONTAINER => "Raise its memory limit in spec.drill.check.resources.".to_owned(),
                     _ => "Raise its memory limit, in spec.source.dump.resources or spec.pod.resources.".to_owned(),
                 };
                 return Some(format!("The container {name} was killed because it ran out of memory. {advice}"));
@@ -63,15 +64,17 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
             _ => waiting.message.clone(),
         }
     };
-    of_container(DUMP_CONTAINER).or_else(|| of_container(CONTAINER)).or_else(|| pod.status.as_ref()?.message.clone())
+    let of_containers = [DUMP_CONTAINER, CONTAINER, CHECK_CONTAINER].into_iter().find_map(of_container);
+    of_containers.or_else(|| pod.status.as_ref()?.message.clone())
 }
 
-/// How and when the borg container ended, if a sidecar that was injected keeps its pod, and so its Job, from ending.
+/// How and when our last container ended, if a sidecar that was injected keeps its pod, and so its Job, from ending.
 pub fn ended_beside_sidecar(pod: &Pod) -> Option<(Phase, Timestamp)> {
     let status = pod.status.as_ref()?;
     let is_running =
         |container: &ContainerStatus| container.state.as_ref().is_some_and(|state| state.running.is_some());
-    let ended = container_status(pod, CONTAINER)?.state.as_ref()?.terminated.as_ref()?;
+    let last = container_status(pod, CHECK_CONTAINER).or(container_status(pod, CONTAINER))?;
+    let ended = last.state.as_ref()?.terminated.as_ref()?;
     let phase = if ended.exit_code == 0 { Phase::Completed } else { Phase::Failed };
     let is_kept = !pod.is_deleting() && status.container_statuses.iter().flatten().any(is_running);
     is_kept.then_some((phase, ended.finished_at.as_ref()?.0))

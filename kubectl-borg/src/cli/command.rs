@@ -11,9 +11,9 @@ use crate::{
     installation::{doctor, install, uninstall, version},
     repository::{
         add_key, check, client_config, compact, connect, create, delete, export, import, keys, list, purge, remove_key,
-        resize, rollback, status, tunnel, undelete, unlock,
+        resize, rollback, set, status, tunnel, undelete, unlock,
     },
-    schedule::{self, restore},
+    schedule::{self, archives, cat, coverage, ls, restore},
 };
 
 #[derive(Subcommand)]
@@ -26,6 +26,8 @@ pub enum Command {
     Status(status::Status),
     /// Give a repository more storage, even while it is in use
     Resize(resize::Resize),
+    /// Change a repository's settings
+    Set(set::Set),
     /// Give ssh keys access to a repository
     AddKey(add_key::AddKey),
     /// Revoke a key's access and end its sessions
@@ -59,7 +61,15 @@ pub enum Command {
     /// Back up PVCs and databases inside the cluster
     #[command(subcommand)]
     Schedule(schedule::Schedule),
-    /// Restore a schedule's archive into a PVC
+    /// Show which PVCs are backed up; exits with 3 if one is not
+    Coverage(coverage::Coverage),
+    /// List the archives of a schedule or a repository
+    Archives(archives::Archives),
+    /// List the files in an archive
+    Ls(ls::Ls),
+    /// Print one file from an archive
+    Cat(cat::Cat),
+    /// Restore an archive into a PVC or a local directory
     Restore(Box<restore::Restore>),
     /// Install or upgrade the operator and the CRDs
     Install(install::Install),
@@ -83,6 +93,11 @@ impl Command {
             Self::Status(command) => return command.run(connection).await,
             Self::Doctor(command) => return command.run(connection).await,
             Self::Schedule(command) => return command.run(connection).await,
+            Self::Coverage(command) => return command.run(connection).await,
+            Self::Set(command) => command.run(connection).await,
+            Self::Archives(command) => command.run(connection).await,
+            Self::Ls(command) => command.run(connection).await,
+            Self::Cat(command) => command.run(connection).await,
             Self::Create(command) => command.run(connection).await,
             Self::List(command) => command.run(connection).await,
             Self::Resize(command) => command.run(connection).await,

@@ -30,12 +30,12 @@ const EXAMPLES: &str = "Examples:
 Run `kubectl borg COMMAND --help` for a command's flags and examples.";
 
 const GROUPS: [(&str, &[&str]); 7] = [
-    ("Repositories", &["create", "list", "status", "resize"]),
+    ("Repositories", &["create", "list", "status", "resize", "set"]),
     ("Keys", &["add-key", "remove-key", "keys"]),
     ("Using a repository", &["connect", "client-config"]),
     ("Deleting", &["delete", "undelete", "purge"]),
     ("Maintenance", &["compact", "check", "unlock", "rollback", "import", "export", "doctor"]),
-    ("Backups inside the cluster", &["schedule", "restore"]),
+    ("Backups inside the cluster", &["schedule", "coverage", "archives", "ls", "cat", "restore"]),
     ("Set-up", &["install", "uninstall", "version", "completion"]),
 ];
 

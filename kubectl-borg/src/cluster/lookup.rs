@@ -105,7 +105,7 @@ impl Cluster {
             .is_some_and(|namespace| namespace.label("pod-security.kubernetes.io/enforce") == Some("restricted")))
     }
 
-    async fn namespace_object(&self) -> Result<Option<Namespace>, ApiError> {
+    pub async fn namespace_object(&self) -> Result<Option<Namespace>, ApiError> {
         self.call(Api::all(self.client.clone()).get_opt(&self.namespace)).await
     }
 }

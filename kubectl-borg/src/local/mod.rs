@@ -5,3 +5,4 @@ pub mod files;
 pub mod identity;
 pub mod ssh_config;
 pub mod tools;
+pub mod tree;

@@ -86,7 +86,7 @@ fn expiry(text: &str) -> Result<Timestamp> {
 
 /// Adds the keys to the spec, and returns a line about each. A key that is already there never gets wider access,
 /// and its expiry is only extended if `renews` is set.
-fn add(spec: &mut RepositorySpec, grants: &[Grant], renews: bool) -> Result<String> {
+pub(super) fn add(spec: &mut RepositorySpec, grants: &[Grant], renews: bool) -> Result<String> {
     let present = spec.keys();
     let mut lines = Vec::new();
     for asked in grants {

@@ -15,11 +15,13 @@ pub mod purge;
 pub mod remove_key;
 pub mod resize;
 pub mod rollback;
+pub mod set;
 pub mod status;
 pub mod tunnel;
 pub mod undelete;
 pub mod unlock;
 
+mod exposure;
 mod key_edit;
 pub mod key_input;
 mod listen;

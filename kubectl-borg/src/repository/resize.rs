@@ -37,7 +37,7 @@ pub struct Resize {
 }
 
 #[derive(Clone, Copy)]
-enum Request {
+pub(super) enum Request {
     To(Size),
     By(Size),
 }
@@ -63,13 +63,22 @@ impl Resize {
         let mut objects = cluster.find(&id).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
-        let size =
-            self.change.update(&cluster, &mut objects, async |objects| plan(&cluster, objects, request).await).await?;
-        let outcome = match self.change.waiter() {
-            Some(mut waiter) => until_resized(&cluster, &id, size, &mut waiter).await?,
-            None => format!("Requested a size of {size} for {}.", id.name),
-        };
+        let outcome = resize(&cluster, &mut objects, &self.change, request).await?;
         self.change.report(&id.name, objects.resource.as_ref(), &outcome)
+    }
+}
+
+/// Returns a sentence that says what was done.
+pub(super) async fn resize(
+    cluster: &Cluster,
+    objects: &mut RepositoryObjects,
+    change: &ChangeFlags,
+    request: Request,
+) -> Result<String> {
+    let size = change.update(cluster, objects, async |objects| plan(cluster, objects, request).await).await?;
+    match change.waiter() {
+        Some(mut waiter) => until_resized(cluster, &objects.id, size, &mut waiter).await,
+        None => Ok(format!("Requested a size of {size} for {}.", objects.id.name)),
     }
 }
 

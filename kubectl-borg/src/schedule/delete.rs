@@ -2,9 +2,12 @@ use anyhow::{Result, bail};
 use borg_crds::{api::schedule::StoredSchedule, client, plan::Write};
 use clap::Args;
 
-use crate::cluster::{
-    Cluster, ConnectionFlags, IfPermitted,
-    change::{ChangeFlags, warn_if_managed},
+use crate::{
+    cluster::{
+        Cluster, ConnectionFlags, IfPermitted,
+        change::{ChangeFlags, warn_if_managed},
+    },
+    terminal::output,
 };
 
 #[derive(Args)]
@@ -13,7 +16,8 @@ use crate::cluster::{
 Examples:
   kubectl borg schedule delete db")]
 pub struct Delete {
-    /// The schedule's name
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = super::lookup::schedule_name)]
     name: String,
     /// Accepted for consistency with other commands; there is no prompt, because no backup is lost
     #[arg(short, long, hide = true)]
@@ -27,6 +31,12 @@ impl Delete {
         let (cluster, name) = (connection.connect().await?, &self.name);
         let schedule = cluster.schedule(name).await?;
         warn_if_managed(Some(&schedule));
+        if let Some(parent) = schedule.parent() {
+            output::warning(&format!(
+                "the operator creates {name} again for as long as the schedule {parent} selects its PVC. To stop \
+                 backing the PVC up, change its labels."
+            ));
+        }
         self.change.expect_operator(&cluster).await?;
         if self.change.write(&cluster, &Write::Delete(schedule.clone().into())).await?.is_none() {
             bail!(

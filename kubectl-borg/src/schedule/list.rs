@@ -2,9 +2,10 @@ use anyhow::Result;
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{BACKED_UP, Phase, ScheduleSpec, StoredSchedule},
+        schedule::{BACKED_UP, Phase, RESTORABLE, ScheduleSpec, StoredSchedule},
     },
     names::MetadataExt,
+    workloads::selection,
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::ConnectionFlags,
-    terminal::output::{self, Column, OutputFlags, UNKNOWN, ago, or_none},
+    terminal::output::{self, Column, OutputFlags, ago, or_none, yes_or_no},
 };
 
 #[derive(Args)]
@@ -39,6 +40,10 @@ pub struct Summary {
     pub schedule: Option<String>,
     /// `None` while the BackedUp condition is unknown or absent.
     pub backed_up: Option<bool>,
+    /// `None` while the Restorable condition is unknown or absent.
+    pub restorable: Option<bool>,
+    /// The schedule whose selector this one was created for.
+    pub parent: Option<String>,
     pub last_run: Option<Phase>,
     pub last_success: Option<Timestamp>,
     pub next_run: Option<Timestamp>,
@@ -47,9 +52,10 @@ pub struct Summary {
 impl Summary {
     pub fn of(schedule: &StoredSchedule) -> Self {
         let (spec, status) = (schedule.spec().ok(), schedule.status().cloned().unwrap_or_default());
-        let source = |spec: &ScheduleSpec| match &spec.source.as_ref()?.dump {
-            Some(dump) => Some(format!("dump/{}", dump.image.as_ref()?)),
-            None => Some(format!("claim/{}", spec.claim_name()?)),
+        let source = |spec: &ScheduleSpec| match (&spec.source.as_ref()?.dump, spec.claim_selector()) {
+            (Some(dump), _) => Some(format!("dump/{}", dump.image.as_ref()?)),
+            (_, Some(selector)) => Some(format!("selector/{}", selection::describe(selector))),
+            _ => Some(format!("claim/{}", spec.claim_name()?)),
         };
         Self {
             namespace: schedule.id().namespace,
@@ -58,7 +64,9 @@ impl Summary {
             source: spec.and_then(source),
             repository: schedule.repository().map(|id| id.to_string()),
             schedule: spec.and_then(|spec| spec.schedule.clone()),
-            backed_up: status.condition(BACKED_UP).and_then(|found| found.status.to_lowercase().parse().ok()),
+            backed_up: status.truth_of(BACKED_UP),
+            restorable: status.truth_of(RESTORABLE),
+            parent: schedule.parent().map(str::to_owned),
             last_run: status.current_backups.last().map(|run| run.phase),
             last_success: status.last_success,
             next_run: status.next_run,
@@ -74,7 +82,7 @@ const COLUMNS: [Column<Summary>; 10] = [
     ("LAST RUN", false, |row| or_none(row.last_run)),
     ("LAST SUCCESS", false, |row| or_none(row.last_success.map(ago))),
     ("NEXT RUN", false, |row| or_none(row.next_run)),
-    ("BACKED UP", false, |row| row.backed_up.map_or(UNKNOWN, |is_so| if is_so { "yes" } else { "no" }).to_owned()),
+    ("BACKED UP", false, |row| yes_or_no(row.backed_up)),
     ("SOURCE", true, |row| or_none(row.source.as_ref())),
     ("REPOSITORY", true, |row| or_none(row.repository.as_ref())),
 ];

@@ -3,14 +3,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
-use super::jobs::JobLog;
+use super::{jobs::JobLog, lookup};
 use crate::{cluster::ConnectionFlags, terminal::output};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   kubectl borg schedule logs db -f")]
 pub struct Logs {
-    /// The schedule's name
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = super::lookup::schedule_name)]
     name: String,
     /// The Job of the run to show, as `schedule status` lists it [default: the latest run]
     #[arg(long)]
@@ -23,7 +24,9 @@ pub struct Logs {
 impl Logs {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
-        let runs = cluster.schedule(&self.name).await?.status().cloned().unwrap_or_default().current_backups;
+        let schedule = cluster.schedule(&self.name).await?;
+        lookup::expect_one_source(&schedule)?;
+        let runs = schedule.status().cloned().unwrap_or_default().current_backups;
         let run = runs.into_iter().rfind(|run| self.job.as_ref().is_none_or(|job| *job == run.job));
         let run = run.with_context(|| {
             let which = self.job.as_ref().map_or_else(|| "yet".to_owned(), |job| format!("with the Job {job}"));

@@ -6,17 +6,21 @@ use anyhow::{Result, bail};
 use borg_crds::{
     api::{
         repository::{PodSettings, condition, reason},
-        schedule::{Destination, ScheduleStatus, StoredSchedule},
+        schedule::{Destination, ScheduleStatus, SecretKey, StoredSchedule},
     },
-    names::validate_name,
-    values::text::is_plain_name,
+    names::{MetadataExt, PARENT_SCHEDULE, ScheduleId, validate_name},
+    values::text::{is_dotted_name, is_plain_name},
 };
 use k8s_openapi::api::core::v1::PodSecurityContext;
+use kube::api::ListParams;
 use serde_json::{Map, Value, json};
 
-use crate::cluster::{
-    Cluster,
-    waiting::{self, Waiter},
+use crate::{
+    cluster::{
+        Cluster,
+        waiting::{self, Waiter},
+    },
+    terminal::UsageError,
 };
 
 /// Within this time the operator rechecks the objects that it does not watch, so a longer stall is not transient.
@@ -69,6 +73,35 @@ pub async fn until_explained(
     }
 }
 
+/// Reads `NAME`, or `NAME/PVC` for the child schedule that backs up that PVC.
+pub fn schedule_name(text: &str) -> Result<String> {
+    Ok(text.split_once('/').map_or(text.to_owned(), |(parent, claim)| ScheduleId::new("", parent).child(claim).name))
+}
+
+/// The schedules that do the work of `schedule`: itself, or the children of its selector.
+pub async fn workers(cluster: &Cluster, schedule: &StoredSchedule) -> Result<Vec<StoredSchedule>> {
+    if !schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) {
+        return Ok(vec![schedule.clone()]);
+    }
+    let children = ListParams::default().labels(&format!("{PARENT_SCHEDULE}={}", schedule.name_str()));
+    let mut children = cluster.call(cluster.api::<StoredSchedule>().list(&children)).await?.items;
+    children.sort_by_key(|child| child.spec().ok().and_then(|spec| spec.claim_name().map(str::to_owned)));
+    Ok(children)
+}
+
+/// Refuses a schedule with a selector, for a command that works on one PVC at a time.
+pub fn expect_one_source(schedule: &StoredSchedule) -> Result<()> {
+    if !schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) {
+        return Ok(());
+    }
+    let name = schedule.name_str();
+    let claims = schedule.status().into_iter().flat_map(|status| &status.claims);
+    let known: String = claims.map(|claim| format!("\n  {name}/{}", claim.name)).collect();
+    bail!(UsageError(format!(
+        "the schedule {name} has a selector, and each PVC has its own runs and archives. Name one as {name}/PVC.{known}"
+    )))
+}
+
 /// Reads `NAME` or `NAMESPACE/NAME`.
 pub fn destination(text: &str) -> Result<Destination> {
     let (namespace, name) = text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
@@ -77,6 +110,15 @@ pub fn destination(text: &str) -> Result<Destination> {
         bail!("write a repository as NAME or as NAMESPACE/NAME");
     }
     Ok(Destination { name: name.to_owned(), namespace: namespace.map(str::to_owned) })
+}
+
+/// Reads `SECRET` or `SECRET:KEY`.
+pub fn secret_key(text: &str) -> Result<SecretKey> {
+    let (name, key) = text.split_once(':').map_or((text, None), |(name, key)| (name, Some(key.to_owned())));
+    if !is_dotted_name(name) {
+        bail!("that is not a valid name for a Secret");
+    }
+    Ok(SecretKey { name: name.to_owned(), key })
 }
 
 /// Reads `UID` or `UID:GID`.

@@ -1,19 +1,30 @@
-//! The `schedule` commands and `restore`, one module each. `jobs`, `lookup` and `passphrases` hold shared code.
+//! The `schedule` commands and the other commands that use schedules, one module each. The second group of modules
+//! holds the code that they share.
 
+pub mod archives;
 mod authenticate;
+mod cancel;
+pub mod cat;
+pub mod coverage;
 mod create;
 mod delete;
+mod drill;
 mod list;
 mod logs;
+pub mod ls;
 mod prune;
 pub mod restore;
 mod run;
+mod set;
 mod status;
 mod suspend;
 
 mod jobs;
 mod lookup;
+mod origin;
 mod passphrases;
+mod selector;
+mod settings;
 
 use std::process::ExitCode;
 
@@ -22,7 +33,7 @@ use clap::Subcommand;
 
 use crate::cluster::ConnectionFlags;
 
-pub use create::reader::rereading_advice;
+pub use settings::reader::rereading_advice;
 
 #[derive(Subcommand)]
 #[command(after_help = "Examples:
@@ -30,14 +41,20 @@ pub use create::reader::rereading_advice;
   kubectl borg schedule run db
   kubectl borg schedule status db")]
 pub enum Schedule {
-    /// Back up a PVC or a dump, on a cron schedule or once
+    /// Back up PVCs or a dump, on a cron schedule or once
     Create(Box<create::Create>),
+    /// Change a schedule's settings
+    Set(Box<set::Set>),
     /// List schedules
     List(list::List),
     /// Show a schedule and its runs; exits with 3 if it needs attention
     Status(status::Status),
     /// Start a backup now, follow its log, and exit with its result
     Run(run::Run),
+    /// Stop the backup that is running
+    Cancel(cancel::Cancel),
+    /// Prove that the newest archive can be restored, and exit with the result
+    Drill(drill::Drill),
     /// Print the log of the latest run
     Logs(logs::Logs),
     /// Remove the archives that retention does not keep, without making a backup
@@ -57,6 +74,9 @@ impl Schedule {
         match self {
             Self::Status(command) => return command.run(connection).await,
             Self::Create(command) => command.run(connection).await,
+            Self::Set(command) => command.run(connection).await,
+            Self::Cancel(command) => command.run(connection).await,
+            Self::Drill(command) => command.run(connection).await,
             Self::List(command) => command.run(connection).await,
             Self::Run(command) => command.run(connection).await,
             Self::Logs(command) => command.run(connection).await,

@@ -35,7 +35,8 @@ Examples:
   kubectl borg schedule prune db
   kubectl borg schedule prune db --held")]
 pub struct Prune {
-    /// The schedule's name
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = super::lookup::schedule_name)]
     name: String,
     /// Also let retention remove the archives that are held because the source shrank, and remove partial archives
     #[arg(long)]
@@ -58,6 +59,7 @@ impl Prune {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let (cluster, name) = (connection.connect().await?, &self.name);
         let schedule = cluster.schedule(name).await?;
+        lookup::expect_one_source(&schedule)?;
         let access = Access::of(&schedule)?;
         let backup = BackupRequest::of(&schedule, &access.spec);
         let slot = JobSlot::new(
@@ -91,7 +93,7 @@ impl Prune {
         }
         let outcome = match report.removed_count {
             0 if keep > 1 => {
-                let fewer = schedule.id().patch_command(&json!({"keep": keep / 2}));
+                let fewer = schedule.id().command("set", &format!(" --keep {}", keep / 2));
                 format!("Retention keeps every archive of {name}. To keep fewer, run {fewer} and prune again.")
             }
             0 => format!("Retention keeps every archive of {name}."),

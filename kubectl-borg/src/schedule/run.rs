@@ -1,10 +1,12 @@
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{self, Phase, ScheduleStatus, StoredSchedule},
+        schedule::{
+            self, BACKED_UP, CLAIM_NOT_FILLED, Phase, RUN_NOT_STARTING, ScheduleStatus, SelectedClaim, StoredSchedule,
+        },
     },
     names::{MetadataExt, RUN_REQUESTED},
     plan::Write,
@@ -12,6 +14,8 @@ use borg_crds::{
 };
 use clap::{ArgAction, Args};
 use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
 
 use super::{jobs::JobLog, lookup};
 use crate::{
@@ -20,12 +24,16 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "The run continues in the cluster if you interrupt this command.
+#[command(
+    after_help = "The run continues in the cluster if you interrupt this command. With a selector, the PVCs are \
+backed up one after the other, and the command fails if any of them fails.
 
 Examples:
-  kubectl borg schedule run db")]
+  kubectl borg schedule run db"
+)]
 pub struct Run {
-    /// The schedule's name
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = super::lookup::schedule_name)]
     name: String,
     /// Follow the log, and exit with the result
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
@@ -50,35 +58,96 @@ impl Run {
         }
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let mut waiter = Waiter::new(timeout);
-        let job = request(&cluster, name, timeout, &mut waiter).await?;
+        let (schedule, request) = request(&cluster, name, timeout, &mut waiter).await?;
+        let has_selector = schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some());
         if !self.wait {
-            return output::result(&format!("Requested a run. Its Job will be named {job}."));
+            return output::result(&match has_selector {
+                true => "Requested a run for each selected PVC.".to_owned(),
+                false => format!("Requested a run. Its Job will be named {}.", schedule.job_for(&request)),
+            });
         }
         waiter.follow_with(&cluster.command("schedule status", name));
-        let (mut run, schedule) = self.follow(&cluster, &job, &mut waiter).await?;
-        let replacement = schedule.replacement_request(&job);
-        if run.phase == Phase::Failed && schedule.annotation(RUN_REQUESTED) == Some(&replacement) {
-            output::note(&format!("The Job {job} could not start with its cache, so a run without the cache follows."));
-            (run, _) = self.follow(&cluster, &schedule.job_for(&replacement), &mut waiter).await?;
+        if has_selector {
+            return self.follow_children(&cluster, &schedule, &request, &mut waiter).await;
         }
+        let run = self.follow_request(&cluster, &schedule, &request, &mut waiter).await?;
         let is_printed = output::print_structured(self.output, &run, run.archive.clone())?;
         match run.phase {
             Phase::Completed if is_printed => Ok(()),
-            Phase::Completed => {
-                output::result(&format!("Completed {}. {}", run.archive.unwrap_or_default(), run.message))
-            }
+            Phase::Completed => output::result(&completion(&run)),
             _ => bail!("the run has failed. {}", run.message),
         }
+    }
+
+    /// Follows the children in the order in which the operator starts them. One that fails stops no other.
+    async fn follow_children(
+        &self,
+        cluster: &Cluster,
+        parent: &StoredSchedule,
+        request: &str,
+        waiter: &mut Waiter,
+    ) -> Result<()> {
+        let mut runs = Vec::new();
+        for SelectedClaim { name: claim, schedule } in parent.status().cloned().unwrap_or_default().claims {
+            output::note(&format!("Backing up the PVC {claim}"));
+            let outcome = async {
+                let child = ready_child(cluster, &schedule, waiter).await?;
+                self.follow_request(cluster, &child, request, waiter).await
+            };
+            let failed =
+                |error| schedule::Run { phase: Phase::Failed, message: format!("{error:#}"), ..Default::default() };
+            let run = outcome.await.unwrap_or_else(failed);
+            match run.phase {
+                Phase::Completed if self.output.is_none() => output::result(&completion(&run))?,
+                Phase::Completed => {}
+                _ => output::warning(&format!("the PVC {claim} was not backed up. {}", run.message)),
+            }
+            runs.push(ChildRun { claim, schedule, run });
+        }
+        output::print_structured(
+            self.output,
+            &json!({"items": runs}),
+            runs.iter().filter_map(|one| one.run.archive.clone()),
+        )?;
+        let failed: Vec<&str> =
+            runs.iter().filter(|one| one.run.phase != Phase::Completed).map(|one| &*one.claim).collect();
+        if !failed.is_empty() {
+            bail!(
+                "{} of the {} PVCs were not backed up: {}. The causes are above.",
+                failed.len(),
+                runs.len(),
+                failed.join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    async fn follow_request(
+        &self,
+        cluster: &Cluster,
+        schedule: &StoredSchedule,
+        request: &str,
+        waiter: &mut Waiter,
+    ) -> Result<schedule::Run> {
+        let (name, job) = (schedule.name_str(), schedule.job_for(request));
+        let (run, schedule) = self.follow(cluster, name, &job, waiter).await?;
+        let replacement = schedule.replacement_request(&job);
+        if run.phase == Phase::Failed && schedule.annotation(RUN_REQUESTED) == Some(&replacement) {
+            output::note(&format!("The Job {job} could not start with its cache, so a run without the cache follows."));
+            return Ok(self.follow(cluster, name, &schedule.job_for(&replacement), waiter).await?.0);
+        }
+        Ok(run)
     }
 
     /// Prints the log of the run with the Job `job`, and returns the run and the schedule once it has ended.
     async fn follow(
         &self,
         cluster: &Cluster,
+        name: &str,
         job: &str,
         waiter: &mut Waiter,
     ) -> Result<(schedule::Run, StoredSchedule)> {
-        let (name, timeout) = (&self.name, self.timeout.unwrap_or(Duration::MAX));
+        let timeout = self.timeout.unwrap_or(Duration::MAX);
         let find = |status: &ScheduleStatus| status.current_backups.iter().find(|run| run.job == job).cloned();
         let why_not_started =
             |status: &ScheduleStatus| match status.current_backups.iter().find(|run| run.phase == Phase::Running) {
@@ -90,12 +159,19 @@ impl Run {
             };
         lookup::until_explained(cluster, name, waiter, |status| find(status).is_some(), why_not_started).await?;
         let print = if self.output.is_some() { output::progress } else { output::result };
-        let following = JobLog::new(cluster, job, print).follow(timeout).await.map(drop);
-        following.with_context(|| {
-            format!("the result of the run is not known (see `{}`)", cluster.command("schedule status", name))
-        })?;
-
         let has_ended = |status: &ScheduleStatus| find(status).is_some_and(|run| run.phase != Phase::Running);
+        let mut log = JobLog::new(cluster, job, print);
+        let following = tokio::select! {
+            followed = log.follow(timeout) => followed.map(drop),
+            stuck = given_up_on(cluster, name, name != self.name) => return stuck.map(|never| match never {}),
+        };
+        // The Job of a run with a clone is deleted soon after its result is recorded.
+        if following.is_err() && !cluster.schedule(name).await.is_ok_and(|found| found.status().is_some_and(has_ended))
+        {
+            following.with_context(|| {
+                format!("the result of the run is not known (see `{}`)", cluster.command("schedule status", name))
+            })?;
+        }
         let why_not_ended =
             |_: &ScheduleStatus| format!("The operator has not recorded the result of the Job {job} yet.");
         let ended = lookup::until_explained(cluster, name, waiter, has_ended, why_not_ended).await?;
@@ -103,13 +179,57 @@ impl Run {
     }
 }
 
-/// Requests a run, and returns the name of its Job. A pending request is reused, because overwriting it would lose it.
-async fn request(cluster: &Cluster, name: &str, timeout: Duration, waiter: &mut Waiter) -> Result<String> {
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct ChildRun {
+    claim: String,
+    schedule: String,
+    #[serde(flatten)]
+    run: schedule::Run,
+}
+
+fn completion(run: &schedule::Run) -> String {
+    format!("Completed {}. {}", run.archive.as_deref().unwrap_or_default(), run.message)
+}
+
+/// Fails if the child waits for its PVC to be filled, which can take any time.
+async fn ready_child(cluster: &Cluster, name: &str, waiter: &mut Waiter) -> Result<StoredSchedule> {
+    let is_settled = |status: &ScheduleStatus| {
+        status
+            .condition(condition::READY)
+            .is_some_and(|ready| ready.status == "True" || ready.reason == CLAIM_NOT_FILLED)
+    };
+    let child = lookup::until(cluster, name, waiter, is_settled).await?;
+    match child.status().and_then(|status| status.condition(condition::READY)).filter(|ready| ready.status != "True") {
+        Some(ready) => bail!("{}", ready.message),
+        None => Ok(child),
+    }
+}
+
+/// Fails once the run of a child does not start, because the operator then goes on to the next PVC.
+async fn given_up_on(cluster: &Cluster, name: &str, is_child: bool) -> Result<Infallible> {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let schedule = if is_child { cluster.schedule(name).await.ok() } else { None };
+        let backed_up = schedule.as_ref().and_then(|schedule| schedule.status()?.condition(BACKED_UP));
+        if let Some(stuck) = backed_up.filter(|found| found.reason == RUN_NOT_STARTING) {
+            bail!("{}", stuck.message);
+        }
+    }
+}
+
+/// Requests a run, and returns the schedule and the request. A pending request is reused, because overwriting it would lose it.
+async fn request(
+    cluster: &Cluster,
+    name: &str,
+    timeout: Duration,
+    waiter: &mut Waiter,
+) -> Result<(StoredSchedule, String)> {
     let mut schedule = lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
     let plan = async |schedule: &StoredSchedule| {
         let request = schedule.open_request().map_or_else(|| Timestamp::now().to_string(), str::to_owned);
-        let job = schedule.job_for(&request);
-        Ok((Write::edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, request)), job))
+        Ok((Write::edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, &request)), request))
     };
-    ChangeFlags::with_timeout(timeout).update(cluster, &mut schedule, plan).await
+    let request = ChangeFlags::with_timeout(timeout).update(cluster, &mut schedule, plan).await?;
+    Ok((schedule, request))
 }

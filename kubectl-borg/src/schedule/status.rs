@@ -4,7 +4,9 @@ use anyhow::Result;
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{ARCHIVES_HELD, BACKED_UP, Phase, Run, ScheduleSpec, ScheduleStatus, StoredSchedule},
+        schedule::{
+            ARCHIVES_HELD, BACKED_UP, DrillResult, Phase, RESTORABLE, Run, ScheduleSpec, ScheduleStatus, StoredSchedule,
+        },
     },
     values::{period::after, size::Size},
 };
@@ -13,12 +15,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
-use super::list::Summary;
+use super::{list::Summary, lookup};
 use crate::{
     cluster::{ConnectionFlags, Presence, waiting},
     terminal::{
         NEEDS_ATTENTION,
-        output::{self, Format, or_none, time_and_age},
+        output::{self, Format, or_none, time_and_age, yes_or_no},
     },
 };
 
@@ -28,7 +30,8 @@ const MISSED_AFTER: Duration = Duration::from_mins(15);
 #[command(after_help = "Examples:
   kubectl borg schedule status db")]
 pub struct Status {
-    /// The schedule's name
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = super::lookup::schedule_name)]
     name: String,
     /// The output format
     #[arg(short, long, value_name = "FORMAT")]
@@ -42,6 +45,9 @@ struct Report<'a> {
     summary: Summary,
     current_backups: &'a [Run],
     conditions: &'a [Condition],
+    last_drill: Option<&'a DrillResult>,
+    /// With a selector, the child schedule of each PVC.
+    children: Vec<Summary>,
     problems: Vec<String>,
 }
 
@@ -50,7 +56,10 @@ impl Status {
         let cluster = connection.connect().await?;
         let (schedule, operator) = tokio::try_join!(cluster.schedule(&self.name), Presence::look(&cluster))?;
         let status = schedule.status().cloned().unwrap_or_default();
+        let children = lookup::workers(&cluster, &schedule).await?.into_iter().filter(|worker| *worker != schedule);
         let report = Report {
+            children: children.map(|child| Summary::of(&child)).collect(),
+            last_drill: status.last_drill.as_ref(),
             summary: Summary::of(&schedule),
             current_backups: &status.current_backups,
             conditions: &status.conditions,
@@ -63,7 +72,7 @@ impl Status {
     }
 }
 
-fn problems(status: &ScheduleStatus) -> Vec<String> {
+pub(super) fn problems(status: &ScheduleStatus) -> Vec<String> {
     let unready = match status.condition(condition::READY) {
         Some(ready) => (ready.status != "True").then(|| ready.message.clone()),
         None => Some(waiting::UNSEEN.to_owned()),
@@ -76,7 +85,9 @@ fn problems(status: &ScheduleStatus) -> Vec<String> {
     let not_backed_up = status
         .condition(BACKED_UP)
         .filter(|found| found.status != "True" && !["RunFailed", "NoRunYet"].contains(&found.reason.as_str()));
-    let others = [not_backed_up, status.holds(ARCHIVES_HELD)].map(|found| found.map(|found| found.message.clone()));
+    let not_restorable = status.condition(RESTORABLE).filter(|found| found.status == "False");
+    let others = [not_backed_up, not_restorable, status.holds(ARCHIVES_HELD)]
+        .map(|found| found.map(|found| found.message.clone()));
     [unready, failed, missed].into_iter().chain(others).flatten().collect()
 }
 
@@ -99,6 +110,13 @@ impl Report<'_> {
             ("Last success", or_none(summary.last_success.map(time_and_age))),
             ("Next run", or_none(summary.next_run)),
         ];
+        rows.extend(summary.parent.clone().map(|parent| ("Parent", parent)));
+        rows.extend(self.last_drill.map(|drill| {
+            (
+                "Last drill",
+                format!("{} at {}", if drill.passed { "passed" } else { "failed" }, time_and_age(drill.finish_time)),
+            )
+        }));
         rows.extend(status.held_archives.iter().map(|held| ("Held", format!("{} until {}", held.archive, held.until))));
         rows.extend(
             status.passphrase_copy.as_ref().map(|copy| ("Passphrase", format!("a copy is in the Secret {copy}"))),
@@ -107,6 +125,12 @@ impl Report<'_> {
         rows.extend(latest.map(|run| ("Note", run.message.clone())));
         rows.extend(self.problems.iter().map(|problem| ("Problem", problem.clone())));
         output::print_fields(rows)?;
+        if !self.children.is_empty() {
+            output::result("")?;
+            let titles =
+                ["SOURCE", "SCHEDULE", "STATE", "BACKED UP", "LAST SUCCESS", "NEXT RUN"].map(str::to_owned).into();
+            return output::print_table([titles].into_iter().chain(self.children.iter().map(cells_of_child)));
+        }
         if self.current_backups.is_empty() {
             return Ok(());
         }
@@ -114,6 +138,18 @@ impl Report<'_> {
         let titles = ["JOB", "SCHEDULED", "PHASE", "TOOK", "SIZE", "ADDED", "ARCHIVE"].map(str::to_owned).into();
         output::print_table([titles].into_iter().chain(self.current_backups.iter().map(|run| cells(run, status))))
     }
+}
+
+fn cells_of_child(child: &Summary) -> Vec<String> {
+    let (last_success, next_run) = (or_none(child.last_success.map(output::ago)), or_none(child.next_run));
+    vec![
+        or_none(child.source.as_ref()),
+        child.name.clone(),
+        child.state.clone(),
+        yes_or_no(child.backed_up),
+        last_success,
+        next_run,
+    ]
 }
 
 fn cells(run: &Run, status: &ScheduleStatus) -> Vec<String> {

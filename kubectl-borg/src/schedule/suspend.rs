@@ -25,7 +25,8 @@ Examples:
   kubectl borg schedule suspend db
   kubectl borg schedule resume db")]
 pub struct Suspend {
-    /// The schedule's name
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = super::lookup::schedule_name)]
     name: String,
     #[command(flatten)]
     change: ChangeFlags,

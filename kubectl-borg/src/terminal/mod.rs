@@ -4,8 +4,9 @@ pub mod interruption;
 pub mod output;
 pub mod progress;
 pub mod prompt;
+pub mod stream;
 
-/// The exit code of `status` and `doctor` when they find trouble.
+/// The exit code of `status`, `coverage` and `doctor` when they find trouble.
 pub const NEEDS_ATTENTION: u8 = 3;
 
 /// A mistake on the command line that clap cannot detect. The plugin exits with 2.

@@ -1,6 +1,6 @@
 //! Everything that is printed: results on standard output, the rest on standard error.
 //!
-//! Text from the cluster is untrusted, so all output goes through this module, which removes control characters.
+//! Text from the cluster is untrusted, so all output goes through this module or `stream`, which remove control characters.
 
 use std::io::{self, Write};
 
@@ -120,6 +120,10 @@ pub fn or_none(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "<none>".to_owned(), |value| value.to_string())
 }
 
+pub fn yes_or_no(value: Option<bool>) -> String {
+    value.map_or(UNKNOWN, |is_so| if is_so { "yes" } else { "no" }).to_owned()
+}
+
 /// The time between now and `time` in a single unit, as `kubectl get` prints an age.
 pub fn distance(time: Timestamp) -> String {
     match time.duration_since(Timestamp::now()).as_secs().unsigned_abs() {
@@ -162,7 +166,7 @@ fn lines(text: &str) -> String {
 }
 
 /// JSON escapes only the control characters below U+0020, but terminals also act on U+007F to U+009F.
-fn escape_hidden(json: &str) -> String {
+pub(super) fn escape_hidden(json: &str) -> String {
     json.chars()
         .map(|c| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
         .collect()

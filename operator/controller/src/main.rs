@@ -6,12 +6,14 @@
 //! - [`access`]: which schedules' ssh keys a repository accepts
 //! - [`repository`]: the controller for BorgBackupRepositories
 //! - [`schedule`]: the controller for BorgBackupSchedules
+//! - [`claim`]: the controller for PVCs that fill themselves from a backup
 //! - [`http`]: the endpoints `/healthz`, `/readyz` and `/metrics`
 //!
-//! A folder uses only folders that are listed above it, and the two controllers do not use each other. Each controller
+//! A folder uses only folders that are listed above it, and the controllers do not use each other. Each controller
 //! has four parts: `observe` reads objects, `decide` chooses writes, `apply` sends them and `report` builds the status.
 
 mod access;
+mod claim;
 mod context;
 mod http;
 mod repository;
@@ -91,6 +93,10 @@ async fn reconcile(operator: &Operator, subject: &Subject) -> Result<Option<Dura
         Subject::Schedule(id) => (
             info_span!("reconcile", namespace = id.namespace, schedule = id.name),
             schedule::reconcile(operator, id).boxed_local(),
+        ),
+        Subject::Claim { namespace, name } => (
+            info_span!("reconcile", namespace, claim = name),
+            claim::reconcile(operator, namespace, name).boxed_local(),
         ),
     };
     let started = Instant::now();

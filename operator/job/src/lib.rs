@@ -4,23 +4,38 @@
 //! - [`container`]: sets up the user, the home directory and the log in any container of the server's image
 //! - `borg/`: runs Borg, reads its log and exit code, and turns its failures into messages
 //! - `cache`: manages the PVC that keeps Borg's cache between runs
-//! - `archives/`: names a schedule's archives, and decides which of them are kept, held or removed
-//! - `tasks/`: does the work that a Job is asked for: back up, prune, authenticate, find an archive, or restore
+//! - `selection`: turns a schedule's paths and excludes into Borg's arguments
+//! - `archives/`: names a schedule's archives, chooses one to read, and decides which are kept, held or removed
+//! - `target/`: compares an archive with the volume that it is restored into, and clears the way
+//! - `tasks/`: does the work that a Job is asked for, such as a backup, a restore or a drill
 
 mod archives;
 mod borg;
 mod cache;
 pub mod container;
+mod selection;
+mod target;
 mod tasks;
 
-use std::{fs, process::ExitCode};
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::AsFd,
+    process::ExitCode,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use anyhow::{Context, Result};
 use borg_crds::{
-    contract::job::{EXIT_PERMANENT_ERROR, JobReport, JobRequest},
+    contract::{
+        job::{EXIT_PERMANENT_ERROR, ExtractRequest, JobReport, JobRequest},
+        reading::{AnswerWriter, Question},
+    },
+    names::PARTIAL_SUFFIX,
     values::text::{printable, truncate},
 };
 use serde_json::json;
+use signal_hook::{consts::SIGTERM, flag::register_conditional_shutdown};
 
 use crate::{
     borg::failure::{PermanentError, WRONG_PASSPHRASE},
@@ -35,11 +50,7 @@ const MAX_MESSAGE_BYTES: usize = 1000;
 pub fn run(request: &str) -> ExitCode {
     let mut report = JobReport::default();
     let outcome = perform(request, &mut report);
-    if let Err(error) = &outcome {
-        report.message = format!("{error:#}");
-        report.is_passphrase_wrong = report.message == WRONG_PASSPHRASE;
-    }
-    report.message = truncate(&printable(&report.message), MAX_MESSAGE_BYTES);
+    conclude(&mut report, &outcome);
     if let Err(error) = fs::write(REPORT_FILE, fitted(report.clone())) {
         tell(&format!("The Job's report could not be written to {REPORT_FILE}: {error}"));
     }
@@ -52,6 +63,26 @@ pub fn run(request: &str) -> ExitCode {
     }
 }
 
+fn conclude(report: &mut JobReport, outcome: &Result<()>) {
+    if let Err(error) = outcome {
+        report.message = format!("{error:#}");
+        report.is_passphrase_wrong = report.message == WRONG_PASSPHRASE;
+    }
+    report.message = truncate(&printable(&report.message), MAX_MESSAGE_BYTES);
+}
+
+/// Sends the answer and its report to the plugin, which then ends this process.
+fn answer(url: &str, question: &Question) -> Result<()> {
+    let (_attendance, ending) = (tasks::read::attend()?, tasks::read::end_with_the_plugin());
+    // `Stdout` would flush at every line ending in a file.
+    let mut output = AnswerWriter(File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    let mut report = JobReport::default();
+    let outcome = tasks::read::answer(url, question, &mut output, &mut report);
+    conclude(&mut report, &outcome);
+    output.finish(outcome.is_ok(), &report)?;
+    ending.join().ok().context("cannot wait for the plugin")
+}
+
 /// Drops the oldest names of removed archives until the report fits. The Job's log still lists all of them.
 fn fitted(mut report: JobReport) -> String {
     while json!(report).to_string().len() > MAX_REPORT_BYTES && !report.removed.is_empty() {
@@ -61,9 +92,19 @@ fn fitted(mut report: JobReport) -> String {
 }
 
 fn perform(request: &str, report: &mut JobReport) -> Result<()> {
-    match serde_json::from_str(request).context("This image cannot parse the Job's request")? {
+    let request = serde_json::from_str(request).context("This image cannot parse the Job's request")?;
+    if !matches!(request, JobRequest::Ping { .. }) {
+        // Process 1 ignores a signal that it has no handler for, and would hold up the end of its pod.
+        register_conditional_shutdown(SIGTERM, 128 + SIGTERM, Arc::new(AtomicBool::new(true)))?;
+    }
+    match request {
         JobRequest::PrepareCache => cache::prepare(),
-        JobRequest::Backup(request) => tasks::backup::run(&request, report),
+        JobRequest::Backup(request) => {
+            let outcome = tasks::backup::run(&request, report);
+            let is_whole = report.archive.as_ref().is_some_and(|name| !name.ends_with(PARTIAL_SUFFIX));
+            tasks::ping::announce(outcome.is_ok() && is_whole);
+            outcome
+        }
         JobRequest::Prune { backup, dry_run, release_held } => {
             tasks::prune::run(&backup, dry_run, release_held, report)
         }
@@ -71,7 +112,14 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
             tasks::authenticate::run(&backup, confirmed.as_deref(), report)
         }
         JobRequest::Inspect { url, choice } => tasks::lookup::run(&url, &choice, report),
-        JobRequest::Restore { url, archive } => tasks::extract::run(&url, &archive, report),
+        JobRequest::Restore { url, archive } => {
+            tasks::extract::run(&url, &ExtractRequest { archive, ..ExtractRequest::default() }, report)
+        }
+        JobRequest::Extract { url, request } => tasks::extract::run(&url, &request, report),
+        JobRequest::Drill { url, series, restores } => tasks::drill::run(&url, &series, restores, report),
+        JobRequest::Ping { claim } => tasks::ping::run(claim.as_deref()),
+        JobRequest::StandBy => tasks::read::stand_by(),
+        JobRequest::Read { url, question } => answer(&url, &question),
     }
 }
 

@@ -7,6 +7,7 @@ use super::BorgBackupSchedule;
 use crate::{
     api::schema::{refine, rule},
     names::ScheduleId,
+    values::compression,
 };
 
 pub fn definition() -> Value {
@@ -22,11 +23,21 @@ pub fn definition() -> Value {
         (
             "spec.source",
             json!({"x-kubernetes-validations": [
-                {"rule": "has(self.claimName) != has(self.dump)", "message": "set exactly one of claimName and dump"},
+                {"rule": "[has(self.claimName), has(self.claimSelector), has(self.dump)].exists_one(is_set, is_set)",
+                    "message": "set exactly one of claimName, claimSelector and dump"},
+                {"rule": "!has(self.dump) || !has(self.method) || self.method == 'Live'",
+                    "message": "the method Clone needs claimName or claimSelector"},
                 {"rule": "has(self.dump) || !has(self.dumpVolume)", "message": "dumpVolume needs a dump"},
             ]}),
         ),
         ("spec.source.dump", json!({"required": ["image"]})),
+        (
+            "spec.drill.check",
+            json!({"required": ["image"], "x-kubernetes-validations": [
+                {"rule": "!has(self.volumeMounts)", "message": "the check container gets only /restore"},
+            ]}),
+        ),
+        ("spec.compression", json!({"pattern": compression::PATTERN})),
         // With `additionalProperties` set, the API server would still prune nested fields, such as those of `secret`.
         ("spec.source.volumes[]", json!({"x-kubernetes-preserve-unknown-fields": true, "additionalProperties": null})),
         ("spec.keep", rule("self >= 1", "must be 1 or more; to keep every archive, set a large number")),
@@ -41,5 +52,10 @@ pub fn definition() -> Value {
         {"name": "Backed-Up", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"BackedUp\")].status"},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]);
-    refine(json!(BorgBackupSchedule::crd()), columns, &rules, &["spec.source.dump"])
+    refine(
+        json!(BorgBackupSchedule::crd()),
+        columns,
+        &rules,
+        &["spec.source.dump", "spec.source.claimSelector", "spec.drill.check"],
+    )
 }

@@ -1,14 +1,18 @@
 //! The `BorgBackupSchedule` resource.
 
 mod definition;
+mod source;
 mod spec;
 mod status;
 mod stored;
 
 pub use definition::definition;
+pub use source::{ChangeDetection, DumpVolume, Method, Source};
 pub use spec::{
-    BorgBackupSchedule, Cache, ChangeDetection, Destination, DumpVolume, Purpose, Retention, ScheduleSpec, SecretKey,
-    Source,
+    BorgBackupSchedule, Cache, Destination, Drill, Ping, Purpose, Retention, ScheduleSpec, SecretKey, UrlSecretKey,
 };
-pub use status::{ARCHIVES_HELD, BACKED_UP, HeldArchive, Phase, Run, ScheduleStatus};
+pub use status::{
+    ARCHIVES_HELD, BACKED_UP, CLAIM_NOT_FILLED, DrillResult, HeldArchive, Phase, RESTORABLE, RUN_NOT_STARTING, Run,
+    ScheduleStatus, SelectedClaim,
+};
 pub use stored::StoredSchedule;

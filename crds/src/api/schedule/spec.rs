@@ -1,11 +1,11 @@
 //! The spec of a BorgBackupSchedule. The comments on fields become the descriptions in the CRD.
 
-use k8s_openapi::api::core::v1::{Container, Volume};
+use k8s_openapi::{api::core::v1::Container, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ScheduleStatus;
+use super::{DumpVolume, ScheduleStatus, Source};
 use crate::{
     api::repository::PodSettings,
     names::RepositoryId,
@@ -25,7 +25,7 @@ use crate::{
     shortname = "borgschedule",
     category = "borg",
     status = "ScheduleStatus",
-    doc = "Backs up a PersistentVolumeClaim or a database dump to a BorgBackupRepository."
+    doc = "Backs up PersistentVolumeClaims or a database dump to a BorgBackupRepository."
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ScheduleSpec {
@@ -33,7 +33,7 @@ pub struct ScheduleSpec {
     /// A repository in another namespace must list the schedule's namespace in its spec.allowedNamespaces.
     pub destination: Destination,
 
-    /// What to back up: a PersistentVolumeClaim (PVC), or the files that a dump container writes.
+    /// What to back up: a PersistentVolumeClaim (PVC), several PVCs, or the files that a dump container writes.
     /// A schedule without a source never runs. It only gives restores access to the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
@@ -63,7 +63,24 @@ pub struct ScheduleSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
 
-    /// If true, no more scheduled runs start. A run that has already started continues.
+    /// How Borg compresses new data, as in `borg create --compression`, such as zstd,3. Defaults to lz4.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression: Option<String>,
+
+    /// Restores the newest archive regularly, to prove that it can be restored. The condition Restorable has the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drill: Option<Drill>,
+
+    /// Tells a monitoring service when a run starts, succeeds and fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ping: Option<Ping>,
+
+    /// The ServiceAccount of the schedule's pods. Only the dump container gets its token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
+    pub service_account_name: Option<String>,
+
+    /// If true, no more scheduled runs or drills start. A run that has already started continues.
     /// If a run was missed while the schedule was suspended, it starts as soon as you resume the schedule.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
@@ -102,69 +119,48 @@ pub struct Destination {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Source {
-    /// The name of the PVC to back up, in the schedule's namespace. It is mounted read-only.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
-    pub claim_name: Option<String>,
-
-    /// A container that writes the files to back up into /dump. It has the same fields as a container in a pod.
-    /// The files are archived only if the container succeeds.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub dump: Option<Container>,
-
-    /// Gives each run a new volume for /dump. Without it, /dump is on the node's disk, which a large dump can fill.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub dump_volume: Option<DumpVolume>,
-
-    /// The volumes that the dump container's volumeMounts refer to, in the same format as in a pod.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
-    pub volumes: Vec<Volume>,
-
-    /// The paths to back up, relative to the root of the source. Defaults to everything.
-    /// The run fails if a path does not exist.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub paths: Vec<String>,
-
-    /// Borg patterns for the files to exclude, relative to the root of the source, such as cache or *.tmp.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub excludes: Vec<String>,
-
-    /// Which time tells Borg that a file has changed and must be read again. Defaults to Ctime, which misses no change.
-    /// Mtime saves reading every file after Kubernetes has applied an fsGroup, but misses a change that keeps the
-    /// file's size, inode and modification time.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub change_detection: Option<ChangeDetection>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-pub enum ChangeDetection {
-    #[default]
-    Ctime,
-    Mtime,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct DumpVolume {
-    /// The size of the volume, such as 200Gi.
-    #[schemars(regex(pattern = "^[1-9][0-9]{0,17}(k|Ki|[MGTP]i?)?$"))]
-    pub storage: String,
-
-    /// The StorageClass of the volume. Defaults to the cluster's default StorageClass.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub storage_class_name: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct SecretKey {
     /// The name of a Secret in the schedule's namespace.
     #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
     pub name: String,
 
     /// The key in the Secret that holds the passphrase. Defaults to `passphrase`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Drill {
+    /// When to run a drill: a cron schedule, in the time zone of spec.timeZone. Drills begin after the first backup.
+    /// If it is not set, a drill runs only with `kubectl borg schedule drill`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+
+    /// A container that finds the restored files in /restore, and must exit with 0. It has the same fields as a
+    /// container in a pod, except volumeMounts. Without it, a drill reads and decrypts the archive, and writes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<Container>,
+
+    /// Gives each drill a new volume for /restore. Without it, /restore is on the node's disk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub volume: Option<DumpVolume>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ping {
+    /// The Secret with the URL. A run requests URL/start when it starts, URL when it has made a backup, and URL/fail
+    /// otherwise. The name of the source PVC replaces {claim} in the URL.
+    pub url_secret_ref: UrlSecretKey,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct UrlSecretKey {
+    /// The name of a Secret in the schedule's namespace.
+    #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
+    pub name: String,
+
+    /// The key in the Secret that holds the URL. Defaults to `url`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
 }
@@ -221,6 +217,10 @@ pub enum Purpose<'a> {
 
 impl ScheduleSpec {
     pub const DEFAULT_KEEP: u32 = 20;
+    pub const DEFAULT_RETRIES: i32 = 2;
+    /// The children of a selector share the repository's lock, and each reads the others' archives into its cache.
+    pub const MAX_SELECTED_CLAIMS: usize = 50;
+    const DEFAULT_DEADLINE_SECONDS: i64 = 12 * 3600;
 
     pub fn repository(&self, own_namespace: &str) -> RepositoryId {
         RepositoryId::new(self.destination.namespace.as_deref().unwrap_or(own_namespace), &self.destination.name)
@@ -242,9 +242,37 @@ impl ScheduleSpec {
         self.source.as_ref()?.claim_name.as_deref()
     }
 
+    pub fn claim_selector(&self) -> Option<&LabelSelector> {
+        self.source.as_ref()?.claim_selector.as_ref()
+    }
+
+    /// The source of the schedule's own runs. A schedule with a selector has none, because its children run.
+    pub fn own_source(&self) -> Option<&Source> {
+        self.source.as_ref().filter(|source| source.claim_selector.is_none())
+    }
+
+    pub fn is_cloned(&self) -> bool {
+        self.source.as_ref().is_some_and(Source::is_cloned)
+    }
+
     /// `None` for a schedule that runs once.
     pub fn timetable(&self) -> Result<Option<Timetable>, TimetableError> {
-        let line = self.schedule.as_deref().filter(|line| !line.trim().is_empty());
+        self.timetable_of(self.schedule.as_deref())
+    }
+
+    /// `None` if drills run only on request.
+    pub fn drill_timetable(&self) -> Result<Option<Timetable>, TimetableError> {
+        self.timetable_of(self.drill.as_ref().and_then(|drill| drill.schedule.as_deref()))
+    }
+
+    /// The time limit of a run or a drill, or `None` if there is none.
+    pub fn deadline_seconds(&self) -> Option<i64> {
+        let seconds = |deadline: &Period| deadline.length()?.as_secs().try_into().ok();
+        self.deadline.as_ref().map_or(Some(Self::DEFAULT_DEADLINE_SECONDS), seconds)
+    }
+
+    fn timetable_of(&self, line: Option<&str>) -> Result<Option<Timetable>, TimetableError> {
+        let line = line.filter(|line| !line.trim().is_empty());
         line.map(|line| Timetable::new(line, self.time_zone.as_deref())).transpose()
     }
 }
@@ -254,5 +282,11 @@ impl SecretKey {
 
     pub fn key(&self) -> &str {
         self.key.as_deref().unwrap_or(Self::DEFAULT_KEY)
+    }
+}
+
+impl UrlSecretKey {
+    pub fn key(&self) -> &str {
+        self.key.as_deref().unwrap_or("url")
     }
 }

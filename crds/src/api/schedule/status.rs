@@ -13,6 +13,13 @@ use crate::names::PARTIAL_SUFFIX;
 pub const BACKED_UP: &str = "BackedUp";
 /// The condition that says whether archives are held because the source has shrunk.
 pub const ARCHIVES_HELD: &str = "ArchivesHeld";
+/// The condition that has the result of the last drill.
+pub const RESTORABLE: &str = "Restorable";
+
+/// Why a schedule waits, or is stalled, if its source PVC is to be filled from a backup and has not been.
+pub const CLAIM_NOT_FILLED: &str = "ClaimNotFilled";
+/// Why `BackedUp` is false while a run's pod does not start.
+pub const RUN_NOT_STARTING: &str = "RunNotStarting";
 
 /// The state of the schedule when the operator last observed it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -23,7 +30,7 @@ pub struct ScheduleStatus {
     pub observed_generation: Option<i64>,
 
     /// The conditions SchedulingActive, Ready, Reconciling and Stalled.
-    /// A schedule that has a source also has BackedUp and ArchivesHeld.
+    /// A schedule that has a source also has BackedUp and ArchivesHeld, and one with drills has Restorable.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
@@ -31,7 +38,7 @@ pub struct ScheduleStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub current_backups: Vec<Run>,
 
-    /// When a run last finished with a complete archive.
+    /// When a run last finished with a complete archive. With a selector, the oldest such time among its PVCs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_success: Option<Timestamp>,
@@ -65,6 +72,45 @@ pub struct ScheduleStatus {
     /// The Secret in which the operator keeps a copy of the generated passphrase, as NAMESPACE/NAME.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passphrase_copy: Option<String>,
+
+    /// The last drill that has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_drill: Option<DrillResult>,
+
+    /// The PVCs that spec.source.claimSelector selects.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<SelectedClaim>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct SelectedClaim {
+    /// The name of the PVC.
+    pub name: String,
+
+    /// The name of the child schedule that backs it up.
+    pub schedule: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DrillResult {
+    /// The name of the drill's Job.
+    pub job: String,
+
+    /// Whether the archive was read completely, and passed the check container if there is one.
+    pub passed: bool,
+
+    /// What the drill has proven, or why it failed.
+    pub message: String,
+
+    /// The archive that the drill restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<String>,
+
+    /// When the drill ended.
+    #[schemars(with = "String")]
+    pub finish_time: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -159,6 +205,11 @@ impl ScheduleStatus {
 
     pub fn holds(&self, kind: &str) -> Option<&Condition> {
         self.condition(kind).filter(|condition| condition.status == "True")
+    }
+
+    /// `None` if the condition is absent or unknown.
+    pub fn truth_of(&self, kind: &str) -> Option<bool> {
+        self.condition(kind)?.status.to_lowercase().parse().ok()
     }
 
     pub fn last_finished(&self) -> Option<&Run> {

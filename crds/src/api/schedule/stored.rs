@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{BorgBackupSchedule, ScheduleSpec, ScheduleStatus};
 use crate::{
     api::Lenient,
-    names::{MetadataExt, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RepositoryId, ScheduleId},
+    names::{MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RepositoryId, ScheduleId},
     values::text::sha256,
 };
 
@@ -58,6 +58,11 @@ impl StoredSchedule {
     pub fn pinned_repository(&self) -> Option<&str> {
         let (url, id) = self.annotation(PINNED_REPOSITORY)?.split_once(' ')?;
         (url == self.repository()?.url()).then_some(id)
+    }
+
+    /// The name of the schedule whose selector this schedule was created for.
+    pub fn parent(&self) -> Option<&str> {
+        self.label(PARENT_SCHEDULE)
     }
 
     /// A request for a run that has not been started yet.

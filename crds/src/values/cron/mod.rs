@@ -2,6 +2,7 @@
 //! the next run.
 
 mod field;
+mod stagger;
 
 use croner::{
     Cron,

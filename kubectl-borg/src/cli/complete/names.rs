@@ -30,13 +30,17 @@ impl Names {
     /// `command` is the subcommand's full path, such as `schedule run`.
     pub fn of(command: &str, argument: &Arg) -> Option<Self> {
         Some(match (command, argument.get_id().as_str()) {
-            (_, "namespace") => Self::Namespaces,
+            (_, "namespace" | "allow_namespace" | "deny_namespace" | "from_namespace") => Self::Namespaces,
             (_, "context") => Self::Contexts,
             (_, "storage_class") => Self::Classes,
             (_, "claim" | "to_claim") => Self::Claims,
             ("create" | "schedule create", "name") => return None,
-            (_, "name") if command == "restore" || command.starts_with("schedule") => Self::Schedules,
-            (_, "name") | ("schedule create", "to") | ("restore", "from") => Self::Repositories,
+            (_, "name")
+                if ["archives", "ls", "cat", "restore"].contains(&command) || command.starts_with("schedule") =>
+            {
+                Self::Schedules
+            }
+            (_, "name" | "to" | "from") => Self::Repositories,
             ("remove-key", "keys") => Self::Keys,
             (_, "keys" | "ssh_key") => Self::Files,
             _ if argument.get_value_hint() == ValueHint::AnyPath => Self::Files,

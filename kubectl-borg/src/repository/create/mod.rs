@@ -1,5 +1,4 @@
 mod checks;
-mod exposure;
 
 use anyhow::{Result, bail};
 use borg_crds::{
@@ -14,9 +13,12 @@ use borg_crds::{
     workloads::{claims::requested_size, limits},
 };
 use clap::Args;
-use exposure::ExposureFlags;
 
-use super::{command_line, key_input};
+use super::{
+    command_line,
+    exposure::{self, ExposureFlags},
+    key_input,
+};
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
@@ -64,7 +66,7 @@ pub struct Create {
     change: ChangeFlags,
 }
 
-fn repository_size(text: &str) -> Result<Size, SizeError> {
+pub(super) fn repository_size(text: &str) -> Result<Size, SizeError> {
     text.parse::<Size>()?.for_repository()
 }
 
@@ -173,12 +175,9 @@ impl Create {
                 Ok((existing.clone(), format!("{} exists already.", id.name)))
             }
             _ => bail!(
-                "{0} exists already, with other settings. Change them with `{1} SIZE`, `{2} KEY` or `kubectl edit \
-                 borgrepo {0} -n {3}`.",
+                "{} exists already, with other settings. Change them with `{}` and the same flags.",
                 id.name,
-                cluster.command("resize", &id.name),
-                cluster.command("add-key", &id.name),
-                id.namespace
+                cluster.command("set", &id.name)
             ),
         }
     }

@@ -1,36 +1,34 @@
 mod passphrase;
-pub mod reader;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use borg_crds::{
     api::{
-        repository::{PodSettings, RepositoryStatus, condition},
-        schedule::{
-            ChangeDetection, Destination, DumpVolume, Retention, ScheduleSpec, ScheduleStatus, Source, StoredSchedule,
-        },
+        repository::{PodSettings, condition},
+        schedule::{Destination, ScheduleSpec, ScheduleStatus, StoredSchedule},
     },
-    client,
-    names::{MetadataExt, RepositoryId, ScheduleId},
+    names::ScheduleId,
     plan::{Object, Write},
-    values::{period::Period, size::Size},
     workloads::limits,
 };
-use clap::{ArgGroup, Args, ValueEnum, value_parser};
-use k8s_openapi::api::core::v1::{Container, EnvFromSource, PodSecurityContext, SecretEnvSource};
+use clap::Args;
 use passphrase::PassphraseFlags;
 
-use super::lookup;
+use super::{
+    lookup,
+    settings::{Settings, checks, reader},
+};
 use crate::{
     cluster::{
-        Cluster, ConnectionFlags, IfPermitted,
+        Cluster, ConnectionFlags,
         change::{ChangeFlags, DryRun},
     },
     server::tunnel,
-    terminal::{UsageError, output},
+    terminal::output,
 };
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("source").required(true)))]
+#[command(mut_group("source", |group| group.required(true)))]
+#[command(mut_arg("time_zone", |flag| flag.requires("cron")), mut_arg("dump_image", |flag| flag.requires("dump_command")))]
 #[command(after_help = "Retention always keeps the newest archives: 20 of them, unless you pass --keep. The flags \
 --keep-daily, --keep-weekly, --keep-monthly and --keep-yearly keep older archives in addition to those. For \
 example, --keep-daily 7 alone keeps the newest 20 archives plus the last archive of 7 more days. Add --keep 1 \
@@ -39,6 +37,8 @@ to keep only the newest archive plus those that the other flags select.
 Examples:
   kubectl borg schedule create db --claim db-data --to backups/main \\
     --cron '0 3 * * *' --keep 7
+  kubectl borg schedule create all --selector backup=yes --to main \\
+    --cron @daily --drill @weekly
   kubectl borg schedule create sql --to main --dump-image postgres:17 \\
     --dump-env-from db-login -- pg_dump -Fc -f /dump/db")]
 pub struct Create {
@@ -47,94 +47,34 @@ pub struct Create {
     /// The repository, as NAME or NAMESPACE/NAME
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
     to: Destination,
-    /// The PersistentVolumeClaim (PVC) to back up
-    #[arg(long, value_name = "PVC", group = "source")]
-    claim: Option<String>,
-    /// Back up a dump instead of a PVC: the image of a container that writes files into /dump
-    #[arg(long, value_name = "IMAGE", group = "source", requires = "dump_command")]
-    dump_image: Option<String>,
-    /// A Secret whose entries become environment variables of the dump; can be repeated
-    #[arg(long, value_name = "SECRET", conflicts_with = "claim")]
-    dump_env_from: Vec<String>,
-    /// Give each run a new volume of this size for /dump [default: use the node's disk]
-    #[arg(long, value_name = "SIZE", conflicts_with = "claim")]
-    dump_storage: Option<Size>,
-    /// The StorageClass of that volume [default: the cluster's default]
-    #[arg(long, value_name = "CLASS", requires = "dump_storage")]
-    dump_storage_class: Option<String>,
-    /// Which time tells that a file has changed; mtime misses a change that keeps the size and that time [default: ctime]
-    #[arg(long, value_name = "TIME", conflicts_with = "dump_image")]
-    change_detection: Option<FileTime>,
-    /// Back up only this path of the source; can be repeated
-    #[arg(long)]
-    path: Vec<String>,
-    /// Leave out files that match this borg pattern; can be repeated
-    #[arg(long, value_name = "PATTERN")]
-    exclude: Vec<String>,
-    /// The cron schedule, such as '0 3 * * *' [default: run once, now]
-    #[arg(long, value_name = "LINE")]
-    cron: Option<String>,
-    /// The time zone of the cron schedule, such as Europe/Berlin [default: UTC]
-    #[arg(long, value_name = "ZONE", requires = "cron")]
-    time_zone: Option<String>,
-    /// How many of the newest archives to keep, also when other --keep flags are given [default: 20]
-    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
-    keep: Option<u32>,
-    /// Keep the last archive of this many days, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_daily: Option<u16>,
-    /// Keep the last archive of this many weeks, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_weekly: Option<u16>,
-    /// Keep the last archive of this many months, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_monthly: Option<u16>,
-    /// Keep the last archive of this many years, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_yearly: Option<u16>,
-    /// How long a run may take [default: 12h]
-    #[arg(long, value_name = "DURATION")]
-    deadline: Option<Period>,
-    /// The user that reads the source [default: the user of the pod that uses the PVC]
-    #[arg(long, value_name = "UID[:GID]", value_parser = lookup::user)]
-    run_as: Option<PodSecurityContext>,
+    #[command(flatten)]
+    settings: Settings,
     #[command(flatten)]
     passphrase: PassphraseFlags,
     #[command(flatten)]
     change: ChangeFlags,
-    /// The command that the dump's container runs
-    #[arg(last = true, conflicts_with = "claim")]
-    dump_command: Vec<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum FileTime {
-    Ctime,
-    Mtime,
 }
 
 impl Create {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let name = &self.name;
         ScheduleId::validate_name(name).map_err(|cause| anyhow!(cause))?;
-        let mut spec = self.spec();
-        spec.timetable().map_err(|error| UsageError(error.to_string()))?;
+        let mut spec = ScheduleSpec { destination: self.to.clone(), ..ScheduleSpec::default() };
+        self.settings.apply(&mut spec)?;
         let given = self.passphrase.read()?;
         let cluster = connection.connect().await?;
-        let destination = usable_destination(&cluster, &spec.repository(&cluster.namespace)).await?;
-        if let Some(size) = self.dump_storage {
-            cluster.expect_storage(size, self.dump_storage_class.as_deref()).await?;
-        }
-        let security_context = match &self.claim {
+        let destination = checks::usable_destination(&cluster, &spec.repository(&cluster.namespace)).await?;
+        checks::expect_usable(&cluster, &ScheduleSpec::default(), &spec).await?;
+        let security_context = match &self.settings.claim {
             Some(claim) => {
                 let pod = reader::application(&cluster, claim).await?;
                 let id = ScheduleId::new(&cluster.namespace, name);
                 pod.iter()
                     .filter_map(|pod| reader::rereading_advice(&id, &spec, pod))
                     .for_each(|note| output::note(&note));
-                reader::credentials(&cluster, claim, pod.as_ref(), self.run_as.clone()).await?
+                reader::credentials(&cluster, claim, pod.as_ref(), self.settings.run_as.clone()).await?
             }
-            None => self.run_as.clone(),
+            None => self.settings.run_as.clone(),
         };
         let resources = limits::required_resources(&cluster.limit_ranges().await?);
         let pod = PodSettings { security_context, resources, ..PodSettings::default() };
@@ -144,9 +84,8 @@ impl Create {
         let existing: Option<StoredSchedule> = cluster.get(name).await?;
         if existing.as_ref().is_some_and(|existing| existing.spec() != Ok(&spec)) {
             bail!(
-                "the BorgBackupSchedule {name} exists already, with other settings. Change it with `kubectl edit \
-                 borgschedule {name} -n {}`.",
-                cluster.namespace
+                "the BorgBackupSchedule {name} exists already, with other settings. Change them with `{}` and the same flags.",
+                cluster.command("schedule set", name)
             );
         }
         self.change.expect_operator(&cluster).await?;
@@ -195,52 +134,12 @@ impl Create {
                     cluster.command("schedule run", name)
                 )
             }
+            None if schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) => {
+                format!("To see its PVCs and their backups, run `{}`.", cluster.command("schedule status", name))
+            }
             None => format!("It runs once. Follow the run with `{} -f`.", cluster.command("schedule logs", name)),
         };
         self.change.report(name, Some(&schedule), &format!("{outcome} {next}"))
-    }
-
-    fn spec(&self) -> ScheduleSpec {
-        let from_secret = |name: &String| EnvFromSource {
-            secret_ref: Some(SecretEnvSource { name: name.clone(), optional: None }),
-            ..EnvFromSource::default()
-        };
-        let dump = self.dump_image.as_ref().map(|image| Container {
-            name: "dump".to_owned(),
-            image: Some(image.clone()),
-            // Kubernetes would expand `$(NAME)`, and turn `$$` into `$`.
-            command: Some(
-                self.dump_command.iter().map(|word| word.replace("$$", "$$$$").replace("$(", "$$(")).collect(),
-            ),
-            env_from: (!self.dump_env_from.is_empty()).then(|| self.dump_env_from.iter().map(from_secret).collect()),
-            ..Container::default()
-        });
-        let [daily, weekly, monthly, yearly] =
-            [self.keep_daily, self.keep_weekly, self.keep_monthly, self.keep_yearly].map(|count| count.map(u32::from));
-        let retention = Retention { hourly: None, daily, weekly, monthly, yearly };
-        let storage_class_name = self.dump_storage_class.clone();
-        let source = Source {
-            claim_name: self.claim.clone(),
-            dump,
-            dump_volume: self.dump_storage.map(|size| DumpVolume { storage: size.to_string(), storage_class_name }),
-            volumes: Vec::new(),
-            paths: self.path.clone(),
-            excludes: self.exclude.clone(),
-            change_detection: self.change_detection.map(|time| match time {
-                FileTime::Ctime => ChangeDetection::Ctime,
-                FileTime::Mtime => ChangeDetection::Mtime,
-            }),
-        };
-        ScheduleSpec {
-            destination: self.to.clone(),
-            source: Some(source),
-            schedule: self.cron.clone(),
-            time_zone: self.time_zone.clone(),
-            keep: self.keep,
-            retention: (retention != Retention::default()).then_some(retention),
-            deadline: self.deadline.clone(),
-            ..ScheduleSpec::default()
-        }
     }
 
     async fn create(&self, cluster: &Cluster, spec: ScheduleSpec) -> Result<StoredSchedule> {
@@ -263,34 +162,11 @@ fn default_keep_note(schedule: &ScheduleId, spec: &ScheduleSpec) -> Option<Strin
     (spec.keep.is_none() && spec.retention.is_some()).then(|| {
         format!(
             "The schedule also keeps the newest {} archives, in addition to those that your --keep-* flags select. To \
-             change that number, create the schedule with --keep N, or set spec.keep afterwards, for example with {}.",
+             change that number, pass --keep N, now or afterwards, as in {}.",
             ScheduleSpec::DEFAULT_KEEP,
-            schedule.patch_command(&serde_json::json!({"keep": 1}))
+            schedule.command("set", " --keep 1")
         )
     })
-}
-
-/// Checks that the schedule may use the repository, and returns the repository's status. If the user may not read the
-/// repository, this returns `None`, and the operator reports any problem later.
-async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<Option<RepositoryStatus>> {
-    let Some(found) = cluster.call(client::resource(&cluster.client, id)).await.if_permitted()? else {
-        return Ok(None);
-    };
-    let (name, namespace, own) = (&id.name, &id.namespace, &cluster.namespace);
-    let resource = found
-        .with_context(|| format!("there is no BorgBackupRepository {id}. See `kubectl borg list -n {namespace}`."))?;
-    if resource.is_deleting() {
-        bail!("the repository {id} is deleted. Run `kubectl borg undelete {name} -n {namespace}` first.");
-    }
-    let allowed = resource.spec().map(|spec| spec.allowed_namespaces.clone()).unwrap_or_default();
-    if namespace != own && !allowed.contains(own) {
-        let patch = serde_json::json!({"spec": {"allowedNamespaces": ([allowed, vec![own.clone()]].concat())}});
-        bail!(
-            "the repository {id} does not allow schedules from the namespace {own}. Its owner can allow them with \
-             `kubectl patch borgrepo {name} -n {namespace} --type merge -p '{patch}'`."
-        );
-    }
-    Ok(resource.status().cloned())
 }
 
 /// Asks the server whether the repository is empty. Returns `None` if the user cannot reach the server.

@@ -13,10 +13,7 @@ use borg_crds::{
     contract::passphrase_copy::{GENERATED, GIVEN},
     names::RepositoryId,
     plan::Write,
-    values::{
-        passphrase::{self, GENERATED_BYTES},
-        text::is_dotted_name,
-    },
+    values::passphrase::{self, GENERATED_BYTES},
 };
 use borg_storage::format::disk::{sync_file, unless_missing};
 use clap::Args;
@@ -27,14 +24,14 @@ use ssh_key::getrandom;
 use crate::{
     cluster::Cluster,
     local::files::expand_home,
-    schedule::passphrases,
+    schedule::{lookup, passphrases},
     terminal::{UsageError, output},
 };
 
 #[derive(Args)]
 pub struct PassphraseFlags {
     /// The Secret with the repository's passphrase [default: NAME-borg]
-    #[arg(long, value_name = "SECRET[:KEY]", value_parser = secret_key)]
+    #[arg(long, value_name = "SECRET[:KEY]", value_parser = lookup::secret_key)]
     passphrase_secret: Option<SecretKey>,
     /// A file with the passphrase to store in that Secret, or - for standard input [default: generate a passphrase if
     /// the repository is empty]
@@ -52,14 +49,6 @@ pub struct Plan {
     given: Option<Vec<u8>>,
     repository: RepositoryId,
     save_to: Option<PathBuf>,
-}
-
-fn secret_key(text: &str) -> Result<SecretKey> {
-    let (name, key) = text.split_once(':').map_or((text, None), |(name, key)| (name, Some(key.to_owned())));
-    if !is_dotted_name(name) {
-        bail!("that is not a valid name for a Secret");
-    }
-    Ok(SecretKey { name: name.to_owned(), key })
 }
 
 impl PassphraseFlags {

@@ -115,18 +115,21 @@ impl Access {
         user: DefaultUser,
         request: &JobRequest,
     ) -> Result<JobBuilder> {
-        let schedule = cluster.schedule(&self.id.name).await?;
-        let image = schedule
-            .status()
-            .and_then(|status| status.image.as_deref())
-            .context("the operator has not reported an image in the schedule's status.")?;
+        let image = self.image(cluster).await?;
         let mut settings = settings.clone();
         if settings.resources.is_none() {
             settings.resources = limits::required_resources(&cluster.limit_ranges().await?);
         }
         // With the same labels, a NetworkPolicy that allows the schedule's runs also allows this Job.
         settings.labels.get_or_insert_default().extend(self.id.labels());
-        Ok(JobBuilder::new(image, settings, user, request).with_access(&self.id, &self.spec.passphrase_secret_ref))
+        let builder =
+            JobBuilder::new(&image, settings, user, request).with_access(&self.id, &self.spec.passphrase_secret_ref);
+        Ok(builder.with_service_account(self.spec.service_account_name.as_deref()))
+    }
+
+    pub async fn image(&self, cluster: &Cluster) -> Result<String> {
+        let image = cluster.schedule(&self.id.name).await?.status().and_then(|status| status.image.clone());
+        image.context("the operator has not reported an image in the schedule's status.")
     }
 
     /// Deletes the temporary schedule, if there is one.

@@ -1,4 +1,4 @@
-//! Prints the log of a Job: one pod after the other, and in each pod the dump container before the borg container.
+//! Prints the log of a Job: one pod after the other, and in each pod the containers in the order in which they run.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::schedule::Phase,
-    contract::job::{CONTAINER, DUMP_CONTAINER, container_status},
+    contract::job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, PING_CONTAINER, container_status},
     names::{MetadataExt, allow_root_command},
     workloads::{
         mounts,
@@ -53,9 +53,11 @@ impl<'a> JobLog<'a> {
         pods.retain(|pod| !pod.is_deleting());
         pods.sort_by_key(|pod| pod.metadata.creation_timestamp.clone());
         for pod in &pods {
-            for container in [DUMP_CONTAINER, CONTAINER] {
+            for container in [DUMP_CONTAINER, CONTAINER, CHECK_CONTAINER] {
                 self.print_container(pod, container, follow).await?;
             }
+            // The ping container lasts as long as its pod, so following it would hide the others.
+            self.print_container(pod, PING_CONTAINER, false).await?;
         }
         Ok(pods)
     }
@@ -63,17 +65,30 @@ impl<'a> JobLog<'a> {
     /// Follows the Job until it ends, and returns its final phase and its last pod. Reconnects if the log stream
     /// breaks.
     pub async fn follow(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
-        let following = tokio::time::timeout(timeout, self.follow_to_end()).await;
+        self.watch(timeout, false).await
+    }
+
+    /// Like [`Self::follow`], but returns as soon as the borg container runs.
+    pub async fn until_started(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
+        self.watch(timeout, true).await
+    }
+
+    async fn watch(&mut self, timeout: Duration, stops_at_start: bool) -> Result<(Phase, Option<Pod>)> {
+        let following = tokio::time::timeout(timeout, self.poll(stops_at_start)).await;
         following
             .map_err(|_| anyhow!("timed out after {}s while waiting for the Job {}.", timeout.as_secs(), self.job))?
     }
 
-    async fn follow_to_end(&mut self) -> Result<(Phase, Option<Pod>)> {
+    async fn poll(&mut self, stops_at_start: bool) -> Result<(Phase, Option<Pod>)> {
         let (mut waiter, mut last_pod_seen) = (Waiter::new(Duration::MAX), Instant::now());
         loop {
             let job: Job =
                 self.cluster.get(self.job).await?.with_context(|| format!("the Job {} was deleted.", self.job))?;
-            let last = self.catch_up(true).await?.pop();
+            let last = self.catch_up(!stops_at_start).await?.pop();
+            let state = last.as_ref().and_then(|pod| container_status(pod, CONTAINER)?.state.as_ref());
+            if stops_at_start && state.is_some_and(|state| state.running.is_some()) {
+                return Ok((Phase::Running, last));
+            }
             if last.is_some() {
                 last_pod_seen = Instant::now();
             }
@@ -88,6 +103,9 @@ impl<'a> JobLog<'a> {
                     self.job
                 ),
                 (Phase::Running, Some("Running")) => format!("The Job {} is running.", self.job),
+                (Phase::Running, Some(_)) if state.is_some_and(|state| state.running.is_some()) => {
+                    format!("The Job {} is running.", self.job)
+                }
                 (Phase::Running, Some(_)) => {
                     let known = last.as_ref().and_then(pod_problem);
                     let told = match last.as_ref().filter(|_| known.is_none()) {

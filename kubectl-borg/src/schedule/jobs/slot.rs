@@ -15,6 +15,7 @@ use borg_crds::{
     },
 };
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
+use kube::core::ObjectMeta;
 
 use super::JobLog;
 use crate::{
@@ -37,7 +38,7 @@ pub struct JobSlot<'a> {
     /// Describes the Jobs in messages, for example "a restore into the PVC data".
     purpose: String,
     cluster: &'a Cluster,
-    timeout: Duration,
+    pub timeout: Duration,
     started: RefCell<Option<Job>>,
 }
 
@@ -65,6 +66,11 @@ impl<'a> JobSlot<'a> {
     }
 
     pub async fn start(&self, builder: JobBuilder, is_read_only: bool) -> Result<Job> {
+        self.start_marked(builder.job([].into(), 2), ObjectMeta::default(), is_read_only).await
+    }
+
+    /// Like [`Self::start`], for a Job with the labels and annotations of `marks`.
+    pub async fn start_marked(&self, spec: JobSpec, marks: ObjectMeta, is_read_only: bool) -> Result<Job> {
         let mut waiter = Waiter::new(self.timeout);
         while let Some(earlier) = self.cluster.get::<Job>(&self.name).await? {
             // Another command may have started a Job while this one was waiting at a prompt.
@@ -73,8 +79,10 @@ impl<'a> JobSlot<'a> {
             waiter.pause(&format!("The previous Job {} is being deleted.", self.name)).await?;
         }
         let keep = if is_read_only { KEEP_READ_ONLY_SECONDS } else { KEEP_SECONDS };
-        let spec = JobSpec { ttl_seconds_after_finished: Some(keep), ..builder.job([].into(), 2) };
-        let mut job = Job { metadata: self.cluster.metadata(&self.name), spec: Some(spec), status: None };
+        let spec = JobSpec { ttl_seconds_after_finished: Some(keep), ..spec };
+        let metadata =
+            ObjectMeta { labels: marks.labels, annotations: marks.annotations, ..self.cluster.metadata(&self.name) };
+        let mut job = Job { metadata, spec: Some(spec), status: None };
         if is_read_only {
             job.annotate(READ_ONLY, "true");
         }

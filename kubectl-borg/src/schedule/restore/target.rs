@@ -1,23 +1,27 @@
 //! The PVC that a restore writes into.
 
-use anyhow::{Result, bail};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::schedule::ScheduleSpec,
-    contract::job::JobReport,
-    names::{CREATED_BY, MetadataExt, REPOSITORY, SCHEDULE},
+    contract::{description::DescribedClaim, job::JobReport},
+    names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, SCHEDULE},
     plan::Write,
     values::size::Size,
     workloads::{
-        claims::{new_claim, requested_size, storage_class},
+        claims::{new_claim, volume_name},
+        filling::Filling,
         limits, placement,
     },
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
-use kube::api::ListParams;
+use kube::api::{ListParams, Patch, PatchParams};
+use serde_json::json;
 
-use super::Restore;
+use super::{Restore, into_claim::Destination};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, MANAGER},
     terminal::{output, prompt},
 };
 
@@ -33,9 +37,13 @@ impl Restore {
                 pod.name_str()
             ));
         }
+        let others = if self.exact {
+            "Other files will be removed, unless the backup left them out"
+        } else {
+            "Other files are kept"
+        };
         let consequence = format!(
-            "The PVC {claim} holds data. Files from the archive {archive} will replace files of the same name. Other \
-             files are kept."
+            "The PVC {claim} holds data. Files from the archive {archive} will replace files of the same name. {others}."
         );
         prompt::confirm_by_name(&consequence, claim, self.yes || !holds_data)
     }
@@ -44,12 +52,13 @@ impl Restore {
         &self,
         cluster: &Cluster,
         spec: &ScheduleSpec,
-        name: &str,
+        destination: &Destination,
         archive: &JobReport,
     ) -> Result<()> {
-        let source: Option<PersistentVolumeClaim> = match spec.claim_name() {
-            Some(source) => cluster.get(source).await?,
-            None => None,
+        let (name, original) = (&destination.claim, destination.original.as_ref());
+        let source = match spec.claim_name() {
+            Some(source) => cluster.get(source).await?.as_ref().map(DescribedClaim::of),
+            None => original.cloned(),
         };
         let [bytes, files] =
             [archive.original_bytes, archive.files].map(|count| count.unwrap_or_default().unsigned_abs());
@@ -59,21 +68,62 @@ impl Restore {
                 Size(bytes).approximate()
             ));
         }
-        let fitting = size_for(bytes, files, source.as_ref().and_then(requested_size));
+        let source_size = source.as_ref().and_then(|source| Size::from_quantity(&source.storage));
+        // The files did fit into the original, unless its storage enforced no size.
+        let same = source_size.filter(|size| original.is_some() && bytes <= size.0);
+        let fitting = same.unwrap_or_else(|| size_for(bytes, files, source_size));
         let size = self.storage.unwrap_or(fitting.max(limits::smallest_claim(&cluster.limit_ranges().await?)));
-        let class = source.as_ref().and_then(storage_class).filter(|class| !class.is_empty()).map(str::to_owned);
-        let claim = new_claim(cluster.metadata(name), size, self.storage_class.clone().or(class));
+        let class = source.and_then(|source| source.storage_class_name).filter(|class| !class.is_empty());
+        let class = self.storage_class.clone().or(class);
+        let mut claim = new_claim(cluster.metadata(name), size, class.clone());
+        if let Some(original) = original {
+            let usable = cluster.expect_storage(size, class.as_deref()).await;
+            usable.map_err(|error| {
+                anyhow!("{error:#} To give the PVCs another StorageClass, pass --storage-class CLASS.")
+            })?;
+            claim.spec.get_or_insert_default().access_modes = Some(writable_modes(&original.access_modes));
+        }
         cluster.write(&Write::Create(claim.into())).await?;
         output::note(&format!("Created the PVC {name} with {size}"));
         Ok(())
     }
+
+    /// The labels come last, so that no selector backs the PVC up while it is half restored.
+    pub(super) async fn mark_as_restored(&self, cluster: &Cluster, destination: &Destination) -> Result<()> {
+        let Some(claim) = cluster.get::<PersistentVolumeClaim>(&destination.claim).await? else { return Ok(()) };
+        let mut labels = destination.original.as_ref().map(DescribedClaim::labels_to_restore).unwrap_or_default();
+        labels.retain(|name, _| claim.label(name).is_none());
+        let is_filled = Filling::of(&claim) == Some(Filling::Bypassed) && self.path.is_empty();
+        let annotations =
+            BTreeMap::from_iter(volume_name(&claim).filter(|_| is_filled).map(|volume| (FILLED_VOLUME, volume)));
+        if labels.is_empty() && annotations.is_empty() {
+            return Ok(());
+        }
+        let patch = Patch::Merge(json!({"metadata": {"labels": labels, "annotations": annotations}}));
+        let (api, params) = (
+            cluster.api::<PersistentVolumeClaim>(),
+            PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() },
+        );
+        let patched = cluster.call(api.patch(&destination.claim, &params, &patch)).await;
+        patched.map(drop).with_context(|| {
+            format!("the files are restored, but the PVC {} did not get its labels and annotations", destination.claim)
+        })
+    }
+}
+
+fn writable_modes(modes: &[String]) -> Vec<String> {
+    let is_read_only = modes.iter().all(|mode| mode == "ReadOnlyMany");
+    modes.iter().cloned().chain(is_read_only.then(|| "ReadWriteOnce".to_owned())).collect()
 }
 
 /// Restoring into a repository's PVC would overwrite backups, and files in a cache PVC are deleted with the cache.
-pub fn expect_users_own(claim: &PersistentVolumeClaim) -> Result<()> {
+pub fn expect_writable(claim: &PersistentVolumeClaim) -> Result<()> {
     let owner = match claim.annotation(CREATED_BY).filter(|_| claim.label(SCHEDULE).is_some()) {
         Some(schedule) => format!("is the cache of {schedule}"),
         None if claim.label(REPOSITORY).is_some() => "holds a BorgBackupRepository".to_owned(),
+        None if Filling::of(claim) == Some(Filling::Waiting) => {
+            "waits for the operator to fill it from a backup".to_owned()
+        }
         None => return Ok(()),
     };
     bail!("the PVC {} {owner}, so nothing is restored into it. Choose another PVC with --to-claim.", claim.name_str())

@@ -1,6 +1,6 @@
-//! Watches the custom resources and the objects that have one of the operator's labels.
+//! Watches the custom resources all PVCs, and the objects that have one of the operator's labels.
 
-use std::fmt::Debug;
+use std::{fmt::Debug, sync::Arc};
 
 use borg_crds::{
     api::{
@@ -8,8 +8,9 @@ use borg_crds::{
         schedule::StoredSchedule,
     },
     contract::passphrase_copy::PassphraseCopy,
-    names::{MetadataExt, PASSPHRASE_COPY, REPOSITORY, RepositoryId, SCHEDULE, ScheduleId},
+    names::{FILL_TASK, MetadataExt, PASSPHRASE_COPY, REPOSITORY, RepositoryId, SCHEDULE, ScheduleId, TASK},
     plan::RepositoryObjects,
+    workloads::filling::Filling,
 };
 use k8s_openapi::{
     api::{
@@ -26,15 +27,20 @@ use kube::{
 };
 
 use crate::runtime::{
-    cache::{get, is_ready, matching, watch},
+    cache::{get, is_ready, matching, watch, watch_without_store},
     queue::Queue,
 };
 
-/// The repository or schedule to reconcile.
+/// What to reconcile.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Subject {
     Repository(RepositoryId),
     Schedule(ScheduleId),
+    /// A PVC that is to be filled from a backup.
+    Claim {
+        namespace: String,
+        name: String,
+    },
 }
 
 pub type Definition = PartialObjectMeta<CustomResourceDefinition>;
@@ -57,11 +63,13 @@ impl Caches {
     pub fn start(client: &Client, volume_protection: bool, queue: &Queue<Subject>) -> Self {
         let ours = || Config::default().labels(REPOSITORY);
         let schedules = watch(client, queue, Config::default(), |schedule: &StoredSchedule| {
-            [Subject::Schedule(schedule.id())]
-                .into_iter()
-                .chain(schedule.repository().map(Subject::Repository))
-                .collect()
+            let id = schedule.id();
+            let parent = schedule.parent().map(|name| ScheduleId::new(&id.namespace, name));
+            let schedules = parent.into_iter().chain([id]).map(Subject::Schedule);
+            schedules.chain(schedule.repository().map(Subject::Repository)).collect()
         });
+        let all = schedules.clone();
+        watch_without_store(client, queue, move |claim| concerned_with_claim(claim, &all));
         let all = schedules.clone();
         let resources = watch(client, queue, Config::default(), move |resource| {
             let id = RepositoryId::of(resource);
@@ -142,6 +150,15 @@ impl Caches {
         matching(&self.schedules, |schedule| schedule.repository().as_ref() == Some(id))
     }
 
+    /// The schedules that a selector's schedule has created.
+    pub fn children_of(&self, id: &ScheduleId) -> Vec<StoredSchedule> {
+        matching(&self.schedules, |found| found.metadata.namespace.as_ref() == Some(&id.namespace) && id.owns(found))
+    }
+
+    pub fn has_schedule(&self, id: &ScheduleId) -> bool {
+        get(&self.schedules, &id.namespace, &id.name).is_some()
+    }
+
     /// The copies of passphrases for the repository, without their data.
     pub fn passphrase_copies(&self, id: &RepositoryId) -> Vec<Secret> {
         let is_for_it = |copy: &PartialObjectMeta<Secret>| {
@@ -177,8 +194,28 @@ fn wake_schedules_by<K: Clone + Debug + Resource<DynamicType = ()> + Send + Sync
     queue: &Queue<Subject>,
 ) {
     watch(client, queue, Config::default().labels(SCHEDULE), |child: &PartialObjectMeta<K>| {
-        Vec::from_iter(ScheduleId::labelled_on(child).map(Subject::Schedule))
+        let owners = child.metadata.owner_references.iter().flatten();
+        let mut filled =
+            owners.filter(|owner| owner.kind == "PersistentVolumeClaim" && child.label(TASK) == Some(FILL_TASK));
+        let subject = |schedule: ScheduleId| match filled.next() {
+            Some(claim) => Subject::Claim { namespace: schedule.namespace, name: claim.name.clone() },
+            None => Subject::Schedule(schedule),
+        };
+        Vec::from_iter(ScheduleId::labelled_on(child).map(subject))
     });
+}
+
+/// The schedules that back the PVC up or might select it, and the PVC itself if it is to be filled.
+fn concerned_with_claim(claim: &PersistentVolumeClaim, schedules: &Store<StoredSchedule>) -> Vec<Subject> {
+    let (namespace, name) = (claim.metadata.namespace.clone().unwrap_or_default(), claim.name_str().to_owned());
+    let is_concerned = |schedule: &Arc<StoredSchedule>| {
+        schedule.metadata.namespace.as_ref() == Some(&namespace)
+            && schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some() || spec.claim_name() == Some(&name))
+    };
+    let concerned = schedules.state().into_iter().filter(is_concerned).map(|schedule| Subject::Schedule(schedule.id()));
+    let mut subjects: Vec<Subject> = concerned.collect();
+    subjects.extend(Filling::of(claim).map(|_| Subject::Claim { namespace, name }));
+    subjects
 }
 
 fn labelled_for(object: &impl Resource) -> Option<RepositoryId> {

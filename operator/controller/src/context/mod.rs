@@ -1,4 +1,4 @@
-//! What both controllers work with: the operator's options, its client, and what it has cached.
+//! What all controllers work with: the operator's options, its client, and what it has cached.
 
 mod caches;
 mod servers;
@@ -21,7 +21,8 @@ pub struct Options {
     /// The borg-server image for schedules, and for repositories that do not set spec.image
     #[arg(long, env = "BORG_SERVER_IMAGE")]
     pub server_image: String,
-    /// Whether a repository's PersistentVolume is kept when its PVC is deleted; needs permissions on PersistentVolumes
+    /// Whether a repository's PersistentVolume is kept when its PVC is deleted, and PVCs are filled from backups; needs
+    /// permissions on PersistentVolumes
     #[arg(long, env = "BORG_VOLUME_PROTECTION", default_value_t = true, action = ArgAction::Set)]
     pub volume_protection: bool,
     /// Whether a copy of each generated passphrase is kept in the operator's namespace

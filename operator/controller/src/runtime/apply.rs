@@ -17,7 +17,7 @@ use tracing::info;
 use super::{MANAGER, failed_write::FailedWrite};
 
 /// More writes than any real reconcile needs. The limit ends the loop if a webhook keeps undoing our writes.
-const MAX_STEPS: usize = 32;
+const MAX_STEPS: usize = 160;
 pub const AFTER_CONFLICT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]

@@ -49,8 +49,7 @@ where
                 Ok(Event::InitDone) => listed.state().iter().flat_map(|object| concerned(object)).collect(),
                 Ok(Event::Init | Event::InitApply(_)) => continue,
                 Err(error) => {
-                    warn!(kind = %K::kind(&()), %error, "cannot watch");
-                    tokio::time::sleep(WATCH_RETRY).await;
+                    recover::<K>(&error).await;
                     continue;
                 }
             };
@@ -58,6 +57,31 @@ where
         }
     });
     store
+}
+
+/// Like [`watch`], for a kind with so many objects that none of them is kept.
+pub fn watch_without_store<K, S: Clone + Send + 'static>(
+    client: &Client,
+    queue: &Queue<S>,
+    concerned: impl Fn(&K) -> Vec<S> + Send + 'static,
+) where
+    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
+{
+    let events = watcher::watcher(Api::<K>::all(client.clone()), Config::default().page_size(PAGE_SIZE));
+    let (mut objects, queue) = (events.touched_objects().boxed(), queue.clone());
+    tokio::spawn(async move {
+        while let Some(object) = objects.next().await {
+            match object {
+                Ok(object) => concerned(&object).into_iter().for_each(|id| queue.add(id, Duration::ZERO)),
+                Err(error) => recover::<K>(&error).await,
+            }
+        }
+    });
+}
+
+async fn recover<K: Resource<DynamicType = ()>>(error: &watcher::Error) {
+    warn!(kind = %K::kind(&()), %error, "cannot watch");
+    tokio::time::sleep(WATCH_RETRY).await;
 }
 
 /// Saves memory by dropping the largest fields. No decision reads them from a cached object.

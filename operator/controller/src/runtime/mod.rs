@@ -5,6 +5,7 @@ pub mod cache;
 pub mod conditions;
 pub mod events;
 pub mod failed_write;
+pub mod jobs;
 pub mod metrics;
 pub mod mount_failures;
 pub mod queue;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use borg_crds::{names::ScheduleId, plan::Step};
+use borg_crds::{api::schedule::Phase, names::ScheduleId, plan::Step};
 use serde_json::json;
 
 use super::{
@@ -15,7 +15,7 @@ use crate::{
     runtime::apply::{AFTER_CONFLICT, Error, apply, write_status},
 };
 
-/// Polling is needed because the source PVC, its pod and the passphrase Secret belong to the user and are not watched.
+/// Polling is needed because the source PVC's pod and the passphrase Secret belong to the user and are not watched.
 const AT_REST: Duration = Duration::from_secs(60);
 /// A pod that fails to start causes no watch event either.
 const WHILE_A_RUN_STARTS: Duration = Duration::from_secs(10);
@@ -39,8 +39,11 @@ pub async fn reconcile(operator: &Operator, id: &ScheduleId) -> Result<Option<Du
     match failed_writes.first() {
         Some(failed_write) => Err(Error::Apply(failed_write.to_string())),
         None if !is_ready => Ok(Some(WHILE_HELD_UP)),
+        None if observed.drills().any(|job| observed.phase_of(job) == Phase::Running) => Ok(Some(WHILE_A_RUN_STARTS)),
         None if stuck::unstarted(&observed).next().is_some() => Ok(Some(WHILE_A_RUN_STARTS)),
-        None if observed.runs().any(|job| finished::is_short_lived(&observed, job)) => Ok(Some(WHILE_HELD_UP)),
+        None if observed.runs().chain(observed.drills()).any(|job| finished::is_short_lived(&observed, job)) => {
+            Ok(Some(WHILE_HELD_UP))
+        }
         None => Ok(Some(AT_REST)),
     }
 }

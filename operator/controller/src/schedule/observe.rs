@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use borg_crds::{
     api::schedule::{Phase, ScheduleSpec, StoredSchedule},
     client::Namespaced,
-    names::{MetadataExt, PASSPHRASE_COPY, SCHEDULE, ScheduleId},
+    names::{DRILL_TASK, MetadataExt, PASSPHRASE_COPY, SCHEDULE, ScheduleId, TASK},
     plan::{Object, RepositoryObjects},
     values::{period::after, text::is_dotted_name},
     workloads::{
@@ -23,7 +23,7 @@ use kube::{Api, Client, Resource, api::ListParams};
 use crate::{
     access::{admitted, is_reported},
     context::Operator,
-    runtime::mount_failures::MountFailures,
+    runtime::{jobs, mount_failures::MountFailures},
 };
 
 /// A sidecar that ends by itself does so within this time, and Kubernetes can then retry a failed run.
@@ -52,9 +52,16 @@ pub struct Observed {
     pub secret: Option<Secret>,
     pub cache: Option<PersistentVolumeClaim>,
     pub cron_job: Option<CronJob>,
+    pub drill_cron_job: Option<CronJob>,
+    /// With a selector, every PVC in the namespace.
+    pub claims: Vec<PersistentVolumeClaim>,
+    /// The schedules that this one has created for its selector. From the caches.
+    pub children: Vec<StoredSchedule>,
+    /// The names that this schedule's children would have, but that other schedules have.
+    pub taken_names: Vec<String>,
     /// The Jobs with the schedule's label.
     pub jobs: Vec<Job>,
-    /// The schedule's pods. If the source is a PVC, every pod in the namespace.
+    /// The schedule's pods. If the source is a PVC or a selector, every pod in the namespace.
     pub pods: Vec<Pod>,
     pub mount_failures: MountFailures,
     pub now: Timestamp,
@@ -72,19 +79,26 @@ impl Observed {
         let jobs = Api::<Job>::namespaced(client.clone(), &id.namespace).list(&own).await?.items;
         let (pod_api, of_pods) = (
             Api::<Pod>::namespaced(client.clone(), &id.namespace),
-            spec.claim_name().map_or(own, |_| ListParams::default()),
+            if spec.source.as_ref().is_some_and(|source| source.dump.is_none()) { ListParams::default() } else { own },
         );
-        let (secret_name, cache_name) = (id.access_secret(), id.cache());
+        let (secret_name, cache_name, drill_name) = (id.access_secret(), id.cache(), id.drill());
         let namespaces = Api::all(client.clone());
-        let (namespace, source, passphrase, secret, cache, cron_job, pods) = tokio::try_join!(
+        let (namespace, source, passphrase, secret, cache, cron_job, drill_cron_job, claims, pods) = tokio::try_join!(
             namespaces.get_opt(&id.namespace),
             get(client, id, spec.claim_name()),
             get::<Secret>(client, id, Some(&spec.passphrase_secret_ref.name)),
             get(client, id, Some(&secret_name)),
             get(client, id, Some(&cache_name)),
             get(client, id, Some(&id.name)),
+            get(client, id, Some(&drill_name)),
+            claims_to_select_from(client, id, &spec),
             pod_api.list(&of_pods),
         )?;
+        let children = operator.caches.children_of(id);
+        let is_taken =
+            |child: &ScheduleId| operator.caches.has_schedule(child) && children.iter().all(|own| own.id() != *child);
+        let taken_names =
+            claims.iter().map(|claim| id.child(claim.name_str())).filter(is_taken).map(|child| child.name).collect();
         let destination = operator.caches.objects(&spec.repository(&id.namespace));
         let is_over_the_limit = !is_reported(&schedule, &destination) && {
             let others = operator.caches.schedules_to(&destination.id);
@@ -114,18 +128,27 @@ impl Observed {
             secret,
             cache,
             cron_job,
+            drill_cron_job,
+            claims,
+            children,
+            taken_names,
             jobs,
         }))
     }
 
     pub fn absorb(&mut self, object: Object) {
         match object {
+            Object::Schedule(child) if child.id() != self.id => {
+                self.children.retain(|known| known.id() != child.id());
+                self.children.push(*child);
+            }
             Object::Schedule(schedule) => self.schedule = *schedule,
             Object::Secret(copy) if copy.label(PASSPHRASE_COPY).is_some() => {
                 self.passphrase_copies.push(Secret { metadata: copy.metadata, ..Secret::default() });
             }
             Object::Secret(secret) => self.secret = Some(*secret),
             Object::Claim(claim) => self.cache = Some(*claim),
+            Object::CronJob(cron_job) if cron_job.name_str() != self.id.name => self.drill_cron_job = Some(*cron_job),
             Object::CronJob(cron_job) => self.cron_job = Some(*cron_job),
             Object::Job(job) => {
                 self.jobs.retain(|known| known.metadata.name != job.metadata.name);
@@ -146,11 +169,7 @@ impl Observed {
 
     /// The Job's pods, newest first.
     pub fn pods_of(&self, job: &Job) -> Vec<&Pod> {
-        let is_child =
-            |pod: &&Pod| pod.metadata.owner_references.iter().flatten().any(|owner| owner.uid == job.uid_str());
-        let mut pods: Vec<&Pod> = self.pods.iter().filter(is_child).collect();
-        pods.sort_by(|a, b| b.metadata.creation_timestamp.cmp(&a.metadata.creation_timestamp));
-        pods
+        jobs::pods_of(job, &self.pods)
     }
 
     /// The Job's phase, or that of its borg container if a sidecar keeps the Job from ending.
@@ -163,6 +182,11 @@ impl Observed {
         ended_beside_sidecar(self.pods_of(job).first()?)
     }
 
+    pub fn finish_time(&self, job: &Job) -> Option<Timestamp> {
+        let beside_sidecar = self.ended_beside_sidecar(job).filter(|_| self.phase_of(job) != Phase::Running);
+        jobs::finish_time(job).or(beside_sidecar.map(|(_, time)| time))
+    }
+
     /// What a pod without a report is waiting for, or how it failed.
     pub fn problem_of(&self, pod: &Pod) -> Option<String> {
         self.mount_failures.of(pod).or_else(|| pod_problem(pod))
@@ -170,9 +194,17 @@ impl Observed {
 
     /// The backup Jobs, without those of an earlier schedule with the same name.
     pub fn runs(&self) -> impl Iterator<Item = &Job> {
-        self.jobs.iter().filter(|job| {
+        self.jobs_for(None).filter(|job| job.name_str() != self.id.cache())
+    }
+
+    pub fn drills(&self) -> impl Iterator<Item = &Job> {
+        self.jobs_for(Some(DRILL_TASK))
+    }
+
+    fn jobs_for(&self, task: Option<&str>) -> impl Iterator<Item = &Job> {
+        self.jobs.iter().filter(move |job| {
             self.id.owns(*job)
-                && job.name_str() != self.id.cache()
+                && job.label(TASK) == task
                 && job.metadata.creation_timestamp >= self.schedule.metadata.creation_timestamp
         })
     }
@@ -203,6 +235,17 @@ async fn ending_claims(
         ending.extend(is_ending.then(|| name.to_owned()));
     }
     Ok(ending)
+}
+
+async fn claims_to_select_from(
+    client: &Client,
+    id: &ScheduleId,
+    spec: &ScheduleSpec,
+) -> kube::Result<Vec<PersistentVolumeClaim>> {
+    if spec.claim_selector().is_none() {
+        return Ok(Vec::new());
+    }
+    Ok(Api::namespaced(client.clone(), &id.namespace).list(&ListParams::default()).await?.items)
 }
 
 async fn get<K: Namespaced>(client: &Client, id: &ScheduleId, name: Option<&str>) -> kube::Result<Option<K>> {

@@ -1,5 +1,6 @@
 //! The archives of one schedule: their names, and which of them are kept.
 
+pub mod choice;
 pub mod name;
 pub mod retention;
 pub mod series;

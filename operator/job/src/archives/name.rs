@@ -34,6 +34,9 @@ pub struct Encryption {
 #[derive(Deserialize)]
 pub struct Listed {
     pub name: String,
+    /// When borg began the archive, in UTC.
+    #[serde(default)]
+    pub start: DateTime,
     /// Empty unless `--format` asks for it.
     #[serde(default)]
     pub comment: String,

@@ -19,14 +19,12 @@ use crate::{
     borg::{
         client::{self, Client, literal, location},
         failure::{EXISTS, MISSING, PermanentError, UNENCRYPTED},
+        item::MARKER,
     },
     cache::Cache,
     container::{runtime_dir, tell},
 };
 
-/// An empty file that is added to every archive of a PVC. Borg 1.4.0 reads the newest file again in each run, and this
-/// marker makes sure that the newest file is a cheap one.
-pub const MARKER: &str = ".kubectl-borg";
 const PIN_NOTE: &str = "repository-id";
 const HOLD_COMMENT: &str = r#"{"version":1,"reason":"SourceShrank"}"#;
 const MAX_REPORTED_HOLDS: usize = 5;

@@ -6,7 +6,7 @@ use std::{
     io::{self, BufRead, BufReader, Read},
     os::unix::process::ExitStatusExt,
     path::Path,
-    process::{ChildStdout, Command, Stdio},
+    process::{Child, ChildStdout, Command, Stdio},
     thread,
 };
 
@@ -65,6 +65,7 @@ impl Client {
             ("BORG_EXIT_CODES", "modern".into()),
             ("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes".into()),
             ("LC_ALL", "C.UTF-8".into()),
+            ("TZ", "UTC".into()),
         ]);
         Ok(Self { subject: Subject::new(url, schedule), environment })
     }
@@ -120,12 +121,22 @@ pub fn location(archive: &str) -> String {
 pub fn run<T>(borg: &mut Command, read: impl FnOnce(ChildStdout) -> T) -> Result<(Log, T)> {
     let mut child = borg.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("borg has no output")?;
-    let following = thread::spawn(move || follow(stderr));
+    let following = thread::spawn(move || follow(stderr, |_, _| ()));
     let value = read(stdout);
-    let mut log = following.join().map_err(|_| anyhow!("cannot follow borg's log"))??;
-    let status = child.wait()?;
-    log.code = status.code().unwrap_or(128 + status.signal().unwrap_or_default());
-    Ok((log, value))
+    let log = following.join().map_err(|_| anyhow!("cannot follow borg's log"))??;
+    Ok((Log { code: exit_code(child)?, ..log }, value))
+}
+
+/// Runs `borg` with `--list`, and gives the status letter and the path of each file to `visit`.
+pub fn run_listing(borg: &mut Command, visit: impl FnMut(&str, &[u8])) -> Result<Log> {
+    let mut child =
+        borg.arg("--list").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
+    let log = follow(child.stderr.take().context("borg has no output")?, visit)?;
+    Ok(Log { code: exit_code(child)?, ..log })
+}
+
+fn exit_code(mut child: Child) -> io::Result<i32> {
+    child.wait().map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or_default()))
 }
 
 pub fn run_quietly(borg: &mut Command) -> Result<Log> {
@@ -137,7 +148,7 @@ pub fn run_for_json<T: DeserializeOwned>(borg: &mut Command) -> Result<(Log, Opt
     run(borg.arg("--json"), |stdout| serde_json::from_reader(BufReader::new(stdout)).ok())
 }
 
-fn follow(stderr: impl Read) -> io::Result<Log> {
+fn follow(stderr: impl Read, mut visit: impl FnMut(&str, &[u8])) -> io::Result<Log> {
     let (mut log, mut tenths, mut logged) = (Log::default(), 0, 0);
     for line in BufReader::new(stderr).split(b'\n') {
         match log.read(&line?) {
@@ -151,6 +162,7 @@ fn follow(stderr: impl Read) -> io::Result<Log> {
                     tell(&format!("Extracting: {}%", reached * 10));
                 }
             }
+            Entry::Listed { status, path } => visit(&status, &path),
             Entry::Show(_) | Entry::Nothing => {}
         }
     }

@@ -1,24 +1,92 @@
-//! One file of an archive, as `borg list` prints it.
+//! The files of an archive, as `borg list` prints them.
 
-#[derive(Debug, PartialEq)]
-pub struct Item {
-    pub path: Vec<u8>,
-    pub uid: u32,
-    pub gid: u32,
-    pub size: i64,
+use std::{
+    ffi::{OsStr, OsString},
+    io::{BufRead, BufReader},
+};
+
+use anyhow::{Context, Result};
+use borg_crds::{
+    contract::reading::{FileEntry, FileType},
+    values::archive_path::{ArchivePath, escape},
+};
+use jiff::{civil::DateTime, tz::Offset};
+
+use super::{
+    client::{self, Client, location},
+    failure::PermanentError,
+};
+
+/// An empty file that is added to every archive of a PVC. Borg 1.4.0 reads the newest file again in each run, and this
+/// marker makes sure that the newest file is a cheap one.
+pub const MARKER: &str = ".kubectl-borg";
+
+/// Borg 1.4 prints `?` for each byte of a name that is not UTF-8, in JSON too. With `!a` it prints the name as a Python
+/// literal, which loses nothing and has no tab.
+const FORMAT: &str = "--format={uid}\t{gid}\t{size}\t{mode}\t{isomtime}\t{bpath!a}\t{source!a}{NUL}";
+
+/// Goes through the items at and below `paths`, in constant memory.
+pub fn for_each(
+    client: &Client,
+    archive: &str,
+    paths: &[ArchivePath],
+    mut visit: impl FnMut(FileEntry) -> Result<()>,
+) -> Result<()> {
+    let mut list = client.command("list");
+    list.arg(FORMAT).args(only(paths)).arg(location(archive));
+    let (log, visited) =
+        client::run(&mut list, |items| BufReader::new(items).split(0).try_for_each(|record| visit(parse(&record?)?)))?;
+    visited?;
+    client.unless_warned(log).map(drop)
 }
 
-impl Item {
-    /// Borg 1.4 prints `?` for each byte of a name that is not UTF-8, in JSON too. With `!a` it prints the name as a
-    /// Python literal, which loses nothing.
-    pub const FORMAT: &str = "--format={uid} {gid} {size} {bpath!a}{NUL}";
-
-    pub fn parse(record: &[u8]) -> Option<Self> {
-        let mut fields = str::from_utf8(record).ok()?.splitn(4, ' ');
-        let (uid, gid, size) =
-            (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some(Self { path: unquote(fields.next()?)?, uid, gid, size })
+/// The arguments that limit borg to `paths` and what is below them, and leave out the [`MARKER`].
+pub fn only(paths: &[ArchivePath]) -> Vec<OsString> {
+    let mut arguments = vec![format!("--exclude=pf:{MARKER}").into()];
+    if !ArchivePath::default().is_within(paths) {
+        arguments.extend(paths.iter().map(|path| include("pp", path)));
+        arguments.push("--exclude=re:(?s).".into());
     }
+    arguments
+}
+
+/// The argument that includes `path`, in borg's pattern style `pp` (with all below it) or `pf` (alone).
+pub fn include(style: &str, path: &ArchivePath) -> OsString {
+    [OsStr::new(&format!("--pattern=+{style}:")), path.as_path().as_os_str()].join(OsStr::new(""))
+}
+
+fn parse(record: &[u8]) -> Result<FileEntry> {
+    let fields = || {
+        let [uid, gid, size, mode, mtime, path, source] =
+            str::from_utf8(record).ok()?.split('\t').collect::<Vec<_>>().try_into().ok()?;
+        let r#type = match mode.chars().next()? {
+            '-' => FileType::File,
+            'd' => FileType::Directory,
+            'l' => FileType::SymbolicLink,
+            'h' => FileType::HardLink,
+            _ => FileType::Special,
+        };
+        let entry = FileEntry {
+            path: ArchivePath::default(),
+            r#type,
+            mode: mode.to_owned(),
+            uid: uid.parse().ok()?,
+            gid: gid.parse().ok()?,
+            size: size.parse().ok()?,
+            mtime: Offset::UTC.to_timestamp(mtime.parse::<DateTime>().ok()?).ok()?,
+            link_target: Some(escape(&unquote(source)?)).filter(|target| !target.is_empty()),
+        };
+        Some((entry, unquote(path)?))
+    };
+    let (entry, path) = fields().context("Borg's list of files cannot be read")?;
+    let forged = |_| {
+        PermanentError(format!(
+            "The archive has the path {}, which leads out of its directory. Borg does not write such paths, so do \
+             not trust this archive. Choose another with --archive.",
+            escape(&path)
+        ))
+    };
+    Ok(FileEntry { path: ArchivePath::from_bytes(&path).map_err(forged)?, ..entry })
 }
 
 /// Python represents a byte that is not UTF-8 by the code point U+DC00 plus that byte.
@@ -57,11 +125,15 @@ mod tests {
 
     #[test]
     fn a_name_comes_back_as_the_bytes_that_the_file_system_has() {
-        let path = |literal: &str| Item::parse(format!("33 44 5 {literal}").as_bytes()).map(|item| item.path);
+        let path = |literal: &str| {
+            let record = format!("33\t44\t5\t-rw-r--r--\t2026-01-02T03:04:05.000006\t{literal}\t''");
+            parse(record.as_bytes()).ok().map(|item| item.path.as_bytes().to_vec())
+        };
         assert_eq!(path(r"'B\udcfccher/a b'").unwrap(), b"B\xfccher/a b");
         assert_eq!(path(r"'B\xfccher \u65e5\U0001f600'").unwrap(), "Bücher 日😀".as_bytes());
         assert_eq!(path(r#"'it\'s "a"\\x41\n\t\r\x1b'"#).unwrap(), b"it's \"a\"\\x41\n\t\r\x1b");
         assert_eq!(path(r#""it's""#).unwrap(), b"it's");
+        assert_eq!(path("'a/../../b'"), None);
         assert_eq!([path(""), path(r"'\u12'"), path(r"'\ud800'")], [None, None, None]);
     }
 }

@@ -22,13 +22,23 @@ struct Line {
     message: Option<ByteBuf>,
     current: Option<u64>,
     total: Option<u64>,
+    status: Option<String>,
+    path: Option<ByteBuf>,
 }
 
 /// What the caller should do with a line after [`Log::read`] has classified it.
 #[derive(Debug, PartialEq)]
 pub enum Entry {
     Show(String),
-    Extracted { done: u64, total: u64 },
+    Extracted {
+        done: u64,
+        total: u64,
+    },
+    /// A line of `--list`. The path has `?` for each byte that is not UTF-8.
+    Listed {
+        status: String,
+        path: Vec<u8>,
+    },
     Nothing,
 }
 
@@ -85,6 +95,9 @@ impl Log {
         let line: Line = serde_json::from_slice(raw).unwrap_or_else(as_it_is);
         if let (Some("extract"), Some(done), Some(total)) = (line.msgid.as_deref(), line.current, line.total) {
             return Entry::Extracted { done, total };
+        }
+        if let ("file_status", Some(status), Some(path)) = (line.r#type.as_str(), line.status, line.path) {
+            return Entry::Listed { status, path: path.into_vec() };
         }
         let bytes = original_bytes(line.message.as_deref().map_or(&[], Vec::as_slice));
         let text = readable(&bytes);

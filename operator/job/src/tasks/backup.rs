@@ -13,10 +13,7 @@ use borg_crds::{
 use borg_storage::format::disk;
 use jiff::Timestamp;
 
-use super::{
-    create::{Creation, measure},
-    selection::Selection,
-};
+use super::create::{Creation, measure};
 use crate::{
     archives::{
         name::{Archive, Kind},
@@ -29,6 +26,8 @@ use crate::{
     },
     cache::Cache,
     container::tell,
+    selection::Selection,
+    target,
 };
 
 /// Caches the name, file count and size of the last complete archive, which saves reading its list of files.
@@ -44,7 +43,10 @@ pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
              {DUMP_DIR}."
         )));
     }
-    let selection = Selection::new(root, &request.paths, &request.excludes)?;
+    if request.is_clone && !target::holds_data() {
+        bail!(PermanentError(describe_empty_clone(request)));
+    }
+    let selection = Selection::new(root, &request.paths, &request.excludes, request.exclude_caches)?;
     let mut cache = Cache::open(request);
     let mut notes = match back_up(request, root, &selection, &cache, report) {
         Err(error) if error.is::<LocalFailure>() && cache.is_on_its_volume() => {
@@ -112,6 +114,15 @@ fn back_up(
     }
     notes.extend(remarks(&series, &log));
     Ok(notes)
+}
+
+fn describe_empty_clone(request: &BackupRequest) -> String {
+    format!(
+        "The clone of the PVC is empty, so nothing was backed up and no archive was removed. Either the PVC has no \
+         files, or its StorageClass cannot clone and has provided an empty volume instead, as k3s's local-path does. \
+         To read the PVC itself, run {}.",
+        request.schedule().command("set", " --method live")
+    )
 }
 
 fn describe_emptied_source(request: &BackupRequest) -> String {

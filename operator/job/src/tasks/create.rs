@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result, bail};
 use borg_crds::{
     api::schedule::ChangeDetection,
-    contract::job::{BackupRequest, JobReport, User},
+    contract::{
+        description::{Description, User},
+        job::{BackupRequest, JobReport},
+    },
     names::allow_root_command,
     values::{size::Size, text::truncate},
 };
@@ -17,18 +20,16 @@ use rustix::process::{getgid, getgroups, getuid};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::selection::Selection;
 use crate::{
-    archives::{
-        retention::Content,
-        series::{MARKER, fresh_marker},
-    },
+    archives::{retention::Content, series::fresh_marker},
     borg::{
         client::{self, Client, literal, location},
         failure::PermanentError,
+        item::MARKER,
         log::{Log, Tally},
     },
     container::{runtime_dir, tell},
+    selection::Selection,
 };
 
 /// Limits the example file in a message, to leave room for the commands that follow it.
@@ -110,20 +111,27 @@ impl Creation<'_> {
     }
 
     fn create(&self) -> Result<(Log, Stats)> {
-        let groups = getgroups()?.iter().map(|group| group.as_raw().into()).collect();
-        let reader = User { uid: getuid().as_raw().into(), gid: getgid().as_raw().into(), groups };
         let mut borg = self.client.command("create");
         borg.current_dir(self.root).arg("--numeric-ids");
-        borg.arg(format!("--comment={}", literal(&serde_json::to_string(&reader)?)));
+        borg.arg(format!("--comment={}", literal(&serde_json::to_string(&self.description()?)?)));
+        borg.args(self.request.compression.iter().map(|method| format!("--compression={method}")));
         borg.arg(format!("--pattern=+pf:{}", runtime_dir().join(MARKER).display()));
         borg.args(&self.selection.patterns).arg(location(self.archive)).args(&self.selection.starts);
         borg.arg(if self.request.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
         if !self.request.is_dump && self.request.change_detection == ChangeDetection::Mtime {
-            borg.arg("--files-cache=mtime,size,inode");
+            // A file has another inode in every clone.
+            borg.arg(if self.request.is_clone { "--files-cache=mtime,size" } else { "--files-cache=mtime,size,inode" });
         }
         let (log, created) = client::run_for_json::<Created>(&mut borg)?;
         let log = self.client.unless_failed(log)?;
         Ok((log, created.context("Borg did not report the archive that it created")?.archive.stats))
+    }
+
+    fn description(&self) -> Result<Description> {
+        let groups = getgroups()?.iter().map(|group| group.as_raw().into()).collect();
+        let BackupRequest { claim, paths, excludes, exclude_caches, .. } = self.request.clone();
+        let reader = User { uid: getuid().as_raw().into(), gid: getgid().as_raw().into(), groups };
+        Ok(Description { version: Description::VERSION, reader, claim, paths, excludes, exclude_caches })
     }
 
     /// Borg does not warn when an exclude matches a whole path of `spec.source.paths`, so the archive is checked.

@@ -1,50 +1,67 @@
 //! Extracts an archive into a PVC, and verifies that every file was restored.
 
-use std::{
-    ffi::OsStr,
-    fs,
-    io::{self, BufRead, BufReader, ErrorKind},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
-    path::Path,
-    process::Command,
-};
+use std::{io::ErrorKind, os::unix::fs::MetadataExt, process::Command};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use borg_crds::{
-    contract::job::{DATA_DIR, JobReport},
-    values::size::Size,
+    contract::{
+        job::{DATA_DIR, ExtractRequest, JobReport},
+        reading::FileEntry,
+    },
+    values::{archive_path::ArchivePath, size::Size},
 };
-use borg_storage::format::disk;
-use rustix::{fs::statvfs, process::getuid};
+use rustix::process::getuid;
 
 use crate::{
-    archives::series::MARKER,
     borg::{
         client::{self, Client, location},
         failure::PermanentError,
-        item::Item,
+        item,
         log::{Log, Tally},
     },
     container::{runtime_dir, tell},
+    target::{self, Plan},
 };
 
 const USE_A_NEW_PVC: &str = "To get every file that can be restored, restore into a new PVC with --to-claim NEW_NAME.";
 
-pub fn run(url: &str, archive: &str, report: &mut JobReport) -> Result<()> {
+pub fn run(url: &str, request: &ExtractRequest, report: &mut JobReport) -> Result<()> {
     let client = Client::new(url, None, &runtime_dir())?;
-    // Borg deletes a file before it writes the archive's version, so a failure halfway would destroy good files.
-    if target_holds_data() {
-        report.is_target_unchanged = true;
-        tell(&format!("Extracting {archive} as a dry run first, because the PVC holds data"));
-        expect_room(&client, archive)?;
-        expect_readable(&client, archive)?;
-        report.is_target_unchanged = false;
+    if !target::holds_data() {
+        report.message = extract(&client, request)?.join(" ");
+        return Ok(());
     }
-    tell(&format!("Extracting {archive}"));
-    let log = client.unless_failed(client::run_quietly(&mut extract_command(&client, archive))?)?;
+    // Borg deletes a file before it writes the archive's version, so a failure halfway would destroy good files.
+    report.is_target_unchanged = true;
+    tell(&format!("Extracting {} as a dry run first, because the PVC holds data", request.archive));
+    let mut plan = Plan::new(&client, request, |_| Ok(()))?;
+    expect_room(&plan)?;
+    if let Some(doubt) = doubt_about_reading(&client, request)? {
+        bail!(PermanentError(format!("The archive is damaged: {doubt} {USE_A_NEW_PVC}")));
+    }
+    report.is_target_unchanged = false;
+    let moved = plan.clear_the_way()?;
+    report.removed_count = plan.removed_count();
+    report.message = [moved, extract(&client, request)?].concat().join(" ");
+    Ok(())
+}
 
-    let Differences { missing, other_owner } = fold_items(&client, archive, Differences::default(), Differences::with)?;
-    let (failed, uid) = (&log.failed_files, getuid().as_raw());
+/// Returns notes for the user.
+pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>> {
+    tell(&format!("Extracting {}", request.archive));
+    let mut extract = command(client, request);
+    // A parent that has to be made gets its owner and mode from the archive. One that exists is left as it is.
+    let parents = request.paths.iter().flat_map(ArchivePath::parents);
+    let missing = parents.filter(|parent| target::metadata(parent).is_err());
+    extract.current_dir(DATA_DIR).args(missing.map(|parent| item::include("pf", &parent)));
+    let log = client.unless_failed(client::run_quietly(&mut extract)?)?;
+
+    let mut differences = Differences::default();
+    item::for_each(client, &request.archive, &request.paths, |item| {
+        differences.check(&item);
+        Ok(())
+    })?;
+    let (Differences { missing, other_owner }, failed, uid) = (differences, &log.failed_files, getuid().as_raw());
     if missing.count > 0 || failed.count > 0 {
         let example = if failed.count > 0 { &failed.first } else { &missing.first };
         bail!(PermanentError(format!(
@@ -56,53 +73,37 @@ pub fn run(url: &str, archive: &str, report: &mut JobReport) -> Result<()> {
     if let Some(doubt) = log.doubt_about_extraction() {
         bail!("Files may be missing, because {doubt}.");
     }
-    report.message = remarks(&log, &other_owner, uid).join(" ");
-    Ok(())
+    Ok(remarks(&log, &other_owner, uid))
 }
 
-/// A PVC that cannot be listed is assumed to hold data.
-pub fn target_holds_data() -> bool {
-    !disk::entries(Path::new(DATA_DIR))
-        .is_ok_and(|entries| entries.iter().all(|entry| entry.file_name() == "lost+found"))
+/// Reads and decrypts every file without writing it, and says why that may have gone wrong.
+pub fn doubt_about_reading(client: &Client, request: &ExtractRequest) -> Result<Option<String>> {
+    let log = client::run_quietly(command(client, request).arg("--dry-run"))?;
+    Ok(client.unless_failed(log)?.doubt_about_extraction())
 }
 
-fn extract_command(client: &Client, archive: &str) -> Command {
+fn command(client: &Client, request: &ExtractRequest) -> Command {
     let mut extract = client.command("extract");
-    extract.current_dir(DATA_DIR).args(["--numeric-ids", "--sparse", "--progress", &format!("--exclude=pf:{MARKER}")]);
     // Borg would make the parents that an archive lacks with the mode 700, which locks the application out.
-    extract.arg("--umask=022");
+    extract.args(["--numeric-ids", "--sparse", "--progress", "--umask=022"]);
     // The PVC's top directory belongs to root, so borg would fail to set its mode as any other user.
-    extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$")).arg(location(archive));
+    extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$"));
+    extract.args(item::only(&request.paths)).arg(location(&request.archive));
     extract
 }
 
-/// Fails if the archive does not fit. A restore that replaces no file is always allowed: it cannot destroy anything,
-/// and may still fit if its files are sparse.
-fn expect_room(client: &Client, archive: &str) -> Result<()> {
-    let (growth, replaces_a_file) = fold_items(client, archive, (0_u64, false), |(growth, replaces), item| {
-        let present = in_target(&item.path).ok().filter(fs::Metadata::is_file).map(|file| file.len());
-        let more = item.size.unsigned_abs().saturating_sub(present.unwrap_or_default());
-        (growth.saturating_add(more), replaces || present.is_some())
-    })?;
-    let volume = statvfs(DATA_DIR).context("The PVC's free space cannot be read")?;
-    let free = volume.f_bavail.saturating_mul(volume.f_frsize);
-    // Some network file systems report no size at all.
-    if replaces_a_file && volume.f_blocks > 0 && growth > free {
-        let [growth, free] = [growth, free].map(|bytes| Size(bytes).approximate());
+/// Fails if the archive does not fit. A restore that destroys no file is always allowed, because it may still fit if
+/// its files are sparse.
+fn expect_room(plan: &Plan) -> Result<()> {
+    let is_at_stake = plan.replaces_a_file || plan.removed_count() > 0;
+    if let Some(free) = target::free_bytes()?.filter(|free| is_at_stake && plan.growth > *free) {
+        let [growth, free] = [plan.growth, free].map(|bytes| Size(bytes).approximate());
         bail!(PermanentError(format!(
             "The archive needs {growth} more than the files that it replaces, but the PVC has only {free} free. Make \
              room in the PVC, or restore into a new PVC with --to-claim NEW_NAME."
         )));
     }
     Ok(())
-}
-
-fn expect_readable(client: &Client, archive: &str) -> Result<()> {
-    let log = client::run_quietly(extract_command(client, archive).arg("--dry-run"))?;
-    match client.unless_failed(log)?.doubt_about_extraction() {
-        Some(doubt) => bail!(PermanentError(format!("The archive is damaged: {doubt} {USE_A_NEW_PVC}"))),
-        None => Ok(()),
-    }
 }
 
 /// What to do about a file that failed with borg's `message`.
@@ -141,10 +142,6 @@ fn remarks(log: &Log, other_owner: &Tally, uid: u32) -> Vec<String> {
     owners.into_iter().chain(attributes).collect()
 }
 
-fn in_target(path: &[u8]) -> io::Result<fs::Metadata> {
-    fs::symlink_metadata(Path::new(DATA_DIR).join(OsStr::from_bytes(path)))
-}
-
 #[derive(Default)]
 struct Differences {
     missing: Tally,
@@ -153,29 +150,18 @@ struct Differences {
 
 impl Differences {
     /// Checks one restored file. Borg does not warn when it is not allowed to set an owner.
-    fn with(mut self, Item { path, uid, gid, .. }: Item) -> Self {
-        match in_target(&path) {
+    fn check(&mut self, FileEntry { path, uid, gid, .. }: &FileEntry) {
+        match target::metadata(path) {
             // A top directory that belonged to root still does, and the kubelet sets its group.
-            Ok(_) if path == b"." && uid == 0 => {}
-            Ok(found) if (found.uid(), found.gid()) != (uid, gid) => self.other_owner.add(&path),
+            Ok(_) if path.is_root() && *uid == 0 => {}
+            Ok(found) if (found.uid(), found.gid()) != (*uid, *gid) => {
+                self.other_owner.add(path.to_string().as_bytes())
+            }
             // A directory's restored mode can deny this user access, which does not mean that the file is missing.
-            Err(error) if error.kind() != ErrorKind::PermissionDenied => self.missing.add(&path),
+            Err(error) if error.kind() != ErrorKind::PermissionDenied => self.missing.add(path.as_bytes()),
             _ => {}
         }
-        self
     }
-}
-
-/// Goes through the archive's items in constant memory.
-pub fn fold_items<T>(client: &Client, archive: &str, start: T, add: impl Fn(T, Item) -> T) -> Result<T> {
-    let mut list = client.command("list");
-    list.args([Item::FORMAT, &format!("--exclude=pf:{MARKER}"), &location(archive)]);
-    let (log, sum) = client::run(&mut list, |items| {
-        BufReader::new(items).split(0).try_fold(start, |sum, record| {
-            anyhow::Ok(add(sum, Item::parse(&record?).context("Borg's list of files cannot be read")?))
-        })
-    })?;
-    client.unless_warned(log).and(sum)
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
-//! One module for each task that a Job can be asked to do. `create` and `selection` are parts of `backup`.
+//! One module for each task that a Job can be asked to do. `create` is a part of `backup`.
 
 pub mod authenticate;
 pub mod backup;
 mod create;
+pub mod drill;
 pub mod extract;
 pub mod lookup;
+pub mod ping;
 pub mod prune;
-mod selection;
+pub mod read;

@@ -28,7 +28,7 @@ const FOR_A_DUMP: Size = Size(1 << 30);
 
 /// Whether the schedule has a cache, or is about to get one.
 pub fn is_expected(observed: &Observed) -> bool {
-    !observed.spec.is_access_only() && (observed.cache.is_some() || size(observed).is_some())
+    observed.spec.own_source().is_some() && (observed.cache.is_some() || size(observed).is_some())
 }
 
 pub fn is_prepared(observed: &Observed) -> bool {

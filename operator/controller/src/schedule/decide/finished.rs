@@ -1,4 +1,4 @@
-//! Deletes the Jobs of runs that have ended and are recorded in the status, if they are in the way.
+//! Deletes the Jobs of runs and drills that have ended and are recorded in the status, if they are in the way.
 
 use std::time::Duration;
 
@@ -22,7 +22,16 @@ pub fn step(observed: &Observed) -> Option<Step> {
         let is_read = run.finish_time.is_none_or(|time| after(time, LOG_READING) <= observed.now);
         holds_deleted_claim || (is_short_lived(observed, job) && is_read)
     };
-    observed.runs().filter(must_go).find_map(|job| delete(observed.own(Some(job))))
+    let last_drill = observed.schedule.status()?.last_drill.as_ref().map(|drill| drill.finish_time);
+    let drill_must_go = |job: &&Job| {
+        let is_read = |time| Some(time) <= last_drill && after(time, LOG_READING) <= observed.now;
+        is_short_lived(observed, job) && observed.finish_time(job).is_some_and(is_read)
+    };
+    observed
+        .runs()
+        .filter(must_go)
+        .chain(observed.drills().filter(drill_must_go))
+        .find_map(|job| delete(observed.own(Some(job))))
 }
 
 /// A Job that a sidecar keeps active blocks every later run. A pod's own volume stays for as long as the pod does.

@@ -1,11 +1,17 @@
 //! Renders a schedule's Jobs.
 
 use borg_crds::{
-    api::{repository::PodSettings, schedule::Source},
-    contract::job::{BackupRequest, CACHE_DIR, JobRequest},
+    api::{
+        repository::PodSettings,
+        schedule::{ScheduleSpec, Source},
+    },
+    contract::{
+        description::DescribedClaim,
+        job::{BackupRequest, CACHE_DIR, JobRequest},
+    },
     names::MetadataExt,
-    values::{cron::Timetable, period::Period},
-    workloads::{claims::has_volume, job::JobBuilder, placement},
+    values::cron::Timetable,
+    workloads::{claims::has_volume, drill, job::JobBuilder, placement},
 };
 use k8s_openapi::api::batch::v1::{CronJobSpec, JobSpec, JobTemplateSpec};
 use kube::core::ObjectMeta;
@@ -15,27 +21,39 @@ use crate::schedule::observe::Observed;
 
 /// An annotation on a run's Job: the generation of the schedule that the Job was created from.
 pub const GENERATION: &str = "borg.kopf.dev/generation";
-const DEFAULT_DEADLINE_SECONDS: i64 = 12 * 3600;
-const DEFAULT_RETRIES: i32 = 2;
 /// Few Jobs are kept, because their pods block the deletion of PVCs. The status keeps a longer list of runs.
 const KEPT_JOBS: i32 = 3;
 const KEEP_REQUESTED_JOB_SECONDS: i32 = 3 * 86_400;
+/// A clone lasts as long as its Job. The operator deletes that sooner, but may be down.
+const KEEP_JOB_WITH_VOLUME_SECONDS: i32 = 600;
 
-pub fn cron_job(observed: &Observed, source: &Source, timetable: Timetable, suspend: bool) -> CronJobSpec {
+pub fn backups(observed: &Observed, source: &Source, timetable: Timetable) -> CronJobSpec {
+    cron_job(observed, timetable, run_marks(observed), backup(observed, source))
+}
+
+pub fn drills(observed: &Observed, timetable: Timetable) -> CronJobSpec {
+    let job = drill::job(&observed.id, &observed.spec, &observed.image, observed.user);
+    cron_job(observed, timetable, with_generation(observed, drill::marks(&observed.id)), job)
+}
+
+fn cron_job(observed: &Observed, timetable: Timetable, marks: ObjectMeta, job: JobSpec) -> CronJobSpec {
     CronJobSpec {
         schedule: timetable.line,
         time_zone: Some(timetable.zone_name),
-        suspend: Some(suspend),
+        suspend: Some(observed.spec.suspend),
         concurrency_policy: Some("Forbid".to_owned()),
         successful_jobs_history_limit: Some(KEPT_JOBS),
         failed_jobs_history_limit: Some(KEPT_JOBS),
         starting_deadline_seconds: None,
-        job_template: JobTemplateSpec { metadata: Some(run_marks(observed)), spec: Some(backup(observed, source)) },
+        job_template: JobTemplateSpec { metadata: Some(marks), spec: Some(job) },
     }
 }
 
 pub fn run_marks(observed: &Observed) -> ObjectMeta {
-    let mut marks = observed.id.marks();
+    with_generation(observed, observed.id.marks())
+}
+
+fn with_generation(observed: &Observed, mut marks: ObjectMeta) -> ObjectMeta {
     marks.annotations.get_or_insert_default().insert(GENERATION.to_owned(), generation(observed));
     marks
 }
@@ -46,21 +64,18 @@ pub fn generation(observed: &Observed) -> String {
 
 /// The Job is created suspended, so that it cannot run before the request is recorded on the schedule.
 pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
-    JobSpec {
-        suspend: Some(true),
-        ttl_seconds_after_finished: Some(KEEP_REQUESTED_JOB_SECONDS),
-        ..backup(observed, source)
-    }
+    let job = backup(observed, source);
+    let ttl_seconds_after_finished = job.ttl_seconds_after_finished.or(Some(KEEP_REQUESTED_JOB_SECONDS));
+    JobSpec { suspend: Some(true), ttl_seconds_after_finished, ..job }
 }
 
 /// This Job is placed like the backups, so that a volume which binds on first use ends up where they can mount it.
 pub fn cache_preparation(observed: &Observed) -> JobSpec {
-    let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &JobRequest::PrepareCache);
+    let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &JobRequest::PrepareCache)
+        .with_service_account(observed.spec.service_account_name.as_deref());
     let of_dump = observed.spec.source.iter().flat_map(|source| &source.volumes);
     let of_dump = of_dump.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()));
-    // Naming a PVC that is not bound yet would decide its node before the application's pod does.
-    let source = observed.source.as_ref().filter(|claim| has_volume(claim)).map(MetadataExt::name_str);
-    let builder = source.into_iter().chain(of_dump).fold(builder, JobBuilder::near_claim);
+    let builder = nameable_source(observed).into_iter().chain(of_dump).fold(builder, JobBuilder::near_claim);
     let job =
         builder.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
     // A failed or stuck Job is deleted, and then created again with the current settings.
@@ -69,27 +84,49 @@ pub fn cache_preparation(observed: &Observed) -> JobSpec {
 
 fn backup(observed: &Observed, source: &Source) -> JobSpec {
     let Observed { id, spec, .. } = observed;
-    let is_without_cache = !cache::is_expected(observed);
-    let request = JobRequest::Backup(BackupRequest { is_without_cache, ..BackupRequest::of(&observed.schedule, spec) });
-    let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &request);
-    let builder = builder.with_access(id, &spec.passphrase_secret_ref);
+    let request = JobRequest::Backup(BackupRequest {
+        is_without_cache: !cache::is_expected(observed),
+        claim: observed.source.as_ref().map(DescribedClaim::of),
+        ..BackupRequest::of(&observed.schedule, spec)
+    });
+    let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &request)
+        .with_access(id, &spec.passphrase_secret_ref)
+        .with_service_account(spec.service_account_name.as_deref());
+    let builder = spec.ping.iter().fold(builder, |builder, ping| builder.with_ping(ping, spec.claim_name()));
     let builder =
         if cache::is_prepared(observed) { builder.with_claim(&id.cache(), CACHE_DIR, false) } else { builder };
-    let builder = match &source.dump {
-        Some(dump) => {
+    let job =
+        with_source(builder, observed, source).job(id.labels(), spec.retries.unwrap_or(ScheduleSpec::DEFAULT_RETRIES));
+    let ttl_seconds_after_finished = source.is_cloned().then_some(KEEP_JOB_WITH_VOLUME_SECONDS);
+    JobSpec { active_deadline_seconds: spec.deadline_seconds(), ttl_seconds_after_finished, ..job }
+}
+
+fn with_source(builder: JobBuilder, observed: &Observed, source: &Source) -> JobBuilder {
+    match (&source.dump, &observed.source) {
+        (Some(dump), _) => {
             source.dump_volume.iter().fold(builder.with_dump(dump, &source.volumes), JobBuilder::with_dump_volume)
         }
-        None => {
+        (None, Some(claim)) if source.is_cloned() => {
+            // Most drivers clone only where the source is. A run follows the PVC's pod there, if there is one.
+            let is_unused = placement::user_of(claim.name_str(), &observed.pods).is_none();
+            let near = nameable_source(observed).filter(|_| is_unused);
+            near.into_iter().fold(builder.reading_clone_of(claim), JobBuilder::near_claim)
+        }
+        (None, claim) => {
             let attaches_read_only = |claim| placement::attaches_read_only(claim, &observed.pods, observed.user);
             builder.reading(
-                spec.claim_name().unwrap_or_default(),
-                observed.source.as_ref().is_some_and(attaches_read_only),
+                source.claim_name.as_deref().unwrap_or_default(),
+                claim.as_ref().is_some_and(attaches_read_only),
             )
         }
-    };
-    let seconds = |deadline: &Period| deadline.length()?.as_secs().try_into().ok();
-    let active_deadline_seconds = spec.deadline.as_ref().map_or(Some(DEFAULT_DEADLINE_SECONDS), seconds);
-    JobSpec { active_deadline_seconds, ..builder.job(id.labels(), spec.retries.unwrap_or(DEFAULT_RETRIES)) }
+    }
+}
+
+/// The source, if a pod may name it just to be scheduled within its reach. Naming a PVC that is not bound yet would
+/// decide its node before the application's pod does, and only one pod at a time may name a `ReadWriteOncePod` PVC.
+fn nameable_source(observed: &Observed) -> Option<&str> {
+    let is_exclusive = |claim| observed.spec.is_cloned() && placement::has_mode(claim, "ReadWriteOncePod");
+    observed.source.as_ref().filter(|claim| has_volume(claim) && !is_exclusive(*claim)).map(MetadataExt::name_str)
 }
 
 fn settings(observed: &Observed) -> PodSettings {

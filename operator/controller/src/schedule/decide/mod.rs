@@ -2,6 +2,9 @@
 //! they are deleted with it.
 
 pub mod cache;
+pub mod children;
+mod cron_jobs;
+pub mod drill;
 pub mod finished;
 mod jobs;
 pub mod obstacle;
@@ -9,24 +12,19 @@ pub mod passphrase_copy;
 pub mod stuck;
 
 use borg_crds::{
-    api::schedule::{Phase, Purpose, Source},
+    api::schedule::{Phase, Source},
     contract::{
         job::{JobReport, KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, SSH_KEY_FILE},
         server::public_host_key,
     },
-    names::{APPLIED, MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
+    names::{MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
     plan::{Action, Object, Step},
-    values::text::sha256,
 };
 use k8s_openapi::{
     ByteString,
-    api::{
-        batch::v1::{CronJob, Job},
-        core::v1::Secret,
-    },
+    api::{batch::v1::Job, core::v1::Secret},
 };
 use kube::{Resource, core::ObjectMeta};
-use serde_json::json;
 
 use super::observe::Observed;
 use crate::access::{access, host_key, new_key};
@@ -39,10 +37,7 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
         return Vec::new();
     }
     let is_stalled = obstacle::stall(observed).is_some();
-    let source = match observed.spec.purpose() {
-        Purpose::Backup(source) => Some(source),
-        Purpose::AccessOnly => None,
-    };
+    let source = observed.spec.own_source();
     let runnable = source.filter(|_| !is_stalled);
     let steps = [
         secret(observed),
@@ -51,9 +46,12 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
         runnable.and_then(|_| cache::step(observed)),
         runnable.and_then(|_| cache::replace_blocked_run(observed)),
         stuck::give_way(observed),
-        cron_job(observed, source, is_stalled),
+        cron_jobs::for_runs(observed, source, is_stalled),
         runnable.filter(|_| obstacle::wait(observed).is_none()).and_then(|source| requested_run(observed, source)),
         finished::step(observed),
+        cron_jobs::for_drills(observed, is_stalled),
+        drill::give_way(observed),
+        children::step(observed),
     ];
     steps.into_iter().flatten().collect()
 }
@@ -91,42 +89,16 @@ fn public_key(observed: &Observed) -> Option<String> {
 fn marks(observed: &Observed) -> Option<Step> {
     let url = format!("{} ", observed.destination.id.url());
     let pods = observed.runs().flat_map(|job| observed.pods_of(job));
-    let found = pods.filter_map(|pod| JobReport::of(pod)?.repository).find(|found| found.starts_with(&url));
+    let of_children =
+        observed.children.iter().filter_map(|child| child.annotation(PINNED_REPOSITORY)).map(str::to_owned);
+    let of_runs = pods.filter_map(|pod| JobReport::of(pod)?.repository);
+    let found = of_runs.chain(of_children).find(|found| found.starts_with(&url));
     Action::UpdateRecord.edit(&observed.schedule, |schedule| {
         if let Some(key) = public_key(observed) {
             schedule.annotate(PUBLIC_KEY, key);
         }
         if let Some(found) = found.filter(|_| schedule.pinned_repository().is_none()) {
             schedule.annotate(PINNED_REPOSITORY, found);
-        }
-    })
-}
-
-fn cron_job(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> Option<Step> {
-    let own = observed.own(observed.cron_job.as_ref());
-    if is_stalled {
-        return Action::UpdateChild.edit(own?, |cron_job| cron_job.spec.get_or_insert_default().suspend = Some(true));
-    }
-    let (Some(source), Some(timetable)) = (source, observed.spec.timetable().ok()?) else { return delete(own) };
-    let wanted = jobs::cron_job(observed, source, timetable, observed.spec.suspend);
-    let hash = sha256(&json!(wanted).to_string());
-    let stamp = |generation: i64| format!("{hash}/{generation}");
-    let Some(cron_job) = own else {
-        let mut cron_job =
-            CronJob { metadata: named(observed, observed.id.name.clone()), spec: Some(wanted), status: None };
-        cron_job.annotate(APPLIED, stamp(1));
-        let is_due = observed.cron_job.is_none() && obstacle::wait(observed).is_none();
-        return is_due.then(|| Action::CreateChild.create(cron_job));
-    };
-    Action::UpdateChild.edit(cron_job, |cron_job| {
-        adopt(observed, &mut cron_job.metadata);
-        let generation = cron_job.metadata.generation.unwrap_or_default();
-        if cron_job.annotation(APPLIED) == Some(&stamp(generation + 1)) {
-            // The last write found the spec as wanted already, so the generation did not advance.
-            cron_job.annotate(APPLIED, stamp(generation));
-        } else if cron_job.annotation(APPLIED) != Some(&stamp(generation)) {
-            cron_job.spec = Some(wanted);
-            cron_job.annotate(APPLIED, stamp(generation + 1));
         }
     })
 }

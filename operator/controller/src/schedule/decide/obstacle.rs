@@ -3,19 +3,29 @@
 use std::time::Duration;
 
 use borg_crds::{
-    api::{repository::reason, schedule::Phase},
+    api::{
+        repository::reason,
+        schedule::{CLAIM_NOT_FILLED, Phase, ScheduleSpec},
+    },
     deletion::Stage,
     names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY},
     values::{cron::TimetableError, period::after},
-    workloads::{claims::has_volume, placement},
+    workloads::{
+        claims::has_volume,
+        filling::{self, Filling},
+        placement, selection,
+    },
 };
 
-use super::cache;
+use super::{cache, children};
 use crate::{
     access::{MAX_FROM_ONE_NAMESPACE, MAX_SCHEDULES, access, is_reported},
     runtime::readiness::{Health, Readiness},
     schedule::observe::Observed,
 };
+
+pub const ACCESS_PENDING: &str = "AccessPending";
+pub const CACHE_PENDING: &str = "CachePending";
 
 /// The repository's status can still say that it is empty for a moment after the first run.
 const STATUS_LAG: Duration = Duration::from_secs(60);
@@ -31,22 +41,33 @@ fn waiting(reason: &'static str, message: String) -> Option<Readiness> {
 
 /// A problem that needs user action. The CronJob is suspended while it lasts.
 pub fn stall(observed: &Observed) -> Option<Readiness> {
+    invalid_spec(observed)
+        .or_else(|| clash(observed))
+        .or_else(|| destination(observed))
+        .or_else(|| source(observed))
+        .or_else(|| passphrase(observed))
+        .or_else(|| selector(observed))
+}
+
+/// A problem that would also stall every child of the schedule.
+pub fn stall_of_any_source(observed: &Observed) -> Option<Readiness> {
+    destination(observed).or_else(|| passphrase(observed))
+}
+
+fn invalid_spec(observed: &Observed) -> Option<Readiness> {
     if let Err(cause) = observed.schedule.spec() {
         return stalled(reason::INVALID_SPEC, format!("The BorgBackupSchedule is invalid: {cause}."));
     }
     match observed.spec.timetable() {
         Err(error @ TimetableError::Line(_)) => stalled("InvalidSchedule", error.to_string()),
         Err(error @ TimetableError::Zone(_)) => stalled("InvalidTimeZone", error.to_string()),
-        Ok(_) => clash(observed)
-            .or_else(|| destination(observed))
-            .or_else(|| source(observed))
-            .or_else(|| passphrase(observed)),
+        Ok(_) => None,
     }
 }
 
 fn clash(observed: &Observed) -> Option<Readiness> {
     let (id, spec) = (&observed.id, &observed.spec);
-    let is_scheduled = !spec.is_access_only() && spec.timetable().is_ok_and(|timetable| timetable.is_some());
+    let is_scheduled = spec.own_source().is_some() && spec.timetable().is_ok_and(|timetable| timetable.is_some());
     let foreign = [
         observed.secret.as_ref().filter(|found| !id.owns(*found)).map(|found| ("Secret", found.name_str())),
         observed.cache.as_ref().filter(|found| !id.owns(*found)).map(|found| ("PVC", found.name_str())),
@@ -145,15 +166,56 @@ fn source(observed: &Observed) -> Option<Readiness> {
             ),
         );
     }
-    let user = placement::user_of(name, &observed.pods).filter(|_| placement::has_mode(claim, "ReadWriteOncePod"))?;
+    if Filling::of(claim) == Some(Filling::Bypassed) {
+        return stalled(CLAIM_NOT_FILLED, filling::bypass_advice(claim, &observed.id.name));
+    }
+    let is_exclusive = placement::has_mode(claim, "ReadWriteOncePod") && !observed.spec.is_cloned();
+    let user = placement::user_of(name, &observed.pods).filter(|_| is_exclusive)?;
     stalled(
         "ClaimUnsuitable",
         format!(
-            "The source PVC {name} is ReadWriteOncePod and the pod {} is using it, so a backup cannot mount it. Use \
-             spec.source.dump instead.",
-            user.name_str()
+            "The source PVC {name} is ReadWriteOncePod and the pod {} is using it, so a backup cannot mount it. If \
+             its storage can clone, back up a clone with {}. Otherwise use spec.source.dump.",
+            user.name_str(),
+            observed.id.command("set", " --method clone")
         ),
     )
+}
+
+/// None of these problems stops the children that exist.
+fn selector(observed: &Observed) -> Option<Readiness> {
+    let (labels, id) = (selection::describe(observed.spec.claim_selector()?), &observed.id);
+    let claims = match children::selected(observed) {
+        Ok(claims) => claims,
+        Err(cause) => return stalled(reason::INVALID_SPEC, format!("spec.source.claimSelector is invalid: {cause}.")),
+    };
+    if claims.is_empty() {
+        let message = format!(
+            "The selector \"{labels}\" matches no PVC, so nothing is backed up. To see the PVCs and their labels, run \
+             `kubectl get pvc -n {} --show-labels`.",
+            id.namespace
+        );
+        return stalled("NoClaimSelected", message);
+    }
+    if claims.len() > ScheduleSpec::MAX_SELECTED_CLAIMS {
+        let message = format!(
+            "The selector matches {} PVCs, but only {} of them are backed up, which is the limit. Divide the PVCs among \
+             several schedules and repositories. To see which have no backup, run `kubectl borg coverage -n {}`.",
+            claims.len(),
+            ScheduleSpec::MAX_SELECTED_CLAIMS,
+            id.namespace
+        );
+        return stalled("TooManyClaims", message);
+    }
+    let claim = claims.iter().find(|claim| observed.taken_names.contains(&id.child(claim.name_str()).name))?.name_str();
+    let other = id.child(claim);
+    let message = format!(
+        "The PVC {claim} is not backed up by this schedule, because another schedule has the name {} that its child \
+         needs. Delete that one with {}.",
+        other.name,
+        other.command("delete", "")
+    );
+    stalled(reason::NAME_CLASH, message)
 }
 
 fn passphrase(observed: &Observed) -> Option<Readiness> {
@@ -194,13 +256,21 @@ pub fn has_access(observed: &Observed) -> bool {
 pub fn wait(observed: &Observed) -> Option<Readiness> {
     if !has_access(observed) {
         return waiting(
-            "AccessPending",
+            ACCESS_PENDING,
             format!("Waiting for the repository {} to accept the schedule's ssh key.", observed.destination.id),
         );
     }
+    if let Some(claim) = observed.source.as_ref().filter(|claim| Filling::of(claim) == Some(Filling::Waiting)) {
+        let (name, namespace) = (claim.name_str(), &observed.id.namespace);
+        let message = format!(
+            "The source PVC {name} has not been filled from a backup yet. `kubectl describe pvc {name} -n {namespace}` \
+             shows the progress."
+        );
+        return waiting(CLAIM_NOT_FILLED, message);
+    }
     // The cache only saves time, so after a short wait runs start without it.
     let created = observed.own(observed.cache.as_ref())?.metadata.creation_timestamp.as_ref()?;
-    waiting("CachePending", cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
+    waiting(CACHE_PENDING, cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
 }
 
 /// Why runs cannot use the cache.

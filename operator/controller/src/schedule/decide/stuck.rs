@@ -8,16 +8,20 @@ use borg_crds::{
     names::MetadataExt,
     plan::{Action, Step},
     values::period::after,
+    workloads::progress::unscheduled,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 
 use super::jobs;
-use crate::{runtime::conditions::message, schedule::observe::Observed};
+use crate::{
+    runtime::{conditions::message, jobs::is_pending},
+    schedule::observe::Observed,
+};
 
 /// An annotation on a Job that the operator has stopped. It says why the pod did not start.
 pub const GIVEN_UP: &str = "borg.kopf.dev/given-up";
-const STUCK_AFTER: Duration = Duration::from_secs(60);
+pub const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Adding a node or pulling a large image can take this long, and a replacement pod would have to wait again.
 const HOPELESS_AFTER: Duration = Duration::from_mins(5);
 
@@ -53,11 +57,9 @@ pub fn stuck(observed: &Observed) -> impl Iterator<Item = Unstarted<'_>> {
 
 /// A pod is also Pending while its dump container runs, which does not count.
 fn pending_since(pod: &Pod) -> Option<Timestamp> {
-    let is_pending =
-        pod.status.as_ref().and_then(|status| status.phase.as_deref()).is_none_or(|phase| phase == "Pending");
     let dump = container_status(pod, DUMP_CONTAINER).and_then(|status| status.state.clone()).unwrap_or_default();
     let since = dump.terminated.and_then(|ended| ended.finished_at).or(pod.metadata.creation_timestamp.clone());
-    since.map(|time| time.0).filter(|_| is_pending && dump.running.is_none())
+    since.map(|time| time.0).filter(|_| is_pending(pod) && dump.running.is_none())
 }
 
 impl Unstarted<'_> {
@@ -72,6 +74,14 @@ impl Unstarted<'_> {
         let cause = observed.problem_of(pod).unwrap_or_else(|| {
             "The usual causes are a volume that cannot be mounted and an image that is slow to pull.".to_owned()
         });
+        if observed.spec.is_cloned() && unscheduled(pod).is_some() {
+            return format!(
+                "The run waits for a clone of the PVC. If the storage cannot clone, `kubectl describe pvc {}-borg-source \
+                 -n {namespace}` says so. To read the PVC itself instead, run {}. {cause}",
+                pod.name_str(),
+                observed.id.command("set", " --method live")
+            );
+        }
         format!("{cause} See `kubectl describe pod {} -n {namespace}`.", pod.name_str())
     }
 }

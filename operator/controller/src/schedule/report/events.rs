@@ -1,4 +1,4 @@
-//! Publishes an event when a run ends, and when the schedule stalls.
+//! Publishes an event when a run or a drill ends, and when the schedule stalls.
 
 use borg_crds::api::{
     repository::condition,
@@ -18,7 +18,12 @@ pub async fn announce_changes(events: &Events, schedule: &StoredSchedule, status
     });
     let stalled = status.holds(condition::STALLED).filter(|now| before.condition(&now.type_) != Some(now));
     let stalled = stalled.map(|now| event(EventType::Warning, &now.reason, &now.message, "Reconcile"));
-    for event in runs.chain(stalled) {
+    let drill = status.last_drill.as_ref().filter(|drill| before.last_drill.as_ref() != Some(drill)).map(|drill| {
+        let (type_, reason) =
+            if drill.passed { (EventType::Normal, "DrillPassed") } else { (EventType::Warning, "DrillFailed") };
+        event(type_, reason, &drill.message, &drill.job)
+    });
+    for event in runs.chain(drill).chain(stalled) {
         events.publish(&event, &schedule.object_ref(&())).await;
     }
 }

@@ -2,7 +2,7 @@
 
 use borg_crds::api::{
     repository::condition,
-    schedule::{BACKED_UP, Phase, Run, ScheduleStatus, StoredSchedule},
+    schedule::{BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus, StoredSchedule},
 };
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
@@ -13,10 +13,15 @@ use crate::runtime::metrics::Labels;
 
 type Definition = (&'static str, &'static str, fn(&ScheduleStatus) -> Option<i64>);
 
-const GAUGES: [Definition; 8] = [
+const GAUGES: [Definition; 10] = [
     ("backed_up", "Whether the schedule's source has a recent, complete backup", |status| {
-        let condition = status.condition(BACKED_UP).filter(|condition| condition.status != "Unknown")?;
-        Some((condition.status == "True").into())
+        Some(status.truth_of(BACKED_UP)?.into())
+    }),
+    ("restorable", "Whether the last drill passed, and drills run on time", |status| {
+        Some(status.truth_of(RESTORABLE)?.into())
+    }),
+    ("last_drill_timestamp_seconds", "When the last drill ended", |status| {
+        Some(status.last_drill.as_ref()?.finish_time.as_second())
     }),
     ("held_archives", "Archives that are held because the source has shrunk", |status| {
         status.held_archives.len().try_into().ok()

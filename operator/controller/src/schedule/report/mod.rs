@@ -1,5 +1,7 @@
 //! Builds a schedule's status from what the reconcile observed.
 
+mod children;
+mod drills;
 pub mod events;
 pub mod metrics;
 mod outcome;
@@ -8,7 +10,7 @@ mod runs;
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{ARCHIVES_HELD, BACKED_UP, Phase, Run, ScheduleStatus},
+        schedule::{ARCHIVES_HELD, BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus},
     },
     names::{MetadataExt, PAUSED, RUN_STARTED},
     plan::Action,
@@ -37,14 +39,25 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
     let [ready, reconciling, stalled] = verdict.conditions();
     let last_success = outcome::last_success(&runs, &previous);
     let holds = outcome::holds(observed, &previous);
-    let has_source = !observed.spec.is_access_only();
+    let (last_drill, children) =
+        (drills::last(observed, previous.last_drill.clone()), children::Children::of(observed));
+    let [backed_up, archives_held, restorable] = match &children {
+        Some(children) => [Some(children.backed_up()), Some(children.archives_held()), children.restorable()],
+        None if observed.spec.is_access_only() => [None, None, None],
+        None => [
+            Some(outcome::backed_up(observed, &runs, last_success)),
+            Some(outcome::archives_held(&observed.id, holds.as_ref())),
+            drills::restorable(observed, last_drill.as_ref()),
+        ],
+    };
     let findings = [
         Some((condition::SCHEDULING_ACTIVE, ConditionValue::new(is_active, verdict.reason, &verdict.message))),
         Some((condition::READY, ready)),
         Some((condition::RECONCILING, reconciling)),
         Some((condition::STALLED, stalled)),
-        has_source.then(|| (BACKED_UP, outcome::backed_up(observed, &runs, last_success))),
-        has_source.then(|| (ARCHIVES_HELD, outcome::archives_held(&observed.id, holds.as_ref()))),
+        backed_up.map(|value| (BACKED_UP, value)),
+        archives_held.map(|value| (ARCHIVES_HELD, value)),
+        restorable.map(|value| (RESTORABLE, value)),
     ];
     let generation = schedule.metadata.generation;
     let destination = Some(&observed.destination).filter(|found| access(found, &observed.id.namespace).is_some());
@@ -55,11 +68,13 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
             .flatten()
             .map(|(kind, finding)| finding.dated(kind, &previous.conditions, generation, observed.now))
             .collect(),
-        last_success,
+        last_success: children.as_ref().map_or(last_success, children::Children::last_success),
+        last_drill,
+        claims: children.as_ref().map(children::Children::claims).unwrap_or_default(),
         held_archives_time: holds.as_ref().map(|holds| holds.time),
         held_archives: holds.map(|holds| holds.archives).unwrap_or_default(),
         passphrase_copy: passphrase_copy::location(observed),
-        next_run: next_run(observed, &previous),
+        next_run: children.as_ref().map_or_else(|| next_run(observed, &previous), children::Children::next_run),
         has_access: obstacle::has_access(observed),
         destination_empty: destination.and_then(|found| found.resource.as_ref()?.status()?.is_empty()),
         image: Some(observed.image.clone()),
@@ -113,6 +128,9 @@ fn activity(observed: &Observed, runs: &[Run]) -> ConditionValue {
             "Scheduled",
             format!("Backups run on the cron schedule {} in the time zone {}.", timetable.line, timetable.zone_name),
         ),
+        None if observed.spec.claim_selector().is_some() => {
+            ConditionValue::new(false, "RunsOnce", "There is no cron schedule, so each selected PVC is backed up once.")
+        }
         None if is_running || observed.schedule.annotation(RUN_STARTED).is_none() => {
             ConditionValue::new(true, "RunsOnce", "There is no cron schedule, so the backup runs once, now.")
         }

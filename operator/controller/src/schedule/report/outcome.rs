@@ -6,7 +6,7 @@ use std::time::Duration;
 use borg_crds::{
     api::{
         repository::reason::HISTORY_LOST,
-        schedule::{HeldArchive, Phase, Run, ScheduleStatus},
+        schedule::{HeldArchive, Phase, RUN_NOT_STARTING, Run, ScheduleStatus},
     },
     contract::job::{Holds, JobReport},
     names::{MetadataExt, SCHEDULE, ScheduleId},
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// After one missed backup, the next scheduled run gets this long to finish before the schedule is overdue.
-const CATCHING_UP: Duration = Duration::from_secs(30);
+pub const CATCHING_UP: Duration = Duration::from_secs(30);
 const MAX_HOLDS: usize = 5;
 
 pub fn last_success(runs: &[Run], previous: &ScheduleStatus) -> Option<Timestamp> {
@@ -42,7 +42,7 @@ pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timesta
     let id = &observed.id;
     if let Some(run) = stuck(observed).next() {
         let message = format!("The Job {} has not started. {}", run.job.name_str(), run.cause(observed));
-        return ConditionValue::new(false, "RunNotStarting", message);
+        return ConditionValue::new(false, RUN_NOT_STARTING, message);
     }
     if let Some(damage) = destination_damage(observed) {
         let message = format!("The repository {} is damaged. {}", observed.destination.id, damage.message);

@@ -3,14 +3,14 @@
 use borg_crds::{
     api::schedule::{Phase, Run},
     contract::job::JobReport,
-    names::MetadataExt,
+    names::{CANCELLED, MetadataExt},
     values::text::{printable, truncate},
 };
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 
 use crate::{
-    runtime::conditions::message,
+    runtime::{conditions::message, jobs},
     schedule::{decide::stuck, observe::Observed},
 };
 
@@ -47,7 +47,7 @@ pub fn list(observed: &Observed) -> Vec<Run> {
 
 fn describe(observed: &Observed, job: &Job) -> Run {
     let (phase, status, pods) = (observed.phase_of(job), job.status.clone().unwrap_or_default(), observed.pods_of(job));
-    let ending = status.conditions.iter().flatten().find(|found| found.type_ == "Failed" || found.type_ == "Complete");
+    let ending = jobs::ending(job);
     let report =
         pods.first().and_then(|pod| JobReport::of(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
     let latest_trouble = pods
@@ -56,6 +56,9 @@ fn describe(observed: &Observed, job: &Job) -> Run {
     let latest_trouble = latest_trouble.unwrap_or_default();
     let words = match (phase, ending) {
         (Phase::Completed, _) => report.message,
+        (Phase::Failed, _) if job.annotation(CANCELLED).is_some() => {
+            format!("The run was cancelled. To back up now, run {}.", observed.id.command("run", ""))
+        }
         (Phase::Failed, _) if let Some(cause) = job.annotation(stuck::GIVEN_UP) => {
             format!("The run could not start, so the operator stopped it to make way for the next run. {cause}")
         }
@@ -87,9 +90,7 @@ fn describe(observed: &Observed, job: &Job) -> Run {
         archive: report.archive.as_deref().map(archive_name),
         scheduled_time: job.annotation(SCHEDULED_AT).and_then(|time| time.parse::<Timestamp>().ok()).unwrap_or(created),
         start_time: status.start_time.as_ref().map(|time| time.0),
-        finish_time: ending
-            .and_then(|ending| Some(ending.last_transition_time.as_ref()?.0))
-            .or(observed.ended_beside_sidecar(job).map(|(_, time)| time).filter(|_| phase != Phase::Running)),
+        finish_time: observed.finish_time(job),
         original_bytes: report.original_bytes,
         compressed_bytes: report.compressed_bytes,
         deduplicated_bytes: report.deduplicated_bytes,

@@ -11,6 +11,9 @@ use borg_storage::format::disk::unless_missing;
 
 use crate::{borg::failure::PermanentError, container::tell};
 
+pub const CACHE_TAG: &str = "CACHEDIR.TAG";
+pub const WITHOUT_LOST_AND_FOUND: &str = "--exclude=pp:lost+found";
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Selection {
     /// The paths to back up, relative to the source's root. An empty set means the whole source.
@@ -22,20 +25,23 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn new(root: &Path, paths: &[String], excludes: &[String]) -> Result<Self> {
-        let mut selection = Self::default();
+    pub fn new(root: &Path, paths: &[String], excludes: &[String], exclude_caches: bool) -> Result<Self> {
+        if exclude_caches && root.join(CACHE_TAG).exists() {
+            bail!(PermanentError(format!(
+                "The root of the source has a {CACHE_TAG}, so spec.source.excludeCaches would leave out every file. \
+                 Remove that file, or turn the setting off."
+            )));
+        }
+        let mut selection = Self { patterns: excluding(excludes, exclude_caches), ..Self::default() };
         for given in paths {
             selection.paths.insert(existing_path(root, given)?);
         }
         if selection.paths.contains(Path::new("")) {
             selection.paths.clear();
         }
-        // A pattern such as `.*` would otherwise match the root, and so leave out everything.
-        selection.patterns.push("--pattern=+pf:.".to_owned());
-        selection.patterns.extend(excludes.iter().flat_map(|pattern| exclusions(pattern)));
         excludes.iter().filter_map(|pattern| idle_exclude(root, pattern)).for_each(|warning| tell(&warning));
         if selection.paths.is_empty() {
-            selection.patterns.push("--exclude=pp:lost+found".to_owned());
+            selection.patterns.push(WITHOUT_LOST_AND_FOUND.to_owned());
             selection.starts.insert(".".into());
         } else {
             selection.narrow(root)?;
@@ -83,6 +89,18 @@ impl Selection {
         }
         Ok(())
     }
+}
+
+/// The arguments that leave out what a schedule excludes.
+pub fn excluding(excludes: &[String], exclude_caches: bool) -> Vec<String> {
+    // A pattern such as `.*` would otherwise match the root, and so leave out everything.
+    let mut arguments = vec!["--pattern=+pf:.".to_owned()];
+    arguments.extend(excludes.iter().flat_map(|pattern| exclusions(pattern)));
+    if exclude_caches {
+        // The tag is kept, so that the directory comes back with its owner, and an exact restore recognises it.
+        arguments.extend(["--exclude-caches", "--keep-exclude-tags"].map(str::to_owned));
+    }
+    arguments
 }
 
 fn existing_path(root: &Path, given: &str) -> Result<PathBuf> {
@@ -137,7 +155,7 @@ mod tests {
         symlink("html", source.path().join("current")).unwrap();
         symlink("/", source.path().join("outside")).unwrap();
         let owned = |words: &[&str]| words.iter().map(|word| (*word).to_owned()).collect::<Vec<_>>();
-        match Selection::new(source.path(), &owned(paths), &owned(excludes)) {
+        match Selection::new(source.path(), &owned(paths), &owned(excludes), false) {
             Ok(Selection { patterns, starts, .. }) => format!("{} {starts:?}", patterns[1..].join(" ")),
             Err(error) => error.to_string(),
         }

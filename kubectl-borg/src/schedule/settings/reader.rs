@@ -9,7 +9,6 @@ use borg_crds::{
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, PodSecurityContext};
 use kube::api::ListParams;
-use serde_json::json;
 
 use crate::{cluster::Cluster, terminal::output};
 
@@ -68,7 +67,7 @@ pub async fn credentials(
 
 /// A warning, unless the schedule says how it detects changes, that each start of `pod` makes a run read every file.
 pub fn rereading_advice(schedule: &ScheduleId, spec: &ScheduleSpec, pod: &Pod) -> Option<String> {
-    let is_undecided = spec.source.as_ref()?.change_detection.is_none();
+    let is_undecided = spec.source.as_ref()?.change_detection.is_none() && !spec.is_cloned();
     (is_undecided && placement::changes_every_ctime(pod)).then(|| {
         format!(
             "Each time the pod {} starts, Kubernetes applies its fsGroup to every file, and the next backup then reads \
@@ -76,7 +75,7 @@ pub fn rereading_advice(schedule: &ScheduleId, spec: &ScheduleSpec, pod: &Pod) -
              template. If you cannot, and the application never changes a file while keeping its modification time, \
              run {}.",
             pod.name_str(),
-            schedule.patch_command(&json!({"source": {"changeDetection": "Mtime"}}))
+            schedule.command("set", " --change-detection mtime")
         )
     })
 }

@@ -1,5 +1,7 @@
 //! The Jobs that run `borg-server job`, for the operator's backups and the plugin's restores.
 
+mod companions;
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
@@ -10,38 +12,42 @@ use k8s_openapi::{
             PodFailurePolicyOnPodConditionsPattern, PodFailurePolicyRule,
         },
         core::v1::{
-            Container, EnvVar, EphemeralVolumeSource, KeyToPath, PersistentVolumeClaimTemplate, PodSecurityContext,
-            PodSpec, SecretVolumeSource, Volume, VolumeMount,
+            Container, EnvVar, EphemeralVolumeSource, KeyToPath, PersistentVolumeClaim, PersistentVolumeClaimSpec,
+            PersistentVolumeClaimTemplate, PodSecurityContext, PodSpec, SecretVolumeSource, TypedLocalObjectReference,
+            Volume, VolumeMount,
         },
     },
 };
+use kube::core::ObjectMeta;
 use serde_json::json;
 
 use super::{
-    claims::new_claim,
+    claims::{capacity, new_claim, requested_size, storage_class},
     pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
 };
 use crate::{
     api::{
         repository::PodSettings,
-        schedule::{DumpVolume, Phase, SecretKey},
+        schedule::{Phase, SecretKey},
     },
     contract::{
         job::{
-            ACCESS_DIR, CACHE_VOLUME, CONTAINER, DATA_DIR, DUMP_CONTAINER, DUMP_DIR, EXIT_PERMANENT_ERROR, JobRequest,
-            PASSPHRASE_DIR, PASSPHRASE_FILE, REQUEST_VARIABLE,
+            ACCESS_DIR, CHECK_CONTAINER, CONTAINER, DATA_DIR, EXIT_PERMANENT_ERROR, JobRequest, PASSPHRASE_DIR,
+            PASSPHRASE_FILE, REQUEST_VARIABLE,
         },
         server::SCRATCH_DIR,
     },
-    names::ScheduleId,
-    values::size::Size,
+    names::{MetadataExt, ScheduleId},
 };
 
 /// The capabilities that root needs to read every file and to restore owners and modes. Pod Security `baseline` allows
 /// them.
 const ROOT_CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP"];
 
-const DUMP_VOLUME: &str = "borg-dump";
+/// Killing borg loses no data, so a pod need not wait for it.
+const GRACE_SECONDS: i64 = 2;
+/// Leaves the ping container the time to report that the run was stopped.
+const GRACE_SECONDS_WITH_PING: i64 = 15;
 
 /// These ask Istio and Linkerd for a sidecar that starts before the dump and ends with the Job.
 const NATIVE_SIDECARS: [&str; 3] = [
@@ -60,6 +66,9 @@ pub struct JobBuilder {
     context: PodSecurityContext,
     container: Container,
     dump: Option<Container>,
+    check: Option<Container>,
+    ping: Option<Container>,
+    service_account: Option<String>,
     volumes: Vec<Volume>,
 }
 
@@ -73,17 +82,25 @@ impl JobBuilder {
         if let Some(group) = context.fs_group.take() {
             context.supplemental_groups.get_or_insert_default().push(group);
         }
-        // Kubernetes would expand `$(NAME)` in a path or a pattern.
-        let request = json!(request).to_string().replace('$', "\\u0024");
         let container = Container {
             name: CONTAINER.to_owned(),
             image: Some(image.to_owned()),
             command: Some(vec!["borg-server".to_owned(), "job".to_owned()]),
-            env: Some(vec![EnvVar { name: REQUEST_VARIABLE.to_owned(), value: Some(request), value_from: None }]),
+            env: Some(vec![request_variable(request)]),
             resources: Some(settings.resources_or_default()),
             ..Container::default()
         };
-        let builder = Self { user, settings, context, container, dump: None, volumes: Vec::new() };
+        let builder = Self {
+            user,
+            settings,
+            context,
+            container,
+            dump: None,
+            check: None,
+            ping: None,
+            service_account: None,
+            volumes: Vec::new(),
+        };
         builder.with_volume(empty_volume("borg-scratch"), SCRATCH_DIR, false)
     }
 
@@ -112,6 +129,23 @@ impl JobBuilder {
         self.with_volume(claim_volume(&volume_name(DATA_DIR), claim, attaches_read_only), DATA_DIR, true)
     }
 
+    /// Mounts a clone of the application's PVC read-only. The clone lasts as long as the pod.
+    pub fn reading_clone_of(self, claim: &PersistentVolumeClaim) -> Self {
+        let size = requested_size(claim).max(capacity(claim)).unwrap_or_default();
+        let kind = "PersistentVolumeClaim".to_owned();
+        let spec = PersistentVolumeClaimSpec {
+            data_source: Some(TypedLocalObjectReference { api_group: None, kind, name: claim.name_str().to_owned() }),
+            access_modes: claim.spec.as_ref().and_then(|spec| spec.access_modes.clone()),
+            ..new_claim(ObjectMeta::default(), size, storage_class(claim).map(str::to_owned)).spec.unwrap_or_default()
+        };
+        self.with_volume(ephemeral_volume(&volume_name(DATA_DIR), spec), DATA_DIR, true)
+    }
+
+    /// Call this before [`Self::with_dump`], which gives the account's token to the dump container.
+    pub fn with_service_account(self, name: Option<&str>) -> Self {
+        Self { service_account: name.map(str::to_owned), ..self }
+    }
+
     /// Makes the scheduler choose a node that can reach the PVC. The kubelet does not mount a volume that no container
     /// uses, so the PVC's files stay untouched.
     pub fn near_claim(mut self, claim: &str) -> Self {
@@ -133,45 +167,6 @@ impl JobBuilder {
         self
     }
 
-    /// The dump runs first, as an init container, and gets neither the ssh key nor the passphrase.
-    pub fn with_dump(mut self, dump: &Container, volumes: &[Volume]) -> Self {
-        let mut context = restricted_container();
-        context.read_only_root_filesystem = None;
-        context.merge_from(dump.security_context.clone().unwrap_or_default());
-        // Borg must run as the user that owns the dump's files.
-        self.context.run_as_user = context.run_as_user.or(self.context.run_as_user);
-        let mut dump = Container {
-            name: DUMP_CONTAINER.to_owned(),
-            security_context: Some(context),
-            resources: dump.resources.clone().or(self.container.resources.clone()),
-            termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
-            // A restart policy would make the dump a sidecar, which does not have to succeed before borg starts.
-            restart_policy: None,
-            ..dump.clone()
-        };
-        dump.volume_mounts.get_or_insert_default().push(mount(DUMP_VOLUME, DUMP_DIR));
-        self.dump = Some(dump);
-        self.volumes.extend_from_slice(volumes);
-        self.with_volume(empty_volume(DUMP_VOLUME), DUMP_DIR, true)
-    }
-
-    /// Replaces the dump's directory on the node with a volume that lasts as long as the pod.
-    pub fn with_dump_volume(mut self, settings: &DumpVolume) -> Self {
-        let size = Size::from_quantity(&settings.storage).unwrap_or_default();
-        let spec = new_claim(Default::default(), size, settings.storage_class_name.clone()).spec.unwrap_or_default();
-        let template = PersistentVolumeClaimTemplate { metadata: None, spec };
-        let ephemeral = Some(EphemeralVolumeSource { volume_claim_template: Some(template) });
-        self.volumes.retain(|known| known.name != DUMP_VOLUME);
-        // The new volume needs an fsGroup, but that would also change the files of a PVC that the dump may write to.
-        let is_users = |known: &Volume| {
-            known.name != CACHE_VOLUME
-                && known.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only != Some(true))
-        };
-        let would_change_files = self.volumes.iter().any(is_users);
-        self.volumes.push(Volume { ephemeral, ..volume(DUMP_VOLUME) });
-        if would_change_files { self } else { self.owning_its_volumes() }
-    }
-
     fn with_volume(mut self, volume: Volume, path: &str, read_only: bool) -> Self {
         let mount = VolumeMount { read_only: read_only.then_some(true), ..mount(&volume.name, path) };
         self.container.volume_mounts.get_or_insert_default().push(mount);
@@ -184,6 +179,10 @@ impl JobBuilder {
         if self.context.run_as_user == Some(0) {
             self.context.run_as_non_root = None;
             privileges.capabilities.get_or_insert_default().add = Some(ROOT_CAPABILITIES.map(str::to_owned).into());
+            // Without this, a check that runs as root could not read the files of other owners.
+            for context in self.check.iter_mut().flat_map(|check| &mut check.security_context) {
+                context.capabilities.clone_from(&privileges.capabilities);
+            }
         }
         if self.user == DefaultUser::Fixed {
             let options = self.context.se_linux_options.get_or_insert_default();
@@ -196,43 +195,62 @@ impl JobBuilder {
                 .entry(name.to_owned())
                 .or_insert_with(|| "true".to_owned());
         }
+        let borg = Container { security_context: Some(privileges), ..self.container };
+        let grace = if self.ping.is_some() { GRACE_SECONDS_WITH_PING } else { GRACE_SECONDS };
+        let pod_failure_policy = Some(failure_policy(self.check.is_some()));
+        // The containers run one after the other, so all but the last are init containers.
+        let mut containers: Vec<Container> =
+            [self.ping, self.dump, Some(borg), self.check].into_iter().flatten().collect();
+        let last = Vec::from_iter(containers.pop());
         let pod = PodSpec {
             restart_policy: Some("Never".to_owned()),
-            // Killing borg loses no data, and as process 1 it would ignore a gentler signal.
-            termination_grace_period_seconds: Some(2),
+            termination_grace_period_seconds: Some(grace),
+            service_account_name: self.service_account,
             security_context: Some(self.context),
-            init_containers: self.dump.map(|dump| vec![dump]),
-            containers: vec![Container { security_context: Some(privileges), ..self.container }],
+            init_containers: (!containers.is_empty()).then_some(containers),
+            containers: last,
             volumes: Some(self.volumes),
             ..PodSpec::default()
         };
         JobSpec {
             backoff_limit: Some(retries),
-            pod_failure_policy: Some(failure_policy()),
+            pod_failure_policy,
             template: self.settings.template(labels, pod),
             ..JobSpec::default()
         }
     }
 }
 
+fn request_variable(request: &JobRequest) -> EnvVar {
+    // Kubernetes would expand `$(NAME)` in a path or a pattern.
+    let json = json!(request).to_string().replace('$', "\\u0024");
+    EnvVar { name: REQUEST_VARIABLE.to_owned(), value: Some(json), value_from: None }
+}
+
+fn ephemeral_volume(name: &str, spec: PersistentVolumeClaimSpec) -> Volume {
+    let template = PersistentVolumeClaimTemplate { metadata: None, spec };
+    Volume { ephemeral: Some(EphemeralVolumeSource { volume_claim_template: Some(template) }), ..volume(name) }
+}
+
 fn volume_name(path: &str) -> String {
     format!("borg{}", path.replace('/', "-"))
 }
 
-/// An error that a retry cannot fix ends the Job. An eviction is no fault of the Job, and so uses up no retry.
-fn failure_policy() -> PodFailurePolicy {
+/// An error that a retry cannot fix ends the Job, and so does a failed check. An eviction is no fault of the Job, and so uses up no retry.
+fn failure_policy(has_check: bool) -> PodFailurePolicy {
     let rule = |action: &str| PodFailurePolicyRule { action: action.to_owned(), ..Default::default() };
-    let permanent = PodFailurePolicyOnExitCodesRequirement {
-        container_name: Some(CONTAINER.to_owned()),
-        operator: "In".to_owned(),
-        values: vec![EXIT_PERMANENT_ERROR.into()],
+    let fail_on = |container: &str, operator: &str, code: i32| {
+        let (container_name, operator) = (Some(container.to_owned()), operator.to_owned());
+        let codes = PodFailurePolicyOnExitCodesRequirement { container_name, operator, values: vec![code] };
+        PodFailurePolicyRule { on_exit_codes: Some(codes), ..rule("FailJob") }
     };
     let evicted =
         PodFailurePolicyOnPodConditionsPattern { type_: "DisruptionTarget".to_owned(), status: "True".to_owned() };
-    let rules = vec![
-        PodFailurePolicyRule { on_exit_codes: Some(permanent), ..rule("FailJob") },
+    let mut rules = vec![
+        fail_on(CONTAINER, "In", EXIT_PERMANENT_ERROR.into()),
         PodFailurePolicyRule { on_pod_conditions: Some(vec![evicted]), ..rule("Ignore") },
     ];
+    rules.extend(has_check.then(|| fail_on(CHECK_CONTAINER, "NotIn", 0)));
     PodFailurePolicy { rules }
 }
 

@@ -1,4 +1,4 @@
-//! `create --expose`.
+//! The flag `--expose` of `create` and `set`.
 
 use std::{
     net::IpAddr,
@@ -88,7 +88,7 @@ pub async fn until_exposed(
             ));
         }
         if exposed.reason != reason::ADDRESS_PENDING {
-            bail!("{} was created, but is not exposed outside the cluster. {}", id.name, exposed.message);
+            bail!("{} has its settings, but is not exposed outside the cluster. {}", id.name, exposed.message);
         }
         if started.elapsed() > ADDRESS_PATIENCE {
             output::warning(&exposed.message);

@@ -1,0 +1,191 @@
+//! `restore --all`: every PVC of a namespace, as its newest archive describes it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    contract::{
+        description::DescribedClaim,
+        job::ArchiveChoice,
+        reading::{ArchiveEntry, ArchiveState},
+    },
+    names::ScheduleId,
+    values::{period::after, text::printable},
+};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Restore, into_claim::Destination};
+use crate::{
+    cluster::Cluster,
+    terminal::{interruption::Interrupted, output},
+};
+
+/// How far the clocks of a node and of this machine may differ.
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
+
+#[derive(Debug, Default)]
+struct Plan<'a> {
+    /// For each PVC, its newest complete archive.
+    claims: BTreeMap<&'a str, (&'a DescribedClaim, &'a ArchiveEntry)>,
+    /// The schedules whose archives are dumps, and so belong to no PVC.
+    dumps: Vec<&'a str>,
+    /// What may be a PVC's data, and cannot be restored by this command.
+    failures: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Restore {
+    pub(super) async fn restore_namespace(&self, cluster: &Cluster) -> Result<()> {
+        let namespace = self.from_namespace.as_ref().unwrap_or(&cluster.namespace);
+        let archives = self.origin.list_archives(cluster, None).await?;
+        let Plan { claims, dumps, mut failures, warnings } =
+            plan(&archives, namespace, self.origin.before, Timestamp::now());
+        warnings.iter().for_each(|warning| output::warning(warning));
+        for series in dumps {
+            output::note(&format!(
+                "The archives of {series} are dumps. To restore one, pass {series} instead of --all."
+            ));
+        }
+        if claims.is_empty() && failures.is_empty() {
+            bail!(
+                "the repository has no archive of a PVC from the namespace {namespace}. To see what it has, use `kubectl \
+                 borg archives` with the same --from. If the backups were made in another namespace, pass --from-namespace."
+            );
+        }
+        let mut done = Vec::new();
+        for (claim, (original, archive)) in claims {
+            let choice = ArchiveChoice { archive: Some(archive.name.clone()), ..ArchiveChoice::default() };
+            let destination = Destination { claim: claim.to_owned(), choice, original: Some(original.clone()) };
+            match self.restore_one(cluster, &destination, archive).await {
+                Ok((facts, sentence)) => {
+                    (if self.output.is_some() { output::progress } else { output::result })(&sentence)?;
+                    done.push((format!("persistentvolumeclaim/{claim}"), facts));
+                }
+                Err(error) if error.is::<Interrupted>() => return Err(error),
+                Err(error) => failures.push(format!("The PVC {claim}: {error:#}")),
+            }
+        }
+        let (names, items): (Vec<_>, Vec<_>) = done.into_iter().unzip();
+        output::print_structured(self.output, &json!({"items": items, "failures": failures}), names)?;
+        if !failures.is_empty() {
+            bail!("not everything in the namespace {namespace} can be counted as restored.\n{}", failures.join("\n"));
+        }
+        Ok(())
+    }
+
+    async fn restore_one(
+        &self,
+        cluster: &Cluster,
+        destination: &Destination,
+        archive: &ArchiveEntry,
+    ) -> Result<(serde_json::Value, String)> {
+        let (claim, name) = (&destination.claim, &archive.name);
+        if self.dry_run {
+            let sentence =
+                format!("Would restore {name}, made {}, into the PVC {claim} (dry run).", output::ago(archive.time));
+            return Ok((json!({"archive": name, "claim": claim}), sentence));
+        }
+        output::note(&format!("Restoring the PVC {claim}"));
+        let done = self.restore_into_claim(cluster, None, destination).await?;
+        Ok((json!(done), done.map(|done| done.to_string()).unwrap_or_default()))
+    }
+}
+
+/// `archives` are sorted from the oldest to the newest.
+fn plan<'a>(archives: &'a [ArchiveEntry], namespace: &str, before: Option<Timestamp>, now: Timestamp) -> Plan<'a> {
+    let own = archives
+        .iter()
+        .filter(|archive| archive.state != ArchiveState::Empty && before.is_none_or(|time| archive.time <= time));
+    let own = own.filter_map(|archive| Some((archive.schedule.as_deref()?, archive)));
+    let own: Vec<_> = own.filter(|(series, _)| ScheduleId::of_series(series).namespace == namespace).collect();
+    let is_usable =
+        |archive: &ArchiveEntry| archive.state == ArchiveState::Complete && archive.time <= after(now, CLOCK_SKEW);
+    let claim_of = |archive: &'a ArchiveEntry| archive.description.as_ref()?.claim.as_ref();
+
+    // Later entries replace earlier ones, and any usable archive replaces one that is not.
+    let (usable, unusable): (Vec<_>, Vec<_>) = own.iter().copied().partition(|(_, archive)| is_usable(archive));
+    let ranked = || unusable.iter().chain(&usable).copied();
+    let mut plan = Plan::default();
+    for (series, archive) in BTreeMap::from_iter(ranked()) {
+        match &archive.description {
+            Some(description) if description.claim.is_none() => plan.dumps.push(series),
+            Some(_) => {}
+            None => plan.failures.push(format!(
+                "The archives of {series} do not say which PVC they are of. To restore one, pass {series} and --to-claim PVC \
+                 instead of --all."
+            )),
+        }
+    }
+    let of_claims =
+        ranked().filter_map(|(_, archive)| Some((claim_of(archive)?.name.as_str(), (claim_of(archive)?, archive))));
+    for (name, (claim, archive)) in BTreeMap::from_iter(of_claims) {
+        let by_name =
+            format!("To restore it anyway, pass --archive {} and --to-claim PVC instead of --all.", archive.name);
+        match claim.check() {
+            Err(cause) => plan
+                .failures
+                .push(format!("The archive {} describes its PVC wrongly: {cause}. {by_name}", archive.name)),
+            Ok(_) if !is_usable(archive) => plan.failures.push(format!(
+                "The PVC {} has only archives that are partial or dated in the future. {by_name}",
+                printable(name)
+            )),
+            Ok(_) => {
+                let is_fuller = |(_, held): &&(&str, &ArchiveEntry)| {
+                    held.held_until.is_some() && held.schedule == archive.schedule && held.time < archive.time
+                };
+                plan.warnings.extend(own.iter().rfind(is_fuller).map(|(_, held)| {
+                    format!("the PVC {name} shrank sharply before its newest archive was made. The archive {} has what it held before.", held.name)
+                }));
+                plan.claims.insert(name, (claim, archive));
+            }
+        }
+    }
+    plan
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn archive(series: &str, day: u8, state: &str, claim: Option<Value>) -> ArchiveEntry {
+        let claim = claim.map(|name| {
+            (!name.is_null()).then(|| json!({"name": name, "storage": "1Gi", "accessModes": ["ReadWriteOnce"]}))
+        });
+        let description = claim
+            .map(|claim| json!({"version": 1, "claim": claim, "paths": [], "excludes": [], "excludeCaches": false}));
+        let time = format!("2026-01-{day:02}T00:00:00Z");
+        let entry = json!({"name": format!("{series}.{day}"), "time": time, "state": state, "schedule": series, "description": description});
+        serde_json::from_value(entry).unwrap()
+    }
+
+    #[test]
+    fn each_pvc_gets_its_newest_complete_archive_and_nothing_is_skipped_in_silence() {
+        let of = |name: &str| Some(json!(name));
+        let archives = [
+            archive("shop.db", 1, "Complete", None),
+            archive("shop.old", 1, "Complete", None),
+            archive("shop.db", 2, "Complete", of("db")),
+            archive("shop.all-db", 3, "Complete", of("db")),
+            archive("shop.db", 4, "Partial", of("db")),
+            archive("other.db", 5, "Complete", of("db")),
+            archive("shop.sql", 5, "Complete", Some(Value::Null)),
+            archive("shop.web", 5, "Partial", of("web")),
+            archive("shop.evil", 5, "Complete", of("../x")),
+            archive("shop.unused", 5, "Empty", of("unused")),
+            archive("shop.db", 30, "Complete", of("db")),
+        ];
+        let now = "2026-01-10T00:00:00Z".parse().unwrap();
+        let chosen =
+            |plan: &Plan<'_>| plan.claims.values().map(|(_, archive)| archive.name.clone()).collect::<Vec<_>>();
+        let newest = plan(&archives, "shop", None, now);
+        assert_eq!((chosen(&newest), newest.dumps.clone()), (vec!["shop.all-db.3".to_owned()], vec!["shop.sql"]));
+        assert_eq!(newest.failures.len(), 3);
+        assert!(
+            ["shop.old", "shop.evil", "PVC web"].iter().zip(&newest.failures).all(|(word, text)| text.contains(word))
+        );
+        assert_eq!(chosen(&plan(&archives, "shop", Some(archives[2].time), now)), ["shop.db.2"]);
+    }
+}

@@ -1,0 +1,30 @@
+//! Handles drills whose pod does not start. Such a Job would block every later drill until its deadline.
+
+use borg_crds::{api::schedule::Phase, names::MetadataExt, plan::Step, values::period::after};
+use k8s_openapi::api::batch::v1::Job;
+
+use super::{delete, jobs, stuck::STUCK_AFTER};
+use crate::{runtime::jobs::is_pending, schedule::observe::Observed};
+
+/// A drill that is held up, and the cause. Its pod is also Pending while borg restores, which has no such cause.
+pub fn stuck(observed: &Observed) -> Option<(&Job, String)> {
+    let is_late = |job: &&Job| {
+        let is_old =
+            job.metadata.creation_timestamp.as_ref().is_some_and(|time| after(time.0, STUCK_AFTER) <= observed.now);
+        is_old && !job.is_deleting() && Phase::of(job) == Phase::Running
+    };
+    observed.drills().filter(is_late).find_map(|job| match observed.pods_of(job).first() {
+        Some(pod) => Some((job, observed.problem_of(pod).filter(|_| is_pending(pod))?)),
+        None => {
+            let describe = format!("kubectl describe job {} -n {}", job.name_str(), observed.id.namespace);
+            Some((job, format!("Its pod cannot be created. See `{describe}`.")))
+        }
+    })
+}
+
+/// Deletes a stuck drill once the schedule has been changed.
+pub fn give_way(observed: &Observed) -> Option<Step> {
+    let is_outdated =
+        |job: &&Job| job.annotation(jobs::GENERATION).is_some_and(|of_job| of_job != jobs::generation(observed));
+    delete(stuck(observed).map(|(job, _)| job).filter(is_outdated))
+}

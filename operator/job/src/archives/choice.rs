@@ -1,0 +1,224 @@
+//! Chooses the archive that a restore, a drill or `ls` asks for.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    contract::{
+        description::Description,
+        job::{ArchiveChoice, JobReport},
+        reading::FileEntry,
+    },
+    values::archive_path::ArchivePath,
+};
+use jiff::Timestamp;
+
+use super::name::{Archive, Kind, Listing};
+use crate::borg::{
+    client::{self, Client, literal},
+    failure::{MISSING, PermanentError},
+    item,
+};
+
+/// Returns the archive's name. The report gets that too, and a warning if the archive may not be the one that is wanted.
+pub fn find(client: &Client, choice: &ArchiveChoice, report: &mut JobReport) -> Result<String> {
+    let (log, listing) = client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"))?;
+    let is_intact = !log.is_repository_damaged;
+    report.is_repository_empty = log.code == MISSING && is_intact;
+    client.unless_warned(log)?;
+    let Some(listing) = listing else { bail!("Borg's list of archives could not be parsed") };
+    let has_none =
+        |series: &String| !listing.archives.iter().any(|listed| listed.name.starts_with(&format!("{series}.")));
+    report.has_no_archive = is_intact && choice.series.as_ref().is_some_and(has_none);
+    let Chosen { name, warning } = choose(&listing, choice, Timestamp::now()).map_err(PermanentError)?;
+    (report.archive, report.message) = (Some(name.clone()), warning.unwrap_or_default());
+    Ok(name)
+}
+
+pub fn comment_of(client: &Client, archive: &str) -> Result<String> {
+    let mut list = client.command("list");
+    list.args(["--consider-checkpoints", "--format={comment}", &format!("--glob-archives={}", literal(archive))]);
+    let listing: Listing = client.ask(&mut list)?;
+    Ok(listing
+        .archives
+        .into_iter()
+        .find(|listed| listed.name == archive)
+        .map(|listed| listed.comment)
+        .unwrap_or_default())
+}
+
+/// An exact restore removes what the archive lacks. That is right only if it is known why the archive lacks it.
+pub fn description_for_exact_restore(archive: &str, comment: &str) -> Result<Description, PermanentError> {
+    let refuse = |cause: &str| {
+        PermanentError(format!(
+            "The archive {archive} {cause}, so --exact cannot tell which files to remove. Restore it without --exact, \
+             or into a new PVC with --to-claim NEW_NAME."
+        ))
+    };
+    if Archive::parse(archive).is_none_or(|archive| archive.kind != Kind::Whole) {
+        return Err(refuse("is not known to be complete"));
+    }
+    Description::parse(comment).ok_or_else(|| refuse("does not record the paths and excludes that it was made with"))
+}
+
+/// Like [`item::for_each`], but fails at the end if the archive has nothing at one of the paths.
+pub fn for_each_wanted(
+    client: &Client,
+    archive: &str,
+    paths: &[ArchivePath],
+    mut visit: impl FnMut(FileEntry) -> Result<()>,
+) -> Result<()> {
+    let mut unseen: Vec<&ArchivePath> = paths.iter().filter(|path| !path.is_root()).collect();
+    item::for_each(client, archive, paths, |item| {
+        unseen.retain(|path| !item.path.as_path().starts_with(path.as_path()));
+        visit(item)
+    })?;
+    match unseen.first() {
+        Some(path) => bail!(PermanentError(format!(
+            "The archive {archive} has no {path}. Paths are relative to the root of the source, as `kubectl borg ls` \
+             prints them. An older archive may have it: choose one with --before or --archive."
+        ))),
+        None => Ok(()),
+    }
+}
+
+#[derive(Debug)]
+struct Chosen {
+    name: String,
+    warning: Option<String>,
+}
+
+fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<Chosen, String> {
+    if let Some(name) = &choice.archive {
+        return choose_by_name(listing, name);
+    }
+    let scheduled = listing.scheduled();
+    let whole = || scheduled.iter().filter(|archive| archive.kind == Kind::Whole);
+    let all: Vec<&str> = whole().map(|archive| &*archive.series).collect::<BTreeSet<_>>().into_iter().collect();
+    let series = match (choice.series.as_deref(), all.as_slice()) {
+        (_, []) => {
+            return Err(format!(
+                "The repository has no complete archive of any schedule. To restore another archive, name it with \
+                 --archive. The latest archives are: {}.",
+                latest(listing)
+            ));
+        }
+        (Some(series), _) if all.contains(&series) => series,
+        (None, [only]) => only,
+        (series, _) => {
+            let cause = series.map_or("archives of several schedules".to_owned(), |series| {
+                format!("no complete archive of the schedule {series}")
+            });
+            return Err(format!(
+                "The repository has {cause}. Pass one of these as the schedule's name: {}.",
+                all.join(", ")
+            ));
+        }
+    };
+    let own = || whole().filter(|archive| archive.series == series);
+    let misdated = own().rfind(|archive| archive.is_from_the_future(now)).map(|archive| {
+        format!("The archive {} is dated in the future, so it is restored only if --archive names it.", archive.name)
+    });
+    let dated = || own().filter(|archive| !archive.is_from_the_future(now));
+    let Some(oldest) = dated().next() else { return Err(misdated.unwrap_or_default()) };
+    let chosen = dated().rfind(|archive| choice.before.is_none_or(|time| archive.time <= time));
+    let chosen = chosen
+        .ok_or_else(|| format!("No complete archive is as old as --before asks for. The oldest is {}.", oldest.name))?;
+    let is_hold = |archive: &&Archive| matches!(archive.kind, Kind::Hold(_)) && archive.series == series;
+    let held = scheduled.iter().filter(is_hold).rfind(|hold| hold.time < chosen.time).map(|hold| {
+        let larger = hold.of_kind(Kind::Whole).name;
+        format!(
+            "The source shrank sharply before this archive was made, so files that you need may be missing. Pass \
+             --archive {larger} to restore the last archive from before it shrank."
+        )
+    });
+    let warnings: Vec<String> = misdated.into_iter().chain(held).collect();
+    Ok(Chosen { name: chosen.name.clone(), warning: (!warnings.is_empty()).then(|| warnings.join(" ")) })
+}
+
+fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
+    if !listing.archives.iter().any(|listed| listed.name == name) {
+        return Err(format!("The repository has no archive {name}. The latest archives are: {}.", latest(listing)));
+    }
+    let warning = match Archive::parse(name) {
+        Some(hold @ Archive { kind: Kind::Hold(_), .. }) => {
+            return Err(format!(
+                "The archive {name} only marks a hold, and has none of your files. To restore the held archive, pass \
+                 --archive {}.",
+                hold.of_kind(Kind::Whole).name
+            ));
+        }
+        Some(Archive { kind: Kind::Whole, .. }) | None => None,
+        Some(_) => Some(format!("The archive {name} is not a complete backup, and may lack files.")),
+    };
+    Ok(Chosen { name: name.to_owned(), warning })
+}
+
+fn latest(listing: &Listing) -> String {
+    let names: Vec<&str> = listing.archives.iter().rev().take(5).map(|listed| &*listed.name).collect();
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn chosen(names: &[&str], choice: serde_json::Value) -> Result<Chosen, String> {
+        let archives: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+        let listing = json!({"repository": {"id": ""}, "encryption": {"mode": ""}, "archives": archives});
+        let now = "2026-02-01T00:00:00Z".parse().unwrap();
+        choose(&serde_json::from_value(listing).unwrap(), &serde_json::from_value(choice).unwrap(), now)
+    }
+
+    #[test]
+    fn the_newest_complete_archive_of_the_series_is_chosen() {
+        let names = [
+            "shop.db.2026-01-01T03-00-00Z",
+            "shop.db.2026-01-02T03-00-00Z",
+            "shop.db.2026-01-03T03-00-00Z.partial",
+            "shop.db-2.2026-01-04T03-00-00Z",
+            "by-hand",
+        ];
+        let chosen = |choice| chosen(&names, choice).map(|chosen| chosen.name);
+        assert_eq!(chosen(json!({"series": "shop.db"})).unwrap(), names[1]);
+        assert_eq!(chosen(json!({"series": "shop.db", "before": "2026-01-02T00:00:00Z"})).unwrap(), names[0]);
+        assert_eq!(chosen(json!({"series": "shop.db", "archive": "by-hand"})).unwrap(), "by-hand");
+        assert!(chosen(json!({"series": "shop.db", "before": "2025-01-01T00:00:00Z"})).unwrap_err().contains(names[0]));
+        assert!(chosen(json!({})).unwrap_err().ends_with("shop.db, shop.db-2."));
+    }
+
+    #[test]
+    fn an_archive_from_the_future_is_restored_only_by_name() {
+        let names = ["shop.db.2026-01-01T03-00-00Z", "shop.db.2031-01-01T03-00-00Z"];
+        let newest = chosen(&names, json!({})).unwrap();
+        assert_eq!(newest.name, names[0]);
+        assert!(newest.warning.unwrap().contains(names[1]));
+        assert!(chosen(&names[1..], json!({})).unwrap_err().contains("dated in the future"));
+        assert_eq!(chosen(&names, json!({"archive": names[1]})).unwrap().name, names[1]);
+    }
+
+    #[test]
+    fn an_exact_restore_needs_a_complete_archive_that_describes_itself() {
+        let (name, comment) =
+            ("shop.db.2026-01-01T03-00-00Z", r#"{"version":1,"paths":[],"excludes":[],"excludeCaches":false}"#);
+        assert!(description_for_exact_restore(name, comment).is_ok());
+        assert!(description_for_exact_restore(name, r#"{"uid":1,"gid":1,"groups":[]}"#).is_err());
+        assert!(description_for_exact_restore(&format!("{name}.partial"), comment).is_err());
+        assert!(description_for_exact_restore("by-hand", comment).is_err());
+    }
+
+    #[test]
+    fn a_restore_says_when_a_fuller_archive_exists() {
+        let names = [
+            "shop.db.2026-01-01T03-00-00Z",
+            "shop.db.2026-01-01T03-00-00Z.held-until-2026-02-01T03-00-00Z",
+            "shop.db.2026-01-02T03-00-00Z",
+            "shop.db.2026-01-03T03-00-00Z.partial",
+        ];
+        assert!(chosen(&names, json!({})).unwrap().warning.unwrap().contains(&format!("--archive {} ", names[0])));
+        assert!(chosen(&names, json!({"archive": names[3]})).unwrap().warning.unwrap().contains("may lack files"));
+        assert!(chosen(&names, json!({"archive": names[1]})).unwrap_err().contains("only marks a hold"));
+    }
+}

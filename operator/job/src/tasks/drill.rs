@@ -1,0 +1,62 @@
+//! A drill: proves that the schedule's newest archive can be restored.
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    contract::job::{ArchiveChoice, ExtractRequest, JobReport},
+    names::ScheduleId,
+    values::size::Size,
+};
+
+use super::extract;
+use crate::{
+    archives::choice,
+    borg::{client::Client, failure::PermanentError, item},
+    container::{runtime_dir, tell},
+    target,
+};
+
+pub fn run(url: &str, series: &str, restores: bool, report: &mut JobReport) -> Result<()> {
+    let schedule = ScheduleId::of_series(series);
+    let client = Client::new(url, Some(schedule.clone()), &runtime_dir())?;
+    let newest = ArchiveChoice { series: Some(series.to_owned()), ..ArchiveChoice::default() };
+    let archive = match choice::find(&client, &newest, report) {
+        Err(_) if report.has_no_archive || report.is_repository_empty => {
+            bail!(PermanentError(format!(
+                "The schedule has no archive. To make one, run {}.",
+                schedule.command("run", "")
+            )))
+        }
+        found => found?,
+    };
+    let request = ExtractRequest { archive, ..ExtractRequest::default() };
+    if restores {
+        expect_room(&client, &request.archive, &schedule)?;
+        return extract::extract(&client, &request).map(|notes| notes.iter().for_each(|note| tell(note)));
+    }
+    tell(&format!("Reading {}", request.archive));
+    match extract::doubt_about_reading(&client, &request)? {
+        Some(doubt) => {
+            bail!(PermanentError(format!("The archive is damaged: {doubt} Run {}.", client.subject.command("check"))))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A drill that fills a node's disk would have other pods evicted.
+fn expect_room(client: &Client, archive: &str, schedule: &ScheduleId) -> Result<()> {
+    let mut bytes = 0_u64;
+    item::for_each(client, archive, &[], |item| {
+        bytes = bytes.saturating_add(item.size);
+        Ok(())
+    })?;
+    if let Some(free) = target::free_bytes()?.filter(|free| bytes > *free) {
+        let enough = Size(bytes.saturating_add(bytes / 5).min(Size::MAX.0).next_multiple_of(1 << 30));
+        bail!(PermanentError(format!(
+            "The archive holds {}, but the drill has only {} free. To give each drill a volume of its own, run {}.",
+            Size(bytes).approximate(),
+            Size(free).approximate(),
+            schedule.command("set", &format!(" --drill-storage {enough}"))
+        )));
+    }
+    Ok(())
+}

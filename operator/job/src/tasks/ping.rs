@@ -1,0 +1,121 @@
+//! The sidecar that tells a monitoring service, such as Healthchecks, when a run starts and how it ends.
+//!
+//! The URL is a secret, so no message has it, or the text of an error that could quote it.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use borg_crds::{
+    contract::job::{PING_RESULT_DIR, PING_URL_DIR, PING_URL_FILE},
+    values::passphrase,
+};
+use signal_hook::consts::SIGTERM;
+use ureq::{Agent, Error};
+
+use crate::container::tell;
+
+/// All attempts at one ping fit into the pod's grace period.
+const TIMEOUT: Duration = Duration::from_secs(4);
+const ATTEMPTS: usize = 3;
+const PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug)]
+enum Signal {
+    Start,
+    Success,
+    Failure,
+}
+
+/// Called in the borg container. If this fails, the sidecar reports a failure.
+pub fn announce(has_backed_up: bool) {
+    let _ = fs::write(result_file(has_backed_up), "");
+}
+
+pub fn run(claim: Option<&str>) -> Result<()> {
+    let is_stopped = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(SIGTERM, is_stopped.clone())?;
+    let has_ended = || is_stopped.load(Ordering::SeqCst) || result_file(true).exists() || result_file(false).exists();
+    send(Signal::Start, claim, has_ended);
+    wait_until(has_ended);
+    send(if result_file(true).exists() { Signal::Success } else { Signal::Failure }, claim, || false);
+    // Kubernetes would restart a sidecar that ends before its pod does.
+    wait_until(|| is_stopped.load(Ordering::SeqCst));
+    Ok(())
+}
+
+fn result_file(has_backed_up: bool) -> PathBuf {
+    Path::new(PING_RESULT_DIR).join(if has_backed_up { "success" } else { "failure" })
+}
+
+fn wait_until(is_so: impl Fn() -> bool) {
+    while !is_so() {
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn send(signal: Signal, claim: Option<&str>, is_overtaken: impl Fn() -> bool) {
+    let name = format!("{signal:?}").to_lowercase();
+    // A URL is saved in the same ways as a passphrase, with a line ending or a byte-order mark.
+    let stored = fs::read(Path::new(PING_URL_DIR).join(PING_URL_FILE)).ok();
+    let Some(base) = stored.and_then(|bytes| passphrase::read(&bytes).ok()) else {
+        return tell(&format!("The {name} ping was not sent: the Secret in spec.ping.urlSecretRef has no URL."));
+    };
+    let agent: Agent = Agent::config_builder().timeout_global(Some(TIMEOUT)).build().into();
+    for attempt in 1..=ATTEMPTS {
+        match agent.get(url_for(&base, signal, claim)).call() {
+            Ok(_) => return tell(&format!("Sent the {name} ping")),
+            Err(error) if attempt == ATTEMPTS || is_overtaken() => {
+                return tell(&format!("The {name} ping failed: {}. The backup does not depend on it.", cause(&error)));
+            }
+            Err(_) => thread::sleep(PAUSE),
+        }
+    }
+}
+
+fn url_for(base: &str, signal: Signal, claim: Option<&str>) -> String {
+    let base = base.trim().replace("{claim}", claim.unwrap_or_default());
+    let (path, query) = base.split_at(base.find(['?', '#']).unwrap_or(base.len()));
+    match signal {
+        Signal::Start => format!("{}/start{query}", path.trim_end_matches('/')),
+        Signal::Failure => format!("{}/fail{query}", path.trim_end_matches('/')),
+        Signal::Success => base,
+    }
+}
+
+fn cause(error: &Error) -> String {
+    match error {
+        Error::StatusCode(code) => format!("the service answered with HTTP status {code}"),
+        Error::Timeout(_) => "the service did not answer in time".to_owned(),
+        Error::BadUri(_) | Error::Http(_) => "the Secret does not hold a valid http:// or https:// URL".to_owned(),
+        Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+            "the TLS handshake failed, for example because no public authority has signed the certificate".to_owned()
+        }
+        Error::Io(error) => format!("the service could not be reached ({})", error.kind()),
+        _ => "the service could not be reached".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_signal_goes_between_the_path_and_the_query() {
+        let urls =
+            |base| [Signal::Start, Signal::Success, Signal::Failure].map(|signal| url_for(base, signal, Some("db")));
+        assert_eq!(
+            urls("https://h.example/a/ "),
+            ["https://h.example/a/start", "https://h.example/a/", "https://h.example/a/fail"]
+        );
+        assert_eq!(urls("http://h.example/{claim}?create=1")[2], "http://h.example/db/fail?create=1");
+    }
+}

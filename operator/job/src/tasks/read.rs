@@ -1,0 +1,171 @@
+//! Answers the plugin's questions about archives, for `archives`, `ls`, `cat` and some forms of `restore`.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+    path::Path,
+    process, thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use borg_crds::{
+    contract::{
+        description::Description,
+        job::JobReport,
+        reading::{ArchiveEntry, ArchiveState, FileEntry, FileType, Question},
+        server::SCRATCH_DIR,
+    },
+    values::archive_path::ArchivePath,
+};
+use jiff::tz::Offset;
+use serde::Serialize;
+
+use crate::{
+    archives::{
+        choice,
+        name::{Archive, Kind, Listed, Listing},
+    },
+    borg::{
+        client::{self, Client, location},
+        failure::{MISSING, PermanentError},
+        item,
+    },
+    container::runtime_dir,
+    target::Plan,
+};
+
+/// How long a pod stands by without a question. The plugin deletes it sooner, unless the plugin is killed.
+const PATIENCE: Duration = Duration::from_mins(2);
+const FRAME_BYTES: usize = 64 << 10;
+
+/// Every process that answers a question holds a shared lock on this file.
+fn attendance() -> io::Result<File> {
+    File::options().create(true).append(true).open(Path::new(SCRATCH_DIR).join("readers"))
+}
+
+pub fn stand_by() -> Result<()> {
+    let mut last_reader = Instant::now();
+    while last_reader.elapsed() < PATIENCE {
+        if attendance()?.try_lock().is_err() {
+            last_reader = Instant::now();
+        }
+        thread::sleep(Duration::from_millis(200));
+    }
+    Ok(())
+}
+
+/// Ends this process when the plugin closes standard input. The process does not end sooner, because the connection
+/// would then be closed before a slow reader has had all of the answer.
+pub fn end_with_the_plugin() -> thread::JoinHandle<()> {
+    thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        process::exit(0)
+    })
+}
+
+/// Keeps the pod standing by for as long as the returned file is open.
+pub fn attend() -> io::Result<File> {
+    attendance().and_then(|file| file.lock_shared().map(|()| file))
+}
+
+pub fn answer(url: &str, question: &Question, output: impl Write, report: &mut JobReport) -> Result<()> {
+    let (client, mut output) = (Client::new(url, None, &runtime_dir())?, BufWriter::with_capacity(FRAME_BYTES, output));
+    match question {
+        Question::Archives => archives(&client)?.iter().try_for_each(|entry| write_line(&mut output, entry))?,
+        Question::Files(wanted) => {
+            let archive = choice::find(&client, wanted, report)?;
+            choice::for_each_wanted(&client, &archive, &wanted.paths, |item| write_line(&mut output, &item))?;
+        }
+        Question::File { choice, path } => {
+            let archive = choice::find(&client, choice, report)?;
+            let file = regular_file(&client, &archive, path)?;
+            if write_contents(&client, &archive, &[file.path], &mut output)? != file.size {
+                bail!("Borg did not print all {} bytes of {path}.", file.size);
+            }
+        }
+        Question::Contents { archive, paths } => drop(write_contents(&client, archive, paths, &mut output)?),
+        Question::Changes(request) => drop(Plan::new(&client, request, |change| write_line(&mut output, &change))?),
+    }
+    Ok(output.flush()?)
+}
+
+fn write_line(output: &mut impl Write, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer(&mut *output, value)?;
+    Ok(output.write_all(b"\n")?)
+}
+
+fn archives(client: &Client) -> Result<Vec<ArchiveEntry>> {
+    let mut list = client.command("list");
+    let (log, listing) = client::run_for_json::<Listing>(list.args(["--consider-checkpoints", "--format={comment}"]))?;
+    if log.code == MISSING && !log.is_repository_damaged {
+        return Ok(Vec::new());
+    }
+    client.unless_warned(log)?;
+    let Some(listing) = listing else { bail!("Borg's list of archives could not be parsed") };
+    let scheduled = listing.scheduled();
+    Ok(listing.archives.iter().filter_map(|listed| entry(listed, &scheduled)).collect())
+}
+
+/// `None` for a hold, which is shown with the archive that it protects.
+fn entry(listed: &Listed, scheduled: &[Archive]) -> Option<ArchiveEntry> {
+    let archive = Archive::parse(&listed.name);
+    let state = match archive.as_ref().map(|archive| archive.kind) {
+        Some(Kind::Hold(_)) => return None,
+        Some(Kind::Whole) => ArchiveState::Complete,
+        Some(Kind::Partial | Kind::Checkpoint) => ArchiveState::Partial,
+        Some(Kind::Empty) => ArchiveState::Empty,
+        None => ArchiveState::Unknown,
+    };
+    let holds = scheduled.iter().filter_map(|hold| match hold.kind {
+        Kind::Hold(until) if hold.of_kind(Kind::Whole).name == listed.name => Some(until),
+        _ => None,
+    });
+    let started = Offset::UTC.to_timestamp(listed.start).unwrap_or_default();
+    Some(ArchiveEntry {
+        name: listed.name.clone(),
+        time: archive.as_ref().map_or(started, |archive| archive.time),
+        state,
+        schedule: archive.map(|archive| archive.series),
+        held_until: holds.max(),
+        description: Description::parse(&listed.comment),
+    })
+}
+
+/// The item that has the content of `path`. Borg stores that only under the first name of a file with hard links.
+fn regular_file(client: &Client, archive: &str, path: &ArchivePath) -> Result<FileEntry> {
+    let find = |path: &ArchivePath| {
+        let mut found = None;
+        choice::for_each_wanted(client, archive, std::slice::from_ref(path), |item| {
+            if item.path != *path || item.r#type == FileType::Directory {
+                bail!(PermanentError(format!("{path} is a directory. To list its files, use `kubectl borg ls`.")));
+            }
+            found = Some(item);
+            Ok(())
+        })
+        .map(|()| found)
+    };
+    let file = match find(path)? {
+        Some(FileEntry { r#type: FileType::HardLink, link_target: Some(first), .. }) => find(&first.try_into()?)?,
+        file => file,
+    };
+    match file {
+        Some(file @ FileEntry { r#type: FileType::File, .. }) => Ok(file),
+        Some(FileEntry { r#type: FileType::SymbolicLink, link_target: Some(target), .. }) => {
+            bail!(PermanentError(format!("{path} is a symbolic link to {target}. Name the file that it points to.")))
+        }
+        _ => bail!(PermanentError(format!("{path} is not a regular file, so it has no content."))),
+    }
+}
+
+/// Returns the number of bytes.
+fn write_contents(client: &Client, archive: &str, paths: &[ArchivePath], output: &mut impl Write) -> Result<u64> {
+    let mut extract = client.command("extract");
+    extract.arg("--stdout").args(item::only(paths)).arg(location(archive));
+    let (log, copied) = client::run(&mut extract, |mut contents| io::copy(&mut contents, output))?;
+    let copied = copied?;
+    match client.unless_failed(log)?.doubt_about_extraction() {
+        Some(doubt) => bail!(PermanentError(format!("The archive is damaged: {doubt}"))),
+        None => Ok(copied),
+    }
+}
