@@ -15,13 +15,13 @@ metadata: {name: lab-retain}
 provisioner: lab.test/tmpfs
 reclaimPolicy: Retain
 ---
-# Like k3s's default: it enforces no size, cannot expand, and binds when a pod needs it.
+# Like k3s's default: it enforces no size, cannot expand, ignores data sources, and binds when a pod needs it.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata: {name: lab-unsized}
 provisioner: lab.test/tmpfs
 volumeBindingMode: WaitForFirstConsumer
-parameters: {diskSize: 4Gi}
+parameters: {diskSize: 4Gi, ignoresDataSource: "true"}
 ---
 # Like TopoLVM's, or a cloud's disks with one node in each zone: a volume stays where its first pod ran.
 apiVersion: storage.k8s.io/v1

@@ -47,6 +47,8 @@ tests:
       - {series: 'borg_schedule_last_success_max_age_seconds{name="old"}', values: 3000x70}
       - {series: 'borg_schedule_last_success_timestamp_seconds{name="fine"}', values: 2000x70}
       - {series: 'borg_schedule_last_success_max_age_seconds{name="fine"}', values: 3000x70}
+      - {series: 'borg_schedule_restorable{name="truncated"}', values: 0x70}
+      - {series: 'borg_schedule_restorable{name="fine"}', values: 1x70}
       - {series: 'borg_schedule_held_archives{name="shrunk"}', values: 1x70}
       - {series: 'borg_schedule_held_archives{name="fine"}', values: 0x70}
     promql_expr_test:
@@ -64,6 +66,7 @@ tests:
           - {labels: '{alertname="BorgRepositoryWrittenWhileDeleted",name="later"}', value: 1}
           - {labels: '{alertname="BorgRepositoryOrphaned",name="orphan"}', value: 1}
           - {labels: '{alertname="BorgScheduleRunFailed",name="failed"}', value: 1}
+          - {labels: '{alertname="BorgScheduleNotRestorable",name="truncated"}', value: 1}
           - {labels: '{alertname="BorgScheduleRunMissed",name="missed"}', value: 1}
           - {labels: '{alertname="BorgScheduleNotReady",name="stalled"}', value: 1}
           - {labels: '{alertname="BorgScheduleNotBackedUp",name="stuck"}', value: 1}

@@ -25,7 +25,7 @@ pub use project::{documents, project_file, project_path, shell_blocks};
 pub use proxy::{Fault, Proxy};
 pub use run::{Output, Process, Run};
 pub use sandbox::Sandbox;
-pub use schedules::NEVER_SOON;
+pub use schedules::{NEVER_SOON, claim_manifest};
 pub use terminal::Terminal;
 
 /// The timeout for waits. Only a failing test reaches it: it allows for a loaded machine and is not a speed limit.

@@ -2,10 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::{Run, Sandbox, eventually};
+use crate::{Run, Sandbox, condition, eventually};
 
 /// A cron schedule so rare that no run starts by itself during a test.
 pub const NEVER_SOON: &str = "0 3 1 1 *";
+
+pub fn claim_manifest(name: &str, size: &str, class: Option<&str>) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": size}}});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
+}
 
 impl Sandbox {
     /// `schedule create db` for the PVC `data`, with `flags`. It runs only when it is asked to.
@@ -60,14 +65,42 @@ impl Sandbox {
     }
 
     pub fn create_claim(&self, name: &str, size: &str, class: Option<&str>) {
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": size}}});
-        self.apply(
-            &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}),
+        self.apply(&claim_manifest(name, size, class));
+    }
+
+    /// The manifest of a pod that runs `script` as `uid` in the root of the PVC of its own name, and then stays.
+    pub fn user_manifest(&self, name: &str, uid: u32, script: &str) -> Value {
+        let script = format!("cd /mnt; {script}; touch /tmp/ready; exec sleep 9999");
+        let mut spec = self.pod_spec(uid, &json!({"persistentVolumeClaim": {"claimName": name}}), &script);
+        spec["containers"][0]["startupProbe"] = json!({"exec": {"command": ["test", "-e", "/tmp/ready"]}, "periodSeconds": 1, "failureThreshold": 900, "timeoutSeconds": 20});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec})
+    }
+
+    #[track_caller]
+    pub fn until_pod_is_ready(&self, name: &str) {
+        eventually("the pod is ready", || condition(&self.get(&format!("pod {name}")), "Ready")["status"] == "True");
+    }
+
+    pub fn in_pod_named(&self, name: &str, script: &str) -> Run {
+        self.kubectl(&format!("exec {name} -- sh -ec")).arg(format!("cd /mnt; {script}"))
+    }
+
+    /// Waits for an event of that reason about the object, and returns the messages of all such events.
+    #[track_caller]
+    pub fn until_event(&self, object: &str, reason: &str) -> String {
+        let query = format!(
+            "get events --field-selector involvedObject.name={object},reason={reason} -o jsonpath={{..message}}"
         );
+        let mut messages = String::new();
+        eventually(&format!("{object} has the event {reason}"), || {
+            messages = self.kubectl(&query).ok().stdout;
+            !messages.is_empty()
+        });
+        messages
     }
 
     pub fn in_app(&self, script: &str) -> Run {
-        self.kubectl("exec app -- sh -ec").arg(format!("cd /mnt; {script}"))
+        self.in_pod_named("app", script)
     }
 
     /// Runs `script` in a pod of its own, in the root of `claim`.

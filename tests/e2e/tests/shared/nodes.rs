@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use borg_e2e::{NEVER_SOON, Sandbox, eventually, setting};
+use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest, eventually, setting};
 use serde_json::{Value, json};
 
 /// The use of the second node, which one test at a time has. No other test's pods tolerate its taint.
@@ -101,6 +101,71 @@ fn runs_restores_and_caches_go_where_the_volume_is() {
     t.until_condition("borgschedule db", "BackedUp", "RunCompleted");
     t.plugin("restore db --to-claim copy").ok();
     assert_eq!(t.in_claim("copy", "cat file"), "here\n");
+}
+
+#[test]
+fn a_selector_covers_each_pvc_with_its_owner_and_on_its_node_and_one_that_fails_stops_no_other() {
+    let t = Sandbox::new();
+    t.plugin("create main --storage 128Mi").ok();
+    let create = || t.plugin("schedule create all --selector backup=yes --to main --cron").arg(NEVER_SOON);
+    create().exits(1).notes("matches no PVC");
+    let (node, class) = (SecondNode::take(&t), setting("BORG_E2E_LOCAL_CLASS"));
+    let start = |name: &str, uid: u32, preference: &str| {
+        let mut claim = claim_manifest(name, "64Mi", Some(&class));
+        claim["metadata"]["labels"] = json!({"backup": "yes"});
+        t.apply(&claim);
+        let mut pod = t.user_manifest(name, uid, &format!("umask 077; echo {name} > private"));
+        pod["spec"].as_object_mut().unwrap().extend(node.preferring(preference).as_object().unwrap().clone());
+        t.apply(&pod);
+    };
+    for (name, uid, preference) in [("db", 999, "In"), ("locked", 33, "NotIn"), ("web", 101, "NotIn")] {
+        start(name, uid, preference);
+    }
+    t.create_claim("unlabelled", "64Mi", None);
+    ["db", "locked", "web"].iter().for_each(|name| t.until_pod_is_ready(name));
+    assert_eq!([node.holds("db"), node.holds("web")], [true, false]);
+    create().ok();
+    start("later", 1001, "NotIn");
+    t.until_pod_is_ready("later");
+    t.in_pod_named("locked", "chmod 0 private").ok();
+
+    let run = t.plugin("schedule run all -o json").exits(1).notes("1 of the 4 PVCs were not backed up: locked");
+    let runs = serde_json::from_str::<Value>(&run.stdout).unwrap()["items"].as_array().unwrap().clone();
+    let phases: Vec<String> =
+        runs.iter().map(|run| format!("{} {}", run["claim"], run["phase"]).replace('"', "")).collect();
+    assert_eq!(phases, ["db Completed", "later Completed", "locked Failed", "web Completed"]);
+    assert!(runs.windows(2).all(|pair| pair[0]["finishTime"].as_str() <= pair[1]["startTime"].as_str()), "{runs:?}");
+    let children = t.list("borgschedule -l borg.kopf.dev/parent-schedule=all")["items"].as_array().unwrap().clone();
+    let mut minutes: Vec<&str> = children.iter().map(|child| child["spec"]["schedule"].as_str().unwrap()).collect();
+    minutes.sort_unstable();
+    assert_eq!(minutes, ["0 3 1 1 *", "1 3 1 1 *", "2 3 1 1 *", "3 3 1 1 *"]);
+    t.until_condition("borgschedule all", "BackedUp", "ClaimNotBackedUp");
+    t.plugin("schedule status all").exits(3).prints("1 of 4. One is locked").prints("claim/later");
+    let states = || {
+        let listing: Value = serde_json::from_str(&t.plugin("coverage -o json").output().stdout).unwrap();
+        listing["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| format!("{} {}", row["name"], row["state"]).replace('"', ""))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(states(), ["db Covered", "later Covered", "locked Failing", "unlabelled Uncovered", "web Covered"]);
+
+    // A setting of one child outlasts a change of the parent, and a PVC that is no longer selected keeps its archives.
+    t.plugin("schedule set all/locked --exclude private").ok();
+    t.plugin("schedule set all --keep 3").ok();
+    let locked = format!("borgschedule {}", runs[2]["schedule"].as_str().unwrap());
+    eventually("the child has the parent's setting", || t.get(&locked)["spec"]["keep"] == 3);
+    assert_eq!(t.get(&locked)["spec"]["source"]["excludes"], json!(["private"]));
+    t.kubectl("delete pod/db pod/locked pvc/db pvc/locked").ok();
+    drop(node);
+    t.until_gone(&locked);
+    t.plugin("cat all private").exits(2).notes("all/web");
+    assert_eq!(t.plugin("cat all/db private").ok().stdout, "db\n");
+    let uncovered = t.plugin("coverage").exits(3).stderr;
+    t.advised(&uncovered, "annotate").ok();
+    t.plugin("coverage").ok().prints("Ignored");
 }
 
 #[test]

@@ -3,13 +3,14 @@
 mod chaos;
 mod latency;
 mod measure;
+mod namespace;
 mod scale;
 mod schedule;
 mod transfer;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 12] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -19,6 +20,8 @@ const BENCHMARKS: [(&str, fn()); 10] = [
     ("create", latency::create),
     ("idle", latency::idle),
     ("schedule", schedule::cache),
+    ("files", namespace::million_files),
+    ("selector", namespace::selector),
     // This benchmark leaves its objects behind, so it runs last.
     ("scale", scale::run),
 ];

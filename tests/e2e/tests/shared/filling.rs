@@ -1,0 +1,116 @@
+//! Bringing a whole namespace back: `restore --all`, and PVCs that fill themselves through `spec.dataSourceRef`.
+
+use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest, condition, eventually, setting, shell_blocks};
+use serde_json::{Value, json};
+
+fn filled_claim(name: &str, size: &str, class: Option<&str>, schedule: &str) -> Value {
+    let mut claim = claim_manifest(name, size, class);
+    claim["metadata"]["labels"] = json!({"backup": "yes", "app": name});
+    claim["metadata"]["annotations"] = json!({"borg.kopf.dev/if-no-archive": "Empty"});
+    claim["spec"]["dataSourceRef"] = json!({"apiGroup": "kopf.dev", "kind": "BorgBackupSchedule", "name": schedule});
+    claim
+}
+
+/// Two applications that note whether they have started on an empty volume, and a schedule for their PVCs.
+fn deploy(shop: &Sandbox, backups: &Sandbox, passphrase: &str) {
+    let destination = json!({"name": "photos", "namespace": backups.namespace});
+    let spec = json!({"destination": destination, "passphraseSecretRef": {"name": "all-borg"}, "schedule": NEVER_SOON,
+        "source": {"claimSelector": {"matchLabels": {"backup": "yes"}}}});
+    let script = "if [ -e starts ]; then echo again; else echo empty; fi >> starts; chmod 600 starts";
+    let items = [
+        filled_claim("db", "96Mi", Some(&setting("BORG_E2E_LOCAL_CLASS")), "all"),
+        filled_claim("web", "64Mi", None, "all"),
+        shop.user_manifest("db", 999, script),
+        shop.user_manifest("web", 33, script),
+        json!({"apiVersion": "kopf.dev/v1", "kind": "BorgBackupSchedule", "metadata": {"name": "all"}, "spec": spec}),
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "all-borg"}, "stringData": {"passphrase": passphrase}}),
+    ];
+    shop.apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}));
+}
+
+/// A repository, and another namespace that has been deployed for the first time, backed up and deleted.
+fn after_a_disaster() -> (Sandbox, Sandbox) {
+    let (backups, shop) = (Sandbox::with_repository(""), Sandbox::new());
+    backups.plugin("set photos --allow-namespace").arg(&shop.namespace).ok();
+    deploy(&shop, &backups, "correct horse");
+    ["db", "web"].iter().for_each(|name| shop.until_pod_is_ready(name));
+    shop.plugin("schedule run all").ok();
+    shop.kubectl("delete namespace").arg(&shop.namespace).ok();
+    shop.create_namespace();
+    (backups, shop)
+}
+
+#[test]
+fn a_deleted_namespace_comes_back_with_one_command_and_from_its_manifests() {
+    let (backups, shop) = after_a_disaster();
+    let restore = shop.plugin("restore --all --passphrase-file - --from").arg(format!("{}/photos", backups.namespace));
+    restore.input("correct horse").ok().prints("into the PVC db").prints("into the PVC web");
+    for (name, size) in [("db", "96Mi"), ("web", "64Mi")] {
+        let claim = shop.get(&format!("pvc {name}"));
+        assert_eq!(claim["metadata"]["labels"], json!({"backup": "yes", "app": name}));
+        assert_eq!(claim["spec"]["resources"]["requests"]["storage"], size);
+    }
+    assert_eq!(shop.get("pvc db")["spec"]["storageClassName"], setting("BORG_E2E_LOCAL_CLASS"));
+    let volume = json!({"persistentVolumeClaim": {"claimName": "db"}});
+    assert_eq!(shop.in_pod(999, &volume, "cat /mnt/starts; stat -c %u /mnt/starts"), "empty\n999\n");
+    shop.kubectl("delete pvc --all").ok();
+
+    // The server is down, and then the passphrase is wrong. Neither is taken for "no archive".
+    backups.patch("borgrepo photos", &json!({"spec": {"pod": {"nodeSelector": {"no": "node"}}}}));
+    eventually("the server is down", || condition(&backups.resource(), "Ready")["status"] == "False");
+    deploy(&shop, &backups, "wrong horse");
+    assert!(shop.until_event("web", "RepositoryNotReady").contains("is not ready"));
+    backups.patch("borgrepo photos", &json!({"spec": {"pod": null}}));
+    for name in ["db", "web"] {
+        eventually("the event names the cause", || {
+            shop.until_event(name, "LookupFailed").contains("passphrase is wrong")
+        });
+        assert_eq!(shop.get(&format!("pvc {name}"))["status"]["phase"], "Pending");
+    }
+    shop.plugin("schedule run all").exits(1).notes("has not been filled");
+    shop.plugin("schedule cancel all").ok();
+
+    deploy(&shop, &backups, "correct horse");
+    for name in ["db", "web"] {
+        shop.until_pod_is_ready(name);
+        assert_eq!(shop.in_pod_named(name, "cat starts").ok().stdout, "empty\nagain\n");
+    }
+    eventually("nothing is left of the filling", || {
+        !shop.kubectl("get pvc,jobs -o name").ok().stdout.contains("borg-fill")
+    });
+    assert_eq!(backups.archives().len(), 2);
+}
+
+#[test]
+fn the_guide_backs_up_a_namespace_as_printed() {
+    let t = Sandbox::new();
+    t.create_claim("data", "64Mi", None);
+    t.in_pod(1000, &json!({"persistentVolumeClaim": {"claimName": "data"}}), "echo precious > /mnt/file");
+    let commands = shell_blocks("docs/guides/back-up-a-namespace.md", "## Create the schedule");
+    t.as_printed(&commands.replace(" -n shop", "")).ok().prints("Completed").prints("Covered").prints("all/data");
+}
+
+#[test]
+fn a_pvc_without_an_archive_waits_and_one_that_its_provisioner_left_empty_is_not_backed_up() {
+    let t = Sandbox::with_data("");
+    t.apply(&t.schedule_manifest(&json!({"source": {"claimName": "data"}, "schedule": NEVER_SOON})));
+    let mut claim = filled_claim("data", "64Mi", None, "db");
+    claim["metadata"]["annotations"].take();
+    t.apply(&claim);
+    let message = t.until_event("data", "NoArchive");
+    t.until_schedule("ClaimNotFilled");
+    t.advised(&message, "annotate").ok();
+    let volume = json!({"persistentVolumeClaim": {"claimName": "data"}});
+    t.in_pod(1000, &volume, "echo precious > /mnt/file");
+    t.run_schedule();
+
+    t.kubectl("delete pvc data").ok();
+    t.apply(&filled_claim("data", "64Mi", Some(&setting("BORG_E2E_UNSIZED_CLASS")), "db"));
+    t.in_pod(1000, &volume, "echo fresh > /mnt/other");
+    let message = t.until_event("data", "NotFilled");
+    t.plugin("schedule run db").exits(1).notes("is stalled").notes("ignores spec.dataSourceRef");
+    assert_eq!(t.get("cronjob db")["spec"]["suspend"], true);
+    t.advised(&message.replace("--exact", "--exact --yes"), "restore").ok();
+    t.until_schedule("Scheduled");
+    assert_eq!(t.in_pod(1000, &volume, "cd /mnt; echo *"), "file lost+found\n");
+}
