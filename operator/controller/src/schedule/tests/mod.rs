@@ -1,5 +1,8 @@
 //! The schedule controller's decisions, against a cluster that accepts every write.
 
+mod children;
+mod drills;
+
 use std::time::Duration;
 
 use borg_crds::{
