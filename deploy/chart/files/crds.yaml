@@ -1015,7 +1015,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Backs up a PersistentVolumeClaim or a database dump to a BorgBackupRepository.
+        description: Backs up PersistentVolumeClaims or a database dump to a BorgBackupRepository.
         properties:
           spec:
             description: What to back up, to which repository, when, and which archives to keep.
@@ -1041,6 +1041,13 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              compression:
+                description: >-
+                  How Borg compresses new data, as in `borg create --compression`, such as
+                  zstd,3. Defaults to lz4.
+                nullable: true
+                pattern: ^(auto,)?(none|lz4|zstd(,([1-9]|1[0-9]|2[0-2]))?|(zlib|lzma)(,[0-9])?)$
+                type: string
               deadline:
                 description: >-
                   The time limit for a run, including its waiting time and retries. Defaults to
@@ -1074,6 +1081,642 @@ spec:
                 required:
                 - name
                 type: object
+              drill:
+                description: >-
+                  Restores the newest archive regularly, to prove that it can be restored. The
+                  condition Restorable has the result.
+                nullable: true
+                properties:
+                  check:
+                    description: |-
+                      A container that finds the restored files in /restore, and must exit with 0. It has the same fields as a
+                      container in a pod, except volumeMounts. Without it, a drill reads and decrypts the archive, and writes nothing.
+                    nullable: true
+                    properties:
+                      args:
+                        items:
+                          type: string
+                        type: array
+                      command:
+                        items:
+                          type: string
+                        type: array
+                      env:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                            valueFrom:
+                              properties:
+                                configMapKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                fieldRef:
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    fieldPath:
+                                      type: string
+                                  required:
+                                  - fieldPath
+                                  type: object
+                                resourceFieldRef:
+                                  properties:
+                                    containerName:
+                                      type: string
+                                    divisor:
+                                      nullable: true
+                                      x-kubernetes-int-or-string: true
+                                    resource:
+                                      type: string
+                                  required:
+                                  - resource
+                                  type: object
+                                secretKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      envFrom:
+                        items:
+                          properties:
+                            configMapRef:
+                              properties:
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - name
+                              type: object
+                            prefix:
+                              type: string
+                            secretRef:
+                              properties:
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - name
+                              type: object
+                          type: object
+                        type: array
+                      image:
+                        type: string
+                      imagePullPolicy:
+                        type: string
+                      lifecycle:
+                        properties:
+                          postStart:
+                            properties:
+                              exec:
+                                properties:
+                                  command:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              httpGet:
+                                properties:
+                                  host:
+                                    type: string
+                                  httpHeaders:
+                                    items:
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                      required:
+                                      - name
+                                      - value
+                                      type: object
+                                    type: array
+                                  path:
+                                    type: string
+                                  port:
+                                    x-kubernetes-int-or-string: true
+                                  scheme:
+                                    type: string
+                                required:
+                                - port
+                                type: object
+                              sleep:
+                                properties:
+                                  seconds:
+                                    format: int64
+                                    type: integer
+                                required:
+                                - seconds
+                                type: object
+                              tcpSocket:
+                                properties:
+                                  host:
+                                    type: string
+                                  port:
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - port
+                                type: object
+                            type: object
+                          preStop:
+                            properties:
+                              exec:
+                                properties:
+                                  command:
+                                    items:
+                                      type: string
+                                    type: array
+                                type: object
+                              httpGet:
+                                properties:
+                                  host:
+                                    type: string
+                                  httpHeaders:
+                                    items:
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                      required:
+                                      - name
+                                      - value
+                                      type: object
+                                    type: array
+                                  path:
+                                    type: string
+                                  port:
+                                    x-kubernetes-int-or-string: true
+                                  scheme:
+                                    type: string
+                                required:
+                                - port
+                                type: object
+                              sleep:
+                                properties:
+                                  seconds:
+                                    format: int64
+                                    type: integer
+                                required:
+                                - seconds
+                                type: object
+                              tcpSocket:
+                                properties:
+                                  host:
+                                    type: string
+                                  port:
+                                    x-kubernetes-int-or-string: true
+                                required:
+                                - port
+                                type: object
+                            type: object
+                          stopSignal:
+                            type: string
+                        type: object
+                      livenessProbe:
+                        properties:
+                          exec:
+                            properties:
+                              command:
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          failureThreshold:
+                            format: int32
+                            type: integer
+                          grpc:
+                            properties:
+                              port:
+                                format: int32
+                                type: integer
+                              service:
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          httpGet:
+                            properties:
+                              host:
+                                type: string
+                              httpHeaders:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                  required:
+                                  - name
+                                  - value
+                                  type: object
+                                type: array
+                              path:
+                                type: string
+                              port:
+                                x-kubernetes-int-or-string: true
+                              scheme:
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          initialDelaySeconds:
+                            format: int32
+                            type: integer
+                          periodSeconds:
+                            format: int32
+                            type: integer
+                          successThreshold:
+                            format: int32
+                            type: integer
+                          tcpSocket:
+                            properties:
+                              host:
+                                type: string
+                              port:
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - port
+                            type: object
+                          terminationGracePeriodSeconds:
+                            format: int64
+                            type: integer
+                          timeoutSeconds:
+                            format: int32
+                            type: integer
+                        type: object
+                      name:
+                        type: string
+                      ports:
+                        items:
+                          properties:
+                            containerPort:
+                              format: int32
+                              type: integer
+                            hostIP:
+                              type: string
+                            hostPort:
+                              format: int32
+                              type: integer
+                            name:
+                              type: string
+                            protocol:
+                              type: string
+                          required:
+                          - containerPort
+                          type: object
+                        type: array
+                      readinessProbe:
+                        properties:
+                          exec:
+                            properties:
+                              command:
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          failureThreshold:
+                            format: int32
+                            type: integer
+                          grpc:
+                            properties:
+                              port:
+                                format: int32
+                                type: integer
+                              service:
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          httpGet:
+                            properties:
+                              host:
+                                type: string
+                              httpHeaders:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                  required:
+                                  - name
+                                  - value
+                                  type: object
+                                type: array
+                              path:
+                                type: string
+                              port:
+                                x-kubernetes-int-or-string: true
+                              scheme:
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          initialDelaySeconds:
+                            format: int32
+                            type: integer
+                          periodSeconds:
+                            format: int32
+                            type: integer
+                          successThreshold:
+                            format: int32
+                            type: integer
+                          tcpSocket:
+                            properties:
+                              host:
+                                type: string
+                              port:
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - port
+                            type: object
+                          terminationGracePeriodSeconds:
+                            format: int64
+                            type: integer
+                          timeoutSeconds:
+                            format: int32
+                            type: integer
+                        type: object
+                      resizePolicy:
+                        items:
+                          properties:
+                            resourceName:
+                              type: string
+                            restartPolicy:
+                              type: string
+                          required:
+                          - resourceName
+                          - restartPolicy
+                          type: object
+                        type: array
+                      resources:
+                        properties:
+                          claims:
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                request:
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            type: object
+                        type: object
+                      restartPolicy:
+                        type: string
+                      securityContext:
+                        properties:
+                          allowPrivilegeEscalation:
+                            type: boolean
+                          appArmorProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          capabilities:
+                            properties:
+                              add:
+                                items:
+                                  type: string
+                                type: array
+                              drop:
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          privileged:
+                            type: boolean
+                          procMount:
+                            type: string
+                          readOnlyRootFilesystem:
+                            type: boolean
+                          runAsGroup:
+                            format: int64
+                            type: integer
+                          runAsNonRoot:
+                            type: boolean
+                          runAsUser:
+                            format: int64
+                            type: integer
+                          seLinuxOptions:
+                            properties:
+                              level:
+                                type: string
+                              role:
+                                type: string
+                              type:
+                                type: string
+                              user:
+                                type: string
+                            type: object
+                          seccompProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          windowsOptions:
+                            properties:
+                              gmsaCredentialSpec:
+                                type: string
+                              gmsaCredentialSpecName:
+                                type: string
+                              hostProcess:
+                                type: boolean
+                              runAsUserName:
+                                type: string
+                            type: object
+                        type: object
+                      startupProbe:
+                        properties:
+                          exec:
+                            properties:
+                              command:
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          failureThreshold:
+                            format: int32
+                            type: integer
+                          grpc:
+                            properties:
+                              port:
+                                format: int32
+                                type: integer
+                              service:
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          httpGet:
+                            properties:
+                              host:
+                                type: string
+                              httpHeaders:
+                                items:
+                                  properties:
+                                    name:
+                                      type: string
+                                    value:
+                                      type: string
+                                  required:
+                                  - name
+                                  - value
+                                  type: object
+                                type: array
+                              path:
+                                type: string
+                              port:
+                                x-kubernetes-int-or-string: true
+                              scheme:
+                                type: string
+                            required:
+                            - port
+                            type: object
+                          initialDelaySeconds:
+                            format: int32
+                            type: integer
+                          periodSeconds:
+                            format: int32
+                            type: integer
+                          successThreshold:
+                            format: int32
+                            type: integer
+                          tcpSocket:
+                            properties:
+                              host:
+                                type: string
+                              port:
+                                x-kubernetes-int-or-string: true
+                            required:
+                            - port
+                            type: object
+                          terminationGracePeriodSeconds:
+                            format: int64
+                            type: integer
+                          timeoutSeconds:
+                            format: int32
+                            type: integer
+                        type: object
+                      stdin:
+                        type: boolean
+                      stdinOnce:
+                        type: boolean
+                      terminationMessagePath:
+                        type: string
+                      terminationMessagePolicy:
+                        type: string
+                      tty:
+                        type: boolean
+                      volumeDevices:
+                        items:
+                          properties:
+                            devicePath:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - devicePath
+                          - name
+                          type: object
+                        type: array
+                      volumeMounts:
+                        items:
+                          properties:
+                            mountPath:
+                              type: string
+                            mountPropagation:
+                              type: string
+                            name:
+                              type: string
+                            readOnly:
+                              type: boolean
+                            recursiveReadOnly:
+                              type: string
+                            subPath:
+                              type: string
+                            subPathExpr:
+                              type: string
+                          required:
+                          - mountPath
+                          - name
+                          type: object
+                        type: array
+                      workingDir:
+                        type: string
+                    required:
+                    - image
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the check container gets only /restore
+                      rule: "!has(self.volumeMounts)"
+                  schedule:
+                    description: |-
+                      When to run a drill: a cron schedule, in the time zone of spec.timeZone. Drills begin after the first backup.
+                      If it is not set, a drill runs only with `kubectl borg schedule drill`.
+                    nullable: true
+                    type: string
+                  volume:
+                    description: >-
+                      Gives each drill a new volume for /restore. Without it, /restore is on the
+                      node's disk.
+                    nullable: true
+                    properties:
+                      storage:
+                        description: The size of the volume, such as 200Gi.
+                        pattern: ^[1-9][0-9]{0,17}(k|Ki|[MGTP]i?)?$
+                        type: string
+                      storageClassName:
+                        description: The StorageClass of the volume. Defaults to the cluster's default StorageClass.
+                        nullable: true
+                        type: string
+                    required:
+                    - storage
+                    type: object
+                type: object
               keep:
                 description: |-
                   How many of the newest complete archives are always kept. Defaults to 20, and must be at least 1.
@@ -1100,6 +1743,30 @@ spec:
                     type: string
                 required:
                 - name
+                type: object
+              ping:
+                description: Tells a monitoring service when a run starts, succeeds and fails.
+                nullable: true
+                properties:
+                  urlSecretRef:
+                    description: |-
+                      The Secret with the URL. A run requests URL/start when it starts, URL when it has made a backup, and URL/fail
+                      otherwise. The name of the source PVC replaces {claim} in the URL.
+                    properties:
+                      key:
+                        description: The key in the Secret that holds the URL. Defaults to `url`.
+                        nullable: true
+                        type: string
+                      name:
+                        description: The name of a Secret in the schedule's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9][-.a-z0-9]*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - urlSecretRef
                 type: object
               pod:
                 description: |-
@@ -1720,9 +2387,17 @@ spec:
                   If it is not set, the backup runs once, immediately.
                 nullable: true
                 type: string
+              serviceAccountName:
+                description: >-
+                  The ServiceAccount of the schedule's pods. Only the dump container gets its
+                  token.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9][-.a-z0-9]*$
+                type: string
               source:
                 description: |-
-                  What to back up: a PersistentVolumeClaim (PVC), or the files that a dump container writes.
+                  What to back up: a PersistentVolumeClaim (PVC), several PVCs, or the files that a dump container writes.
                   A schedule without a source never runs. It only gives restores access to the repository.
                 nullable: true
                 properties:
@@ -1730,7 +2405,7 @@ spec:
                     description: |-
                       Which time tells Borg that a file has changed and must be read again. Defaults to Ctime, which misses no change.
                       Mtime saves reading every file after Kubernetes has applied an fsGroup, but misses a change that keeps the
-                      file's size, inode and modification time.
+                      file's size, inode and modification time. With the method Clone the default is Mtime, and inodes are ignored.
                     enum:
                     - Ctime
                     - Mtime
@@ -1745,6 +2420,33 @@ spec:
                     nullable: true
                     pattern: ^[a-z0-9][-.a-z0-9]*$
                     type: string
+                  claimSelector:
+                    description: |-
+                      Selects the PVCs to back up by their labels, in the schedule's namespace. An empty selector selects all of them.
+                      The operator creates a child schedule for each PVC, up to 50, and starts them a minute apart.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        items:
+                          properties:
+                            key:
+                              type: string
+                            operator:
+                              type: string
+                            values:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
                   dump:
                     description: |-
                       A container that writes the files to back up into /dump. It has the same fields as a container in a pod.
@@ -2365,6 +3067,11 @@ spec:
                     required:
                     - storage
                     type: object
+                  excludeCaches:
+                    description: >-
+                      If true, the content of every directory that has a CACHEDIR.TAG file is left
+                      out.
+                    type: boolean
                   excludes:
                     description: >-
                       Borg patterns for the files to exclude, relative to the root of the source,
@@ -2372,6 +3079,16 @@ spec:
                     items:
                       type: string
                     type: array
+                  method:
+                    description: >-
+                      Live (the default) reads the PVC itself. Clone reads a copy that the storage
+                      driver makes for each run.
+                    enum:
+                    - Live
+                    - Clone
+                    - null
+                    nullable: true
+                    type: string
                   paths:
                     description: |-
                       The paths to back up, relative to the root of the source. Defaults to everything.
@@ -2389,13 +3106,15 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of claimName and dump
-                  rule: has(self.claimName) != has(self.dump)
+                - message: set exactly one of claimName, claimSelector and dump
+                  rule: "[has(self.claimName), has(self.claimSelector), has(self.dump)].exists_one(is_set, is_set)"
+                - message: the method Clone needs claimName or claimSelector
+                  rule: "!has(self.dump) || !has(self.method) || self.method == 'Live'"
                 - message: dumpVolume needs a dump
                   rule: has(self.dump) || !has(self.dumpVolume)
               suspend:
                 description: |-
-                  If true, no more scheduled runs start. A run that has already started continues.
+                  If true, no more scheduled runs or drills start. A run that has already started continues.
                   If a run was missed while the schedule was suspended, it starts as soon as you resume the schedule.
                 type: boolean
               timeZone:
@@ -2411,10 +3130,24 @@ spec:
             description: The state of the schedule when the operator last observed it.
             nullable: true
             properties:
+              claims:
+                description: The PVCs that spec.source.claimSelector selects.
+                items:
+                  properties:
+                    name:
+                      default: ""
+                      description: The name of the PVC.
+                      type: string
+                    schedule:
+                      default: ""
+                      description: The name of the child schedule that backs it up.
+                      type: string
+                  type: object
+                type: array
               conditions:
                 description: |-
                   The conditions SchedulingActive, Ready, Reconciling and Stalled.
-                  A schedule that has a source also has BackedUp and ArchivesHeld.
+                  A schedule that has a source also has BackedUp and ArchivesHeld, and one with drills has Restorable.
                 items:
                   properties:
                     lastTransitionTime:
@@ -2531,8 +3264,37 @@ spec:
                 description: The container image that this schedule's runs and restores use.
                 nullable: true
                 type: string
+              lastDrill:
+                description: The last drill that has ended.
+                nullable: true
+                properties:
+                  archive:
+                    description: The archive that the drill restored.
+                    nullable: true
+                    type: string
+                  finishTime:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When the drill ended.
+                    type: string
+                  job:
+                    default: ""
+                    description: The name of the drill's Job.
+                    type: string
+                  message:
+                    default: ""
+                    description: What the drill has proven, or why it failed.
+                    type: string
+                  passed:
+                    default: false
+                    description: >-
+                      Whether the archive was read completely, and passed the check container if
+                      there is one.
+                    type: boolean
+                type: object
               lastSuccess:
-                description: When a run last finished with a complete archive.
+                description: >-
+                  When a run last finished with a complete archive. With a selector, the oldest
+                  such time among its PVCs.
                 nullable: true
                 type: string
               nextRun:

@@ -106,6 +106,13 @@ spec:
           annotations:
             summary: The last backup of the schedule {{ $labels.namespace }}/{{ $labels.name }} has failed
             description: For details, run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleNotRestorable
+          expr: borg_schedule_restorable == 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: The restore drill of the schedule {{ $labels.namespace }}/{{ $labels.name }} has failed or does not run
+            description: For details, run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgScheduleRunMissed
           expr: time() - borg_schedule_next_run_timestamp_seconds > 0
           for: 15m

@@ -27,10 +27,14 @@ rules:
   - apiGroups: [kopf.dev]
     resources: [borgbackuprepositories, borgbackupschedules]
     verbs: [get, list, watch, patch]
+  # A schedule with a selector gets a child schedule for each PVC.
+  - apiGroups: [kopf.dev]
+    resources: [borgbackupschedules]
+    verbs: [create, delete]
   - apiGroups: [kopf.dev]
     resources: [borgbackuprepositories/status, borgbackupschedules/status]
     verbs: [patch]
-  # RBAC cannot restrict these by label. The operator lists and watches only objects with its own labels.
+  # RBAC cannot restrict these by label. The operator watches all PVCs, and otherwise only objects with its own labels.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, secrets, services]
     verbs: [get, list, watch, create, patch, delete]
@@ -69,8 +73,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: borg-ope
 subjects:
   - {kind: ServiceAccount, name: borg-operator, namespace: borg-system}
 ---
-# Lets the operator keep a PersistentVolume when its PVC or namespace is deleted. To turn this off, leave out this role
-# and its binding, and set BORG_VOLUME_PROTECTION to "false" below.
+# Lets the operator keep a PersistentVolume when its PVC or namespace is deleted, and fill a new PVC from a backup.
+# To turn both off, leave out this role and its binding, and set BORG_VOLUME_PROTECTION to "false" below.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -80,6 +84,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get, list, watch, patch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -37,9 +37,9 @@ fn a_run_pings_at_its_start_and_its_end_and_does_not_depend_on_it() {
     let pod = t.list(&format!("pods -l job-name={}", job.as_str().unwrap()))["items"][0]["spec"].take();
     assert!(!json!([pod["containers"], pod["initContainers"][0]]).to_string().contains("serviceaccount"), "{pod}");
 
-    t.kubectl("delete pod mock").ok();
+    t.patch("secret db-ping", &json!({"stringData": {"url": "https://mock:8000/s3cr3t/\r\n"}}));
     t.plugin("schedule run db").ok().prints("Completed").never_shows("s3cr3t");
-    t.plugin("schedule logs db").ok().prints("The success ping failed").never_shows("s3cr3t");
+    t.plugin("schedule logs db").ok().prints("The success ping failed: the TLS handshake").never_shows("s3cr3t");
     t.kubectl("delete secret db-ping").ok();
     t.run_schedule();
     t.kubectl("logs --all-containers --tail=-1 -l borg.kopf.dev/schedule=db")
