@@ -65,6 +65,8 @@ impl Subject {
             ),
             61..=64 => permanent(&self.replay()),
             95 | 96 => permanent(&self.unauthenticated()),
+            // While it reads the comments of archives, borg has no exit code of its own for this.
+            _ if cause.contains("Archive authentication") => permanent(&self.unauthenticated()),
             14 | 20 => permanent(&self.full()),
             _ if log.is_repository_full => permanent(&self.full()),
             12 | 17 | 90 | 92 => permanent(&self.unreadable(cause)),
@@ -120,7 +122,7 @@ impl Subject {
                 schedule.command("authenticate", " --dry-run"),
                 schedule.command("authenticate", " --yes")
             ),
-            None => "If you know where it came from, restore it with --allow-unauthenticated.".to_owned(),
+            None => "If you know where it came from, read it with --allow-unauthenticated.".to_owned(),
         };
         format!(
             "An archive fails borg's authentication. This happens when it was renamed or recreated with Borg 1.2.4 or \

@@ -1,6 +1,6 @@
 //! Restoring in place: `--exact`, `--dry-run`, and what is in the way.
 
-use borg_e2e::Sandbox;
+use borg_e2e::{Sandbox, setting};
 
 fn sql(script: &str) -> String {
     format!("python3 -c \"import os, sqlite3; db = sqlite3.connect('db.sqlite', isolation_level=None); {script}\"")
@@ -43,9 +43,11 @@ fn an_exact_restore_removes_a_newer_wal_and_nothing_that_the_backup_left_out() {
     );
     restore().exits(1).notes("will be removed").notes("--yes");
 
-    t.borg("rename").arg(format!("::{archive}")).arg(format!("{archive}.partial")).ok();
+    let rename =
+        || t.plugin("connect photos --").arg(format!("{}/borg", setting("BORG_E2E_NEWER_CLIENTS"))).arg("rename");
+    rename().arg(format!("::{archive}")).arg(format!("{archive}.partial")).ok();
     restore().words("--yes --archive").arg(format!("{archive}.partial")).exits(1).notes("not known to be complete");
-    t.borg("rename").arg(format!("::{archive}.partial")).arg(&archive).ok();
+    rename().arg(format!("::{archive}.partial")).arg(&archive).ok();
     assert_eq!(tree(), before);
 
     restore().arg("--yes").ok().notes("moved-aside").prints("Paths that were removed: 8");

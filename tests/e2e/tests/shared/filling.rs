@@ -16,7 +16,7 @@ fn deploy(shop: &Sandbox, backups: &Sandbox, passphrase: &str) {
     let destination = json!({"name": "photos", "namespace": backups.namespace});
     let spec = json!({"destination": destination, "passphraseSecretRef": {"name": "all-borg"}, "schedule": NEVER_SOON,
         "source": {"claimSelector": {"matchLabels": {"backup": "yes"}}}});
-    let script = "if [ -e starts ]; then echo again; else echo empty; fi >> starts; chmod 600 starts";
+    let script = "if [ -s starts ]; then echo again; else echo empty; fi >> starts; chmod 600 starts";
     let items = [
         filled_claim("db", "96Mi", Some(&setting("BORG_E2E_LOCAL_CLASS")), "all"),
         filled_claim("web", "64Mi", None, "all"),

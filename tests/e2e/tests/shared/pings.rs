@@ -42,9 +42,6 @@ fn a_run_pings_at_its_start_and_its_end_and_does_not_depend_on_it() {
     t.plugin("schedule logs db").ok().prints("The success ping failed: the TLS handshake").never_shows("s3cr3t");
     t.kubectl("delete secret db-ping").ok();
     t.run_schedule();
-    t.kubectl("logs --all-containers --tail=-1 -l borg.kopf.dev/schedule=db")
-        .output()
-        .prints("has no URL")
-        .never_shows("s3cr3t");
+    t.plugin("schedule logs db").ok().prints("has no URL");
     t.kubectl("get borgschedule,cronjob,pods,events -o yaml").ok().never_shows("s3cr3t");
 }

@@ -1,23 +1,29 @@
 //! Backing up a namespace at its limits: an archive of a million files, and a selector over 50 PVCs.
 
-use std::{collections::BTreeMap, env, fs, thread, time::Duration};
+use std::{collections::BTreeMap, fs, thread, time::Duration};
 
-use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest, eventually};
+use borg_crds::names::ScheduleId;
+use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::measure::{Samples, peak_memory};
+use crate::measure::{Samples, peak_memory, seconds};
 
 /// Runs the plugin for as long as it takes, and prints the most memory that it and each process of a Job have had.
 fn watch_memory(t: &Sandbox, what: &str, arguments: &str) {
     let script = format!("kubectl-borg {arguments} > output 2> errors; echo $? > status");
+    let home = t.path("kubeconfig").display().to_string();
     let _ = fs::remove_file(t.path("status"));
     let (_running, mut peaks) = (t.run("sh -c").arg(script).spawn(), BTreeMap::<&str, f64>::new());
     while !fs::read_to_string(t.path("status")).is_ok_and(|status| status.ends_with('\n')) {
         for pid in fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap()) {
             let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
             let kinds = [("kubectl-borg\0", "the plugin"), ("borg-server\0job", "the Job"), ("--log-json", "its borg")];
-            if let Some((_, name)) = kinds.iter().find(|(sign, _)| line.contains(sign)) {
+            let is_ours = || {
+                fs::read_to_string(format!("/proc/{pid}/environ"))
+                    .is_ok_and(|all| all.contains(&t.namespace) || all.contains(&home) || line.contains(&t.namespace))
+            };
+            if let Some((_, name)) = kinds.iter().find(|(sign, _)| line.contains(sign) && is_ours()) {
                 let peak = peaks.entry(name).or_default();
                 *peak = peak.max(peak_memory(&pid).unwrap_or_default());
             }
@@ -31,9 +37,8 @@ fn watch_memory(t: &Sandbox, what: &str, arguments: &str) {
     );
 }
 
-/// `BORG_BENCH_FILES` sets another number of files.
 pub fn million_files() {
-    let count: usize = env::var("BORG_BENCH_FILES").map_or(1_000_000, |text| text.parse().unwrap());
+    let count = 1_000_000;
     let t = Sandbox::new();
     t.plugin("create photos --storage 2Gi").ok();
     // Only every hundredth file has content, because the lab's volumes are in memory and each such file takes a page.
@@ -52,19 +57,32 @@ pub fn million_files() {
     watch_memory(&t, "restore --exact", "restore db --to-claim data --exact --yes");
 }
 
+const CLAIMS: usize = 50;
+const ARCHIVES: usize = 20;
+
+/// Real runs would take hours, so plain borg makes the older archives, in processes that share one start-up.
+const MAKE_ARCHIVES: &str = r#"
+import os, sys
+from borg.archiver import main
+for series in sys.argv[2:]:
+    os.mkdir(series)
+    for number in range(200):
+        open(f"{series}/{number}", "w").write(f"{series} {number}")
+    for day in range(1, int(sys.argv[1])):
+        open(f"{series}/0", "w").write(f"{series} day {day}")
+        if os.fork() == 0:
+            sys.argv = ["borg", "create", f"older::{series}.2026-01-{day:02}T00-00-00Z", series]
+            main()
+        assert os.wait()[1] == 0
+"#;
+
 pub fn selector() {
-    const CLAIMS: usize = 50;
-    const ARCHIVES: usize = 20;
     let t = Sandbox::new();
-    t.plugin("create photos --storage 2Gi --ssh-key .ssh/id_ed25519.pub").ok();
     let names: Vec<String> = (0..CLAIMS).map(|number| format!("data-{number:02}")).collect();
-    let claims: Vec<Value> = names.iter().map(|name| claim_manifest(name, "1Gi", None)).collect();
+    let claims: Vec<Value> = names.iter().map(|name| claim_manifest(name, "64Mi", None)).collect();
     t.apply(&json!({"apiVersion": "v1", "kind": "List", "items": claims}));
-    let mut pod = t.pod_spec(
-        1000,
-        &json!({"emptyDir": {}}),
-        "for d in /data/*; do for n in $(seq 200); do echo $d $n > $d/$n; done; done",
-    );
+    let fill = "for d in /data/*; do for n in $(seq 200); do echo $d $n > $d/$n; done; done";
+    let mut pod = t.pod_spec(1000, &json!({"emptyDir": {}}), fill);
     for name in &names {
         pod["volumes"]
             .as_array_mut()
@@ -74,37 +92,35 @@ pub fn selector() {
         mounts.push(json!({"name": name, "mountPath": format!("/data/{name}")}));
     }
     t.run_pod(pod);
-    t.plugin("schedule create all --to photos --passphrase-file - --selector= --cron")
-        .arg(NEVER_SOON)
-        .input("correct horse")
-        .ok();
-    let children = || t.list("borgschedule -l borg.kopf.dev/parent-schedule=all")["items"].as_array().unwrap().clone();
-    eventually("each PVC has its schedule", || children().len() == CLAIMS);
 
-    let round = |what: &str| {
-        watch_memory(&t, what, "schedule run all -o json");
-        let runs: Value = serde_json::from_str(&t.read("output")).unwrap();
-        let time = |run: &Value, field: &str| run[field].as_str().unwrap().parse::<Timestamp>().unwrap();
-        let took = |run: &Value| time(run, "finishTime").duration_since(time(run, "startTime")).as_secs_f64();
-        Samples(runs["items"].as_array().unwrap().iter().map(took).collect())
-    };
-    let first = round(&format!("the first round over {CLAIMS} PVCs"));
-    // Real runs would take hours, so plain borg makes the older archives, with as many files each.
-    t.write_program(
-        "older",
-        &format!(
-            "mkdir -p $1; cd $1; for n in $(seq 200); do echo $1 $n > $n; done
-        for day in $(seq -w 1 {}); do echo $day > 1; borg create ::$1.2026-01-${{day}}T00-00-00Z .; done",
-            ARCHIVES - 1
-        ),
-    );
-    for child in children() {
-        t.plugin("connect photos -- ./older")
-            .arg(format!("{}.{}", t.namespace, child["metadata"]["name"].as_str().unwrap()))
+    t.run("borg init --encryption=repokey older").ok();
+    t.write("make.py", MAKE_ARCHIVES);
+    for some in names.chunks(5) {
+        let series: Vec<String> =
+            some.iter().map(|name| ScheduleId::new(&t.namespace, "all").child(name).series()).collect();
+        t.run(&format!("/usr/bin/python3 make.py {ARCHIVES} {}", series.join(" ")))
+            .env("BORG_SELFTEST", "disabled")
             .ok();
     }
+    for (repository, schedule, source) in [("photos", "all", "--selector="), ("small", "alone", "--claim=data-00")] {
+        t.plugin(&format!("create {repository} --storage 1Gi --ssh-key .ssh/id_ed25519.pub")).ok();
+        let create = format!("schedule create {schedule} --to {repository} {source} --passphrase-file - --cron");
+        t.plugin(&create).arg(NEVER_SOON).input("correct horse").ok();
+    }
+    t.plugin("import photos older").ok();
+
+    let time = |run: &Value, field: &str| run[field].as_str().unwrap().parse::<Timestamp>().unwrap();
+    let took = |run: &Value| time(run, "finishTime").duration_since(time(run, "startTime")).as_secs_f64();
+    let runs_alone = || (0..3).map(|_| took(&t.plugin("schedule run alone").json())).collect::<Vec<_>>();
+    let before = runs_alone();
+    let round = seconds(|| watch_memory(&t, &format!("one run of each of {CLAIMS} PVCs"), "schedule run all -o json"));
+    let runs: Value = serde_json::from_str(&t.read("output")).unwrap();
+    let (among, alone) = (
+        Samples(runs["items"].as_array().unwrap().iter().map(took).collect()),
+        Samples([before, runs_alone()].concat()),
+    );
     assert_eq!(t.archives().len(), CLAIMS * ARCHIVES);
-    let later = round(&format!("a round with {ARCHIVES} archives of each"));
-    first.print("one run of the first round");
-    later.print_beside(&format!("one run among {} archives", CLAIMS * ARCHIVES), &first, "in the first round");
+    println!("all of them: {round:.0} s");
+    alone.print("a run with a repository of its own");
+    among.print_beside(&format!("a run among {} archives", CLAIMS * ARCHIVES), &alone, "that");
 }
