@@ -190,7 +190,7 @@ pub struct JobReport {
     /// True if a restore failed before it wrote anything.
     pub is_target_unchanged: bool,
     pub is_passphrase_wrong: bool,
-    /// True if a listing has succeeded, and shows no archive of any kind in the series that was asked for.
+    /// True if a listing has succeeded, and the series that was asked for has no archive that may hold a file.
     pub has_no_archive: bool,
     /// True if borg has found no repository, and the server has reported no loss of one.
     pub is_repository_empty: bool,

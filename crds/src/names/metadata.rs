@@ -56,6 +56,8 @@ pub const CANCELLED: &str = "borg.kopf.dev/cancelled";
 
 /// Annotation on a PVC: `Ignore` keeps `kubectl borg coverage` from reporting that it has no backup.
 pub const COVERAGE: &str = "borg.kopf.dev/coverage";
+/// Annotation on a PVC that a restore has created and not completed. No selector selects such a PVC.
+pub const RESTORING: &str = "borg.kopf.dev/restoring";
 /// Annotation on a PVC that is filled from a backup: `Empty` gives it an empty volume if it has no archive.
 pub const IF_NO_ARCHIVE: &str = "borg.kopf.dev/if-no-archive";
 /// Annotation on a PVC that is filled from a backup: the archive to restore.

@@ -3,7 +3,7 @@
 use k8s_openapi::{api::core::v1::PersistentVolumeClaim, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::core::{Selector, SelectorExt};
 
-use crate::names::{MetadataExt, REPOSITORY, SCHEDULE};
+use crate::names::{MetadataExt, REPOSITORY, RESTORING, SCHEDULE};
 
 /// False for the PVCs of repositories and schedules, for a PVC that ends with its pod, and for one that is being deleted.
 pub fn holds_application_data(claim: &PersistentVolumeClaim) -> bool {
@@ -18,7 +18,10 @@ pub fn select<'a>(
 ) -> Result<Vec<&'a PersistentVolumeClaim>, String> {
     let selector = Selector::try_from(selector.clone()).map_err(|error| error.to_string())?;
     let matches = |claim: &PersistentVolumeClaim| selector.matches(&claim.metadata.labels.clone().unwrap_or_default());
-    Ok(claims.iter().filter(|claim| holds_application_data(claim) && matches(claim)).collect())
+    Ok(claims
+        .iter()
+        .filter(|claim| holds_application_data(claim) && claim.annotation(RESTORING).is_none() && matches(claim))
+        .collect())
 }
 
 /// The selector as `kubectl get -l` takes it.
@@ -40,6 +43,7 @@ mod tests {
             json!({"name": "labelled", "labels": {"backup": "yes"}}),
             json!({"name": "repository", "labels": {REPOSITORY: "main", "backup": "yes"}}),
             json!({"name": "cache", "labels": {SCHEDULE: "db"}}),
+            json!({"name": "half-restored", "annotations": {RESTORING: "true"}}),
             json!({"name": "ephemeral", "ownerReferences": owners}),
             json!({"name": "deleted", "deletionTimestamp": "2026-01-01T00:00:00Z"}),
         ];

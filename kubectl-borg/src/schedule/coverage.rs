@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use borg_crds::{
     api::schedule::{BACKED_UP, RESTORABLE, ScheduleSpec, StoredSchedule},
     client::Namespaced,
-    names::{COVERAGE, MetadataExt},
+    names::{COVERAGE, MetadataExt, RESTORING},
     workloads::selection::holds_application_data,
 };
 use clap::Args;
@@ -127,6 +127,11 @@ impl Row {
             "No schedule backs it up. Create one with `kubectl borg schedule create NAME -n {namespace} --claim {name} --to \
              REPOSITORY --cron @daily`, or excuse it with `kubectl annotate pvc {name} -n {namespace} {COVERAGE}=Ignore`."
         );
+        let unfinished = format!(
+            "No selector selects it, because its restore has not been seen to finish. Repeat the restore, or run `kubectl \
+             annotate pvc {name} -n {namespace} {RESTORING}-` if it is complete."
+        );
+        let uncovered = if claim.annotation(RESTORING).is_some() { unfinished } else { uncovered };
         let (verdict, schedule) = best.unzip();
         let (state, problems) = match verdict.unwrap_or((State::Uncovered, vec![uncovered])) {
             (state, _) if state > State::Failing && claim.annotation(COVERAGE) == Some("Ignore") => {

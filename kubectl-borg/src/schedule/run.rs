@@ -1,4 +1,4 @@
-use std::{convert::Infallible, time::Duration};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{
@@ -8,7 +8,7 @@ use borg_crds::{
             self, BACKED_UP, CLAIM_NOT_FILLED, Phase, RUN_NOT_STARTING, ScheduleStatus, SelectedClaim, StoredSchedule,
         },
     },
-    names::{MetadataExt, RUN_REQUESTED},
+    names::{MetadataExt, RUN_REQUESTED, RUN_STARTED},
     plan::Write,
     values::period::parse_timeout,
 };
@@ -22,6 +22,9 @@ use crate::{
     cluster::{Cluster, ConnectionFlags, Presence, change::ChangeFlags, waiting::Waiter},
     terminal::output::{self, Format},
 };
+
+/// Within this time, the operator replaces a run that only its cache keeps from starting.
+const STUCK_IS_FINAL: Duration = Duration::from_secs(25);
 
 #[derive(Args)]
 #[command(
@@ -130,7 +133,10 @@ impl Run {
         waiter: &mut Waiter,
     ) -> Result<schedule::Run> {
         let (name, job) = (schedule.name_str(), schedule.job_for(request));
-        let (run, schedule) = self.follow(cluster, name, &job, waiter).await?;
+        let (run, schedule) = tokio::select! {
+            ended = self.follow(cluster, name, &job, waiter) => ended?,
+            cause = until_hopeless(cluster, schedule, request) => bail!(cause),
+        };
         let replacement = schedule.replacement_request(&job);
         if run.phase == Phase::Failed && schedule.annotation(RUN_REQUESTED) == Some(&replacement) {
             output::note(&format!("The Job {job} could not start with its cache, so a run without the cache follows."));
@@ -160,11 +166,7 @@ impl Run {
         lookup::until_explained(cluster, name, waiter, |status| find(status).is_some(), why_not_started).await?;
         let print = if self.output.is_some() { output::progress } else { output::result };
         let has_ended = |status: &ScheduleStatus| find(status).is_some_and(|run| run.phase != Phase::Running);
-        let mut log = JobLog::new(cluster, job, print);
-        let following = tokio::select! {
-            followed = log.follow(timeout) => followed.map(drop),
-            stuck = given_up_on(cluster, name, name != self.name) => return stuck.map(|never| match never {}),
-        };
+        let following = JobLog::new(cluster, job, print).follow(timeout).await.map(drop);
         // The Job of a run with a clone is deleted soon after its result is recorded.
         if following.is_err() && !cluster.schedule(name).await.is_ok_and(|found| found.status().is_some_and(has_ended))
         {
@@ -206,14 +208,29 @@ async fn ready_child(cluster: &Cluster, name: &str, waiter: &mut Waiter) -> Resu
     }
 }
 
-/// Fails once the run of a child does not start, because the operator then goes on to the next PVC.
-async fn given_up_on(cluster: &Cluster, name: &str, is_child: bool) -> Result<Infallible> {
+/// Returns once there is no point in waiting for the run, and says why: the request was withdrawn, or the run of a
+/// child does not start, so that the operator has gone on to the next PVC.
+async fn until_hopeless(cluster: &Cluster, schedule: &StoredSchedule, request: &str) -> String {
+    let mut last_unstuck = Instant::now();
+    let has_request = |found: &StoredSchedule| {
+        [RUN_REQUESTED, RUN_STARTED].iter().any(|name| found.annotation(name) == Some(request))
+    };
     loop {
-        tokio::time::sleep(Duration::from_secs(5)).await;
-        let schedule = if is_child { cluster.schedule(name).await.ok() } else { None };
-        let backed_up = schedule.as_ref().and_then(|schedule| schedule.status()?.condition(BACKED_UP));
-        if let Some(stuck) = backed_up.filter(|found| found.reason == RUN_NOT_STARTING) {
-            bail!("{}", stuck.message);
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        // The parent is read first, because it passes the request on to the child.
+        let Ok(first) = cluster.schedule(schedule.parent().unwrap_or(schedule.name_str())).await else { continue };
+        let Ok(own) = cluster.schedule(schedule.name_str()).await else { continue };
+        let status = own.status().cloned().unwrap_or_default();
+        if !has_request(&first)
+            && !has_request(&own)
+            && status.current_backups.iter().all(|run| run.job != own.job_for(request))
+        {
+            return "the run was cancelled before it started.".to_owned();
+        }
+        match status.condition(BACKED_UP).filter(|found| found.reason == RUN_NOT_STARTING && own.parent().is_some()) {
+            Some(stuck) if last_unstuck.elapsed() >= STUCK_IS_FINAL => return stuck.message.clone(),
+            Some(_) => {}
+            None => last_unstuck = Instant::now(),
         }
     }
 }
@@ -226,6 +243,14 @@ async fn request(
     waiter: &mut Waiter,
 ) -> Result<(StoredSchedule, String)> {
     let mut schedule = lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
+    // Some PVCs have been backed up for the open request already, so it cannot stand in for a new one.
+    while schedule.open_request().is_some() && schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) {
+        let cancel = cluster.command("schedule cancel", name);
+        waiter
+            .pause(&format!("An earlier run of {name} has not reached all PVCs yet. To stop it, use `{cancel}`."))
+            .await?;
+        schedule = cluster.schedule(name).await?;
+    }
     let plan = async |schedule: &StoredSchedule| {
         let request = schedule.open_request().map_or_else(|| Timestamp::now().to_string(), str::to_owned);
         Ok((Write::edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, &request)), request))

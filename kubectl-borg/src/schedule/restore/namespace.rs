@@ -92,56 +92,106 @@ impl Restore {
     }
 }
 
-/// `archives` are sorted from the oldest to the newest.
 fn plan<'a>(archives: &'a [ArchiveEntry], namespace: &str, before: Option<Timestamp>, now: Timestamp) -> Plan<'a> {
-    let own = archives
-        .iter()
-        .filter(|archive| archive.state != ArchiveState::Empty && before.is_none_or(|time| archive.time <= time));
-    let own = own.filter_map(|archive| Some((archive.schedule.as_deref()?, archive)));
-    let own: Vec<_> = own.filter(|(series, _)| ScheduleId::of_series(series).namespace == namespace).collect();
-    let is_usable =
-        |archive: &ArchiveEntry| archive.state == ArchiveState::Complete && archive.time <= after(now, CLOCK_SKEW);
-    let claim_of = |archive: &'a ArchiveEntry| archive.description.as_ref()?.claim.as_ref();
-
-    // Later entries replace earlier ones, and any usable archive replaces one that is not.
-    let (usable, unusable): (Vec<_>, Vec<_>) = own.iter().copied().partition(|(_, archive)| is_usable(archive));
-    let ranked = || unusable.iter().chain(&usable).copied();
+    let is_own = |archive: &&ArchiveEntry| {
+        archive.schedule.as_ref().is_some_and(|series| ScheduleId::of_series(series).namespace == namespace)
+            && before.is_none_or(|time| archive.time <= time)
+    };
+    let mut own: Vec<&ArchiveEntry> = archives.iter().filter(is_own).collect();
+    // In the maps below, a later entry replaces an earlier one.
+    own.sort_by_key(|archive| (Worth::of(archive, now), archive.time));
+    let best_of_series =
+        BTreeMap::from_iter(own.iter().map(|archive| (archive.schedule.as_deref().unwrap_or_default(), *archive)));
     let mut plan = Plan::default();
-    for (series, archive) in BTreeMap::from_iter(ranked()) {
+    for (series, archive) in best_of_series {
         match &archive.description {
             Some(description) if description.claim.is_none() => plan.dumps.push(series),
-            Some(_) => {}
-            None => plan.failures.push(format!(
+            None if archive.state != ArchiveState::Empty => plan.failures.push(format!(
                 "The archives of {series} do not say which PVC they are of. To restore one, pass {series} and --to-claim PVC \
                  instead of --all."
             )),
+            _ => {}
         }
     }
-    let of_claims =
-        ranked().filter_map(|(_, archive)| Some((claim_of(archive)?.name.as_str(), (claim_of(archive)?, archive))));
-    for (name, (claim, archive)) in BTreeMap::from_iter(of_claims) {
-        let by_name =
-            format!("To restore it anyway, pass --archive {} and --to-claim PVC instead of --all.", archive.name);
-        match claim.check() {
-            Err(cause) => plan
-                .failures
-                .push(format!("The archive {} describes its PVC wrongly: {cause}. {by_name}", archive.name)),
-            Ok(_) if !is_usable(archive) => plan.failures.push(format!(
-                "The PVC {} has only archives that are partial or dated in the future. {by_name}",
-                printable(name)
-            )),
-            Ok(_) => {
-                let is_fuller = |(_, held): &&(&str, &ArchiveEntry)| {
-                    held.held_until.is_some() && held.schedule == archive.schedule && held.time < archive.time
-                };
-                plan.warnings.extend(own.iter().rfind(is_fuller).map(|(_, held)| {
-                    format!("the PVC {name} shrank sharply before its newest archive was made. The archive {} has what it held before.", held.name)
-                }));
-                plan.claims.insert(name, (claim, archive));
+    let mut by_claim: BTreeMap<&str, BTreeMap<_, _>> = BTreeMap::new();
+    for (archive, description) in own.iter().filter_map(|archive| Some((*archive, archive.description.as_ref()?))) {
+        if let Some(claim) = &description.claim {
+            let candidate = Candidate {
+                archive,
+                claim,
+                is_whole_claim: description.paths.is_empty(),
+                worth: Worth::of(archive, now),
+            };
+            by_claim.entry(&claim.name).or_default().insert(&archive.schedule, candidate);
+        }
+    }
+    by_claim.into_values().for_each(|candidates| plan.choose(candidates.into_values().collect(), &own));
+    plan
+}
+
+/// From the least to the most.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Worth {
+    Empty,
+    /// Partial, or dated in the future. Only a person can decide to restore it.
+    Doubtful,
+    Complete,
+}
+
+impl Worth {
+    fn of(archive: &ArchiveEntry, now: Timestamp) -> Self {
+        match archive.state {
+            ArchiveState::Empty => Self::Empty,
+            ArchiveState::Complete if archive.time <= after(now, CLOCK_SKEW) => Self::Complete,
+            _ => Self::Doubtful,
+        }
+    }
+}
+
+/// The best archive that one schedule has of one PVC.
+struct Candidate<'a> {
+    archive: &'a ArchiveEntry,
+    claim: &'a DescribedClaim,
+    is_whole_claim: bool,
+    worth: Worth,
+}
+
+impl<'a> Plan<'a> {
+    fn choose(&mut self, mut candidates: Vec<Candidate<'a>>, all: &[&ArchiveEntry]) {
+        candidates.sort_by_key(|one| (one.worth, one.is_whole_claim, one.archive.time));
+        let Some(Candidate { archive, claim, is_whole_claim, worth }) = candidates.pop() else { return };
+        let (name, chosen) = (printable(&claim.name), &archive.name);
+        let by_name = |archive: &str| format!("pass --archive {archive} and --to-claim PVC instead of --all");
+        if let Err(cause) = claim.check() {
+            return self.failures.push(format!(
+                "The archive {chosen} describes its PVC wrongly: {cause}. To restore it, {}.",
+                by_name(chosen)
+            ));
+        }
+        if worth == Worth::Doubtful {
+            let cause = format!("The PVC {name} has only archives that are partial or dated in the future.");
+            return self.failures.push(format!("{cause} To restore one anyway, {}.", by_name(chosen)));
+        }
+        for other in candidates.iter().filter(|other| other.worth == Worth::Complete).map(|other| other.archive) {
+            let text = format!(
+                "The PVC {name} gets {chosen}, but {} may have other or newer files. To add those, {}.",
+                other.name,
+                by_name(&other.name)
+            );
+            if !is_whole_claim {
+                self.failures.push(text);
+            } else if other.time > archive.time {
+                self.warnings.push(text);
             }
         }
+        let is_fuller = |held: &&&ArchiveEntry| {
+            held.held_until.is_some() && held.schedule == archive.schedule && held.time < archive.time
+        };
+        self.warnings.extend(all.iter().rfind(is_fuller).map(|held| {
+            format!("The PVC {name} shrank sharply before its newest archive was made. The archive {} has what it held before.", held.name)
+        }));
+        self.claims.insert(&claim.name, (claim, archive));
     }
-    plan
 }
 
 #[cfg(test)]
@@ -181,11 +231,32 @@ mod tests {
         let chosen =
             |plan: &Plan<'_>| plan.claims.values().map(|(_, archive)| archive.name.clone()).collect::<Vec<_>>();
         let newest = plan(&archives, "shop", None, now);
-        assert_eq!((chosen(&newest), newest.dumps.clone()), (vec!["shop.all-db.3".to_owned()], vec!["shop.sql"]));
+        assert_eq!(
+            (chosen(&newest), newest.dumps.clone()),
+            (vec!["shop.all-db.3".to_owned(), "shop.unused.5".to_owned()], vec!["shop.sql"])
+        );
         assert_eq!(newest.failures.len(), 3);
         assert!(
             ["shop.old", "shop.evil", "PVC web"].iter().zip(&newest.failures).all(|(word, text)| text.contains(word))
         );
         assert_eq!(chosen(&plan(&archives, "shop", Some(archives[2].time), now)), ["shop.db.2"]);
+    }
+
+    #[test]
+    fn a_backup_of_some_paths_does_not_stand_in_for_the_whole_pvc() {
+        let of_path = |series: &str, day| {
+            let mut archive = archive(series, day, "Complete", Some(json!("web")));
+            archive.description.as_mut().unwrap().paths = vec![series.to_owned()];
+            archive
+        };
+        let archives =
+            [archive("shop.whole", 1, "Complete", Some(json!("web"))), of_path("shop.a", 2), of_path("shop.b", 3)];
+        let now = archives[2].time;
+        let with_whole = plan(&archives, "shop", None, now);
+        assert_eq!(
+            (with_whole.claims["web"].1, with_whole.warnings.len(), with_whole.failures.len()),
+            (&archives[0], 2, 0)
+        );
+        assert!(plan(&archives[1..], "shop", None, now).failures[0].contains("--archive shop.a.2"));
     }
 }

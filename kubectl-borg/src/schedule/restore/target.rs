@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::schedule::ScheduleSpec,
     contract::{description::DescribedClaim, job::JobReport},
-    names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, SCHEDULE},
+    names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTORING, SCHEDULE},
     plan::Write,
     values::size::Size,
     workloads::{
@@ -83,19 +83,24 @@ impl Restore {
             })?;
             claim.spec.get_or_insert_default().access_modes = Some(writable_modes(&original.access_modes));
         }
+        // A backup of this PVC would continue the archives that it is being restored from.
+        if original.is_some() || self.name.as_ref().is_some_and(|maker| maker.claim.as_ref() == Some(name)) {
+            claim.annotate(RESTORING, "true");
+        }
         cluster.write(&Write::Create(claim.into())).await?;
         output::note(&format!("Created the PVC {name} with {size}"));
         Ok(())
     }
 
-    /// The labels come last, so that no selector backs the PVC up while it is half restored.
+    /// Only now may a selector or a stalled schedule back the PVC up.
     pub(super) async fn mark_as_restored(&self, cluster: &Cluster, destination: &Destination) -> Result<()> {
         let Some(claim) = cluster.get::<PersistentVolumeClaim>(&destination.claim).await? else { return Ok(()) };
         let mut labels = destination.original.as_ref().map(DescribedClaim::labels_to_restore).unwrap_or_default();
         labels.retain(|name, _| claim.label(name).is_none());
         let is_filled = Filling::of(&claim) == Some(Filling::Bypassed) && self.path.is_empty();
+        let filled = is_filled.then(|| (FILLED_VOLUME, volume_name(&claim)));
         let annotations =
-            BTreeMap::from_iter(volume_name(&claim).filter(|_| is_filled).map(|volume| (FILLED_VOLUME, volume)));
+            BTreeMap::from_iter(filled.into_iter().chain(claim.annotation(RESTORING).map(|_| (RESTORING, None))));
         if labels.is_empty() && annotations.is_empty() {
             return Ok(());
         }

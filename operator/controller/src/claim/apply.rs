@@ -32,7 +32,8 @@ pub async fn reconcile(operator: &Operator, namespace: &str, name: &str) -> Resu
     };
     let after_write = async |observed: &mut Observed, _: &Step, written: Object| {
         if written.metadata().uid == observed.claim.metadata.uid {
-            publish(EventType::Normal, "Filled", &decide::outcome(observed)).await;
+            let (text, is_warning) = decide::outcome(observed);
+            publish(if is_warning { EventType::Warning } else { EventType::Normal }, "Filled", &text).await;
         }
         observed.absorb(written);
     };

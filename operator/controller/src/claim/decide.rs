@@ -68,11 +68,13 @@ pub fn next(observed: &Observed) -> Next {
     stages.err().unwrap_or(Next::Rest)
 }
 
-/// The message of the event that says that the PVC is filled.
-pub fn outcome(observed: &Observed) -> String {
-    match observed.staging.as_ref().and_then(Content::of).and_then(|content| content.archive) {
-        Some(archive) => format!("Restored the archive {archive}."),
-        None => format!("The PVC has no archive, so it starts empty, as its annotation {IF_NO_ARCHIVE} allows."),
+/// The message of the event that says that the PVC is filled, and whether it is a warning.
+pub fn outcome(observed: &Observed) -> (String, bool) {
+    match observed.staging.as_ref().and_then(Content::of) {
+        Some(Content { archive: Some(archive), warning, .. }) => {
+            (format!("Restored the archive {archive}. {warning}"), !warning.is_empty())
+        }
+        _ => (format!("The PVC has no archive, so it starts empty, as its annotation {IF_NO_ARCHIVE} allows."), false),
     }
 }
 
@@ -167,12 +169,17 @@ fn look_up(observed: &Observed) -> Stage<Content> {
     };
     let (phase, report) = result_of(observed, job, "LookingUp", "Looking for the archive.")?;
     if let Some(archive) = report.archive.clone().filter(|_| phase == Phase::Completed) {
-        return Ok(Content { version: Content::VERSION, archive: Some(archive), reader: report.reader });
+        return Ok(Content {
+            version: Content::VERSION,
+            archive: Some(archive),
+            reader: report.reader,
+            warning: report.message,
+        });
     }
     let has_none =
         names_no_archive && (report.has_no_archive || (report.is_repository_empty && is_repository_new(observed)));
     if has_none && observed.claim.annotation(IF_NO_ARCHIVE).is_some() {
-        return Ok(Content { version: Content::VERSION, archive: None, reader: None });
+        return Ok(Content { version: Content::VERSION, archive: None, reader: None, warning: String::new() });
     }
     retry(observed, job, RETRY_LOOKUP_AFTER)?;
     let annotate = format!("kubectl annotate pvc {} -n {}", observed.claim.name_str(), observed.id.namespace);

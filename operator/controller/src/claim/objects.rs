@@ -33,6 +33,9 @@ pub struct Content {
     /// `None` for an empty volume.
     pub archive: Option<String>,
     pub reader: Option<User>,
+    /// Why the archive may not be the one that is wanted.
+    #[serde(default)]
+    pub warning: String,
 }
 
 impl Content {

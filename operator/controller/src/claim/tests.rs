@@ -9,7 +9,7 @@ use k8s_openapi::{api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::Time};
 use serde_json::{Value, json};
 
 use super::{
-    decide::{Next, next},
+    decide::{Next, next, outcome},
     objects::Content,
     observe::{Observed, Storage},
 };
@@ -119,8 +119,13 @@ fn only_proof_that_there_is_no_archive_gives_an_empty_volume() {
 #[test]
 fn the_volume_is_handed_over_only_after_a_complete_restore() {
     let mut observed = looking_up();
-    observed.end(|observed| &mut observed.lookup, "Complete", &json!({"archive": "a"}));
+    observed.end(
+        |observed| &mut observed.lookup,
+        "Complete",
+        &json!({"archive": "a", "message": "The source shrank."}),
+    );
     assert_eq!(observed.settle(), "Restoring");
+    assert_eq!(outcome(&observed), ("Restored the archive a. The source shrank.".to_owned(), true));
     let staging = observed.staging.as_ref().unwrap().uid_str().to_owned();
     observed.provision(&staging);
     observed.end(|observed| &mut observed.extraction, "Failed", &json!({}));

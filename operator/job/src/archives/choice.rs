@@ -27,12 +27,16 @@ pub fn find(client: &Client, choice: &ArchiveChoice, report: &mut JobReport) -> 
     report.is_repository_empty = log.code == MISSING && is_intact;
     client.unless_warned(log)?;
     let Some(listing) = listing else { bail!("Borg's list of archives could not be parsed") };
-    let has_none =
-        |series: &String| !listing.archives.iter().any(|listed| listed.name.starts_with(&format!("{series}.")));
-    report.has_no_archive = is_intact && choice.series.as_ref().is_some_and(has_none);
+    report.has_no_archive = is_intact && choice.series.as_ref().is_some_and(|series| has_no_files(&listing, series));
     let Chosen { name, warning } = choose(&listing, choice, Timestamp::now()).map_err(PermanentError)?;
     (report.archive, report.message) = (Some(name.clone()), warning.unwrap_or_default());
     Ok(name)
+}
+
+/// Whether the series has no archive, or only archives that are known to be empty.
+fn has_no_files(listing: &Listing, series: &str) -> bool {
+    let mut own = listing.archives.iter().filter(|listed| listed.name.starts_with(&format!("{series}.")));
+    own.all(|listed| Archive::parse(&listed.name).is_some_and(|archive| archive.kind == Kind::Empty))
 }
 
 pub fn comment_of(client: &Client, archive: &str) -> Result<String> {
@@ -165,11 +169,28 @@ mod tests {
 
     use super::*;
 
-    fn chosen(names: &[&str], choice: serde_json::Value) -> Result<Chosen, String> {
+    fn listing(names: &[&str]) -> Listing {
         let archives: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
         let listing = json!({"repository": {"id": ""}, "encryption": {"mode": ""}, "archives": archives});
-        let now = "2026-02-01T00:00:00Z".parse().unwrap();
-        choose(&serde_json::from_value(listing).unwrap(), &serde_json::from_value(choice).unwrap(), now)
+        serde_json::from_value(listing).unwrap()
+    }
+
+    fn chosen(names: &[&str], choice: serde_json::Value) -> Result<Chosen, String> {
+        choose(&listing(names), &serde_json::from_value(choice).unwrap(), "2026-02-01T00:00:00Z".parse().unwrap())
+    }
+
+    #[test]
+    fn any_archive_that_may_have_files_counts_as_an_archive() {
+        let has_none = |suffix: &str| {
+            has_no_files(
+                &listing(&["shop.db-2.2026-01-01T03-00-00Z", &format!("shop.db.2026-01-01T03-00-00Z{suffix}")]),
+                "shop.db",
+            )
+        };
+        assert_eq!(
+            [".empty.partial", "", ".partial", ".checkpoint", ".renamed"].map(has_none),
+            [true, false, false, false, false]
+        );
     }
 
     #[test]

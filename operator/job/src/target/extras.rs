@@ -90,6 +90,13 @@ impl<'a> Search<'a> {
 
     /// The extras, each directory after its content.
     pub fn finish(mut self, unlocked: &mut Unlocked) -> Result<Vec<Extra>> {
+        let parents = self.narrowest_scope().iter().flat_map(ArchivePath::parents).collect::<Vec<_>>();
+        if let Some(link) = parents.iter().find(|parent| place(parent).is_symlink()) {
+            bail!(PermanentError(format!(
+                "The path {link} is a symbolic link in the PVC, and --exact removes nothing through a link. Restore \
+                 without --exact, or into a new PVC with --to-claim NEW_NAME."
+            )));
+        }
         self.ask_what_a_backup_includes()?;
         let mut extras = Vec::new();
         self.search(&ArchivePath::default(), &mut extras, unlocked)?;

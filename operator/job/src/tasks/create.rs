@@ -137,7 +137,7 @@ impl Creation<'_> {
     /// Borg does not warn when an exclude matches a whole path of `spec.source.paths`, so the archive is checked.
     fn expect_every_path(&self) -> Result<()> {
         let paths = &self.selection.paths;
-        if paths.is_empty() || self.request.excludes.is_empty() {
+        if paths.is_empty() || (self.request.excludes.is_empty() && !self.request.exclude_caches) {
             return Ok(());
         }
         let mut list = self.client.command("list");
@@ -148,8 +148,8 @@ impl Creation<'_> {
         let found: Vec<PathBuf> = listed?.split('\0').map(PathBuf::from).collect();
         if let Some(path) = paths.iter().find(|path| !found.contains(path)) {
             bail!(PermanentError(format!(
-                "The path {} is not in the archive, because spec.source.excludes matches it. Remove either the path \
-                 or the exclude with `kubectl edit borgschedule {} -n {}`.",
+                "The path {} is not in the archive, because spec.source.excludes matches it, or because it is in a \
+                 cache that spec.source.excludeCaches leaves out. Remove either the path or the exclude with `kubectl edit borgschedule {} -n {}`.",
                 path.display(),
                 self.request.schedule().name,
                 self.request.schedule().namespace

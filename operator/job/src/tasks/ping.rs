@@ -41,8 +41,8 @@ pub fn announce(has_backed_up: bool) {
 }
 
 pub fn run(claim: Option<&str>) -> Result<()> {
-    // This makes the one cryptography provider of the workspace the default, where ureq looks for it.
-    rustls::ClientConfig::builder();
+    #[expect(deprecated, reason = "kube uses ring, and a workspace can have only one default provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let is_stopped = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGTERM, is_stopped.clone())?;
     let has_ended = || is_stopped.load(Ordering::SeqCst) || result_file(true).exists() || result_file(false).exists();

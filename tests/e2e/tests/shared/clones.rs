@@ -63,7 +63,10 @@ fn no_clone_outlasts_a_failed_or_cancelled_run_or_its_schedule_and_an_empty_clon
         assert!(clones(&t) > 0);
     };
     start_run();
+    let queued = t.plugin("schedule run db").spawn();
+    queued.note_with("of an earlier run is still running");
     t.plugin("schedule cancel db").ok().prints("Cancelled");
+    queued.wait().exited(1).notes("cancelled before it started");
     assert!(t.until_run_ends(1)["message"].as_str().unwrap().contains("was cancelled"));
     eventually("no clone is left", || clones(&t) == 0);
     t.plugin("schedule cancel db").ok().prints("No backup of db is running");

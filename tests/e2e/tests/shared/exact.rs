@@ -64,6 +64,20 @@ fn an_exact_restore_removes_a_newer_wal_and_nothing_that_the_backup_left_out() {
 }
 
 #[test]
+fn a_path_inside_a_cache_or_behind_a_link_is_never_passed_over_in_silence() {
+    let t = Sandbox::with_repository("");
+    t.start_app("mkdir -p v1/db; ln -s v1 current; touch v1/db/a kept; echo 'Signature: 8a477f597d28d172789f06886806bc55' > v1/CACHEDIR.TAG");
+    t.schedule_data("--path v1/db --path kept --exclude-caches");
+    t.plugin("schedule run db").exits(1).notes("v1/db is not in the archive");
+    t.plugin("schedule set db --path current/db --exclude-caches=false").ok();
+    t.run_schedule();
+    t.plugin("restore db --to-claim data --exact --yes")
+        .exits(1)
+        .notes("current is a symbolic link")
+        .notes("is unchanged");
+}
+
+#[test]
 fn nothing_is_removed_before_the_archive_is_known_to_be_readable() {
     let t = Sandbox::with_repository("");
     t.start_app("mkdir one two; head -c 2000000 /dev/urandom > one/large; echo old > two/small");

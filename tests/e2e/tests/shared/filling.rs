@@ -48,6 +48,7 @@ fn a_deleted_namespace_comes_back_with_one_command_and_from_its_manifests() {
     for (name, size) in [("db", "96Mi"), ("web", "64Mi")] {
         let claim = shop.get(&format!("pvc {name}"));
         assert_eq!(claim["metadata"]["labels"], json!({"backup": "yes", "app": name}));
+        assert!(claim["metadata"]["annotations"]["borg.kopf.dev/restoring"].is_null());
         assert_eq!(claim["spec"]["resources"]["requests"]["storage"], size);
     }
     assert_eq!(shop.get("pvc db")["spec"]["storageClassName"], setting("BORG_E2E_LOCAL_CLASS"));
