@@ -71,7 +71,7 @@ fn a_deleted_namespace_comes_back_with_one_command_and_from_its_manifests() {
     shop.plugin("schedule run all").exits(1).notes("has not been filled");
     shop.plugin("schedule cancel all").ok();
 
-    deploy(&shop, &backups, "correct horse");
+    shop.patch("secret all-borg", &json!({"stringData": {"passphrase": "correct horse"}}));
     for name in ["db", "web"] {
         shop.until_pod_is_ready(name);
         assert_eq!(shop.in_pod_named(name, "cat starts").ok().stdout, "empty\nagain\n");

@@ -43,5 +43,5 @@ fn a_run_pings_at_its_start_and_its_end_and_does_not_depend_on_it() {
     t.kubectl("delete secret db-ping").ok();
     t.run_schedule();
     t.plugin("schedule logs db").ok().prints("has no URL");
-    t.kubectl("get borgschedule,cronjob,pods,events -o yaml").ok().never_shows("s3cr3t");
+    t.kubectl("get borgschedule,cronjob,jobs,events -o yaml").ok().never_shows("s3cr3t");
 }

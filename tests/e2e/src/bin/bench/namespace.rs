@@ -41,20 +41,23 @@ pub fn million_files() {
     let count = 1_000_000;
     let t = Sandbox::new();
     t.plugin("create photos --storage 2Gi").ok();
+    t.start_app("true");
     // Only every hundredth file has content, because the lab's volumes are in memory and each such file takes a page.
-    t.start_app(&format!(
-        "python3 -c \"import os\nfor n in range({count}):\n d = f'directory-{{n // 1000}}'\n n % 1000 or os.mkdir(d)\n \
-         open(f'{{d}}/file-{{n}}.txt', 'w').write('' if n % 100 else str(n))\""
-    ));
+    for start in (0..count).step_by(100_000) {
+        t.in_app(&format!(
+            "python3 -c \"import os\nfor n in range({start}, {start} + 100000):\n d = f'directory-{{n // 1000}}'\n \
+             n % 1000 or os.mkdir(d)\n f = f'{{d}}/file-{{n}}.txt'\n os.mknod(f) if n % 100 else open(f, 'w').write(f)\""
+        )).ok();
+    }
     t.schedule_data("");
     watch_memory(&t, &format!("backing up {count} files"), "schedule run db");
     let limited = "--pod '{resources: {limits: {memory: 512Mi}}}'";
     watch_memory(&t, "ls", &format!("ls db {limited}"));
     assert!(t.read("output").lines().count() > count);
     watch_memory(&t, "cat", &format!("cat db directory-0/file-100.txt {limited}"));
-    watch_memory(&t, "restore --to-dir", &format!("restore db --to-dir restored {limited}"));
     // The inodes of a volume in memory count against the limit of the pod that makes them, so this has no limit.
     watch_memory(&t, "restore --exact", "restore db --to-claim data --exact --yes");
+    watch_memory(&t, "restore --to-dir", &format!("restore db --to-dir restored {limited}"));
 }
 
 const CLAIMS: usize = 50;
