@@ -40,7 +40,8 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
         let events =
             format!(" If this lasts, `kubectl events -n {namespace} --types Warning` says why the PVC is not bound.");
         let is_about_claim = message.to_lowercase().contains("persistentvolumeclaim");
-        return Some(format!("The pod cannot be scheduled: {message}{}", if is_about_claim { &events } else { "" }));
+        let message = message.trim_end_matches('.');
+        return Some(format!("The pod cannot be scheduled: {message}.{}", if is_about_claim { &events } else { "" }));
     }
     let of_container = |name: &str| {
         let container = container_status(pod, name)?;

@@ -56,6 +56,9 @@ impl Drill {
         }
         let mut results = Vec::new();
         for worker in &workers {
+            if let Some(claim) = worker.parent().and(worker.spec().ok().and_then(|spec| spec.claim_name())) {
+                output::note(&format!("Restoring the newest archive of the PVC {claim}"));
+            }
             let failed = |error| DrillResult { message: format!("{error:#}"), ..DrillResult::default() };
             let result = self.drill(&cluster, worker).await.unwrap_or_else(failed);
             if result.passed && self.output.is_none() {

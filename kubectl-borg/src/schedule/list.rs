@@ -54,7 +54,7 @@ impl Summary {
         let (spec, status) = (schedule.spec().ok(), schedule.status().cloned().unwrap_or_default());
         let source = |spec: &ScheduleSpec| match (&spec.source.as_ref()?.dump, spec.claim_selector()) {
             (Some(dump), _) => Some(format!("dump/{}", dump.image.as_ref()?)),
-            (_, Some(selector)) => Some(format!("selector/{}", selection::describe(selector))),
+            (_, Some(selector)) => Some(format!("selector/{{{}}}", selection::describe(selector))),
             _ => Some(format!("claim/{}", spec.claim_name()?)),
         };
         Self {

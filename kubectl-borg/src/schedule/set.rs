@@ -5,10 +5,12 @@ use borg_crds::{
         repository::condition,
         schedule::{CLAIM_NOT_FILLED, Destination, ScheduleSpec, ScheduleStatus, SecretKey, StoredSchedule},
     },
+    names::MetadataExt,
     plan::Write,
 };
 use clap::{Args, ValueEnum};
-use k8s_openapi::api::core::v1::{PodSecurityContext, Secret};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSecurityContext, Secret};
+use kube::api::ListParams;
 
 use super::{
     lookup,
@@ -55,6 +57,7 @@ pub struct Set {
 enum Setting {
     Cron,
     TimeZone,
+    Method,
     Path,
     Exclude,
     ChangeDetection,
@@ -81,6 +84,9 @@ impl Set {
         let plan = async |schedule: &StoredSchedule| {
             let spec = self.changed_spec(&cluster, schedule).await?;
             let write = Write::edit(schedule, |schedule| schedule.spec = Some(Lenient::Valid(spec)));
+            if let Some(write) = &write {
+                checks::expect_known_fields(&cluster, write).await?;
+            }
             let is_changed = write.is_some();
             Ok((write, is_changed))
         };
@@ -127,6 +133,10 @@ impl Set {
         }
         checks::expect_usable(cluster, before, &spec).await?;
 
+        if has_other_source {
+            warn_about_dropped_claims(cluster, schedule, &spec).await?;
+        }
+
         let mut user = self.settings.run_as.clone();
         if let Some(claim) = self.settings.claim.as_ref().filter(|_| has_other_source) {
             user =
@@ -153,12 +163,30 @@ impl Set {
     }
 }
 
+async fn warn_about_dropped_claims(cluster: &Cluster, schedule: &StoredSchedule, spec: &ScheduleSpec) -> Result<()> {
+    let Some(selected) = schedule.status().map(|status| &status.claims).filter(|claims| !claims.is_empty()) else {
+        return Ok(());
+    };
+    let claims = cluster.call(cluster.api::<PersistentVolumeClaim>().list(&ListParams::default())).await?.items;
+    let kept = checks::sources_among(&claims, spec, &cluster.namespace)?;
+    let is_dropped = |name: &&str| kept.iter().all(|claim| claim.name_str() != *name);
+    let dropped: Vec<&str> = selected.iter().map(|claim| claim.name.as_str()).filter(is_dropped).collect();
+    if !dropped.is_empty() {
+        output::warning(&format!(
+            "the new source replaces the selector, so these PVCs are no longer backed up: {}. Their archives stay.",
+            dropped.join(", ")
+        ));
+    }
+    Ok(())
+}
+
 impl Setting {
     fn unset(self, spec: &mut ScheduleSpec) {
         let (source, retention) = (spec.source.get_or_insert_default(), spec.retention.get_or_insert_default());
         match self {
             Self::Cron => spec.schedule = None,
             Self::TimeZone => spec.time_zone = None,
+            Self::Method => source.method = None,
             Self::Path => source.paths.clear(),
             Self::Exclude => source.excludes.clear(),
             Self::ChangeDetection => source.change_detection = None,

@@ -56,14 +56,16 @@ impl Status {
         let cluster = connection.connect().await?;
         let (schedule, operator) = tokio::try_join!(cluster.schedule(&self.name), Presence::look(&cluster))?;
         let status = schedule.status().cloned().unwrap_or_default();
-        let children = lookup::workers(&cluster, &schedule).await?.into_iter().filter(|worker| *worker != schedule);
+        let mut children = lookup::workers(&cluster, &schedule).await?;
+        children.retain(|worker| *worker != schedule);
+        let problems = if children.is_empty() { problems(&status) } else { problems_with_children(&status, &children) };
         let report = Report {
-            children: children.map(|child| Summary::of(&child)).collect(),
+            children: children.iter().map(Summary::of).collect(),
             last_drill: status.last_drill.as_ref(),
             summary: Summary::of(&schedule),
             current_backups: &status.current_backups,
             conditions: &status.conditions,
-            problems: operator.trouble().into_iter().chain(problems(&status)).collect(),
+            problems: operator.trouble().into_iter().chain(problems).collect(),
         };
         if !output::print_structured(self.output, &report, [output::name_of::<StoredSchedule>(&self.name)])? {
             report.print(&schedule.spec().cloned().unwrap_or_default(), &status)?;
@@ -72,11 +74,27 @@ impl Status {
     }
 }
 
-pub(super) fn problems(status: &ScheduleStatus) -> Vec<String> {
-    let unready = match status.condition(condition::READY) {
+fn unready(status: &ScheduleStatus) -> Option<String> {
+    match status.condition(condition::READY) {
         Some(ready) => (ready.status != "True").then(|| ready.message.clone()),
         None => Some(waiting::UNSEEN.to_owned()),
+    }
+}
+
+/// The children are asked themselves, because the parent's conditions follow theirs a moment later.
+fn problems_with_children(status: &ScheduleStatus, children: &[StoredSchedule]) -> Vec<String> {
+    let own = unready(status);
+    let of_child = |child: &StoredSchedule| {
+        let claim = child.spec().ok().and_then(ScheduleSpec::claim_name).unwrap_or_default().to_owned();
+        let found = problems(&child.status().cloned().unwrap_or_default())
+            .into_iter()
+            .filter(|problem| Some(problem) != own.as_ref());
+        found.map(|problem| format!("The PVC {claim}: {problem}")).collect::<Vec<_>>()
     };
+    own.iter().cloned().chain(children.iter().flat_map(of_child)).collect()
+}
+
+pub(super) fn problems(status: &ScheduleStatus) -> Vec<String> {
     let failed = status.last_finished().filter(|run| run.phase == Phase::Failed);
     let failed = failed.map(|run| format!("The last run has failed. {}", run.message));
     let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
@@ -88,7 +106,7 @@ pub(super) fn problems(status: &ScheduleStatus) -> Vec<String> {
     let not_restorable = status.condition(RESTORABLE).filter(|found| found.status == "False");
     let others = [not_backed_up, not_restorable, status.holds(ARCHIVES_HELD)]
         .map(|found| found.map(|found| found.message.clone()));
-    [unready, failed, missed].into_iter().chain(others).flatten().collect()
+    [unready(status), failed, missed].into_iter().chain(others).flatten().collect()
 }
 
 impl Report<'_> {
@@ -110,6 +128,7 @@ impl Report<'_> {
             ("Last success", or_none(summary.last_success.map(time_and_age))),
             ("Next run", or_none(summary.next_run)),
         ];
+        rows.extend(spec.is_cloned().then(|| ("Method", "Clone".to_owned())));
         rows.extend(summary.parent.clone().map(|parent| ("Parent", parent)));
         rows.extend(self.last_drill.map(|drill| {
             (

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufWriter, ErrorKind, IsTerminal, Read, Stdout, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::output::{Format, escape_hidden};
@@ -60,7 +60,8 @@ impl ListPrinter {
 pub fn print_content(content: &mut dyn BufRead) -> Result<()> {
     let mut output = io::stdout().lock();
     if !output.is_terminal() {
-        return written(io::copy(content, &mut output).and_then(|_| output.flush()));
+        return written(io::copy(content, &mut output).and_then(|_| output.flush()))
+            .context("the output is incomplete");
     }
     let mut line = Vec::new();
     while content.take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {

@@ -8,6 +8,7 @@ use borg_crds::{
     },
     client,
     names::{MetadataExt, RepositoryId},
+    plan::{Object, Write},
     values::{size::Size, text::is_dotted_name},
     workloads::{claims::storage_class, selection},
 };
@@ -18,9 +19,13 @@ use k8s_openapi::api::{
 use kube::{Api, api::ListParams};
 
 use crate::{
-    cluster::{Cluster, IfPermitted},
+    cluster::{Cluster, IfPermitted, MANAGER},
     terminal::output,
 };
+
+/// The fields of a spec that format version 1 does not have.
+const NEWER_FIELDS: [&str; 6] =
+    ["/source/method", "/source/excludeCaches", "/compression", "/drill", "/ping", "/serviceAccountName"];
 
 /// Checks that the schedule may use the repository, and returns the repository's status. If the user may not read the
 /// repository, this returns `None`, and the operator reports any problem later.
@@ -82,11 +87,31 @@ pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
     Ok(())
 }
 
+/// An older CRD drops the fields that it does not know, which would turn a clone into a live backup without a word.
+pub async fn expect_known_fields(cluster: &Cluster, write: &Write) -> Result<()> {
+    let newer_fields = |object: &Object| {
+        let spec = object.to_json().get_mut("spec")?.take();
+        Some(NEWER_FIELDS.map(|pointer| spec.pointer(pointer).is_some()))
+    };
+    let wanted = newer_fields(write.object());
+    if wanted.is_none_or(|fields| !fields.contains(&true)) {
+        return Ok(());
+    }
+    // Any error is left for the real write to report.
+    let trial = cluster.call(client::perform(&cluster.client, write, MANAGER, true)).await;
+    if trial.is_ok_and(|stored| newer_fields(&stored) != wanted) {
+        bail!(
+            "the cluster's BorgBackupSchedule CRD is too old for these settings. Upgrade it with `kubectl borg install`."
+        );
+    }
+    Ok(())
+}
+
 fn volumes(spec: &ScheduleSpec) -> impl Iterator<Item = &DumpVolume> {
     spec.source.iter().flat_map(|source| &source.dump_volume).chain(spec.drill.iter().flat_map(|drill| &drill.volume))
 }
 
-fn sources_among<'a>(
+pub fn sources_among<'a>(
     claims: &'a [PersistentVolumeClaim],
     spec: &ScheduleSpec,
     namespace: &str,

@@ -8,7 +8,7 @@ use borg_crds::{
     api::schedule::{
         ChangeDetection, DumpVolume, Method, Ping, Retention, ScheduleSpec, SecretKey, Source, UrlSecretKey,
     },
-    values::{compression, period::Period, size::Size},
+    values::{archive_path::ArchivePath, compression, period::Period, size::Size},
 };
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
 use k8s_openapi::{
@@ -49,7 +49,7 @@ pub struct Settings {
     #[arg(long, value_name = "TIME", conflicts_with = "dump_image")]
     change_detection: Option<FileTime>,
     /// Back up only this path of the source; can be repeated
-    #[arg(long)]
+    #[arg(long, value_parser = path_in_source)]
     path: Vec<String>,
     /// Leave out files that match this borg pattern; can be repeated
     #[arg(long, value_name = "PATTERN")]
@@ -220,6 +220,11 @@ impl Settings {
         resize(&mut drill.volume, self.drill_storage);
         Ok(())
     }
+}
+
+fn path_in_source(text: &str) -> Result<String> {
+    ArchivePath::from_bytes(text.as_bytes()).ok().context("a path cannot have `..` in it")?;
+    Ok(text.to_owned())
 }
 
 fn replace<T>(setting: &mut Option<T>, given: Option<T>) {

@@ -8,7 +8,7 @@ use borg_crds::{
         schedule::{Phase, ScheduleSpec},
     },
     contract::job::JobReport,
-    names::{ARCHIVE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt},
+    names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt},
     plan::{Action, Object, Step},
     values::period::after,
     workloads::{
@@ -83,6 +83,8 @@ fn fill(observed: &Observed) -> Stage<()> {
     let storage = suitable_storage(observed)?;
     let staging = observed.staging.as_ref();
     if staging.is_some_and(|staging| !is_own(observed, staging) || staging.is_deleting()) {
+        // Even a finished pod keeps a PVC from being deleted.
+        discard(observed, observed.extraction.as_ref())?;
         return Err(progress("Restoring", "Waiting for an earlier staging PVC to be deleted."));
     }
     if staging.and_then(volume_name).is_some_and(|volume| claim.annotation(FILLED_VOLUME) == Some(volume)) {
@@ -195,7 +197,8 @@ fn look_up(observed: &Observed) -> Stage<Content> {
         false => trouble(
             "LookupFailed",
             format!(
-                "The PVC waits, and the lookup is repeated. {} On a PVC, the annotation {ARCHIVE} does what --archive does.",
+                "The PVC waits, and the lookup is repeated. {} On a PVC, the annotations {ARCHIVE} and {BEFORE} \
+                 stand for --archive and --before.",
                 report.message
             ),
         ),
@@ -229,8 +232,8 @@ fn extract(observed: &Observed, staging: &PersistentVolumeClaim, archive: &str, 
     }
     retry(observed, job, RETRY_EXTRACTION_AFTER)?;
     let message = format!(
-        "The PVC waits, because the archive {archive} could not be restored. This is repeated. To start afresh, with \
-         another size for example, delete the PVC and create it again. {}",
+        "The PVC waits, because the archive {archive} could not be restored. This is repeated. {} A PVC that fills \
+         itself takes no flags: to give it another size, delete it and create it again.",
         report.message
     );
     Err(trouble("RestoreFailed", message))

@@ -148,6 +148,16 @@ fn a_forged_annotation_takes_no_volume_from_another_claim() {
 }
 
 #[test]
+fn a_deleted_staging_pvc_is_not_kept_by_its_job() {
+    let mut observed = looking_up();
+    observed.end(|observed| &mut observed.lookup, "Complete", &json!({"archive": "a"}));
+    observed.settle();
+    observed.staging.as_mut().unwrap().metadata.deletion_timestamp = Some(Time(observed.now));
+    observed.settle();
+    assert!(observed.extraction.unwrap().is_deleting());
+}
+
+#[test]
 fn without_rights_on_volumes_it_says_so() {
     assert_eq!(Observed { storage: None, ..looking_up() }.settle(), "NotPermitted");
 }

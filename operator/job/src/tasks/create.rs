@@ -81,6 +81,7 @@ impl Creation<'_> {
     /// Fails unless the archive has every file, apart from those deleted during the backup. A failure can still leave
     /// an archive behind.
     pub fn run(&self, report: &mut JobReport) -> Result<(Log, Content)> {
+        self.expect_valid_patterns()?;
         let (log, stats) = self.create()?;
         let content = stats.content(self.request);
         let [read, added] =
@@ -108,6 +109,21 @@ impl Creation<'_> {
         self.expect_every_path()?;
         let is_small = content.files > 0 && content.bytes < SMALL_ARCHIVE_BYTES;
         Ok((log, if is_small { measure(self.request, self.client, self.archive)? } else { content }))
+    }
+
+    /// Borg answers a malformed regular expression with a traceback that does not name it.
+    fn expect_valid_patterns(&self) -> Result<()> {
+        for pattern in self.request.excludes.iter().filter(|pattern| pattern.starts_with("re:")) {
+            let mut trial = self.client.command("create");
+            trial.args([&format!("--exclude={pattern}"), "--help"]);
+            if trial.output()?.status.code().is_some_and(|code| code != 0) {
+                let correct = self.request.schedule().command("set", " --exclude PATTERN");
+                bail!(PermanentError(format!(
+                    "The exclude {pattern} is not a valid regular expression. Correct it with {correct}."
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn create(&self) -> Result<(Log, Stats)> {

@@ -69,7 +69,9 @@ fn a_path_inside_a_cache_or_behind_a_link_is_never_passed_over_in_silence() {
     t.start_app("mkdir -p v1/db; ln -s v1 current; touch v1/db/a kept; echo 'Signature: 8a477f597d28d172789f06886806bc55' > v1/CACHEDIR.TAG");
     t.schedule_data("--path v1/db --path kept --exclude-caches");
     t.plugin("schedule run db").exits(1).notes("v1/db is not in the archive");
-    t.plugin("schedule set db --path current/db --exclude-caches=false").ok();
+    t.plugin("schedule set db --path current/db --exclude-caches=false --exclude re:(").ok();
+    t.plugin("schedule run db").exits(1).notes("re:( is not a valid regular expression").never_shows("Traceback");
+    t.plugin("schedule set db --exclude re:x$").ok();
     t.run_schedule();
     t.plugin("restore db --to-claim data --exact --yes")
         .exits(1)

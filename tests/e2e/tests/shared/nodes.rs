@@ -139,8 +139,9 @@ fn a_selector_covers_each_pvc_with_its_owner_and_on_its_node_and_one_that_fails_
     let mut minutes: Vec<&str> = children.iter().map(|child| child["spec"]["schedule"].as_str().unwrap()).collect();
     minutes.sort_unstable();
     assert_eq!(minutes, ["0 3 1 1 *", "1 3 1 1 *", "2 3 1 1 *", "3 3 1 1 *"]);
-    t.until_condition("borgschedule all", "BackedUp", "ClaimNotBackedUp");
-    t.plugin("schedule status all").exits(3).prints("1 of 4. One is locked").prints("claim/later");
+    t.plugin("schedule status all").exits(3).prints("The PVC locked: The last run has failed").prints("claim/later");
+    assert!(t.until_condition("borgschedule all", "BackedUp", "ClaimNotBackedUp").contains("1 of 4. One is locked"));
+    t.plugin("schedule set all --claim web --dry-run").ok().notes("no longer backed up: db, later, locked");
     let states = || {
         let listing: Value = serde_json::from_str(&t.plugin("coverage -o json").output().stdout).unwrap();
         listing["items"]

@@ -104,8 +104,9 @@ fn destination(observed: &Observed) -> Option<Readiness> {
     // Do not reveal to a namespace without access whether the repository exists.
     if access(objects, namespace).is_none() {
         let message = format!(
-            "The repository {id} does not exist, or does not have {namespace} in spec.allowedNamespaces. Ask the \
-             repository's owner to add this namespace, or change spec.destination."
+            "The repository {id} does not exist, or does not have {namespace} in spec.allowedNamespaces. If it \
+             exists, its owner can run `kubectl borg set {} -n {} --allow-namespace {namespace}`. Otherwise name another repository.",
+            id.name, id.namespace
         );
         return stalled("DestinationNotPermitted", message);
     }

@@ -18,7 +18,7 @@ fn watch_memory(t: &Sandbox, what: &str, arguments: &str) {
     while !fs::read_to_string(t.path("status")).is_ok_and(|status| status.ends_with('\n')) {
         for pid in fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap()) {
             let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-            let kinds = [("kubectl-borg\0", "the plugin"), ("borg-server\0job", "the Job"), ("--log-json", "its borg")];
+            let kinds = [("--log-json", "its borg"), ("borg-server\0job", "the Job"), ("kubectl-borg\0", "the plugin")];
             let is_ours = || {
                 fs::read_to_string(format!("/proc/{pid}/environ"))
                     .is_ok_and(|all| all.contains(&t.namespace) || all.contains(&home) || line.contains(&t.namespace))
