@@ -122,7 +122,7 @@ pub fn selector() {
         Samples(runs["items"].as_array().unwrap().iter().map(took).collect()),
         Samples([before, runs_alone()].concat()),
     );
-    assert_eq!(t.archives().len(), CLAIMS * ARCHIVES);
+    assert_eq!(t.plugin("archives all").json()["items"].as_array().unwrap().len(), CLAIMS * ARCHIVES);
     println!("all of them: {round:.0} s");
     alone.print("a run with a repository of its own");
     among.print_beside(&format!("a run among {} archives", CLAIMS * ARCHIVES), &alone, "that");
