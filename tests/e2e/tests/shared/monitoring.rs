@@ -51,6 +51,7 @@ fn a_real_prometheus_answers_every_query_of_the_dashboard() {
     t.store_data();
     t.apply(&t.schedule_manifest(&json!({"schedule": "0 3 1 1 *"})));
     t.plugin("schedule run db").ok();
+    t.plugin("schedule drill db").ok();
     t.plugin("check photos").ok();
     let forward = t.kubectl("port-forward --address 127.0.0.1 -n borg-system service/borg-operator :8080").spawn();
     let target = forward.line_with("Forwarding from").split(' ').nth(2).unwrap().to_owned();

@@ -85,7 +85,7 @@ fn an_fs_group_that_changes_every_ctime_is_named_and_its_remedy_saves_the_readin
     assert_eq!(change_and_back_up("again"), "again\n");
 
     let warning = t.plugin("doctor photos").ok().prints("warning").stdout;
-    t.advised(&warning, "changeDetection").ok();
+    t.advised(&warning, "--change-detection").ok();
     t.run_schedule();
     assert_eq!(change_and_back_up("later"), "again\n");
     t.plugin("doctor photos").ok().never_shows("warning");
