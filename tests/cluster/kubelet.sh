@@ -61,9 +61,12 @@ END
   start "containerd-$name" containerd -c "$home/containerd.toml"
 }
 
+# The kubelet exits if containerd is slow to answer, and relies on being started again, as systemd would do.
+restarting() { while :; do "$@" || sleep 1; done; }
+
 # start_node NAME DIRECTORY ADDRESS [KUBELET_FLAG...]
 start_node() {
-  start "kubelet-$1" kubelet --kubeconfig="$KUBECONFIG" --config="$2/kubelet.yaml" --root-dir="$2/kubelet" \
+  start "kubelet-$1" restarting kubelet --kubeconfig="$KUBECONFIG" --config="$2/kubelet.yaml" --root-dir="$2/kubelet" \
     --cert-dir="$2/kubelet/pki" --node-ip="$3" "${@:4}"
   start "proxy-$1" kube-proxy --kubeconfig="$KUBECONFIG" --cluster-cidr="$POD_CIDR" --conntrack-max-per-core=0 \
     --oom-score-adj=0
