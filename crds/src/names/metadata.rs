@@ -51,6 +51,8 @@ pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
 /// Annotation on a schedule: the last [`RUN_REQUESTED`] value for which a run was started.
 pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
 
+/// Annotation on a Job: the generation of the schedule that the Job was created from.
+pub const GENERATION: &str = "borg.kopf.dev/generation";
 /// Annotation on the Job of a run that `schedule cancel` has stopped.
 pub const CANCELLED: &str = "borg.kopf.dev/cancelled";
 

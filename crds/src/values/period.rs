@@ -35,6 +35,11 @@ pub fn parse_timeout(text: &str) -> Result<Duration, PeriodError> {
     if seconds == 0 { Err(malformed()) } else { Ok(Duration::from_secs(seconds)) }
 }
 
+/// Whether `time` is further ahead of `now` than the clocks of two machines may differ.
+pub fn is_in_the_future(time: Timestamp, now: Timestamp) -> bool {
+    time > after(now, Duration::from_mins(5))
+}
+
 /// Reads a time, a date, or an age that is counted back from `now`.
 pub fn parse_past(text: &str, now: Timestamp) -> Result<Timestamp, &'static str> {
     let ago = || now.checked_sub(text.parse::<Period>().ok()?.length()?).ok();

@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 
 use super::{
     add_key,
-    create::repository_size,
+    create::{repository_size, warn_if_short},
     exposure::{self, ExposureFlags},
     key_input, resize,
 };
@@ -18,7 +18,7 @@ use crate::{
         change::{ChangeFlags, warn_if_managed},
     },
     server::serving,
-    terminal::{UsageError, output},
+    terminal::UsageError,
 };
 
 const SETTINGS: [&str; 9] = [
@@ -94,9 +94,7 @@ impl Set {
         let keys = key_input::read_grants(&self.ssh_key)?;
         keys.iter().try_for_each(key_input::expect_unexpired)?;
         let is_exposing = self.exposure.settings()?.is_some();
-        if let Some(short) = self.grace_period.as_ref().filter(|period| period.is_under_a_day()) {
-            output::warning(&format!("a grace period of {short} leaves little time to notice a mistaken deletion."));
-        }
+        warn_if_short(self.grace_period.as_ref());
         let cluster = connection.connect().await?;
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         if self.deny_namespace.contains(&id.namespace) {

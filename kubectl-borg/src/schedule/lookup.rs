@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use borg_crds::{
     api::{
         repository::{PodSettings, condition, reason},
-        schedule::{Destination, ScheduleStatus, SecretKey, StoredSchedule},
+        schedule::{CLAIM_NOT_FILLED, Destination, ScheduleStatus, SecretKey, StoredSchedule},
     },
     names::{MetadataExt, PARENT_SCHEDULE, ScheduleId, validate_name},
     values::text::{is_dotted_name, is_plain_name},
@@ -73,6 +73,11 @@ pub async fn until_explained(
     }
 }
 
+/// Whether the schedule is ready, or waits for its PVC to be filled, which can take any time.
+pub fn is_settled(status: &ScheduleStatus) -> bool {
+    status.condition(condition::READY).is_some_and(|ready| ready.status == "True" || ready.reason == CLAIM_NOT_FILLED)
+}
+
 /// Reads `NAME`, or `NAME/PVC` for the child schedule that backs up that PVC.
 pub fn schedule_name(text: &str) -> Result<String> {
     Ok(text.split_once('/').map_or(text.to_owned(), |(parent, claim)| ScheduleId::new("", parent).child(claim).name))
@@ -80,7 +85,7 @@ pub fn schedule_name(text: &str) -> Result<String> {
 
 /// The schedules that do the work of `schedule`: itself, or the children of its selector.
 pub async fn workers(cluster: &Cluster, schedule: &StoredSchedule) -> Result<Vec<StoredSchedule>> {
-    if !schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) {
+    if !schedule.has_selector() {
         return Ok(vec![schedule.clone()]);
     }
     let children = ListParams::default().labels(&format!("{PARENT_SCHEDULE}={}", schedule.name_str()));
@@ -91,7 +96,7 @@ pub async fn workers(cluster: &Cluster, schedule: &StoredSchedule) -> Result<Vec
 
 /// Refuses a schedule with a selector, for a command that works on one PVC at a time.
 pub fn expect_one_source(schedule: &StoredSchedule) -> Result<()> {
-    if !schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) {
+    if !schedule.has_selector() {
         return Ok(());
     }
     let name = schedule.name_str();

@@ -17,7 +17,7 @@ use borg_crds::{
         archive_path::ArchivePath,
         period::{parse_past, parse_timeout},
     },
-    workloads::job::JobBuilder,
+    workloads::{job::JobBuilder, pods::DefaultUser},
 };
 use clap::{
     Args,
@@ -189,7 +189,8 @@ impl Origin {
         let attempt = async |access: &Access| {
             let reading = async {
                 access.obtain(cluster).await?;
-                let builder = self.builder(cluster, access, &self.pod_settings(access)?, &JobRequest::StandBy).await?;
+                let (settings, user) = (self.pod_settings(access)?, cluster.default_user().await?);
+                let builder = self.builder(cluster, access, &settings, user, &JobRequest::StandBy).await?;
                 work(&Reader::start(cluster, access, &slot, builder).await?).await
             };
             let outcome = unless_interrupted(reading).await;
@@ -229,9 +230,10 @@ impl Origin {
         cluster: &Cluster,
         access: &Access,
         settings: &PodSettings,
+        user: DefaultUser,
         request: &JobRequest,
     ) -> Result<JobBuilder> {
-        let builder = access.builder(cluster, settings, cluster.default_user().await?, request).await?;
+        let builder = access.builder(cluster, settings, user, request).await?;
         let workaround = if self.allow_unauthenticated { "ignore_invalid_archive_tam" } else { "" };
         Ok(builder.with_variable("BORG_WORKAROUNDS", workaround))
     }

@@ -4,9 +4,7 @@ use anyhow::{Context, Result, bail};
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{
-            self, BACKED_UP, CLAIM_NOT_FILLED, Phase, RUN_NOT_STARTING, ScheduleStatus, SelectedClaim, StoredSchedule,
-        },
+        schedule::{self, BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleStatus, SelectedClaim, StoredSchedule},
     },
     names::{MetadataExt, RUN_REQUESTED, RUN_STARTED},
     plan::Write,
@@ -62,7 +60,7 @@ impl Run {
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let mut waiter = Waiter::new(timeout);
         let (schedule, request) = request(&cluster, name, timeout, &mut waiter).await?;
-        let has_selector = schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some());
+        let has_selector = schedule.has_selector();
         if !self.wait {
             return output::result(&match has_selector {
                 true => "Requested a run for each selected PVC.".to_owned(),
@@ -194,14 +192,9 @@ fn completion(run: &schedule::Run) -> String {
     format!("Completed {}. {}", run.archive.as_deref().unwrap_or_default(), run.message)
 }
 
-/// Fails if the child waits for its PVC to be filled, which can take any time.
+/// Fails if the child waits for its PVC to be filled.
 async fn ready_child(cluster: &Cluster, name: &str, waiter: &mut Waiter) -> Result<StoredSchedule> {
-    let is_settled = |status: &ScheduleStatus| {
-        status
-            .condition(condition::READY)
-            .is_some_and(|ready| ready.status == "True" || ready.reason == CLAIM_NOT_FILLED)
-    };
-    let child = lookup::until(cluster, name, waiter, is_settled).await?;
+    let child = lookup::until(cluster, name, waiter, lookup::is_settled).await?;
     match child.status().and_then(|status| status.condition(condition::READY)).filter(|ready| ready.status != "True") {
         Some(ready) => bail!("{}", ready.message),
         None => Ok(child),
@@ -244,7 +237,7 @@ async fn request(
 ) -> Result<(StoredSchedule, String)> {
     let mut schedule = lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
     // Some PVCs have been backed up for the open request already, so it cannot stand in for a new one.
-    while schedule.open_request().is_some() && schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) {
+    while schedule.open_request().is_some() && schedule.has_selector() {
         let cancel = cluster.command("schedule cancel", name);
         waiter
             .pause(&format!("An earlier run of {name} has not reached all PVCs yet. To stop it, use `{cancel}`."))

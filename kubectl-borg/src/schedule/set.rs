@@ -2,8 +2,7 @@ use anyhow::{Result, anyhow, bail};
 use borg_crds::{
     api::{
         Lenient,
-        repository::condition,
-        schedule::{CLAIM_NOT_FILLED, Destination, ScheduleSpec, ScheduleStatus, SecretKey, StoredSchedule},
+        schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
     },
     names::MetadataExt,
     plan::Write,
@@ -96,12 +95,7 @@ impl Set {
         };
         if let Some(mut waiter) = self.change.waiter() {
             waiter.follow_with(&cluster.command("schedule status", name));
-            let is_in_force = |status: &ScheduleStatus| {
-                status
-                    .condition(condition::READY)
-                    .is_some_and(|ready| ready.status == "True" || ready.reason == CLAIM_NOT_FILLED)
-            };
-            let seen = lookup::until(&cluster, name, &mut waiter, is_in_force).await;
+            let seen = lookup::until(&cluster, name, &mut waiter, lookup::is_settled).await;
             schedule = seen.map_err(|error| error.context("the settings are saved, but are not in force"))?;
         }
         self.change.report(name, Some(&schedule), &outcome)

@@ -60,6 +60,10 @@ impl StoredSchedule {
         (url == self.repository()?.url()).then_some(id)
     }
 
+    pub fn has_selector(&self) -> bool {
+        self.spec().is_ok_and(|spec| spec.claim_selector().is_some())
+    }
+
     /// The name of the schedule whose selector this schedule was created for.
     pub fn parent(&self) -> Option<&str> {
         self.label(PARENT_SCHEDULE)

@@ -70,6 +70,12 @@ pub(super) fn repository_size(text: &str) -> Result<Size, SizeError> {
     text.parse::<Size>()?.for_repository()
 }
 
+pub(super) fn warn_if_short(grace_period: Option<&Period>) {
+    if let Some(short) = grace_period.filter(|period| period.is_under_a_day()) {
+        output::warning(&format!("a grace period of {short} leaves little time to notice a mistaken deletion."));
+    }
+}
+
 impl Create {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let name = match &self.name {
@@ -81,9 +87,7 @@ impl Create {
         keys.iter().try_for_each(key_input::expect_unexpired)?;
         key_input::check_limits(&with_keys(&keys))?;
         self.exposure.settings()?;
-        if let Some(short) = self.grace_period.as_ref().filter(|period| period.is_under_a_day()) {
-            output::warning(&format!("a grace period of {short} leaves little time to notice a mistaken deletion."));
-        }
+        warn_if_short(self.grace_period.as_ref());
         let add_key = command_line(connection, "add-key", &name);
         if self.change.dry_run == DryRun::Client {
             let id = RepositoryId::new("", &name);

@@ -136,7 +136,7 @@ impl Create {
                     cluster.command("schedule run", name)
                 )
             }
-            None if schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()) => {
+            None if schedule.has_selector() => {
                 format!("To see its PVCs and their backups, run `{}`.", cluster.command("schedule status", name))
             }
             None => format!("It runs once. Follow the run with `{} -f`.", cluster.command("schedule logs", name)),

@@ -86,7 +86,8 @@ impl<'a> JobLog<'a> {
                 self.cluster.get(self.job).await?.with_context(|| format!("the Job {} was deleted.", self.job))?;
             let last = self.catch_up(!stops_at_start).await?.pop();
             let state = last.as_ref().and_then(|pod| container_status(pod, CONTAINER)?.state.as_ref());
-            if stops_at_start && state.is_some_and(|state| state.running.is_some()) {
+            let is_borg_running = state.is_some_and(|state| state.running.is_some());
+            if stops_at_start && is_borg_running {
                 return Ok((Phase::Running, last));
             }
             if last.is_some() {
@@ -102,8 +103,7 @@ impl<'a> JobLog<'a> {
                     "A pod of the Job {} has failed. Kubernetes will retry, or mark the Job as failed.",
                     self.job
                 ),
-                (Phase::Running, Some("Running")) => format!("The Job {} is running.", self.job),
-                (Phase::Running, Some(_)) if state.is_some_and(|state| state.running.is_some()) => {
+                (Phase::Running, Some(phase)) if phase == "Running" || is_borg_running => {
                     format!("The Job {} is running.", self.job)
                 }
                 (Phase::Running, Some(_)) => {

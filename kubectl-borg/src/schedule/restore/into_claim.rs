@@ -125,7 +125,7 @@ impl Restore {
         let default_user = cluster.default_user().await?;
         let builder = async |settings: &PodSettings, request: JobRequest| {
             expect_allowed_user(cluster, settings).await?;
-            self.origin.builder(cluster, access, settings, &request).await
+            self.origin.builder(cluster, access, settings, default_user, &request).await
         };
         let reading_target = |builder: JobBuilder| match &target {
             Some(target) => builder.reading(claim, placement::attaches_read_only(target, &pods, default_user)),

@@ -1,6 +1,6 @@
 //! `restore --all`: every PVC of a namespace, as its newest archive describes it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use borg_crds::{
@@ -10,7 +10,7 @@ use borg_crds::{
         reading::{ArchiveEntry, ArchiveState},
     },
     names::ScheduleId,
-    values::{period::after, text::printable},
+    values::{period::is_in_the_future, text::printable},
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -20,9 +20,6 @@ use crate::{
     cluster::Cluster,
     terminal::{interruption::Interrupted, output},
 };
-
-/// How far the clocks of a node and of this machine may differ.
-const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
 #[derive(Debug, Default)]
 struct Plan<'a> {
@@ -142,7 +139,7 @@ impl Worth {
     fn of(archive: &ArchiveEntry, now: Timestamp) -> Self {
         match archive.state {
             ArchiveState::Empty => Self::Empty,
-            ArchiveState::Complete if archive.time <= after(now, CLOCK_SKEW) => Self::Complete,
+            ArchiveState::Complete if !is_in_the_future(archive.time, now) => Self::Complete,
             _ => Self::Doubtful,
         }
     }

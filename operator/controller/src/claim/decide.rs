@@ -290,10 +290,7 @@ fn review_bypass(observed: &Observed) -> Stage<()> {
         ),
         Some(Err(next)) => Err(next),
         Some(Ok(_)) | None => {
-            let selects = observed
-                .schedule
-                .as_ref()
-                .is_some_and(|schedule| schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some()));
+            let selects = observed.schedule.as_ref().is_some_and(|schedule| schedule.has_selector());
             let name =
                 if selects { format!("{}/{}", observed.id.name, claim.name_str()) } else { observed.id.name.clone() };
             Err(trouble("NotFilled", filling::bypass_advice(claim, &name)))

@@ -3,7 +3,7 @@
 use borg_crds::{
     api::{repository::PodSettings, schedule::ScheduleSpec},
     contract::job::{ArchiveChoice, DATA_DIR, JobRequest, User},
-    names::{ARCHIVE, BEFORE, FILL_TASK, IF_NO_ARCHIVE, MetadataExt},
+    names::{ARCHIVE, BEFORE, FILL_TASK, GENERATION, IF_NO_ARCHIVE, MetadataExt},
     values::{period::parse_past, text::sha256},
     workloads::{job::JobBuilder, placement},
 };
@@ -21,8 +21,6 @@ use super::observe::{Observed, lookup_name, staging_name};
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// An annotation on each object: a hash of the PVC's annotations that it was made for.
 const WISHES: &str = "borg.kopf.dev/fill-wishes";
-/// An annotation on a Job: the generation of the schedule that it was made from.
-const GENERATION: &str = "borg.kopf.dev/generation";
 /// An annotation on the staging PVC: its [`Content`] as JSON.
 const CONTENT: &str = "borg.kopf.dev/fill-content";
 

@@ -1,4 +1,4 @@
-//! Watches the custom resources all PVCs, and the objects that have one of the operator's labels.
+//! Watches the custom resources, all PVCs, and the objects that have one of the operator's labels.
 
 use std::{fmt::Debug, sync::Arc};
 

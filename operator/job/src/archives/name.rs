@@ -1,8 +1,6 @@
 //! The names of a schedule's archives: `NAMESPACE.SCHEDULE.TIME`, plus a suffix unless the archive is complete.
 
-use std::time::Duration;
-
-use borg_crds::{names::PARTIAL_SUFFIX, values::period::after};
+use borg_crds::{names::PARTIAL_SUFFIX, values::period::is_in_the_future};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::Deserialize;
 
@@ -10,8 +8,6 @@ use serde::Deserialize;
 const TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
 const CHECKPOINT: &str = ".checkpoint";
 const HELD_UNTIL: &str = ".held-until-";
-/// How far the clocks of two nodes may differ.
-const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
 /// The output of `borg list --json`.
 #[derive(Deserialize)]
@@ -99,7 +95,7 @@ impl Archive {
 
     /// True if a clock was wrong when the archive was made, or is wrong now. The archive's real age is then unknown.
     pub fn is_from_the_future(&self, now: Timestamp) -> bool {
-        self.time > after(now, CLOCK_SKEW)
+        is_in_the_future(self.time, now)
     }
 }
 

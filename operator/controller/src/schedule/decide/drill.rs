@@ -1,6 +1,11 @@
 //! Handles drills whose pod does not start. Such a Job would block every later drill until its deadline.
 
-use borg_crds::{api::schedule::Phase, names::MetadataExt, plan::Step, values::period::after};
+use borg_crds::{
+    api::schedule::Phase,
+    names::{GENERATION, MetadataExt},
+    plan::Step,
+    values::period::after,
+};
 use k8s_openapi::api::batch::v1::Job;
 
 use super::{delete, jobs, stuck::STUCK_AFTER};
@@ -25,6 +30,6 @@ pub fn stuck(observed: &Observed) -> Option<(&Job, String)> {
 /// Deletes a stuck drill once the schedule has been changed.
 pub fn give_way(observed: &Observed) -> Option<Step> {
     let is_outdated =
-        |job: &&Job| job.annotation(jobs::GENERATION).is_some_and(|of_job| of_job != jobs::generation(observed));
+        |job: &&Job| job.annotation(GENERATION).is_some_and(|of_job| of_job != jobs::generation(observed));
     delete(stuck(observed).map(|(job, _)| job).filter(is_outdated))
 }

@@ -9,7 +9,7 @@ use borg_crds::{
         description::DescribedClaim,
         job::{BackupRequest, CACHE_DIR, JobRequest},
     },
-    names::MetadataExt,
+    names::{GENERATION, MetadataExt},
     values::cron::Timetable,
     workloads::{claims::has_volume, drill, job::JobBuilder, placement},
 };
@@ -19,8 +19,6 @@ use kube::core::ObjectMeta;
 use super::cache;
 use crate::schedule::observe::Observed;
 
-/// An annotation on a run's Job: the generation of the schedule that the Job was created from.
-pub const GENERATION: &str = "borg.kopf.dev/generation";
 /// Few Jobs are kept, because their pods block the deletion of PVCs. The status keeps a longer list of runs.
 const KEPT_JOBS: i32 = 3;
 const KEEP_REQUESTED_JOB_SECONDS: i32 = 3 * 86_400;

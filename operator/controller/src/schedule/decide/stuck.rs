@@ -5,7 +5,7 @@ use std::time::Duration;
 use borg_crds::{
     api::schedule::Phase,
     contract::job::{DUMP_CONTAINER, container_status},
-    names::MetadataExt,
+    names::{GENERATION, MetadataExt},
     plan::{Action, Step},
     values::period::after,
     workloads::progress::unscheduled,
@@ -93,7 +93,7 @@ pub fn give_way(observed: &Observed) -> Option<Step> {
     let must_stop = |run: &Unstarted<'_>| {
         let is_due =
             timetable.as_ref().and_then(|times| times.next_after(run.since)).is_some_and(|due| due <= observed.now);
-        let is_outdated = run.job.annotation(jobs::GENERATION) != Some(&jobs::generation(observed));
+        let is_outdated = run.job.annotation(GENERATION) != Some(&jobs::generation(observed));
         let has_known_cause = run.pod.is_none_or(|pod| observed.problem_of(pod).is_some());
         let is_hopeless = after(run.since, HOPELESS_AFTER) <= observed.now;
         (is_outdated && (is_requested || is_due || has_known_cause))
