@@ -3,7 +3,7 @@
 //!
 //! - [`format`]: reads borg's config, segments, index and locks, which needs no passphrase
 //! - [`protocol`]: the messages between the plugin and the server
-//! - [`copy`]: copies a repository for `import` and `export`, and keeps the earlier states of an export
+//! - [`copy`]: copies a repository to a directory or a bucket, and keeps its earlier states there
 
 pub mod copy;
 pub mod format;

@@ -3,10 +3,16 @@
 //! The sender offers an [`Inventory`], and the receiver asks for the files that it lacks. Files wait in a [`Staging`]
 //! directory until all have arrived, so an interrupted copy changes nothing and the next copy resumes it. The sender
 //! holds no lock while sending: committed segments never change, and if one is deleted, the sender makes a new offer.
+//!
+//! [`offsite`] keeps [`checkpoint`]s of a repository in a [`bucket`].
 
 mod aside;
+pub mod bucket;
+pub mod checkpoint;
 mod export;
 mod hold;
+pub mod offsite;
+mod parallel;
 mod staging;
 mod transfer;
 

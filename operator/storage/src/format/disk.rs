@@ -99,6 +99,11 @@ pub fn checksum(bytes: &[u8]) -> String {
     base16ct::lower::encode_string(&Sha256::digest(bytes))
 }
 
+/// Whether `text` could have come from [`checksum`].
+pub fn is_checksum(text: &str) -> bool {
+    base16ct::lower::decode_vec(text).is_ok_and(|bytes| bytes.len() == Sha256::output_size())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,13 +10,29 @@ use super::{index::read_array, segments::MAGIC};
 
 /// A checksum, a length and a tag.
 const HEADER_BYTES: u32 = 9;
+const PUT: u8 = 0;
+/// An object's first byte names its kind of key. The other kinds are those of the modes `none` and `authenticated`.
+const ENCRYPTING_KEY_TYPES: [u8; 5] = [0, 1, 3, 4, 5];
 
 /// Whether the segment ends with a complete entry, and every entry matches its CRC.
 pub fn are_intact(segment: &Path) -> io::Result<bool> {
     is_intact(BufReader::with_capacity(256 << 10, File::open(segment)?))
 }
 
-fn is_intact(mut input: impl BufRead) -> io::Result<bool> {
+/// Whether the objects in the segment are encrypted, going by the first. `None` if it holds no object.
+pub fn are_encrypted(segment: &Path) -> io::Result<Option<bool>> {
+    let mut input = BufReader::new(File::open(segment)?);
+    input.seek_relative(MAGIC.len() as i64)?;
+    // The entry of an object and the entry of a deletion both begin with a header and the object's id.
+    while let Some([_, _, _, _, _, _, _, _, tag, ..]) = read_array::<{ HEADER_BYTES as usize + 32 }>(&mut input)? {
+        if tag == PUT {
+            return Ok(read_array(&mut input)?.map(|[key_type]| ENCRYPTING_KEY_TYPES.contains(&key_type)));
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn is_intact(mut input: impl BufRead) -> io::Result<bool> {
     if read_array(&mut input)? != Some(MAGIC) {
         return Ok(false);
     }

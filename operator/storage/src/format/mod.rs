@@ -7,4 +7,5 @@ pub mod hints;
 pub mod index;
 pub mod locks;
 pub mod manifest;
+pub mod nonce;
 pub mod segments;

@@ -1,0 +1,151 @@
+//! The few S3 calls that checkpoints need. Objects are read, locked and deleted by version, because anyone with the
+//! credentials can put a newer version or a delete marker on top of a locked one.
+//!
+//! Every object is sent in one request. There are no multipart uploads, so none can be left unfinished.
+
+mod credentials;
+mod error;
+mod listing;
+mod request;
+mod throttle;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
+use md5::{Digest, Md5};
+use request::{Connection, Request};
+use rusty_s3::Method;
+use serde::{Deserialize, Serialize};
+
+pub use credentials::{Credentials, Source as CredentialSource};
+pub use error::{Error, ErrorKind};
+pub use listing::Version;
+
+const CRC_HEADER: &str = "x-amz-checksum-crc32";
+/// The version of every object in a bucket without versioning.
+const NO_VERSION: &str = "null";
+
+#[derive(Clone, Debug, Default)]
+pub struct Address {
+    pub bucket: String,
+    /// Without a slash at either end.
+    pub prefix: String,
+    /// `None` for Amazon S3.
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    /// The authorities to trust in place of the public ones, in PEM.
+    pub authorities: Option<Vec<u8>>,
+    pub bytes_per_second: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum LockMode {
+    Governance,
+    Compliance,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Lock {
+    #[serde(alias = "Mode")]
+    pub mode: LockMode,
+    #[serde(alias = "RetainUntilDate")]
+    pub until: Timestamp,
+}
+
+impl Lock {
+    fn as_text(&self) -> (String, String) {
+        (format!("{:?}", self.mode).to_uppercase(), format!("{:.0}", self.until))
+    }
+}
+
+/// A prefix in a bucket. All names are relative to it.
+pub struct Bucket {
+    connection: Connection,
+    prefix: String,
+    /// Whether the server has shown that it verifies a CRC, which costs far less to compute than MD5.
+    checks_crc: AtomicBool,
+}
+
+impl Bucket {
+    /// Makes no request.
+    pub fn new(address: &Address, credentials: CredentialSource) -> Result<Self, Error> {
+        let prefix = if address.prefix.is_empty() { String::new() } else { format!("{}/", address.prefix) };
+        Ok(Self { connection: Connection::new(address, credentials)?, prefix, checks_crc: AtomicBool::new(false) })
+    }
+
+    /// The time by the bucket's clock, as far as its replies have shown it.
+    pub fn now(&self) -> Timestamp {
+        self.connection.now()
+    }
+
+    /// Makes running and later requests fail.
+    pub fn cancel(&self) {
+        self.connection.cancel();
+    }
+
+    /// Returns the version of the new object.
+    pub fn put(&self, name: &str, body: &[u8], lock: Option<Lock>) -> Result<String, Error> {
+        let crc = BASE64_STANDARD.encode(crc32fast::hash(body).to_be_bytes());
+        let mut request = Request { body, ..self.request(Method::Put, name, None) };
+        request.headers.insert(CRC_HEADER, crc.clone());
+        if !self.checks_crc.load(Ordering::Relaxed) {
+            request.headers.insert("content-md5", md5(body));
+        }
+        if let Some((mode, until)) = lock.as_ref().map(Lock::as_text) {
+            request.headers.extend([("x-amz-object-lock-mode", mode), ("x-amz-object-lock-retain-until-date", until)]);
+        }
+        let reply = self.connection.send(&request)?;
+        self.checks_crc.store(reply.header(CRC_HEADER) == Some(&crc), Ordering::Relaxed);
+        Ok(reply.header("x-amz-version-id").unwrap_or(NO_VERSION).to_owned())
+    }
+
+    /// Fails with [`ErrorKind::Damaged`] if the object has more than `max_bytes`.
+    pub fn get(&self, name: &str, version: &str, max_bytes: u64) -> Result<Vec<u8>, Error> {
+        let request = Request { max_reply_bytes: Some(max_bytes), ..self.request(Method::Get, name, Some(version)) };
+        Ok(self.connection.send(&request)?.body)
+    }
+
+    /// Succeeds if the version is gone already.
+    pub fn delete(&self, name: &str, version: &str) -> Result<(), Error> {
+        match self.connection.send(&self.request(Method::Delete, name, Some(version))) {
+            Err(error) if error.kind != ErrorKind::ObjectMissing => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes sure that the version is locked for at least that long, and returns the lock that it has.
+    pub fn lock(&self, name: &str, version: &str, lock: Lock) -> Result<Lock, Error> {
+        let about_retention = |method| {
+            let mut request = self.request(method, name, Some(version));
+            request.query.insert("retention", String::new());
+            request
+        };
+        let (mode, until) = lock.as_text();
+        let body = format!(
+            "<Retention xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\"><Mode>{mode}</Mode>\
+             <RetainUntilDate>{until}</RetainUntilDate></Retention>"
+        );
+        let mut request = Request { body: body.as_bytes(), ..about_retention(Method::Put) };
+        request.headers.insert("content-md5", md5(request.body));
+        match self.connection.send(&request) {
+            // A lock cannot be shortened, so one that lasts longer than we knew is refused.
+            Err(refusal) if refusal.is_refusal() => {
+                let present = self.connection.send(&about_retention(Method::Get)).and_then(|reply| reply.xml::<Lock>());
+                present.ok().filter(|present| present.mode == lock.mode && present.until >= lock.until).ok_or(refusal)
+            }
+            outcome => outcome.map(|_| lock),
+        }
+    }
+
+    fn request(&self, method: Method, name: &str, version: Option<&str>) -> Request<'static> {
+        let mut request = Request::new(method, format!("{}{name}", self.prefix));
+        request.query.extend(version.map(|version| ("versionId", version.to_owned())));
+        request
+    }
+}
+
+fn md5(bytes: &[u8]) -> String {
+    BASE64_STANDARD.encode(Md5::digest(bytes))
+}

@@ -1,0 +1,117 @@
+//! The state of a repository that is about to become a checkpoint. Taking it needs no lock, so it holds up no backup.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    format::{
+        config::Config,
+        disk::{modified, unless_missing},
+        entries,
+        index::NeededSegments,
+        nonce,
+        segments::{self, Numbered},
+    },
+    protocol::inventory::KnownLosses,
+};
+
+/// One version of a segment's file. Borg reuses numbers, so the size and the time are part of it.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct SegmentFile {
+    pub directory: u64,
+    pub number: u64,
+    pub bytes: u64,
+    pub modified: Timestamp,
+}
+
+impl SegmentFile {
+    pub fn path_in(&self, repository: &Path) -> PathBuf {
+        repository.join(format!("data/{}/{}", self.directory, self.number))
+    }
+
+    fn of(segment: &Numbered) -> Self {
+        let directory = segment.path.parent().and_then(|path| path.file_name()?.to_str()?.parse().ok());
+        let (bytes, modified) = (segment.metadata.len(), modified(&segment.metadata));
+        Self { directory: directory.unwrap_or_default(), number: segment.number, bytes, modified }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Snapshot {
+    pub config: String,
+    /// In order, ending with the last commit.
+    pub segments: Vec<SegmentFile>,
+    pub losses: KnownLosses,
+    /// The segments that the index needs but that are missing or truncated.
+    pub lacking: Vec<u64>,
+    pub nonce: Option<String>,
+    /// These two are as in [`super::Contents`].
+    pub history: String,
+    pub configs: BTreeMap<String, String>,
+}
+
+impl Snapshot {
+    /// Reads only what [`Self::stamp`] needs. `None` if the repository has no config or no commit.
+    pub fn list(repository: &Path, losses: KnownLosses) -> io::Result<Option<Self>> {
+        let segments: Vec<SegmentFile> = segments::committed(repository)?.iter().map(SegmentFile::of).collect();
+        let config = Config::read(repository)?.filter(|config| !config.get("id").is_empty() && !segments.is_empty());
+        Ok(config.map(|Config { text: config }| Self {
+            config,
+            segments,
+            losses,
+            lacking: Vec::new(),
+            nonce: None,
+            history: String::new(),
+            configs: BTreeMap::new(),
+        }))
+    }
+
+    /// Checks the listing against the index. Returns false if borg was in the middle of a commit or a compaction.
+    pub fn confirm(&mut self, repository: &Path, is_in_use: bool) -> io::Result<bool> {
+        let needs = NeededSegments::read(&repository.join(format!("index.{}", self.transaction())))?;
+        // Borg writes the index last. If no borg is running and the index is missing, it has crashed, and this is final.
+        if needs.is_none() && is_in_use {
+            return Ok(false);
+        }
+        let position = |number| self.segments.binary_search_by_key(&number, |file| file.number).ok();
+        self.lacking = needs.unwrap_or_default().unmet(|number| Some(self.segments.get(position(number)?)?.bytes));
+        self.nonce = nonce::read(repository)?;
+        // A compaction deletes segments only after a new commit, which a second listing shows.
+        Ok(Self::list(repository, self.losses.clone())?.is_some_and(|again| again.segments == self.segments))
+    }
+
+    /// Changes whenever a new checkpoint is due.
+    pub fn stamp(&self) -> String {
+        let mut hash = Sha256::new_with_prefix(&self.config);
+        hash.update(format!("{} {}", self.losses.whole_since, self.losses.is_damaged));
+        for file in &self.segments {
+            hash.update([file.number, file.bytes, file.modified.as_nanosecond() as u64].map(u64::to_le_bytes).concat());
+        }
+        base16ct::lower::encode_string(&hash.finalize())
+    }
+
+    pub fn transaction(&self) -> u64 {
+        self.segments.last().map_or(0, |commit| commit.number)
+    }
+
+    pub fn setting(&self, name: &str) -> String {
+        Config { text: self.config.clone() }.get(name)
+    }
+
+    /// False unless an object in the repository shows that it is encrypted.
+    pub fn is_encrypted(&self, repository: &Path) -> io::Result<bool> {
+        for file in &self.segments {
+            if let Some(is_encrypted) = unless_missing(entries::are_encrypted(&file.path_in(repository)))?.flatten() {
+                return Ok(is_encrypted);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,25 @@
+//! Checkpoints in a bucket.
+//!
+//! A [`Writer`] adds them, renews their locks and deletes them, going only by the [`Ledger`] on its own volume. A
+//! reader has no ledger: it starts from the [`Catalog`], and trusts nothing but hashes and the bucket's clock.
+
+mod catalog;
+mod choice;
+mod fetch;
+mod forget;
+mod ledger;
+mod names;
+mod packer;
+mod retention;
+mod upkeep;
+mod writer;
+
+pub use catalog::{Catalog, Listed};
+pub use choice::{Choice, NoChoice};
+pub use fetch::download;
+pub use ledger::{Kept, Ledger};
+pub use retention::Policy;
+pub use writer::{Host, Refusal, SegmentChanged, Writer};
+
+/// How many small requests run at once.
+const SMALL_REQUESTS: usize = 8;
