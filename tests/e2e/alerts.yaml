@@ -25,6 +25,8 @@ tests:
       - {series: 'borg_repository_server_reachable{name="orphan"}', values: 0x70}
       - {series: 'borg_repository_verified{name="damaged"}', values: 0x70}
       - {series: 'borg_repository_verified{name="fine"}', values: 1x70}
+      - {series: 'borg_repository_offsite{name="uncopied"}', values: 0x70}
+      - {series: 'borg_repository_offsite{name="fine"}', values: 1x65 0x4}
       - {series: 'borg_repository_retained_volumes{name="walled"}', values: 2x70}
       - {series: 'borg_repository_retained_volumes{name="orphan"}', values: 1x70}
       - {series: 'borg_repository_retained_volumes{name="fine"}', values: 0x70}
@@ -61,6 +63,7 @@ tests:
           - {labels: '{alertname="BorgRepositoryNotReady",name="flapping"}', value: 1}
           - {labels: '{alertname="BorgRepositoryUnreachable",name="walled"}', value: 1}
           - {labels: '{alertname="BorgRepositoryDamaged",name="damaged"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryOffsiteFailing",name="uncopied"}', value: 1}
           - {labels: '{alertname="BorgRepositoryRetainedVolumes",name="walled"}', value: 1}
           - {labels: '{alertname="BorgRepositoryPurgeSoon",name="soon"}', value: 1}
           - {labels: '{alertname="BorgRepositoryWrittenWhileDeleted",name="later"}', value: 1}

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     api::repository::StoredRepository,
+    contract::offsite::COPIER_CONTAINER,
     names::{MetadataExt, REPOSITORY, RepositoryId, pod_selector},
     workloads::claims::volume_name,
 };
@@ -73,7 +74,11 @@ pub async fn volumes(
 pub fn serving_pod(pods: &[Pod]) -> Option<&Pod> {
     pods.iter().find(|pod| {
         let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        !pod.is_deleting() && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+        let is_ready = conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
+        // The server does not need its copier.
+        let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+        let unready = containers.filter(|container| !container.ready).map(|container| container.name.as_str());
+        !pod.is_deleting() && (is_ready || unready.eq([COPIER_CONTAINER]))
     })
 }
 

@@ -4,6 +4,7 @@ pub mod description;
 pub mod integrity;
 pub mod job;
 pub mod notice;
+pub mod offsite;
 pub mod passphrase_copy;
 pub mod reading;
 pub mod server;

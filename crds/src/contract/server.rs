@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::integrity::Integrity;
+use super::{integrity::Integrity, offsite::OffsiteStatus};
 use crate::{
     names::RepositoryId,
     values::{
@@ -91,12 +91,20 @@ pub struct ServerStatus {
     /// `None` from a server that does not watch for damage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub integrity: Option<Integrity>,
-    /// Whether an export was ever started, so that a copy may exist elsewhere. `None` if the server does not record it.
+    /// Whether an export or an off-site copy was ever started. `None` if the server does not record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exported: Option<bool>,
+    /// `None` from a server that cannot copy off-site.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offsite: Option<OffsiteStatus>,
 }
 
 impl ServerStatus {
+    /// Whether the volume is empty only because it has not been filled from its bucket yet.
+    pub fn awaits_restore(&self) -> bool {
+        self.offsite.as_ref().is_some_and(|offsite| offsite.awaits_restore)
+    }
+
     /// `used_bytes` and its share of the repository's size, as in `1.2Gi (12%)`.
     pub fn describe_usage(&self, used_bytes: u64) -> String {
         let size = self.settings.storage_bytes.unwrap_or(self.disk_bytes).max(1);

@@ -35,6 +35,13 @@ pub const PROVISIONED: &str = "borg.kopf.dev/provisioned";
 pub const REBIND: &str = "borg.kopf.dev/rebind";
 /// Annotation on a BorgBackupRepository: `"true"` is a one-time request to replace a missing PVC with an empty one.
 pub const START_EMPTY: &str = "borg.kopf.dev/start-empty";
+/// Annotation on a BorgBackupRepository: the checkpoint that its new volume is restored from. The operator removes it
+/// once the volume holds a repository. See [`crate::values::bucket::RestorePoint`].
+pub const RESTORE_FROM: &str = "borg.kopf.dev/restore-from";
+/// Annotation on a BorgBackupRepository: each new value makes the copier test the bucket and copy at once.
+pub const OFFSITE_SYNC: &str = "borg.kopf.dev/offsite-sync";
+/// Annotation on a BorgBackupRepository: the IDs of held checkpoints that may expire, separated by commas.
+pub const OFFSITE_RELEASE: &str = "borg.kopf.dev/offsite-release";
 /// Annotation on a PVC: the public host key, for clients that connect after the BorgBackupRepository is deleted.
 pub const HOST_KEY: &str = "borg.kopf.dev/host-key";
 

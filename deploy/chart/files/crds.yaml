@@ -51,6 +51,10 @@ spec:
       name: URL
       priority: 1
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Offsite")].status
+      name: Offsite
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -125,6 +129,144 @@ spec:
                   the operator's setting.
                 nullable: true
                 type: string
+              offsite:
+                description: >-
+                  A copy of the repository in an S3 bucket, which is brought up to date after
+                  each commit.
+                nullable: true
+                properties:
+                  bandwidthLimit:
+                    description: >-
+                      The most bytes to transfer in a second, such as 10Mi. By default there is no
+                      limit.
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a size from 64Ki to 1Ei, such as 10Mi
+                      rule: >-
+                        self.matches('^[0-9]+([.][0-9]+)?([KMGTPE]i|[kMGTPE])?$') &&
+                        quantity(self).compareTo(quantity('64Ki')) >= 0 && quantity(self).compareTo(quantity('1Ei')) <= 0
+                  caSecretRef:
+                    description: >-
+                      The certificate of the authority that has signed the endpoint's certificate, if
+                      that is not a public one.
+                    nullable: true
+                    properties:
+                      key:
+                        description: >-
+                          The key in the Secret that holds the certificate, in PEM format. Defaults to
+                          `ca.crt`.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The name of a Secret in the repository's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9][-.a-z0-9]*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  credentialsSecretRef:
+                    description: |-
+                      The Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and optionally AWS_SESSION_TOKEN.
+                      Its values can be changed without a restart.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of a Secret in the repository's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9][-.a-z0-9]*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  endpoint:
+                    description: The address of the S3 server, such as https://s3.example. Defaults to Amazon S3.
+                    maxLength: 512
+                    nullable: true
+                    pattern: ^https?://[-_.:A-Za-z0-9\[\]]+(/[-_./A-Za-z0-9]*)?$
+                    type: string
+                  keep:
+                    description: >-
+                      How long a checkpoint is kept after the next one was made. Defaults to 30d. The
+                      newest always stays.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be Never or a duration above zero in s, h, d or w, such as 30d; the unit m
+                        is not allowed, because borg reads it as months
+                      rule: >-
+                        self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
+                        self.matches('[1-9]'))
+                  lock:
+                    description: |-
+                      None (the default), Governance or Compliance: the S3 Object Lock on everything that a kept checkpoint needs.
+                      Nobody can remove a Compliance lock, not even the bucket's owner.
+                    enum:
+                    - None
+                    - Governance
+                    - Compliance
+                    - null
+                    nullable: true
+                    type: string
+                  maxLag:
+                    description: >-
+                      The condition Offsite becomes false when a change has not been copied for this
+                      long. Defaults to 24h.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be Never or a duration above zero in s, h, d or w, such as 30d; the unit m
+                        is not allowed, because borg reads it as months
+                      rule: >-
+                        self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
+                        self.matches('[1-9]'))
+                  region:
+                    description: The bucket's region. Defaults to us-east-1, which most other servers accept too.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[-a-zA-Z0-9]+$
+                    type: string
+                  restore:
+                    description: >-
+                      With IfEmpty, a new and empty volume fills itself from the bucket before any
+                      client is served. Defaults to Never.
+                    enum:
+                    - Never
+                    - IfEmpty
+                    - null
+                    nullable: true
+                    type: string
+                  serviceAccountName:
+                    description: >-
+                      A ServiceAccount that is linked to a role in AWS, to use in place of
+                      credentialsSecretRef.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9][-.a-z0-9]*$
+                    type: string
+                  url:
+                    description: >-
+                      The bucket and the prefix, as s3://BUCKET/PREFIX. Each repository needs a
+                      prefix of its own.
+                    maxLength: 512
+                    pattern: ^s3://[a-z0-9][-_.a-z0-9]{1,61}[a-z0-9](/[-_A-Za-z0-9][-_.A-Za-z0-9]*)*/?$
+                    type: string
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: set either credentialsSecretRef or serviceAccountName
+                  rule: has(self.credentialsSecretRef) != has(self.serviceAccountName)
+                - message: a lock lasts as long as keep, so keep cannot be Never
+                  rule: "!has(self.lock) || self.lock == 'None' || !has(self.keep) || self.keep != 'Never'"
               pod:
                 description: >-
                   Settings for the server's pod. After a change, the pod restarts as soon as no
@@ -556,8 +698,8 @@ spec:
                     type: string
                   resources:
                     description: >-
-                      The container's resource requests and limits. Defaults to requests of 10m CPU
-                      and 64Mi memory, and no limits.
+                      The resource requests and limits of each container. Defaults to requests of 10m
+                      CPU and 64Mi memory, and no limits.
                     nullable: true
                     properties:
                       claims:
@@ -826,7 +968,7 @@ spec:
               conditions:
                 description: |-
                   The conditions Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified.
-                  A repository that uses spec.service also has Exposed.
+                  A repository that uses spec.service also has Exposed, and one that uses spec.offsite has Offsite.
                 items:
                   properties:
                     lastTransitionTime:
@@ -891,6 +1033,27 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              offsite:
+                description: The off-site copy. The condition Offsite says whether it is up to date.
+                nullable: true
+                properties:
+                  lastCheckpoint:
+                    description: The ID of the newest checkpoint.
+                    nullable: true
+                    type: string
+                  lastCheckpointTime:
+                    description: When the newest checkpoint was made.
+                    nullable: true
+                    type: string
+                  restoredFrom:
+                    description: The ID of the checkpoint that the volume was restored from.
+                    nullable: true
+                    type: string
+                type: object
+              outdatedImage:
+                description: The server's image, if it has turned out to be too old for spec.offsite.
+                nullable: true
+                type: string
               purgeAt:
                 description: When the data of a deleted repository will be purged (erased permanently).
                 nullable: true
@@ -2199,8 +2362,8 @@ spec:
                     type: string
                   resources:
                     description: >-
-                      The container's resource requests and limits. Defaults to requests of 10m CPU
-                      and 64Mi memory, and no limits.
+                      The resource requests and limits of each container. Defaults to requests of 10m
+                      CPU and 64Mi memory, and no limits.
                     nullable: true
                     properties:
                       claims:

@@ -71,6 +71,13 @@ spec:
           annotations:
             summary: The repository {{ $labels.namespace }}/{{ $labels.name }} is damaged, or has lost its history
             description: For details, run kubectl borg status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryOffsiteFailing
+          expr: borg_repository_offsite == 0
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: The off-site copy of the repository {{ $labels.namespace }}/{{ $labels.name }} is failing, late or incomplete
+            description: For details, run kubectl borg offsite status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgRepositoryRetainedVolumes
           expr: borg_repository_retained_volumes > 0 unless ignoring (state) borg_repository_state{state=~"Deleted|Orphaned"}
           for: 1h

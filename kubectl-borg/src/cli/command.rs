@@ -10,8 +10,8 @@ use crate::{
     cluster::ConnectionFlags,
     installation::{doctor, install, uninstall, version},
     repository::{
-        add_key, check, client_config, compact, connect, create, delete, export, import, keys, list, purge, remove_key,
-        resize, rollback, set, status, tunnel, undelete, unlock,
+        add_key, check, client_config, compact, connect, create, delete, export, import, keys, list, offsite, purge,
+        remove_key, resize, rollback, set, status, tunnel, undelete, unlock,
     },
     schedule::{self, archives, cat, coverage, ls, restore},
 };
@@ -19,7 +19,7 @@ use crate::{
 #[derive(Subcommand)]
 pub enum Command {
     /// Create a repository and wait until it is ready
-    Create(create::Create),
+    Create(Box<create::Create>),
     /// List repositories, including deleted ones
     List(list::List),
     /// Show one repository; exits with 3 if it needs attention
@@ -56,6 +56,9 @@ pub enum Command {
     Import(import::Import),
     /// Download a consistent copy, or update an earlier one
     Export(export::Export),
+    /// Keep a copy in an S3 bucket, or get a repository back from one
+    #[command(subcommand)]
+    Offsite(offsite::Offsite),
     /// Diagnose problems with the installation or a repository
     Doctor(doctor::Doctor),
     /// Back up PVCs and databases inside the cluster
@@ -93,6 +96,7 @@ impl Command {
             Self::Status(command) => return command.run(connection).await,
             Self::Doctor(command) => return command.run(connection).await,
             Self::Schedule(command) => return command.run(connection).await,
+            Self::Offsite(command) => return command.run(connection).await,
             Self::Coverage(command) => return command.run(connection).await,
             Self::Set(command) => command.run(connection).await,
             Self::Archives(command) => command.run(connection).await,

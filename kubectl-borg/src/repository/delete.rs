@@ -11,7 +11,7 @@ use clap::Args;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use super::{command_line, refusal::explain};
+use super::{command_line, offsite, refusal::explain};
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
@@ -64,7 +64,7 @@ impl Delete {
             let consequence = format!("This deletes the repository {id}. {}", self.fate(&objects));
             prompt::confirm_by_name(&consequence, &id.name, self.yes || self.change.is_dry())?;
         }
-        let fate = self.fate(&objects);
+        let (fate, bucket) = (self.fate(&objects), offsite::left_alone(&objects));
         self.delete(&cluster, &mut objects).await?;
 
         let confirmed = match self.change.waiter() {
@@ -82,7 +82,7 @@ impl Delete {
             }
             _ => format!("{fate}{undelete}"),
         };
-        self.change.report(&id.name, objects.resource.as_ref(), &format!("Deleted {}. {outcome}", id.name))
+        self.change.report(&id.name, objects.resource.as_ref(), &format!("Deleted {}.{bucket} {outcome}", id.name))
     }
 
     /// Predicts what will happen to the data, for use before the operator has recorded a purge date.

@@ -19,7 +19,7 @@ pub struct List {
     output: OutputFlags,
 }
 
-const COLUMNS: [Column<Summary>; 13] = [
+const COLUMNS: [Column<Summary>; 14] = [
     ("NAMESPACE", false, |row| row.namespace.clone()),
     ("NAME", false, |row| row.name.clone()),
     ("STATE", false, Summary::describe_state),
@@ -33,6 +33,7 @@ const COLUMNS: [Column<Summary>; 13] = [
     ("VOLUME", true, |row| or_none(row.volume_name.as_ref())),
     ("URL", true, |row| row.url.clone()),
     ("EXTERNAL", true, |row| or_none(row.external.as_ref())),
+    ("OFFSITE", true, Summary::describe_offsite),
 ];
 
 fn last_write(row: &Summary) -> String {

@@ -11,6 +11,7 @@ pub mod export;
 pub mod import;
 pub mod keys;
 pub mod list;
+pub mod offsite;
 pub mod purge;
 pub mod remove_key;
 pub mod resize;

@@ -12,7 +12,7 @@ use borg_crds::{
 use clap::Args;
 use k8s_openapi::api::core::v1::PersistentVolume;
 
-use super::{refusal::explain, undelete::withdraw};
+use super::{offsite, refusal::explain, undelete::withdraw};
 use crate::{
     cluster::{ConnectionFlags, change::ChangeFlags},
     server::tunnel,
@@ -85,7 +85,8 @@ impl Purge {
             withdraw(&cluster, &self.change, &id, purged).await?;
         }
         let Some(mut waiter) = self.change.waiter() else {
-            return self.change.report(&id.name, before.resource.as_ref(), &format!("Started purging {}.", id.name));
+            let outcome = format!("Started purging {}.{}", id.name, offsite::left_alone(&before));
+            return self.change.report(&id.name, before.resource.as_ref(), &outcome);
         };
         waiter.follow_with(&cluster.command("status", &id.name));
         let mut now = cluster.objects(&id).await?;
@@ -113,7 +114,7 @@ impl Purge {
         self.change.report(
             &id.name,
             before.resource.as_ref(),
-            &format!("Purged {}.{}", id.name, note.unwrap_or_default()),
+            &format!("Purged {}.{}{}", id.name, note.unwrap_or_default(), offsite::left_alone(&before)),
         )
     }
 
@@ -173,6 +174,7 @@ fn consequence(objects: &RepositoryObjects, volume: Option<&PersistentVolume>, i
     if volume.is_some_and(is_left_by_its_policy) {
         sentences.push_str(" Its PersistentVolume had the reclaim policy Retain, so you have to delete that yourself.");
     }
+    sentences.push_str(&offsite::left_alone(objects));
     if is_in_use {
         sentences.push_str(" A client is connected to the repository right now.");
     }

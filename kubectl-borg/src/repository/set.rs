@@ -1,4 +1,4 @@
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use borg_crds::{
     api::{Lenient, repository::RepositorySpec},
     plan::{RepositoryObjects, Write},
@@ -104,12 +104,8 @@ impl Set {
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
         let plan = async |objects: &RepositoryObjects| {
-            let deleted = || format!("{name} is deleted. Run `{}` first.", cluster.command("undelete", name));
-            let resource = objects.live_resource().with_context(deleted)?;
-            let mut spec = resource
-                .spec()
-                .map_err(|cause| anyhow!("the BorgBackupRepository {name} is malformed: {cause}."))?
-                .clone();
+            let (resource, spec) = cluster.editable(objects)?;
+            let mut spec = spec.clone();
             self.apply(&mut spec, &keys)?;
             let write = Write::edit(resource, |resource| resource.spec = Some(Lenient::Valid(spec)));
             let is_changed = write.is_some();

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
-use super::summary::Summary;
+use super::{offsite::status::State as OffsiteState, summary::Summary};
 use crate::{
     cluster::{Cluster, ConnectionFlags, Presence, waiting},
     server::tunnel,
@@ -71,6 +71,11 @@ impl Status {
         };
         report.take_servers_figures(&objects);
         report.problems.extend(problems(&cluster, &objects, &report));
+        if let Some(state) = OffsiteState::of(&cluster, &objects, report.server.as_ref()) {
+            report.summary.offsite = state.healthy;
+            let is_told = report.problems.iter().any(|problem| problem.contains(&state.message));
+            report.problems.extend((state.healthy == Some(false) && !is_told).then_some(state.message));
+        }
 
         if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
             output::print_fields(report.rows(&cluster))?;
@@ -119,6 +124,8 @@ impl Report {
         summary.full = Some(server.full);
         summary.verified = server.integrity.as_ref().and_then(|integrity| integrity.is_verified());
         summary.last_write = server.last_write;
+        let newest = server.offsite.as_ref().and_then(|offsite| offsite.report.newest.as_ref());
+        summary.last_checkpoint_time = newest.map(|newest| newest.time);
         summary.used_bytes = server.used_bytes.try_into().ok();
         summary.used = Some(server.describe_usage(server.used_bytes));
     }
@@ -149,6 +156,7 @@ impl Report {
         rows.extend(summary.external.as_ref().map(|endpoint| ("External", endpoint.to_string())));
         let last_write = match (summary.last_write, &self.server) {
             (Some(time), _) => time_and_age(time),
+            (None, Some(server)) if server.awaits_restore() => UNKNOWN.to_owned(),
             (None, Some(server)) if !server.initialized && summary.verified != Some(false) => {
                 "never; borg init has not run".to_owned()
             }
@@ -168,6 +176,8 @@ impl Report {
                 ("Sessions", server.sessions.to_string()),
             ]);
         }
+        let offsite = summary.offsite_url.as_ref().map(|url| format!("{url}; {}", summary.describe_offsite()));
+        rows.push(("Off-site", or_none(offsite)));
         rows.push(("Grace period", or_none(summary.grace_period.as_ref())));
         rows.extend(summary.purge_at.map(|time| ("Purge", time.to_string())));
         let resizing = self.conditions.iter().filter(|found| found.type_ == condition::RESIZING);

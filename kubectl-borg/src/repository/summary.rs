@@ -15,7 +15,10 @@ use jiff::Timestamp;
 use kube::Resource;
 use serde::Serialize;
 
-use crate::server::serving::host_key;
+use crate::{
+    server::serving::host_key,
+    terminal::output::{UNKNOWN, ago},
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,6 +45,11 @@ pub struct Summary {
     /// Whether the only known problem is that the server has lost its history.
     #[serde(skip)]
     pub is_history_lost: bool,
+    /// The URL of the off-site copy.
+    pub offsite_url: Option<String>,
+    /// The condition `Offsite`. `None` before the first checkpoint, and while the server cannot be reached.
+    pub offsite: Option<bool>,
+    pub last_checkpoint_time: Option<Timestamp>,
     pub external: Option<Endpoint>,
     pub key_count: usize,
     pub host_key: Option<String>,
@@ -59,9 +67,23 @@ impl Summary {
     /// The state, followed by any problem that the user must not miss, as in `Ready (full)`.
     pub fn describe_state(&self) -> String {
         let damage = if self.is_history_lost { "history lost" } else { "damaged" };
-        let notes = [(self.verified == Some(false)).then_some(damage), (self.full == Some(true)).then_some("full")];
+        let notes = [
+            (self.verified == Some(false)).then_some(damage),
+            (self.full == Some(true)).then_some("full"),
+            (self.offsite == Some(false)).then_some("off-site failing"),
+        ];
         let notes: Vec<&str> = notes.into_iter().flatten().collect();
         if notes.is_empty() { self.state.to_string() } else { format!("{} ({})", self.state, notes.join(", ")) }
+    }
+
+    /// The off-site copy in a word or two, for a table.
+    pub fn describe_offsite(&self) -> String {
+        match (&self.offsite_url, self.offsite, self.last_checkpoint_time) {
+            (None, ..) => "<none>".to_owned(),
+            (_, Some(false), _) => "failing".to_owned(),
+            (_, Some(true), Some(time)) => format!("copied {}", ago(time)),
+            _ => if self.used.is_some() { "no copy yet" } else { UNKNOWN }.to_owned(),
+        }
     }
 
     fn new(objects: &RepositoryObjects, standing: &ListingEntry<'_>) -> Self {
@@ -73,12 +95,14 @@ impl Summary {
         let oldest = [resource.map(Resource::meta), claim.map(Resource::meta), volume.map(Resource::meta)];
         let volume_class = || volume?.spec.as_ref()?.storage_class_name.as_deref();
         let status = resource.and_then(|resource| resource.status()).cloned().unwrap_or_default();
-        let truth = |kind| status.condition(kind).filter(|found| found.status != "Unknown").map(|f| f.status == "True");
         Self {
-            stale: truth(condition::STALE),
-            full: truth(condition::FULL),
-            verified: truth(condition::VERIFIED),
+            stale: status.truth_of(condition::STALE),
+            full: status.truth_of(condition::FULL),
+            verified: status.truth_of(condition::VERIFIED),
             is_history_lost: status.damage().is_some_and(|damage| damage.reason == reason::HISTORY_LOST),
+            offsite_url: spec.as_ref().and_then(|spec| Some(spec.offsite.as_ref()?.url.clone())),
+            offsite: status.truth_of(condition::OFFSITE),
+            last_checkpoint_time: status.offsite.as_ref().and_then(|offsite| offsite.last_checkpoint_time),
             used_bytes: status.used_bytes,
             used: status.used,
             last_write: status.last_write,

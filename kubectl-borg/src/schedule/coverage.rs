@@ -1,24 +1,26 @@
-use std::process::ExitCode;
+use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Result, bail};
 use borg_crds::{
     api::schedule::{BACKED_UP, RESTORABLE, ScheduleSpec, StoredSchedule},
-    client::Namespaced,
-    names::{COVERAGE, MetadataExt, RESTORING},
+    client::{self, Namespaced},
+    names::{COVERAGE, MetadataExt, RESTORING, RepositoryId},
+    plan::RepositoryObjects,
     workloads::selection::holds_application_data,
 };
 use clap::Args;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{Api, api::ListParams};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::status;
 use crate::{
-    cluster::{ApiError, Cluster, ConnectionFlags, Presence},
+    cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence},
+    repository::summary::Summary,
     terminal::{
         NEEDS_ATTENTION,
-        output::{self, Column, OutputFlags, ago, or_none},
+        output::{self, Column, OutputFlags, UNKNOWN, ago, or_none},
     },
 };
 
@@ -57,14 +59,19 @@ struct Row {
     name: String,
     state: State,
     schedule: Option<String>,
-    repository: Option<String>,
+    #[serde(serialize_with = "as_text")]
+    repository: Option<RepositoryId>,
     last_success: Option<Timestamp>,
     last_drill: Option<Timestamp>,
     restorable: Option<bool>,
+    /// The repository's condition `Offsite`. `None` if it has no off-site copy yet, or the user may not read it.
+    offsite: Option<bool>,
+    #[serde(skip)]
+    offsite_text: Option<String>,
     problems: Vec<String>,
 }
 
-const COLUMNS: [Column<Row>; 7] = [
+const COLUMNS: [Column<Row>; 8] = [
     ("NAMESPACE", false, |row| row.namespace.clone()),
     ("PVC", false, |row| row.name.clone()),
     ("STATE", false, |row| format!("{:?}", row.state)),
@@ -74,6 +81,7 @@ const COLUMNS: [Column<Row>; 7] = [
         Some(false) => "failed".to_owned(),
         _ => or_none(row.last_drill.map(|time| format!("passed {}", ago(time)))),
     }),
+    ("OFFSITE", false, |row| or_none(row.offsite_text.as_ref())),
     ("REPOSITORY", true, |row| or_none(row.repository.as_ref())),
 ];
 
@@ -85,11 +93,12 @@ impl Coverage {
             self.list(&cluster),
             Presence::look(&cluster)
         )?;
-        let rows: Vec<Row> = claims
+        let mut rows: Vec<Row> = claims
             .iter()
             .filter(|claim| holds_application_data(claim))
             .map(|claim| Row::of(claim, &schedules))
             .collect();
+        add_offsite(&cluster, &mut rows).await?;
         if rows.is_empty() {
             if !self.all_namespaces && matches!(cluster.namespace_object().await, Ok(None)) {
                 bail!(ApiError::NoNamespace(cluster.namespace));
@@ -144,7 +153,9 @@ impl Row {
             schedule: schedule.map(|schedule| {
                 schedule.parent().map_or(schedule.name_str().to_owned(), |parent| format!("{parent}/{name}"))
             }),
-            repository: schedule.and_then(StoredSchedule::repository).map(|id| id.to_string()),
+            repository: schedule.and_then(StoredSchedule::repository),
+            offsite: None,
+            offsite_text: None,
             last_success: status.and_then(|status| status.last_success),
             last_drill: status.and_then(|status| Some(status.last_drill.as_ref()?.finish_time)),
             restorable: status.and_then(|status| status.truth_of(RESTORABLE)),
@@ -154,6 +165,24 @@ impl Row {
             problems,
         }
     }
+}
+
+fn as_text<S: Serializer>(id: &Option<RepositoryId>, serializer: S) -> Result<S::Ok, S::Error> {
+    id.as_ref().map(ToString::to_string).serialize(serializer)
+}
+
+/// A PVC is covered whatever the state of the off-site copy, which is up to the repository's owner.
+async fn add_offsite(cluster: &Cluster, rows: &mut [Row]) -> Result<()> {
+    let repositories: BTreeSet<RepositoryId> = rows.iter().filter_map(|row| row.repository.clone()).collect();
+    for id in repositories {
+        let resource = cluster.call(client::resource(&cluster.client, &id)).await.if_permitted()?.flatten();
+        let summary = Summary::all(&RepositoryObjects { resource, ..RepositoryObjects::empty(id.clone()) }).pop();
+        for row in rows.iter_mut().filter(|row| row.repository.as_ref() == Some(&id)) {
+            row.offsite = summary.as_ref().and_then(|summary| summary.offsite);
+            row.offsite_text = Some(summary.as_ref().map_or(UNKNOWN.to_owned(), Summary::describe_offsite));
+        }
+    }
+    Ok(())
 }
 
 /// Whether the PVC is the source, or is mounted by the dump.

@@ -3,11 +3,14 @@
 //!
 //! - [`volume`]: the layout of the volume, the mounted Secret, the quota, and the history of commits and damage
 //! - [`session`]: one ssh connection; sshd runs this as the forced command of every key
-//! - [`upkeep`]: maintenance (compact, check, unlock, rollback, import, export), started through `pods/exec`
+//! - [`upkeep`]: maintenance (compact, check, unlock, rollback, import, export), started through `pods/exec`,
+//!   and the writes that the copier asks for
+//! - [`copier`]: the second container of the pod, which keeps the off-site copy
 //! - [`daemon`]: process 1 of the pod, which runs sshd and answers HTTP requests
 //!
 //! Backups and restores run in separate pods with the same image. `borg-server job` hands them to [`borg_job`].
 
+mod copier;
 mod daemon;
 mod session;
 mod upkeep;
@@ -46,6 +49,19 @@ enum Command {
         #[command(subcommand)]
         task: Task,
     },
+    /// Copy the repository to its bucket, in a container of its own
+    Copier {
+        #[arg(long)]
+        repository: PathBuf,
+        /// Names the Secrets and the ServiceAccount that the pod was started with
+        #[arg(long)]
+        access: String,
+    },
+    /// Answer the copier, which is connected to standard input and output
+    AnswerCopier {
+        #[arg(long)]
+        repository: PathBuf,
+    },
     /// Back up or restore, in a Job
     Job {
         /// The request that describes the work, as JSON
@@ -58,6 +74,8 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run { repository } => daemon::supervisor::run(repository).map(|()| ExitCode::SUCCESS),
         Command::Session { repository, key, command } => session::run(&repository, key, &command),
+        Command::Copier { repository, access } => copier::run(&repository, access).map(|()| ExitCode::SUCCESS),
+        Command::AnswerCopier { repository } => upkeep::offsite::serve(&repository).map(|()| ExitCode::SUCCESS),
         Command::Job { request } => Ok(borg_job::run(&request)),
         Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
     };

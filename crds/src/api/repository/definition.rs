@@ -3,10 +3,11 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::BorgBackupRepository;
+use super::{BorgBackupRepository, OffsiteSpec};
 use crate::{
     api::schema::{refine, rule},
     values::{
+        bucket::{ENDPOINT_PATTERN, MAX_URL_LENGTH, URL_PATTERN},
         keys::{MAX_KEYS, MAX_LIST_BYTES},
         size::Size,
     },
@@ -19,13 +20,17 @@ pub fn definition() -> Value {
     let rules = [
         ("", name_rules()),
         ("spec", key_limits()),
-        ("spec.storage", storage_rules()),
+        ("spec.storage", size_rules(Size::MIN, "100Gi or 1.5Ti")),
         ("spec.authorizedKeys", json!({"maxItems": MAX_KEYS})),
         ("spec.authorizedKeys[]", key_length.clone()),
         ("spec.restrictedKeys", json!({"maxItems": MAX_KEYS})),
         ("spec.restrictedKeys[]", restriction_rules()),
         ("spec.restrictedKeys[].key", key_length),
         ("spec.service", service_rules()),
+        ("spec.offsite", offsite_rules()),
+        ("spec.offsite.url", json!({"pattern": URL_PATTERN, "maxLength": MAX_URL_LENGTH})),
+        ("spec.offsite.endpoint", json!({"pattern": ENDPOINT_PATTERN, "maxLength": MAX_URL_LENGTH})),
+        ("spec.offsite.bandwidthLimit", size_rules(OffsiteSpec::MIN_BANDWIDTH, "10Mi")),
     ];
     refine(json!(BorgBackupRepository::crd()), columns(), &rules, &[])
 }
@@ -43,6 +48,7 @@ fn columns() -> Value {
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
         {"name": "Message", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"},
         {"name": "URL", "type": "string", "jsonPath": ".status.url", "priority": 1},
+        {"name": "Offsite", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Offsite\")].status", "priority": 1},
     ])
 }
 
@@ -54,14 +60,14 @@ fn name_rules() -> Value {
     )
 }
 
-fn storage_rules() -> Value {
-    let (min, max) = (Size::MIN, Size::MAX);
+fn size_rules(min: Size, example: &str) -> Value {
+    let max = Size::MAX;
     json!({"maxLength": 24, "x-kubernetes-validations": [{
         "rule": format!(
             "self.matches('^[0-9]+([.][0-9]+)?([KMGTPE]i|[kMGTPE])?$') \
              && quantity(self).compareTo(quantity('{min}')) >= 0 && quantity(self).compareTo(quantity('{max}')) <= 0"
         ),
-        "message": format!("must be a size from {min} to {max}, such as 100Gi or 1.5Ti"),
+        "message": format!("must be a size from {min} to {max}, such as {example}"),
     }]})
 }
 
@@ -91,4 +97,17 @@ fn service_rules() -> Value {
                  || size(self.loadBalancerSourceRanges) == 0",
         "a NodePort cannot enforce loadBalancerSourceRanges; use type LoadBalancer, or remove them and use a firewall",
     )
+}
+
+fn offsite_rules() -> Value {
+    json!({"x-kubernetes-validations": [
+        {
+            "rule": "has(self.credentialsSecretRef) != has(self.serviceAccountName)",
+            "message": "set either credentialsSecretRef or serviceAccountName",
+        },
+        {
+            "rule": "!has(self.lock) || self.lock == 'None' || !has(self.keep) || self.keep != 'Never'",
+            "message": "a lock lasts as long as keep, so keep cannot be Never",
+        },
+    ]})
 }

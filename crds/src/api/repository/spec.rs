@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::RepositoryStatus;
+use super::{OffsiteSpec, RepositoryStatus};
 use crate::values::{
     keys::{Access, Grant, Key, KeyError, KeyList},
     period::{Period, parse_time},
@@ -70,6 +70,10 @@ pub struct RepositorySpec {
     /// The repository's own namespace is always allowed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed_namespaces: Vec<String>,
+
+    /// A copy of the repository in an S3 bucket, which is brought up to date after each commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offsite: Option<OffsiteSpec>,
 
     /// Settings for an additional Service that lets clients outside the cluster connect.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,7 +169,7 @@ pub enum ServiceType {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSettings {
-    /// The container's resource requests and limits. Defaults to requests of 10m CPU and 64Mi memory, and no limits.
+    /// The resource requests and limits of each container. Defaults to requests of 10m CPU and 64Mi memory, and no limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<ResourceRequirements>,
 
@@ -207,6 +211,10 @@ impl RepositorySpec {
     /// Returns `None` only for a spec that bypassed the CRD's validation rules.
     pub fn size(&self) -> Option<Size> {
         Size::from_quantity(&self.storage)
+    }
+
+    pub fn image_or<'a>(&'a self, default: &'a str) -> &'a str {
+        self.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(default)
     }
 
     pub fn keys(&self) -> KeyList {

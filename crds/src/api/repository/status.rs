@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::OffsiteFigures;
 use crate::values::keys::{Access, Grant, Key};
 
 /// The types of conditions.
@@ -20,6 +21,7 @@ pub mod condition {
     pub const VERIFIED: &str = "Verified";
     pub const STALE: &str = "Stale";
     pub const EXPOSED: &str = "Exposed";
+    pub const OFFSITE: &str = "Offsite";
     pub const SCHEDULING_ACTIVE: &str = "SchedulingActive";
 }
 
@@ -58,7 +60,7 @@ pub struct RepositoryStatus {
     pub observed_generation: Option<i64>,
 
     /// The conditions Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified.
-    /// A repository that uses spec.service also has Exposed.
+    /// A repository that uses spec.service also has Exposed, and one that uses spec.offsite has Offsite.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
@@ -113,6 +115,14 @@ pub struct RepositoryStatus {
     #[schemars(with = "Option<String>")]
     pub last_write: Option<Timestamp>,
 
+    /// The off-site copy. The condition Offsite says whether it is up to date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offsite: Option<OffsiteFigures>,
+
+    /// The server's image, if it has turned out to be too old for spec.offsite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outdated_image: Option<String>,
+
     /// When the data of a deleted repository will be purged (erased permanently).
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -160,6 +170,11 @@ impl fmt::Display for Endpoint {
 impl RepositoryStatus {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    /// `None` if the condition is missing or unknown.
+    pub fn truth_of(&self, kind: &str) -> Option<bool> {
+        self.condition(kind).filter(|found| found.status != "Unknown").map(|found| found.status == "True")
     }
 
     /// Whether `borg init` has not run yet. `None` while the operator cannot reach the server.

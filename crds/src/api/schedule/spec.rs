@@ -278,6 +278,14 @@ impl ScheduleSpec {
 }
 
 impl SecretKey {
+    /// The command that prints the passphrase.
+    pub fn print_command(&self, namespace: &str) -> String {
+        let (name, key) = (&self.name, self.key());
+        format!(
+            "kubectl get secret {name} -n {namespace} -o go-template='{{{{index .data \"{key}\" | base64decode}}}}'"
+        )
+    }
+
     pub const DEFAULT_KEY: &str = "passphrase";
 
     pub fn key(&self) -> &str {

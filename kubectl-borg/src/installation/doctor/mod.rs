@@ -4,7 +4,7 @@ mod warnings;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use borg_crds::{names::validate_name, values::text::printable};
 use clap::Args;
 use serde::Serialize;
@@ -13,6 +13,7 @@ use super::VERSION;
 use crate::{
     cluster::ConnectionFlags,
     local::tools,
+    repository::offsite::status::State as OffsiteState,
     terminal::{
         NEEDS_ATTENTION,
         output::{self, Format},
@@ -113,6 +114,14 @@ impl Doctor {
         chain.add("borg", to_server::borg(&cluster, &objects.id, &server, &answer))?;
         chain.add("free space", to_server::space(&cluster, &objects.id, &server))?;
         chain.add("locks", to_server::locks(&cluster, &objects.id, &server))?;
+        if let Some(state) = OffsiteState::of(&cluster, &objects, Some(&server)) {
+            let finding = match state.healthy {
+                Some(true) => Ok(CheckResult::Ok(state.message)),
+                Some(false) => Err(anyhow!(state.message)),
+                None => Ok(CheckResult::Warning(state.message)),
+            };
+            chain.add("off-site", finding)?;
+        }
         if let Some(warning) = warnings::of_volume(&objects) {
             chain.add("size", Ok(CheckResult::Warning(warning)))?;
         }

@@ -3,9 +3,10 @@ mod checks;
 use anyhow::{Result, bail};
 use borg_crds::{
     api::repository::{ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, StoredRepository},
-    names::{MetadataExt, RepositoryId, START_EMPTY, validate_name},
+    names::{MetadataExt, RESTORE_FROM, RepositoryId, START_EMPTY, validate_name},
     plan::{Object, RepositoryObjects, Write},
     values::{
+        bucket::RestorePoint,
         keys::Grant,
         period::Period,
         size::{Size, SizeError},
@@ -18,6 +19,10 @@ use super::{
     command_line,
     exposure::{self, ExposureFlags},
     key_input,
+    offsite::{
+        settings,
+        source::{self, SourceFlags},
+    },
 };
 use crate::{
     cluster::{
@@ -32,11 +37,12 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Examples:
   kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
-  kubectl borg create photos --storage 100Gi --dry-run -o yaml")]
+  kubectl borg create photos --storage 100Gi --dry-run -o yaml
+  kubectl borg create photos --from s3://backups/photos --credentials-secret s3")]
 pub struct Create {
     /// The repository's name
     name: Option<String>,
-    /// The size of the volume, such as 100Gi
+    /// The size of the volume, such as 100Gi [default with --from: the size of the original]
     #[arg(long, value_name = "SIZE", value_parser = repository_size)]
     storage: Option<Size>,
     /// A public key file, the key's text, or - for standard input; can be repeated
@@ -64,6 +70,8 @@ pub struct Create {
     start_empty: bool,
     #[command(flatten)]
     change: ChangeFlags,
+    #[command(flatten)]
+    source: SourceFlags,
 }
 
 pub(super) fn repository_size(text: &str) -> Result<Size, SizeError> {
@@ -87,6 +95,7 @@ impl Create {
         keys.iter().try_for_each(key_input::expect_unexpired)?;
         key_input::check_limits(&with_keys(&keys))?;
         self.exposure.settings()?;
+        let offsite = self.source.spec()?;
         warn_if_short(self.grace_period.as_ref());
         let add_key = command_line(connection, "add-key", &name);
         if self.change.dry_run == DryRun::Client {
@@ -99,13 +108,20 @@ impl Create {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&name)?;
         let objects = cluster.objects(&id).await?;
-        let spec =
-            self.spec(&id, objects.claim.as_ref().filter(|_| self.adopt).and_then(requested_size), keys, &add_key)?;
-        let (mut resource, outcome) = self.create(&cluster, objects, spec).await?;
+        let known_size = match &objects.claim {
+            Some(claim) if self.adopt || offsite.is_some() => requested_size(claim),
+            _ if self.storage.is_none() => self.source.original_size(&cluster).await?,
+            _ => None,
+        };
+        let spec = self.spec(&id, known_size, keys, &add_key)?;
+        let (mut resource, mut outcome) = self.create(&cluster, objects, spec).await?;
         let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&name, Some(&resource), &outcome);
         };
         resource = serving::until_ready(&cluster, &id, &mut waiter).await?;
+        if let Some(offsite) = &offsite {
+            outcome += &source::describe_restore(&cluster, &id, offsite).await;
+        }
         let outside = exposure::until_exposed(&cluster, &id, &mut resource, &mut waiter).await?;
         self.change.report(&name, Some(&resource), &format!("{outcome} Its URL is {}{outside}", id.url()))?;
         suggest_next_steps(&cluster, &id, &resource).await;
@@ -116,11 +132,11 @@ impl Create {
     fn spec(
         &self,
         id: &RepositoryId,
-        claim_size: Option<Size>,
+        known_size: Option<Size>,
         mut keys: Vec<Grant>,
         add_key: &str,
     ) -> Result<RepositorySpec> {
-        let size = match self.storage.or(claim_size) {
+        let size = match self.storage.or(known_size) {
             Some(size) => size,
             None => prompt::ask("Size, such as 100Gi", "--storage SIZE", repository_size)?,
         };
@@ -137,6 +153,7 @@ impl Create {
             storage: size.to_string(),
             stale_after: self.stale_after.clone(),
             service: self.exposure.settings()?,
+            offsite: self.source.spec()?,
             image: self.image.clone(),
             storage_class_name: self.storage_class.clone(),
             claim_policy: self.adopt.then_some(ClaimPolicy::Existing),
@@ -146,7 +163,12 @@ impl Create {
     }
 
     fn resource(&self, id: &RepositoryId, spec: RepositorySpec) -> StoredRepository {
+        let is_restored = spec.offsite.is_some();
         let mut resource = StoredRepository::new(id.metadata(), spec);
+        // With this annotation, an empty prefix is an error, and not the start of an empty repository.
+        if is_restored {
+            resource.annotate(RESTORE_FROM, self.source.point.point().to_string());
+        }
         if self.start_empty {
             resource.annotate(START_EMPTY, "true");
         }
@@ -169,6 +191,7 @@ impl Create {
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
             let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
+            settings::expect_known_field(cluster, &write).await?;
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }
@@ -176,7 +199,7 @@ impl Create {
         }
         match objects.live_resource() {
             Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => {
-                Ok((existing.clone(), format!("{} exists already.", id.name)))
+                Ok((self.choose_again(cluster, existing).await?, format!("{} exists already.", id.name)))
             }
             _ => bail!(
                 "{} exists already, with other settings. Change them with `{}` and the same flags.",
@@ -184,6 +207,27 @@ impl Create {
                 cluster.command("set", &id.name)
             ),
         }
+    }
+
+    /// Repeating the command with another --at or --checkpoint changes the choice of a restore that has not happened.
+    async fn choose_again(&self, cluster: &Cluster, existing: &StoredRepository) -> Result<StoredRepository> {
+        let point = self.source.point.point();
+        if point == RestorePoint::Newest {
+            return Ok(existing.clone());
+        }
+        let id = RepositoryId::new(&cluster.namespace, existing.name_str());
+        if existing.annotation(RESTORE_FROM).is_none()
+            && existing.status().and_then(|status| status.is_empty()).is_some()
+        {
+            bail!("{} exists already and has been restored, and is never overwritten. Choose another name.", id.name);
+        }
+        let mut objects = RepositoryObjects { resource: Some(existing.clone()), ..RepositoryObjects::empty(id) };
+        let plan = async |objects: &RepositoryObjects| {
+            let (resource, _) = cluster.editable(objects)?;
+            Ok((Write::edit(resource, |resource| resource.annotate(RESTORE_FROM, point.to_string())), ()))
+        };
+        self.change.update(cluster, &mut objects, plan).await?;
+        Ok(objects.resource.unwrap_or_else(|| existing.clone()))
     }
 }
 
@@ -203,6 +247,7 @@ fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
         && wanted.keys().valid.iter().all(is_there)
         && (wanted.stale_after.is_none() || wanted.stale_after == existing.stale_after)
         && (wanted.service.is_none() || wanted.service == existing.service)
+        && (wanted.offsite.is_none() || wanted.offsite == existing.offsite)
         && (wanted.image.is_none() || wanted.image == existing.image)
         && (wanted.storage_class_name.is_none() || wanted.storage_class_name == existing.storage_class_name)
         && (wanted.claim_policy.is_none() || wanted.claim_policy == existing.claim_policy)

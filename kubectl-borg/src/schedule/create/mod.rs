@@ -175,5 +175,6 @@ fn default_keep_note(schedule: &ScheduleId, spec: &ScheduleSpec) -> Option<Strin
 async fn is_empty_now(cluster: &Cluster, spec: &ScheduleSpec) -> Option<bool> {
     let (id, mut there) = (spec.repository(&cluster.namespace), cluster.clone());
     there.namespace.clone_from(&id.namespace);
-    Some(!tunnel::server_status(&there, &id).await.ok()?.initialized)
+    let server = tunnel::server_status(&there, &id).await.ok()?;
+    (!server.awaits_restore()).then_some(!server.initialized)
 }

@@ -121,11 +121,11 @@ impl Plan {
         self.save_to.iter().try_for_each(|path| save(path, &passphrase))?;
         cluster.write(&Write::Create(passphrases::secret(cluster, reference, &passphrase, origin).into())).await?;
         if self.given.is_none() && is_empty == Some(true) {
-            let (namespace, name, key) = (&cluster.namespace, &reference.name, reference.key());
             output::note(&format!(
-                "The Secret {name} holds a new passphrase. Keep a copy outside the cluster: without it no backup can \
-                 be read.\n  \
-                 kubectl get secret {name} -n {namespace} -o go-template='{{{{index .data \"{key}\" | base64decode}}}}'"
+                "The Secret {} holds a new passphrase. Keep a copy outside the cluster: without it no backup can be \
+                 read.\n  {}",
+                reference.name,
+                reference.print_command(&cluster.namespace)
             ));
         }
         Ok(true)

@@ -38,6 +38,15 @@ pub struct Figures {
     pub last_write: Option<Timestamp>,
     /// `None` before the first check, unless damage is known.
     pub verified: Option<bool>,
+    pub offsite: Option<CopyFigures>,
+}
+
+#[derive(Clone, Copy)]
+pub struct CopyFigures {
+    pub lag_seconds: i64,
+    pub stored_bytes: u64,
+    pub checkpoints: u64,
+    pub last_checkpoint: Option<Timestamp>,
 }
 
 impl From<&ServerStatus> for Figures {
@@ -50,6 +59,12 @@ impl From<&ServerStatus> for Figures {
             sessions,
             last_write,
             verified: server.integrity.as_ref().and_then(Integrity::is_verified),
+            offsite: server.offsite.as_ref().filter(|offsite| offsite.settings.is_some()).map(|offsite| CopyFigures {
+                lag_seconds: offsite.lag_seconds(Timestamp::now()),
+                stored_bytes: offsite.report.stored_bytes,
+                checkpoints: offsite.report.checkpoints,
+                last_checkpoint: offsite.report.newest.as_ref().map(|newest| newest.time),
+            }),
         }
     }
 }

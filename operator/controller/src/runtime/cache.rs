@@ -5,7 +5,7 @@ use std::{any::Any, fmt::Debug, sync::Arc, time::Duration};
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{Pod, PodSpec},
+    core::v1::{Container, Pod, PodSpec},
 };
 use kube::{
     Api, Client, Resource,
@@ -89,7 +89,9 @@ fn slim<K: Resource + 'static>(object: &mut K) {
     object.meta_mut().managed_fields = None;
     let object: &mut dyn Any = object;
     if let Some(pod) = object.downcast_mut::<Pod>() {
+        let image_only = |Container { name, image, .. }| Container { name, image, ..Container::default() };
         let placement = |spec: PodSpec| PodSpec {
+            containers: spec.containers.into_iter().map(image_only).collect(),
             node_name: spec.node_name,
             readiness_gates: spec.readiness_gates,
             ..PodSpec::default()

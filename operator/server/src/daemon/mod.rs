@@ -1,5 +1,6 @@
 //! Process 1 of the server's pod.
 
+mod copier;
 mod http;
 mod lease;
 pub mod sshd;

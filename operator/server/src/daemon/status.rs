@@ -13,7 +13,7 @@ use crate::{
     upkeep,
     volume::{
         borg::{self, Lock},
-        history, secret, sessions,
+        history, offsite, secret, sessions,
         space::Space,
     },
 };
@@ -25,6 +25,7 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     // Count sessions before reading the history, so that a session that commits and ends in between shows in at least
     // one of the two.
     let sessions = sessions::running().context("cannot count sessions")?.len();
+    let awaits_restore = offsite::awaits_restore(repository)?;
     let history = history::current(repository)?;
     let Space { settings, disk, usage, budget } = Space::measure(repository)?;
     let lacks_config = history.integrity.has(DamageKind::ConfigMissing);
@@ -32,7 +33,9 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     let remembered = || Some(history.repository_id.clone()).filter(|id| lacks_config && !id.is_empty());
     let repository_id = config.map(|config| config.get("id")).or_else(remembered);
     let set_aside_bytes = history::set_aside_bytes(repository)?;
+    let is_copied = upkeep::was_exported(repository).map(|was| was || offsite::was_ever_used(repository));
     Ok(ServerStatus {
+        offsite: Some(upkeep::offsite::status(repository, &history, awaits_restore)?),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         keys_digest: authorized_keys_digest(&keys),
         schedule_keys_digest: authorized_keys_digest(&schedule_keys),
@@ -50,7 +53,7 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
         full: budget.full,
         disk_bytes: disk.total_bytes,
         disk_free_bytes: disk.free_bytes,
-        exported: upkeep::was_exported(repository).filter(|_| history.integrity.history_lost_at.is_none()),
+        exported: is_copied.filter(|_| history.integrity.history_lost_at.is_none()),
         integrity: Some(history.integrity),
     })
 }

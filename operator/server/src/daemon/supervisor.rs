@@ -20,6 +20,7 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
+    copier,
     http::{self, Phase},
     lease::Lease,
     sshd::{self, Sshd},
@@ -62,12 +63,14 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
     info!(repository = %repository.display(), "serving");
 
     let mut upgrading = Box::pin(upgrade::serve(&upgrades, &program));
+    let mut answering = Box::pin(copier::serve(repository));
     let mut checks = interval(SECRET_CHECK);
     loop {
         phase.send_replace(Phase::Serving { host_key: host_key.clone() });
         tokio::select! {
             _ = termination.recv() => break,
             never = &mut upgrading => match never {},
+            never = &mut answering => match never {},
             _ = child_exits.recv() => expect_running(sshd)?,
             _ = checks.tick() => {
                 end_revoked_sessions();
@@ -80,6 +83,7 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
         }
     }
 
+    drop(answering);
     drop(upgrading);
     drop(upgrades);
     phase.send_replace(Phase::Draining);

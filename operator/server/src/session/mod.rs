@@ -29,7 +29,7 @@ use jiff::Timestamp;
 use crate::volume::{
     borg,
     history::{self, History},
-    layout, leftovers, secret,
+    layout, leftovers, offsite, secret,
     sessions::{self, Client},
     space::Space,
 };
@@ -77,6 +77,7 @@ fn admit(repository: &Path, client: &Client) -> Result<()> {
     if let Some(time) = grant.expires.filter(|time| *time < after(now, EXPIRY_WARNING)) {
         tell(&format!("This ssh key expires at {time}."));
     }
+    offsite::expect_no_pending_restore(repository)?;
     leftovers::clean_up(repository)?;
     let recorded = history::update(repository, |history| {
         history.note_use(&client.fingerprint, now, &grants);

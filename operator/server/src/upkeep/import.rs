@@ -6,7 +6,10 @@ use anyhow::{Context, Result, bail};
 use borg_crds::values::size::Size;
 use borg_storage::{
     copy::{self, Staging},
-    format::disk::{self, unless_missing},
+    format::{
+        disk::{self, unless_missing},
+        nonce,
+    },
     protocol::{
         channel::{Channel, Message},
         inventory::{Entry, Inventory},
@@ -16,9 +19,9 @@ use borg_storage::{
 
 use super::{alone, link};
 use crate::volume::{
-    budget::Budget,
     history, layout,
     leftovers::{IMPORT_DIRECTORY, import_lock},
+    offsite,
     space::Space,
     usage::Usage,
 };
@@ -43,6 +46,8 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
         history::forget(repository)?;
         disk::create_directory(&assembly.join("data"))?;
         inventory.files.iter().try_for_each(|file| staging.install(file, &assembly))?;
+        // The original may still be written to.
+        nonce::renew(&assembly)?;
         if repository.is_symlink() {
             fs::remove_file(repository)?;
         }
@@ -65,21 +70,19 @@ fn expect_empty(repository: &Path) -> Result<()> {
              init` has not run."
         );
     }
-    Ok(())
+    offsite::expect_no_pending_restore(repository)
 }
 
 fn expect_room(repository: &Path, offer: &Inventory) -> Result<()> {
-    let Space { settings, mut disk, .. } = Space::measure(repository)?;
-    disk.free_bytes += disk::bytes_below(&layout::own(repository, IMPORT_DIRECTORY))?;
     let index = offer.files.iter().find(|file| file.name.starts_with("index."));
     let usage = Usage {
         index_bytes: index.map_or(0, |index| index.bytes.min(Size::MAX.0)),
         largest_segment_bytes: offer.segments().map(|segment| segment.bytes.min(Size::MAX.0)).max().unwrap_or_default(),
         ..Usage::default()
     };
-    let room = Budget::new(settings.storage_bytes, disk, &usage).quota_bytes;
-    if offer.bytes() > room {
-        let (needed, room) = (Size(offer.bytes()).approximate(), Size(room).approximate());
+    let room = Space::room_for(repository, &layout::own(repository, IMPORT_DIRECTORY), &usage)?;
+    if offer.bytes() > room.0 {
+        let (needed, room) = (Size(offer.bytes()).approximate(), room.approximate());
         let resize = layout::notice_command(repository, "resize");
         bail!("the import needs {needed}, but there is room for only {room}. Run `{resize} SIZE` first.");
     }

@@ -5,6 +5,7 @@ mod check;
 mod export;
 mod import;
 mod link;
+pub mod offsite;
 mod progress;
 
 use std::path::Path;

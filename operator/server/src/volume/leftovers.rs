@@ -1,4 +1,4 @@
-//! Cleans up after a compaction or an import that was interrupted.
+//! Cleans up after a compaction, an import or a restore that was interrupted.
 
 use std::{
     fs::{self, File},
@@ -15,6 +15,8 @@ use super::{borg, layout};
 pub const APPEND_ONLY_LIFTED: &str = "append-only-lifted";
 /// This directory holds an import until all of its files have arrived.
 pub const IMPORT_DIRECTORY: &str = "import";
+/// This directory holds a repository that is being restored from a bucket.
+pub const RESTORE_DIRECTORY: &str = "restore";
 
 /// Restores borg's `append_only` setting and removes an import that cannot continue. If the server dies during a
 /// compaction, the next session or maintenance task does this.
@@ -26,6 +28,9 @@ pub fn clean_up(repository: &Path) -> Result<()> {
             bail!("cannot turn the repository's append_only setting back on after a compaction. Try again.");
         }
         unless_missing(fs::remove_file(marker))?;
+    }
+    if config::exists(repository) {
+        unless_missing(fs::remove_dir_all(layout::own(repository, RESTORE_DIRECTORY)))?;
     }
     discard_useless_import(repository)
 }

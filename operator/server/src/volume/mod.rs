@@ -5,6 +5,7 @@ pub mod budget;
 pub mod history;
 pub mod layout;
 pub mod leftovers;
+pub mod offsite;
 pub mod secret;
 pub mod sessions;
 pub mod space;

@@ -7,11 +7,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_crds::{
+    contract::offsite::{OFFSITE_FILE, OffsiteSettings},
     contract::server::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SECRET_DIR, SETTINGS_FILE, Settings,
         authorized_grants, public_host_key,
     },
-    values::keys::Grant,
+    values::{keys::Grant, text::sha256},
 };
 use borg_storage::format::disk::unless_missing;
 
@@ -30,6 +31,13 @@ pub fn settings() -> Result<Settings> {
         "" => Ok(Settings::default()),
         json => serde_json::from_str(json).context("the Secret's settings are malformed"),
     }
+}
+
+/// The settings of the off-site copy, if there is one, and the digest of their file.
+pub fn offsite() -> Result<(Option<OffsiteSettings>, String)> {
+    let json = read(OFFSITE_FILE)?;
+    let settings = (!json.is_empty()).then(|| serde_json::from_str(&json)).transpose();
+    Ok((settings.context("the Secret's off-site settings are malformed")?, sha256(&json)))
 }
 
 pub fn authorized_keys() -> io::Result<String> {

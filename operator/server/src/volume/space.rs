@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use borg_crds::contract::server::Settings;
+use borg_crds::{contract::server::Settings, values::size::Size};
+use borg_storage::format::disk::bytes_below;
 
 use super::{
     budget::{Budget, Disk},
@@ -28,5 +29,12 @@ impl Space {
             free_bytes: volume.f_bavail.saturating_mul(volume.f_frsize),
         };
         Ok(Self { budget: Budget::new(settings.storage_bytes, disk, &usage), settings, disk, usage })
+    }
+
+    /// The quota that a repository of that shape would have on an empty volume. It is being assembled in `work`.
+    pub fn room_for(repository: &Path, work: &Path, usage: &Usage) -> Result<Size> {
+        let Self { settings, mut disk, .. } = Self::measure(repository)?;
+        disk.free_bytes += bytes_below(work)?;
+        Ok(Size(Budget::new(settings.storage_bytes, disk, usage).quota_bytes))
     }
 }

@@ -22,7 +22,7 @@ use k8s_openapi::{
 };
 use serde_json::json;
 
-use super::ChildSlot;
+use super::{ChildSlot, offsite};
 use crate::repository::observe::Observed;
 
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
@@ -30,12 +30,12 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 const DRAIN_SECONDS: i64 = 60;
 
 pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
-    let Observed { objects, default_image, .. } = observed;
+    let objects = &observed.objects;
     // The pod must not mount a Secret that belongs to something else.
     objects.own(&objects.secret)?;
     let user = DefaultUser::of(objects.namespace.as_ref());
-    let wanted = || render(&objects.id, spec, default_image, user);
-    let hash = hash(&objects.id, spec, default_image);
+    let wanted = || render(observed, spec, user);
+    let hash = hash(observed, spec);
     let stamp = |generation: i64| format!("{hash}/{generation}");
     match ChildSlot::of(objects, &objects.deployment) {
         ChildSlot::Free => {
@@ -71,12 +71,12 @@ pub fn step(observed: &Observed, spec: &RepositorySpec) -> Option<Step> {
 
 /// Whether new pod settings are postponed because the restart could interrupt a backup.
 pub fn restart_waits(observed: &Observed) -> bool {
-    let Observed { objects, default_image, .. } = observed;
+    let objects = &observed.objects;
     let may_be_in_use =
         observed.pods.iter().any(has_started) && observed.server.as_ref().is_none_or(|server| server.sessions > 0);
     let is_outdated = || {
         let (applied, _) = objects.own(&objects.deployment)?.annotation(APPLIED)?.split_once('/')?;
-        Some(applied != hash(&objects.id, &objects.declared()?.spec, default_image))
+        Some(applied != hash(observed, &objects.declared()?.spec))
     };
     may_be_in_use && is_outdated() == Some(true)
 }
@@ -92,8 +92,8 @@ fn user_in(spec: &DeploymentSpec) -> Option<i64> {
 }
 
 /// The hash leaves out what depends on the Namespace, which a reconcile from the caches does not see.
-fn hash(id: &RepositoryId, spec: &RepositorySpec, default_image: &str) -> String {
-    sha256(&json!(render(id, spec, default_image, DefaultUser::Fixed)).to_string())
+fn hash(observed: &Observed, spec: &RepositorySpec) -> String {
+    sha256(&json!(render(observed, spec, DefaultUser::Fixed)).to_string())
 }
 
 /// Removing the annotation that `kubectl rollout restart` sets would restart the pod a second time.
@@ -105,9 +105,9 @@ fn keep_restart(live: &Deployment, wanted: &mut DeploymentSpec) {
     }
 }
 
-fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str, user: DefaultUser) -> DeploymentSpec {
-    let pod = spec.pod.clone().unwrap_or_default();
-    let image = spec.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(default_image);
+fn render(observed: &Observed, spec: &RepositorySpec, user: DefaultUser) -> DeploymentSpec {
+    let (id, pod) = (&observed.objects.id, spec.pod.clone().unwrap_or_default());
+    let image = spec.image_or(&observed.default_image);
     let pod_spec = PodSpec {
         termination_grace_period_seconds: Some(DRAIN_SECONDS),
         security_context: Some(security_context(spec, &pod, user)),
@@ -115,12 +115,16 @@ fn render(id: &RepositoryId, spec: &RepositorySpec, default_image: &str, user: D
         volumes: Some(volumes(id)),
         ..PodSpec::default()
     };
+    let mut template = pod.template(labels(id), pod_spec);
+    if let Some(copied) = offsite::copied(observed, spec) {
+        offsite::add_copier(&mut template, id, copied);
+    }
     DeploymentSpec {
         replicas: Some(1),
         revision_history_limit: Some(1),
         strategy: Some(DeploymentStrategy { type_: Some("Recreate".to_owned()), rolling_update: None }),
         selector: LabelSelector { match_labels: Some(pod_selector(id)), match_expressions: None },
-        template: pod.template(labels(id), pod_spec),
+        template,
         ..DeploymentSpec::default()
     }
 }

@@ -9,7 +9,7 @@ use borg_crds::{
 };
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 
-use super::service::ssh_port;
+use super::service::{ignores_readiness, ssh_port};
 
 const DEFAULT_PORT: i32 = 2222;
 /// Lists the annotations that came from the spec, to tell them apart from those that a cloud controller adds.
@@ -19,11 +19,11 @@ pub fn step(objects: &RepositoryObjects, spec: &RepositorySpec) -> Option<Step> 
     let id = &objects.id;
     let own = objects.own(&objects.external_service).filter(|service| !service.is_deleting());
     match (spec.exposure(), own) {
-        (Some(settings), Some(service)) => Action::Expose.edit(service, |service| fill(service, id, settings)),
+        (Some(settings), Some(service)) => Action::Expose.edit(service, |service| fill(service, id, spec, settings)),
         (Some(settings), None) if objects.external_service.is_none() => {
             let mut service = Service { metadata: child_metadata(id), ..Service::default() };
             service.metadata.name = Some(id.external_service());
-            fill(&mut service, id, settings);
+            fill(&mut service, id, spec, settings);
             Some(Action::Expose.create(service))
         }
         (None, Some(service)) => Some(Action::DeleteChild.delete(service.clone())),
@@ -31,7 +31,7 @@ pub fn step(objects: &RepositoryObjects, spec: &RepositorySpec) -> Option<Step> 
     }
 }
 
-fn fill(service: &mut Service, id: &RepositoryId, settings: &ServiceSettings) {
+fn fill(service: &mut Service, id: &RepositoryId, repository: &RepositorySpec, settings: &ServiceSettings) {
     let earlier = service.annotation(FROM_SPEC).unwrap_or_default().to_owned();
     earlier.split(',').for_each(|name| service.remove_annotation(name));
     let mut annotations = settings.annotations.clone().unwrap_or_default();
@@ -45,6 +45,7 @@ fn fill(service: &mut Service, id: &RepositoryId, settings: &ServiceSettings) {
     let node_port = settings.node_port.or_else(|| spec.ports.as_ref()?.first()?.node_port);
     spec.type_ = Some(if is_balanced { "LoadBalancer" } else { "NodePort" }.to_owned());
     spec.selector = Some(pod_selector(id));
+    spec.publish_not_ready_addresses = ignores_readiness(repository);
     spec.ports = Some(vec![ServicePort { node_port, ..ssh_port(settings.external_port.unwrap_or(DEFAULT_PORT)) }]);
     spec.load_balancer_source_ranges = settings.load_balancer_source_ranges.clone().filter(|ranges| !ranges.is_empty());
 }

@@ -3,6 +3,7 @@
 mod claim;
 mod deployment;
 mod external;
+pub mod offsite;
 mod passphrase_copies;
 mod refresh;
 mod secret;
@@ -54,12 +55,13 @@ pub fn children(observed: &Observed) -> Vec<Step> {
         _ if objects.awaits_restored_secret() => Vec::new(),
         Stage::Active | Stage::Deleted { .. } | Stage::Undeleting if is_declared && has_claim => vec![
             secret::step(observed, &spec, &stage),
-            service::step(objects),
+            service::step(objects, &spec),
             external::step(objects, &spec),
             deployment::step(observed, &spec),
             claim::marks(objects),
             claim::resize(objects, &spec),
             refresh::step(observed),
+            offsite::forget_choice(observed),
         ],
         // Anyone who can edit the PVC can forge its saved spec, so that spec never starts a pod. Keys are still
         // revoked.

@@ -2,6 +2,7 @@
 
 use borg_crds::{
     api::repository::{RepositorySpec, ScheduleKey},
+    contract::offsite::OFFSITE_FILE,
     contract::server::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
         public_host_key,
@@ -15,7 +16,7 @@ use borg_crds::{
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
 
-use super::ChildSlot;
+use super::{ChildSlot, offsite};
 use crate::{
     access::{self, new_key},
     repository::observe::Observed,
@@ -25,6 +26,9 @@ pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option
     let objects = &observed.objects;
     let of_schedules: Vec<Grant> =
         access::keys(objects, &observed.schedules).iter().filter_map(ScheduleKey::grant).collect();
+    let keys_file = |grants: &[Grant]| {
+        authorized_keys(&objects.id, if offsite::withholds_keys(observed, spec) { &[] } else { grants }).into_bytes()
+    };
     let size = spec.size().max(objects.own_claim().and_then(requested_size));
     let settings = Settings { storage_bytes: size.map(|size| size.0), notice: notice(&objects.id, stage) };
     let fill = |secret: &mut Secret| {
@@ -32,11 +36,18 @@ pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option
         let host_key = existing_host_key(secret).or_else(new_key);
         let files = [
             (HOST_KEY_FILE, host_key.unwrap_or_default()),
-            (AUTHORIZED_KEYS_FILE, authorized_keys(&objects.id, &spec.keys().valid).into_bytes()),
-            (SCHEDULE_KEYS_FILE, authorized_keys(&objects.id, &of_schedules).into_bytes()),
+            (AUTHORIZED_KEYS_FILE, keys_file(&spec.keys().valid)),
+            (SCHEDULE_KEYS_FILE, keys_file(&of_schedules)),
             (SETTINGS_FILE, json!(settings).to_string().into_bytes()),
         ];
-        secret.data.get_or_insert_default().extend(files.map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
+        let data = secret.data.get_or_insert_default();
+        data.extend(files.map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
+        // A spec that is saved on the PVC can be forged, so it never points the copier elsewhere.
+        if let Some(resource) = objects.resource.as_ref().filter(|resource| resource.spec().is_ok()) {
+            data.remove(OFFSITE_FILE);
+            let settings = spec.offsite.as_ref().map(|spec| json!(offsite::settings(resource, spec)).to_string());
+            data.extend(settings.map(|json| (OFFSITE_FILE.to_owned(), ByteString(json.into_bytes()))));
+        }
     };
     match ChildSlot::of(objects, &objects.secret) {
         ChildSlot::Free => {

@@ -1,6 +1,7 @@
 //! The Service for clients inside the cluster.
 
 use borg_crds::{
+    api::repository::RepositorySpec,
     contract::server::{SERVICE_PORT, SSH_PORT},
     names::{MetadataExt, child_metadata, pod_selector},
     plan::{Action, RepositoryObjects, Step},
@@ -12,12 +13,13 @@ use k8s_openapi::{
 
 use super::ChildSlot;
 
-pub fn step(objects: &RepositoryObjects) -> Option<Step> {
+pub fn step(objects: &RepositoryObjects, repository: &RepositorySpec) -> Option<Step> {
     let fill = |service: &mut Service| {
         service.mark_for(&objects.id);
         let spec = service.spec.get_or_insert_default();
         spec.type_ = Some("ClusterIP".to_owned());
         spec.selector = Some(pod_selector(&objects.id));
+        spec.publish_not_ready_addresses = ignores_readiness(repository);
         spec.external_ips = None;
         spec.load_balancer_source_ranges = None;
         spec.ports = Some(vec![ssh_port(SERVICE_PORT.into())]);
@@ -32,6 +34,11 @@ pub fn step(objects: &RepositoryObjects) -> Option<Step> {
         ChildSlot::Inherited(service) => Action::TakeOver.edit(service, fill),
         ChildSlot::Taken => None,
     }
+}
+
+/// A copier whose whole container is killed, as for want of memory, makes the pod unready. Clients must still get in.
+pub(super) fn ignores_readiness(repository: &RepositorySpec) -> Option<bool> {
+    repository.offsite.as_ref().map(|_| true)
 }
 
 pub(super) fn ssh_port(port: i32) -> ServicePort {

@@ -2,6 +2,7 @@
 
 use borg_crds::{
     api::repository::{RepositoryStatus, StoredRepository, condition, reason},
+    contract::offsite,
     plan::{Action, RepositoryObjects, Step},
 };
 use kube::{
@@ -77,6 +78,14 @@ fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event
             (condition::VERIFIED, "True", _) if before.damage().is_some() => EventType::Normal,
             (condition::RESIZING, "True", _) | (condition::RESIZING, _, reason::QUOTA_ONLY) => EventType::Normal,
             (condition::RECONCILING, "True", "Starting" | "Updating" | reason::CLAIM_UNBOUND) => continue,
+            (condition::RECONCILING, _, offsite::reason::RESTORING) => EventType::Normal,
+            (condition::OFFSITE, _, offsite::reason::RESTART_PENDING) => continue,
+            (condition::OFFSITE, "True", _) if earlier.is_none_or(|earlier| earlier.status != "True") => {
+                EventType::Normal
+            }
+            (condition::OFFSITE, "False", _) | (condition::OFFSITE, _, offsite::reason::STARTED_EMPTY) => {
+                EventType::Warning
+            }
             (condition::STALLED | condition::RECONCILING | condition::FULL | condition::STALE, "True", _)
             | (condition::EXPOSED, _, reason::WRITE_REFUSED | reason::NAME_CLASH)
             | (condition::KEYS_VALID | condition::VERIFIED, "False", _)

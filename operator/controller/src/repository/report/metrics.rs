@@ -20,7 +20,7 @@ use crate::{
 /// A gauge's name, its help text, and its value for a repository. An unknown value has no series.
 type Definition = (&'static str, &'static str, fn(&RepositoryObjects, Option<&Figures>) -> Option<i64>);
 
-const GAUGES: [Definition; 13] = [
+const GAUGES: [Definition; 18] = [
     ("server_reachable", "Whether the operator can reach the repository's server", |_, server| {
         Some(server.is_some().into())
     }),
@@ -37,12 +37,26 @@ const GAUGES: [Definition; 13] = [
         Some(server?.last_write?.as_second())
     }),
     ("stale", "Whether no client has written for longer than spec.staleAfter", |objects, _| {
-        let stale = objects.resource.as_ref()?.status()?.condition(condition::STALE)?;
-        (stale.status != "Unknown").then(|| (stale.status == "True").into())
+        truth(objects, condition::STALE)
     }),
     ("verified", "1 after a check has passed, and 0 while damage or a lost history is known", |objects, server| {
         let last_known = || objects.resource.as_ref()?.status()?.damage().map(|_| false);
         server.map_or_else(last_known, |server| server.verified).map(i64::from)
+    }),
+    ("offsite", "1 while the condition Offsite is true, and 0 while it is false", |objects, _| {
+        truth(objects, condition::OFFSITE)
+    }),
+    ("offsite_lag_seconds", "The age of the oldest change that is not in the bucket", |_, server| {
+        Some(server?.offsite?.lag_seconds)
+    }),
+    ("offsite_bytes", "The space that this volume's checkpoints use in the bucket", |_, server| {
+        server?.offsite?.stored_bytes.try_into().ok()
+    }),
+    ("offsite_checkpoints", "This volume's checkpoints in the bucket", |_, server| {
+        server?.offsite?.checkpoints.try_into().ok()
+    }),
+    ("offsite_last_checkpoint_timestamp_seconds", "When the newest checkpoint was made", |_, server| {
+        Some(server?.offsite?.last_checkpoint?.as_second())
     }),
     ("retained_volumes", "The repository's PersistentVolumes that have no PVC", |objects, _| {
         objects.retained_volumes().count().try_into().ok()
@@ -58,6 +72,10 @@ const GAUGES: [Definition; 13] = [
         ListingEntry::all(objects).iter().filter_map(|line| line.purge_at).min().map(Timestamp::as_second)
     }),
 ];
+
+fn truth(objects: &RepositoryObjects, kind: &str) -> Option<i64> {
+    objects.resource.as_ref()?.status()?.truth_of(kind).map(i64::from)
+}
 
 pub fn register(registry: &mut Registry, repositories: &[RepositoryObjects], servers: &Servers) {
     let mut family = |name: &str, help: &str| {

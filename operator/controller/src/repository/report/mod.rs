@@ -4,6 +4,7 @@ pub mod events;
 mod exposure;
 mod integrity;
 pub mod metrics;
+mod offsite;
 mod resize;
 mod server;
 mod staleness;
@@ -36,6 +37,7 @@ const AT_REST: Duration = Duration::from_secs(60);
 /// Polls for changes that no watch reports: objects that belong to something else, and clients of a repository that is
 /// about to be purged.
 const UNWATCHED: Duration = Duration::from_secs(5);
+const WHILE_COPYING: Duration = Duration::from_secs(2);
 const WHILE_SERVER_LAGS: Duration = Duration::from_millis(200);
 
 pub fn status(
@@ -61,6 +63,7 @@ pub fn status(
         (condition::STALE, spec.map(|spec| staleness::finding(observed, spec))),
         (condition::VERIFIED, Some(integrity::finding(observed, &previous))),
         (condition::EXPOSED, spec.and_then(|spec| exposure::finding(observed, spec, failed_writes))),
+        (condition::OFFSITE, spec.and_then(|spec| offsite::finding(observed, spec, &previous))),
     ];
     let conditions = findings
         .into_iter()
@@ -73,7 +76,8 @@ pub fn status(
         Health::Stalled => State::Stalled,
         _ => State::Pending,
     };
-    let used_bytes = server.map(|server| steady_usage(server, &previous));
+    // Without this figure, nobody takes a volume that is about to be restored for an empty repository.
+    let used_bytes = server.filter(|server| !server.awaits_restore()).map(|server| steady_usage(server, &previous));
     RepositoryStatus {
         observed_generation: resource.metadata.generation,
         conditions,
@@ -93,6 +97,8 @@ pub fn status(
         used_bytes,
         used: server.zip(used_bytes).map(|(server, bytes)| server.describe_usage(bytes.unsigned_abs())),
         last_write: server.and_then(|server| server.last_write),
+        offsite: offsite::figures(observed),
+        outdated_image: offsite::outdated_image(observed, &previous),
         purge_at: stage.purge_at(),
         volume_protection: Some(match objects.bound_volume() {
             _ if !protects_volumes => VolumeProtection::Off,
@@ -116,6 +122,7 @@ pub fn next_look(observed: &Observed) -> Duration {
     match until_deadline {
         _ if objects.is_paused() => AT_REST,
         _ if decide::server_lags(observed) => WHILE_SERVER_LAGS,
+        _ if offsite::is_changing(observed) => WHILE_COPYING,
         Some(Ok(left)) if left < 10 * AT_REST => left.min(UNWATCHED),
         Some(Err(_)) => UNWATCHED,
         _ if is_blocked || is_newly_silent || !decide::clashes(objects).is_empty() => UNWATCHED,

@@ -12,6 +12,7 @@ use borg_crds::{
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
+use super::offsite;
 use crate::{
     repository::{decide, observe::Observed},
     runtime::readiness::{Health, Readiness},
@@ -41,6 +42,9 @@ pub(super) fn verdict(observed: &Observed) -> Readiness {
     }
     if decide::server_lags(observed) {
         return Health::Updating.because("Updating", "The server is loading the new keys and settings.");
+    }
+    if let Some(pending) = offsite::pending_restore(observed) {
+        return pending;
     }
     let note = other_class.map(|class| {
         format!(" Its PVC does not use the StorageClass {class}, and a PVC's StorageClass cannot be changed.")

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use borg_crds::{
     api::{
-        repository::reason,
+        repository::{condition, reason},
         schedule::{CLAIM_NOT_FILLED, Phase, ScheduleSpec},
     },
+    contract::offsite::reason::RESTORING,
     deletion::Stage,
     names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY},
     values::{cron::TimetableError, period::after},
@@ -259,6 +260,14 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
         return waiting(
             ACCESS_PENDING,
             format!("Waiting for the repository {} to accept the schedule's ssh key.", observed.destination.id),
+        );
+    }
+    let destination = observed.destination.resource.as_ref().and_then(|resource| resource.status());
+    if destination.and_then(|status| status.condition(condition::READY)).is_some_and(|ready| ready.reason == RESTORING)
+    {
+        return waiting(
+            ACCESS_PENDING,
+            format!("Waiting for the repository {} to be restored.", observed.destination.id),
         );
     }
     if let Some(claim) = observed.source.as_ref().filter(|claim| Filling::of(claim) == Some(Filling::Waiting)) {

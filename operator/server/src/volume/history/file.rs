@@ -53,7 +53,7 @@ impl Stored {
     }
 }
 
-fn parse(json: &[u8]) -> Option<History> {
+pub(super) fn parse(json: &[u8]) -> Option<History> {
     let value: Value = serde_json::from_slice(json).ok()?;
     let is_known = value.get("version").is_none_or(|version| *version == VERSION);
     let is_complete = REQUIRED.iter().all(|name| value.get(name).is_some());
@@ -65,10 +65,19 @@ fn is_lasting(error: &io::Error) -> bool {
         || Errno::from_io_error(error) == Some(Errno::IO)
 }
 
-pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
+/// When the history was last stored.
+pub fn last_change(repository: &Path) -> Option<Timestamp> {
+    fs::metadata(layout::own(repository, FILE)).ok().map(|metadata| disk::modified(&metadata))
+}
+
+pub fn to_json(history: &History) -> Result<String> {
     let mut value = serde_json::to_value(history)?;
     value.as_object_mut().context("the history is not a JSON object")?.insert("version".to_owned(), VERSION.into());
-    disk::replace(&layout::own(repository, FILE), &serde_json::to_vec(&value)?).context("cannot store the history")?;
+    Ok(value.to_string())
+}
+
+pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
+    disk::replace(&layout::own(repository, FILE), to_json(history)?.as_bytes()).context("cannot store the history")?;
     // If the volume's root is not writable, the copies of the config still show that a history existed.
     let _ = disk::create_file(&marker(repository));
     Ok(())

@@ -13,14 +13,19 @@ mod scan;
 mod tests;
 
 use std::{
-    fs::File,
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use borg_crds::values::keys::Access;
+use borg_crds::{contract::integrity::DamageKind, values::keys::Access};
 use borg_job::container::runtime_dir;
-use borg_storage::format::{config::Config, disk};
+use borg_storage::format::{
+    config::Config,
+    disk::{self, is_checksum},
+};
 use file::{Stored, store};
 use jiff::Timestamp;
 use scan::Depth;
@@ -30,14 +35,14 @@ use super::{
     sessions::{self, Client},
 };
 
+pub use file::{last_change, to_json};
 pub use put_back::{last_config, put_back, set_remains_aside};
 pub use record::History;
 pub use rollback::{discard_set_aside, set_aside_bytes};
 
 /// Records what has happened since the last update, applies `change`, and stores the result.
 pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
-    let lock = File::create(runtime_dir().join("history.lock"))?;
-    lock.lock()?;
+    let _lock = lock()?;
     let (stored, now) = (Stored::read(repository)?, Timestamp::now());
     let mut history = stored.history(now);
     if stored == Stored::Lost {
@@ -103,6 +108,41 @@ pub fn forget(repository: &Path) -> Result<()> {
         history.reset();
         Ok(())
     })
+}
+
+/// Gives a new volume the history and the configs of a checkpoint, and then calls `install` to put its repository there.
+pub fn take_over(
+    repository: &Path,
+    json: &str,
+    configs: &BTreeMap<String, String>,
+    is_complete: bool,
+    install: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (lock, now) = (lock()?, Timestamp::now());
+    let mut history = file::parse(json.as_bytes()).unwrap_or_else(|| History::after_its_loss(now));
+    history.rollback.take_if(|rollback| !rollback.is_finished);
+    (history.present, history.is_append_only_present) = Default::default();
+    if !is_complete {
+        history.note(DamageKind::SegmentsDamaged, "The repository was restored from an incomplete checkpoint.", now);
+    }
+    store(repository, &history)?;
+    configs.iter().try_for_each(|(repokey, text)| keep_config(repository, repokey, &Config { text: text.clone() }))?;
+    install()?;
+    drop(lock);
+    update_if_possible(repository)
+}
+
+/// The copy of the config for each repokey that the repository has had.
+pub fn configs(repository: &Path) -> io::Result<BTreeMap<String, String>> {
+    let copies = disk::entries(&layout::own(repository, "configs"))?.into_iter();
+    let named = copies.filter_map(|copy| Some((copy.file_name().into_string().ok()?, copy.path())));
+    let read = |(name, path)| Ok((name, String::from_utf8_lossy(&fs::read(path)?).into_owned()));
+    named.filter(|(name, _)| is_checksum(name)).map(read).collect()
+}
+
+fn lock() -> io::Result<File> {
+    let file = File::create(runtime_dir().join("history.lock"))?;
+    file.lock().map(|()| file)
 }
 
 fn time_as_name(time: Timestamp) -> String {

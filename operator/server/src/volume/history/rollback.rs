@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use borg_storage::format::{
     disk::{self, unless_missing},
-    segments,
+    nonce, segments,
 };
 use jiff::Timestamp;
 
@@ -64,7 +64,8 @@ fn move_files(repository: &Path, rollback: &Rollback) -> io::Result<()> {
     for file in later.iter().rev().filter(|file| file.number > rollback.to.transaction) {
         disk::move_file(&file.path, &aside.join(file.path.strip_prefix(repository).map_err(io::Error::other)?))?;
     }
-    // Leave the file `nonce` unchanged: restoring an earlier value would let a client use a nonce twice.
+    // An earlier value would let a client use a counter twice, and the present one may have been exhausted on purpose.
+    nonce::renew(repository)?;
     disk::replace(&repository.join("config"), &config)
 }
 

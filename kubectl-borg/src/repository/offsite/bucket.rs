@@ -1,0 +1,88 @@
+//! Opens a bucket from this machine.
+
+use std::{env, fs, path::PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use borg_crds::values::bucket::{BucketUrl, parse_endpoint};
+use borg_storage::copy::{
+    bucket::{Address, Bucket, CredentialSource, Error, ErrorKind},
+    offsite::Catalog,
+};
+use clap::Args;
+
+use crate::local::files::expand_home;
+
+#[derive(Args)]
+pub struct BucketFlags {
+    /// The bucket and the repository's prefix in it, as s3://BUCKET/PREFIX
+    pub url: BucketUrl,
+    /// The S3 server [default: AWS_ENDPOINT_URL_S3 or AWS_ENDPOINT_URL, or else Amazon S3]
+    #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
+    endpoint: Option<String>,
+    /// The bucket's region [default: AWS_REGION or AWS_DEFAULT_REGION, or else us-east-1]
+    #[arg(long, value_parser = super::settings::region)]
+    region: Option<String>,
+    /// The authority that has signed the server's certificate, in PEM format [default: AWS_CA_BUNDLE]
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl BucketFlags {
+    /// Connects with the credentials in the usual `AWS_*` variables, and reads what the prefix holds.
+    pub fn open(&self) -> Result<(Bucket, Catalog)> {
+        let ca_file = self.ca_file.clone().or_else(|| variable("AWS_CA_BUNDLE").map(PathBuf::from));
+        let read =
+            |path: PathBuf| fs::read(expand_home(&path)).with_context(|| format!("cannot read {}", path.display()));
+        let address = Address {
+            bucket: self.url.bucket.clone(),
+            prefix: self.url.prefix.clone(),
+            endpoint: or_variable(&self.endpoint, ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], parse_endpoint)?,
+            region: or_variable(&self.region, ["AWS_REGION", "AWS_DEFAULT_REGION"], super::settings::region)?,
+            authorities: ca_file.map(read).transpose()?,
+            bytes_per_second: None,
+        };
+        let bucket = Bucket::new(&address, CredentialSource::new(variable)).map_err(|error| self.explain(&error))?;
+        let catalog = Catalog::read(&bucket).map_err(|error| self.explain(&error))?;
+        Ok((bucket, catalog))
+    }
+
+    /// An `offsite` command for the same bucket.
+    pub fn command(&self, verb: &str) -> String {
+        let ca_file = self.ca_file.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let flags = [("endpoint", &self.endpoint), ("region", &self.region), ("ca-file", &ca_file)];
+        let given = flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!(" --{flag} {}", shlex::try_quote(value.as_ref()?).ok()?)));
+        format!("kubectl borg offsite {verb} {}{}", self.url, given.collect::<String>())
+    }
+
+    pub fn explain(&self, error: &Error) -> anyhow::Error {
+        let advice = match error.kind {
+            ErrorKind::CredentialsMissing | ErrorKind::CredentialsRefused => {
+                "Put the bucket's credentials into the environment variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            }
+            ErrorKind::BucketMissing | ErrorKind::Unsuitable => "Check the URL and --endpoint.",
+            ErrorKind::Unavailable => "Check --endpoint, and run this command again.",
+            ErrorKind::WrongRegion => "Name the region with --region.",
+            ErrorKind::UntrustedCertificate => "To trust a private authority, pass its certificate with --ca-file.",
+            ErrorKind::WrongClock => "Correct the clock that is wrong.",
+            _ => "",
+        };
+        anyhow!("{}: {error} {advice}", self.url)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn or_variable(
+    flag: &Option<String>,
+    names: [&str; 2],
+    parse: fn(&str) -> Result<String, &'static str>,
+) -> Result<Option<String>> {
+    let found = names.into_iter().find_map(|name| Some((name, variable(name)?))).filter(|_| flag.is_none());
+    let parsed =
+        found.map(|(name, value)| parse(&value).map_err(|cause| anyhow!("the variable {name} is invalid: {cause}.")));
+    Ok(parsed.transpose()?.or_else(|| flag.clone()))
+}

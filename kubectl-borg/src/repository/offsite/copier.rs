@@ -1,0 +1,93 @@
+//! Asks a repository's copier to do something, and waits for its answer.
+//!
+//! A request is an annotation, which the operator passes on. That also makes the kubelet refresh the copier's Secrets.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    api::repository::{OffsiteSpec, StoredRepository},
+    contract::offsite::{CopierState, OffsiteSettings, OffsiteStatus, Verdict, reason},
+    names::{MetadataExt, OFFSITE_SYNC, RepositoryId},
+    plan::RepositoryObjects,
+    values::size::Size,
+};
+use jiff::Timestamp;
+
+use crate::{
+    cluster::{ApiError, Cluster, waiting::Waiter},
+    server::tunnel,
+};
+
+/// A new Secret can reach the copier a moment after the settings, so a problem must last this long to count.
+const PROBLEM_IS_FINAL: Duration = Duration::from_secs(3);
+
+pub fn spec_of(cluster: &Cluster, objects: &RepositoryObjects) -> Result<OffsiteSpec> {
+    let name = &objects.id.name;
+    objects.declared().and_then(|saved| saved.spec.offsite).with_context(|| {
+        let set = cluster.command("offsite set", name);
+        format!(
+            "{name} has no off-site copy. To start one, run `{set} s3://BUCKET/PREFIX --credentials-secret SECRET`."
+        )
+    })
+}
+
+/// Marks the resource with a request that no earlier answer can be mistaken for, and returns that request.
+pub fn request_round(resource: &mut StoredRepository) -> String {
+    let request = Timestamp::now().to_string();
+    resource.annotate(OFFSITE_SYNC, &request);
+    request
+}
+
+/// Whether the settings have this request, or one that someone else has made since.
+pub fn has_request(settings: &OffsiteSettings, request: &str) -> bool {
+    settings.sync.parse::<Timestamp>().ok() >= request.parse().ok()
+}
+
+pub fn verdict(cluster: &Cluster, id: &RepositoryId, status: &OffsiteStatus) -> Option<Verdict> {
+    status.verdict(id, &|verb| cluster.command(verb, &id.name), Timestamp::now())
+}
+
+pub fn describe_progress((done, total): (u64, u64)) -> String {
+    format!("{}% of {}", done.saturating_mul(10) / total.max(1) * 10, Size(total).approximate())
+}
+
+/// Waits until the server has settings that `is_asked` accepts, and a status that `is_done` accepts. A problem ends the
+/// wait, and so does an outage of the bucket unless the command `outlasts_outages`.
+pub async fn until(
+    (cluster, id): (&Cluster, &RepositoryId),
+    waiter: &mut Waiter,
+    outlasts_outages: bool,
+    is_asked: impl Fn(&OffsiteSettings) -> bool,
+    is_done: impl Fn(&OffsiteStatus) -> bool,
+) -> Result<OffsiteStatus> {
+    loop {
+        let status = match tunnel::server_status(cluster, id).await {
+            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Forbidden(_))) => return Err(error),
+            Err(error) => {
+                waiter.pause(&format!("The server does not answer yet: {error:#}")).await?;
+                continue;
+            }
+            Ok(server) => server.offsite.with_context(|| Verdict::server_too_old(id).message)?,
+        };
+        let Some(verdict) = verdict(cluster, id, &status).filter(|_| status.settings.as_ref().is_some_and(&is_asked))
+        else {
+            waiter.pause("The operator has not passed the request on to the server yet.").await?;
+            continue;
+        };
+        let problem = status.current_problem().filter(|_| status.copier == CopierState::Running);
+        if problem.is_none() && is_done(&status) {
+            return Ok(status);
+        }
+        let is_final = problem.is_some_and(|problem| problem.reason != reason::BUCKET_UNAVAILABLE || !outlasts_outages);
+        let cause = match status.report.progress {
+            _ if problem.is_some() || status.copier != CopierState::Running => verdict.message,
+            Some(progress) => format!("The copier has transferred {}.", describe_progress(progress)),
+            None => "The copier is at work.".to_owned(),
+        };
+        if is_final && waiter.has_lasted(&cause, PROBLEM_IS_FINAL) {
+            bail!("{cause}");
+        }
+        waiter.pause(&cause).await?;
+    }
+}

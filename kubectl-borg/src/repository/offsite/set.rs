@@ -1,0 +1,145 @@
+use anyhow::{Context, Result};
+use borg_crds::{
+    api::{
+        Lenient,
+        repository::{ObjectLock, OffsiteSpec, RestorePolicy},
+        schedule::StoredSchedule,
+    },
+    names::RepositoryId,
+    plan::{RepositoryObjects, Write},
+    values::bucket::BucketUrl,
+};
+use clap::{Args, ValueEnum};
+use kube::api::ListParams;
+
+use super::{
+    copier,
+    settings::{self, OffsiteFlags},
+};
+use crate::{
+    cluster::{
+        Cluster, ConnectionFlags, IfPermitted,
+        change::{ChangeFlags, warn_if_managed},
+    },
+    terminal::output,
+};
+
+#[derive(Args)]
+#[command(after_help = "The command returns once the bucket has proved writable, and lockable if you ask for a lock. \
+The first copy then goes on in the background. Settings that you do not name stay as they are. A new Secret or \
+ServiceAccount restarts the server's pod as soon as no client is connected.
+
+Examples:
+  kubectl borg offsite set photos s3://backups/photos --credentials-secret s3 \\
+    --endpoint https://s3.example --lock compliance
+  kubectl borg offsite set photos s3://backups/photos --keep 90d")]
+pub struct Set {
+    /// The repository's name
+    name: String,
+    /// The bucket, and a prefix that only this repository uses, as s3://BUCKET/PREFIX
+    url: BucketUrl,
+    #[command(flatten)]
+    change: ChangeFlags,
+    #[command(flatten)]
+    flags: OffsiteFlags,
+    /// With if-empty, a new and empty volume first fills itself from the bucket [default: never]
+    #[arg(long, value_name = "WHEN", ignore_case = true)]
+    restore: Option<Restore>,
+    /// Give a setting its default back; can be repeated
+    #[arg(long, value_name = "SETTING", value_delimiter = ',')]
+    unset: Vec<Setting>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Restore {
+    Never,
+    #[value(alias = "IfEmpty")]
+    IfEmpty,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Setting {
+    Endpoint,
+    Region,
+    CaSecret,
+    BandwidthLimit,
+}
+
+impl Set {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let (id, name) = (cluster.repository(&self.name)?, &self.name);
+        let mut objects = cluster.find(&id).await?;
+        self.change.expect_operator(&cluster).await?;
+        warn_if_managed(objects.live_resource());
+        let plan = async |objects: &RepositoryObjects| {
+            let (resource, spec) = cluster.editable(objects)?;
+            let (mut spec, mut request) = (spec.clone(), String::new());
+            let offsite = spec.offsite.insert(self.changed(spec.offsite.clone().unwrap_or_default())?).clone();
+            let write = Write::edit(resource, |resource| {
+                resource.spec = Some(Lenient::Valid(spec));
+                request = copier::request_round(resource);
+            });
+            settings::expect_known_field(&cluster, write.as_ref().context("the request changes nothing")?).await?;
+            Ok((write, (offsite, request)))
+        };
+        let (offsite, request): (_, String) = self.change.update(&cluster, &mut objects, plan).await?;
+        settings::warn_about(&offsite);
+        let mut outcome = format!("Set the off-site copy of {name} to {}.", offsite.url);
+        if let Some(mut waiter) = self.change.waiter() {
+            waiter.follow_with(&cluster.command("offsite status", name));
+            let is_asked = |settings: &_| copier::has_request(settings, &request);
+            let status = copier::until((&cluster, &id), &mut waiter, false, is_asked, |status| {
+                status.report.proved == status.settings_digest
+            });
+            let status = status.await.with_context(|| {
+                format!("the settings are saved, but the copier of {name} has not been able to use {}", offsite.url)
+            })?;
+            if status.has_key_file {
+                output::warning(
+                    "the repository's key is in a file on a client and is not copied. Keep a copy of that file too.",
+                );
+            }
+            outcome += &format!(
+                " The bucket is writable{}. To wait for the copy, run `{}`.",
+                if offsite.lock() == ObjectLock::None { "" } else { " and enforces locks" },
+                cluster.command("offsite sync", name)
+            );
+        }
+        self.change.report(name, objects.resource.as_ref(), &outcome)?;
+        remind_of_passphrase(&cluster, &id).await
+    }
+
+    fn changed(&self, mut offsite: OffsiteSpec) -> Result<OffsiteSpec> {
+        for setting in &self.unset {
+            match setting {
+                Setting::Endpoint => offsite.endpoint = None,
+                Setting::Region => offsite.region = None,
+                Setting::CaSecret => offsite.ca_secret_ref = None,
+                Setting::BandwidthLimit => offsite.bandwidth_limit = None,
+            }
+        }
+        offsite.url = self.url.to_string();
+        offsite.restore = match self.restore {
+            Some(Restore::Never) => Some(RestorePolicy::Never),
+            Some(Restore::IfEmpty) => Some(RestorePolicy::IfEmpty),
+            None => offsite.restore,
+        };
+        self.flags.apply(&mut offsite).map(|()| offsite)
+    }
+}
+
+/// A generated passphrase exists only in the cluster, and would be lost with it.
+async fn remind_of_passphrase(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+    output::warning("the copy is useless without the repository's passphrase. Keep that outside this cluster.");
+    let schedules = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
+    let own = schedules.into_iter().flatten().find(|schedule| schedule.repository().as_ref() == Some(id));
+    let reference = own.as_ref().and_then(|schedule| schedule.spec().ok()).map(|spec| &spec.passphrase_secret_ref);
+    output::note(&match reference {
+        Some(reference) => {
+            format!("To print the passphrase that the schedules use:\n  {}", reference.print_command(&id.namespace))
+        }
+        None => "If `schedule create` generates the passphrase, pass --save-passphrase FILE to it.".to_owned(),
+    });
+    Ok(())
+}

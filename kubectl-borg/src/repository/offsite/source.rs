@@ -1,0 +1,145 @@
+//! The flags that choose a checkpoint, and those of `create --from`.
+
+use anyhow::{Context, Result, bail};
+use borg_crds::{
+    api::repository::{OffsiteSpec, RestorePolicy},
+    names::RepositoryId,
+    values::{
+        bucket::{BucketUrl, RestorePoint, parse_id},
+        passphrase,
+        size::Size,
+    },
+};
+use borg_storage::{
+    copy::{
+        bucket::{Address, Bucket, CredentialSource},
+        offsite::{Catalog, Choice},
+    },
+    protocol::upkeep::replay_remedy,
+};
+use clap::Args;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::settings::OffsiteFlags;
+use crate::{
+    cluster::Cluster,
+    server::tunnel,
+    terminal::{UsageError, output},
+};
+
+/// Whoever makes a repository from a checkpoint is told this.
+pub const ONE_COPY_ONLY: &str = "No client may write to both this repository and its original, because that would \
+    weaken the encryption.";
+
+#[derive(Args, Default, PartialEq)]
+pub struct PointFlags {
+    /// Take the newest complete checkpoint up to this time, date or age, such as 2026-12-24T12:00:00Z or 3d
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| RestorePoint::at(text, Timestamp::now()))]
+    at: Option<RestorePoint>,
+    /// Take the checkpoint with this ID
+    #[arg(long, value_name = "ID", value_parser = parse_id, conflicts_with = "at")]
+    checkpoint: Option<String>,
+}
+
+impl PointFlags {
+    pub fn point(&self) -> RestorePoint {
+        self.checkpoint
+            .clone()
+            .map(RestorePoint::Checkpoint)
+            .or_else(|| self.at.clone())
+            .unwrap_or(RestorePoint::Newest)
+    }
+
+    pub fn choice(&self) -> Choice {
+        match self.point() {
+            RestorePoint::Newest => Choice::Newest,
+            RestorePoint::At(time) => Choice::At(time),
+            RestorePoint::Checkpoint(id) => Choice::Id(id),
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Off-site copy")]
+pub struct SourceFlags {
+    /// Restore the repository from its off-site copy at s3://BUCKET/PREFIX, and go on copying it there
+    #[arg(long = "from", value_name = "URL", conflicts_with = "adopt")]
+    from_bucket: Option<BucketUrl>,
+    #[command(flatten)]
+    pub point: PointFlags,
+    #[command(flatten)]
+    offsite: OffsiteFlags,
+}
+
+impl SourceFlags {
+    pub fn spec(&self) -> Result<Option<OffsiteSpec>> {
+        let Some(url) = &self.from_bucket else {
+            if self.point != PointFlags::default() || self.offsite != OffsiteFlags::default() {
+                let advice = "To copy a new repository off-site, create it and then run `kubectl borg offsite set`.";
+                bail!(UsageError(format!("the flags for an off-site copy need --from URL. {advice}")));
+            }
+            return Ok(None);
+        };
+        let mut spec =
+            OffsiteSpec { url: url.to_string(), restore: Some(RestorePolicy::IfEmpty), ..OffsiteSpec::default() };
+        self.offsite.apply(&mut spec).map(|()| Some(spec))
+    }
+
+    /// The size that the original had, or more if the checkpoint needs it. This machine has to reach the bucket for it.
+    pub async fn original_size(&self, cluster: &Cluster) -> Result<Option<Size>> {
+        let (Some(url), Some(spec)) = (&self.from_bucket, self.spec()?) else { return Ok(None) };
+        let size = async {
+            let entries = async |name: &str| {
+                let secret =
+                    cluster.get::<Secret>(name).await?.with_context(|| format!("There is no Secret {name}."))?;
+                anyhow::Ok(secret.data.unwrap_or_default())
+            };
+            let keys =
+                entries(&spec.credentials_secret_ref.context("There is no Secret with credentials.")?.name).await?;
+            let authorities = match &spec.ca_secret_ref {
+                Some(reference) => Some(entries(&reference.name).await?.remove(reference.key()).unwrap_or_default().0),
+                None => None,
+            };
+            let BucketUrl { bucket, prefix } = url.clone();
+            let address = Address {
+                bucket,
+                prefix,
+                endpoint: spec.endpoint,
+                region: spec.region,
+                authorities,
+                bytes_per_second: None,
+            };
+            let is_key =
+                |name: &str| ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].contains(&name);
+            let credentials =
+                CredentialSource::new(move |name| passphrase::read(&keys.get(name).filter(|_| is_key(name))?.0).ok());
+            let catalog = Catalog::read(&Bucket::new(&address, credentials)?)?;
+            let checkpoint = &catalog.choose(&self.point.choice())?.checkpoint;
+            let needed = checkpoint.bytes.saturating_add(checkpoint.bytes / 4).next_multiple_of(1 << 20);
+            anyhow::Ok(Size(needed.max(checkpoint.storage_bytes.unwrap_or_default())).clamp(Size::MIN, Size::MAX))
+        };
+        size.await.map(Some).with_context(|| format!("--storage is missing, and the size cannot be read from {url}"))
+    }
+}
+
+/// A sentence about the checkpoint that the repository was restored from, and notes on what follows from that.
+pub async fn describe_restore(cluster: &Cluster, id: &RepositoryId, spec: &OffsiteSpec) -> String {
+    let Ok(server) = tunnel::server_status(cluster, id).await else { return String::new() };
+    let Some(checkpoint) = server.offsite.and_then(|status| status.origin?.checkpoint) else { return String::new() };
+    if !checkpoint.complete {
+        output::warning(&format!(
+            "that checkpoint is of a damaged repository. See `{}`.",
+            cluster.command("status", &id.name)
+        ));
+    }
+    output::note(&format!(
+        "{} is copied to {} from now on, with keep {} and lock {:?}. {ONE_COPY_ONLY} {}",
+        id.name,
+        spec.url,
+        spec.keep(),
+        spec.lock(),
+        replay_remedy(&server.repository_id.unwrap_or_default())
+    ));
+    format!(" It was restored from the checkpoint {} of {:.0}.", checkpoint.id, checkpoint.time)
+}

@@ -1,0 +1,62 @@
+use anyhow::Result;
+use borg_crds::{
+    api::Lenient,
+    names::{MetadataExt, OFFSITE_RELEASE, OFFSITE_SYNC, RESTORE_FROM},
+    plan::{RepositoryObjects, Write},
+};
+use clap::Args;
+
+use crate::{
+    cluster::{
+        ConnectionFlags,
+        change::{ChangeFlags, warn_if_managed},
+    },
+    server::serving,
+};
+
+#[derive(Args)]
+#[command(
+    after_help = "The checkpoints stay in the bucket and no longer expire, and their locks are no longer renewed. \
+`offsite set` with the same URL carries on where the copy stopped.
+
+Examples:
+  kubectl borg offsite unset photos"
+)]
+pub struct Unset {
+    /// The repository's name
+    name: String,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl Unset {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let (id, name) = (cluster.repository(&self.name)?, &self.name);
+        let mut objects = cluster.find(&id).await?;
+        self.change.expect_operator(&cluster).await?;
+        warn_if_managed(objects.live_resource());
+        let plan = async |objects: &RepositoryObjects| {
+            let (resource, spec) = cluster.editable(objects)?;
+            let mut spec = spec.clone();
+            let earlier = spec.offsite.take();
+            let write = Write::edit(resource, |resource| {
+                resource.spec = Some(Lenient::Valid(spec));
+                [OFFSITE_SYNC, OFFSITE_RELEASE, RESTORE_FROM]
+                    .into_iter()
+                    .for_each(|name| resource.remove_annotation(name));
+            });
+            Ok((write, earlier))
+        };
+        let outcome = match self.change.update(&cluster, &mut objects, plan).await? {
+            Some(earlier) => {
+                format!("{name} is no longer copied to {}. Nothing in the bucket was deleted.", earlier.url)
+            }
+            None => format!("{name} has no off-site copy."),
+        };
+        if let Some(mut waiter) = self.change.waiter() {
+            objects.resource = Some(serving::until_ready(&cluster, &id, &mut waiter).await?);
+        }
+        self.change.report(name, objects.resource.as_ref(), &outcome)
+    }
+}

@@ -1,0 +1,92 @@
+//! The `Offsite` condition, and what a pending restore means for `Ready`.
+
+use borg_crds::{
+    api::repository::{OffsiteFigures, RepositorySpec, RepositoryStatus, condition},
+    client::serving_pod,
+    contract::{
+        offsite::{OffsiteStatus, Verdict, reason},
+        server::CONTAINER,
+    },
+    values::text::{printable, truncate},
+};
+
+use super::{ConditionValue, integrity::command};
+use crate::{
+    repository::{decide::offsite, observe::Observed},
+    runtime::readiness::{Health, Readiness},
+};
+
+fn of_server(observed: &Observed) -> Option<&OffsiteStatus> {
+    observed.server.as_ref()?.offsite.as_ref()
+}
+
+fn verdict(observed: &Observed) -> Option<Verdict> {
+    let id = &observed.objects.id;
+    of_server(observed)?.verdict(id, &|verb| command(id, verb), observed.now)
+}
+
+pub(super) fn finding(
+    observed: &Observed,
+    spec: &RepositorySpec,
+    previous: &RepositoryStatus,
+) -> Option<ConditionValue> {
+    spec.offsite.as_ref()?;
+    let too_old = offsite::is_image_outdated(observed, spec).then(|| Verdict::server_too_old(&observed.objects.id));
+    let verdict = too_old.or_else(|| verdict(observed));
+    // Trouble does not go away while the server or its copier starts.
+    let is_unknown = verdict.as_ref().is_none_or(|verdict| verdict.reason == reason::STARTING);
+    let known = previous.condition(condition::OFFSITE).filter(|known| is_unknown && known.status == "False");
+    Some(match (known, verdict) {
+        (Some(known), _) => ConditionValue::new(false, reason::known(&known.reason), &known.message),
+        (_, Some(Verdict { holds, reason, message })) => ConditionValue::new(holds, reason, message),
+        _ if observed.server.is_some() => {
+            ConditionValue::new(None, reason::STARTING, "The server is loading the settings.")
+        }
+        _ => ConditionValue::server_not_reached(),
+    })
+}
+
+/// Why the repository is not ready, if its volume has to be restored first.
+pub(super) fn pending_restore(observed: &Observed) -> Option<Readiness> {
+    if offsite::withholds_keys(observed, &observed.objects.declared()?.spec) {
+        let Verdict { reason, message, .. } = Verdict::server_too_old(&observed.objects.id);
+        return Some(Health::Stalled.because(reason, message));
+    }
+    let status = of_server(observed).filter(|status| status.awaits_restore)?;
+    let Verdict { holds, reason, message } = verdict(observed)?;
+    let needs_user = holds == Some(false) && reason != reason::BUCKET_UNAVAILABLE && status.current_problem().is_some();
+    Some(match holds {
+        _ if needs_user => Health::Stalled.because(reason, format!("The repository cannot be restored. {message}")),
+        Some(false) => {
+            Health::Waiting.because(reason::RESTORING, format!("The repository is not restored yet. {message}"))
+        }
+        _ => Health::Waiting.because(reason::RESTORING, message),
+    })
+}
+
+pub(super) fn figures(observed: &Observed) -> Option<OffsiteFigures> {
+    let status = of_server(observed).filter(|status| status.settings.is_some())?;
+    let (newest, origin) = (status.report.newest.as_ref(), status.origin.as_ref());
+    let id = |id: &str| truncate(&printable(id), 64);
+    Some(OffsiteFigures {
+        last_checkpoint: newest.map(|newest| id(&newest.id)),
+        last_checkpoint_time: newest.and_then(|newest| jiff::Timestamp::from_second(newest.time.as_second()).ok()),
+        restored_from: origin.and_then(|origin| Some(id(&origin.checkpoint.as_ref()?.id))),
+    })
+}
+
+/// It is remembered while the server is away, or the pod would get a copier again at each restart.
+pub(super) fn outdated_image(observed: &Observed, previous: &RepositoryStatus) -> Option<String> {
+    let Some(server) = &observed.server else { return previous.outdated_image.clone() };
+    let containers = &serving_pod(&observed.pods).filter(|_| server.offsite.is_none())?.spec.as_ref()?.containers;
+    containers.iter().find(|container| container.name == CONTAINER)?.image.clone()
+}
+
+/// Whether the copier is about to report something new.
+pub(super) fn is_changing(observed: &Observed) -> bool {
+    of_server(observed).is_some_and(|status| {
+        let is_long = status.report.progress.is_some_and(|(done, total)| total.saturating_sub(done) > 1 << 30);
+        let has_work = status.report.finished != status.settings_digest || !(status.is_current || status.is_empty);
+        status.settings.is_some() && has_work && status.current_problem().is_none() && !is_long
+    })
+}

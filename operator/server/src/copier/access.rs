@@ -1,0 +1,57 @@
+//! Opens the bucket with the Secrets that are mounted into the copier. They are read each time they are needed, so they
+//! can be rotated.
+
+use std::{env, fs, path::Path};
+
+use anyhow::{Result, anyhow};
+use borg_crds::{
+    api::repository::{ObjectLock, OffsiteSpec},
+    contract::offsite::{AUTHORITY_DIR, AUTHORITY_FILE, CREDENTIALS_DIR},
+    values::{bucket::BucketUrl, passphrase, size::Size},
+};
+use borg_storage::copy::{
+    bucket::{Address, Bucket, CredentialSource, Credentials, LockMode},
+    offsite::Policy,
+};
+
+pub fn open(spec: &OffsiteSpec) -> Result<Bucket> {
+    let BucketUrl { bucket, prefix } =
+        spec.url.parse().map_err(|cause| anyhow!("spec.offsite.url is invalid: {cause}"))?;
+    let address = Address {
+        bucket,
+        prefix,
+        endpoint: spec.endpoint.clone(),
+        region: spec.region.clone(),
+        authorities: spec.ca_secret_ref.as_ref().map(|_| authority().unwrap_or_default()),
+        bytes_per_second: spec.bandwidth_limit.as_deref().and_then(Size::from_quantity).map(|size| size.0),
+    };
+    // The environment is used only if the spec asks for a ServiceAccount, whose cloud then sets its variables.
+    let credentials = match spec.service_account_name {
+        Some(_) => CredentialSource::new(|name| env::var(name).ok()),
+        None => CredentialSource::new(secret_value),
+    };
+    Ok(Bucket::new(&address, credentials)?)
+}
+
+pub fn policy(spec: &OffsiteSpec) -> Policy {
+    let lock = match spec.lock() {
+        ObjectLock::None => None,
+        ObjectLock::Governance => Some(LockMode::Governance),
+        ObjectLock::Compliance => Some(LockMode::Compliance),
+    };
+    Policy { keep: spec.keep().length(), lock }
+}
+
+/// What the Secrets hold now, to notice when they change.
+pub fn mounted() -> (Option<Credentials>, Option<Vec<u8>>) {
+    (Credentials::from_variables(secret_value), authority())
+}
+
+/// A key is saved in the same ways as a passphrase, with a line ending or a byte-order mark.
+fn secret_value(name: &str) -> Option<String> {
+    passphrase::read(&fs::read(Path::new(CREDENTIALS_DIR).join(name)).ok()?).ok()
+}
+
+fn authority() -> Option<Vec<u8>> {
+    fs::read(Path::new(AUTHORITY_DIR).join(AUTHORITY_FILE)).ok()
+}

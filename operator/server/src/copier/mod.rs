@@ -1,0 +1,100 @@
+//! The second container of the server's pod. It has the bucket's credentials and can only read the volume.
+//!
+//! It works in rounds. A round begins when the server's history or the settings change, or when a lock or an expiry is
+//! due. A round that finds nothing to do makes no request.
+
+mod access;
+mod link;
+mod restore;
+mod round;
+
+use std::{
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use borg_crds::contract::offsite::{CopierProblem, CopierReport, reason};
+use borg_storage::copy::{
+    bucket::{self, ErrorKind},
+    offsite::{NoChoice, Refusal},
+};
+use jiff::Timestamp;
+use link::{Disconnected, Link, NewOrders};
+use round::Rounds;
+use tracing::{info, warn};
+
+use crate::upkeep::offsite::messages::Failure;
+
+const POLL: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+
+/// `access` says which Secrets the pod was started with. Returns only when the server has gone.
+pub fn run(repository: &Path, access: String) -> Result<()> {
+    tracing_subscriber::fmt().json().with_writer(std::io::stderr).init();
+    let mut link = Link::connect(CopierReport { access, ..CopierReport::default() });
+    let (mut rounds, mut last_inputs, mut due, mut backoff) = (Rounds::default(), None, Instant::now(), POLL);
+    loop {
+        let orders = link.report()?;
+        let settings = orders.settings.clone().filter(|settings| settings.spec.access() == link.report.access);
+        let inputs = Some((orders.clone(), access::mounted()));
+        let Some(settings) = settings.filter(|_| inputs != last_inputs || Instant::now() >= due) else {
+            thread::sleep(POLL);
+            continue;
+        };
+        last_inputs = inputs;
+        link.begin_round(&settings.spec.url, &orders.settings_digest);
+        let outcome = match orders.awaits_restore {
+            true => restore::run(&mut link, &settings).map(|()| Duration::ZERO),
+            false => rounds.run(repository, &mut link, &settings, orders.storage_bytes),
+        };
+        link.report.progress = None;
+        let pause = match outcome {
+            Ok(pause) => {
+                link.report.problem.take().inspect(|_| info!("the copier works again"));
+                backoff = POLL;
+                pause
+            }
+            Err(error) if error.is::<Disconnected>() => return Err(error),
+            Err(error) if error.is::<NewOrders>() => Duration::ZERO,
+            Err(error) => {
+                let Failure { reason, message } = classify(error);
+                warn!(reason, message);
+                let since = link.report.problem.as_ref().map_or_else(Timestamp::now, |earlier| earlier.since);
+                link.report.problem =
+                    Some(CopierProblem { reason, message, since, settings_digest: orders.settings_digest });
+                backoff = (backoff * 2).min(LONGEST_BACKOFF);
+                backoff
+            }
+        };
+        due = Instant::now() + pause.max(POLL);
+    }
+}
+
+fn classify(error: anyhow::Error) -> Failure {
+    let reason = match (error.downcast_ref::<bucket::Error>(), error.downcast_ref::<Refusal>()) {
+        (Some(error), _) => match error.kind {
+            ErrorKind::CredentialsMissing => reason::CREDENTIALS_MISSING,
+            ErrorKind::CredentialsRefused => reason::CREDENTIALS_REFUSED,
+            ErrorKind::AccessDenied | ErrorKind::ObjectLocked => reason::ACCESS_DENIED,
+            ErrorKind::BucketMissing => reason::BUCKET_MISSING,
+            ErrorKind::WrongRegion => reason::WRONG_REGION,
+            ErrorKind::CannotLock => reason::CANNOT_LOCK,
+            ErrorKind::UntrustedCertificate => reason::UNTRUSTED_CERTIFICATE,
+            ErrorKind::WrongClock => reason::WRONG_CLOCK,
+            ErrorKind::Unsuitable => reason::BUCKET_UNSUITABLE,
+            ErrorKind::Unavailable => reason::BUCKET_UNAVAILABLE,
+            ErrorKind::ObjectMissing | ErrorKind::Damaged => reason::OBJECT_DAMAGED,
+        },
+        (_, Some(Refusal::Unencrypted)) => reason::UNENCRYPTED,
+        (_, Some(_)) => reason::PREFIX_IN_USE,
+        _ if error.is::<NoChoice>() => reason::CHOICE_NEEDED,
+        _ => {
+            return error.downcast().unwrap_or_else(|other| {
+                Failure::new(reason::COPY_FAILED, format!("The copier has failed: {other:#}."))
+            });
+        }
+    };
+    Failure::new(reason, error.to_string())
+}

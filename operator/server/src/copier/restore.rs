@@ -1,0 +1,47 @@
+//! Downloads a checkpoint for a new volume, and hands it to the server.
+
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use borg_crds::{
+    contract::offsite::{CheckpointSummary, OffsiteSettings, Origin},
+    names::RESTORE_FROM,
+    values::bucket::RestorePoint,
+};
+use borg_storage::copy::offsite::{self, Catalog, Choice, Listed, NoChoice};
+use tracing::info;
+
+use super::{access, link::Link};
+use crate::{upkeep::offsite::messages::Request, volume::offsite::OriginRecord};
+
+pub fn run(link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
+    let point = settings.restore_from.as_deref().map(str::parse).transpose();
+    let point = point.map_err(|cause| NoChoice(format!("The annotation {RESTORE_FROM} is invalid: {cause}.")))?;
+    let (bucket, url) = (access::open(&settings.spec)?, settings.spec.url.clone());
+    let catalog = Catalog::read(&bucket)?;
+    let choice = match point {
+        None if catalog.first_object().is_none() => {
+            info!(url, "there is nothing to restore, so the repository starts empty");
+            return link.call(&Request::StartEmpty { url }, &[]);
+        }
+        None | Some(RestorePoint::Newest) => Choice::Newest,
+        Some(RestorePoint::At(time)) => Choice::At(time),
+        Some(RestorePoint::Checkpoint(id)) => Choice::Id(id),
+    };
+    let listed @ Listed { id, time, checkpoint } = catalog.choose(&choice)?;
+    info!(url, checkpoint = id, "restoring");
+    let contents = catalog.contents(&bucket, listed)?;
+    let wanted: Vec<u64> = link.call(&Request::BeginRestore, &serde_json::to_vec(&contents)?)?;
+
+    let shared = Mutex::new(link);
+    let link = || shared.lock().unwrap_or_else(PoisonError::into_inner);
+    let place = |number, pack: &[u8]| link().call(&Request::PlacePack(number), pack);
+    offsite::download((&bucket, &catalog), &contents, &wanted, place, |done, total| link().progress(done, total))?;
+    let summary = CheckpointSummary { id: id.clone(), time: *time, complete: checkpoint.complete };
+    let record = OriginRecord {
+        origin: Origin { url, checkpoint: Some(summary) },
+        repository_id: checkpoint.repository_id.clone(),
+        lineage: checkpoint.lineage(),
+    };
+    link().call(&Request::FinishRestore(record), &[])
+}

@@ -1,0 +1,90 @@
+//! What the copier asks of the server. A request is a line of JSON and then its payload, and a reply is a line of JSON.
+//!
+//! Both containers have the same image, so these messages can change from one release to the next.
+
+use std::io::{BufRead, Read, Write};
+
+use anyhow::Result;
+use borg_crds::contract::offsite::{CopierReport, OffsiteSettings};
+use borg_storage::copy::checkpoint::Snapshot;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::volume::offsite::OriginRecord;
+
+#[derive(Deserialize, Serialize)]
+pub enum Request {
+    /// The reply is [`Orders`].
+    Report(Box<CopierReport>),
+    /// The reply is a [`Look`].
+    Look {
+        known_stamp: String,
+    },
+    /// The payload is the ledger.
+    SaveLedger {
+        url: String,
+    },
+    NoteDamage {
+        segment: u64,
+    },
+    StartEmpty {
+        url: String,
+    },
+    /// The payload is the checkpoint's contents. The reply lists the packs that the server lacks.
+    BeginRestore,
+    /// The payload is the pack.
+    PlacePack(u64),
+    FinishRestore(OriginRecord),
+}
+
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
+pub struct Orders {
+    pub settings: Option<OffsiteSettings>,
+    pub settings_digest: String,
+    pub storage_bytes: Option<u64>,
+    pub awaits_restore: bool,
+    /// When the history last changed, which it does at the end of each session that has committed.
+    pub last_activity: Option<jiff::Timestamp>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub enum Look {
+    Empty,
+    /// Borg is in the middle of a commit or a compaction.
+    Busy,
+    Unchanged,
+    Changed(Box<Snapshot>),
+}
+
+/// An error that has a reason for the condition `Offsite`. Its message is whole sentences.
+#[derive(Debug, Deserialize, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into() }
+    }
+}
+
+pub fn send(output: &mut impl Write, message: &impl Serialize, payload: &[u8]) -> Result<()> {
+    let mut line = serde_json::to_vec(&(message, payload.len()))?;
+    line.push(b'\n');
+    output.write_all(&line)?;
+    output.write_all(payload)?;
+    Ok(output.flush()?)
+}
+
+/// `None` once the other side has gone.
+pub fn receive<T: DeserializeOwned>(input: &mut impl BufRead) -> Result<Option<(T, Vec<u8>)>> {
+    let mut line = Vec::new();
+    input.read_until(b'\n', &mut line)?;
+    if line.pop() != Some(b'\n') {
+        return Ok(None);
+    }
+    let (message, length): (T, usize) = serde_json::from_slice(&line)?;
+    let mut payload = Vec::with_capacity(length);
+    Ok((input.take(length as u64).read_to_end(&mut payload)? == length).then_some((message, payload)))
+}

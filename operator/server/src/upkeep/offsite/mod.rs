@@ -1,0 +1,117 @@
+//! The server's side of the off-site copy. The copier has the credentials and cannot write to the volume, so it asks
+//! this process, which has no credentials, for every write.
+
+pub mod messages;
+mod restore;
+mod state;
+
+use std::{
+    io::{self, BufWriter},
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail};
+use borg_crds::contract::{
+    integrity::DamageKind,
+    offsite::{Origin, reason},
+};
+use borg_storage::{
+    copy::checkpoint::{Assembly, Snapshot},
+    format::disk,
+};
+use jiff::Timestamp;
+use messages::{Failure, Look, Orders, Request};
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::volume::{
+    history::{self, History},
+    offsite::{self, OriginRecord},
+    secret, sessions,
+};
+
+pub use state::status;
+
+/// Answers the copier on standard input and output until it disconnects.
+pub fn serve(repository: &Path) -> Result<()> {
+    let _presence = state::note_start()?;
+    let (mut input, mut output) = (io::stdin().lock(), BufWriter::new(io::stdout().lock()));
+    let mut assembly = None;
+    while let Some((request, payload)) = messages::receive(&mut input)? {
+        let reply = answer(repository, request, &payload, &mut assembly).map_err(|error| {
+            error
+                .downcast()
+                .unwrap_or_else(|other| Failure::new(reason::COPY_FAILED, format!("The server has failed: {other:#}.")))
+        });
+        messages::send(&mut output, &reply, &[])?;
+    }
+    Ok(())
+}
+
+fn answer(
+    repository: &Path,
+    request: Request,
+    payload: &[u8],
+    assembly: &mut Option<Assembly>,
+) -> Result<Box<RawValue>> {
+    const NOT_BEGUN: &str = "no restore has begun";
+    match request {
+        Request::Report(report) => {
+            state::keep_report(&report)?;
+            return Ok(to_raw_value(&orders(repository)?)?);
+        }
+        Request::Look { known_stamp } => return Ok(to_raw_value(&look(repository, &known_stamp)?)?),
+        Request::BeginRestore => {
+            return Ok(to_raw_value(&assembly.insert(restore::begin(repository, payload)?).wanted_packs())?);
+        }
+        Request::SaveLedger { url } => disk::replace(&offsite::ledger_file(repository, &url), payload)
+            .context("cannot write the record of the off-site copy to the volume")?,
+        Request::NoteDamage { segment } => history::update(repository, |history| {
+            let finding = format!("The repository's segment (data file) {segment} is damaged or missing.");
+            history.note(DamageKind::SegmentsDamaged, &finding, Timestamp::now());
+            Ok(())
+        })?,
+        Request::StartEmpty { url } => {
+            OriginRecord { origin: Origin { url, checkpoint: None }, ..OriginRecord::default() }.write(repository)?;
+        }
+        Request::PlacePack(number) => {
+            assembly.as_ref().context(NOT_BEGUN)?.place(number, payload).context("cannot write to the volume")?;
+        }
+        Request::FinishRestore(record) => restore::finish(repository, &assembly.take().context(NOT_BEGUN)?, &record)?,
+    }
+    Ok(to_raw_value(&())?)
+}
+
+fn orders(repository: &Path) -> Result<Orders> {
+    let (settings, settings_digest) = secret::offsite()?;
+    Ok(Orders {
+        settings,
+        settings_digest,
+        storage_bytes: secret::settings()?.storage_bytes,
+        awaits_restore: offsite::awaits_restore(repository)?,
+        last_activity: history::last_change(repository),
+    })
+}
+
+fn look(repository: &Path, known_stamp: &str) -> Result<Look> {
+    // A rollback runs under the history's lock, so no snapshot is taken in the middle of one.
+    let (look, damage) = history::update(repository, |history| {
+        let look = match Snapshot::list(repository, history.watch(Timestamp::now()))? {
+            None => Look::Empty,
+            Some(snapshot) if snapshot.stamp() == known_stamp => Look::Unchanged,
+            Some(snapshot) => complete(repository, snapshot, history)?,
+        };
+        Ok((look, history.integrity.damage.first().cloned()))
+    })?;
+    match (look, damage) {
+        (Look::Empty, Some(damage)) => bail!(Failure::new(reason::REPOSITORY_DAMAGED, damage.finding)),
+        (look, _) => Ok(look),
+    }
+}
+
+fn complete(repository: &Path, mut snapshot: Snapshot, history: &History) -> Result<Look> {
+    if !snapshot.confirm(repository, !sessions::running()?.is_empty())? {
+        return Ok(Look::Busy);
+    }
+    (snapshot.history, snapshot.configs) = (history::to_json(history)?, history::configs(repository)?);
+    Ok(Look::Changed(snapshot.into()))
+}

@@ -1,0 +1,89 @@
+//! What the server knows about its copier. It is kept in files, because another process answers `/status`.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use borg_crds::{
+    contract::offsite::{CopierReport, CopierState, LINK_DIR, OffsiteStatus},
+    values::period::after,
+};
+use borg_job::container::runtime_dir;
+use borg_storage::{
+    copy::checkpoint::Snapshot,
+    format::disk::{modified, unless_missing},
+};
+use jiff::Timestamp;
+
+use crate::volume::{
+    history::History,
+    offsite::{self, OriginRecord},
+    secret,
+};
+
+/// A copier that has crashed is back well within this time.
+const ABSENCE: Duration = Duration::from_secs(30);
+/// A copier is crashing if it has started this often within [`CRASH_LOOP`], and has not finished its work since.
+const STARTS: usize = 4;
+const CRASH_LOOP: Duration = Duration::from_mins(2);
+
+fn report_file() -> PathBuf {
+    runtime_dir().join("copier-report")
+}
+
+fn starts() -> io::Result<Vec<Timestamp>> {
+    let text = unless_missing(fs::read_to_string(offsite::copier_starts()))?.unwrap_or_default();
+    Ok(text.lines().filter_map(|line| line.parse().ok()).collect())
+}
+
+/// The copier counts as connected for as long as the returned file is open.
+pub(super) fn note_start() -> io::Result<File> {
+    let latest_first = [Timestamp::now()].into_iter().chain(starts()?).take(STARTS);
+    fs::write(offsite::copier_starts(), latest_first.map(|time| format!("{time}\n")).collect::<String>())?;
+    let file = File::open(offsite::copier_starts())?;
+    file.lock().map(|()| file)
+}
+
+pub(super) fn keep_report(report: &CopierReport) -> Result<()> {
+    let draft = report_file().with_extension("draft");
+    fs::write(&draft, serde_json::to_vec(report)?)?;
+    Ok(fs::rename(draft, report_file())?)
+}
+
+/// `awaits_restore` must have been read before `history`, so that a restore that ends in between is not missed by both.
+pub fn status(repository: &Path, history: &History, awaits_restore: bool) -> Result<OffsiteStatus> {
+    let (settings, settings_digest) = secret::offsite()?;
+    let Some(settings) = settings else { return Ok(OffsiteStatus { settings_digest, ..OffsiteStatus::default() }) };
+    let now = Timestamp::now();
+    let report = unless_missing(fs::read(report_file()))?.map(|json| serde_json::from_slice(&json)).transpose()?;
+    let last_heard = [report_file(), offsite::socket()].iter().find_map(|path| fs::metadata(path).ok());
+    let last_heard = last_heard.map_or(now, |metadata| modified(&metadata));
+    let has_other_access = report.as_ref().is_some_and(|report: &CopierReport| report.access != settings.spec.access());
+    let has_finished = report.as_ref().is_some_and(|report| !report.finished.is_empty());
+    let copier = match starts()?.get(STARTS - 1) {
+        _ if !Path::new(LINK_DIR).exists() || has_other_access => CopierState::AwaitsRestart,
+        Some(earliest) if after(*earliest, CRASH_LOOP) > now && !has_finished => CopierState::Down,
+        _ if !offsite::is_copier_connected() && after(last_heard, ABSENCE) < now => CopierState::Down,
+        _ => CopierState::Running,
+    };
+    let report = report.filter(|report| report.url == settings.spec.url).unwrap_or_default();
+    let snapshot = Snapshot::list(repository, history.watch(now))?;
+    let is_current = snapshot.as_ref().is_some_and(|snapshot| snapshot.stamp() == report.stamp);
+    Ok(OffsiteStatus {
+        settings: Some(settings),
+        settings_digest,
+        awaits_restore,
+        origin: OriginRecord::read(repository)?.filter(|_| !awaits_restore).map(|record| record.origin),
+        copier,
+        is_empty: snapshot.is_none() && !history.is_damaged(),
+        is_current,
+        // A copier that hangs has not seen the change, so its silence counts instead.
+        behind_since: report.behind_since.or(Some(last_heard)).filter(|_| snapshot.is_some() && !is_current),
+        has_key_file: snapshot.is_some_and(|snapshot| snapshot.setting("key").is_empty()),
+        report,
+    })
+}
