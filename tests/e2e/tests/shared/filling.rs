@@ -12,7 +12,7 @@ fn filled_claim(name: &str, size: &str, class: Option<&str>, schedule: &str) -> 
 }
 
 /// Two applications that note whether they have started on an empty volume, and a schedule for their PVCs.
-fn deploy(shop: &Sandbox, backups: &Sandbox, passphrase: &str) {
+pub fn deploy(shop: &Sandbox, backups: &Sandbox, passphrase: &str) {
     let destination = json!({"name": "photos", "namespace": backups.namespace});
     let spec = json!({"destination": destination, "passphraseSecretRef": {"name": "all-borg"}, "schedule": NEVER_SOON,
         "source": {"claimSelector": {"matchLabels": {"backup": "yes"}}}});

@@ -27,6 +27,7 @@ mod mistakes;
 mod monitoring;
 mod moving;
 mod nodes;
+mod offsite;
 mod packages;
 mod passphrases;
 mod pings;
