@@ -23,6 +23,7 @@ pub const AUTHORITY_FILE: &str = "ca.crt";
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OffsiteSettings {
+    pub version: u32,
     pub spec: OffsiteSpec,
     /// These three are the values of the BorgBackupRepository's annotations.
     pub sync: String,

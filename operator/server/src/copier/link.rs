@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use borg_crds::contract::offsite::{CopierReport, reason};
+use borg_crds::contract::offsite::{CopierReport, OffsiteSettings, reason};
 use serde::de::DeserializeOwned;
 
 use super::POLL;
@@ -28,7 +28,8 @@ pub struct NewOrders;
 pub struct Link {
     stream: BufReader<UnixStream>,
     pub report: CopierReport,
-    /// Of the settings that the running round has.
+    /// The settings of the running round, and their digest.
+    settings: OffsiteSettings,
     pub settings_digest: String,
     reported: Instant,
 }
@@ -38,8 +39,8 @@ impl Link {
     pub fn connect(report: CopierReport) -> Self {
         loop {
             if let Ok(stream) = UnixStream::connect(offsite::socket()) {
-                let (stream, settings_digest) = (BufReader::new(stream), String::new());
-                return Self { stream, report, settings_digest, reported: Instant::now() };
+                let (stream, (settings, settings_digest)) = (BufReader::new(stream), Default::default());
+                return Self { stream, report, settings, settings_digest, reported: Instant::now() };
             }
             thread::sleep(Duration::from_millis(100));
         }
@@ -56,11 +57,11 @@ impl Link {
         self.call(&Request::Report(self.report.clone().into()), &[])
     }
 
-    pub fn begin_round(&mut self, url: &str, settings_digest: &str) {
-        settings_digest.clone_into(&mut self.settings_digest);
-        if self.report.url != url {
-            self.report =
-                CopierReport { access: self.report.access.clone(), url: url.to_owned(), ..CopierReport::default() };
+    pub fn begin_round(&mut self, settings: &OffsiteSettings, settings_digest: &str) {
+        (self.settings, self.settings_digest) = (settings.clone(), settings_digest.to_owned());
+        if self.report.url != settings.spec.url {
+            let (access, url) = (self.report.access.clone(), settings.spec.url.clone());
+            self.report = CopierReport { access, url, ..CopierReport::default() };
         }
     }
 
@@ -69,9 +70,21 @@ impl Link {
         self.report.progress = Some((done, total));
         // A transfer shows that the bucket is back. It does not show that a damaged object has been mended.
         self.report.problem.take_if(|problem| done > 0 && problem.reason != reason::OBJECT_DAMAGED);
-        if self.reported.elapsed() >= POLL && self.report()?.settings_digest != self.settings_digest {
+        if self.reported.elapsed() < POLL {
+            return Ok(());
+        }
+        let Orders { settings, settings_digest, .. } = self.report()?;
+        let is_same = |new: &OffsiteSettings| {
+            (&new.spec, &new.restore_from) == (&self.settings.spec, &self.settings.restore_from)
+        };
+        if !settings.as_ref().is_some_and(is_same) {
             bail!(NewOrders);
         }
+        // A mere request leaves the transfer running, or frequent requests could keep a large segment from ever arriving.
+        if self.report.proved == self.settings_digest {
+            self.report.proved.clone_from(&settings_digest);
+        }
+        self.settings_digest = settings_digest;
         Ok(())
     }
 }

@@ -44,7 +44,7 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
             continue;
         };
         last_inputs = inputs;
-        link.begin_round(&settings.spec.url, &orders.settings_digest);
+        link.begin_round(&settings, &orders.settings_digest);
         let outcome = match orders.awaits_restore {
             true => restore::run(&mut link, &settings).map(|()| Duration::ZERO),
             false => rounds.run(repository, &mut link, &settings, orders.storage_bytes),
@@ -63,7 +63,7 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
                 warn!(reason, message);
                 let since = link.report.problem.as_ref().map_or_else(Timestamp::now, |earlier| earlier.since);
                 link.report.problem =
-                    Some(CopierProblem { reason, message, since, settings_digest: orders.settings_digest });
+                    Some(CopierProblem { reason, message, since, settings_digest: link.settings_digest.clone() });
                 backoff = (backoff * 2).min(LONGEST_BACKOFF);
                 backoff
             }

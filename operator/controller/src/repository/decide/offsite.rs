@@ -38,6 +38,7 @@ pub fn withholds_keys(observed: &Observed, spec: &RepositorySpec) -> bool {
 pub fn settings(resource: &StoredRepository, spec: &OffsiteSpec) -> OffsiteSettings {
     let annotation = |name| resource.annotation(name).map(str::to_owned);
     OffsiteSettings {
+        version: 1,
         spec: spec.clone(),
         sync: annotation(OFFSITE_SYNC).unwrap_or_default(),
         release: annotation(OFFSITE_RELEASE).unwrap_or_default(),

@@ -11,6 +11,8 @@ mod ledger;
 mod names;
 mod packer;
 mod retention;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod writer;
 

@@ -4,13 +4,14 @@ mod chaos;
 mod latency;
 mod measure;
 mod namespace;
+mod offsite;
 mod scale;
 mod schedule;
 mod transfer;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 12] = [
+const BENCHMARKS: [(&str, fn()); 14] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -22,6 +23,8 @@ const BENCHMARKS: [(&str, fn()); 12] = [
     ("schedule", schedule::cache),
     ("files", namespace::million_files),
     ("selector", namespace::selector),
+    ("offsite", offsite::speed),
+    ("increment", offsite::increment),
     // This benchmark leaves its objects behind, so it runs last.
     ("scale", scale::run),
 ];

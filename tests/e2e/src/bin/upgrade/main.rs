@@ -12,7 +12,7 @@ use std::{env, process::ExitCode, thread, time::Instant};
 type Proof = Box<dyn FnOnce() + Send>;
 type Case = (&'static str, fn() -> Proof);
 
-const CASES: [Case; 13] = [
+const CASES: [Case; 14] = [
     ("live", deletion::live),
     ("deleted_and_held", deletion::held),
     ("deleted_and_removed", deletion::removed),
@@ -26,6 +26,7 @@ const CASES: [Case; 13] = [
     ("generated_passphrase", schedules::with_a_generated_passphrase),
     ("old_plugin", mixed::old_plugin),
     ("pinned_server", mixed::pinned_server),
+    ("offsite", mixed::offsite),
 ];
 
 /// Runs each job in a thread named after it. A job that panics gives `None`.

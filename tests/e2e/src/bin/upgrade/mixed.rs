@@ -1,6 +1,7 @@
 //! Components of the released version running together with components built from the checkout.
 
-use borg_e2e::{Run, Sandbox};
+use borg_e2e::{Run, S3, SECRET_KEY, Sandbox};
+use serde_json::json;
 
 use crate::{
     Proof,
@@ -30,6 +31,47 @@ pub fn pinned_server() -> Proof {
         until_server_runs(&t, &old_image);
         expect_everyday_use(&t, &archive, &|arguments| t.plugin(arguments));
         until_server_runs(&t, &old_image);
+    })
+}
+
+pub fn offsite() -> Proof {
+    let t = Sandbox::new();
+    let old_image = t.server_image();
+    t.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub --image").arg(&old_image).ok();
+    t.store_data();
+    t.store_credentials(SECRET_KEY);
+    // The release's CRD would drop the field.
+    let new_plugin = t.run("env").arg(borg_e2e::setting("BORG_E2E_NEW_PLUGIN"));
+    let set = "offsite set photos s3://plain/photos --credentials-secret s3 --endpoint";
+    new_plugin.words(set).arg("http://127.0.0.1:1").exits(1).notes("CRD is too old");
+    Box::new(move || {
+        let s3 = S3::minio();
+        until_server_runs(&t, &old_image);
+        borg_e2e::eventually("the operator has seen the server", || {
+            t.resource()["status"]["outdatedImage"] == old_image
+        });
+        let identity = t.server_identity();
+        t.plugin(set).arg(&s3.endpoint).exits(1).notes("image is too old");
+        let message = t.until("Offsite", "ServerTooOld");
+        t.expect_data();
+        assert_eq!(t.server_identity(), identity);
+        t.advised(&message, "--unset image").ok();
+        t.sync();
+
+        // An old server cannot restore, and must not be initialised in the meantime.
+        let other = Sandbox::new();
+        other.store_credentials(SECRET_KEY);
+        let mut manifest = other.offsite_manifest(
+            "128Mi",
+            &json!({"url": "s3://plain/photos", "endpoint": s3.endpoint, "restore": "IfEmpty"}),
+        );
+        manifest["spec"]["image"] = json!(old_image);
+        other.apply(&manifest);
+        let message = other.until("Stalled", "ServerTooOld");
+        other.borg("init --encryption=repokey").output().never_shows("IMPORTANT");
+        other.advised(&message, "--unset image").ok();
+        other.until_ready();
+        other.expect_data();
     })
 }
 

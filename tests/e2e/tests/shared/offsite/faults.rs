@@ -13,8 +13,7 @@ fn every_listed_checkpoint_is_whole_whatever_interrupts_the_copy() {
     let front = Front::new(&s3, true);
     let t = copied(&front.endpoint, &json!({"maxLag": "5s"}));
     t.sync();
-    let first =
-        t.plugin("rollback photos").json()["transactions"].as_array().unwrap().last().unwrap()["number"].clone();
+    let first = t.plugin("rollback photos").json()["items"].as_array().unwrap().last().unwrap()["transaction"].clone();
     // Each backup succeeds although the copier hangs in the middle of an upload.
     let during_a_copy = |archive: &str| {
         front.set(Trouble::Stalled);

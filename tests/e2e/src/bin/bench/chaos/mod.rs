@@ -1,16 +1,17 @@
-//! `tests/bench chaos`: a client and a schedule back up under faults, each to a repository of its own.
+//! `tests/bench chaos`: a client, a schedule and an off-site copy work under faults, each with a repository of its own.
 
 mod clients;
 mod export;
 mod faults;
+mod offsite;
 mod schedule;
 
 use std::{thread, time::Instant};
 
 use fastrand::Rng;
 
-/// One in this many faults hits the schedule. Each of those needs a run, so both sides take about equally long.
-const SCHEDULES_SHARE: usize = 5;
+/// One in this many faults hits the schedule, and as many the off-site copy. Those take longer than the client's.
+const SLOW_SHARE: usize = 5;
 
 struct Outcome {
     figures: Vec<String>,
@@ -20,12 +21,13 @@ struct Outcome {
 
 pub fn run(count: u64, seed: u64) {
     let (started, mut random) = (Instant::now(), Rng::with_seed(seed));
-    let (for_clients, for_schedule) = (random.fork(), random.fork());
-    let share = count as usize / SCHEDULES_SHARE;
+    let (for_clients, for_schedule, for_offsite) = (random.fork(), random.fork(), random.fork());
+    let share = count as usize / SLOW_SHARE;
     let sides = thread::scope(|scope| {
-        let clients = scope.spawn(|| clients::run(count as usize - share, for_clients));
+        let clients = scope.spawn(|| clients::run(count as usize - 2 * share, for_clients));
         let schedule = scope.spawn(|| schedule::run(share, for_schedule));
-        [("The client", clients.join()), ("The schedule", schedule.join())]
+        let offsite = scope.spawn(|| offsite::run(share, for_offsite));
+        [("The client", clients.join()), ("The schedule", schedule.join()), ("The off-site copy", offsite.join())]
     });
 
     println!("{count} faults with seed {seed} in {} s", started.elapsed().as_secs());
