@@ -1,6 +1,6 @@
 //! A checkpoint comes from a bucket that an attacker may have written to.
 
-use std::{collections::BTreeMap, fs};
+use std::fs;
 
 use borg_storage::{
     copy::checkpoint::{Assembly, Contents, Object, Part, Segment, SegmentFile},
@@ -15,15 +15,13 @@ fn contents() -> Contents {
         sha256: checksum(bytes),
         parts: parts.iter().map(|&(pack, offset, bytes)| Part { pack, offset, bytes }).collect(),
     };
-    let pack = |number: usize| Object {
-        name: format!("pack-{number}"),
-        bytes: PACKS[number].len() as u64,
-        ..Object::default()
+    let pack = |(number, bytes): (u64, &[u8])| {
+        (number, Object { name: format!("pack-{number}"), bytes: bytes.len() as u64, ..Object::default() })
     };
     Contents {
         version: 1,
         config: "the config".to_owned(),
-        packs: BTreeMap::from([(0, pack(0)), (1, pack(1))]),
+        packs: (0..).zip(PACKS).map(pack).collect(),
         segments: vec![segment(1, b"one", &[(0, 0, 3)]), segment(2, b"two-continued", &[(0, 4, 4), (1, 0, 9)])],
         ..Contents::default()
     }

@@ -67,8 +67,25 @@ pub enum CopierState {
 #[serde(default, rename_all = "camelCase")]
 pub struct Origin {
     pub url: String,
+    pub endpoint: Option<String>,
     /// `None` if the prefix was empty, so that the repository started empty.
     pub checkpoint: Option<CheckpointSummary>,
+    /// The ID of a later checkpoint that was passed over, because it is incomplete.
+    pub skipped: Option<String>,
+}
+
+impl Origin {
+    pub fn nothing_at(spec: &OffsiteSpec) -> Self {
+        Self { url: spec.url.clone(), endpoint: spec.endpoint.clone(), ..Self::default() }
+    }
+}
+
+/// What a person must know about an incomplete checkpoint that a restore has passed over.
+pub fn describe_skipped(id: &str) -> String {
+    format!(
+        "There are later backups in the checkpoint {id}, which was not restored because it is of a damaged repository. \
+         To get them, pass `--checkpoint {id}` to `offsite fetch` before you forget its volume."
+    )
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{CopierProblem, CopierState, OffsiteStatus};
+use super::{CopierProblem, CopierState, OffsiteStatus, Origin, describe_skipped};
 use crate::{
     api::repository::OffsiteSpec,
     names::{RESTORE_FROM, RepositoryId},
@@ -104,7 +104,8 @@ impl OffsiteStatus {
         let key_file = (self.has_key_file && verdict.reason != reason::UNENCRYPTED).then_some(
             "The repository's key is in a file on a client and is not copied, so keep a copy of that file too.",
         );
-        let notes = self.report.notes.iter().map(String::as_str).chain(key_file);
+        let skipped = self.origin.as_ref().and_then(|origin| origin.skipped.as_deref()).map(describe_skipped);
+        let notes = self.report.notes.iter().chain(&skipped).map(String::as_str).chain(key_file);
         verdict.message.extend(notes.map(|note| format!(" {note}")));
         Some(verdict)
     }
@@ -131,7 +132,7 @@ impl OffsiteStatus {
             (CopierState::Down, _) => (
                 reason::COPIER_DOWN,
                 format!(
-                    "The copier is not running, or keeps crashing. It needs 128Mi of memory. Backups continue. See \
+                    "The copier is not running, hangs, or keeps crashing. It needs 128Mi of memory. Backups continue. See \
                      `kubectl logs deployment/{name} -n {namespace} -c copier`."
                 ),
             ),
@@ -174,7 +175,7 @@ impl OffsiteStatus {
             (Some(_), _) if self.is_current => Verdict::new(true, "Copied", format!("The last commit is in {url}.")),
             (Some(_), _) => Verdict::new(true, "Copying", format!("The latest changes are being copied to {url}.")),
             _ if !self.is_empty => Verdict::new(None, "FirstCopy", format!("The first copy to {url} is under way.")),
-            _ if self.origin.as_ref().is_some_and(|origin| origin.url == *url && origin.checkpoint.is_none()) => {
+            _ if self.origin == Some(Origin::nothing_at(spec)) => {
                 let message = format!("There was nothing to restore in {url}, so the repository has started empty.");
                 Verdict::new(None, reason::STARTED_EMPTY, message)
             }

@@ -10,7 +10,7 @@ use borg_crds::{
     contract::offsite::{CopierState, OffsiteSettings, OffsiteStatus, Verdict, reason},
     names::{MetadataExt, OFFSITE_SYNC, RepositoryId},
     plan::RepositoryObjects,
-    values::size::Size,
+    values::{period::after, size::Size},
 };
 use jiff::Timestamp;
 
@@ -34,7 +34,9 @@ pub fn spec_of(cluster: &Cluster, objects: &RepositoryObjects) -> Result<Offsite
 
 /// Marks the resource with a request that no earlier answer can be mistaken for, and returns that request.
 pub fn request_round(resource: &mut StoredRepository) -> String {
-    let request = Timestamp::now().to_string();
+    // The last request may have come from a machine whose clock is ahead.
+    let last = resource.annotation(OFFSITE_SYNC).and_then(|last| last.parse().ok()).unwrap_or_default();
+    let request = Timestamp::now().max(after(last, Duration::from_millis(1))).to_string();
     resource.annotate(OFFSITE_SYNC, &request);
     request
 }

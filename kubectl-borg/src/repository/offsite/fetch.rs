@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::values::size::Size;
+use borg_crds::{contract::offsite::describe_skipped, values::size::Size};
 use borg_storage::{
     copy::{
         bucket,
@@ -107,12 +107,8 @@ impl Fetch {
                 directory.display()
             ))?;
         }
-        let newer = catalog.checkpoints.last().filter(|last| !last.checkpoint.complete && last.id != *id);
-        if let Some(newer) = newer.filter(|_| self.point == PointFlags::default()) {
-            output::warning(&format!(
-                "there are later backups in the checkpoint {}, which is of a damaged repository.",
-                newer.id
-            ));
+        if let Some(later) = catalog.incomplete_after(listed).filter(|_| self.point == PointFlags::default()) {
+            output::warning(&describe_skipped(&later.id));
         }
         output::note(ONE_COPY_ONLY);
         if is_whole {

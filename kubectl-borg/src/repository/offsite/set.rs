@@ -1,3 +1,8 @@
+use std::{
+    cell::OnceCell,
+    time::{Duration, Instant},
+};
+
 use anyhow::{Context, Result};
 use borg_crds::{
     api::{
@@ -5,6 +10,7 @@ use borg_crds::{
         repository::{ObjectLock, OffsiteSpec, RestorePolicy},
         schedule::StoredSchedule,
     },
+    contract::offsite::{OffsiteSettings, OffsiteStatus},
     names::RepositoryId,
     plan::{RepositoryObjects, Write},
     values::bucket::BucketUrl,
@@ -23,6 +29,9 @@ use crate::{
     },
     terminal::output,
 };
+
+/// The test of the bucket sets only a short lock. A policy that forbids a long one refuses the first upload in this time.
+const FIRST_UPLOAD: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(after_help = "The command returns once the bucket has proved writable, and lockable if you ask for a lock. \
@@ -88,10 +97,16 @@ impl Set {
         let mut outcome = format!("Set the off-site copy of {name} to {}.", offsite.url);
         if let Some(mut waiter) = self.change.waiter() {
             waiter.follow_with(&cluster.command("offsite status", name));
-            let is_asked = |settings: &_| copier::has_request(settings, &request);
-            let status = copier::until((&cluster, &id), &mut waiter, false, is_asked, |status| {
-                status.report.proved == status.settings_digest
-            });
+            let is_asked =
+                |settings: &OffsiteSettings| settings.spec == offsite && copier::has_request(settings, &request);
+            let proved_at = OnceCell::new();
+            let is_done = |OffsiteStatus { report, settings_digest, .. }: &OffsiteStatus| {
+                let has_uploaded =
+                    report.finished == *settings_digest || report.progress.is_some_and(|(done, _)| done > 0);
+                report.proved == *settings_digest
+                    && (has_uploaded || proved_at.get_or_init(Instant::now).elapsed() > FIRST_UPLOAD)
+            };
+            let status = copier::until((&cluster, &id), &mut waiter, false, is_asked, is_done);
             let status = status.await.with_context(|| {
                 format!("the settings are saved, but the copier of {name} has not been able to use {}", offsite.url)
             })?;

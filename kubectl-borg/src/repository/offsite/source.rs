@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use borg_crds::{
     api::repository::{OffsiteSpec, RestorePolicy},
+    contract::offsite::{Origin, describe_skipped},
     names::RepositoryId,
     values::{
         bucket::{BucketUrl, RestorePoint, parse_id},
@@ -110,13 +111,10 @@ impl SourceFlags {
                 authorities,
                 bytes_per_second: None,
             };
-            let is_key =
-                |name: &str| ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].contains(&name);
-            let credentials =
-                CredentialSource::new(move |name| passphrase::read(&keys.get(name).filter(|_| is_key(name))?.0).ok());
+            let credentials = CredentialSource::of_keys(move |name| passphrase::read(&keys.get(name)?.0).ok());
             let catalog = Catalog::read(&Bucket::new(&address, credentials)?)?;
             let checkpoint = &catalog.choose(&self.point.choice())?.checkpoint;
-            let needed = checkpoint.bytes.saturating_add(checkpoint.bytes / 4).next_multiple_of(1 << 20);
+            let needed = (checkpoint.bytes.min(Size::MAX.0) / 4 * 5).next_multiple_of(1 << 20);
             anyhow::Ok(Size(needed.max(checkpoint.storage_bytes.unwrap_or_default())).clamp(Size::MIN, Size::MAX))
         };
         size.await.map(Some).with_context(|| format!("--storage is missing, and the size cannot be read from {url}"))
@@ -126,7 +124,11 @@ impl SourceFlags {
 /// A sentence about the checkpoint that the repository was restored from, and notes on what follows from that.
 pub async fn describe_restore(cluster: &Cluster, id: &RepositoryId, spec: &OffsiteSpec) -> String {
     let Ok(server) = tunnel::server_status(cluster, id).await else { return String::new() };
-    let Some(checkpoint) = server.offsite.and_then(|status| status.origin?.checkpoint) else { return String::new() };
+    let Some(Origin { checkpoint: Some(checkpoint), skipped, .. }) = server.offsite.and_then(|status| status.origin)
+    else {
+        return String::new();
+    };
+    skipped.iter().for_each(|id| output::warning(&describe_skipped(id)));
     if !checkpoint.complete {
         output::warning(&format!(
             "that checkpoint is of a damaged repository. See `{}`.",

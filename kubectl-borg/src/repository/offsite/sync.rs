@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    contract::offsite::OffsiteStatus,
+    contract::offsite::{OffsiteSettings, OffsiteStatus},
     plan::{RepositoryObjects, Write},
     values::period::parse_timeout,
 };
@@ -37,7 +37,7 @@ impl Sync {
         let cluster = connection.connect().await?;
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         let mut objects = cluster.find(&id).await?;
-        let url = copier::spec_of(&cluster, &objects)?.url;
+        let spec = copier::spec_of(&cluster, &objects)?;
         // The copier works without the operator too. It then only cannot be hurried.
         let can_ask = !objects.is_paused() && Presence::look(&cluster).await?.trouble().is_none();
         let plan = async |objects: &RepositoryObjects| {
@@ -47,7 +47,8 @@ impl Sync {
                 .and_then(|resource| Write::edit(resource, |resource| request = copier::request_round(resource)));
             Ok((write, request))
         };
-        let request = ChangeFlags::with_timeout(Duration::from_mins(1)).update(&cluster, &mut objects, plan).await?;
+        let request: String =
+            ChangeFlags::with_timeout(Duration::from_mins(1)).update(&cluster, &mut objects, plan).await?;
 
         let mut waiter = Waiter::new(self.timeout.unwrap_or(Duration::MAX));
         waiter.advise(format!("The copier keeps working. Follow it with: {}", cluster.command("offsite status", name)));
@@ -56,18 +57,15 @@ impl Sync {
                 && !status.awaits_restore
                 && (status.is_current || status.is_empty)
         };
-        let status = copier::until(
-            (&cluster, &id),
-            &mut waiter,
-            true,
-            |settings| copier::has_request(settings, &request),
-            is_done,
-        )
-        .await?;
+        let is_asked = |settings: &OffsiteSettings| match request.is_empty() {
+            true => settings.spec == spec,
+            false => copier::has_request(settings, &request),
+        };
+        let status = copier::until((&cluster, &id), &mut waiter, true, is_asked, is_done).await?;
         if let Some(trouble) = copier::verdict(&cluster, &id, &status).filter(|verdict| verdict.holds == Some(false)) {
             bail!("{}", trouble.message);
         }
-        let newest = status.report.newest.filter(|_| status.is_current);
+        let (url, newest) = (status.report.url, status.report.newest.filter(|_| status.is_current));
         let facts = serde_json::json!({"url": url, "checkpoint": newest});
         if output::print_structured(self.output, &facts, [output::resource_name(name)])? {
             return Ok(());

@@ -28,7 +28,7 @@ pub fn open(spec: &OffsiteSpec) -> Result<Bucket> {
     // The environment is used only if the spec asks for a ServiceAccount, whose cloud then sets its variables.
     let credentials = match spec.service_account_name {
         Some(_) => CredentialSource::new(|name| env::var(name).ok()),
-        None => CredentialSource::new(secret_value),
+        None => CredentialSource::of_keys(secret_value),
     };
     Ok(Bucket::new(&address, credentials)?)
 }

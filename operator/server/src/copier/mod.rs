@@ -5,6 +5,7 @@
 
 mod access;
 mod link;
+mod recorder;
 mod restore;
 mod round;
 
@@ -22,13 +23,15 @@ use borg_storage::copy::{
 };
 use jiff::Timestamp;
 use link::{Disconnected, Link, NewOrders};
-use round::Rounds;
+use round::{Ended, Rounds};
 use tracing::{info, warn};
 
 use crate::upkeep::offsite::messages::Failure;
 
 const POLL: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+/// The longest pauses after a failure. New settings, new credentials and a new backup end any pause.
+const DURING_OUTAGE: Duration = Duration::from_mins(1);
+const UNTIL_MENDED: Duration = Duration::from_mins(10);
 
 /// `access` says which Secrets the pod was started with. Returns only when the server has gone.
 pub fn run(repository: &Path, access: String) -> Result<()> {
@@ -46,12 +49,13 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
         last_inputs = inputs;
         link.begin_round(&settings, &orders.settings_digest);
         let outcome = match orders.awaits_restore {
-            true => restore::run(&mut link, &settings).map(|()| Duration::ZERO),
+            true => restore::run(&mut link, &settings).map(|()| Ended::Finished(Duration::ZERO)),
             false => rounds.run(repository, &mut link, &settings, orders.storage_bytes),
         };
         link.report.progress = None;
         let pause = match outcome {
-            Ok(pause) => {
+            Ok(Ended::Overtaken(pause)) => pause,
+            Ok(Ended::Finished(pause)) => {
                 link.report.problem.take().inspect(|_| info!("the copier works again"));
                 backoff = POLL;
                 pause
@@ -61,11 +65,12 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
             Err(error) => {
                 let Failure { reason, message } = classify(error);
                 warn!(reason, message);
+                let longest = if reason == reason::BUCKET_UNAVAILABLE { DURING_OUTAGE } else { UNTIL_MENDED };
                 let since = link.report.problem.as_ref().map_or_else(Timestamp::now, |earlier| earlier.since);
                 link.report.problem =
                     Some(CopierProblem { reason, message, since, settings_digest: link.settings_digest.clone() });
-                backoff = (backoff * 2).min(LONGEST_BACKOFF);
-                backoff
+                backoff = (backoff * 2).min(longest);
+                rounds.until_renewal(&settings).map_or(backoff, |pause| pause.min(backoff))
             }
         };
         due = Instant::now() + pause.max(POLL);

@@ -17,12 +17,12 @@ use crate::{upkeep::offsite::messages::Request, volume::offsite::OriginRecord};
 pub fn run(link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
     let point = settings.restore_from.as_deref().map(str::parse).transpose();
     let point = point.map_err(|cause| NoChoice(format!("The annotation {RESTORE_FROM} is invalid: {cause}.")))?;
-    let (bucket, url) = (access::open(&settings.spec)?, settings.spec.url.clone());
+    let (bucket, url) = (access::open(&settings.spec)?, &settings.spec.url);
     let catalog = Catalog::read(&bucket)?;
     let choice = match point {
         None if catalog.first_object().is_none() => {
             info!(url, "there is nothing to restore, so the repository starts empty");
-            return link.call(&Request::StartEmpty { url }, &[]);
+            return link.call(&Request::StartEmpty(Origin::nothing_at(&settings.spec)), &[]);
         }
         None | Some(RestorePoint::Newest) => Choice::Newest,
         Some(RestorePoint::At(time)) => Choice::At(time),
@@ -38,8 +38,9 @@ pub fn run(link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
     let place = |number, pack: &[u8]| link().call(&Request::PlacePack(number), pack);
     offsite::download((&bucket, &catalog), &contents, &wanted, place, |done, total| link().progress(done, total))?;
     let summary = CheckpointSummary { id: id.clone(), time: *time, complete: checkpoint.complete };
+    let skipped = catalog.incomplete_after(listed).filter(|_| choice == Choice::Newest).map(|later| later.id.clone());
     let record = OriginRecord {
-        origin: Origin { url, checkpoint: Some(summary) },
+        origin: Origin { checkpoint: Some(summary), skipped, ..Origin::nothing_at(&settings.spec) },
         repository_id: checkpoint.repository_id.clone(),
         lineage: checkpoint.lineage(),
     };

@@ -3,22 +3,19 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::offsite::{CheckpointSummary, OffsiteSettings},
-    values::period::after,
-};
+use borg_crds::{contract::offsite::OffsiteSettings, values::period::after};
 use borg_storage::{
     copy::{
         bucket::{self, Bucket},
         checkpoint::Snapshot,
-        offsite::{Host, Kept, Ledger, Policy, SegmentChanged, Writer},
+        offsite::{Host, Ledger, SegmentChanged, Writer},
     },
-    format::disk::{checksum, unless_missing},
+    format::disk::unless_missing,
 };
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use super::{access, link::Link};
+use super::{access, link::Link, recorder::Recorder};
 use crate::{
     upkeep::offsite::messages::{Look, Request},
     volume::offsite::{self, OriginRecord},
@@ -26,6 +23,8 @@ use crate::{
 
 /// This finds the commits of a session that is still running or was killed. It needs no request.
 const LOOK_EVERY: Duration = Duration::from_mins(1);
+/// A compaction can take long, and the end of its session starts a round anyway.
+const WHILE_BUSY: Duration = Duration::from_secs(5);
 const AUDIT_EVERY: Duration = Duration::from_hours(24);
 /// A listing has 1,000 objects a page. Up to this many, the bucket is also checked before each checkpoint and expiry.
 const FEW_OBJECTS: usize = 5000;
@@ -47,29 +46,29 @@ struct Session {
     refusal: Option<String>,
 }
 
+/// How a round has ended, with the time until the next one.
+pub enum Ended {
+    Finished(Duration),
+    /// The repository has changed under the round, or was in the middle of a change.
+    Overtaken(Duration),
+}
+
 impl Rounds {
-    /// Returns the time until the next round is due.
     pub fn run(
         &mut self,
         repository: &Path,
         link: &mut Link,
         settings: &OffsiteSettings,
         storage_bytes: Option<u64>,
-    ) -> Result<Duration> {
-        let (url, policy) = (&settings.spec.url, access::policy(&settings.spec));
+    ) -> Result<Ended> {
+        let url = &settings.spec.url;
         let known = self.ledger.take().filter(|(known, _)| known == url);
         let (_, ledger) = self.ledger.insert(known.map_or_else(|| load(repository, url), Ok)?);
         let released: Vec<String> = settings.release.split(',').map(|id| id.trim().to_owned()).collect();
         ledger.release(&released);
-        let mut recorder = Recorder { link, url, policy, saved: String::new() };
+        let mut recorder = Recorder::new(link, url, access::policy(&settings.spec));
         recorder.summarise(ledger);
 
-        let known_stamp = recorder.link.report.stamp.clone();
-        let look: Look = recorder.link.call(&Request::Look { known_stamp }, &[])?;
-        if let Look::Changed(snapshot) = &look {
-            ledger.fall_behind(snapshot, Timestamp::now());
-            recorder.save(ledger)?;
-        }
         let digest = recorder.link.settings_digest.clone();
         let mut session = match self.session.take().filter(|session| session.settings_digest == digest) {
             Some(session) => session,
@@ -81,13 +80,19 @@ impl Rounds {
             },
         };
         let mut round = Round { repository, ledger, recorder, session: &mut session, storage_bytes };
-        // Whatever else fails, the checkpoints that exist must stay locked.
+        // This comes first: the worse the state of the volume, the more the checkpoints have to stay locked.
         let renewed = round.writer().renew_locks();
-        let is_finished = round.work(look);
+        let worked = round.work();
         round.recorder.summarise(round.ledger);
-        let pause = round.conclude(is_finished.and_then(|is_finished| renewed.map(|()| is_finished))?);
+        let ended = round.conclude(worked.and_then(|retry| renewed.map(|()| retry))?);
         self.session = Some(session);
-        Ok(pause)
+        Ok(ended)
+    }
+
+    /// The time until locks have to be renewed, unless that is overdue. No pause after a failure may be longer.
+    pub fn until_renewal(&self, settings: &OffsiteSettings) -> Option<Duration> {
+        let due = self.ledger.as_ref()?.1.next_renewal(&access::policy(&settings.spec))?;
+        due.duration_since(Timestamp::now()).try_into().ok()
     }
 }
 
@@ -119,12 +124,24 @@ impl Round<'_> {
         }
     }
 
-    /// Returns false if another round is needed at once.
-    fn work(&mut self, look: Look) -> Result<bool> {
-        let (repository, link) = (self.repository, &self.recorder.link);
+    fn look(&mut self) -> Result<Look> {
+        // At another endpoint, the prefix has to be claimed and a checkpoint has to be made, whatever the ledger says.
+        let is_known = self.ledger.endpoint == self.session.bucket.endpoint();
+        let known_stamp = if is_known { self.recorder.link.report.stamp.clone() } else { String::new() };
+        let look = self.recorder.link.call(&Request::Look { known_stamp }, &[])?;
+        if let Look::Changed(snapshot) = &look {
+            self.ledger.fall_behind(snapshot, Timestamp::now());
+            self.recorder.save(self.ledger)?;
+        }
+        Ok(look)
+    }
+
+    /// Returns the time after which to try again, if the round has been overtaken.
+    fn work(&mut self) -> Result<Option<Duration>> {
+        let (look, repository, link) = (self.look()?, self.repository, &self.recorder.link);
         let is_proved = link.report.proved == link.settings_digest;
         match &look {
-            Look::Busy => return Ok(false),
+            Look::Busy => return Ok(Some(WHILE_BUSY)),
             Look::Changed(snapshot) => self.writer().claim(repository, Some(snapshot))?,
             Look::Empty if !is_proved || self.ledger.newest().is_some() => self.writer().claim(repository, None)?,
             Look::Empty | Look::Unchanged => {}
@@ -135,17 +152,19 @@ impl Round<'_> {
             link.report.proved.clone_from(&link.settings_digest);
             link.report()?;
         }
-        let is_changed = matches!(look, Look::Changed(_));
-        let now = self.session.bucket.now();
-        if now >= self.next_audit() || (is_changed && self.ledger.object_count() <= FEW_OBJECTS) {
+        let (is_changed, now) = (matches!(look, Look::Changed(_)), self.session.bucket.now());
+        if now >= self.next_audit()
+            || (is_changed && (self.ledger.object_count() <= FEW_OBJECTS || self.writer().has_lost_newest()?))
+        {
             self.audit(now)?;
         }
-        match look {
-            Look::Changed(snapshot) => self.copy(*snapshot),
+        let is_finished = match look {
+            Look::Changed(snapshot) => self.copy(*snapshot)?,
             // The audit may have found that the newest checkpoint lacks an object.
-            Look::Unchanged => Ok(!self.recorder.link.report.stamp.is_empty()),
-            _ => Ok(true),
-        }
+            Look::Unchanged => !self.recorder.link.report.stamp.is_empty(),
+            _ => true,
+        };
+        Ok((!is_finished).then_some(Duration::ZERO))
     }
 
     fn next_audit(&self) -> Timestamp {
@@ -164,6 +183,7 @@ impl Round<'_> {
         Ok(())
     }
 
+    /// Returns whether it has made a checkpoint.
     fn copy(&mut self, snapshot: Snapshot) -> Result<bool> {
         let origin =
             OriginRecord::read(self.repository)?.filter(|record| record.repository_id == self.ledger.repository_id);
@@ -180,71 +200,25 @@ impl Round<'_> {
             // The checkpoint waits for the next round, whose snapshot has the damage in its history.
             return self.recorder.link.call(&Request::NoteDamage { segment }, &[]).map(|()| false);
         }
+        // Another repository may have begun to use the prefix during a long first copy.
+        self.writer().claim(repository, Some(&snapshot))?;
         self.writer().publish(snapshot, &batch, damaged.is_empty(), storage_bytes)?;
         info!(checkpoint = self.ledger.newest().map(|newest| newest.id.as_str()), "made a checkpoint");
         Ok(true)
     }
 
-    /// Returns the time until the next round.
-    fn conclude(&mut self, is_finished: bool) -> Duration {
+    fn conclude(&mut self, retry: Option<Duration>) -> Ended {
         let (due, link) = (self.next_audit(), &mut self.recorder.link);
         let refusal = self.session.refusal.as_ref();
         link.report.notes.extend(
             refusal.map(|cause| format!("What has expired cannot be deleted, which is tried again each day. {cause}")),
         );
-        if !is_finished {
-            return Duration::ZERO;
+        if let Some(pause) = retry {
+            return Ended::Overtaken(pause);
         }
         link.report.finished.clone_from(&link.settings_digest);
         let due = self.ledger.next_renewal(&self.recorder.policy).unwrap_or(due).min(due);
-        Duration::try_from(due.duration_since(self.session.bucket.now())).unwrap_or_default().min(LOOK_EVERY)
-    }
-}
-
-/// Has the server save the ledger, and keeps the report in step with it.
-struct Recorder<'a> {
-    link: &'a mut Link,
-    url: &'a str,
-    policy: Policy,
-    /// The checksum of the ledger that was saved last.
-    saved: String,
-}
-
-impl Recorder<'_> {
-    fn summarise(&mut self, ledger: &Ledger) {
-        let (report, newest) = (&mut self.link.report, ledger.newest());
-        let summary =
-            |kept: &Kept| CheckpointSummary { id: kept.id.clone(), time: kept.time, complete: kept.is_complete };
-        report.volume.clone_from(&ledger.volume);
-        report.checkpoints = ledger.stored().count() as u64;
-        report.stored_bytes = ledger.stored_bytes();
-        report.newest = newest.map(summary);
-        report.held = ledger.stored().filter(|kept| kept.is_held).map(|kept| kept.id.clone()).collect();
-        report.stamp = ledger.stamp(self.policy.lock).unwrap_or_default().to_owned();
-        report.behind_since = ledger.behind_since;
-        report.has_short_locks = ledger.has_short_locks(&self.policy, Timestamp::now());
-        let broken = ledger.stored().filter(|kept| kept.stamp.is_empty()).count();
-        let broken = (broken > 0).then(|| format!("Objects have vanished from the bucket, so {broken} of the earlier checkpoints cannot be restored whole."));
-        let left = ledger.left_volume().map(|volume| {
-            format!("Someone else has written checkpoints under the volume {volume}, so this volume has moved to a new sub-prefix.")
-        });
-        report.notes = broken.into_iter().chain(left).collect();
-    }
-}
-
-impl Host for Recorder<'_> {
-    fn save(&mut self, ledger: &Ledger) -> Result<()> {
-        let json = serde_json::to_vec(ledger)?;
-        let sum = checksum(&json);
-        if sum != self.saved {
-            self.link.call::<()>(&Request::SaveLedger { url: self.url.to_owned() }, &json)?;
-            self.saved = sum;
-            self.summarise(ledger);
-        }
-        Ok(())
-    }
-
-    fn progress(&mut self, bytes_done: u64, bytes_total: u64) -> Result<()> {
-        self.link.progress(bytes_done, bytes_total)
+        let pause = Duration::try_from(due.duration_since(self.session.bucket.now())).unwrap_or_default();
+        Ended::Finished(pause.min(LOOK_EVERY))
     }
 }

@@ -84,8 +84,7 @@ pub fn awaits_restore(repository: &Path) -> Result<bool> {
     if !layout::own(repository, RESTORE_DIRECTORY).try_exists()? && !history::configs(repository)?.is_empty() {
         return Ok(false);
     }
-    let found_nothing =
-        |record: OriginRecord| record.origin == Origin { url: settings.spec.url.clone(), checkpoint: None };
+    let found_nothing = |record: OriginRecord| record.origin == Origin::nothing_at(&settings.spec);
     Ok(settings.restore_from.is_some() || !OriginRecord::read(repository)?.is_some_and(found_nothing))
 }
 

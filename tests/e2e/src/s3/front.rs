@@ -78,7 +78,11 @@ impl Front {
 /// Serves one request. It goes upstream as HTTP/1.0, whose reply is never chunked and ends with the connection.
 fn relay(mut client: &TcpStream, upstream: &str, state: &Mutex<State>) -> io::Result<()> {
     let mut input = BufReader::new(client);
-    let head: Vec<String> = (&mut input).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let mut head: Vec<String> =
+        (&mut input).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    if head.extract_if(.., |header| header.starts_with("expect:")).count() > 0 {
+        client.write_all(b"HTTP/1.1 100 Continue\r\n\r\n")?;
+    }
     let Some(line) = head.first() else { return Ok(()) };
     let length = head.iter().find_map(|header| header.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let (length, is_put): (usize, _) = (length.unwrap_or(0), line.starts_with("PUT"));

@@ -5,7 +5,7 @@
 use std::io::{BufRead, Read, Write};
 
 use anyhow::Result;
-use borg_crds::contract::offsite::{CopierReport, OffsiteSettings};
+use borg_crds::contract::offsite::{CopierReport, OffsiteSettings, Origin};
 use borg_storage::copy::checkpoint::Snapshot;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -26,9 +26,7 @@ pub enum Request {
     NoteDamage {
         segment: u64,
     },
-    StartEmpty {
-        url: String,
-    },
+    StartEmpty(Origin),
     /// The payload is the checkpoint's contents. The reply lists the packs that the server lacks.
     BeginRestore,
     /// The payload is the pack.

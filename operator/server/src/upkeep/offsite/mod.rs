@@ -11,10 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::{
-    integrity::DamageKind,
-    offsite::{Origin, reason},
-};
+use borg_crds::contract::{integrity::DamageKind, offsite::reason};
 use borg_storage::{
     copy::checkpoint::{Assembly, Snapshot},
     format::disk,
@@ -70,9 +67,7 @@ fn answer(
             history.note(DamageKind::SegmentsDamaged, &finding, Timestamp::now());
             Ok(())
         })?,
-        Request::StartEmpty { url } => {
-            OriginRecord { origin: Origin { url, checkpoint: None }, ..OriginRecord::default() }.write(repository)?;
-        }
+        Request::StartEmpty(origin) => OriginRecord { origin, ..OriginRecord::default() }.write(repository)?,
         Request::PlacePack(number) => {
             assembly.as_ref().context(NOT_BEGUN)?.place(number, payload).context("cannot write to the volume")?;
         }

@@ -27,6 +27,8 @@ use crate::volume::{
 
 /// A copier that has crashed is back well within this time.
 const ABSENCE: Duration = Duration::from_secs(30);
+/// Nothing keeps a working copier silent for this long, not even renewing the locks of terabytes.
+const HANG: Duration = Duration::from_hours(3);
 /// A copier is crashing if it has started this often within [`CRASH_LOOP`], and has not finished its work since.
 const STARTS: usize = 4;
 const CRASH_LOOP: Duration = Duration::from_mins(2);
@@ -68,6 +70,7 @@ pub fn status(repository: &Path, history: &History, awaits_restore: bool) -> Res
         _ if !Path::new(LINK_DIR).exists() || has_other_access => CopierState::AwaitsRestart,
         Some(earliest) if after(*earliest, CRASH_LOOP) > now && !has_finished => CopierState::Down,
         _ if !offsite::is_copier_connected() && after(last_heard, ABSENCE) < now => CopierState::Down,
+        _ if after(last_heard, HANG) < now && !awaits_restore => CopierState::Down,
         _ => CopierState::Running,
     };
     let report = report.filter(|report| report.url == settings.spec.url).unwrap_or_default();

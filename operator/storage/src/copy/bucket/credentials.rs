@@ -64,6 +64,11 @@ impl Source {
         Self { variable: Box::new(variable), temporary: Mutex::new(None) }
     }
 
+    /// For values that come from a Secret, where any other variable could make us read a file or contact a host.
+    pub fn of_keys(value: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self::new(move |name| [KEY, SECRET, TOKEN].contains(&name).then(|| value(name))?)
+    }
+
     pub(super) fn get(&self, region: &str) -> Result<Credentials, Error> {
         if let Some(credentials) = Credentials::from_variables(&self.variable) {
             return Ok(credentials);

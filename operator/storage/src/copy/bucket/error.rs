@@ -61,10 +61,10 @@ impl Error {
             ) => (ErrorKind::CredentialsRefused, "The server does not accept the credentials".to_owned()),
             (_, "NoSuchBucket") => (ErrorKind::BucketMissing, format!("The bucket {bucket} does not exist")),
             (_, "NoSuchKey" | "NoSuchVersion") => (ErrorKind::ObjectMissing, "An object is missing".to_owned()),
-            _ if !region.is_empty() && says("region") => {
+            (301 | 400, _) if !region.is_empty() && says("region") => {
                 (ErrorKind::WrongRegion, format!("The bucket {bucket} is in the region {region:.40}"))
             }
-            _ if status == 301 || says("region") => {
+            (301 | 400, _) if status == 301 || says("region") => {
                 (ErrorKind::WrongRegion, format!("The bucket {bucket} is in another region"))
             }
             (_, "AuthorizationQueryParametersError") => {
@@ -124,7 +124,7 @@ mod tests {
         for (status, code, message, kind) in [
             (403, "InvalidAccessKeyId", "No such key.", CredentialsRefused),
             (403, "SignatureDoesNotMatch", "", CredentialsRefused),
-            (403, "AccessDenied", "Access Denied", AccessDenied),
+            (403, "AccessDenied", "No access to arn:aws:s3:::cross-region", AccessDenied),
             (403, "RequestTimeTooSkewed", "", WrongClock),
             (404, "NoSuchBucket", "", BucketMissing),
             (404, "NoSuchVersion", "", ObjectMissing),

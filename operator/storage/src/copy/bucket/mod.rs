@@ -39,7 +39,8 @@ pub struct Address {
     pub bytes_per_second: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+/// From the weaker to the stronger.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum LockMode {
     Governance,
@@ -78,6 +79,10 @@ impl Bucket {
     /// The time by the bucket's clock, as far as its replies have shown it.
     pub fn now(&self) -> Timestamp {
         self.connection.now()
+    }
+
+    pub fn endpoint(&self) -> &str {
+        &self.connection.host
     }
 
     /// Makes running and later requests fail.
@@ -133,7 +138,8 @@ impl Bucket {
             // A lock cannot be shortened, so one that lasts longer than we knew is refused.
             Err(refusal) if refusal.is_refusal() => {
                 let present = self.connection.send(&about_retention(Method::Get)).and_then(|reply| reply.xml::<Lock>());
-                present.ok().filter(|present| present.mode == lock.mode && present.until >= lock.until).ok_or(refusal)
+                // A bucket's default retention can have set a stronger mode.
+                present.ok().filter(|present| present.mode >= lock.mode && present.until >= lock.until).ok_or(refusal)
             }
             outcome => outcome.map(|_| lock),
         }

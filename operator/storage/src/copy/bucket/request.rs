@@ -69,8 +69,7 @@ impl Reply {
 pub(super) struct Connection {
     agent: Agent,
     bucket: rusty_s3::Bucket,
-    /// The endpoint, for messages.
-    host: String,
+    pub host: String,
     credentials: CredentialSource,
     throttle: Throttle,
     /// How many seconds the bucket's clock is ahead of ours.
@@ -126,7 +125,11 @@ impl Connection {
         let mut body = Throttled(&self.throttle, request.body);
         let response = match request.method {
             Method::Put => {
-                let head = head.header("content-length", request.body.len());
+                let mut head = head.header("content-length", request.body.len());
+                // A server that refuses a large upload closes the connection, and its reason would be lost.
+                if request.body.len() > 256 << 10 {
+                    head = head.header("expect", "100-continue");
+                }
                 head.body(SendBody::from_reader(&mut body)).map(|prepared| self.agent.run(prepared))
             }
             _ => head.body(()).map(|prepared| self.agent.run(prepared)),

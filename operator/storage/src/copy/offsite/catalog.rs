@@ -50,20 +50,28 @@ impl Catalog {
             match bucket.get(&version.name, &version.id, MAX_CHECKPOINT_BYTES) {
                 // It has expired since the listing.
                 Err(error) if error.kind == ErrorKind::ObjectMissing => Ok(None),
-                Err(error) if error.kind == ErrorKind::Damaged => Ok(Some((version.clone(), Vec::new()))),
-                body => body.map(|body| Some((version.clone(), body))),
+                Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
+                // An attacker can store an object that cannot be read, which must not hide the others.
+                body => Ok(Some((version.clone(), body))),
             }
         });
         outcome?;
-        catalog.take_in(bodies.into_iter().flatten().collect());
+        let bodies: Vec<(Version, Result<Vec<u8>, Error>)> = bodies.into_iter().flatten().collect();
+        if let Some((_, Err(error))) = bodies.first()
+            && bodies.iter().all(|(_, body)| body.as_ref().is_err_and(|error| error.kind != ErrorKind::Damaged))
+        {
+            return Err(error.clone());
+        }
+        catalog.take_in(bodies);
         Ok(catalog)
     }
 
-    fn take_in(&mut self, mut bodies: Vec<(Version, Vec<u8>)>) {
+    fn take_in(&mut self, mut bodies: Vec<(Version, Result<Vec<u8>, Error>)>) {
         bodies.sort_by_key(|(version, _)| version.stored);
         let mut by_id = BTreeMap::new();
         for (version, body) in bodies {
-            match parse(&version, &body) {
+            let body = body.map_err(|error| format!("cannot be read: {}", error.message.trim_end_matches('.')));
+            match body.and_then(|body| Ok(parse(&version, &body)?)) {
                 // A request that was repeated stores the same bytes twice.
                 Ok(listed) => drop(by_id.entry(listed.id.clone()).or_insert(listed)),
                 Err(fault) => self.tampering.push((version.stored, format!("The object {} {fault}.", version.name))),
@@ -81,6 +89,11 @@ impl Catalog {
             }
         }
         self.tampering.sort();
+    }
+
+    /// The newest checkpoint, if it is of a damaged repository and so has later backups than `chosen`.
+    pub fn incomplete_after(&self, chosen: &Listed) -> Option<&Listed> {
+        self.checkpoints.last().filter(|last| !last.checkpoint.complete && last.id != chosen.id)
     }
 
     /// The first object that is not a probe. A prefix without one has never been used.

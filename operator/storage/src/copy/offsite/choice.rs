@@ -42,15 +42,15 @@ impl Catalog {
         }
         let mut tips: Vec<&Listed> = newest_of_volume.into_values().collect();
         tips.sort_by_key(|tip| std::cmp::Reverse(tip.time));
-        let not_covered = |tip: &Listed| tips.iter().find(|other| !covers(&tip.checkpoint, &other.checkpoint));
-        if let Some(tip) = tips.iter().find(|tip| not_covered(tip).is_none()) {
-            return Ok(tip);
+        // The newest must have everything that the others have. One that was restored from an earlier state does not.
+        if let Some(newest) = tips.first() {
+            let uncovered = tips.iter().find(|other| !covers(&newest.checkpoint, &other.checkpoint));
+            return uncovered.map_or(Ok(newest), |other| Err(conflict(other, newest)));
         }
-        Err(match (tips.first().and_then(|tip| Some(conflict(not_covered(tip)?, tip))), self.checkpoints.first()) {
-            (Some(conflict), _) => conflict,
+        Err(match self.checkpoints.first() {
             _ if !candidates.is_empty() => NoChoice("Every checkpoint is of a damaged repository.".to_owned()),
-            (_, Some(first)) => NoChoice(format!("No checkpoint is that old. The oldest is from {:.0}.", first.time)),
-            (_, None) => NoChoice(
+            Some(first) => NoChoice(format!("No checkpoint is that old. The oldest is from {:.0}.", first.time)),
+            None => NoChoice(
                 self.first_object().map_or("There is no checkpoint: the prefix is empty.".to_owned(), |name| {
                     format!("There is no checkpoint, but there are other objects, such as {name}.")
                 }),
@@ -117,7 +117,7 @@ mod tests {
             ("a1 a2 a3!", Some("a2")),
             ("a1 a2 b1<a2 b2<a2", Some("b2")),
             ("a1 b1<a1 c1<a1<b1", Some("c1")),
-            ("a1 a2 b1=a1<a1", Some("a2")),
+            ("a1 a2 b1=a1<a1", None),
             ("a1 b1=a1<a1 a2", Some("a2")),
             ("a1 b1=a1<a1", Some("b1")),
             ("a1 a2 b1<a1", None),

@@ -23,6 +23,8 @@ pub struct Ledger {
     pub volume: String,
     /// Empty until the prefix has been found to be free for this repository.
     pub repository_id: String,
+    /// The endpoint at which it was found to be free.
+    pub endpoint: String,
     pub ancestors: Vec<Position>,
     /// Oldest first.
     pub checkpoints: Vec<Kept>,
@@ -62,6 +64,13 @@ pub(super) struct Recorded {
     /// The sequence numbers of the first and the last checkpoint that need it.
     pub needed_by: Option<(u64, u64)>,
     pub is_missing: bool,
+}
+
+impl Kept {
+    /// Whether it gives an undamaged repository back, as far as is known.
+    pub(super) fn is_whole(&self) -> bool {
+        self.is_stored && self.is_complete && !self.stamp.is_empty()
+    }
 }
 
 impl Recorded {
@@ -120,7 +129,7 @@ impl Ledger {
                 recorded.needed_by = Some((recorded.needed_by.map_or(sequence, |(first, _)| first), sequence));
             }
         }
-        let last_complete = self.checkpoints.iter_mut().rfind(|earlier| earlier.is_stored && earlier.is_complete);
+        let last_complete = self.checkpoints.iter_mut().rfind(|earlier| earlier.is_whole());
         if let Some(earlier) =
             last_complete.filter(|earlier| !kept.is_complete || earlier.whole_since != kept.whole_since)
         {

@@ -207,7 +207,8 @@ impl Packer<'_, '_, '_> {
             if Instant::now() >= self.next_save {
                 let started = Instant::now();
                 self.writer.host.save(self.writer.ledger)?;
-                self.writer.renew_locks()?;
+                // A renewal that fails is tried again, and reported, before the checkpoint is made and in the next round.
+                let _ = self.writer.renew_locks();
                 // A large ledger is saved less often, so that saving never takes much of the time.
                 self.next_save = Instant::now() + SAVE_EVERY.max(started.elapsed() * 20).min(Duration::from_mins(10));
             }

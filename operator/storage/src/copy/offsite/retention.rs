@@ -41,7 +41,7 @@ impl Ledger {
     fn stays(&self, policy: &Policy) -> Vec<(&Kept, Stay)> {
         let (mut successor, mut has_complete_successor, mut stays) = (None, false, Vec::new());
         for kept in self.checkpoints.iter().rev() {
-            let is_last_complete = kept.is_stored && kept.is_complete && !has_complete_successor;
+            let is_last_complete = kept.is_whole() && !has_complete_successor;
             let end = successor.zip(policy.keep).filter(|_| !kept.is_held && !is_last_complete);
             stays.push((kept, end.map_or(Stay::Open, |(time, keep)| Stay::Until(after(time, keep)))));
             has_complete_successor |= is_last_complete;
@@ -50,14 +50,18 @@ impl Ledger {
         stays
     }
 
-    /// The objects that a checkpoint needs and that are there, each with its longest stay.
+    /// The packs that the next checkpoint will need.
+    fn reusable_packs(&self) -> BTreeSet<u64> {
+        self.segments.values().flat_map(|segment| &segment.parts).map(|part| part.pack).collect()
+    }
+
+    /// The objects that are there and that a checkpoint needs or will need, each with its longest stay.
     fn needed(&self, policy: &Policy) -> impl Iterator<Item = (u64, &Recorded, Stay)> {
-        let stays = self.stays(policy);
+        let (stays, reusable) = (self.stays(policy), self.reusable_packs());
         self.objects.iter().filter(|(_, recorded)| !recorded.is_missing).filter_map(move |(number, recorded)| {
-            let mut own = stays.iter().filter(|(kept, _)| recorded.is_needed_by(kept)).map(|(_, stay)| *stay);
-            let longest =
-                own.try_fold(None, |longest: Option<Stay>, stay| (stay != Stay::Open).then(|| longest.max(Some(stay))));
-            Some((*number, recorded, longest.unwrap_or(Some(Stay::Open))?))
+            let own = stays.iter().filter(|(kept, _)| recorded.is_needed_by(kept)).map(|(_, stay)| *stay);
+            let stay = if reusable.contains(number) { Stay::Open } else { own.max()? };
+            Some((*number, recorded, stay))
         })
     }
 
@@ -85,6 +89,12 @@ impl Ledger {
         !self.short_locks(policy, now, Duration::ZERO).is_empty()
     }
 
+    /// The same for a checkpoint that is made now.
+    pub(super) fn would_lack_locks(&self, policy: &Policy, now: Timestamp) -> bool {
+        let reusable = self.reusable_packs();
+        self.short_locks(policy, now, Duration::ZERO).iter().any(|(number, _)| reusable.contains(number))
+    }
+
     /// Each checkpoint that will expire, with the time at which both its period and its lock are over.
     pub(super) fn expiries(&self, policy: &Policy) -> Vec<(&Kept, Timestamp)> {
         let locks: HashMap<&str, Option<Lock>> =
@@ -99,8 +109,7 @@ impl Ledger {
 
     /// Each object that nothing needs, with the time at which it can be deleted.
     pub(super) fn garbage(&self) -> Vec<(u64, Timestamp)> {
-        let reusable: BTreeSet<u64> =
-            self.segments.values().flat_map(|segment| &segment.parts).map(|part| part.pack).collect();
+        let reusable = self.reusable_packs();
         let is_garbage = |(number, recorded): &(&u64, &Recorded)| {
             !reusable.contains(number) && !self.checkpoints.iter().rev().any(|kept| recorded.is_needed_by(kept))
         };

@@ -182,3 +182,15 @@ fn a_volume_leaves_a_sub_prefix_that_someone_else_writes_to_and_keeps_its_checkp
     assert_eq!(ledger.plan(&snapshot(&[1]), POLICY.lock), [file(1)]);
     assert_eq!(tend(&mut ledger, day(10)), 2);
 }
+
+#[test]
+fn a_checkpoint_that_has_lost_an_object_lets_no_whole_one_expire() {
+    let mut ledger = Ledger::new().unwrap();
+    checkpoint(&mut ledger, &[1], true, day(0));
+    checkpoint(&mut ledger, &[2], true, day(1));
+    let mut seen = listing(&ledger);
+    seen.retain(|version| !version.name.ends_with("packs/2"));
+    ledger.audit(&seen).unwrap();
+    tend(&mut ledger, day(100));
+    assert_eq!(ids(&ledger), ["1", "2"]);
+}

@@ -87,6 +87,17 @@ impl Writer<'_> {
         Ok(outcome?)
     }
 
+    /// Whether the newest checkpoint's own object has vanished. That takes one request, however large the copy is.
+    pub fn has_lost_newest(&self) -> Result<bool> {
+        let name = self.ledger.newest().map(|newest| names::of_checkpoint(&newest.position.volume, &newest.id));
+        let mut objects = self.ledger.objects.values().map(|recorded| &recorded.object);
+        let Some(object) = objects.rfind(|object| Some(&object.name) == name.as_ref()) else { return Ok(false) };
+        match self.bucket.get(&object.name, &object.version_id, object.bytes) {
+            Err(error) if matches!(error.kind, ErrorKind::ObjectMissing | ErrorKind::Damaged) => Ok(true),
+            outcome => Ok(outcome.map(|_| false)?),
+        }
+    }
+
     /// Checks that what the ledger lists is in the bucket. Returns the listing, for [`Self::clean_up`].
     pub fn audit(&mut self) -> Result<Vec<Version>> {
         let listing = self.bucket.list(&format!("{}/", self.ledger.volume))?;

@@ -1,8 +1,8 @@
 //! Turns a snapshot of the repository into a checkpoint in the bucket.
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Catalog, Kept, Ledger, Policy,
@@ -48,24 +48,26 @@ pub enum Refusal {
 
 impl Writer<'_> {
     /// Fails unless the prefix is unused or holds this same repository. `snapshot` is `None` for an empty repository.
+    /// Only a checkpoint at this endpoint settles that, so until there is one, each call looks again.
     pub fn claim(&mut self, repository: &Path, snapshot: Option<&Snapshot>) -> Result<()> {
         let id = snapshot.map(|snapshot| snapshot.setting("id"));
-        if id.as_ref() == Some(&self.ledger.repository_id) {
+        let is_same = id.as_ref() == Some(&self.ledger.repository_id);
+        if is_same && self.ledger.newest().is_some() && self.ledger.endpoint == self.bucket.endpoint() {
             return Ok(());
         }
-        if snapshot.map(|snapshot| snapshot.is_encrypted(repository)).transpose()? == Some(false) {
+        if !is_same && snapshot.map(|snapshot| snapshot.is_encrypted(repository)).transpose()? == Some(false) {
             bail!(Refusal::Unencrypted);
         }
-        let is_free = self.ledger.checkpoints.is_empty() && {
+        let is_free = (is_same || self.ledger.checkpoints.is_empty()) && {
             let found = Catalog::read(self.bucket)?.checkpoints;
             found.is_empty() || found.iter().any(|listed| Some(&listed.checkpoint.repository_id) == id.as_ref())
         };
-        match id {
-            Some(id) if is_free => (self.ledger.repository_id, self.ledger.segments) = (id, BTreeMap::new()),
-            Some(_) => bail!(Refusal::OtherRepository),
-            None if is_free => {}
-            None => bail!(Refusal::EmptyRepository),
+        let Some(id) = id else { return if is_free { Ok(()) } else { bail!(Refusal::EmptyRepository) } };
+        ensure!(is_free, Refusal::OtherRepository);
+        if !is_same {
+            self.ledger.segments.clear();
         }
+        (self.ledger.repository_id, self.ledger.endpoint) = (id, self.bucket.endpoint().to_owned());
         Ok(())
     }
 
@@ -86,6 +88,12 @@ impl Writer<'_> {
         is_intact: bool,
         storage_bytes: Option<u64>,
     ) -> Result<()> {
+        // The lock of an earlier checkpoint that cannot be renewed must not keep this one out.
+        if let Err(error) = self.renew_locks()
+            && self.ledger.would_lack_locks(&self.policy, self.bucket.now())
+        {
+            return Err(error);
+        }
         let (stamp, transaction, losses) = (snapshot.stamp(), snapshot.transaction(), snapshot.losses.clone());
         let contents = self.contents_of(snapshot)?;
         let (stored, volume) = (contents.to_stored()?, self.ledger.volume.clone());
@@ -117,7 +125,6 @@ impl Writer<'_> {
         };
         self.ledger.add(kept, contents.packs.into_keys().chain([contents_number]));
         self.host.save(self.ledger)?;
-        self.renew_locks()?;
         let (number, _) = self.put(names::of_checkpoint(&volume, &id), &body)?;
         self.ledger.confirm(number, self.bucket.now());
         self.host.save(self.ledger)

@@ -25,8 +25,22 @@ fn a_locked_checkpoint_survives_an_attack_after_a_long_quiet_time() {
     let t = copied(&s3.endpoint, &json!({"url": LOCKED, "lock": "Compliance", "keep": "45s"}));
     let good = t.sync();
     let made = Timestamp::now();
+    let object = s3.versions("locked").into_iter().find(|stored| stored.key.contains(&good)).unwrap();
+    let expect_whole_period_left_after = |seconds| {
+        sleep_until(made + Duration::from_secs(seconds));
+        eventually("the lock has been renewed", || {
+            let retention = s3.request("GET", &format!("locked/{}?retention=", object.key)).ok().stdout;
+            let until = retention.split(['<', '>']).find_map(|text| text.parse::<Timestamp>().ok()).unwrap();
+            until >= Timestamp::now() + Duration::from_secs(45)
+        });
+    };
+    // Locks are renewed also while the bucket has the only usable copy.
+    t.on_server("mv /data/photos/config /tmp").ok();
+    t.plugin("offsite sync photos").exits(1).notes("config file is missing");
+    expect_whole_period_left_after(30);
+    t.on_server("mv /tmp/config /data/photos").ok();
     // By now the first lock would have ended, and every earlier checkpoint has expired.
-    sleep_until(made + Duration::from_secs(45 + 15 + 2));
+    expect_whole_period_left_after(45 + 15 + 2);
     eventually("only the newest checkpoint is left", || s3.checkpoints(&t, LOCKED).len() == 1);
     let before = Timestamp::now();
     sleep_until(before + Duration::from_secs(1));

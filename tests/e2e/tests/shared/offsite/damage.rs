@@ -28,7 +28,7 @@ fn damage_is_not_copied_and_holds_the_last_complete_checkpoint() {
         assert_eq!(t.metric("borg_repository_offsite", "photos").unwrap(), "0");
 
         // A restore takes the complete checkpoint. The later one has the new backup, and the segment as it was.
-        s3.offsite(&t, &format!("fetch {PLAIN} complete-{round}")).ok().prints(&good).notes("there are later backups");
+        s3.offsite(&t, &format!("fetch {PLAIN} complete-{round}")).ok().prints(&good).notes("There are later backups");
         s3.offsite(&t, &format!("fetch {PLAIN} {later} --checkpoint {}", ids()[1])).exits(3);
         t.local_borg(&later, &format!("check --verify-data ::{later}")).ok();
 

@@ -1,0 +1,63 @@
+//! Has the server save the ledger, and keeps the copier's report in step with it.
+
+use anyhow::Result;
+use borg_crds::contract::offsite::CheckpointSummary;
+use borg_storage::{
+    copy::offsite::{Host, Kept, Ledger, Policy},
+    format::disk::checksum,
+};
+use jiff::Timestamp;
+
+use super::link::Link;
+use crate::upkeep::offsite::messages::Request;
+
+pub struct Recorder<'a> {
+    pub link: &'a mut Link,
+    url: &'a str,
+    pub policy: Policy,
+    /// The checksum of the ledger that was saved last.
+    saved: String,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(link: &'a mut Link, url: &'a str, policy: Policy) -> Self {
+        Self { link, url, policy, saved: String::new() }
+    }
+
+    pub fn summarise(&mut self, ledger: &Ledger) {
+        let (report, newest) = (&mut self.link.report, ledger.newest());
+        let summary =
+            |kept: &Kept| CheckpointSummary { id: kept.id.clone(), time: kept.time, complete: kept.is_complete };
+        report.volume.clone_from(&ledger.volume);
+        report.checkpoints = ledger.stored().count() as u64;
+        report.stored_bytes = ledger.stored_bytes();
+        report.newest = newest.map(summary);
+        report.held = ledger.stored().filter(|kept| kept.is_held).map(|kept| kept.id.clone()).collect();
+        report.stamp = ledger.stamp(self.policy.lock).unwrap_or_default().to_owned();
+        report.behind_since = ledger.behind_since;
+        report.has_short_locks = ledger.has_short_locks(&self.policy, Timestamp::now());
+        let broken = ledger.stored().filter(|kept| kept.stamp.is_empty()).count();
+        let broken = (broken > 0).then(|| format!("Objects have vanished from the bucket, so {broken} of the earlier checkpoints cannot be restored whole."));
+        let left = ledger.left_volume().map(|volume| {
+            format!("Someone else has written checkpoints under the volume {volume}, so this volume has moved to a new sub-prefix.")
+        });
+        report.notes = broken.into_iter().chain(left).collect();
+    }
+}
+
+impl Host for Recorder<'_> {
+    fn save(&mut self, ledger: &Ledger) -> Result<()> {
+        let json = serde_json::to_vec(ledger)?;
+        let sum = checksum(&json);
+        if sum != self.saved {
+            self.link.call::<()>(&Request::SaveLedger { url: self.url.to_owned() }, &json)?;
+            self.saved = sum;
+            self.summarise(ledger);
+        }
+        Ok(())
+    }
+
+    fn progress(&mut self, bytes_done: u64, bytes_total: u64) -> Result<()> {
+        self.link.progress(bytes_done, bytes_total)
+    }
+}
