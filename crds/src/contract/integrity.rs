@@ -87,7 +87,7 @@ impl Integrity {
             DamageKind::SegmentsDamaged => (
                 reason::SEGMENTS_DAMAGED,
                 format!(
-                    "Restore the damaged segment file from an export, or accept the loss of its data and run \
+                    "Restore the damaged segment file from an export or an off-site copy, or accept the loss of its data and run \
                      `{connect} -- borg check --repair`. Then run `{check}`."
                 ),
             ),

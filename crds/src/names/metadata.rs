@@ -40,7 +40,7 @@ pub const START_EMPTY: &str = "borg.kopf.dev/start-empty";
 pub const RESTORE_FROM: &str = "borg.kopf.dev/restore-from";
 /// Annotation on a BorgBackupRepository: each new value makes the copier test the bucket and copy at once.
 pub const OFFSITE_SYNC: &str = "borg.kopf.dev/offsite-sync";
-/// Annotation on a BorgBackupRepository: the IDs of held checkpoints that may expire, separated by commas.
+/// Annotation on a BorgBackupRepository: the IDs that `offsite release` has released, separated by commas.
 pub const OFFSITE_RELEASE: &str = "borg.kopf.dev/offsite-release";
 /// Annotation on a PVC: the public host key, for clients that connect after the BorgBackupRepository is deleted.
 pub const HOST_KEY: &str = "borg.kopf.dev/host-key";

@@ -64,6 +64,11 @@ impl Size {
         }
     }
 
+    /// A size for a repository that holds that many bytes, with room for the server's reserve and for some growth.
+    pub fn to_hold(bytes: u64) -> Self {
+        Self((bytes.min(Self::MAX.0) / 4 * 5 + (64 << 20)).next_multiple_of(64 << 20)).clamp(Self::MIN, Self::MAX)
+    }
+
     /// The size to one decimal place, for measured figures.
     pub fn approximate(self) -> String {
         match UNITS.iter().find(|(name, bytes)| name.ends_with('i') && self.0 >= *bytes) {

@@ -56,6 +56,10 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [borgbackuprepositories.kopf.dev]
     verbs: [get, list, watch]
+  # A server's pod gets no copier while the copier's ServiceAccount is missing, because that pod could not start.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
   # Only events say why a pod's volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]

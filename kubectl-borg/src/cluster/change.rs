@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use borg_crds::{
-    api::schedule::StoredSchedule,
+    api::{
+        Lenient,
+        repository::{RepositorySpec, StoredRepository},
+        schedule::StoredSchedule,
+    },
     client::{is_stale, perform, retry_on_conflict},
     names::{MetadataExt, gitops},
     plan::{Object, RepositoryObjects, Write},
@@ -16,6 +20,9 @@ use serde::Serialize;
 
 use super::{Cluster, MANAGER, Presence, waiting::Waiter};
 use crate::terminal::output::{self, Format};
+
+/// If a CRD dropped this field, a restore would turn into an empty repository.
+pub const OFFSITE_FIELD: &str = "/offsite";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum DryRun {
@@ -131,6 +138,31 @@ impl ChangeFlags {
             Ok(Some(value))
         };
         retry_on_conflict(self.timeout, attempt).await
+    }
+
+    /// Lets `edit` change the spec and the metadata of the BorgBackupRepository, and returns its result.
+    pub async fn edit_repository<T>(
+        &self,
+        cluster: &Cluster,
+        objects: &mut RepositoryObjects,
+        edit: impl Fn(&mut RepositorySpec, &mut StoredRepository) -> Result<T>,
+    ) -> Result<T> {
+        let plan = async |objects: &RepositoryObjects| {
+            let name = &objects.id.name;
+            let deleted = || anyhow!("{name} is deleted. Run `{}` first.", cluster.command("undelete", name));
+            let resource = objects.live_resource().ok_or_else(deleted)?;
+            let spec =
+                resource.spec().map_err(|cause| anyhow!("the BorgBackupRepository {name} is malformed: {cause}."));
+            let (mut spec, mut edited) = (spec?.clone(), resource.clone());
+            let value = edit(&mut spec, &mut edited)?;
+            edited.spec = Some(Lenient::Valid(spec));
+            let write = Write::edit(resource, |resource| *resource = edited);
+            if let Some(write) = &write {
+                cluster.expect_fields_to_be_kept(write, &[OFFSITE_FIELD]).await?;
+            }
+            Ok((write, value))
+        };
+        self.update(cluster, objects, plan).await
     }
 
     /// Prints what was done: as `sentences`, or with `-o` as the resource.

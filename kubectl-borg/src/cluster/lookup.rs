@@ -2,10 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
-    api::{
-        repository::{RepositorySpec, StoredRepository},
-        schedule::StoredSchedule,
-    },
+    api::{repository::StoredRepository, schedule::StoredSchedule},
     client,
     deletion::Stage,
     names::{MetadataExt, REPOSITORY, RepositoryId, ScheduleId},
@@ -42,16 +39,6 @@ impl Cluster {
             return Err(self.not_found(id).await);
         }
         Ok(objects)
-    }
-
-    /// The BorgBackupRepository and its spec, for a command that changes them.
-    pub fn editable<'a>(&self, objects: &'a RepositoryObjects) -> Result<(&'a StoredRepository, &'a RepositorySpec)> {
-        let name = &objects.id.name;
-        let deleted = || anyhow!("{name} is deleted. Run `{}` first.", self.command("undelete", name));
-        let resource = objects.live_resource().ok_or_else(deleted)?;
-        let spec =
-            resource.spec().map_err(|cause| anyhow!("the BorgBackupRepository {name} is malformed: {cause}."))?;
-        Ok((resource, spec))
     }
 
     pub async fn not_found(&self, id: &RepositoryId) -> anyhow::Error {

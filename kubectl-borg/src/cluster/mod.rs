@@ -105,6 +105,26 @@ impl Cluster {
         self.call(client::perform(&self.client, write, MANAGER, false)).await
     }
 
+    /// An older CRD drops the fields that it does not know, without a word. `fields` are JSON pointers into the spec.
+    pub async fn expect_fields_to_be_kept(&self, write: &Write, fields: &[&str]) -> anyhow::Result<()> {
+        let present = |object: &Object| {
+            let json = object.to_json();
+            fields.iter().filter(|field| json.pointer(&format!("/spec{field}")).is_some()).count()
+        };
+        let wanted = present(write.object());
+        // Any error is left for the real write to report.
+        if wanted > 0
+            && let Ok(stored) = self.call(client::perform(&self.client, write, MANAGER, true)).await
+            && present(&stored) < wanted
+        {
+            let kind = stored.api_resource().kind;
+            anyhow::bail!(
+                "the cluster's {kind} CRD is too old for these settings. Upgrade it with `kubectl borg install`."
+            );
+        }
+        Ok(())
+    }
+
     /// A `kubectl borg` command to paste, with the connection flags that the user gave.
     pub fn command(&self, verb: &str, name: &str) -> String {
         let flags = self.pinned.as_given.iter().map(|word| shlex::try_quote(word).unwrap_or_default());

@@ -1,7 +1,6 @@
 use anyhow::{Result, bail};
 use borg_crds::{
-    api::{Lenient, repository::RepositorySpec},
-    plan::{RepositoryObjects, Write},
+    api::repository::RepositorySpec,
     values::{keys::Grant, period::Period, size::Size, text::is_plain_name},
 };
 use clap::{ArgGroup, Args, ValueEnum};
@@ -103,20 +102,16 @@ impl Set {
         let mut objects = cluster.find(&id).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
-        let plan = async |objects: &RepositoryObjects| {
-            let (resource, spec) = cluster.editable(objects)?;
-            let mut spec = spec.clone();
-            self.apply(&mut spec, &keys)?;
-            let write = Write::edit(resource, |resource| resource.spec = Some(Lenient::Valid(spec)));
-            let is_changed = write.is_some();
-            Ok((write, is_changed))
+        let edit = |spec: &mut RepositorySpec, _: &mut _| {
+            let before = spec.clone();
+            self.apply(spec, &keys).map(|()| *spec != before)
         };
         // A size is the likeliest setting to be refused, so it goes first, while nothing else has been changed.
         let mut outcome = Vec::new();
         if let Some(size) = self.storage {
             outcome.push(resize::resize(&cluster, &mut objects, &self.change, resize::Request::To(size)).await?);
         }
-        match self.change.update(&cluster, &mut objects, plan).await? {
+        match self.change.edit_repository(&cluster, &mut objects, edit).await? {
             true => outcome.push(format!("Changed the settings of {name}.")),
             false if outcome.is_empty() => outcome.push(format!("{name} has these settings already.")),
             false => {}

@@ -138,6 +138,19 @@ impl OffsiteSpec {
         self.restore == Some(RestorePolicy::IfEmpty)
     }
 
+    /// The command that lists the checkpoints.
+    pub fn list_command(&self) -> String {
+        let flag = |name: &str, value: &Option<String>| {
+            value.as_ref().map(|value| format!(" --{name} {value}")).unwrap_or_default()
+        };
+        format!(
+            "kubectl borg offsite list {}{}{}",
+            self.url,
+            flag("endpoint", &self.endpoint),
+            flag("region", &self.region)
+        )
+    }
+
     /// The settings that only a new pod can get. A copier that was started with others waits for the restart.
     pub fn access(&self) -> String {
         let secret = self.credentials_secret_ref.as_ref().map(|secret| format!("secret={}", secret.name));

@@ -1,5 +1,7 @@
 //! What the operator tells the copier through the server's Secret, and what the server reports about the off-site copy.
 
+mod advice;
+pub mod reason;
 mod verdict;
 
 use jiff::Timestamp;
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::repository::OffsiteSpec;
 
-pub use verdict::{Verdict, reason};
+pub use verdict::Verdict;
 
 pub const COPIER_CONTAINER: &str = "copier";
 /// A file in the server's Secret. It is apart from the other settings, which an older server must be able to echo.
@@ -111,6 +113,8 @@ pub struct CopierReport {
     pub newest: Option<CheckpointSummary>,
     /// The last complete checkpoints before a loss, which stay until they are released.
     pub held: Vec<String>,
+    /// The ID and the description of what someone else has done to this volume's objects, until it is released.
+    pub intrusion: Option<(String, String)>,
     /// Identifies the state of the repository that the newest checkpoint is of.
     pub stamp: String,
     pub behind_since: Option<Timestamp>,

@@ -2,70 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{CopierProblem, CopierState, OffsiteStatus, Origin, describe_skipped};
-use crate::{
-    api::repository::OffsiteSpec,
-    names::{RESTORE_FROM, RepositoryId},
-    values::period::after,
-};
-
-/// The reasons of the condition `Offsite` that other code acts on.
-pub mod reason {
-    pub const STARTING: &str = "Starting";
-    pub const RESTART_PENDING: &str = "RestartPending";
-    pub const RESTORING: &str = "Restoring";
-    pub const STARTED_EMPTY: &str = "StartedEmpty";
-    pub const SERVER_TOO_OLD: &str = "ServerTooOld";
-    pub const CREDENTIALS_MISSING: &str = "CredentialsMissing";
-    pub const CREDENTIALS_REFUSED: &str = "CredentialsRefused";
-    pub const ACCESS_DENIED: &str = "AccessDenied";
-    pub const BUCKET_MISSING: &str = "BucketMissing";
-    pub const WRONG_REGION: &str = "WrongRegion";
-    pub const CANNOT_LOCK: &str = "CannotLock";
-    pub const UNTRUSTED_CERTIFICATE: &str = "UntrustedCertificate";
-    pub const WRONG_CLOCK: &str = "WrongClock";
-    pub const BUCKET_UNSUITABLE: &str = "BucketUnsuitable";
-    pub const BUCKET_UNAVAILABLE: &str = "BucketUnavailable";
-    pub const OBJECT_DAMAGED: &str = "ObjectDamaged";
-    pub const PREFIX_IN_USE: &str = "PrefixInUse";
-    pub const UNENCRYPTED: &str = "Unencrypted";
-    pub const CHOICE_NEEDED: &str = "ChoiceNeeded";
-    pub const VOLUME_TOO_SMALL: &str = "VolumeTooSmall";
-    pub const REPOSITORY_DAMAGED: &str = "RepositoryDamaged";
-    pub const COPY_FAILED: &str = "CopyFailed";
-    pub const COPIER_DOWN: &str = "CopierDown";
-    pub const LAGGING: &str = "Lagging";
-
-    /// Every reason with which the condition can be false.
-    pub const OF_TROUBLE: [&str; 21] = [
-        RESTART_PENDING,
-        SERVER_TOO_OLD,
-        CREDENTIALS_MISSING,
-        CREDENTIALS_REFUSED,
-        ACCESS_DENIED,
-        BUCKET_MISSING,
-        WRONG_REGION,
-        CANNOT_LOCK,
-        UNTRUSTED_CERTIFICATE,
-        WRONG_CLOCK,
-        BUCKET_UNSUITABLE,
-        BUCKET_UNAVAILABLE,
-        OBJECT_DAMAGED,
-        PREFIX_IN_USE,
-        UNENCRYPTED,
-        CHOICE_NEEDED,
-        VOLUME_TOO_SMALL,
-        REPOSITORY_DAMAGED,
-        COPY_FAILED,
-        COPIER_DOWN,
-        LAGGING,
-    ];
-
-    /// `text` as one of [`OF_TROUBLE`]. A reason from a later release counts as [`COPY_FAILED`].
-    pub fn known(text: &str) -> &'static str {
-        OF_TROUBLE.into_iter().find(|known| *known == text).unwrap_or(COPY_FAILED)
-    }
-}
+use super::{CopierProblem, CopierState, OffsiteStatus, Origin, describe_skipped, reason};
+use crate::{api::repository::OffsiteSpec, names::RepositoryId, values::period::after};
 
 /// `holds` is `None` while there is no checkpoint yet and nothing is wrong.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,13 +25,21 @@ impl Verdict {
         );
         Self::new(false, reason::SERVER_TOO_OLD, message)
     }
+
+    pub fn account_missing(namespace: &str, account: &str) -> Self {
+        let message = format!(
+            "The ServiceAccount {account} does not exist, so nothing is copied. Create it with `kubectl create \
+             serviceaccount {account} -n {namespace}`, and link it to a role in AWS."
+        );
+        Self::new(false, reason::CREDENTIALS_MISSING, message)
+    }
 }
 
 /// The repository that a verdict is about. `command` formats a plugin command for it, given the words after `borg`.
-struct Subject<'a> {
-    id: &'a RepositoryId,
-    spec: &'a OffsiteSpec,
-    command: &'a dyn Fn(&str) -> String,
+pub(super) struct Subject<'a> {
+    pub id: &'a RepositoryId,
+    pub spec: &'a OffsiteSpec,
+    pub command: &'a dyn Fn(&str) -> String,
 }
 
 impl OffsiteStatus {
@@ -148,6 +94,14 @@ impl OffsiteStatus {
                     command("status")
                 ),
             ),
+            _ if let Some((_, finding)) = &self.report.intrusion => (
+                reason::BUCKET_CHANGED,
+                format!(
+                    "{finding} Copying goes on, but a restore will ask which checkpoint to take. If this was an attack, \
+                     replace the bucket's credentials and check the archives. Then run `{}`.",
+                    command("offsite release")
+                ),
+            ),
             _ => (
                 reason::LAGGING,
                 format!(
@@ -183,78 +137,13 @@ impl OffsiteStatus {
         };
         if !report.held.is_empty() {
             verdict.message += &format!(
-                " The repository has been damaged, so the last complete checkpoint before that ({}) does not expire. \
+                " The repository has been damaged or has lost commits, so the last complete checkpoint before that ({}) does not expire. \
                  Once you are sure that no archive lacks data, run `{}`.",
                 report.held.join(", "),
                 command("offsite release")
             );
         }
         verdict
-    }
-
-    /// The problem, and the command that leads out of it.
-    fn explain(&self, problem: &CopierProblem, Subject { id, spec, command }: &Subject<'_>) -> String {
-        let RepositoryId { name, namespace } = id;
-        let (set, sync) = (format!("{} {}", command("offsite set"), spec.url), command("offsite sync"));
-        let store_keys = spec.credentials_secret_ref.as_ref().map(|secret| {
-            format!(
-                "To put the right ones into the Secret {0}, run `kubectl create secret generic {0} -n {namespace} \
-                 --from-env-file=FILE --dry-run=client -o yaml | kubectl apply -f -` with a file that sets \
-                 AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and then `{sync}`.",
-                secret.name
-            )
-        });
-        let endpoint = spec.endpoint.as_ref().map(|endpoint| format!(" --endpoint {endpoint}")).unwrap_or_default();
-        let list = format!("kubectl borg offsite list {}{endpoint}", spec.url);
-        let advice = match problem.reason.as_str() {
-            reason::CREDENTIALS_MISSING | reason::CREDENTIALS_REFUSED => store_keys.unwrap_or_else(|| {
-                format!("Link the ServiceAccount to a role in AWS, or run `{set} --credentials-secret SECRET`.")
-            }),
-            reason::ACCESS_DENIED => {
-                format!("Give the credentials the permissions that they lack, and then run `{sync}`.")
-            }
-            reason::BUCKET_MISSING => format!("Create the bucket, and then run `{sync}`."),
-            reason::WRONG_REGION => format!("Run `{set} --region REGION`."),
-            reason::CANNOT_LOCK => {
-                format!("Use a bucket that was created with Object Lock, or run `{set} --lock none`.")
-            }
-            reason::UNTRUSTED_CERTIFICATE => format!(
-                "To trust a private authority, run `kubectl create secret generic SECRET -n {namespace} \
-                 --from-file=ca.crt=FILE` and then `{set} --ca-secret SECRET`."
-            ),
-            reason::WRONG_CLOCK => {
-                format!("Correct the clock of the server's node or of the S3 server, and then run `{sync}`.")
-            }
-            reason::BUCKET_UNSUITABLE | reason::BUCKET_UNAVAILABLE => {
-                format!(
-                    "Check the endpoint, and that the server's pod may connect to it. To try again now, run `{sync}`."
-                )
-            }
-            reason::CHOICE_NEEDED | reason::OBJECT_DAMAGED if self.awaits_restore => format!(
-                "To see the checkpoints, run `{list}`. To restore one, run `kubectl annotate borgrepo {name} -n \
-                 {namespace} --overwrite {RESTORE_FROM}=ID`. To start empty instead, run `{}`.",
-                command("offsite unset")
-            ),
-            reason::PREFIX_IN_USE if self.is_empty => format!(
-                "To restore what is there, run `{set} --restore if-empty` on a new repository. To keep this one apart, run `{} \
-                 s3://BUCKET/OTHER-PREFIX`.",
-                command("offsite set")
-            ),
-            reason::PREFIX_IN_USE => format!(
-                "To see what is there, run `{list}`. To use another prefix, run `{} s3://BUCKET/OTHER-PREFIX`.",
-                command("offsite set")
-            ),
-            reason::UNENCRYPTED => format!(
-                "Borg cannot encrypt a repository later, so use a new one with `--encryption=repokey`, or run `{}`.",
-                command("offsite unset")
-            ),
-            reason::VOLUME_TOO_SMALL => format!("Run `{} SIZE`.", command("resize")),
-            reason::REPOSITORY_DAMAGED => {
-                format!("The newest checkpoint stays. To see what to do, run `{}`.", command("status"))
-            }
-            _ => format!("To try again now, run `{sync}`."),
-        };
-        format!("{} {advice}", problem.message)
     }
 }
 

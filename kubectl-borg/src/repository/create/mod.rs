@@ -6,7 +6,6 @@ use borg_crds::{
     names::{MetadataExt, RESTORE_FROM, RepositoryId, START_EMPTY, validate_name},
     plan::{Object, RepositoryObjects, Write},
     values::{
-        bucket::RestorePoint,
         keys::Grant,
         period::Period,
         size::{Size, SizeError},
@@ -27,7 +26,7 @@ use super::{
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
-        change::{ChangeFlags, DryRun},
+        change::{ChangeFlags, DryRun, OFFSITE_FIELD},
     },
     local::{identity::local_identities, ssh_config::SshConfig},
     server::{serving, tunnel},
@@ -108,6 +107,10 @@ impl Create {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&name)?;
         let objects = cluster.objects(&id).await?;
+        if let Some(offsite) = &offsite {
+            settings::expect_account(&cluster, offsite).await?;
+            settings::warn_about(offsite);
+        }
         let known_size = match &objects.claim {
             Some(claim) if self.adopt || offsite.is_some() => requested_size(claim),
             _ if self.storage.is_none() => self.source.original_size(&cluster).await?,
@@ -191,43 +194,23 @@ impl Create {
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
             let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
-            settings::expect_known_field(cluster, &write).await?;
+            cluster.expect_fields_to_be_kept(&write, &[OFFSITE_FIELD]).await?;
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }
             objects = cluster.find(&id).await?;
         }
         match objects.live_resource() {
-            Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => {
-                Ok((self.choose_again(cluster, existing).await?, format!("{} exists already.", id.name)))
-            }
+            Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => Ok((
+                self.source.choose_again(cluster, &self.change, existing).await?,
+                format!("{} exists already.", id.name),
+            )),
             _ => bail!(
                 "{} exists already, with other settings. Change them with `{}` and the same flags.",
                 id.name,
                 cluster.command("set", &id.name)
             ),
         }
-    }
-
-    /// Repeating the command with another --at or --checkpoint changes the choice of a restore that has not happened.
-    async fn choose_again(&self, cluster: &Cluster, existing: &StoredRepository) -> Result<StoredRepository> {
-        let point = self.source.point.point();
-        if point == RestorePoint::Newest {
-            return Ok(existing.clone());
-        }
-        let id = RepositoryId::new(&cluster.namespace, existing.name_str());
-        if existing.annotation(RESTORE_FROM).is_none()
-            && existing.status().and_then(|status| status.is_empty()).is_some()
-        {
-            bail!("{} exists already and has been restored, and is never overwritten. Choose another name.", id.name);
-        }
-        let mut objects = RepositoryObjects { resource: Some(existing.clone()), ..RepositoryObjects::empty(id) };
-        let plan = async |objects: &RepositoryObjects| {
-            let (resource, _) = cluster.editable(objects)?;
-            Ok((Write::edit(resource, |resource| resource.annotate(RESTORE_FROM, point.to_string())), ()))
-        };
-        self.change.update(cluster, &mut objects, plan).await?;
-        Ok(objects.resource.unwrap_or_else(|| existing.clone()))
     }
 }
 

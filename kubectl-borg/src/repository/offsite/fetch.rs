@@ -93,7 +93,8 @@ impl Fetch {
         let damage = assembly.damaged();
         if let Some(damage) = damage.as_ref().filter(|_| !self.salvage) {
             bail!(
-                "the checkpoint {id} cannot be fetched whole. {damage} {choose_another} To keep what can be had of this one, pass --salvage."
+                "the checkpoint {id} cannot be fetched whole. {damage} {choose_another} To keep what can be had of this one, pass --salvage. If the repository still exists, \
+ delete that object and run `offsite sync`, which uploads it again."
             );
         }
         finish(&directory, &assembly).with_context(unwritable)?;

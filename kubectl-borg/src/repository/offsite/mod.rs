@@ -33,7 +33,7 @@ pub enum Offsite {
     Status(status::Status),
     /// Wait until the repository's last commit is in the bucket
     Sync(sync::Sync),
-    /// Let the checkpoints expire that are held because of earlier damage
+    /// Let held checkpoints expire, and end a report of tampering
     Release(release::Release),
     /// Stop copying; nothing in the bucket is deleted
     Unset(unset::Unset),

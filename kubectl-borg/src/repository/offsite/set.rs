@@ -6,13 +6,11 @@ use std::{
 use anyhow::{Context, Result};
 use borg_crds::{
     api::{
-        Lenient,
-        repository::{ObjectLock, OffsiteSpec, RestorePolicy},
+        repository::{ObjectLock, OffsiteSpec, RepositorySpec, RestorePolicy, StoredRepository},
         schedule::StoredSchedule,
     },
     contract::offsite::{OffsiteSettings, OffsiteStatus},
     names::RepositoryId,
-    plan::{RepositoryObjects, Write},
     values::bucket::BucketUrl,
 };
 use clap::{Args, ValueEnum};
@@ -81,18 +79,13 @@ impl Set {
         let mut objects = cluster.find(&id).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
-        let plan = async |objects: &RepositoryObjects| {
-            let (resource, spec) = cluster.editable(objects)?;
-            let (mut spec, mut request) = (spec.clone(), String::new());
-            let offsite = spec.offsite.insert(self.changed(spec.offsite.clone().unwrap_or_default())?).clone();
-            let write = Write::edit(resource, |resource| {
-                resource.spec = Some(Lenient::Valid(spec));
-                request = copier::request_round(resource);
-            });
-            settings::expect_known_field(&cluster, write.as_ref().context("the request changes nothing")?).await?;
-            Ok((write, (offsite, request)))
+        let present = objects.declared().and_then(|saved| saved.spec.offsite);
+        settings::expect_account(&cluster, &self.changed(present.unwrap_or_default())?).await?;
+        let edit = |spec: &mut RepositorySpec, resource: &mut StoredRepository| {
+            let offsite = self.changed(spec.offsite.take().unwrap_or_default())?;
+            Ok((spec.offsite.insert(offsite).clone(), copier::request_round(resource)))
         };
-        let (offsite, request): (_, String) = self.change.update(&cluster, &mut objects, plan).await?;
+        let (offsite, request): (_, String) = self.change.edit_repository(&cluster, &mut objects, edit).await?;
         settings::warn_about(&offsite);
         let mut outcome = format!("Set the off-site copy of {name} to {}.", offsite.url);
         if let Some(mut waiter) = self.change.waiter() {

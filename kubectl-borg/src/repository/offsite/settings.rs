@@ -1,16 +1,18 @@
 //! The flags for `spec.offsite`, which `offsite set` and `create --from` share.
 
-use anyhow::{Result, bail};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
 use borg_crds::{
     api::repository::{AuthoritySecretKey, ObjectLock, OffsiteSpec, SecretName},
-    client,
-    plan::{Object, Write},
+    contract::offsite::Verdict,
     values::{bucket::parse_endpoint, period::Period, size::Size, text::is_dotted_name},
 };
 use clap::{Args, ValueEnum};
+use k8s_openapi::api::core::v1::ServiceAccount;
 
 use crate::{
-    cluster::{Cluster, MANAGER},
+    cluster::{Cluster, IfPermitted},
     terminal::{UsageError, output},
 };
 
@@ -70,6 +72,7 @@ pub(super) fn region(text: &str) -> Result<String, &'static str> {
 }
 
 fn bandwidth(text: &str) -> Result<Size> {
+    ensure!(text.trim() != "0", "for no limit, pass `--unset bandwidth-limit` to `offsite set`");
     match text.trim().trim_end_matches("/s").parse()? {
         size if size < OffsiteSpec::MIN_BANDWIDTH => bail!("the limit must be {} or more", OffsiteSpec::MIN_BANDWIDTH),
         size => Ok(size),
@@ -115,23 +118,23 @@ pub fn warn_about(spec: &OffsiteSpec) {
     if spec.keep().is_under_a_day() {
         output::warning(&format!("keeping checkpoints for {} leaves little time to notice a deletion.", spec.keep()));
     }
+    if spec.lock() == ObjectLock::Compliance && spec.keep().length() > Some(Duration::from_hours(366 * 24)) {
+        output::warning(&format!(
+            "nobody will be able to delete the copy for more than {}, and it has to be paid for.",
+            spec.keep()
+        ));
+    }
     if spec.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://")) {
         output::warning("the endpoint does not use TLS, so anyone on the way to it can read the bucket's objects.");
     }
 }
 
-/// An older CRD drops `spec.offsite` without a word, which would turn a restore into an empty repository.
-pub async fn expect_known_field(cluster: &Cluster, write: &Write) -> Result<()> {
-    let has_field = |object: &Object| object.to_json().pointer("/spec/offsite").is_some();
-    if !has_field(write.object()) {
-        return Ok(());
-    }
-    // Any error is left for the real write to report.
-    let trial = cluster.call(client::perform(&cluster.client, write, MANAGER, true)).await;
-    if trial.is_ok_and(|stored| !has_field(&stored)) {
-        bail!(
-            "the cluster's BorgBackupRepository CRD is too old for an off-site copy. Upgrade it with `kubectl borg install`."
-        );
+/// The operator would only report a missing ServiceAccount after the change.
+pub async fn expect_account(cluster: &Cluster, spec: &OffsiteSpec) -> Result<()> {
+    if let Some(name) = &spec.service_account_name
+        && let Some(None) = cluster.get::<ServiceAccount>(name).await.if_permitted()?
+    {
+        bail!("{}", Verdict::account_missing(&cluster.namespace, name).message);
     }
     Ok(())
 }

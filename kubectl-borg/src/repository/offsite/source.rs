@@ -1,10 +1,10 @@
 //! The flags that choose a checkpoint, and those of `create --from`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
-    api::repository::{OffsiteSpec, RestorePolicy},
+    api::repository::{OffsiteSpec, RestorePolicy, StoredRepository},
     contract::offsite::{Origin, describe_skipped},
-    names::RepositoryId,
+    names::{MetadataExt, RESTORE_FROM, RepositoryId},
     values::{
         bucket::{BucketUrl, RestorePoint, parse_id},
         passphrase,
@@ -24,7 +24,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::settings::OffsiteFlags;
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, change::ChangeFlags},
     server::tunnel,
     terminal::{UsageError, output},
 };
@@ -90,7 +90,8 @@ impl SourceFlags {
     /// The size that the original had, or more if the checkpoint needs it. This machine has to reach the bucket for it.
     pub async fn original_size(&self, cluster: &Cluster) -> Result<Option<Size>> {
         let (Some(url), Some(spec)) = (&self.from_bucket, self.spec()?) else { return Ok(None) };
-        let size = async {
+        let list = spec.list_command();
+        let catalog = async {
             let entries = async |name: &str| {
                 let secret =
                     cluster.get::<Secret>(name).await?.with_context(|| format!("There is no Secret {name}."))?;
@@ -112,12 +113,42 @@ impl SourceFlags {
                 bytes_per_second: None,
             };
             let credentials = CredentialSource::of_keys(move |name| passphrase::read(&keys.get(name)?.0).ok());
-            let catalog = Catalog::read(&Bucket::new(&address, credentials)?)?;
-            let checkpoint = &catalog.choose(&self.point.choice())?.checkpoint;
-            let needed = (checkpoint.bytes.min(Size::MAX.0) / 4 * 5).next_multiple_of(1 << 20);
-            anyhow::Ok(Size(needed.max(checkpoint.storage_bytes.unwrap_or_default())).clamp(Size::MIN, Size::MAX))
+            anyhow::Ok(Catalog::read(&Bucket::new(&address, credentials)?)?)
         };
-        size.await.map(Some).with_context(|| format!("--storage is missing, and the size cannot be read from {url}"))
+        let catalog = catalog.await.with_context(|| {
+            format!(
+                "cannot read the original's size from {url}; if only the cluster can reach the bucket, pass --storage"
+            )
+        })?;
+        let checkpoint = &catalog.choose(&self.point.choice()).map_err(|cause| {
+            anyhow!("{url}: {cause} Check the URL, or see the checkpoints with `{list}` and choose one with --at or --checkpoint.")
+        })?.checkpoint;
+        Ok(Some(Size(checkpoint.storage_bytes.unwrap_or_default()).clamp(Size::to_hold(checkpoint.bytes), Size::MAX)))
+    }
+
+    /// Repeating `create` with another --at or --checkpoint changes the choice of a restore that has not happened.
+    pub async fn choose_again(
+        &self,
+        cluster: &Cluster,
+        change: &ChangeFlags,
+        existing: &StoredRepository,
+    ) -> Result<StoredRepository> {
+        let (point, name) = (self.point.point(), existing.name_str());
+        if point == RestorePoint::Newest {
+            return Ok(existing.clone());
+        }
+        if existing.annotation(RESTORE_FROM).is_none()
+            && existing.status().is_some_and(|status| status.is_empty().is_some())
+        {
+            bail!("{name} exists already and has been restored, and is never overwritten. Choose another name.");
+        }
+        let mut objects = cluster.find(&cluster.repository(name)?).await?;
+        let edit = |_: &mut _, resource: &mut StoredRepository| {
+            resource.annotate(RESTORE_FROM, point.to_string());
+            Ok(())
+        };
+        change.edit_repository(cluster, &mut objects, edit).await?;
+        Ok(objects.resource.unwrap_or_else(|| existing.clone()))
     }
 }
 

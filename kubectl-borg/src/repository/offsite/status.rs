@@ -4,7 +4,7 @@ use anyhow::Result;
 use borg_crds::{
     api::repository::{ObjectLock, OffsiteSpec, condition},
     contract::{
-        offsite::{CheckpointSummary, CopierReport, OffsiteStatus},
+        offsite::{CheckpointSummary, CopierReport, CopierState, OffsiteStatus},
         server::ServerStatus,
     },
     plan::RepositoryObjects,
@@ -53,6 +53,8 @@ impl State {
         let spec = objects.declared()?.spec.offsite?;
         let live = server.and_then(|server| server.offsite.as_ref());
         let live = live.filter(|status| status.settings.as_ref().is_some_and(|settings| settings.spec == spec));
+        // Only the operator knows why a pod has no copier.
+        let live = live.filter(|status| status.copier != CopierState::AwaitsRestart);
         if let Some(verdict) = live.and_then(|status| copier::verdict(cluster, &objects.id, status)) {
             return Some(Self { healthy: verdict.holds, reason: verdict.reason.to_owned(), message: verdict.message });
         }

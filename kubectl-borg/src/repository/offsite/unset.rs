@@ -1,9 +1,5 @@
 use anyhow::Result;
-use borg_crds::{
-    api::Lenient,
-    names::{MetadataExt, OFFSITE_RELEASE, OFFSITE_SYNC, RESTORE_FROM},
-    plan::{RepositoryObjects, Write},
-};
+use borg_crds::names::{MetadataExt, OFFSITE_RELEASE, OFFSITE_SYNC, RESTORE_FROM};
 use clap::Args;
 
 use crate::{
@@ -36,19 +32,11 @@ impl Unset {
         let mut objects = cluster.find(&id).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
-        let plan = async |objects: &RepositoryObjects| {
-            let (resource, spec) = cluster.editable(objects)?;
-            let mut spec = spec.clone();
-            let earlier = spec.offsite.take();
-            let write = Write::edit(resource, |resource| {
-                resource.spec = Some(Lenient::Valid(spec));
-                [OFFSITE_SYNC, OFFSITE_RELEASE, RESTORE_FROM]
-                    .into_iter()
-                    .for_each(|name| resource.remove_annotation(name));
-            });
-            Ok((write, earlier))
-        };
-        let outcome = match self.change.update(&cluster, &mut objects, plan).await? {
+        let earlier = self.change.edit_repository(&cluster, &mut objects, |spec, resource| {
+            [OFFSITE_SYNC, OFFSITE_RELEASE, RESTORE_FROM].into_iter().for_each(|name| resource.remove_annotation(name));
+            Ok(spec.offsite.take())
+        });
+        let outcome = match earlier.await? {
             Some(earlier) => {
                 format!("{name} is no longer copied to {}. Nothing in the bucket was deleted.", earlier.url)
             }

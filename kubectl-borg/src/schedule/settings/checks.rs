@@ -8,7 +8,7 @@ use borg_crds::{
     },
     client,
     names::{MetadataExt, RepositoryId},
-    plan::{Object, Write},
+    plan::Write,
     values::{size::Size, text::is_dotted_name},
     workloads::{claims::storage_class, selection},
 };
@@ -19,7 +19,7 @@ use k8s_openapi::api::{
 use kube::{Api, api::ListParams};
 
 use crate::{
-    cluster::{Cluster, IfPermitted, MANAGER},
+    cluster::{Cluster, IfPermitted},
     terminal::output,
 };
 
@@ -87,24 +87,9 @@ pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
     Ok(())
 }
 
-/// An older CRD drops the fields that it does not know, which would turn a clone into a live backup without a word.
+/// A CRD that dropped one of them would, for example, turn a clone into a live backup.
 pub async fn expect_known_fields(cluster: &Cluster, write: &Write) -> Result<()> {
-    let newer_fields = |object: &Object| {
-        let spec = object.to_json().get_mut("spec")?.take();
-        Some(NEWER_FIELDS.map(|pointer| spec.pointer(pointer).is_some()))
-    };
-    let wanted = newer_fields(write.object());
-    if wanted.is_none_or(|fields| !fields.contains(&true)) {
-        return Ok(());
-    }
-    // Any error is left for the real write to report.
-    let trial = cluster.call(client::perform(&cluster.client, write, MANAGER, true)).await;
-    if trial.is_ok_and(|stored| newer_fields(&stored) != wanted) {
-        bail!(
-            "the cluster's BorgBackupSchedule CRD is too old for these settings. Upgrade it with `kubectl borg install`."
-        );
-    }
-    Ok(())
+    cluster.expect_fields_to_be_kept(write, &NEWER_FIELDS).await
 }
 
 fn volumes(spec: &ScheduleSpec) -> impl Iterator<Item = &DumpVolume> {

@@ -17,13 +17,17 @@ use crate::{
 /// Returns the delay until the next reconcile, or `None` if nothing of the repository is left.
 pub async fn reconcile(operator: &Operator, id: &RepositoryId) -> Result<Option<Duration>, Error> {
     let mut observed = Observed::cached(operator, id);
+    observed.look_for_account(&operator.client).await.map_err(Error::Observe)?;
     match Stage::of(&observed.objects) {
         Stage::Absent => {
             operator.servers.record(id, None);
             return Ok(None);
         }
         Stage::Active if is_at_rest(&observed) => {}
-        _ => observed = Observed::live(operator, id).await.map_err(Error::Observe)?,
+        _ => {
+            observed = Observed::live(operator, id).await.map_err(Error::Observe)?;
+            observed.look_for_account(&operator.client).await.map_err(Error::Observe)?;
+        }
     }
     observed.ask_server().await;
     observed.mount_failures = MountFailures::read(&operator.client, observed.pods.iter(), observed.now).await;

@@ -11,8 +11,8 @@ use borg_crds::{
     plan::{Object, RepositoryObjects},
 };
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Pod, Secret};
-use kube::Api;
+use k8s_openapi::api::core::v1::{Pod, Secret, ServiceAccount};
+use kube::{Api, Client};
 use tokio::{net::TcpStream, time::timeout};
 use tracing::debug;
 
@@ -34,6 +34,8 @@ pub struct Observed {
     /// `None` if no server pod is ready, or if the operator cannot reach it.
     pub server: Option<ServerStatus>,
     pub mount_failures: MountFailures,
+    /// The ServiceAccount that `spec.offsite` names, if it does not exist.
+    pub missing_account: Option<String>,
     pub default_image: String,
     pub now: Timestamp,
     pub watching_since: Timestamp,
@@ -95,11 +97,25 @@ impl Observed {
             passphrase_copies: operator.caches.passphrase_copies(id),
             server: None,
             mount_failures: MountFailures::default(),
+            missing_account: None,
             default_image: operator.options.server_image.clone(),
             now: Timestamp::now(),
             watching_since: operator.started.max(defined.unwrap_or_default()),
             definition_is_ending: definition.is_deleting(),
         })
+    }
+
+    /// Kubernetes creates no pod for a ServiceAccount that is missing, so naming one would stop the backups too.
+    pub async fn look_for_account(&mut self, client: &Client) -> kube::Result<()> {
+        let name = self
+            .objects
+            .resource
+            .as_ref()
+            .and_then(|resource| resource.spec().ok()?.offsite.clone()?.service_account_name);
+        let Some(name) = name else { return Ok(()) };
+        let account = client::named::<ServiceAccount>(client, &self.objects.id.namespace, &name).await?;
+        self.missing_account = account.is_none().then_some(name);
+        Ok(())
     }
 
     pub async fn ask_server(&mut self) {

@@ -36,12 +36,18 @@ impl<'a> Recorder<'a> {
         report.stamp = ledger.stamp(self.policy.lock).unwrap_or_default().to_owned();
         report.behind_since = ledger.behind_since;
         report.has_short_locks = ledger.has_short_locks(&self.policy, Timestamp::now());
-        let broken = ledger.stored().filter(|kept| kept.stamp.is_empty()).count();
-        let broken = (broken > 0).then(|| format!("Objects have vanished from the bucket, so {broken} of the earlier checkpoints cannot be restored whole."));
-        let left = ledger.left_volume().map(|volume| {
-            format!("Someone else has written checkpoints under the volume {volume}, so this volume has moved to a new sub-prefix.")
-        });
-        report.notes = broken.into_iter().chain(left).collect();
+        let unreleased = ledger.intrusion.clone().filter(|intrusion| !intrusion.is_released);
+        report.intrusion = unreleased.map(|intrusion| (intrusion.id, intrusion.finding));
+        let mut broken = ledger.stored().filter(|kept| kept.stamp.is_empty());
+        report.notes = Vec::from_iter(broken.next_back().map(|last| {
+            let earlier =
+                Some(broken.count()).filter(|count| *count > 0).map(|count| format!(" and {count} earlier ones"));
+            format!(
+                "Objects have vanished from the bucket or changed, so the checkpoint {}{} cannot be restored whole.",
+                last.id,
+                earlier.unwrap_or_default()
+            )
+        }));
     }
 }
 

@@ -17,9 +17,9 @@ use crate::repository::observe::Observed;
 /// A container that exits makes its pod unready, so a shell starts the copier again instead of Kubernetes.
 const KEEP_RUNNING: &str = r#"trap 'exit 0' TERM; while :; do "$@" & wait $!; sleep 1; done"#;
 
-/// The settings that the pod gets a copier for. An image that has proved too old gets none.
+/// The settings that the pod gets a copier for. It gets none with an outdated image or a missing ServiceAccount.
 pub fn copied<'a>(observed: &Observed, spec: &'a RepositorySpec) -> Option<&'a OffsiteSpec> {
-    spec.offsite.as_ref().filter(|_| !is_image_outdated(observed, spec))
+    spec.offsite.as_ref().filter(|_| !is_image_outdated(observed, spec) && observed.missing_account.is_none())
 }
 
 pub fn is_image_outdated(observed: &Observed, spec: &RepositorySpec) -> bool {

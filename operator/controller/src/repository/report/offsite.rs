@@ -22,7 +22,8 @@ fn of_server(observed: &Observed) -> Option<&OffsiteStatus> {
 
 fn verdict(observed: &Observed) -> Option<Verdict> {
     let id = &observed.objects.id;
-    of_server(observed)?.verdict(id, &|verb| command(id, verb), observed.now)
+    let of_account = observed.missing_account.as_ref().map(|account| Verdict::account_missing(&id.namespace, account));
+    of_account.or_else(|| of_server(observed)?.verdict(id, &|verb| command(id, verb), observed.now))
 }
 
 pub(super) fn finding(

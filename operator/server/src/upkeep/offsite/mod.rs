@@ -6,7 +6,7 @@ mod restore;
 mod state;
 
 use std::{
-    io::{self, BufWriter},
+    io::{self, BufWriter, ErrorKind},
     path::Path,
 };
 
@@ -34,14 +34,16 @@ pub fn serve(repository: &Path) -> Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), BufWriter::new(io::stdout().lock()));
     let mut assembly = None;
     while let Some((request, payload)) = messages::receive(&mut input)? {
-        let reply = answer(repository, request, &payload, &mut assembly).map_err(|error| {
-            error
-                .downcast()
-                .unwrap_or_else(|other| Failure::new(reason::COPY_FAILED, format!("The server has failed: {other:#}.")))
-        });
+        let reply = answer(repository, request, &payload, &mut assembly).map_err(as_failure);
         messages::send(&mut output, &reply, &[])?;
     }
     Ok(())
+}
+
+fn as_failure(error: anyhow::Error) -> Failure {
+    let is_full = |cause: &io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+    let reason = if error.downcast_ref().is_some_and(is_full) { reason::VOLUME_TOO_SMALL } else { reason::COPY_FAILED };
+    error.downcast().unwrap_or_else(|other| Failure::new(reason, format!("The server has failed: {other:#}.")))
 }
 
 fn answer(
@@ -108,5 +110,6 @@ fn complete(repository: &Path, mut snapshot: Snapshot, history: &History) -> Res
         return Ok(Look::Busy);
     }
     (snapshot.history, snapshot.configs) = (history::to_json(history)?, history::configs(repository)?);
+    snapshot.rolled_back_at = history.rolled_back_at();
     Ok(Look::Changed(snapshot.into()))
 }

@@ -28,9 +28,10 @@ pub fn begin(repository: &Path, contents: &[u8]) -> Result<Assembly> {
     let room = Space::room_for(repository, &work, &Usage { largest_segment_bytes, ..Usage::default() })?;
     if contents.bytes() > room.0 {
         let (needed, room) = (Size(contents.bytes()).approximate(), room.approximate());
+        let enough = Size::to_hold(contents.bytes().saturating_add(largest_segment_bytes));
         bail!(Failure::new(
             reason::VOLUME_TOO_SMALL,
-            format!("The checkpoint needs {needed}, but there is room for only {room}.")
+            format!("The checkpoint needs {needed}, but there is room for only {room}. A size of {enough} is enough.")
         ));
     }
     Assembly::begin(&work, contents).context("cannot write to the volume")

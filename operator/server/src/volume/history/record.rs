@@ -186,6 +186,10 @@ impl History {
         self.integrity.history_lost_at.is_some() || self.points.iter().any(|point| point.append_only)
     }
 
+    pub fn rolled_back_at(&self) -> Option<Timestamp> {
+        self.rollback.as_ref().map(|rollback| rollback.time)
+    }
+
     pub fn is_rolling_back(&self) -> bool {
         self.rollback.as_ref().is_some_and(|rollback| !rollback.is_finished)
     }

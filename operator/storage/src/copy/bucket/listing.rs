@@ -21,6 +21,14 @@ pub struct Version {
     pub bytes: u64,
     #[serde(skip)]
     pub is_delete_marker: bool,
+    #[serde(rename = "ETag", default)]
+    pub etag: String,
+}
+
+impl Version {
+    pub fn has_etag(&self, expected: Option<&str>) -> bool {
+        expected.is_none_or(|expected| self.etag.trim_matches('"') == expected)
+    }
 }
 
 #[derive(Deserialize)]
@@ -50,7 +58,13 @@ impl Bucket {
         request.query.extend([("versions", String::new()), ("prefix", format!("{}{start}", self.prefix))]);
         let (mut found, mut markers_seen) = (Vec::new(), HashSet::new());
         loop {
-            let Document::ListVersionsResult(page) = self.connection.send(&request)?.xml()? else {
+            let reply = self.connection.send(&request).map_err(|error| match error.kind {
+                ErrorKind::ObjectMissing => {
+                    Error::new(ErrorKind::Unsuitable, "The endpoint must not have the bucket's name in it.")
+                }
+                _ => error,
+            });
+            let Document::ListVersionsResult(page) = reply?.xml()? else {
                 return Err(Error::new(ErrorKind::Unsuitable, "The server cannot list object versions."));
             };
             let markers = page.delete_marker.into_iter().map(|marker| Version { is_delete_marker: true, ..marker });

@@ -61,6 +61,16 @@ impl Lock {
     }
 }
 
+/// What the bucket has stored.
+pub struct Receipt {
+    pub name: String,
+    pub version_id: String,
+    pub bytes: u64,
+    /// Only in a bucket without versioning, where nothing else shows that an object has been overwritten.
+    pub etag: Option<String>,
+    pub lock: Option<Lock>,
+}
+
 /// A prefix in a bucket. All names are relative to it.
 pub struct Bucket {
     connection: Connection,
@@ -90,10 +100,9 @@ impl Bucket {
         self.connection.cancel();
     }
 
-    /// Returns the version of the new object.
-    pub fn put(&self, name: &str, body: &[u8], lock: Option<Lock>) -> Result<String, Error> {
+    pub fn put(&self, name: String, body: &[u8], lock: Option<Lock>) -> Result<Receipt, Error> {
         let crc = BASE64_STANDARD.encode(crc32fast::hash(body).to_be_bytes());
-        let mut request = Request { body, ..self.request(Method::Put, name, None) };
+        let mut request = Request { body, ..self.request(Method::Put, &name, None) };
         request.headers.insert(CRC_HEADER, crc.clone());
         if !self.checks_crc.load(Ordering::Relaxed) {
             request.headers.insert("content-md5", md5(body));
@@ -103,7 +112,10 @@ impl Bucket {
         }
         let reply = self.connection.send(&request)?;
         self.checks_crc.store(reply.header(CRC_HEADER) == Some(&crc), Ordering::Relaxed);
-        Ok(reply.header("x-amz-version-id").unwrap_or(NO_VERSION).to_owned())
+        let version_id = reply.header("x-amz-version-id").unwrap_or(NO_VERSION).to_owned();
+        let etag =
+            reply.header("etag").filter(|_| version_id == NO_VERSION).map(|etag| etag.trim_matches('"').to_owned());
+        Ok(Receipt { name, version_id, bytes: body.len() as u64, etag, lock })
     }
 
     /// Fails with [`ErrorKind::Damaged`] if the object has more than `max_bytes`.

@@ -52,6 +52,8 @@ pub struct Snapshot {
     /// The segments that the index needs but that are missing or truncated.
     pub lacking: Vec<u64>,
     pub nonce: Option<String>,
+    /// The time of the server's last rollback.
+    pub rolled_back_at: Option<Timestamp>,
     /// These two are as in [`super::Contents`].
     pub history: String,
     pub configs: BTreeMap<String, String>,
@@ -68,6 +70,7 @@ impl Snapshot {
             losses,
             lacking: Vec::new(),
             nonce: None,
+            rolled_back_at: None,
             history: String::new(),
             configs: BTreeMap::new(),
         }))

@@ -9,9 +9,9 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::names::{self, CHECKPOINTS, Name};
+use super::{Intrusion, names};
 use crate::copy::{
-    bucket::{Lock, LockMode, Version},
+    bucket::{Lock, LockMode, Receipt},
     checkpoint::{FORMAT_VERSION, Object, Position, Segment, SegmentFile, Snapshot},
 };
 
@@ -30,6 +30,7 @@ pub struct Ledger {
     pub checkpoints: Vec<Kept>,
     /// The time of the oldest change that is in no checkpoint.
     pub behind_since: Option<Timestamp>,
+    pub intrusion: Option<Intrusion>,
     /// The segments that the next checkpoint can reuse, by number.
     pub(super) segments: BTreeMap<u64, Segment>,
     pub(super) objects: BTreeMap<u64, Recorded>,
@@ -53,13 +54,19 @@ pub struct Kept {
     pub is_held: bool,
     /// See [`Snapshot::stamp`]. Empty once one of its objects has been found missing.
     pub stamp: String,
+    pub(super) transaction: u64,
+    /// These two are as in the [`Snapshot`].
     pub(super) whole_since: Timestamp,
+    pub(super) rolled_back_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Recorded {
     pub object: Object,
+    /// See [`Receipt::etag`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etag: Option<String>,
     pub lock: Option<Lock>,
     /// The sequence numbers of the first and the last checkpoint that need it.
     pub needed_by: Option<(u64, u64)>,
@@ -67,6 +74,12 @@ pub(super) struct Recorded {
 }
 
 impl Kept {
+    /// Without a rollback, a repository goes back only if someone has put older files onto its volume.
+    fn has_lost_since(&self, earlier: &Self) -> bool {
+        let has_gone_back = self.transaction < earlier.transaction && self.rolled_back_at == earlier.rolled_back_at;
+        !self.is_complete || self.whole_since != earlier.whole_since || has_gone_back
+    }
+
     /// Whether it gives an undamaged repository back, as far as is known.
     pub(super) fn is_whole(&self) -> bool {
         self.is_stored && self.is_complete && !self.stamp.is_empty()
@@ -110,6 +123,7 @@ impl Ledger {
 
     pub fn release(&mut self, ids: &[String]) {
         self.checkpoints.iter_mut().filter(|kept| ids.contains(&kept.id)).for_each(|kept| kept.is_held = false);
+        self.intrusion.iter_mut().for_each(|intrusion| intrusion.is_released |= ids.contains(&intrusion.id));
     }
 
     pub(super) fn next_number(&mut self) -> u64 {
@@ -117,8 +131,11 @@ impl Ledger {
         self.counter
     }
 
-    pub(super) fn record(&mut self, number: u64, object: Object, lock: Option<Lock>) {
-        self.objects.insert(number, Recorded { object, lock, needed_by: None, is_missing: false });
+    pub(super) fn record(&mut self, number: u64, Receipt { name, version_id, bytes, etag, lock }: Receipt) -> Object {
+        let object = Object { name, version_id, bytes };
+        self.objects
+            .insert(number, Recorded { object: object.clone(), etag, lock, needed_by: None, is_missing: false });
+        object
     }
 
     /// Adds a checkpoint that needs these objects. After a loss, it holds the last complete one.
@@ -130,11 +147,7 @@ impl Ledger {
             }
         }
         let last_complete = self.checkpoints.iter_mut().rfind(|earlier| earlier.is_whole());
-        if let Some(earlier) =
-            last_complete.filter(|earlier| !kept.is_complete || earlier.whole_since != kept.whole_since)
-        {
-            earlier.is_held = true;
-        }
+        last_complete.into_iter().for_each(|earlier| earlier.is_held |= kept.has_lost_since(earlier));
         self.checkpoints.push(kept);
     }
 
@@ -153,45 +166,6 @@ impl Ledger {
         // What was written before the first checkpoint is only late from now on.
         let since = written.filter(|_| !self.segments.is_empty() && !snapshot.losses.is_damaged).unwrap_or(now);
         self.behind_since.get_or_insert(since.min(now));
-    }
-
-    /// Compares the ledger with a listing of its sub-prefix. An object that is missing stays recorded, so a listing that
-    /// is wrong can cause an upload, but never a deletion.
-    pub(super) fn audit(&mut self, listing: &[Version]) -> io::Result<()> {
-        let present = listing.iter().filter(|version| !version.is_delete_marker);
-        let sizes: HashMap<(&str, &str), u64> =
-            present.clone().map(|found| ((&*found.name, &*found.id), found.bytes)).collect();
-        for recorded in self.objects.values_mut().filter(|recorded| recorded.is_in(&self.volume)) {
-            let Object { name, version_id, bytes } = &recorded.object;
-            recorded.is_missing = sizes.get(&(name, version_id)) != Some(bytes);
-        }
-        for recorded in self.objects.values().filter(|recorded| recorded.is_missing) {
-            self.checkpoints.iter_mut().filter(|kept| recorded.is_needed_by(kept)).for_each(|kept| kept.stamp.clear());
-        }
-        self.keep_segments_in(|recorded| !recorded.is_missing);
-
-        let own: BTreeSet<&str> = self.checkpoints.iter().map(|kept| kept.id.as_str()).collect();
-        let mut names = present.filter_map(|version| Name::parse(&version.name));
-        if names.any(|name| name.folder == CHECKPOINTS && !own.contains(name.id)) {
-            self.leave_volume()?;
-        }
-        Ok(())
-    }
-
-    /// A clone of this volume has the same ledger, and so has this volume after it is reverted to a snapshot. The other
-    /// writer's checkpoints may need any object, so from now on nothing is deleted there.
-    fn leave_volume(&mut self) -> io::Result<()> {
-        let own = self.newest().filter(|newest| newest.position.volume == self.volume);
-        self.ancestors.extend(own.map(|newest| newest.position.clone()));
-        self.volume = names::random_id()?;
-        self.segments.clear();
-        self.batches.clear();
-        Ok(())
-    }
-
-    /// The sub-prefix that this volume has left, for as long as it keeps a checkpoint there.
-    pub fn left_volume(&self) -> Option<&str> {
-        self.checkpoints.iter().rev().map(|kept| kept.position.volume.as_str()).find(|volume| *volume != self.volume)
     }
 
     /// The stamp of the newest checkpoint, if that is stored where and how a new one would be.
@@ -228,7 +202,7 @@ impl Ledger {
             .collect()
     }
 
-    fn keep_segments_in(&mut self, is_usable: impl Fn(&Recorded) -> bool) {
+    pub(super) fn keep_segments_in(&mut self, is_usable: impl Fn(&Recorded) -> bool) {
         let objects = &self.objects;
         self.segments
             .retain(|_, segment| segment.parts.iter().all(|part| objects.get(&part.pack).is_some_and(&is_usable)));

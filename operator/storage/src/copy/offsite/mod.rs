@@ -3,6 +3,7 @@
 //! A [`Writer`] adds them, renews their locks and deletes them, going only by the [`Ledger`] on its own volume. A
 //! reader has no ledger: it starts from the [`Catalog`], and trusts nothing but hashes and the bucket's clock.
 
+mod audit;
 mod catalog;
 mod choice;
 mod fetch;
@@ -16,6 +17,7 @@ mod tests;
 mod upkeep;
 mod writer;
 
+pub use audit::Intrusion;
 pub use catalog::{Catalog, Listed};
 pub use choice::{Choice, NoChoice};
 pub use fetch::download;

@@ -18,8 +18,8 @@ use sha2::{Digest, Sha256};
 use super::{SegmentChanged, Writer, names::PACKS};
 use crate::{
     copy::{
-        bucket::{Error, Lock},
-        checkpoint::{Object, Part, Segment, SegmentFile},
+        bucket::{Error, Receipt},
+        checkpoint::{Part, Segment, SegmentFile},
     },
     format::{
         disk::{modified, unless_missing},
@@ -42,7 +42,7 @@ struct Pack {
     bytes: Vec<u8>,
 }
 
-type Upload = (u64, Result<Object, Error>, Option<Lock>);
+type Upload = (u64, Result<Receipt, Error>);
 
 struct Packer<'scope, 'env, 'writer> {
     writer: &'env mut Writer<'writer>,
@@ -177,13 +177,9 @@ impl Packer<'_, '_, '_> {
         let lock = self.writer.policy.new_lock(bucket.now());
         self.uploads += 1;
         self.scope.spawn(move || {
-            let stored = bucket.put(&name, &bytes, lock).map(|version_id| Object {
-                name,
-                version_id,
-                bytes: bytes.len() as u64,
-            });
+            let receipt = bucket.put(name, &bytes, lock);
             drop(bytes);
-            let _ = results.send((number, stored, lock));
+            let _ = results.send((number, receipt));
         });
     }
 
@@ -196,11 +192,9 @@ impl Packer<'_, '_, '_> {
 
     fn wait_for_uploads(&mut self, at_most: usize) -> Result<()> {
         while self.uploads > at_most {
-            if let Ok((number, stored, lock)) = self.results.1.recv_timeout(Duration::from_millis(500)) {
+            if let Ok((number, receipt)) = self.results.1.recv_timeout(Duration::from_millis(500)) {
                 self.uploads -= 1;
-                let object = stored?;
-                self.bytes_done += object.bytes;
-                self.writer.ledger.record(number, object, lock);
+                self.bytes_done += self.writer.ledger.record(number, receipt?).bytes;
                 self.record_stored_segments();
             }
             self.writer.host.progress(self.bytes_done, self.bytes_total)?;

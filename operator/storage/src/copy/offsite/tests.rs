@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Kept, Ledger, Policy, names};
 use crate::{
     copy::{
-        bucket::{LockMode, Version},
+        bucket::{LockMode, Receipt, Version},
         checkpoint::{Object, Part, Position, Segment, SegmentFile, Snapshot},
     },
     protocol::inventory::KnownLosses,
@@ -28,12 +28,24 @@ fn snapshot(segments: &[u64]) -> Snapshot {
     let (segments, losses) =
         (segments.iter().copied().map(file).collect(), KnownLosses { whole_since: day(0), is_damaged: false });
     let (config, history) = Default::default();
-    Snapshot { config, segments, losses, lacking: Vec::new(), nonce: None, history, configs: Default::default() }
+    Snapshot {
+        config,
+        segments,
+        losses,
+        lacking: Vec::new(),
+        nonce: None,
+        rolled_back_at: None,
+        history,
+        configs: Default::default(),
+    }
 }
 
 fn store(ledger: &mut Ledger, name: String, now: Timestamp) -> u64 {
     let number = ledger.next_number();
-    ledger.record(number, Object { name, version_id: "v".to_owned(), bytes: 100 }, POLICY.new_lock(now));
+    ledger.record(
+        number,
+        Receipt { name, version_id: "v".to_owned(), bytes: 100, etag: None, lock: POLICY.new_lock(now) },
+    );
     number
 }
 
@@ -57,6 +69,8 @@ fn checkpoint(ledger: &mut Ledger, segments: &[u64], is_complete: bool, now: Tim
         is_complete,
         is_held: false,
         stamp: "s".to_owned(),
+        transaction: segments[segments.len() - 1],
+        rolled_back_at: None,
         whole_since: day(0),
     };
     ledger.add(kept, packs.iter().copied());
@@ -83,8 +97,14 @@ fn ids(ledger: &Ledger) -> Vec<&str> {
 }
 
 fn listing(ledger: &Ledger) -> Vec<Version> {
-    let version =
-        |Object { name, version_id: id, bytes }| Version { name, id, stored: day(0), bytes, is_delete_marker: false };
+    let version = |Object { name, version_id: id, bytes }| Version {
+        name,
+        id,
+        stored: day(0),
+        bytes,
+        is_delete_marker: false,
+        etag: String::new(),
+    };
     ledger.objects.values().map(|recorded| version(recorded.object.clone())).collect()
 }
 
@@ -175,10 +195,11 @@ fn a_volume_leaves_a_sub_prefix_that_someone_else_writes_to_and_keeps_its_checkp
     checkpoint(&mut ledger, &[1], true, day(0));
     let (first, mut seen) = (ledger.volume.clone(), listing(&ledger));
     ledger.audit(&seen).unwrap();
-    assert_eq!(ledger.left_volume(), None);
+    assert_eq!(ledger.intrusion, None);
     seen.push(Version { name: names::of_checkpoint(&first, "other"), ..seen[0].clone() });
     ledger.audit(&seen).unwrap();
-    assert_eq!((ledger.left_volume(), ledger.stamp(None), ledger.ancestors.len()), (Some(first.as_str()), None, 1));
+    assert!(ledger.volume != first && ledger.intrusion.as_ref().unwrap().finding.contains(&first));
+    assert_eq!((ledger.stamp(None), ledger.ancestors.len()), (None, 1));
     assert_eq!(ledger.plan(&snapshot(&[1]), POLICY.lock), [file(1)]);
     assert_eq!(tend(&mut ledger, day(10)), 2);
 }
@@ -193,4 +214,14 @@ fn a_checkpoint_that_has_lost_an_object_lets_no_whole_one_expire() {
     ledger.audit(&seen).unwrap();
     tend(&mut ledger, day(100));
     assert_eq!(ids(&ledger), ["1", "2"]);
+}
+
+#[test]
+fn a_repository_that_has_gone_back_without_a_rollback_holds_its_later_state() {
+    let mut ledger = Ledger::new().unwrap();
+    for (today, segments) in [&[1][..], &[1, 2], &[1]].into_iter().enumerate() {
+        checkpoint(&mut ledger, segments, true, day(today as i64));
+    }
+    tend(&mut ledger, day(100));
+    assert_eq!(ids(&ledger), ["2", "3"]);
 }

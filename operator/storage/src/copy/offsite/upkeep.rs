@@ -11,8 +11,7 @@ use super::{
     retention::after,
 };
 use crate::copy::{
-    bucket::{Error, ErrorKind, Lock, Version},
-    checkpoint::Object,
+    bucket::{Error, ErrorKind, Lock, Receipt, Version},
     parallel,
 };
 
@@ -30,21 +29,23 @@ impl Writer<'_> {
         bucket.list(&folder)?;
         let name = format!("{folder}{}", self.begin_batch()?);
         let lock = |length| self.policy.lock.map(|mode| Lock { mode, until: after(bucket.now(), length) });
-        let version_id = bucket.put(&name, PROBE, lock(PROBE_LOCK))?;
-        let is_listed = bucket.list(&folder)?.iter().any(|found| found.name == name && found.id == version_id);
-        if !is_listed || bucket.get(&name, &version_id, PROBE.len() as u64)? != PROBE {
+        let receipt = bucket.put(name, PROBE, lock(PROBE_LOCK))?;
+        let Receipt { name, version_id, etag, .. } = &receipt;
+        let is_probe =
+            |found: &Version| (&found.name, &found.id) == (name, version_id) && found.has_etag(etag.as_deref());
+        if !bucket.list(&folder)?.iter().any(is_probe) || bucket.get(name, version_id, PROBE.len() as u64)? != PROBE {
             bail!(Error::new(ErrorKind::Unsuitable, "The bucket does not give back an object that it has accepted."));
         }
         let lock =
-            lock(PROBE_LOCK + Duration::from_secs(2)).map(|lock| bucket.lock(&name, &version_id, lock)).transpose()?;
-        match bucket.delete(&name, &version_id) {
+            lock(PROBE_LOCK + Duration::from_secs(2)).map(|lock| bucket.lock(name, version_id, lock)).transpose()?;
+        match bucket.delete(name, version_id) {
             Ok(()) if lock.is_some() => bail!(Error::new(
                 ErrorKind::CannotLock,
                 "The bucket accepts a lock but does not enforce it: a locked object could be deleted."
             )),
             Err(error) if error.is_refusal() => {
                 let number = self.ledger.next_number();
-                self.ledger.record(number, Object { name, version_id, bytes: PROBE.len() as u64 }, lock);
+                self.ledger.record(number, Receipt { lock, ..receipt });
                 self.host.save(self.ledger)
             }
             outcome => Ok(outcome?),
@@ -109,7 +110,8 @@ impl Writer<'_> {
     /// `listing` must be from an audit since the last upload.
     pub fn clean_up(&mut self, listing: &[Version]) -> Result<()> {
         let now = self.bucket.now();
-        let outcome = self.delete_expired(listing, now).and_then(|()| self.delete_strays(listing, now));
+        let outcome =
+            self.delete_expired(listing, now).and(self.delete_strays(listing, now)).and(self.undo_intrusion(listing));
         self.host.save(self.ledger)?;
         Ok(outcome?)
     }
@@ -154,13 +156,25 @@ impl Writer<'_> {
         (results.into_iter().flatten().collect(), outcome.and(refusal))
     }
 
+    fn undo_intrusion(&mut self, listing: &[Version]) -> Result<(), Error> {
+        if self.ledger.intrusion.as_ref().is_some_and(|intrusion| intrusion.is_released) {
+            let (bucket, foreign) = (self.bucket, self.ledger.foreign_versions(listing));
+            parallel::try_each(SMALL_REQUESTS, foreign, |version| bucket.delete(&version.name, &version.id))?;
+            self.ledger.intrusion = None;
+        }
+        Ok(())
+    }
+
     /// A stray is an upload that the ledger never heard the result of. If it is locked, it waits for a later audit.
     fn delete_strays(&mut self, listing: &[Version], now: Timestamp) -> Result<(), Error> {
         let recorded =
             self.ledger.objects.values().map(|recorded| (&recorded.object.name, &recorded.object.version_id));
-        let recorded: BTreeSet<_> = recorded.collect();
-        let strays =
-            listing.iter().filter(|version| !recorded.contains(&(&version.name, &version.id))).filter_map(|version| {
+        let foreign = self.ledger.foreign_versions(listing).into_iter().map(|version| (&version.name, &version.id));
+        let accounted_for: BTreeSet<_> = recorded.chain(foreign).collect();
+        let strays = listing
+            .iter()
+            .filter(|version| !accounted_for.contains(&(&version.name, &version.id)))
+            .filter_map(|version| {
                 let name = Name::parse(&version.name).filter(|name| name.folder != CHECKPOINTS)?;
                 self.ledger.batches.contains_key(name.id).then_some((name.id, version))
             });

@@ -95,6 +95,7 @@ impl Writer<'_> {
             return Err(error);
         }
         let (stamp, transaction, losses) = (snapshot.stamp(), snapshot.transaction(), snapshot.losses.clone());
+        let rolled_back_at = snapshot.rolled_back_at;
         let contents = self.contents_of(snapshot)?;
         let (stored, volume) = (contents.to_stored()?, self.ledger.volume.clone());
         let (contents_number, object) = self.put(format!("{volume}/{CONTENTS}/{batch}.json.gz"), &stored)?;
@@ -121,7 +122,9 @@ impl Writer<'_> {
             is_complete: checkpoint.complete,
             is_held: false,
             stamp,
+            transaction,
             whole_since: losses.whole_since,
+            rolled_back_at,
         };
         self.ledger.add(kept, contents.packs.into_keys().chain([contents_number]));
         self.host.save(self.ledger)?;
@@ -140,10 +143,8 @@ impl Writer<'_> {
     }
 
     fn put(&mut self, name: String, body: &[u8]) -> Result<(u64, Object)> {
-        let lock = self.policy.new_lock(self.bucket.now());
-        let object = Object { version_id: self.bucket.put(&name, body, lock)?, name, bytes: body.len() as u64 };
+        let receipt = self.bucket.put(name, body, self.policy.new_lock(self.bucket.now()))?;
         let number = self.ledger.next_number();
-        self.ledger.record(number, object.clone(), lock);
-        Ok((number, object))
+        Ok((number, self.ledger.record(number, receipt)))
     }
 }

@@ -88,12 +88,14 @@ fn without_a_cluster_the_plugin_or_a_shell_rebuilds_the_repository_and_notices_d
     fetch("damaged").ok().prints(&checkpoint);
     t.run("diff -r damaged/data").arg(format!("{fetched}/data")).ok();
 
-    // The copier notices an object that has vanished, and stores it again.
-    s3.request("DELETE", &format!("plain/{pack}")).ok();
+    // The copier notices an object that was overwritten or has vanished, and stores it again.
+    let other = s3.versions("plain").into_iter().find(|stored| (300_000..400_000).contains(&stored.bytes)).unwrap();
+    s3.request("DELETE", &format!("plain/{}", other.key)).ok();
     fetch("lacking").exits(1).notes("damaged or missing");
+    s3.put("plain", &pack, &bad);
     assert_ne!(t.sync(), checkpoint);
     fetch("lacking").ok();
-    t.plugin("offsite status photos").ok().prints("Objects have vanished");
+    t.plugin("offsite status photos").ok().prints("Objects have vanished").prints(&checkpoint);
 }
 
 #[test]

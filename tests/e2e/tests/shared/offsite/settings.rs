@@ -60,6 +60,14 @@ fn each_mistake_has_its_own_message_and_the_secret_is_rotated_without_a_restart(
     s3.offsite(&t, "list").arg(LOCKED).exits(1).notes("--ca-file");
     s3.offsite(&t, "list").arg(LOCKED).arg("--ca-file").arg(s3.authority()).ok().prints("Complete");
 
+    let stored = s3.versions("locked");
+    let checkpoint = stored.iter().find(|stored| stored.key.contains("/checkpoints/")).unwrap();
+    s3.request("DELETE", &format!("locked/{}", checkpoint.key)).ok();
+    let message = t.plugin("offsite sync photos").exits(1).notes("Someone else has deleted").stderr;
+    t.advised(&message.replace("release", "release --yes"), "release").ok();
+    t.plugin("offsite status photos").ok();
+    s3.offsite(&t, "list").arg(LOCKED).arg("--ca-file").arg(s3.authority()).ok().never_shows("someone else");
+
     shown += &t.kubectl("get borgrepo,deployment,pods,events -o yaml").ok().stdout;
     shown += &t.kubectl("logs deployment/photos --all-containers").ok().prints("CredentialsRefused").stdout;
     shown += &t.plugin("status photos -o json").ok().stdout;
@@ -76,6 +84,18 @@ fn each_mistake_has_its_own_message_and_the_secret_is_rotated_without_a_restart(
         .ok()
         .stdout;
     assert!([ACCESS_KEY, SECRET_KEY, "a wrong secret"].iter().all(|secret| !shown.contains(secret)), "{shown}");
+
+    set(&format!("{LOCKED} --service-account copier")).exits(1).notes("ServiceAccount copier does not exist");
+    t.patch(
+        "borgrepo photos",
+        &json!({"spec": {"offsite": {"serviceAccountName": "copier", "credentialsSecretRef": null}}}),
+    );
+    let message = t.until("Offsite", "CredentialsMissing");
+    t.until_ready();
+    t.expect_data();
+    t.plugin("offsite status photos").exits(3).prints("ServiceAccount copier does not exist");
+    t.advised(&message, "serviceaccount").ok();
+    eventually("the copier runs with it", || t.resource().to_string().contains("Link the ServiceAccount to a role"));
 }
 
 /// Answers one request with `body`, and returns its address and that request.
