@@ -16,11 +16,14 @@ mod session;
 mod upkeep;
 mod volume;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode, thread, time::Duration};
 
 use borg_crds::contract::job::REQUEST_VARIABLE;
 use borg_storage::protocol::task::Task;
 use clap::Parser;
+
+/// A borg client that sees its connection end does not read the message that came just before.
+const REFUSAL_LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Parser)]
 #[command(about, version)]
@@ -71,7 +74,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command = Command::parse();
+    let linger = if matches!(command, Command::Session { .. }) { REFUSAL_LINGER } else { Duration::ZERO };
+    let outcome = match command {
         Command::Run { repository } => daemon::supervisor::run(repository).map(|()| ExitCode::SUCCESS),
         Command::Session { repository, key, command } => session::run(&repository, key, &command),
         Command::Copier { repository, access } => copier::run(&repository, access).map(|()| ExitCode::SUCCESS),
@@ -82,6 +87,7 @@ fn main() -> ExitCode {
     // The borg client shows this line. If the pod exits with it, the BorgBackupRepository's status shows it too.
     outcome.unwrap_or_else(|error| {
         borg_job::container::tell(&format!("borg-server: {error:#}"));
+        thread::sleep(linger);
         ExitCode::FAILURE
     })
 }
