@@ -166,3 +166,36 @@ fn a_segment_that_went_bad_while_it_was_set_aside_fails_the_recovery() {
     let error = place.copy().recover(&state.name, &place.path("bad")).unwrap_err().to_string();
     assert!(error.contains(&format!("data/0/{number}")), "{error}");
 }
+
+#[test]
+fn an_export_without_hashes_gets_them_and_a_segment_that_went_bad_in_it_is_replaced() {
+    let place = Place::new();
+    let hashes = place.export(LONG, 0).unwrap().inventory.hashes;
+    let record = place.path("copy/.kubectl-borg/current.json");
+    let released =
+        Inventory { hashes: Default::default(), ..serde_json::from_slice(&fs::read(&record).unwrap()).unwrap() };
+    fs::write(&record, serde_json::to_vec(&released).unwrap()).unwrap();
+    let number = place.largest_segment().number;
+    place.sh(&format!("printf damage | dd of=copy/data/0/{number} bs=1 seek=5000 conv=notrunc"));
+
+    assert!(place.export(LONG, 0).unwrap_err().to_string().contains("To replace it, run this command again."));
+    assert_eq!(place.export(LONG, 0).unwrap().inventory.hashes, hashes);
+    place.sh(&format!("echo '{}  copy/data/0/{number}' | sha256sum --check", hashes[&number]));
+}
+
+#[test]
+fn a_recovery_takes_no_other_segment_for_the_recorded_one() {
+    let place = Place::new();
+    place.export(LONG, 0).unwrap();
+    place.sh("borg delete source::first; borg compact --threshold 0 source");
+    let state = place.export(LONG, 0).unwrap().set_aside.unwrap();
+    // The same entries in another order pass every CRC.
+    let path =
+        segments::segments(&state.path).unwrap().into_iter().max_by_key(|found| found.metadata.len()).unwrap().path;
+    let mut bytes = fs::read(&path).unwrap();
+    let first_entry = u32::from_le_bytes(bytes[12..16].try_into().unwrap());
+    bytes[8..].rotate_left(first_entry as usize);
+    fs::write(&path, bytes).unwrap();
+    assert!(borg_storage::format::entries::are_intact(&path).unwrap());
+    assert!(place.copy().recover(&state.name, &place.path("other")).unwrap_err().to_string().contains("is incomplete"));
+}

@@ -4,7 +4,7 @@
 //! directory until all have arrived, so an interrupted copy changes nothing and the next copy resumes it. The sender
 //! holds no lock while sending: committed segments never change, and if one is deleted, the sender makes a new offer.
 //!
-//! [`offsite`] keeps [`checkpoint`]s of a repository in a [`bucket`].
+//! An [`ExportDirectory`] keeps [`checkpoint`]s of a repository in a directory, and [`offsite`] keeps them in a [`bucket`].
 
 mod aside;
 pub mod bucket;

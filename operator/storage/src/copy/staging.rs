@@ -32,7 +32,7 @@ impl Staging {
         paths.filter(|path| !useful.contains(path)).try_for_each(fs::remove_file)
     }
 
-    pub(super) fn path(&self, file: &Entry) -> PathBuf {
+    pub fn path(&self, file: &Entry) -> PathBuf {
         self.0.join(format!("{}_{}_{}", file.name.replace('/', "-"), file.bytes, file.modified.as_nanosecond()))
     }
 

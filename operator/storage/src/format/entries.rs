@@ -1,22 +1,61 @@
 //! Reads a segment entry by entry, as `borg check` does. That needs no key.
 
 use std::{
+    fmt,
     fs::File,
     io::{self, BufRead, BufReader},
     path::Path,
 };
 
-use super::{index::read_array, segments::MAGIC};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use super::{
+    index::{Placed, read_array},
+    segments::MAGIC,
+    tee::Tee,
+};
+
+pub const BUFFER_BYTES: usize = 256 << 10;
 /// A checksum, a length and a tag.
 const HEADER_BYTES: u32 = 9;
+const ID_BYTES: u32 = 32;
+const MAX_ENTRY_BYTES: u32 = 20 << 20;
 const PUT: u8 = 0;
 /// An object's first byte names its kind of key. The other kinds are those of the modes `none` and `authenticated`.
 const ENCRYPTING_KEY_TYPES: [u8; 5] = [0, 1, 3, 4, 5];
 
+/// What is wrong with a segment.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Fault {
+    Missing,
+    Truncated,
+    Unreadable,
+    #[serde(other)]
+    Corrupted,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Missing => "is missing",
+            Self::Truncated => "is truncated",
+            Self::Unreadable => "cannot be read",
+            Self::Corrupted => "fails its checksum",
+        })
+    }
+}
+
 /// Whether the segment ends with a complete entry, and every entry matches its CRC.
 pub fn are_intact(segment: &Path) -> io::Result<bool> {
-    is_intact(BufReader::with_capacity(256 << 10, File::open(segment)?))
+    is_intact(BufReader::with_capacity(BUFFER_BYTES, File::open(segment)?))
+}
+
+/// The SHA-256 by which a checkpoint knows the segment. `None` unless its entries are intact.
+pub fn hash_if_intact(segment: &Path) -> io::Result<Option<String>> {
+    let mut hash = Sha256::new();
+    let input = BufReader::with_capacity(BUFFER_BYTES, Tee(File::open(segment)?, |bytes| hash.update(bytes)));
+    Ok(is_intact(input)?.then(|| base16ct::lower::encode_string(&hash.finalize())))
 }
 
 /// Whether the objects in the segment are encrypted, going by the first. `None` if it holds no object.
@@ -32,32 +71,60 @@ pub fn are_encrypted(segment: &Path) -> io::Result<Option<bool>> {
     Ok(None)
 }
 
-pub(crate) fn is_intact(mut input: impl BufRead) -> io::Result<bool> {
-    if read_array(&mut input)? != Some(MAGIC) {
-        return Ok(false);
+pub(crate) fn is_intact(input: impl BufRead) -> io::Result<bool> {
+    Ok(examine(input, |_| ())?.is_none())
+}
+
+/// Returns the first fault. Until then, it calls `visit` with each object that the segment stores.
+pub fn examine(mut input: impl BufRead, mut visit: impl FnMut(Placed)) -> io::Result<Option<Fault>> {
+    match read_array(&mut input)? {
+        Some(MAGIC) => {}
+        Some(_) => return Ok(Some(Fault::Corrupted)),
+        None => return Ok(Some(Fault::Truncated)),
     }
+    let mut offset = MAGIC.len() as u64;
     while !input.fill_buf()?.is_empty() {
         let Some([c0, c1, c2, c3, covered @ ..]) = read_array::<{ HEADER_BYTES as usize }>(&mut input)? else {
-            return Ok(false);
+            return Ok(Some(Fault::Truncated));
         };
-        let [length @ .., _tag] = covered;
-        let Some(mut left) = u32::from_le_bytes(length).checked_sub(HEADER_BYTES) else { return Ok(false) };
-        let mut crc = crc32fast::Hasher::new();
+        let [length @ .., tag] = covered;
+        let (length, id_bytes) = (u32::from_le_bytes(length), if tag == PUT { ID_BYTES } else { 0 });
+        let Some(rest) = length.checked_sub(HEADER_BYTES + id_bytes).filter(|_| length <= MAX_ENTRY_BYTES) else {
+            return Ok(Some(Fault::Corrupted));
+        };
+        let (mut crc, mut id) = (crc32fast::Hasher::new(), None);
         crc.update(&covered);
-        while left > 0 {
-            let buffer = input.fill_buf()?;
-            let part = buffer.get(..left as usize).unwrap_or(buffer);
-            let count = part.len();
-            if count == 0 {
-                return Ok(false);
-            }
-            crc.update(part);
-            input.consume(count);
-            left -= count as u32;
+        if tag == PUT {
+            let Some(read) = read_array::<{ ID_BYTES as usize }>(&mut input)? else {
+                return Ok(Some(Fault::Truncated));
+            };
+            crc.update(&read);
+            id = Some(read);
+        }
+        if !add_to(&mut crc, &mut input, rest as usize)? {
+            return Ok(Some(Fault::Truncated));
         }
         if crc.finalize() != u32::from_le_bytes([c0, c1, c2, c3]) {
+            return Ok(Some(Fault::Corrupted));
+        }
+        id.into_iter().for_each(|id| visit(Placed { offset, id }));
+        offset += u64::from(length);
+    }
+    Ok(None)
+}
+
+/// Returns false if the input has fewer bytes than `left`.
+fn add_to(crc: &mut crc32fast::Hasher, input: &mut impl BufRead, mut left: usize) -> io::Result<bool> {
+    while left > 0 {
+        let buffer = input.fill_buf()?;
+        let part = buffer.get(..left).unwrap_or(buffer);
+        let count = part.len();
+        if count == 0 {
             return Ok(false);
         }
+        crc.update(part);
+        input.consume(count);
+        left -= count;
     }
     Ok(true)
 }

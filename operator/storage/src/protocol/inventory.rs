@@ -1,6 +1,10 @@
 //! The files that make up a repository at one commit.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    path::Path,
+};
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -8,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::{
     config::Config,
-    disk::{modified, unless_missing},
+    disk::{is_checksum, modified, unless_missing},
     hints::Hints,
     index::NeededSegments,
     segments,
@@ -33,6 +37,15 @@ pub struct Inventory {
     /// `None` from a server that does not watch for losses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watch: Option<KnownLosses>,
+    /// The SHA-256 of each segment that an export has found intact, by number.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hashes: BTreeMap<u64, String>,
+    /// The text of the server's `history.json`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub history: String,
+    /// The server's copy of the config for each repokey that the repository has had, by file name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub configs: BTreeMap<String, String>,
 }
 
 /// What the server knows about data loss. From the files alone, a repaired loss looks the same as a compaction.
@@ -134,7 +147,10 @@ impl Inventory {
             (None, Some((kind, number))) => INDEX_FILES.contains(&kind) && is_number(number),
             (None, None) => PLAIN_FILES.contains(&name),
         };
-        if !self.files.iter().all(|file| is_valid(&file.name)) || !self.files.iter().any(|file| file.name == CONFIG) {
+        if !self.files.iter().all(|file| is_valid(&file.name))
+            || !self.files.iter().any(|file| file.name == CONFIG)
+            || !self.configs.keys().all(|name| is_checksum(name))
+        {
             bail!("the files that were offered are not those of a borg repository");
         }
         Ok(())
@@ -147,7 +163,7 @@ impl Entry {
     }
 
     /// The segment number, if this file is a segment.
-    pub(crate) fn segment(&self) -> Option<u64> {
+    pub fn segment(&self) -> Option<u64> {
         self.name.strip_prefix("data/")?.rsplit('/').next()?.parse().ok()
     }
 

@@ -15,10 +15,21 @@ pub enum Task {
         #[arg(long)]
         accept_loss: bool,
     },
+    /// Read every segment without locking the repository, and record the result
+    Verify,
+    /// Verify, and put back what is damaged or missing
+    Repair {
+        /// The plugin offers the files of a copy
+        #[arg(long)]
+        from_copy: bool,
+    },
     /// Free the space of deleted archives
     Compact {
         #[arg(long)]
         threshold: u8,
+        /// Erase what the undo window has kept, and keep nothing of this compaction
+        #[arg(long)]
+        drop_undo: bool,
         /// Refuse unless this is still the last transaction
         #[arg(long)]
         confirmed_at: Option<u64>,
@@ -46,20 +57,23 @@ impl Task {
         let flag = |is_set: bool, flag: &str| is_set.then(|| flag.to_owned());
         let confirmed = |number: Option<u64>| number.map(|number| format!("--confirmed-at={number}"));
         let (name, rest) = match self {
-            Self::Inspect => ("inspect", [None, None]),
+            Self::Inspect => ("inspect", vec![]),
             Self::Check { put_back, accept_loss } => {
-                ("check", [flag(put_back, "--put-back"), flag(accept_loss, "--accept-loss")])
+                ("check", vec![flag(put_back, "--put-back"), flag(accept_loss, "--accept-loss")])
             }
-            Self::Compact { threshold, confirmed_at } => {
-                ("compact", [Some(format!("--threshold={threshold}")), confirmed(confirmed_at)])
+            Self::Verify => ("verify", vec![]),
+            Self::Repair { from_copy } => ("repair", vec![flag(from_copy, "--from-copy")]),
+            Self::Compact { threshold, drop_undo, confirmed_at } => {
+                let threshold = Some(format!("--threshold={threshold}"));
+                ("compact", vec![threshold, flag(drop_undo, "--drop-undo"), confirmed(confirmed_at)])
             }
-            Self::Unlock => ("unlock", [None, None]),
+            Self::Unlock => ("unlock", vec![]),
             Self::Rollback { transaction, confirmed_at } => {
-                ("rollback", [Some(transaction.to_string()), confirmed(confirmed_at)])
+                ("rollback", vec![Some(transaction.to_string()), confirmed(confirmed_at)])
             }
-            Self::Discard => ("discard", [None, None]),
-            Self::Import => ("import", [None, None]),
-            Self::Export => ("export", [None, None]),
+            Self::Discard => ("discard", vec![]),
+            Self::Import => ("import", vec![]),
+            Self::Export => ("export", vec![]),
         };
         [name.to_owned()].into_iter().chain(rest.into_iter().flatten()).collect()
     }
@@ -76,10 +90,11 @@ mod tests {
         let with_flags = [
             Check { put_back: true, accept_loss: false },
             Check { put_back: false, accept_loss: true },
-            Compact { threshold: 10, confirmed_at: Some(7) },
+            Compact { threshold: 10, drop_undo: true, confirmed_at: Some(7) },
+            Repair { from_copy: true },
             Rollback { transaction: 3, confirmed_at: None },
         ];
-        for task in [Inspect, Unlock, Discard, Import, Export].into_iter().chain(with_flags) {
+        for task in [Inspect, Verify, Unlock, Discard, Import, Export].into_iter().chain(with_flags) {
             let server = Task::augment_subcommands(Command::new("upkeep").no_binary_name(true));
             assert_eq!(Task::from_arg_matches(&server.get_matches_from(task.arguments())).unwrap(), task);
         }

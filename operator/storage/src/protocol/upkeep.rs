@@ -3,13 +3,15 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::format::entries::Fault;
+
 /// The result of a maintenance task. Each task fills in only the fields that apply to it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Outcome {
     /// False if there was nothing to do.
     pub changed: bool,
-    /// The number of bytes that were freed or set aside.
+    /// The number of bytes that were freed, set aside or verified.
     pub bytes: u64,
     pub repository_id: String,
     /// Whether borg's own `append_only` setting is on, or an append-only key has written since the last compaction.
@@ -25,6 +27,22 @@ pub struct Outcome {
     pub transactions: Vec<Transaction>,
     /// The last time that the repokey was replaced.
     pub repokey_change: Option<Attribution>,
+    /// The number of segments that were verified.
+    pub segments: u64,
+    pub damaged_segments: Vec<DamagedSegment>,
+    pub repaired_segments: Vec<u64>,
+    /// What is wrong after a verify or a repair, and what to do about it, as sentences.
+    pub trouble: Option<String>,
+    pub has_undo_window: bool,
+    /// The space that the undo window keeps from earlier compactions, and when the last of it is freed.
+    pub undo_bytes: u64,
+    pub undo_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct DamagedSegment {
+    pub segment: u64,
+    pub fault: Fault,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

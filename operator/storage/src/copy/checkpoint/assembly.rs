@@ -1,4 +1,5 @@
-//! Builds a repository from the packs of a checkpoint, which may arrive in any order and on several threads.
+//! Builds a repository from a checkpoint: from the files of an export, or from packs, which may arrive in any order and
+//! on several threads.
 //!
 //! Each segment is checked against its hash. The config is written last, so borg cannot open a half-built repository.
 //! An interrupted assembly resumes with the segments that are whole.
@@ -14,7 +15,7 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use super::{Contents, Part, Segment};
+use super::{Contents, Part, Segment, SegmentFile};
 use crate::format::{
     disk::{self, unless_missing},
     nonce, segments,
@@ -94,11 +95,28 @@ impl Assembly {
         Ok(())
     }
 
+    /// Takes each segment from the file that `source_of` names, as a hard link where that is possible.
+    pub fn adopt(&self, source_of: impl Fn(&SegmentFile) -> Option<PathBuf>) -> io::Result<()> {
+        for (segment, state) in self.contents.segments.iter().zip(&self.states) {
+            let (Some(source), path) = (source_of(&segment.file), segment.file.path_in(&self.directory)) else {
+                continue;
+            };
+            disk::link_or_copy(&source, &path)?;
+            state.is_whole.store(seal(&path, segment)?, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// The segments that are not there, or that do not match their hashes.
+    pub fn unmatched(&self) -> impl Iterator<Item = &Segment> {
+        let all = self.contents.segments.iter().zip(&self.states);
+        all.filter(|(_, state)| !state.is_whole.load(Ordering::Acquire)).map(|(segment, _)| segment)
+    }
+
     /// Once every pack was placed: `None` if all segments match their hashes, and otherwise a sentence that says which
     /// do not.
     pub fn damaged(&self) -> Option<String> {
-        let all = self.contents.segments.iter().zip(&self.states);
-        let mut damaged = all.filter(|(_, state)| !state.is_whole.load(Ordering::Acquire)).map(|(segment, _)| segment);
+        let mut damaged = self.unmatched();
         let first = damaged.next()?;
         let packs = first.parts.iter().filter_map(|part| self.contents.packs.get(&part.pack));
         let names: Vec<&str> = packs.map(|pack| pack.name.as_str()).collect();
@@ -151,7 +169,7 @@ fn seal(path: &Path, segment: &Segment) -> io::Result<bool> {
     if base16ct::lower::encode_string(&hash.finalize()) != segment.sha256 {
         return Ok(false);
     }
-    // The server's history knows a commit by its time.
-    file.set_modified(segment.file.modified.into())?;
+    // The server's history knows a commit by its time. Some network file systems cannot set it.
+    let _ = file.set_modified(segment.file.modified.into());
     disk::sync_file(&file).map(|()| true)
 }

@@ -19,7 +19,7 @@ use crate::{
         nonce,
         segments::{self, Numbered},
     },
-    protocol::inventory::KnownLosses,
+    protocol::inventory::{Entry, KnownLosses},
 };
 
 /// One version of a segment's file. Borg reuses numbers, so the size and the time are part of it.
@@ -36,7 +36,13 @@ impl SegmentFile {
         repository.join(format!("data/{}/{}", self.directory, self.number))
     }
 
-    fn of(segment: &Numbered) -> Self {
+    /// `None` unless the file is a segment.
+    pub fn of_entry(file: &Entry) -> Option<Self> {
+        let directory = file.name.split('/').nth(1)?.parse().ok()?;
+        Some(Self { directory, number: file.segment()?, bytes: file.bytes, modified: file.modified })
+    }
+
+    pub fn of(segment: &Numbered) -> Self {
         let directory = segment.path.parent().and_then(|path| path.file_name()?.to_str()?.parse().ok());
         let (bytes, modified) = (segment.metadata.len(), modified(&segment.metadata));
         Self { directory: directory.unwrap_or_default(), number: segment.number, bytes, modified }

@@ -12,12 +12,12 @@ use jiff::Timestamp;
 
 use super::{CURRENT, ExportDirectory};
 use crate::{
-    copy::{Hold, SetAside, hold::leaving},
-    format::{
-        config::Config,
-        disk::{self, unless_missing},
-        entries,
+    copy::{
+        Hold, SetAside,
+        checkpoint::{Assembly, Contents, Segment, SegmentFile},
+        hold::leaving,
     },
+    format::{config::Config, disk, entries, nonce},
     protocol::inventory::{CONFIG, Entry, Inventory},
 };
 
@@ -64,31 +64,49 @@ impl ExportDirectory {
         let in_export = current.segments().filter(|file| file.is_in(&self.root)).map(|file| (file, &self.root));
         let aside = all.iter().flat_map(|other| other.stored().map(|file| (file, &other.path)));
         let places: HashMap<&Entry, &PathBuf> = in_export.chain(aside).collect();
-        let mut missing = Vec::new();
-        for segment in inventory.segments() {
-            let (place, copy) = (places.get(segment), target.join(&segment.name));
-            place.iter().try_for_each(|place| disk::link_or_copy(&place.join(&segment.name), &copy))?;
-            if place.is_none() || !entries::are_intact(&copy)? {
-                missing.push(segment.name.as_str());
-            }
-        }
-        // Copy the newest nonce, because an earlier value would be used twice. Borg rebuilds the index.
-        for plain in ["README", "nonce"] {
-            if let Some(content) = unless_missing(fs::read(self.root.join(plain)))? {
-                disk::replace(&target.join(plain), &content)?;
-            }
-        }
-        let config = fs::read(state.path.join(CONFIG)).or_else(|_| fs::read(self.root.join(CONFIG)));
-        disk::replace(&target.join(CONFIG), &config.context("cannot read the config of that state")?)?;
-        if let Some(first) = missing.first() {
+        let sources =
+            inventory.segments().filter_map(|file| Some((file.segment()?, places.get(file)?.join(&file.name))));
+        let sources: HashMap<u64, PathBuf> = sources.collect();
+
+        let assembly = Assembly::begin(target, self.contents_of(state, inventory, &sources)?)?;
+        assembly.adopt(|file| sources.get(&file.number).cloned())?;
+        assembly.finish()?;
+        if let Some(first) = assembly.unmatched().next() {
             bail!(
-                "{} is incomplete: {} of its segments are damaged or no longer in the export, such as {first}. \
-                 Run `borg check` on it to see which archives that affects.",
+                "{} is incomplete: {} of its segments are damaged or no longer in the export, such as {}. Run `borg \
+                 check` on it to see which archives that affects.",
                 target.display(),
-                missing.len()
+                assembly.unmatched().count(),
+                first.file.path_in(Path::new("")).display()
             );
         }
         Ok(())
+    }
+
+    fn contents_of(
+        &self,
+        state: &SetAside,
+        inventory: &Inventory,
+        sources: &HashMap<u64, PathBuf>,
+    ) -> Result<Contents> {
+        let config =
+            fs::read_to_string(state.path.join(CONFIG)).or_else(|_| fs::read_to_string(self.root.join(CONFIG)));
+        let mut segments = Vec::new();
+        for file in inventory.segments().filter_map(SegmentFile::of_entry) {
+            let sha256 = match (inventory.hashes.get(&file.number), sources.get(&file.number)) {
+                // Format version 1 recorded no hashes, so only the CRCs can be checked.
+                (None, Some(source)) => entries::hash_if_intact(source)?,
+                (recorded, _) => recorded.cloned(),
+            };
+            segments.push(Segment { file, sha256: sha256.unwrap_or_default(), parts: Vec::new() });
+        }
+        Ok(Contents {
+            config: config.context("cannot read the config of that state")?,
+            // This is the newest, because the original has used the counters after that state's too.
+            nonce: nonce::read(&self.root)?,
+            segments,
+            ..Contents::default()
+        })
     }
 
     /// Sets aside the files that the switch to `next` removes or replaces, because the export may have the only copy.

@@ -1,19 +1,26 @@
-//! Prevents damaged segments from replacing intact ones.
+//! Gives each segment its hash, and prevents damaged segments from replacing intact ones.
 
-use std::{collections::HashMap, fs};
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+};
 
 use anyhow::{Context, Result, bail};
 
 use super::{CURRENT, ExportDirectory};
 use crate::{
-    format::{disk::unless_missing, entries, index::NeededSegments},
+    format::{
+        disk::{self, unless_missing},
+        entries,
+        index::NeededSegments,
+    },
     protocol::inventory::{Entry, Inventory},
 };
 
 impl ExportDirectory {
-    /// The numbers of the segments of `next` that are missing, truncated or fail a CRC. Only the segments that were
-    /// just received are read.
-    pub(super) fn damaged_segments(&self, next: &Inventory) -> Result<Vec<u64>> {
+    /// Fills in the hashes of `next`, and its segments that are missing, truncated or fail a CRC.
+    pub(super) fn inspect(&self, next: &mut Inventory) -> Result<()> {
+        next.hashes = self.hashes_of_unchanged(next)?.into_iter().collect();
         let staging = self.staging();
         let sizes: HashMap<u64, u64> = next.segments().filter_map(|file| Some((file.segment()?, file.bytes))).collect();
         // A segment that is truncated between two entries passes every CRC, so only the index reveals the damage.
@@ -22,15 +29,39 @@ impl ExportDirectory {
         let index = next.files.iter().find(|file| file.name == name).map(place);
         let needs = index.map(|path| NeededSegments::read(&path)).transpose()?.flatten().unwrap_or_default();
         let mut damaged = needs.unmet(|number| sizes.get(&number).copied());
-        for file in next.segments().filter(|file| staging.has(file)) {
-            if !entries::are_intact(&staging.path(file)).with_context(|| format!("cannot read {}", file.name))? {
-                damaged.extend(file.segment());
+        let mut hashes = Vec::new();
+        for (number, file) in numbered(next).filter(|(_, file)| staging.has(file)) {
+            match entries::hash_if_intact(&staging.path(file)).with_context(|| format!("cannot read {}", file.name))? {
+                Some(hash) => hashes.push((number, hash)),
+                None => damaged.push(number),
             }
         }
         damaged.extend(next.lost_segment);
         damaged.sort_unstable();
         damaged.dedup();
-        Ok(damaged)
+        next.hashes.extend(hashes);
+        next.hashes.retain(|number, _| damaged.binary_search(number).is_err());
+        next.damaged_segments = damaged;
+        Ok(())
+    }
+
+    /// A segment that format version 1 has exported has no hash, and is read once to get one.
+    fn hashes_of_unchanged(&self, next: &Inventory) -> Result<Vec<(u64, String)>> {
+        let Some(mut current) = self.record(CURRENT)? else { return Ok(Vec::new()) };
+        let known: HashSet<&Entry> = current.segments().collect();
+        let (staging, mut hashes, mut damaged) = (self.staging(), Vec::new(), Vec::new());
+        for (number, file) in numbered(next).filter(|(_, file)| known.contains(file) && !staging.has(file)) {
+            let measure = || entries::hash_if_intact(&self.root.join(&file.name)).unwrap_or_default();
+            match current.hashes.get(&number).cloned().or_else(measure) {
+                Some(hash) => hashes.push((number, hash)),
+                None => damaged.push(number),
+            }
+        }
+        let Some(&first) = damaged.first() else { return Ok(hashes) };
+        current.hashes.extend(hashes);
+        current.damaged_segments.extend(damaged);
+        disk::replace(&self.own(CURRENT), &serde_json::to_vec(&current)?)?;
+        bail!("the segment {first} in {} is damaged. To replace it, run this command again.", self.root.display())
     }
 
     /// Fails if `next` has damage that the export does not have already.
@@ -49,4 +80,8 @@ impl ExportDirectory {
             self.check_command()
         )
     }
+}
+
+fn numbered(inventory: &Inventory) -> impl Iterator<Item = (u64, &Entry)> {
+    inventory.segments().filter_map(|file| Some((file.segment()?, file)))
 }

@@ -1,4 +1,4 @@
-//! The directory that `export` fills: a borg repository, and a record of where its files came from.
+//! The directory that `export` fills: the newest checkpoint as a plain borg repository, and the earlier ones beside it.
 //!
 //! An earlier export stays complete until every new file has arrived. The directory then switches to the new files.
 //! During the switch it has no `config`, so that borg does not accept it as a repository. An interrupted switch is
@@ -70,6 +70,18 @@ impl ExportDirectory {
         Ok(export)
     }
 
+    /// The files of any borg repository. If it is an export, this adds what the export has recorded about them.
+    pub fn offer(root: &Path) -> Result<Inventory> {
+        let found = Inventory::of(root)?;
+        // The files are of use without their record.
+        let record = Self { root: root.to_owned(), check_command: None }.record(CURRENT).ok().flatten();
+        let names = |inventory: &Inventory| inventory.segments().map(|file| file.name.clone()).collect::<HashSet<_>>();
+        Ok(match record.filter(|record| names(&found).is_subset(&names(record))) {
+            Some(Inventory { hashes, history, configs, .. }) => Inventory { hashes, history, configs, ..found },
+            None => found,
+        })
+    }
+
     /// Sets the command that errors suggest when the repository is damaged. Only the caller knows its name.
     #[must_use]
     pub fn with_check_command(self, command: String) -> Self {
@@ -80,12 +92,12 @@ impl ExportDirectory {
     ///
     /// Damaged segments are copied only where there is no better copy, and the result is then incomplete.
     pub fn export(&self, channel: &mut Channel, keep: Option<Duration>) -> Result<Exported> {
-        self.receive(channel, keep, Self::damaged_segments)
+        self.receive(channel, keep, Self::inspect)
     }
 
     /// Like [`Self::export`], but does not check the segments for damage, and nothing that it sets aside expires.
     pub fn update(&self, channel: &mut Channel) -> Result<(Inventory, Totals)> {
-        let Exported { inventory, sent, set_aside } = self.receive(channel, None, |_, _| Ok(Vec::new()))?;
+        let Exported { inventory, sent, set_aside } = self.receive(channel, None, |_, _| Ok(()))?;
         if let Some((hold, state)) = set_aside.and_then(|state| Some((state.hold()?, state))) {
             channel
                 .show(Notice::Log(format!("warning: {hold}. The replaced files are in {}.", state.path.display())))?;
@@ -97,13 +109,13 @@ impl ExportDirectory {
         &self,
         channel: &mut Channel,
         keep: Option<Duration>,
-        inspect: fn(&Self, &Inventory) -> Result<Vec<u64>>,
+        inspect: fn(&Self, &mut Inventory) -> Result<()>,
     ) -> Result<Exported> {
         let offer = receive_offer(channel)?;
         let _lock = self.lock()?;
         let (mut inventory, sent) = receive(channel, offer, &self.staging(), |offer| self.lacking(offer))?;
         channel.send(&Message::Stored).ok();
-        inventory.damaged_segments = inspect(self, &inventory)?;
+        inspect(self, &mut inventory)?;
         self.expect_no_new_damage(&inventory)?;
         self.expect_nothing_in_the_way()?;
         let set_aside = self.keep_earlier(&inventory, keep)?;

@@ -33,12 +33,9 @@ impl Ledger {
         for recorded in self.objects.values_mut().filter(|recorded| recorded.is_in(&self.volume)) {
             let Object { name, version_id, bytes } = &recorded.object;
             let is_same = |found: &&Version| found.bytes == *bytes && found.has_etag(recorded.etag.as_deref());
-            recorded.is_missing = !listed.get(&(name, version_id)).is_some_and(is_same);
+            recorded.is_missing = recorded.is_damaged || !listed.get(&(name, version_id)).is_some_and(is_same);
         }
-        for recorded in self.objects.values().filter(|recorded| recorded.is_missing) {
-            self.checkpoints.iter_mut().filter(|kept| recorded.is_needed_by(kept)).for_each(|kept| kept.stamp.clear());
-        }
-        self.keep_segments_in(|recorded| !recorded.is_missing);
+        self.give_up_missing();
 
         let own: BTreeSet<&str> = self.checkpoints.iter().map(|kept| kept.id.as_str()).collect();
         let mut names = present.filter_map(|version| Name::parse(&version.name));
@@ -52,6 +49,14 @@ impl Ledger {
             self.intrusion = Some(Intrusion { id: names::random_id()?, finding, is_released: false });
         }
         Ok(())
+    }
+
+    /// Makes the next checkpoint due if the newest needs an object that is missing, and has it stored again.
+    pub(super) fn give_up_missing(&mut self) {
+        for recorded in self.objects.values().filter(|recorded| recorded.is_missing) {
+            self.checkpoints.iter_mut().filter(|kept| recorded.is_needed_by(kept)).for_each(|kept| kept.stamp.clear());
+        }
+        self.keep_segments_in(|recorded| !recorded.is_missing);
     }
 
     /// The delete markers and the other versions on top of our objects. A repeated upload of ours has the same size.

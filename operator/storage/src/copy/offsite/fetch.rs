@@ -31,13 +31,20 @@ impl Catalog {
         Contents::from_stored(&stored).map_err(|cause| damaged(&format!("is not valid: {cause}")))
     }
 
-    /// `None` if the object is missing or too large. The caller checks the hash.
     fn get(&self, bucket: &Bucket, object: &Object, max_bytes: u64) -> Result<Option<Vec<u8>>, Error> {
         let versions = || self.objects.get(&object.name).into_iter().flatten().filter(|found| !found.is_delete_marker);
         // A bucket that was copied as a whole has other version IDs.
         let version = versions().find(|found| found.id == object.version_id).or_else(|| versions().next());
         let Some(version) = version else { return Ok(None) };
-        match bucket.get(&object.name, &version.id, object.bytes.min(max_bytes)) {
+        Object { name: object.name.clone(), version_id: version.id.clone(), bytes: object.bytes.min(max_bytes) }
+            .download(bucket)
+    }
+}
+
+impl Object {
+    /// `None` if the object is missing or too large. The caller checks the hash.
+    pub fn download(&self, bucket: &Bucket) -> Result<Option<Vec<u8>>, Error> {
+        match bucket.get(&self.name, &self.version_id, self.bytes) {
             Err(error) if matches!(error.kind, ErrorKind::ObjectMissing | ErrorKind::Damaged) => Ok(None),
             outcome => outcome.map(Some),
         }

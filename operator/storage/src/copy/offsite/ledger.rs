@@ -9,10 +9,10 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Intrusion, names};
+use super::{Intrusion, ReadBack, names};
 use crate::copy::{
     bucket::{Lock, LockMode, Receipt},
-    checkpoint::{FORMAT_VERSION, Object, Position, Segment, SegmentFile, Snapshot},
+    checkpoint::{Contents, FORMAT_VERSION, Object, Position, Segment, SegmentFile, Snapshot},
 };
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -31,6 +31,8 @@ pub struct Ledger {
     /// The time of the oldest change that is in no checkpoint.
     pub behind_since: Option<Timestamp>,
     pub intrusion: Option<Intrusion>,
+    #[serde(default)]
+    pub read_back: ReadBack,
     /// The segments that the next checkpoint can reuse, by number.
     pub(super) segments: BTreeMap<u64, Segment>,
     pub(super) objects: BTreeMap<u64, Recorded>,
@@ -71,6 +73,9 @@ pub(super) struct Recorded {
     /// The sequence numbers of the first and the last checkpoint that need it.
     pub needed_by: Option<(u64, u64)>,
     pub is_missing: bool,
+    /// Its bytes were read and found wrong, so it counts as missing whatever a listing says.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_damaged: bool,
 }
 
 impl Kept {
@@ -126,6 +131,21 @@ impl Ledger {
         self.intrusion.iter_mut().for_each(|intrusion| intrusion.is_released |= ids.contains(&intrusion.id));
     }
 
+    /// Every segment that the bucket has for the next checkpoint.
+    pub fn files(&self) -> Vec<SegmentFile> {
+        self.segments.values().map(|segment| segment.file).collect()
+    }
+
+    /// Those of its segments that `is_wanted`, and their packs.
+    pub fn contents(&self, is_wanted: impl Fn(u64) -> bool) -> Option<Contents> {
+        let segments: Vec<Segment> =
+            self.segments.values().filter(|found| is_wanted(found.file.number)).cloned().collect();
+        let pack = |number: u64| Some((number, self.objects.get(&number)?.object.clone()));
+        let packs =
+            segments.iter().flat_map(|segment| &segment.parts).map(|part| pack(part.pack)).collect::<Option<_>>()?;
+        Some(Contents { version: FORMAT_VERSION, packs, segments, ..Contents::default() })
+    }
+
     pub(super) fn next_number(&mut self) -> u64 {
         self.counter += 1;
         self.counter
@@ -133,8 +153,8 @@ impl Ledger {
 
     pub(super) fn record(&mut self, number: u64, Receipt { name, version_id, bytes, etag, lock }: Receipt) -> Object {
         let object = Object { name, version_id, bytes };
-        self.objects
-            .insert(number, Recorded { object: object.clone(), etag, lock, needed_by: None, is_missing: false });
+        let (needed_by, is_missing, is_damaged) = (None, false, false);
+        self.objects.insert(number, Recorded { object: object.clone(), etag, lock, needed_by, is_missing, is_damaged });
         object
     }
 
@@ -156,6 +176,7 @@ impl Ledger {
         if let (Some(kept), Some(recorded)) = (self.checkpoints.last_mut(), self.objects.get_mut(&number)) {
             recorded.needed_by = Some((kept.position.sequence, kept.position.sequence));
             (kept.is_stored, kept.time, self.behind_since) = (true, now, None);
+            self.read_back.since.get_or_insert(now);
         }
     }
 
@@ -181,6 +202,12 @@ impl Ledger {
         let numbers: BTreeSet<u64> =
             snapshot.segments.iter().map(|file| file.number).chain(snapshot.lacking.clone()).collect();
         self.segments.retain(|number, _| numbers.contains(number));
+        // After a rollback, the same number can stand for another segment.
+        if self.newest().is_some_and(|newest| newest.rolled_back_at != snapshot.rolled_back_at) {
+            let position = |number: &u64| snapshot.segments.binary_search_by_key(number, |file| file.number).ok();
+            let file = |number: &u64| snapshot.segments.get(position(number)?);
+            self.segments.retain(|number, segment| file(number) == Some(&segment.file));
+        }
         self.keep_segments_in(|recorded| suits(recorded, mode));
 
         let mut live_bytes = HashMap::<u64, u64>::new();

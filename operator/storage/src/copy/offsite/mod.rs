@@ -11,6 +11,7 @@ mod forget;
 mod ledger;
 mod names;
 mod packer;
+mod read_back;
 mod retention;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ pub use catalog::{Catalog, Listed};
 pub use choice::{Choice, NoChoice};
 pub use fetch::download;
 pub use ledger::{Kept, Ledger};
+pub use read_back::ReadBack;
 pub use retention::Policy;
 pub use writer::{Host, Refusal, SegmentChanged, Writer};
 

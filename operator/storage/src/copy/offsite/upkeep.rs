@@ -93,10 +93,7 @@ impl Writer<'_> {
         let name = self.ledger.newest().map(|newest| names::of_checkpoint(&newest.position.volume, &newest.id));
         let mut objects = self.ledger.objects.values().map(|recorded| &recorded.object);
         let Some(object) = objects.rfind(|object| Some(&object.name) == name.as_ref()) else { return Ok(false) };
-        match self.bucket.get(&object.name, &object.version_id, object.bytes) {
-            Err(error) if matches!(error.kind, ErrorKind::ObjectMissing | ErrorKind::Damaged) => Ok(true),
-            outcome => Ok(outcome.map(|_| false)?),
-        }
+        Ok(object.download(self.bucket)?.is_none())
     }
 
     /// Checks that what the ledger lists is in the bucket. Returns the listing, for [`Self::clean_up`].

@@ -134,12 +134,8 @@ impl Writer<'_> {
     }
 
     fn contents_of(&self, Snapshot { config, nonce, history, configs, .. }: Snapshot) -> Result<Contents> {
-        let segments: Vec<_> = self.ledger.segments.values().cloned().collect();
-        let pack = |number: u64| Some((number, self.ledger.objects.get(&number)?.object.clone()));
-        let packs =
-            segments.iter().flat_map(|segment| &segment.parts).map(|part| pack(part.pack)).collect::<Option<_>>();
-        let packs = packs.context("the ledger lists a segment without its pack")?;
-        Ok(Contents { version: FORMAT_VERSION, config, nonce, history, configs, packs, segments })
+        let stored = self.ledger.contents(|_| true).context("the ledger lists a segment without its pack")?;
+        Ok(Contents { config, nonce, history, configs, ..stored })
     }
 
     fn put(&mut self, name: String, body: &[u8]) -> Result<(u64, Object)> {
