@@ -70,6 +70,20 @@ spec:
           annotations:
             summary: The repository {{ $labels.namespace }}/{{ $labels.name }} is damaged, or has lost its history
             description: For details, run kubectl borg status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryVerifyOverdue
+          expr: time() - borg_repository_verify_due_timestamp_seconds > 14 * 86400
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} should have been verified two weeks ago
+            description: To verify it now, run kubectl borg verify {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgRepositoryUndoWindowFailing
+          expr: borg_repository_undo_window == 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The repository {{ $labels.namespace }}/{{ $labels.name }} cannot be compacted, or its undo window has no effect
+            description: For details, run kubectl borg status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgRepositoryOffsiteFailing
           expr: borg_repository_offsite == 0
           for: 15m
@@ -161,6 +175,13 @@ spec:
           annotations:
             summary: The source of the schedule {{ $labels.namespace }}/{{ $labels.name }} has shrunk, and an earlier archive is held for 30 days
             description: For details, run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgScheduleArchivesVanished
+          expr: borg_schedule_vanished_archives > 0
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: Something has deleted archives of the schedule {{ $labels.namespace }}/{{ $labels.name }}
+            description: A rollback can bring them back until they are compacted away. Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgOperatorDown
           expr: absent(up{job="borg-operator"} == 1)
           for: 10m

@@ -5,10 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::repository::reason;
 
+/// `borg check` names the damaged chunks, but not the archives that need them.
+const LIST_AFFECTED: &str =
+    r#"borg list --short | while read -r a; do borg extract -n "::$a" </dev/null 2>/dev/null || echo "$a"; done"#;
+
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Integrity {
-    /// When a check last passed.
+    /// When a check or a verify last passed.
     pub checked_at: Option<Timestamp>,
     /// At most one of each kind, in the order in which they must be dealt with.
     pub damage: Vec<Damage>,
@@ -55,7 +59,8 @@ impl Integrity {
 
     /// The problem that the user must fix first. `command` formats a plugin command for this repository.
     pub fn trouble(&self, command: impl Fn(&str) -> String) -> Option<Problem> {
-        let [check, connect, import, compact] = ["check", "connect", "import", "compact"].map(command);
+        let [check, connect, import, compact, repair] =
+            ["check", "connect", "import", "compact", "repair"].map(command);
         let Some(Damage { kind, finding, .. }) = self.damage.first() else {
             let message = format!(
                 "The server's record of who wrote to the repository was found damaged or deleted at {}, so an \
@@ -87,8 +92,10 @@ impl Integrity {
             DamageKind::SegmentsDamaged => (
                 reason::SEGMENTS_DAMAGED,
                 format!(
-                    "Restore the damaged segment file from an export or an off-site copy, or accept the loss of its data and run \
-                     `{connect} -- borg check --repair`. Then run `{check}`."
+                    "The server puts back what an off-site copy has. To use an export, run `{repair} --from DIR`. If \
+                     there is no good copy, list the affected archives with `{connect} -- sh -c '{LIST_AFFECTED}'`. To \
+                     accept their loss, turn off any undo window, and run `{connect} -- borg check --repair` and then \
+                     `{check}`."
                 ),
             ),
         };

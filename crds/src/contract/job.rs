@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use serde::{Deserialize, Serialize};
 
 pub use super::description::User;
-use super::{description::DescribedClaim, reading::Question};
+use super::{description::DescribedClaim, kept::KeptArchives, reading::Question};
 use crate::{
     api::schedule::{ChangeDetection, HeldArchive, Retention, ScheduleSpec, StoredSchedule},
     names::{MetadataExt, ScheduleId},
@@ -51,6 +51,9 @@ pub enum JobRequest {
         backup: BackupRequest,
         dry_run: bool,
         release_held: bool,
+        /// Forgets the archives that have vanished.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        accept_loss: bool,
     },
     /// Lists the archives that fail borg's authentication. If `confirmed` is that list's digest, authenticates them.
     Authenticate {
@@ -182,6 +185,7 @@ pub struct JobReport {
     pub removed_count: usize,
     /// Absent unless the Job has listed the schedule's archives.
     pub holds: Option<Holds>,
+    pub kept: Option<KeptArchives>,
     /// The digest of the list of archives that fail borg's authentication. Absent if there are none.
     pub unauthenticated: Option<String>,
     /// The user that read the files when the archive was created.

@@ -3,8 +3,10 @@
 pub mod description;
 pub mod integrity;
 pub mod job;
+pub mod kept;
 pub mod notice;
 pub mod offsite;
 pub mod passphrase_copy;
 pub mod reading;
+pub mod safeguards;
 pub mod server;

@@ -1,5 +1,7 @@
 //! Notices that a server prints to a client and that a Job acts on. Each has a code, so that its wording can change.
 
+use jiff::Timestamp;
+
 /// A server of format version 1 sends no code, and is recognised by this sentence or by [`VERSION_1_FULL`].
 pub(crate) const VERSION_1_COMPACTION_WITHHELD: &str =
     "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
@@ -12,6 +14,10 @@ pub enum NoticeCode {
     /// The session is served append-only, so a schedule's compaction would do nothing.
     CompactionWithheld,
     Damaged,
+    /// The session is served append-only, and the server compacts by itself.
+    UndoWindow,
+    /// See [`RolledBack`].
+    RolledBack,
 }
 
 impl NoticeCode {
@@ -20,6 +26,8 @@ impl NoticeCode {
             Self::Full => "[repository-full]",
             Self::CompactionWithheld => "[compaction-withheld]",
             Self::Damaged => "[repository-damaged]",
+            Self::UndoWindow => "[undo-window]",
+            Self::RolledBack => "[rolled-back]",
         }
     }
 
@@ -33,14 +41,42 @@ impl NoticeCode {
             || match self {
                 Self::Full => line.contains(VERSION_1_FULL),
                 Self::CompactionWithheld => line.contains(VERSION_1_COMPACTION_WITHHELD),
-                Self::Damaged => false,
+                Self::Damaged | Self::UndoWindow | Self::RolledBack => false,
             }
+    }
+}
+
+/// The repository's last rollback. It tells a schedule that the archives it knew are gone at the owner's wish.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RolledBack {
+    pub at: Timestamp,
+    pub to: Timestamp,
+}
+
+impl RolledBack {
+    pub fn line(self) -> String {
+        NoticeCode::RolledBack.line(&format!("At {} the repository was rolled back to {}", self.at, self.to))
+    }
+
+    pub fn parse(line: &str) -> Option<Self> {
+        let mut times = line.split_whitespace().filter_map(|word| word.parse().ok());
+        Some(Self { at: times.next()?, to: times.next()? }).filter(|_| NoticeCode::RolledBack.is_in(line))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{NoticeCode::*, *};
+    use super::{
+        NoticeCode::{CompactionWithheld, Damaged, Full},
+        *,
+    };
+
+    #[test]
+    fn a_rollback_is_read_as_it_was_sent() {
+        let sent = RolledBack { at: "2027-01-02T00:00:00.5Z".parse().unwrap(), to: Timestamp::UNIX_EPOCH };
+        assert_eq!(RolledBack::parse(&format!("Remote: {}", sent.line())), Some(sent));
+        assert_eq!(RolledBack::parse(&format!("Remote: From {} to {}", sent.at, sent.to)), None);
+    }
 
     #[test]
     fn a_notice_is_recognised_by_its_code_or_by_its_released_sentence() {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{integrity::Integrity, offsite::OffsiteStatus};
+use super::{integrity::Integrity, offsite::OffsiteStatus, safeguards::SafeguardStatus};
 use crate::{
     names::RepositoryId,
     values::{
@@ -80,7 +80,7 @@ pub struct ServerStatus {
     pub repository_id: Option<String>,
     pub last_write: Option<Timestamp>,
     pub used_bytes: u64,
-    /// The part of `used_bytes` that rollbacks have set aside.
+    /// The part of `used_bytes` that rollbacks and repairs have set aside.
     pub set_aside_bytes: u64,
     /// The space that the repository may use: `storage`, or what the disk allows if that is less.
     pub quota_bytes: u64,
@@ -97,6 +97,9 @@ pub struct ServerStatus {
     /// `None` from a server that cannot copy off-site.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offsite: Option<OffsiteStatus>,
+    /// `None` from a server that neither verifies by itself nor has an undo window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub safeguards: Option<SafeguardStatus>,
 }
 
 impl ServerStatus {
@@ -120,6 +123,12 @@ impl ServerStatus {
     /// [`FULL_ADVICE`], plus [`set_aside_advice`] if it applies. `rollback` is that command for this repository.
     pub fn full_advice(&self, rollback: &str) -> String {
         self.set_aside_advice(rollback).map_or_else(|| FULL_ADVICE.to_owned(), |more| format!("{FULL_ADVICE} {more}"))
+    }
+
+    /// [`Self::full_advice`], and what the undo window adds to it. `command` formats a command for this repository.
+    pub fn space_advice(&self, command: impl Fn(&str) -> String) -> String {
+        let of_window = self.safeguards.as_ref().and_then(|status| status.space_advice(&command("compact")));
+        of_window.into_iter().fold(self.full_advice(&command("rollback")), |advice, more| format!("{advice} {more}"))
     }
 
     /// Whether the disk under the volume can already hold `size`, as with provisioners that do not enforce sizes.

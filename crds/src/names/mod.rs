@@ -9,4 +9,4 @@ mod schedule;
 pub use commands::allow_root_command;
 pub use metadata::*;
 pub use repository::{DATA_DIR, NameError, RepositoryId, USER, validate_name};
-pub use schedule::{PARTIAL_SUFFIX, ScheduleId};
+pub use schedule::{ARCHIVE_TIME, PARTIAL_SUFFIX, ScheduleId};

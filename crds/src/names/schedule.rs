@@ -9,6 +9,8 @@ use crate::values::text::{is_plain_name, printable, sha256};
 
 /// The suffix of every archive that is not proven to be a complete backup.
 pub const PARTIAL_SUFFIX: &str = ".partial";
+/// The time in an archive's name. Colons would cause problems in file names and with borg's `::` separator.
+pub const ARCHIVE_TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
 
 #[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct ScheduleId {

@@ -948,6 +948,32 @@ spec:
                   Changing it has no effect once the PVC exists.
                 nullable: true
                 type: string
+              undoWindow:
+                description: |-
+                  For how long `kubectl borg rollback` can undo anything that any client has done, such as 7d.
+                  Every client is then append-only, and the server compacts once in each such period. By default there is none.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be a duration above zero in s, h, d or w, such as 7d; to have no undo
+                    window, remove the field
+                  rule: self.matches('^([0-9]{1,5}[wdhs])+$') && self.matches('[1-9]')
+              verifyEvery:
+                description: |-
+                  How often the server reads every segment in the background to find damage, and reads the off-site copy back.
+                  Defaults to 30d. Never turns it off.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be Never or a duration above zero in s, h, d or w, such as 30d; the unit m
+                    is not allowed, because borg reads it as months
+                  rule: >-
+                    self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
+                    self.matches('[1-9]'))
             required:
             - storage
             type: object
@@ -968,7 +994,7 @@ spec:
               conditions:
                 description: |-
                   The conditions Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified.
-                  A repository that uses spec.service also has Exposed, and one that uses spec.offsite has Offsite.
+                  A repository that uses spec.service also has Exposed. With spec.offsite it has Offsite, and with spec.undoWindow it has UndoWindow.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1094,6 +1120,11 @@ spec:
                 description: "The state in one word: Pending, Ready, Stalled, Paused, Deleted, Purging or Orphaned."
                 nullable: true
                 type: string
+              undoBytes:
+                description: The part of usedBytes that the undo window keeps from earlier compactions.
+                format: int64
+                nullable: true
+                type: integer
               url:
                 description: The URL of the repository, to use as BORG_REPO.
                 nullable: true
@@ -3310,7 +3341,7 @@ spec:
               conditions:
                 description: |-
                   The conditions SchedulingActive, Ready, Reconciling and Stalled.
-                  A schedule that has a source also has BackedUp and ArchivesHeld, and one with drills has Restorable.
+                  A schedule that has a source also has BackedUp, ArchivesHeld and ArchivesVanished, and one with drills has Restorable.
                 items:
                   properties:
                     lastTransitionTime:
@@ -3478,6 +3509,13 @@ spec:
                   NAMESPACE/NAME.
                 nullable: true
                 type: string
+              vanishedArchives:
+                description: >-
+                  Archives that the schedule had kept, and that something else has deleted. Only
+                  the newest 20 are listed.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

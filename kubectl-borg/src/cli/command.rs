@@ -11,7 +11,7 @@ use crate::{
     installation::{doctor, install, uninstall, version},
     repository::{
         add_key, check, client_config, compact, connect, create, delete, export, import, keys, list, offsite, purge,
-        remove_key, resize, rollback, set, status, tunnel, undelete, unlock,
+        remove_key, repair, resize, rollback, set, status, tunnel, undelete, unlock, verify,
     },
     schedule::{self, archives, cat, coverage, ls, restore},
 };
@@ -46,7 +46,11 @@ pub enum Command {
     Purge(purge::Purge),
     /// Free the space of deleted archives
     Compact(compact::Compact),
-    /// Check a repository for damage, on the server
+    /// Find damage while backups go on; exits with 3 if there is any
+    Verify(verify::Verify),
+    /// Put damaged files back from an export or the off-site copy
+    Repair(repair::Repair),
+    /// Run borg's own check on the server, while backups wait
     Check(check::Check),
     /// Remove a lock that a crashed borg left behind
     Unlock(unlock::Unlock),
@@ -98,6 +102,8 @@ impl Command {
             Self::Schedule(command) => return command.run(connection).await,
             Self::Offsite(command) => return command.run(connection).await,
             Self::Coverage(command) => return command.run(connection).await,
+            Self::Verify(command) => return command.run(connection).await,
+            Self::Repair(command) => command.run(connection).await,
             Self::Set(command) => command.run(connection).await,
             Self::Archives(command) => command.run(connection).await,
             Self::Ls(command) => command.run(connection).await,

@@ -34,7 +34,10 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ("Keys", &["add-key", "remove-key", "keys"]),
     ("Using a repository", &["connect", "client-config"]),
     ("Deleting", &["delete", "undelete", "purge"]),
-    ("Maintenance", &["compact", "check", "unlock", "rollback", "import", "export", "offsite", "doctor"]),
+    (
+        "Maintenance",
+        &["compact", "verify", "repair", "check", "unlock", "rollback", "import", "export", "offsite", "doctor"],
+    ),
     ("Backups inside the cluster", &["schedule", "coverage", "archives", "ls", "cat", "restore"]),
     ("Set-up", &["install", "uninstall", "version", "completion"]),
 ];

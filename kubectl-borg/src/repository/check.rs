@@ -7,8 +7,8 @@ use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags};
 
 #[derive(Args)]
 #[command(
-    after_help = "This reads every segment, checks the index, and records the result in the Verified condition. It \
-needs no passphrase, and does not check the archives. To check them too, run `kubectl borg connect NAME -- borg \
+    after_help = "This reads every segment, checks the index, and records the result in the Verified condition. \
+Backups wait meanwhile, which they do not for `kubectl borg verify`. It needs no passphrase, and does not check the archives. To check them too, run `kubectl borg connect NAME -- borg \
 check`. If you add --repair to that command with Borg 1.2.4 or older, a schedule that backs up to the repository then \
 needs `kubectl borg schedule authenticate SCHEDULE`.
 

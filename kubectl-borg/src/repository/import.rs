@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use borg_crds::values::size::Size;
 use borg_storage::{
-    copy,
+    copy::{self, ExportDirectory},
     format::locks,
     protocol::{inventory::Inventory, task::Task},
 };
@@ -58,7 +58,7 @@ impl Import {
 }
 
 fn look(source: &Path) -> Result<Inventory> {
-    let inventory = Inventory::of(source)?;
+    let inventory = ExportDirectory::offer(source)?;
     let path = source.to_string_lossy();
     let quoted = shlex::try_quote(&path).unwrap_or_default();
     if !locks::holders(source)?.is_empty() {

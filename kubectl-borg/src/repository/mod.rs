@@ -14,6 +14,7 @@ pub mod list;
 pub mod offsite;
 pub mod purge;
 pub mod remove_key;
+pub mod repair;
 pub mod resize;
 pub mod rollback;
 pub mod set;
@@ -21,12 +22,14 @@ pub mod status;
 pub mod tunnel;
 pub mod undelete;
 pub mod unlock;
+pub mod verify;
 
 mod exposure;
 mod key_edit;
 pub mod key_input;
 mod listen;
 mod refusal;
+pub mod safeguards;
 pub mod summary;
 
 use crate::cluster::ConnectionFlags;

@@ -23,21 +23,20 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(
-    after_help = "Without --to, this lists the transactions since the last compaction. A rollback does not delete the \
+#[command(after_help = "Without --to, this lists the transactions since the last compaction, and the earlier ones \
+that the undo window keeps. A rollback does not delete the \
 transactions after the one you choose: it sets them aside on the volume.
 
 Examples:
   kubectl borg rollback photos
-  kubectl borg rollback photos --to 41"
-)]
+  kubectl borg rollback photos --to 41")]
 pub struct Rollback {
     /// The repository's name
     name: String,
     /// The transaction to roll back to; the repokey from that time is restored too
     #[arg(long, value_name = "TRANSACTION")]
     to: Option<u64>,
-    /// Erase the data that was set aside by earlier rollbacks or after lost commits
+    /// Erase the data that was set aside by earlier rollbacks and repairs, or after lost commits
     #[arg(long, conflicts_with = "to")]
     discard: bool,
     /// Do not ask for confirmation
@@ -83,7 +82,7 @@ impl Rollback {
             let listing = cluster.command("rollback", &id.name);
             found.with_context(|| {
                 format!(
-                    "there is no transaction with that number since the last compaction. To list them, run \
+                    "there is no transaction with that number to roll back to. To list them, run \
                      `{listing}`."
                 )
             })

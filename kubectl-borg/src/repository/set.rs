@@ -10,6 +10,7 @@ use super::{
     create::{repository_size, warn_if_short},
     exposure::{self, ExposureFlags},
     key_input, resize,
+    safeguards::SafeguardFlags,
 };
 use crate::{
     cluster::{
@@ -20,12 +21,14 @@ use crate::{
     terminal::UsageError,
 };
 
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 11] = [
     "storage",
     "ssh_key",
     "image",
     "grace_period",
     "stale_after",
+    "verify_every",
+    "undo_window",
     "allow_namespace",
     "deny_namespace",
     "expose",
@@ -39,6 +42,7 @@ const SETTINGS: [&str; 9] = [
 Examples:
   kubectl borg set main --allow-namespace shop
   kubectl borg set photos --stale-after 36h --grace-period 90d
+  kubectl borg set photos --undo-window 7d --verify-every 1w
   kubectl borg set photos --unset expose")]
 pub struct Set {
     /// The repository's name
@@ -58,6 +62,8 @@ pub struct Set {
     /// Report the repository as stale after this long without a backup, such as 36h
     #[arg(long, value_name = "DURATION")]
     stale_after: Option<Period>,
+    #[command(flatten)]
+    safeguards: SafeguardFlags,
     /// Let the schedules of this namespace use the repository, with append-only access; can be repeated
     #[arg(long, value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
     allow_namespace: Vec<String>,
@@ -78,6 +84,8 @@ enum Setting {
     Image,
     GracePeriod,
     StaleAfter,
+    VerifyEvery,
+    UndoWindow,
     Expose,
 }
 
@@ -94,6 +102,7 @@ impl Set {
         keys.iter().try_for_each(key_input::expect_unexpired)?;
         let is_exposing = self.exposure.settings()?.is_some();
         warn_if_short(self.grace_period.as_ref());
+        self.safeguards.warn_if_short();
         let cluster = connection.connect().await?;
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         if self.deny_namespace.contains(&id.namespace) {
@@ -119,6 +128,7 @@ impl Set {
         let (mut resource, mut outcome) = (objects.resource, outcome.join(" "));
         if let Some(mut waiter) = self.change.waiter() {
             let ready = resource.insert(serving::until_ready(&cluster, &id, &mut waiter).await?);
+            self.safeguards.expect_in_force(ready)?;
             if is_exposing {
                 outcome += &exposure::until_exposed(&cluster, &id, ready, &mut waiter).await?;
             }
@@ -132,11 +142,14 @@ impl Set {
                 Setting::Image => spec.image = None,
                 Setting::GracePeriod => spec.deletion.iter_mut().for_each(|deletion| deletion.grace_period = None),
                 Setting::StaleAfter => spec.stale_after = None,
+                Setting::VerifyEvery => spec.verify_every = None,
+                Setting::UndoWindow => spec.undo_window = None,
                 Setting::Expose => spec.service = None,
             }
         }
         spec.image = self.image.clone().or(spec.image.take());
         spec.stale_after = self.stale_after.clone().or(spec.stale_after.take());
+        self.safeguards.apply(spec);
         if let Some(period) = &self.grace_period {
             spec.deletion.get_or_insert_default().grace_period = Some(period.clone());
         }

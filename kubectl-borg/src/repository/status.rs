@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
-use super::{offsite::status::State as OffsiteState, summary::Summary};
+use super::{offsite::status::State as OffsiteState, safeguards, summary::Summary};
 use crate::{
     cluster::{Cluster, ConnectionFlags, Presence, waiting},
     server::tunnel,
@@ -102,15 +102,17 @@ fn problems(cluster: &Cluster, objects: &RepositoryObjects, report: &Report) -> 
         condition::EXPOSED => found.status == "False",
         condition::STALE => found.status == "True" && report.summary.stale == Some(true),
         condition::RESIZING => reason::is_failed_resize(&found.reason),
-        // These two are used only if the server cannot be reached, because its own answer is more recent.
+        // These are used only if the server cannot be reached, because its own answer is more recent.
         condition::FULL => found.status == "True" && report.server.is_none(),
-        condition::VERIFIED => found.status == "False" && report.server.is_none(),
+        condition::VERIFIED | condition::UNDO_WINDOW => found.status == "False" && report.server.is_none(),
         _ => false,
     });
     let server = report.server.as_ref();
     let damage = server.and_then(|server| server.integrity.as_ref()?.trouble(command)).map(|trouble| trouble.message);
-    let full = server.filter(|server| server.full).map(|server| server.full_advice(&command("rollback")));
-    state.into_iter().chain(damage).chain(conditions.map(|found| found.message.clone())).chain(full).collect()
+    let full = server.filter(|server| server.full).map(|server| server.space_advice(command));
+    let of_safeguards = server.into_iter().flat_map(|server| safeguards::problems(objects, server, &command));
+    let of_conditions = conditions.map(|found| found.message.clone());
+    state.into_iter().chain(damage).chain(of_conditions).chain(full).chain(of_safeguards).collect()
 }
 
 impl Report {
@@ -170,6 +172,8 @@ impl Report {
             rows.extend((server.set_aside_bytes > 0).then_some(("Set aside", set_aside)));
             let checked = server.integrity.as_ref().and_then(|integrity| integrity.checked_at);
             rows.extend(checked.map(|time| ("Checked", time_and_age(time))));
+            let set = cluster.command("set", &summary.name);
+            rows.extend(server.safeguards.iter().flat_map(|status| safeguards::rows(status, &set)));
             rows.extend([
                 ("Quota", size(server.quota_bytes)),
                 ("Disk", format!("{} free of {}", size(server.disk_free_bytes), size(server.disk_bytes))),

@@ -28,7 +28,7 @@ const OPERATOR_PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Args)]
 #[command(after_help = "Because no backup is made first, this also works on a full repository. The newest \
 complete archive is always kept. The repository is then compacted to free the space, unless it has append-only \
-clients. The output says whether it was compacted.
+clients or an undo window. The output says whether it was compacted.
 
 Examples:
   kubectl borg schedule prune db --dry-run
@@ -41,6 +41,9 @@ pub struct Prune {
     /// Also let retention remove the archives that are held because the source shrank, and remove partial archives
     #[arg(long)]
     held: bool,
+    /// Stop reporting the archives that something else has deleted
+    #[arg(long)]
+    accept_loss: bool,
     /// List what would be removed, and remove nothing
     #[arg(long)]
     dry_run: bool,
@@ -77,7 +80,8 @@ impl Prune {
             prompt::confirm_by_name(&consequence, name, self.yes || !prompt::is_interactive())?;
         }
         let keep = backup.keep;
-        let request = JobRequest::Prune { backup, dry_run: self.dry_run, release_held: self.held };
+        let request =
+            JobRequest::Prune { backup, dry_run: self.dry_run, release_held: self.held, accept_loss: self.accept_loss };
         let job = slot.start(access.plain_builder(&cluster, &request).await?, self.dry_run).await?;
         let report = slot.follow(&job).await;
         if self.until_in_status(&cluster, report.as_ref().ok()).await {

@@ -5,7 +5,8 @@ use borg_crds::{
     api::{
         repository::condition,
         schedule::{
-            ARCHIVES_HELD, BACKED_UP, DrillResult, Phase, RESTORABLE, Run, ScheduleSpec, ScheduleStatus, StoredSchedule,
+            ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, DrillResult, Phase, RESTORABLE, Run, ScheduleSpec,
+            ScheduleStatus, StoredSchedule,
         },
     },
     values::{period::after, size::Size},
@@ -104,7 +105,7 @@ pub(super) fn problems(status: &ScheduleStatus) -> Vec<String> {
         .condition(BACKED_UP)
         .filter(|found| found.status != "True" && !["RunFailed", "NoRunYet"].contains(&found.reason.as_str()));
     let not_restorable = status.condition(RESTORABLE).filter(|found| found.status == "False");
-    let others = [not_backed_up, not_restorable, status.holds(ARCHIVES_HELD)]
+    let others = [not_backed_up, not_restorable, status.holds(ARCHIVES_HELD), status.holds(ARCHIVES_VANISHED)]
         .map(|found| found.map(|found| found.message.clone()));
     [unready(status), failed, missed].into_iter().chain(others).flatten().collect()
 }
@@ -137,6 +138,7 @@ impl Report<'_> {
             )
         }));
         rows.extend(status.held_archives.iter().map(|held| ("Held", format!("{} until {}", held.archive, held.until))));
+        rows.extend(status.vanished_archives.iter().map(|archive| ("Vanished", archive.clone())));
         rows.extend(
             status.passphrase_copy.as_ref().map(|copy| ("Passphrase", format!("a copy is in the Secret {copy}"))),
         );

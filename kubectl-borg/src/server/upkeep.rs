@@ -113,8 +113,8 @@ async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {
 }
 
 /// Adds the user's connection flags to commands that the server suggests. It knows neither namespace nor context.
-fn with_own_flags(cluster: &Cluster, id: &RepositoryId, complaint: String) -> String {
-    ["check", "compact", "connect", "import"].into_iter().fold(complaint, |text, verb| {
+pub fn with_own_flags(cluster: &Cluster, id: &RepositoryId, complaint: String) -> String {
+    ["check", "compact", "connect", "import", "repair", "resize"].into_iter().fold(complaint, |text, verb| {
         text.replace(&format!("`kubectl borg {verb} {}", id.name), &format!("`{}", cluster.command(verb, &id.name)))
     })
 }

@@ -95,6 +95,15 @@ impl Cache {
         (self.base, self.trouble) = (runtime_dir(), Some(trouble));
     }
 
+    /// Makes borg forget which state of the repository it saw last. It keeps the encryption counter that it has reached.
+    pub fn forget_repository(&self) -> io::Result<()> {
+        unless_missing(fs::remove_dir_all(self.base.join(".cache/borg")))?;
+        let known = disk::entries(&self.base.join(".config/borg/security"))?;
+        known
+            .iter()
+            .try_for_each(|found| unless_missing(fs::remove_file(found.path().join("manifest-timestamp"))).map(drop))
+    }
+
     /// A note is never the only record of a fact, so an unreadable note counts as absent.
     pub fn note(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.notes.join(name)).ok()

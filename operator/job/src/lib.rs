@@ -5,7 +5,8 @@
 //! - `borg/`: runs Borg, reads its log and exit code, and turns its failures into messages
 //! - `cache`: manages the PVC that keeps Borg's cache between runs
 //! - `selection`: turns a schedule's paths and excludes into Borg's arguments
-//! - `archives/`: names a schedule's archives, chooses one to read, and decides which are kept, held or removed
+//! - `archives/`: names a schedule's archives, chooses one to read, and decides which are kept, held or removed,
+//!   and notices those that vanish
 //! - `target/`: compares an archive with the volume that it is restored into, and clears the way
 //! - `tasks/`: does the work that a Job is asked for, such as a backup, a restore or a drill
 
@@ -84,9 +85,15 @@ fn answer(url: &str, question: &Question) -> Result<()> {
 }
 
 /// Drops the oldest names of removed archives until the report fits. The Job's log still lists all of them.
+/// If that is not enough, the schedule remembers fewer of the archives that it keeps.
 fn fitted(mut report: JobReport) -> String {
     while json!(report).to_string().len() > MAX_REPORT_BYTES && !report.removed.is_empty() {
         report.removed.remove(0);
+    }
+    while json!(report).to_string().len() > MAX_REPORT_BYTES
+        && let Some(kept) = report.kept.as_mut().filter(|kept| kept.steps.len() > 1)
+    {
+        kept.thin_out();
     }
     json!(report).to_string()
 }
@@ -105,8 +112,8 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
             tasks::ping::announce(outcome.is_ok() && is_whole);
             outcome
         }
-        JobRequest::Prune { backup, dry_run, release_held } => {
-            tasks::prune::run(&backup, dry_run, release_held, report)
+        JobRequest::Prune { backup, dry_run, release_held, accept_loss } => {
+            tasks::prune::run(&backup, &tasks::prune::Options { dry_run, release_held, accept_loss }, report)
         }
         JobRequest::Authenticate { backup, confirmed } => {
             tasks::authenticate::run(&backup, confirmed.as_deref(), report)

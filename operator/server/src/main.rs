@@ -3,10 +3,10 @@
 //!
 //! - [`volume`]: the layout of the volume, the mounted Secret, the quota, and the history of commits and damage
 //! - [`session`]: one ssh connection; sshd runs this as the forced command of every key
-//! - [`upkeep`]: maintenance (compact, check, unlock, rollback, import, export), started through `pods/exec`,
-//!   and the writes that the copier asks for
+//! - [`upkeep`]: maintenance (compact, check, verify, repair, unlock, rollback, import, export), started through
+//!   `pods/exec` or by a timer, and the writes that the copier asks for
 //! - [`copier`]: the second container of the pod, which keeps the off-site copy
-//! - [`daemon`]: process 1 of the pod, which runs sshd and answers HTTP requests
+//! - [`daemon`]: process 1 of the pod, which runs sshd and the timers, and answers HTTP requests
 //!
 //! Backups and restores run in separate pods with the same image. `borg-server job` hands them to [`borg_job`].
 
@@ -52,6 +52,12 @@ enum Command {
         #[command(subcommand)]
         task: Task,
     },
+    /// Do one chore that a timer has found to be due
+    Chore {
+        chore: upkeep::timed::Chore,
+        #[arg(long)]
+        repository: PathBuf,
+    },
     /// Copy the repository to its bucket, in a container of its own
     Copier {
         #[arg(long)]
@@ -81,6 +87,7 @@ fn main() -> ExitCode {
         Command::Session { repository, key, command } => session::run(&repository, key, &command),
         Command::Copier { repository, access } => copier::run(&repository, access).map(|()| ExitCode::SUCCESS),
         Command::AnswerCopier { repository } => upkeep::offsite::serve(&repository).map(|()| ExitCode::SUCCESS),
+        Command::Chore { chore, repository } => chore.run(&repository).map(|()| ExitCode::SUCCESS),
         Command::Job { request } => Ok(borg_job::run(&request)),
         Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
     };

@@ -26,6 +26,7 @@ pub fn definition() -> Value {
         ("spec.restrictedKeys", json!({"maxItems": MAX_KEYS})),
         ("spec.restrictedKeys[]", restriction_rules()),
         ("spec.restrictedKeys[].key", key_length),
+        ("spec.undoWindow", undo_window_rules()),
         ("spec.service", service_rules()),
         ("spec.offsite", offsite_rules()),
         ("spec.offsite.url", json!({"pattern": URL_PATTERN, "maxLength": MAX_URL_LENGTH})),
@@ -89,6 +90,13 @@ fn key_limits() -> Value {
 
 fn restriction_rules() -> Value {
     rule("has(self.access) || has(self.expires)", "a restricted key must set access, expires or both")
+}
+
+fn undo_window_rules() -> Value {
+    rule(
+        "self.matches('^([0-9]{1,5}[wdhs])+$') && self.matches('[1-9]')",
+        "must be a duration above zero in s, h, d or w, such as 7d; to have no undo window, remove the field",
+    )
 }
 
 fn service_rules() -> Value {

@@ -48,6 +48,16 @@ pub struct RepositorySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stale_after: Option<Period>,
 
+    /// How often the server reads every segment in the background to find damage, and reads the off-site copy back.
+    /// Defaults to 30d. Never turns it off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify_every: Option<Period>,
+
+    /// For how long `kubectl borg rollback` can undo anything that any client has done, such as 7d.
+    /// Every client is then append-only, and the server compacts once in each such period. By default there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo_window: Option<Period>,
+
     /// The container image of the server, which must contain borg-server. Defaults to the operator's setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,

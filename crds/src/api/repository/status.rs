@@ -22,6 +22,7 @@ pub mod condition {
     pub const STALE: &str = "Stale";
     pub const EXPOSED: &str = "Exposed";
     pub const OFFSITE: &str = "Offsite";
+    pub const UNDO_WINDOW: &str = "UndoWindow";
     pub const SCHEDULING_ACTIVE: &str = "SchedulingActive";
 }
 
@@ -33,6 +34,7 @@ pub mod reason {
     pub const COMMIT_LOST: &str = "CommitLost";
     pub const SEGMENTS_DAMAGED: &str = "SegmentsDamaged";
     pub const HISTORY_LOST: &str = "HistoryLost";
+    pub const SERVER_TOO_OLD: &str = "ServerTooOld";
     pub const CLAIM_UNBOUND: &str = "ClaimUnbound";
     pub const HOST_KEY_MISSING: &str = "HostKeyMissing";
     pub const INVALID_SPEC: &str = "InvalidSpec";
@@ -60,7 +62,7 @@ pub struct RepositoryStatus {
     pub observed_generation: Option<i64>,
 
     /// The conditions Ready, Reconciling, Stalled, KeysValid, Resizing, Full, Stale and Verified.
-    /// A repository that uses spec.service also has Exposed, and one that uses spec.offsite has Offsite.
+    /// A repository that uses spec.service also has Exposed. With spec.offsite it has Offsite, and with spec.undoWindow it has UndoWindow.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
@@ -109,6 +111,10 @@ pub struct RepositoryStatus {
     /// usedBytes in readable form, with its percentage of the repository's size, such as 1.2Gi (12%).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub used: Option<String>,
+
+    /// The part of usedBytes that the undo window keeps from earlier compactions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo_bytes: Option<i64>,
 
     /// When a client last created or deleted an archive. Compaction and other maintenance do not count.
     #[serde(skip_serializing_if = "Option::is_none")]

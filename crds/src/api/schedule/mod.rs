@@ -12,7 +12,7 @@ pub use spec::{
     BorgBackupSchedule, Cache, Destination, Drill, Ping, Purpose, Retention, ScheduleSpec, SecretKey, UrlSecretKey,
 };
 pub use status::{
-    ARCHIVES_HELD, BACKED_UP, CLAIM_NOT_FILLED, DrillResult, HeldArchive, Phase, RESTORABLE, RUN_NOT_STARTING, Run,
-    ScheduleStatus, SelectedClaim,
+    ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, CLAIM_NOT_FILLED, DrillResult, HeldArchive, Phase, RESTORABLE,
+    RUN_NOT_STARTING, Run, ScheduleStatus, SelectedClaim,
 };
 pub use stored::StoredSchedule;

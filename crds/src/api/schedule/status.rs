@@ -13,6 +13,8 @@ use crate::names::PARTIAL_SUFFIX;
 pub const BACKED_UP: &str = "BackedUp";
 /// The condition that says whether archives are held because the source has shrunk.
 pub const ARCHIVES_HELD: &str = "ArchivesHeld";
+/// The condition that says whether archives are gone that retention would keep.
+pub const ARCHIVES_VANISHED: &str = "ArchivesVanished";
 /// The condition that has the result of the last drill.
 pub const RESTORABLE: &str = "Restorable";
 
@@ -30,7 +32,7 @@ pub struct ScheduleStatus {
     pub observed_generation: Option<i64>,
 
     /// The conditions SchedulingActive, Ready, Reconciling and Stalled.
-    /// A schedule that has a source also has BackedUp and ArchivesHeld, and one with drills has Restorable.
+    /// A schedule that has a source also has BackedUp, ArchivesHeld and ArchivesVanished, and one with drills has Restorable.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 
@@ -68,6 +70,10 @@ pub struct ScheduleStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub held_archives_time: Option<Timestamp>,
+
+    /// Archives that the schedule had kept, and that something else has deleted. Only the newest 20 are listed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub vanished_archives: Vec<String>,
 
     /// The Secret in which the operator keeps a copy of the generated passphrase, as NAMESPACE/NAME.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -119,6 +119,10 @@ pub struct CopierReport {
     pub stamp: String,
     pub behind_since: Option<Timestamp>,
     pub has_short_locks: bool,
+    /// When the newest checkpoint was last downloaded and compared with its hashes.
+    pub read_back_at: Option<Timestamp>,
+    /// The damaged segments of the repository that the copier could not put back.
+    pub unrepaired: Vec<u64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

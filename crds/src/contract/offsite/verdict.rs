@@ -14,7 +14,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
+    pub(crate) fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
         Self { holds: holds.into(), reason, message: message.into() }
     }
 

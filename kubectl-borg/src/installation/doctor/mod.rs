@@ -13,7 +13,7 @@ use super::VERSION;
 use crate::{
     cluster::ConnectionFlags,
     local::tools,
-    repository::offsite::status::State as OffsiteState,
+    repository::{offsite::status::State as OffsiteState, safeguards},
     terminal::{
         NEEDS_ATTENTION,
         output::{self, Format},
@@ -114,6 +114,9 @@ impl Doctor {
         chain.add("borg", to_server::borg(&cluster, &objects.id, &server, &answer))?;
         chain.add("free space", to_server::space(&cluster, &objects.id, &server))?;
         chain.add("locks", to_server::locks(&cluster, &objects.id, &server))?;
+        if let Some(problem) = safeguards::problems(&objects, &server, &|verb| cluster.command(verb, name)).pop() {
+            chain.add("safeguards", Err(anyhow!(problem)))?;
+        }
         if let Some(state) = OffsiteState::of(&cluster, &objects, Some(&server)) {
             let finding = match state.healthy {
                 Some(true) => Ok(CheckResult::Ok(state.message)),

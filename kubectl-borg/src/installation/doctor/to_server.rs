@@ -132,7 +132,13 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
 pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<CheckResult> {
     if server.full {
         let [resize, compact, rollback] = ["resize", "compact", "rollback"].map(|verb| cluster.command(verb, &id.name));
-        let discard = server.set_aside_advice(&rollback).map(|advice| format!(" {advice}")).unwrap_or_default();
+        let of_window = server.safeguards.as_ref().and_then(|status| status.space_advice(&compact));
+        let discard: String = server
+            .set_aside_advice(&rollback)
+            .into_iter()
+            .chain(of_window)
+            .map(|advice| format!(" {advice}"))
+            .collect();
         bail!(
             "the repository has run out of space. Run `{resize} SIZE`, or `borg prune` and then `{compact}`.{discard}"
         );

@@ -4,7 +4,7 @@ use anyhow::Result;
 use borg_crds::{
     api::{
         repository::{condition, reason},
-        schedule::{BACKED_UP, StoredSchedule},
+        schedule::{ARCHIVES_VANISHED, BACKED_UP, StoredSchedule},
     },
     names::MetadataExt,
     plan::RepositoryObjects,
@@ -35,7 +35,9 @@ pub async fn of_schedules(cluster: &Cluster, objects: &RepositoryObjects) -> Res
     let pods = cluster.call(cluster.api::<Pod>().list(&all)).await?.items;
     let findings = schedules.iter().flat_map(|schedule| {
         let failing = [condition::READY, BACKED_UP].into_iter().filter_map(|kind| schedule.status()?.condition(kind));
-        let failing = failing.filter(|found| found.status == "False").map(|found| found.message.clone());
+        let vanished = schedule.status().and_then(|status| status.holds(ARCHIVES_VANISHED));
+        let failing =
+            failing.filter(|found| found.status == "False").chain(vanished).map(|found| found.message.clone());
         let rereading = schedule
             .spec()
             .ok()

@@ -22,11 +22,12 @@ use super::{
         settings,
         source::{self, SourceFlags},
     },
+    safeguards::SafeguardFlags,
 };
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
-        change::{ChangeFlags, DryRun, OFFSITE_FIELD},
+        change::{ChangeFlags, DryRun, NEWER_FIELDS},
     },
     local::{identity::local_identities, ssh_config::SshConfig},
     server::{serving, tunnel},
@@ -36,6 +37,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "Examples:
   kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
+  kubectl borg create photos --storage 100Gi --undo-window 7d
   kubectl borg create photos --storage 100Gi --dry-run -o yaml
   kubectl borg create photos --from s3://backups/photos --credentials-secret s3")]
 pub struct Create {
@@ -59,6 +61,8 @@ pub struct Create {
     /// Report the repository as stale after this long without a backup, such as 36h
     #[arg(long, value_name = "DURATION")]
     stale_after: Option<Period>,
+    #[command(flatten)]
+    safeguards: SafeguardFlags,
     #[command(flatten)]
     exposure: ExposureFlags,
     /// Adopt the existing PVC that has the repository's name, and the borg repository on it
@@ -96,6 +100,7 @@ impl Create {
         self.exposure.settings()?;
         let offsite = self.source.spec()?;
         warn_if_short(self.grace_period.as_ref());
+        self.safeguards.warn_if_short();
         let add_key = command_line(connection, "add-key", &name);
         if self.change.dry_run == DryRun::Client {
             let id = RepositoryId::new("", &name);
@@ -122,6 +127,7 @@ impl Create {
             return self.change.report(&name, Some(&resource), &outcome);
         };
         resource = serving::until_ready(&cluster, &id, &mut waiter).await?;
+        self.safeguards.expect_in_force(&resource)?;
         if let Some(offsite) = &offsite {
             outcome += &source::describe_restore(&cluster, &id, offsite).await;
         }
@@ -152,7 +158,7 @@ impl Create {
             ));
         }
         let grace_period = self.grace_period.clone();
-        Ok(RepositorySpec {
+        let mut spec = RepositorySpec {
             storage: size.to_string(),
             stale_after: self.stale_after.clone(),
             service: self.exposure.settings()?,
@@ -162,7 +168,9 @@ impl Create {
             claim_policy: self.adopt.then_some(ClaimPolicy::Existing),
             deletion: grace_period.is_some().then_some(DeletionPolicy { grace_period, resource: None }),
             ..with_keys(&keys)
-        })
+        };
+        self.safeguards.apply(&mut spec);
+        Ok(spec)
     }
 
     fn resource(&self, id: &RepositoryId, spec: RepositorySpec) -> StoredRepository {
@@ -194,7 +202,7 @@ impl Create {
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
             let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
-            cluster.expect_fields_to_be_kept(&write, &[OFFSITE_FIELD]).await?;
+            cluster.expect_fields_to_be_kept(&write, &NEWER_FIELDS).await?;
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }
@@ -229,6 +237,8 @@ fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
     existing.size() == wanted.size()
         && wanted.keys().valid.iter().all(is_there)
         && (wanted.stale_after.is_none() || wanted.stale_after == existing.stale_after)
+        && (wanted.verify_every.is_none() || wanted.verify_every == existing.verify_every)
+        && (wanted.undo_window.is_none() || wanted.undo_window == existing.undo_window)
         && (wanted.service.is_none() || wanted.service == existing.service)
         && (wanted.offsite.is_none() || wanted.offsite == existing.offsite)
         && (wanted.image.is_none() || wanted.image == existing.image)
@@ -261,4 +271,10 @@ async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &Sto
         "  {connect} -- borg init --encryption=repokey\n  {connect} -- borg key export :: {name}.key\nStore the key \
          file and the passphrase outside this cluster. Without them, no backup can be read."
     ));
+    if resource.spec().is_ok_and(|spec| spec.undo_window.is_none()) {
+        output::note(&format!(
+            "A client with full access can destroy every backup. To be able to undo that, run `{} --undo-window 7d`.",
+            cluster.command("set", name)
+        ));
+    }
 }

@@ -150,6 +150,7 @@ impl Report {
             live.and_then(|status| status.report.progress)
                 .map(|progress| ("Progress", copier::describe_progress(progress))),
         );
+        rows.extend(live.and_then(|status| status.report.read_back_at).map(|time| ("Read back", format!("{time:.0}"))));
         rows.extend(self.held_checkpoints.iter().map(|id| ("Held", id.clone())));
         rows.extend(self.restored_from.as_ref().map(|checkpoint| ("Restored from", describe(checkpoint))));
         rows.push((if self.state.healthy == Some(false) { "Problem" } else { "Note" }, self.state.message.clone()));

@@ -38,6 +38,9 @@ pub struct Figures {
     pub last_write: Option<Timestamp>,
     /// `None` before the first check, unless damage is known.
     pub verified: Option<bool>,
+    pub checked_at: Option<Timestamp>,
+    pub verify_due: Option<Timestamp>,
+    pub undo_bytes: Option<u64>,
     pub offsite: Option<CopyFigures>,
 }
 
@@ -59,6 +62,9 @@ impl From<&ServerStatus> for Figures {
             sessions,
             last_write,
             verified: server.integrity.as_ref().and_then(Integrity::is_verified),
+            checked_at: server.integrity.as_ref().and_then(|integrity| integrity.checked_at),
+            verify_due: server.safeguards.as_ref().and_then(|status| status.verify_due),
+            undo_bytes: server.safeguards.as_ref().map(|status| status.undo_bytes),
             offsite: server.offsite.as_ref().filter(|offsite| offsite.settings.is_some()).map(|offsite| CopyFigures {
                 lag_seconds: offsite.lag_seconds(Timestamp::now()),
                 stored_bytes: offsite.report.stored_bytes,

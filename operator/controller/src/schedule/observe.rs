@@ -5,6 +5,10 @@ use std::{collections::BTreeSet, time::Duration};
 use borg_crds::{
     api::schedule::{Phase, ScheduleSpec, StoredSchedule},
     client::Namespaced,
+    contract::{
+        job::JobReport,
+        kept::{KEPT_ARCHIVES_FILE, KeptArchives},
+    },
     names::{DRILL_TASK, MetadataExt, PASSPHRASE_COPY, SCHEDULE, ScheduleId, TASK},
     plan::{Object, RepositoryObjects},
     values::{period::after, text::is_dotted_name},
@@ -161,6 +165,22 @@ impl Observed {
     /// Returns `object` if it belongs to this schedule and is not being deleted.
     pub fn own<'a, K: Resource>(&self, object: Option<&'a K>) -> Option<&'a K> {
         object.filter(|object| self.id.owns(*object) && !object.is_deleting())
+    }
+
+    /// The reports of the schedule's runs and prunes whose pods are still there.
+    pub fn reports(&self) -> impl Iterator<Item = JobReport> {
+        let own = self.pods.iter().filter(|pod| {
+            pod.label(SCHEDULE) == Some(&self.id.name)
+                && pod.metadata.creation_timestamp >= self.schedule.metadata.creation_timestamp
+        });
+        own.filter_map(JobReport::of)
+    }
+
+    /// The latest that a run or a prune has reported of the schedule's archives.
+    pub fn kept_archives(&self) -> Option<KeptArchives> {
+        let stored = self.own(self.secret.as_ref()).and_then(|secret| secret.data.as_ref()?.get(KEPT_ARCHIVES_FILE));
+        let stored = stored.and_then(|json| KeptArchives::parse(&json.0));
+        self.reports().filter_map(|report| report.kept).chain(stored).max_by_key(|kept| kept.time)
     }
 
     pub fn job(&self, name: &str) -> Option<&Job> {

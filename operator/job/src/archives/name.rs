@@ -1,11 +1,12 @@
 //! The names of a schedule's archives: `NAMESPACE.SCHEDULE.TIME`, plus a suffix unless the archive is complete.
 
-use borg_crds::{names::PARTIAL_SUFFIX, values::period::is_in_the_future};
+use borg_crds::{
+    names::{ARCHIVE_TIME, PARTIAL_SUFFIX},
+    values::period::is_in_the_future,
+};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::Deserialize;
 
-/// Has no colons, because they cause problems in file names and with borg's `::` separator.
-const TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
 const CHECKPOINT: &str = ".checkpoint";
 const HELD_UNTIL: &str = ".held-until-";
 
@@ -68,9 +69,14 @@ impl Archive {
             Kind::Partial => PARTIAL_SUFFIX.to_owned(),
             Kind::Empty => format!(".empty{PARTIAL_SUFFIX}"),
             Kind::Checkpoint => CHECKPOINT.to_owned(),
-            Kind::Hold(until) => format!("{HELD_UNTIL}{}", until.strftime(TIME)),
+            Kind::Hold(until) => format!("{HELD_UNTIL}{}", until.strftime(ARCHIVE_TIME)),
         };
-        Self { name: format!("{series}.{}{suffix}", time.strftime(TIME)), series: series.to_owned(), time, kind }
+        Self {
+            name: format!("{series}.{}{suffix}", time.strftime(ARCHIVE_TIME)),
+            series: series.to_owned(),
+            time,
+            kind,
+        }
     }
 
     /// The archive of the same series and time that is of `kind`.
@@ -100,7 +106,7 @@ impl Archive {
 }
 
 fn parse_time(text: &str) -> Option<Timestamp> {
-    Offset::UTC.to_timestamp(DateTime::strptime(TIME, text).ok()?).ok()
+    Offset::UTC.to_timestamp(DateTime::strptime(ARCHIVE_TIME, text).ok()?).ok()
 }
 
 impl Listing {

@@ -5,27 +5,35 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, bail};
 use borg_crds::{
     api::schedule::HeldArchive,
-    contract::job::{ACCESS_DIR, BackupRequest, Holds, JobReport, REPOSITORY_ID_FILE},
+    contract::{
+        job::{ACCESS_DIR, BackupRequest, Holds, JobReport, REPOSITORY_ID_FILE},
+        kept::{KEPT_ARCHIVES_FILE, KeptArchives},
+    },
     values::{passphrase, period::after},
 };
 use borg_storage::format::disk::{self, unless_missing};
 use jiff::Timestamp;
 
 use super::{
+    memory,
     name::{Archive, Kind, Listing},
     retention::{HOLD, Policy},
 };
 use crate::{
     borg::{
         client::{self, Client, literal, location},
-        failure::{EXISTS, MISSING, PermanentError, UNENCRYPTED},
+        failure::{EXISTS, LocalFailure, MISSING, PermanentError, REPLAY, UNENCRYPTED},
         item::MARKER,
+        log::Log,
     },
     cache::Cache,
     container::{runtime_dir, tell},
 };
 
 const PIN_NOTE: &str = "repository-id";
+pub const KEPT_NOTE: &str = "kept-archives";
+/// The time of the last rollback that this cache has been brought in line with.
+const ROLLBACK_NOTE: &str = "rollback";
 const HOLD_COMMENT: &str = r#"{"version":1,"reason":"SourceShrank"}"#;
 const MAX_REPORTED_HOLDS: usize = 5;
 const MAX_REPORTED_REMOVALS: usize = 20;
@@ -37,6 +45,8 @@ pub struct Series<'a> {
     pub is_repository_damaged: bool,
     /// When the archives were listed. The whole run uses this time, so that an archive cannot expire halfway through.
     pub now: Timestamp,
+    /// What the next run is to know. Its lists of archives and holds are filled in when it is reported.
+    pub memory: KeptArchives,
     request: &'a BackupRequest,
 }
 
@@ -55,6 +65,16 @@ impl<'a> Series<'a> {
         let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));
         let list = || client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"));
         let (mut log, mut listing) = list()?;
+        // Borg takes a rollback for an attack. The server vouches for it, but each rollback is an excuse only once.
+        let rolled_back_at = log.rollback.map(|rollback| rollback.at.to_string());
+        if rolled_back_at.is_some() && rolled_back_at != cache.note(ROLLBACK_NOTE) {
+            if log.code == REPLAY {
+                tell("The repository was rolled back, so borg's cache is built again.");
+                cache.forget_repository().map_err(|error| LocalFailure(error.to_string()))?;
+                (log, listing) = list()?;
+            }
+            cache.set_note(ROLLBACK_NOTE, rolled_back_at.as_deref().filter(|_| listing.is_some()));
+        }
         let is_empty = log.code == MISSING && !log.is_repository_damaged;
         if is_empty && pin.is_none() && if_empty == IfEmpty::Initialise {
             initialise(&client)?;
@@ -69,7 +89,7 @@ impl<'a> Series<'a> {
                 request.schedule().command("delete", "")
             )));
         }
-        let is_repository_damaged = client.unless_warned(log)?.is_repository_damaged;
+        let Log { is_repository_damaged, rollback, .. } = client.unless_warned(log)?;
         let listing = listing.context("Borg's list of archives could not be parsed")?;
         if !listing.encryption.mode.starts_with("repokey") {
             bail!(PermanentError(UNENCRYPTED.to_owned()));
@@ -77,9 +97,19 @@ impl<'a> Series<'a> {
         cache.set_note(PIN_NOTE, Some(&listing.repository.id));
         report.repository = Some(format!("{} {}", request.url, listing.repository.id));
         let archives = listing.scheduled().into_iter().filter(|archive| archive.series == request.series).collect();
-        let series = Self { client, archives, is_repository_damaged, now: Timestamp::now(), request };
-        series.report_holds(report);
+        let (now, repository_id) = (Timestamp::now(), listing.repository.id);
+        let earlier = recall(cache, &repository_id)?;
+        let memory =
+            KeptArchives { version: KeptArchives::VERSION, time: now, repository_id, ..KeptArchives::default() };
+        let mut series = Self { client, archives, is_repository_damaged, now, memory, request };
+        series.memory.vanished =
+            memory::vanished(&earlier, &request.series, &series.archives, &series.policy(false), rollback);
+        series.report(report);
         Ok(series)
+    }
+
+    fn policy(&self, releases_held: bool) -> Policy<'_> {
+        Policy { keep: self.request.keep, periods: &self.request.retention, releases_held, now: self.now }
     }
 
     pub fn newest_whole(&self) -> Option<&Archive> {
@@ -109,13 +139,12 @@ impl<'a> Series<'a> {
         create.args(["--files-cache=disabled", &format!("--comment={}", literal(HOLD_COMMENT)), &location(&hold.name)]);
         self.client.perform(create.arg(fresh_marker()?))?;
         self.add(hold);
-        self.report_holds(report);
+        self.report(report);
         Ok(until)
     }
 
     pub fn expired(&self, releases_held: bool) -> Vec<Archive> {
-        let policy = Policy { keep: self.request.keep, periods: &self.request.retention, releases_held, now: self.now };
-        policy.expired(&self.archives).into_iter().cloned().collect()
+        self.policy(releases_held).expired(&self.archives).into_iter().cloned().collect()
     }
 
     pub fn remove(&mut self, expired: &[Archive], report: &mut JobReport) -> Result<()> {
@@ -123,17 +152,21 @@ impl<'a> Series<'a> {
             self.client.perform(self.client.command("delete").arg("::").args(batch.iter().map(|gone| &gone.name)))?;
             self.archives.retain(|archive| !batch.contains(archive));
             report_removals(batch, "Removed", report);
-            self.report_holds(report);
+            self.report(report);
         }
         Ok(())
     }
 
-    /// Returns false if the server does not let a schedule compact.
-    pub fn compact(&self) -> Result<bool> {
-        Ok(!self.client.perform(&mut self.client.command("compact"))?.is_compaction_withheld)
+    /// Returns a sentence that says why, if the server does not let a schedule compact.
+    pub fn compact(&self) -> Result<Option<String>> {
+        let (log, subject) = (self.client.perform(&mut self.client.command("compact"))?, &self.client.subject);
+        let cause = || if log.has_undo_window { subject.compacts_by_itself() } else { subject.compaction_withheld() };
+        Ok(log.is_compaction_withheld.then(cause))
     }
 
-    fn report_holds(&self, report: &mut JobReport) {
+    /// Reports which archives there are, and which of them are held.
+    pub fn report(&self, report: &mut JobReport) {
+        report.kept = Some(memory::remember(&self.memory, &self.archives));
         let held = |hold: &Archive| match hold.kind {
             Kind::Hold(until) => Some(HeldArchive { archive: hold.of_kind(Kind::Whole).name, until }),
             _ => None,
@@ -144,6 +177,14 @@ impl<'a> Series<'a> {
         archives.drain(..archives.len().saturating_sub(MAX_REPORTED_HOLDS));
         report.holds = Some(Holds { time: Timestamp::now(), archives });
     }
+}
+
+/// The later of what the operator and the cache remember. Either can be behind, or lost.
+fn recall(cache: &Cache, repository_id: &str) -> Result<KeptArchives> {
+    let from_operator = unless_missing(fs::read(Path::new(ACCESS_DIR).join(KEPT_ARCHIVES_FILE)))?;
+    let both = from_operator.into_iter().chain(cache.note(KEPT_NOTE).map(String::into_bytes));
+    let own = both.filter_map(|json| KeptArchives::parse(&json)).filter(|kept| kept.repository_id == repository_id);
+    Ok(own.max_by_key(|kept| kept.time).unwrap_or_default())
 }
 
 /// The removal of a hold is logged, but is not counted as a removed archive.

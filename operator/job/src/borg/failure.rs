@@ -10,6 +10,7 @@ use super::log::Log;
 
 pub const EXISTS: i32 = 10;
 pub const MISSING: i32 = 13;
+pub const REPLAY: i32 = 64;
 const KILLED: i32 = 128 + 9;
 
 /// [`crate::run`] recognises a wrong passphrase by comparing the whole error with this text, so add nothing to it.
@@ -63,7 +64,7 @@ impl Subject {
                 "The repository's key is in a key file on another machine, which this Job cannot read. Use a \
                  repository that was created with repokey encryption.",
             ),
-            61..=64 => permanent(&self.replay()),
+            61..=REPLAY => permanent(&self.replay()),
             95 | 96 => permanent(&self.unauthenticated()),
             // While it reads the comments of archives, borg has no exit code of its own for this.
             _ if cause.contains("Archive authentication") => permanent(&self.unauthenticated()),
@@ -93,6 +94,15 @@ impl Subject {
         )
     }
 
+    pub fn compacts_by_itself(&self) -> String {
+        format!(
+            "The repository {} was not compacted, because it has an undo window. Its server compacts by itself. To see \
+             when, run {}.",
+            self.repository,
+            self.command("status")
+        )
+    }
+
     fn memory_advice(&self) -> String {
         let of_restore = || {
             "Raise the schedule's spec.pod.resources.limits.memory, or the memory limit in the namespace's LimitRange."
@@ -110,7 +120,8 @@ impl Subject {
             )
         });
         format!(
-            "The repository does not match the state that the last run left it in, which happens after a rollback.{}",
+            "The repository does not match the state that the last run left it in, and its server knows of no \
+             rollback since. That happens after its volume is restored.{}",
             advice.unwrap_or_default()
         )
     }

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
-use borg_crds::contract::notice::NoticeCode;
+use borg_crds::contract::notice::{NoticeCode, RolledBack};
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
@@ -58,6 +58,8 @@ pub struct Log {
     pub failed_extended_attributes: Tally,
     pub unrecognised: Tally,
     pub is_compaction_withheld: bool,
+    pub has_undo_window: bool,
+    pub rollback: Option<RolledBack>,
     pub is_repository_full: bool,
     pub is_repository_damaged: bool,
     /// The last line from the server or from ssh.
@@ -130,7 +132,11 @@ impl Log {
 
     fn read_notice(&mut self, text: String) -> Entry {
         if NoticeCode::CompactionWithheld.is_in(&text) {
-            self.is_compaction_withheld = true;
+            (self.is_compaction_withheld, self.has_undo_window) = (true, NoticeCode::UndoWindow.is_in(&text));
+            return Entry::Nothing;
+        }
+        if let Some(rollback) = RolledBack::parse(&text) {
+            self.rollback = Some(rollback);
             return Entry::Nothing;
         }
         self.is_repository_full |= NoticeCode::Full.is_in(&text);

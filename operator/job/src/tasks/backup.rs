@@ -18,7 +18,7 @@ use crate::{
     archives::{
         name::{Archive, Kind},
         retention::Content,
-        series::{IfEmpty, Series},
+        series::{IfEmpty, KEPT_NOTE, Series},
     },
     borg::{
         failure::{LocalFailure, PermanentError},
@@ -48,13 +48,17 @@ pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     }
     let selection = Selection::new(root, &request.paths, &request.excludes, request.exclude_caches)?;
     let mut cache = Cache::open(request);
-    let mut notes = match back_up(request, root, &selection, &cache, report) {
+    let outcome = match back_up(request, root, &selection, &cache, report) {
         Err(error) if error.is::<LocalFailure>() && cache.is_on_its_volume() => {
             cache.give_up(&error.to_string());
-            back_up(request, root, &selection, &cache, report)?
+            back_up(request, root, &selection, &cache, report)
         }
-        outcome => outcome?,
+        outcome => outcome,
     };
+    if let Some(kept) = &report.kept {
+        cache.set_note(KEPT_NOTE, Some(&serde_json::to_string(kept)?));
+    }
+    let mut notes = outcome?;
     notes.extend(cache.trouble);
     report.message = notes.join(" ");
     Ok(())
@@ -104,6 +108,7 @@ fn back_up(
     let archive = series.rename(&draft, Kind::Whole)?;
     cache.set_note(CONTENT_NOTE, Some(&serde_json::to_string(&(&archive.name, content))?));
     report.archive = Some(archive.name);
+    series.report(report);
 
     match apply_retention(&mut series, &log, report) {
         // A retry would only create another archive, so the error is permanent unless the cache caused it.
@@ -200,6 +205,9 @@ fn remarks(series: &Series<'_>, log: &Log) -> Vec<String> {
             archive.name
         )
     }));
-    notes.extend(log.is_compaction_withheld.then(|| series.client.subject.compaction_withheld()));
+    let vanished = series.memory.vanished.len();
+    notes.extend((vanished > 0).then(|| format!("Something else has deleted {vanished} of this schedule's archives.")));
+    let awaits_owner = log.is_compaction_withheld && !log.has_undo_window;
+    notes.extend(awaits_owner.then(|| series.client.subject.compaction_withheld()));
     notes
 }

@@ -9,8 +9,19 @@ use crate::{
     cache::Cache,
 };
 
-pub fn run(request: &BackupRequest, dry_run: bool, release_held: bool, report: &mut JobReport) -> Result<()> {
+pub struct Options {
+    pub dry_run: bool,
+    pub release_held: bool,
+    pub accept_loss: bool,
+}
+
+pub fn run(request: &BackupRequest, options: &Options, report: &mut JobReport) -> Result<()> {
+    let &Options { dry_run, release_held, accept_loss } = options;
     let mut series = Series::open(request, &Cache::scratch(), IfEmpty::Fail, report)?;
+    if accept_loss && !dry_run {
+        series.memory.vanished.clear();
+        series.report(report);
+    }
     if series.is_repository_damaged {
         let damage = series.client.subject.damage();
         bail!(PermanentError(format!(
@@ -25,8 +36,6 @@ pub fn run(request: &BackupRequest, dry_run: bool, release_held: bool, report: &
     series.remove(&expired, report)?;
     // Even if no archive was removed, compaction frees the space that a failed backup has used.
     // The plugin takes an empty message to mean that the repository was compacted.
-    if !series.compact()? {
-        report.message = series.client.subject.compaction_withheld();
-    }
+    report.message = series.compact()?.unwrap_or_default();
     Ok(())
 }

@@ -6,6 +6,7 @@
 mod access;
 mod link;
 mod recorder;
+mod repair;
 mod restore;
 mod round;
 
@@ -50,7 +51,7 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
         link.begin_round(&settings, &orders.settings_digest);
         let outcome = match orders.awaits_restore {
             true => restore::run(&mut link, &settings).map(|()| Ended::Finished(Duration::ZERO)),
-            false => rounds.run(repository, &mut link, &settings, orders.storage_bytes),
+            false => rounds.run(repository, &mut link, &settings, &orders),
         };
         link.report.progress = None;
         let pause = match outcome {

@@ -34,6 +34,7 @@ impl<'a> Recorder<'a> {
         report.newest = newest.map(summary);
         report.held = ledger.stored().filter(|kept| kept.is_held).map(|kept| kept.id.clone()).collect();
         report.stamp = ledger.stamp(self.policy.lock).unwrap_or_default().to_owned();
+        report.read_back_at = ledger.read_back.finished_at;
         report.behind_since = ledger.behind_since;
         report.has_short_locks = ledger.has_short_locks(&self.policy, Timestamp::now());
         let unreleased = ledger.intrusion.clone().filter(|intrusion| !intrusion.is_released);

@@ -1,4 +1,5 @@
-//! One round of the copier: renew the locks, check the bucket, delete what has expired, and copy what is new.
+//! One round of the copier: renew the locks, put back what is damaged on the volume, check the bucket, delete what has
+//! expired, copy what is new, and read a part of the copy back if that is due.
 
 use std::{fs, path::Path, time::Duration};
 
@@ -15,9 +16,9 @@ use borg_storage::{
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use super::{access, link::Link, recorder::Recorder};
+use super::{access, link::Link, recorder::Recorder, repair::Repairs};
 use crate::{
-    upkeep::offsite::messages::{Look, Request},
+    upkeep::offsite::messages::{Look, Orders, Request},
     volume::offsite::{self, OriginRecord},
 };
 
@@ -28,6 +29,8 @@ const WHILE_BUSY: Duration = Duration::from_secs(5);
 const AUDIT_EVERY: Duration = Duration::from_hours(24);
 /// A listing has 1,000 objects a page. Up to this many, the bucket is also checked before each checkpoint and expiry.
 const FEW_OBJECTS: usize = 5000;
+/// The copy is read back in parts of this length, and new backups are copied in between.
+const READ_BACK_PART: Duration = Duration::from_secs(10);
 
 /// What the copier remembers between rounds. None of it has to survive a restart.
 #[derive(Default)]
@@ -44,6 +47,7 @@ struct Session {
     next_audit: Timestamp,
     /// Why the last clean-up was refused. The next attempt waits for the daily audit.
     refusal: Option<String>,
+    repairs: Repairs,
 }
 
 /// How a round has ended, with the time until the next one.
@@ -59,7 +63,7 @@ impl Rounds {
         repository: &Path,
         link: &mut Link,
         settings: &OffsiteSettings,
-        storage_bytes: Option<u64>,
+        orders: &Orders,
     ) -> Result<Ended> {
         let url = &settings.spec.url;
         let known = self.ledger.take().filter(|(known, _)| known == url);
@@ -77,9 +81,10 @@ impl Rounds {
                 bucket: access::open(&settings.spec)?,
                 next_audit: Timestamp::MIN,
                 refusal: None,
+                repairs: Repairs::default(),
             },
         };
-        let mut round = Round { repository, ledger, recorder, session: &mut session, storage_bytes };
+        let mut round = Round { repository, ledger, recorder, session: &mut session, orders };
         // This comes first: the worse the state of the volume, the more the checkpoints have to stay locked.
         let renewed = round.writer().renew_locks();
         let worked = round.work();
@@ -111,7 +116,7 @@ struct Round<'a> {
     ledger: &'a mut Ledger,
     recorder: Recorder<'a>,
     session: &'a mut Session,
-    storage_bytes: Option<u64>,
+    orders: &'a Orders,
 }
 
 impl Round<'_> {
@@ -138,6 +143,8 @@ impl Round<'_> {
 
     /// Returns the time after which to try again, if the round has been overtaken.
     fn work(&mut self) -> Result<Option<Duration>> {
+        // This comes before the snapshot, so that damage which can be undone makes no checkpoint incomplete.
+        self.session.repairs.run(self.recorder.link, &self.session.bucket, self.ledger)?;
         let (look, repository, link) = (self.look()?, self.repository, &self.recorder.link);
         let is_proved = link.report.proved == link.settings_digest;
         match &look {
@@ -164,7 +171,20 @@ impl Round<'_> {
             Look::Unchanged => !self.recorder.link.report.stamp.is_empty(),
             _ => true,
         };
-        Ok((!is_finished).then_some(Duration::ZERO))
+        Ok((!is_finished || self.read_back()?).then_some(Duration::ZERO))
+    }
+
+    fn next_read_back(&self) -> Timestamp {
+        self.orders.verify_every.and_then(|every| self.ledger.next_read_back(every)).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Returns whether it has found that the newest checkpoint needs an object that is damaged.
+    fn read_back(&mut self) -> Result<bool> {
+        if self.session.bucket.now() < self.next_read_back() {
+            return Ok(false);
+        }
+        self.writer().read_back(READ_BACK_PART)?;
+        Ok(self.ledger.stamp(self.recorder.policy.lock).is_none_or(str::is_empty))
     }
 
     fn next_audit(&self) -> Timestamp {
@@ -175,6 +195,9 @@ impl Round<'_> {
 
     fn audit(&mut self, now: Timestamp) -> Result<()> {
         let listing = self.writer().audit()?;
+        if now >= self.session.next_audit && self.session.next_audit > Timestamp::MIN {
+            self.session.repairs = Repairs::default();
+        }
         self.session.next_audit = after(now, AUDIT_EVERY);
         self.session.refusal = match self.writer().clean_up(&listing) {
             Err(error) if error.downcast_ref().is_some_and(bucket::Error::is_refusal) => Some(error.to_string()),
@@ -190,15 +213,16 @@ impl Round<'_> {
         if let Some(record) = origin.filter(|_| self.ledger.ancestors.is_empty()) {
             self.ledger.ancestors = record.lineage;
         }
-        let (repository, storage_bytes) = (self.repository, self.storage_bytes);
+        let (repository, storage_bytes) = (self.repository, self.orders.storage_bytes);
         let (batch, damaged) = match self.writer().copy_segments(repository, &snapshot) {
             Err(error) if error.is::<SegmentChanged>() => return Ok(false),
             copied => copied?,
         };
-        if let Some(&segment) = damaged.first().filter(|_| !snapshot.losses.is_damaged) {
+        if let Some(&segment) = damaged.iter().find(|number| !self.session.repairs.failed.contains(number)) {
             warn!(segment, "a segment is damaged or missing, and is not copied");
-            // The checkpoint waits for the next round, whose snapshot has the damage in its history.
-            return self.recorder.link.call(&Request::NoteDamage { segment }, &[]).map(|()| false);
+            let files = snapshot.segments.iter().filter(|file| damaged.contains(&file.number)).copied().collect();
+            // The checkpoint waits for the next round, which tries a repair, and whose snapshot knows of the damage.
+            return self.recorder.link.call(&Request::NoteDamage(files), &[]).map(|()| false);
         }
         // Another repository may have begun to use the prefix during a long first copy.
         self.writer().claim(repository, Some(&snapshot))?;
@@ -208,11 +232,13 @@ impl Round<'_> {
     }
 
     fn conclude(&mut self, retry: Option<Duration>) -> Ended {
-        let (due, link) = (self.next_audit(), &mut self.recorder.link);
+        let (due, link) = (self.next_audit().min(self.next_read_back()), &mut self.recorder.link);
         let refusal = self.session.refusal.as_ref();
         link.report.notes.extend(
             refusal.map(|cause| format!("What has expired cannot be deleted, which is tried again each day. {cause}")),
         );
+        let refusal = self.session.repairs.refusal.as_ref();
+        link.report.notes.extend(refusal.map(|cause| format!("A damaged segment cannot be put back. {cause}")));
         if let Some(pause) = retry {
             return Ended::Overtaken(pause);
         }

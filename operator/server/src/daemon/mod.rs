@@ -6,4 +6,5 @@ mod lease;
 pub mod sshd;
 mod status;
 pub mod supervisor;
+mod timers;
 mod upgrade;

@@ -36,6 +36,7 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     let is_copied = upkeep::was_exported(repository).map(|was| was || offsite::was_ever_used(repository));
     Ok(ServerStatus {
         offsite: Some(upkeep::offsite::status(repository, &history, awaits_restore)?),
+        safeguards: Some(upkeep::timed::status(repository, &history)?),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         keys_digest: authorized_keys_digest(&keys),
         schedule_keys_digest: authorized_keys_digest(&schedule_keys),
@@ -47,9 +48,9 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
         repository_id,
         last_write: history.last_write,
         keys_last_used: history.keys_last_used,
-        used_bytes: usage.total_bytes() + set_aside_bytes,
+        used_bytes: usage.total_bytes() + set_aside_bytes + usage.undo_bytes,
         set_aside_bytes,
-        quota_bytes: budget.quota_bytes + set_aside_bytes,
+        quota_bytes: budget.quota_bytes + set_aside_bytes + usage.undo_bytes,
         full: budget.full,
         disk_bytes: disk.total_bytes,
         disk_free_bytes: disk.free_bytes,

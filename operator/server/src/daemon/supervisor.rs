@@ -1,4 +1,4 @@
-//! Process 1: owns the volume, keeps sshd running, and lets sessions finish before it exits.
+//! Process 1: owns the volume, keeps sshd and the timers running, and lets sessions finish before it exits.
 
 use std::{
     fs::{self, File, TryLockError},
@@ -24,9 +24,9 @@ use super::{
     http::{self, Phase},
     lease::Lease,
     sshd::{self, Sshd},
-    upgrade,
+    timers, upgrade,
 };
-use crate::volume::{history, layout, secret, sessions};
+use crate::volume::{history, layout, leftovers::REPAIR_DIRECTORY, secret, sessions};
 
 /// How often the server checks the Secret for a new host key and for revoked client keys.
 const SECRET_CHECK: Duration = Duration::from_secs(2);
@@ -64,6 +64,7 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
 
     let mut upgrading = Box::pin(upgrade::serve(&upgrades, &program));
     let mut answering = Box::pin(copier::serve(repository));
+    let mut timing = Box::pin(timers::run(repository));
     let mut checks = interval(SECRET_CHECK);
     loop {
         phase.send_replace(Phase::Serving { host_key: host_key.clone() });
@@ -71,6 +72,7 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
             _ = termination.recv() => break,
             never = &mut upgrading => match never {},
             never = &mut answering => match never {},
+            never = &mut timing => match never {},
             _ = child_exits.recv() => expect_running(sshd)?,
             _ = checks.tick() => {
                 end_revoked_sessions();
@@ -83,6 +85,7 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
         }
     }
 
+    drop(timing);
     drop(answering);
     drop(upgrading);
     drop(upgrades);
@@ -150,6 +153,7 @@ fn prepare(repository: &Path) -> Result<()> {
     unless_missing(fs::remove_dir_all(runtime_dir()))?;
     fs::create_dir_all(sessions::directory()).context("cannot create the runtime directory")?;
     // The server must start on a full or damaged volume too, because users need it to fix the problem.
+    let _ = fs::remove_dir_all(layout::own(repository, REPAIR_DIRECTORY));
     if let Err(error) = history::update(repository, |_| Ok(())) {
         warn!(error = format!("{error:#}"), "cannot update the history");
     }

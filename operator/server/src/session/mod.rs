@@ -17,7 +17,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use borg_crds::{
     contract::{
-        notice::NoticeCode,
+        notice::{NoticeCode, RolledBack},
+        safeguards::undo_advice,
         server::{BORG_2_REFUSAL, VERSION_REQUEST, authorized_grants, set_aside_advice},
     },
     values::{keys::Access, period::after, size::Size},
@@ -25,6 +26,7 @@ use borg_crds::{
 use borg_job::container::tell;
 use borg_storage::format::{config::Config, hints::Hints};
 use jiff::Timestamp;
+use relay::Relay;
 
 use crate::volume::{
     borg,
@@ -52,13 +54,14 @@ pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Resu
         return Err(borg::command("--version").stdout(io::stdout()).exec()).context("cannot start borg");
     }
     let access = if command.iter().any(|word| word == "--append-only") { Access::AppendOnly } else { Access::Full };
-    let client = Client { fingerprint, access };
+    let mut client = Client { fingerprint, access, is_guarded: secret::safeguards()?.window().is_some() };
 
     let registration = sessions::register(Some(client.clone())).context("cannot register the session")?;
     let gate = sessions::gate()?;
     if gate.try_lock_shared().is_err() {
         tell("Waiting for maintenance on the repository (such as a check or a compaction) to finish.");
         gate.lock_shared()?;
+        client.is_guarded |= secret::safeguards()?.window().is_some();
     }
     admit(repository, &client)?;
     let status = serve(repository, &client, command)?;
@@ -81,11 +84,14 @@ fn admit(repository: &Path, client: &Client) -> Result<()> {
     leftovers::clean_up(repository)?;
     let recorded = history::update(repository, |history| {
         history.note_use(&client.fingerprint, now, &grants);
-        Ok(history.rollback_advice(&client.fingerprint, now))
+        Ok(match is_schedule(client)? {
+            true => history.last_rollback().map(RolledBack::line),
+            false => history.rollback_advice(&client.fingerprint, now),
+        })
     });
     match recorded {
         Ok(advice) => advice.iter().for_each(|advice| tell(advice)),
-        Err(error) if client.access == Access::Full => {
+        Err(error) if !client.is_served_append_only() => {
             history::update_if_possible(repository)?;
             tell(&format!("The server cannot record this session in its history: {error:#}"))
         }
@@ -101,7 +107,9 @@ fn admit(repository: &Path, client: &Client) -> Result<()> {
 fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<ExitStatus> {
     let (program, arguments) = command.split_first().context("there is no command to run")?;
     let mut borg = Command::new(program);
-    borg.args(arguments);
+    borg.args(arguments).args(client.is_guarded.then_some("--append-only"));
+    let mut relay =
+        Relay { refuses_data: false, on_compaction: client.is_guarded.then(|| explain_undo_window(repository)) };
     let Space { settings, usage, budget, .. } = Space::measure(repository)?;
     settings.notice.iter().for_each(|notice| tell(notice));
     let history = history::current(repository)?;
@@ -114,7 +122,10 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     if let Some(config) = Config::read(repository)? {
         borg::fit(repository, &config, budget.segment_bytes);
         // A run compacts without asking a user, so the server decides whether that is safe when the run connects.
-        if is_schedule(client)? {
+        if client.is_guarded && is_schedule(client)? {
+            tell(&NoticeCode::CompactionWithheld.line(&NoticeCode::UndoWindow.line("The server compacts by itself.")));
+            relay.on_compaction = None;
+        } else if is_schedule(client)? {
             let is_withheld = has_append_only_clients(&history, &config)?;
             if is_withheld {
                 tell(&NoticeCode::CompactionWithheld.line(COMPACTION_WITHHELD));
@@ -128,21 +139,32 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
                 ["resize", "rollback", "compact"].map(|verb| layout::notice_command(repository, verb));
             tell(&NoticeCode::Full.line(&format!("{FULL} To resize this repository, run `{resize} SIZE`.")));
             let set_aside = history::set_aside_bytes(repository)?;
-            set_aside_advice(set_aside, budget.quota_bytes, &settings, &rollback).inspect(|advice| tell(advice));
-            if client.access == Access::AppendOnly || config.is_append_only() {
+            let quota = budget.quota_bytes + usage.undo_bytes;
+            set_aside_advice(set_aside, quota, &settings, &rollback).inspect(|advice| tell(advice));
+            undo_advice(client.is_guarded, usage.undo_bytes, &compact).inspect(|advice| tell(advice));
+            if !client.is_guarded && (client.access == Access::AppendOnly || config.is_append_only()) {
                 tell(&format!(
                     "Your access is append-only, so `borg compact` frees no space. Run `{compact}` instead."
                 ));
             }
         }
         if !budget.takes_backups {
-            return relay::without_new_data(borg.arg(format!("--storage-quota={}", Size::MAX.0)));
+            relay.refuses_data = true;
+            return relay.run(borg.arg(format!("--storage-quota={}", Size::MAX.0)));
         }
         let counted = usage.transaction.and_then(|last| Hints::read(repository, last)?.quota_use());
         let quota = counted.unwrap_or(usage.committed_bytes).saturating_add(budget.quota_bytes - usage.committed_bytes);
         borg.arg(format!("--storage-quota={}", quota.max(SMALLEST_QUOTA)));
     }
-    borg.status().context("cannot start borg")
+    relay.run(&mut borg)
+}
+
+fn explain_undo_window(repository: &Path) -> String {
+    format!(
+        "Nothing is compacted, because the repository has an undo window. The server compacts by itself, once in each \
+         window. To see when, run `{}`.",
+        layout::notice_command(repository, "status")
+    )
 }
 
 /// A key that is in neither file counts as a schedule's key. That can happen briefly while the Secret changes.

@@ -1,100 +1,121 @@
-//! Serves a repository that is at its quota.
+//! Stands between a client and `borg serve`, where the server has to know what the client asks for.
 //!
-//! Borg's own quota would refuse `prune` and `delete` too, because they write a manifest. So the server lifts the quota
-//! and relays the client's requests. The first attempt to store anything but the manifest ends the session.
+//! At its quota, borg would refuse `prune` and `delete` too, because they write a manifest. So the server lifts the
+//! quota, and the first attempt to store anything but the manifest ends the session.
+//!
+//! An append-only borg ignores a compaction without a word, so the server says why.
 
 use std::{
-    io::{self, Read, Write},
+    io::{self, BufReader, Read, Write},
     process::{Command, ExitStatus, Stdio},
     thread,
 };
 
 use anyhow::{Context, Result};
 use borg_job::container::tell;
-use borg_storage::format::{hints::field, manifest::MANIFEST_ID};
+use borg_storage::format::{hints::field, manifest::MANIFEST_ID, tee::Tee};
 use rmpv::Value;
 
-pub fn without_new_data(borg: &mut Command) -> Result<ExitStatus> {
-    let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;
-    let requests = borg.stdin.take().context("borg has no input")?;
-    // When its input closes, borg rolls back the open transaction, releases its lock and exits.
-    thread::spawn(move || {
-        let mut requests = requests;
-        if forward(io::stdin().lock(), &mut requests) == Ending::Refused {
-            tell("The backup is refused, because the repository is full.");
-        }
-    });
-    Ok(borg.wait()?)
+/// `borg compact` needs fewer requests than this. The bytes after them are copied without being parsed.
+const REQUESTS_OF_A_COMPACTION: usize = 12;
+
+pub struct Relay {
+    pub refuses_data: bool,
+    /// What to tell a client that asks for a compaction.
+    pub on_compaction: Option<String>,
 }
 
-#[derive(Debug, PartialEq)]
-enum Ending {
-    Closed,
-    Refused,
-}
-
-fn forward(client: impl Read, borg: &mut impl Write) -> Ending {
-    let mut client = Recording { source: client, bytes: Vec::new() };
-    while let Ok(request) = rmpv::decode::read_value(&mut client) {
-        if stores_data(&request) {
-            return Ending::Refused;
+impl Relay {
+    pub fn run(self, borg: &mut Command) -> Result<ExitStatus> {
+        if !self.refuses_data && self.on_compaction.is_none() {
+            return borg.status().context("cannot start borg");
         }
-        if borg.write_all(&client.bytes).is_err() {
-            break;
-        }
-        client.bytes.clear();
+        let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;
+        let mut requests = borg.stdin.take().context("borg has no input")?;
+        // When its input closes, borg rolls back the open transaction, releases its lock and exits.
+        thread::spawn(move || self.forward(&mut io::stdin().lock(), &mut requests, tell));
+        Ok(borg.wait()?)
     }
-    Ending::Closed
+
+    /// Returns an error once either side has gone.
+    fn forward(&self, client: &mut impl Read, borg: &mut impl Write, mut tell: impl FnMut(&str)) -> io::Result<()> {
+        for _ in 0..if self.refuses_data { usize::MAX } else { REQUESTS_OF_A_COMPACTION } {
+            // Borg gets the client's own bytes, and not a re-encoded copy.
+            let mut bytes = Vec::new();
+            let request = rmpv::decode::read_value(&mut Tee(&mut *client, |read| bytes.extend_from_slice(read)))?;
+            if self.refuses_data && stores_data(&request) {
+                tell("The backup is refused, because the repository is full.");
+                return Ok(());
+            }
+            self.on_compaction.iter().filter(|_| compacts(&request)).for_each(|notice| tell(notice));
+            borg.write_all(&bytes)?;
+        }
+        // `Tee` keeps this from using `splice`, which would lock borg out of its pipe while it waits on a socket.
+        io::copy(&mut BufReader::with_capacity(256 << 10, Tee(client, |_| ())), borg).map(drop)
+    }
 }
 
 fn stores_data(request: &Value) -> bool {
     let (method, id) = match request.as_array() {
         // The oldest clients send (version, number, method, arguments).
         Some(parts) => (parts.get(2), parts.get(3).and_then(|arguments| arguments.as_array()?.first())),
-        None => (field(request, "m"), field(request, "a").and_then(|arguments| field(arguments, "id"))),
+        None => (field(request, "m"), argument(request, "id")),
     };
     method.and_then(Value::as_slice) == Some(b"put") && id.and_then(Value::as_slice) != Some(&MANIFEST_ID)
 }
 
-/// Records the bytes that are read, so that borg gets the client's original bytes instead of a re-encoded copy.
-struct Recording<R> {
-    source: R,
-    bytes: Vec<u8>,
+fn compacts(request: &Value) -> bool {
+    field(request, "m").and_then(Value::as_slice) == Some(b"commit")
+        && argument(request, "compact") == Some(&true.into())
 }
 
-impl<R: Read> Read for Recording<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-        self.bytes.extend(buffer.iter().take(count));
-        Ok(count)
-    }
+fn argument<'a>(request: &'a Value, name: &str) -> Option<&'a Value> {
+    field(field(request, "a")?, name)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn request(method: &str, id: [u8; 32]) -> Vec<u8> {
-        let arguments = Value::Map(vec![("id".into(), id.as_slice().into())]);
-        let mut bytes = Vec::new();
+    fn request(method: &str, name: &str, value: impl Into<Value>) -> Vec<u8> {
+        let (arguments, mut bytes) = (Value::Map(vec![(name.into(), value.into())]), Vec::new());
         rmpv::encode::write_value(&mut bytes, &Value::Map(vec![("m".into(), method.into()), ("a".into(), arguments)]))
             .unwrap();
         bytes
     }
 
-    #[test]
-    fn a_prune_passes_unchanged() {
-        let prune = [request("get", [1; 32]), request("delete", [1; 32]), request("put", MANIFEST_ID)].concat();
-        let mut forwarded = Vec::new();
-        assert_eq!(forward(prune.as_slice(), &mut forwarded), Ending::Closed);
-        assert_eq!(forwarded, prune);
+    fn about(method: &str, id: [u8; 32]) -> Vec<u8> {
+        request(method, "id", id.as_slice())
+    }
+
+    /// What borg gets, and what the client is told.
+    fn relay(refuses_data: bool, requests: &[u8]) -> (Vec<u8>, String) {
+        let (relay, mut forwarded, mut told) =
+            (Relay { refuses_data, on_compaction: Some("No.".to_owned()) }, Vec::new(), String::new());
+        let _ = relay.forward(&mut &*requests, &mut forwarded, |notice| told += notice);
+        (forwarded, told)
     }
 
     #[test]
-    fn a_backup_ends_at_its_first_chunk() {
-        let backup = [request("get", [1; 32]), request("put", [1; 32]), request("commit", [0; 32])].concat();
-        let mut forwarded = Vec::new();
-        assert_eq!(forward(backup.as_slice(), &mut forwarded), Ending::Refused);
-        assert_eq!(forwarded, request("get", [1; 32]));
+    fn a_prune_passes_unchanged() {
+        let prune = [about("get", [1; 32]), about("delete", [1; 32]), about("put", MANIFEST_ID)].concat();
+        assert_eq!(relay(true, &prune), (prune, String::new()));
+    }
+
+    #[test]
+    fn a_backup_ends_at_its_first_chunk_only_if_the_repository_is_full() {
+        let backup =
+            [about("get", [1; 32]), about("put", [1; 32]).repeat(50), request("commit", "compact", false)].concat();
+        let (forwarded, told) = relay(true, &backup);
+        assert!(forwarded == about("get", [1; 32]) && told.contains("is refused"));
+        assert_eq!(relay(false, &backup), (backup, String::new()));
+    }
+
+    #[test]
+    fn only_a_compaction_is_explained() {
+        for (compacts, told) in [(true, "No."), (false, "")] {
+            let requests = [about("put", MANIFEST_ID), request("commit", "compact", compacts)].concat();
+            assert_eq!(relay(false, &requests), (requests, told.to_owned()));
+        }
     }
 }

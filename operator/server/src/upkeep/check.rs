@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use borg_crds::contract::integrity::{DamageKind, Integrity};
-use borg_storage::protocol::{
-    channel::{Channel, Message, Notice},
-    upkeep::Outcome,
+use borg_storage::{
+    format::{disk, segments},
+    protocol::upkeep::Outcome,
 };
 use jiff::Timestamp;
 
-use super::{expect_repository, progress};
+use super::{audience::Audience, expect_repository, progress};
 use crate::volume::{
     borg,
     history::{self, History},
@@ -26,7 +26,7 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(&self, repository: &Path, channel: &mut Channel) -> Result<Outcome> {
+    pub fn run(&self, repository: &Path, audience: &mut Audience<'_>) -> Result<Outcome> {
         let before = history::current(repository)?;
         if self.accept_loss && before.integrity.has(DamageKind::RepositoryMissing) {
             history::set_remains_aside(repository)?;
@@ -38,29 +38,33 @@ impl Check {
         }
         let changed = self.put_back && history::put_back(repository, &before)?;
         expect_repository(repository)?;
-        let after = self.by_borg(repository, channel)?;
+        let after = self.by_borg(repository, audience)?;
         if let Some(trouble) = layout::trouble(repository, &after.integrity).filter(|_| after.is_damaged()) {
             bail!("{}", trouble.message);
         }
         if let Some(trouble) = layout::trouble_for_notice(repository, &after.integrity) {
-            warn(channel, &trouble.message)?;
+            audience.warn(&trouble.message)?;
         }
         Ok(Outcome { changed, repository_id: after.repository_id, ..Outcome::default() })
     }
 
     /// Runs `borg check` on the segments, records the result, and returns the updated history.
-    pub fn by_borg(&self, repository: &Path, channel: &mut Channel) -> Result<History> {
-        let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), channel)?;
-        let note = |history: &mut History| history.note(DamageKind::SegmentsDamaged, FINDING, Timestamp::now());
+    pub fn by_borg(&self, repository: &Path, audience: &mut Audience<'_>) -> Result<History> {
+        let before = history::stored(repository)?;
+        if before.needs_new_index && before.damaged_segments().is_empty() {
+            set_index_aside(repository)?;
+        }
+        let status = progress::run(borg::command("check").arg("--repository-only").arg(repository), audience)?;
+        let note = |history: &mut History| history.note_failed_check(FINDING, Timestamp::now());
         match status.code() {
-            Some(0) => self.record_no_errors(repository, channel),
+            Some(0) => self.record_no_errors(repository, audience),
             Some(1) => {
                 let recorded = history::update(repository, |history| {
                     note(history);
                     Ok(())
                 });
                 if let Err(error) = recorded {
-                    warn(channel, &format!("the server cannot record the damage: {error:#}"))?;
+                    audience.warn(&format!("the server cannot record the damage: {error:#}"))?;
                 }
                 // Report only this damage, because no other loss can be accepted until borg's check passes.
                 let mut alone = History::default();
@@ -74,12 +78,15 @@ impl Check {
         }
     }
 
-    fn record_no_errors(&self, repository: &Path, channel: &mut Channel) -> Result<History> {
-        let record_success =
-            |history: &mut History| Ok((history.pass_check(self.accept_loss, Timestamp::now()), history.clone()));
+    fn record_no_errors(&self, repository: &Path, audience: &mut Audience<'_>) -> Result<History> {
+        let record_success = |history: &mut History| {
+            let is_repaired = history.is_repaired();
+            let cleared = history.pass_check(self.accept_loss, Timestamp::now());
+            Ok((if is_repaired { Vec::new() } else { cleared }, history.clone()))
+        };
         let (cleared, history) = match history::update(repository, record_success) {
             Err(error) if !self.accept_loss => {
-                warn(channel, &format!("the server cannot record this check: {error:#}"))?;
+                audience.warn(&format!("the server cannot record this check: {error:#}"))?;
                 record_success(&mut history::current(repository)?)?
             }
             recorded => recorded?,
@@ -90,12 +97,17 @@ impl Check {
                 "the damage that was found at {time} is gone. Unless you restored the damaged segment from a copy, \
                  archives may lack files. To check the archives, run `{connect} -- borg check`."
             );
-            warn(channel, &text)?;
+            audience.warn(&text)?;
         }
         Ok(history)
     }
 }
 
-fn warn(channel: &mut Channel, text: &str) -> Result<()> {
-    channel.send(&Message::Notice(Notice::Log(format!("warning: {text}"))))
+/// Borg then builds a new one from the segments.
+fn set_index_aside(repository: &Path) -> Result<()> {
+    let aside = history::set_aside_at(repository, Timestamp::now());
+    for index in segments::numbered(repository, "index.")? {
+        disk::move_file(&index.path, &aside.join(format!("index.{}", index.number)))?;
+    }
+    Ok(())
 }

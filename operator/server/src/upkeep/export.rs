@@ -29,7 +29,12 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
         let history = history.or_else(|_| history::current(repository))?;
         match (Inventory::of(repository), layout::trouble(repository, &history.integrity)) {
             (Err(_), Some(trouble)) if history.is_damaged() => bail!("{}", trouble.message),
-            (inventory, _) => Ok(Inventory { watch: Some(history.watch(Timestamp::now())), ..inventory? }),
+            (inventory, _) => Ok(Inventory {
+                watch: Some(history.watch(Timestamp::now())),
+                history: history::to_json(&history)?,
+                configs: history::configs(repository)?,
+                ..inventory?
+            }),
         }
     })?;
     channel.expect(&Message::Stored)

@@ -51,7 +51,12 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
         if repository.is_symlink() {
             fs::remove_file(repository)?;
         }
-        disk::move_file(&assembly, repository).context("cannot move the imported repository into place")?;
+        let install =
+            || disk::move_file(&assembly, repository).context("cannot move the imported repository into place");
+        match inventory.history.as_str() {
+            "" => install()?,
+            of_export => history::take_over(repository, of_export, &inventory.configs, true, install)?,
+        }
         fs::remove_dir_all(&work)?;
         Ok(Outcome { changed: true, ..Outcome::default() })
     })

@@ -1,19 +1,25 @@
-//! Maintenance tasks, which the plugin starts through `pods/exec`. They need no passphrase, and an ssh client cannot
-//! start them.
+//! Maintenance tasks, which the plugin starts through `pods/exec`, or the server's own timers do. They need no
+//! passphrase, and an ssh client cannot start them.
 
+mod audience;
 mod check;
+mod compact;
 mod export;
 mod import;
 mod link;
 pub mod offsite;
 mod progress;
+mod repair;
+pub mod timed;
+mod verify;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use audience::Audience;
 use borg_crds::contract::integrity::DamageKind;
 use borg_storage::{
-    format::{config::Config, disk, locks},
+    format::{config::Config, locks},
     protocol::{
         channel::{Channel, Message},
         task::Task,
@@ -21,15 +27,12 @@ use borg_storage::{
     },
 };
 use check::Check;
-use jiff::Timestamp;
+use compact::Compaction;
 
 use crate::volume::{
     borg::{self, Lock},
-    history, layout,
-    leftovers::{self, APPEND_ONLY_LIFTED},
-    sessions,
-    space::Space,
-    usage::Usage,
+    history::{self, undo},
+    layout, leftovers, secret, sessions,
 };
 
 pub use export::was_exported;
@@ -52,6 +55,7 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
     // Data that was set aside can be listed and erased even if the repository is missing.
     match task {
         Task::Import | Task::Unlock | Task::Check { .. } => {}
+        Task::Verify | Task::Repair { .. } if history::current(repository)?.is_damaged() => {}
         Task::Inspect | Task::Discard if history::set_aside_bytes(repository)? > 0 => {}
         _ => expect_repository(repository)?,
     }
@@ -59,11 +63,14 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
         Task::Import => import::run(repository, channel)?,
         Task::Unlock => unlock(repository)?,
         Task::Inspect => inspect(repository)?,
-        &Task::Check { put_back, accept_loss } => {
-            alone(repository, channel, |channel| Check { put_back, accept_loss }.run(repository, channel))?
-        }
-        Task::Compact { threshold, confirmed_at } => alone(repository, channel, |channel| {
-            expect_unchanged(repository, *confirmed_at).and_then(|()| compact(repository, channel, *threshold))
+        &Task::Check { put_back, accept_loss } => alone(repository, channel, |channel| {
+            Check { put_back, accept_loss }.run(repository, &mut Audience::Plugin(channel))
+        })?,
+        Task::Verify => verify::on_request(repository, channel)?,
+        Task::Repair { from_copy } => repair::run(repository, channel, *from_copy)?,
+        &Task::Compact { threshold, drop_undo, confirmed_at } => alone(repository, channel, |channel| {
+            expect_unchanged(repository, confirmed_at)?;
+            Compaction { threshold, drop_undo }.on_request(repository, channel)
         })?,
         Task::Rollback { transaction, confirmed_at } => alone(repository, channel, |channel| {
             expect_unchanged(repository, *confirmed_at).and_then(|()| roll_back(repository, channel, *transaction))
@@ -89,11 +96,17 @@ fn alone<T>(repository: &Path, channel: &mut Channel, work: impl FnOnce(&mut Cha
     let _gate = link::wait_for(sessions::gate()?, channel, link::TURN)?;
     channel.send(&Message::Ready)?;
     channel.expect(&Message::Go)?;
+    with_the_gate(repository, || work(channel))
+}
+
+/// The caller must have the exclusive lock on the gate.
+fn with_the_gate<T>(repository: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     // No client is connected, so any borg lock is stale.
     locks::clear(repository).context("cannot clear borg's locks")?;
+    leftovers::free_a_full_disk(repository)?;
     leftovers::clean_up(repository)?;
     history::update_if_possible(repository)?;
-    let outcome = work(channel);
+    let outcome = work();
     history::update_if_possible(repository)?;
     outcome
 }
@@ -101,8 +114,12 @@ fn alone<T>(repository: &Path, channel: &mut Channel, work: impl FnOnce(&mut Cha
 fn inspect(repository: &Path) -> Result<Outcome> {
     let history = history::current(repository)?;
     let is_append_only = Config::read(repository)?.is_some_and(|config| config.is_append_only());
+    let window = secret::safeguards()?.window();
     Ok(Outcome {
-        transactions: history.transactions(),
+        transactions: undo::transactions(repository, &history)?,
+        has_undo_window: window.is_some(),
+        undo_bytes: undo::bytes(repository)?,
+        undo_until: undo::until(repository, window)?,
         append_only: is_append_only || history.has_append_only_commits() || history.is_damaged(),
         damage: history.integrity.damage.first().map(|damage| damage.finding.clone()),
         is_history_lost: history.integrity.history_lost_at.is_some(),
@@ -111,28 +128,6 @@ fn inspect(repository: &Path) -> Result<Outcome> {
         set_aside_bytes: history::set_aside_bytes(repository)?,
         ..Outcome::default()
     })
-}
-
-fn compact(repository: &Path, channel: &mut Channel, threshold: u8) -> Result<Outcome> {
-    let before = Usage::of(repository)?.total_bytes();
-    let config = Config::read(repository)?.context("the repository's config or data directory is missing")?;
-    borg::fit(repository, &config, Space::measure(repository)?.budget.segment_bytes);
-    if config.is_append_only() {
-        // Borg would otherwise do nothing, and call that success.
-        disk::replace(&layout::own(repository, APPEND_ONLY_LIFTED), b"")?;
-        if !borg::configure(repository, "append_only", "0") {
-            let check = layout::plugin_command(repository, "check");
-            bail!("cannot turn off the repository's append_only setting for the compaction. Run `{check}`.");
-        }
-    }
-    let has_run =
-        progress::run(borg::command("compact").arg(format!("--threshold={threshold}")).arg(repository), channel);
-    leftovers::clean_up(repository)?;
-    if !has_run?.success() {
-        bail!("borg could not compact the repository. See borg's output above for the reason.");
-    }
-    let bytes = before.saturating_sub(Usage::of(repository)?.total_bytes());
-    Ok(Outcome { changed: true, bytes, ..Outcome::default() })
 }
 
 fn unlock(repository: &Path) -> Result<Outcome> {
@@ -154,10 +149,10 @@ fn unlock(repository: &Path) -> Result<Outcome> {
 
 fn roll_back(repository: &Path, channel: &mut Channel, transaction: u64) -> Result<Outcome> {
     let before = history::set_aside_bytes(repository)?;
-    let changed = history::update(repository, |history| history.request_rollback(transaction, Timestamp::now()))?;
+    let changed = history::update(repository, |history| undo::request_rollback(repository, history, transaction))?;
     // The check rebuilds the index, which the first client would otherwise have to wait for.
     Check::default()
-        .by_borg(repository, channel)
+        .by_borg(repository, &mut Audience::Plugin(channel))
         .context("the repository was rolled back, but the check afterwards failed")?;
     Ok(Outcome { changed, bytes: history::set_aside_bytes(repository)?.saturating_sub(before), ..Outcome::default() })
 }

@@ -1,4 +1,4 @@
-//! Runs borg, and forwards its progress and log messages to the plugin.
+//! Runs borg, and forwards its progress and log messages.
 
 use std::{
     io::{BufRead, BufReader},
@@ -7,26 +7,28 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_storage::protocol::channel::{Channel, Message, Notice};
+use borg_storage::protocol::channel::Notice;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 
-use super::link;
+use super::{audience::Audience, link};
 
 /// Stops borg if the plugin disconnects, so that a task that nobody is watching does not block backups.
-pub fn run(borg: &mut Command, channel: &mut Channel) -> Result<ExitStatus> {
+pub fn run(borg: &mut Command, audience: &mut Audience<'_>) -> Result<ExitStatus> {
     let mut borg =
         borg.args(["--progress", "--log-json"]).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let pid = Pid::from_child(&borg);
-    thread::spawn(move || {
-        link::until_closed();
-        // Borg would ignore SIGINT.
-        kill_process(pid, Signal::TERM)
-    });
+    if let Audience::Plugin(_) = audience {
+        thread::spawn(move || {
+            link::until_closed();
+            // Borg would ignore SIGINT.
+            kill_process(pid, Signal::TERM)
+        });
+    }
     let lines = BufReader::new(borg.stderr.take().context("borg has no output")?).split(b'\n');
     for notice in lines.map_while(Result::ok).filter_map(|line| notice(&String::from_utf8_lossy(&line))) {
         // Keep reading borg's output even if the plugin has disconnected.
-        channel.send(&Message::Notice(notice)).ok();
+        audience.notify(notice).ok();
     }
     Ok(borg.wait()?)
 }

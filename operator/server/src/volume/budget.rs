@@ -34,7 +34,8 @@ impl Budget {
         // A commit needs four times the size of the index. The other two leave room for the index to grow.
         let reserve = compaction_room + LARGEST_CHUNK + 6 * usage.index_bytes + size / 50;
         let written = usage.committed_bytes + usage.uncommitted_bytes;
-        let quota_bytes = size.min(disk.free_bytes.saturating_add(written).saturating_sub(reserve));
+        let on_disk = disk.free_bytes.saturating_add(written).saturating_sub(reserve);
+        let quota_bytes = size.saturating_sub(usage.undo_bytes).min(on_disk);
         let manifest_room = (size / 1000).clamp(MIB, LARGEST_OBJECT);
         Self {
             segment_bytes,
@@ -42,6 +43,11 @@ impl Budget {
             takes_backups: usage.committed_bytes + manifest_room <= quota_bytes,
             full: written + manifest_room > quota_bytes,
         }
+    }
+
+    /// What a compaction may write if it frees nothing. Even a full repository has room to drop whole segments.
+    pub fn room_to_rewrite(&self, usage: &Usage) -> u64 {
+        self.quota_bytes.saturating_sub(usage.committed_bytes + LARGEST_CHUNK).max(MIB)
     }
 }
 
@@ -71,6 +77,13 @@ mod tests {
     #[test]
     fn on_a_larger_disk_the_quota_is_the_storage() {
         assert_eq!(budget(128, 4096, 0, 0).quota_bytes, 128 * MIB);
+    }
+
+    #[test]
+    fn the_undo_window_takes_from_the_quota_also_on_a_larger_disk() {
+        let usage = Usage { committed_bytes: 50 * MIB, undo_bytes: 40 * MIB, ..Usage::default() };
+        let budget = Budget::new(Some(128 * MIB), Disk { total_bytes: 4096 * MIB, free_bytes: 4006 * MIB }, &usage);
+        assert_eq!((budget.quota_bytes / MIB, budget.room_to_rewrite(&usage) / MIB), (88, 30));
     }
 
     #[test]

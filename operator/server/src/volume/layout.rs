@@ -30,8 +30,8 @@ pub fn own(repository: &Path, name: &str) -> PathBuf {
     volume_root(repository).join(".borg-server").join(name)
 }
 
-/// The plugin's command `verb` for this repository, for a maintenance error. The plugin finds `check`, `compact`,
-/// `connect` and `import` commands in such an error and adds the user's own flags, such as `-n`.
+/// The plugin's command `verb` for this repository, for a maintenance error. The plugin finds such commands
+/// in an error and adds the user's own flags, such as `-n`.
 pub fn plugin_command(repository: &Path, verb: &str) -> String {
     format!("kubectl borg {verb} {}", repository.file_name().unwrap_or_default().display())
 }

@@ -1,4 +1,4 @@
-//! Cleans up after a compaction, an import or a restore that was interrupted.
+//! Cleans up after a backup, a compaction, an import or a restore that was interrupted.
 
 use std::{
     fs::{self, File},
@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::{Result, bail};
 use borg_job::container::runtime_dir;
-use borg_storage::format::{config, disk::unless_missing};
+use borg_storage::format::{config, disk::unless_missing, segments};
 
-use super::{borg, layout};
+use super::{borg, history, layout, space::Space};
 
 /// This file exists while borg's own `append_only` setting is turned off for a compaction.
 pub const APPEND_ONLY_LIFTED: &str = "append-only-lifted";
@@ -17,6 +17,9 @@ pub const APPEND_ONLY_LIFTED: &str = "append-only-lifted";
 pub const IMPORT_DIRECTORY: &str = "import";
 /// This directory holds a repository that is being restored from a bucket.
 pub const RESTORE_DIRECTORY: &str = "restore";
+/// This directory holds segments that have come from a copy, until they are put back.
+pub const REPAIR_DIRECTORY: &str = "repair";
+const NEARLY_FULL_BYTES: u64 = 16 << 20;
 
 /// Restores borg's `append_only` setting and removes an import that cannot continue. If the server dies during a
 /// compaction, the next session or maintenance task does this.
@@ -33,6 +36,17 @@ pub fn clean_up(repository: &Path) -> Result<()> {
         unless_missing(fs::remove_dir_all(layout::own(repository, RESTORE_DIRECTORY)))?;
     }
     discard_useless_import(repository)
+}
+
+/// A client can fill the disk with a transaction that it never commits, and the server could then record nothing, not
+/// even a rollback. Borg's next write would erase those segments too. Call this only while no client is connected.
+pub fn free_a_full_disk(repository: &Path) -> Result<()> {
+    if Space::measure(repository)?.disk.free_bytes > NEARLY_FULL_BYTES || history::current(repository)?.is_damaged() {
+        return Ok(());
+    }
+    let Some(commit) = segments::committed(repository)?.pop() else { return Ok(()) };
+    let uncommitted = segments::segments(repository)?.into_iter().filter(|segment| segment.number > commit.number);
+    Ok(uncommitted.rev().try_for_each(|segment| fs::remove_file(segment.path))?)
 }
 
 /// An unfinished import cannot continue once a repository exists, and would otherwise use space forever.

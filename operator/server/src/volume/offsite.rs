@@ -11,13 +11,10 @@ use borg_crds::{
     values::text::sha256,
 };
 use borg_job::container::runtime_dir;
-use borg_storage::{
-    copy::checkpoint::Position,
-    format::disk::{self, unless_missing},
-};
+use borg_storage::{copy::checkpoint::Position, format::disk};
 use serde::{Deserialize, Serialize};
 
-use super::{history, layout, leftovers::RESTORE_DIRECTORY, secret};
+use super::{history, layout, leftovers::RESTORE_DIRECTORY, record_file, secret};
 
 const DIRECTORY: &str = "offsite";
 
@@ -33,18 +30,11 @@ pub struct OriginRecord {
 impl OriginRecord {
     /// A record that cannot be parsed counts as missing. That can only make a later restore ask for a choice.
     pub fn read(repository: &Path) -> io::Result<Option<Self>> {
-        Ok(unless_missing(fs::read(origin_file(repository)))?.and_then(|json| serde_json::from_slice(&json).ok()))
+        record_file::read(&origin_file(repository))
     }
 
     pub fn write(&self, repository: &Path) -> Result<()> {
-        #[derive(Serialize)]
-        struct Versioned<'a> {
-            version: u32,
-            #[serde(flatten)]
-            record: &'a OriginRecord,
-        }
-        let json = serde_json::to_vec(&Versioned { version: 1, record: self })?;
-        disk::replace(&origin_file(repository), &json).context("cannot record the volume's origin")
+        record_file::write(&origin_file(repository), self).context("cannot record the volume's origin")
     }
 }
 

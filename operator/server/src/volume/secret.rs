@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use borg_crds::{
     contract::offsite::{OFFSITE_FILE, OffsiteSettings},
+    contract::safeguards::{SAFEGUARDS_FILE, Safeguards},
     contract::server::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SECRET_DIR, SETTINGS_FILE, Settings,
         authorized_grants, public_host_key,
@@ -15,6 +16,7 @@ use borg_crds::{
     values::{keys::Grant, text::sha256},
 };
 use borg_storage::format::disk::unless_missing;
+use serde::de::DeserializeOwned;
 
 pub fn path(name: &str) -> PathBuf {
     Path::new(SECRET_DIR).join(name)
@@ -27,9 +29,17 @@ pub fn host_key() -> Result<String> {
 }
 
 pub fn settings() -> Result<Settings> {
-    match read(SETTINGS_FILE)?.as_str() {
-        "" => Ok(Settings::default()),
-        json => serde_json::from_str(json).context("the Secret's settings are malformed"),
+    or_default(SETTINGS_FILE)
+}
+
+pub fn safeguards() -> Result<Safeguards> {
+    or_default(SAFEGUARDS_FILE)
+}
+
+fn or_default<T: Default + DeserializeOwned>(name: &str) -> Result<T> {
+    match read(name)?.as_str() {
+        "" => Ok(T::default()),
+        json => serde_json::from_str(json).with_context(|| format!("the Secret's {name} is malformed")),
     }
 }
 

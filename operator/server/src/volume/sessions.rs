@@ -31,9 +31,15 @@ pub struct Session {
 pub struct Client {
     pub fingerprint: String,
     pub access: Access,
+    /// Whether an undo window was set when the session began.
+    pub is_guarded: bool,
 }
 
 impl Client {
+    pub fn is_served_append_only(&self) -> bool {
+        self.is_guarded || self.access == Access::AppendOnly
+    }
+
     /// The grant, if any, that still gives this client the access that its session started with.
     pub fn grant<'a>(&self, grants: &'a [Grant], now: Timestamp) -> Option<&'a Grant> {
         let mut own = grants.iter().filter(|grant| grant.key.fingerprint() == self.fingerprint);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use borg_crds::{contract::server::Settings, values::size::Size};
 use borg_storage::format::disk::bytes_below;
 
@@ -29,6 +29,19 @@ impl Space {
             free_bytes: volume.f_bavail.saturating_mul(volume.f_frsize),
         };
         Ok(Self { budget: Budget::new(settings.storage_bytes, disk, &usage), settings, disk, usage })
+    }
+
+    /// Fails unless the disk can take `bytes` more, and still has room for the server's own records.
+    pub fn expect_free(repository: &Path, bytes: u64) -> Result<()> {
+        let free = Self::measure(repository)?.disk.free_bytes.saturating_sub(4 << 20);
+        ensure!(
+            bytes <= free,
+            "the repair needs {} beside the damaged segments, but the volume has only {} free. Run `{} SIZE` first.",
+            Size(bytes).approximate(),
+            Size(free).approximate(),
+            layout::plugin_command(repository, "resize")
+        );
+        Ok(())
     }
 
     /// The quota that a repository of that shape would have on an empty volume. It is being assembled in `work`.

@@ -4,6 +4,8 @@ use std::{io, path::Path};
 
 use borg_storage::format::segments;
 
+use super::history::undo;
+
 /// Measured from file names and sizes only.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
@@ -14,11 +16,13 @@ pub struct Usage {
     pub largest_segment_bytes: u64,
     /// Written by a backup that is running or has failed. The next write frees those of a failed backup.
     pub uncommitted_bytes: u64,
+    /// What the undo window keeps from earlier compactions.
+    pub undo_bytes: u64,
 }
 
 impl Usage {
     pub fn of(repository: &Path) -> io::Result<Self> {
-        let mut usage = Self::default();
+        let mut usage = Self { undo_bytes: undo::bytes(repository)?, ..Self::default() };
         if let Some(index) = segments::index(repository)? {
             usage.transaction = Some(index.number);
             usage.index_bytes = index.metadata.len();
@@ -35,6 +39,7 @@ impl Usage {
         Ok(usage)
     }
 
+    /// The size of the borg repository itself.
     pub fn total_bytes(&self) -> u64 {
         self.index_bytes + self.committed_bytes + self.uncommitted_bytes
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use borg_crds::{
     client::serving_pod,
     contract::offsite::OFFSITE_FILE,
+    contract::safeguards::SAFEGUARDS_FILE,
     contract::server::{AUTHORIZED_KEYS_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
     names::MetadataExt,
     plan::{Action, Step},
@@ -48,5 +49,7 @@ pub fn server_lags(observed: &Observed) -> bool {
         || server.keys_digest != authorized_keys_digest(&text(AUTHORIZED_KEYS_FILE))
         || server.schedule_keys_digest != authorized_keys_digest(&text(SCHEDULE_KEYS_FILE))
         || server.settings != serde_json::from_str(&text(SETTINGS_FILE)).unwrap_or_default()
+        || (server.safeguards.as_ref())
+            .is_some_and(|status| status.settings != serde_json::from_str(&text(SAFEGUARDS_FILE)).unwrap_or_default())
         || server.offsite.as_ref().is_some_and(|offsite| offsite.settings_digest != sha256(&text(OFFSITE_FILE)))
 }

@@ -3,6 +3,7 @@
 use borg_crds::{
     api::repository::{RepositorySpec, ScheduleKey},
     contract::offsite::OFFSITE_FILE,
+    contract::safeguards::{SAFEGUARDS_FILE, Safeguards},
     contract::server::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
         public_host_key,
@@ -42,6 +43,9 @@ pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option
         ];
         let data = secret.data.get_or_insert_default();
         data.extend(files.map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
+        data.remove(SAFEGUARDS_FILE);
+        let safeguards = Safeguards::of(spec).map(|safeguards| json!(safeguards).to_string().into_bytes());
+        data.extend(safeguards.map(|json| (SAFEGUARDS_FILE.to_owned(), ByteString(json))));
         // A spec that is saved on the PVC can be forged, so it never points the copier elsewhere.
         if let Some(resource) = objects.resource.as_ref().filter(|resource| resource.spec().is_ok()) {
             data.remove(OFFSITE_FILE);

@@ -88,7 +88,7 @@ fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event
             }
             (condition::STALLED | condition::RECONCILING | condition::FULL | condition::STALE, "True", _)
             | (condition::EXPOSED, _, reason::WRITE_REFUSED | reason::NAME_CLASH)
-            | (condition::KEYS_VALID | condition::VERIFIED, "False", _)
+            | (condition::KEYS_VALID | condition::VERIFIED | condition::UNDO_WINDOW, "False", _)
             | (condition::RESIZING, _, reason::SHRINK_REFUSED | reason::EXPANSION_REFUSED) => EventType::Warning,
             _ => continue,
         };

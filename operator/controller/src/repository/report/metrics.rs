@@ -20,7 +20,7 @@ use crate::{
 /// A gauge's name, its help text, and its value for a repository. An unknown value has no series.
 type Definition = (&'static str, &'static str, fn(&RepositoryObjects, Option<&Figures>) -> Option<i64>);
 
-const GAUGES: [Definition; 18] = [
+const GAUGES: [Definition; 22] = [
     ("server_reachable", "Whether the operator can reach the repository's server", |_, server| {
         Some(server.is_some().into())
     }),
@@ -39,9 +39,27 @@ const GAUGES: [Definition; 18] = [
     ("stale", "Whether no client has written for longer than spec.staleAfter", |objects, _| {
         truth(objects, condition::STALE)
     }),
-    ("verified", "1 after a check has passed, and 0 while damage or a lost history is known", |objects, server| {
-        let last_known = || objects.resource.as_ref()?.status()?.damage().map(|_| false);
-        server.map_or_else(last_known, |server| server.verified).map(i64::from)
+    (
+        "verified",
+        "1 after a check or a verify has passed, and 0 while damage or a lost history is known",
+        |objects, server| {
+            let last_known = || objects.resource.as_ref()?.status()?.damage().map(|_| false);
+            server.map_or_else(last_known, |server| server.verified).map(i64::from)
+        },
+    ),
+    ("last_verified_timestamp_seconds", "When a check or a verify last passed", |_, server| {
+        Some(server?.checked_at?.as_second())
+    }),
+    (
+        "verify_due_timestamp_seconds",
+        "When the next background verify is due; in the past until it ends",
+        |_, server| Some(server?.verify_due?.as_second()),
+    ),
+    ("undo_window", "1 while the condition UndoWindow is true, and 0 while it is false", |objects, _| {
+        truth(objects, condition::UNDO_WINDOW)
+    }),
+    ("undo_bytes", "The space that the undo window keeps from earlier compactions", |_, server| {
+        server?.undo_bytes?.try_into().ok()
     }),
     ("offsite", "1 while the condition Offsite is true, and 0 while it is false", |objects, _| {
         truth(objects, condition::OFFSITE)

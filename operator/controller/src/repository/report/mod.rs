@@ -62,6 +62,7 @@ pub fn status(
         (condition::FULL, Some(fullness(observed))),
         (condition::STALE, spec.map(|spec| staleness::finding(observed, spec))),
         (condition::VERIFIED, Some(integrity::finding(observed, &previous))),
+        (condition::UNDO_WINDOW, spec.and_then(|spec| integrity::undo_window(observed, spec, &previous))),
         (condition::EXPOSED, spec.and_then(|spec| exposure::finding(observed, spec, failed_writes))),
         (condition::OFFSITE, spec.and_then(|spec| offsite::finding(observed, spec, &previous))),
     ];
@@ -96,6 +97,9 @@ pub fn status(
         capacity: objects.own_claim().and_then(capacity).map(|size| size.to_string()),
         used_bytes,
         used: server.zip(used_bytes).map(|(server, bytes)| server.describe_usage(bytes.unsigned_abs())),
+        undo_bytes: server
+            .and_then(|server| server.safeguards.as_ref()?.undo_bytes.try_into().ok())
+            .filter(|bytes| *bytes > 0),
         last_write: server.and_then(|server| server.last_write),
         offsite: offsite::figures(observed),
         outdated_image: offsite::outdated_image(observed, &previous),
@@ -153,10 +157,10 @@ fn keys(RepositoryId { name, namespace }: &RepositoryId, spec: &RepositorySpec) 
 }
 
 fn fullness(observed: &Observed) -> ConditionValue {
-    let rollback = integrity::command(&observed.objects.id, "rollback");
+    let command = |verb: &str| integrity::command(&observed.objects.id, verb);
     match &observed.server {
         None => ConditionValue::server_not_reached(),
-        Some(server) if server.full => ConditionValue::new(true, "OutOfSpace", server.full_advice(&rollback)),
+        Some(server) if server.full => ConditionValue::new(true, "OutOfSpace", server.space_advice(command)),
         Some(_) => ConditionValue::new(false, "HasSpace", ""),
     }
 }

@@ -15,6 +15,7 @@ use borg_crds::{
     api::schedule::{Phase, Source},
     contract::{
         job::{JobReport, KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, SSH_KEY_FILE},
+        kept::KEPT_ARCHIVES_FILE,
         server::public_host_key,
     },
     names::{MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
@@ -25,6 +26,7 @@ use k8s_openapi::{
     api::{batch::v1::Job, core::v1::Secret},
 };
 use kube::{Resource, core::ObjectMeta};
+use serde_json::json;
 
 use super::observe::Observed;
 use crate::access::{access, host_key, new_key};
@@ -70,6 +72,9 @@ fn secret(observed: &Observed) -> Option<Step> {
             set(KNOWN_HOSTS_FILE, format!("{} {key}\n", destination.id.host()).into_bytes());
         }
         set(REPOSITORY_ID_FILE, observed.schedule.pinned_repository().unwrap_or_default().into());
+        if let Some(kept) = observed.kept_archives() {
+            set(KEPT_ARCHIVES_FILE, json!(kept).to_string().into_bytes());
+        }
         if public_key(observed).is_none() {
             set(SSH_KEY_FILE, new_key().unwrap_or_default());
         }

@@ -3,7 +3,7 @@
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{ARCHIVES_HELD, BACKED_UP, RESTORABLE, ScheduleStatus, SelectedClaim},
+        schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, RESTORABLE, ScheduleStatus, SelectedClaim},
     },
     names::MetadataExt,
 };
@@ -63,6 +63,13 @@ impl<'a> Children<'a> {
         held.map_or(ConditionValue::new(false, "NoneHeld", ""), |message| {
             ConditionValue::new(true, "SourceShrank", message)
         })
+    }
+
+    pub fn archives_vanished(&self) -> ConditionValue {
+        match self.affected("with vanished archives", |status| status.holds(ARCHIVES_VANISHED)) {
+            Some(message) => ConditionValue::new(true, "DeletedByOthers", message),
+            None => ConditionValue::new(false, "NoneVanished", ""),
+        }
     }
 
     pub fn restorable(&self) -> Option<ConditionValue> {

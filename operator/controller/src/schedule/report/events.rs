@@ -1,8 +1,8 @@
-//! Publishes an event when a run or a drill ends, and when the schedule stalls.
+//! Publishes an event when a run or a drill ends, when the schedule stalls, and when archives vanish.
 
 use borg_crds::api::{
     repository::condition,
-    schedule::{Phase, Run, ScheduleStatus, StoredSchedule},
+    schedule::{ARCHIVES_VANISHED, Phase, Run, ScheduleStatus, StoredSchedule},
 };
 use kube::{Resource, runtime::events::EventType};
 
@@ -16,14 +16,16 @@ pub async fn announce_changes(events: &Events, schedule: &StoredSchedule, status
         Phase::Completed => Some(event(EventType::Normal, "Completed", run.archive.as_ref()?, &run.job)),
         Phase::Failed => Some(event(EventType::Warning, "Failed", &run.message, &run.job)),
     });
-    let stalled = status.holds(condition::STALLED).filter(|now| before.condition(&now.type_) != Some(now));
-    let stalled = stalled.map(|now| event(EventType::Warning, &now.reason, &now.message, "Reconcile"));
+    let trouble = [condition::STALLED, ARCHIVES_VANISHED].into_iter().filter_map(|kind| status.holds(kind));
+    let trouble = trouble
+        .filter(|now| before.condition(&now.type_) != Some(now))
+        .map(|now| event(EventType::Warning, &now.reason, &now.message, "Reconcile"));
     let drill = status.last_drill.as_ref().filter(|drill| before.last_drill.as_ref() != Some(drill)).map(|drill| {
         let (type_, reason) =
             if drill.passed { (EventType::Normal, "DrillPassed") } else { (EventType::Warning, "DrillFailed") };
         event(type_, reason, &drill.message, &drill.job)
     });
-    for event in runs.chain(drill).chain(stalled) {
+    for event in runs.chain(drill).chain(trouble) {
         events.publish(&event, &schedule.object_ref(&())).await;
     }
 }

@@ -13,7 +13,7 @@ use crate::runtime::metrics::Labels;
 
 type Definition = (&'static str, &'static str, fn(&ScheduleStatus) -> Option<i64>);
 
-const GAUGES: [Definition; 10] = [
+const GAUGES: [Definition; 11] = [
     ("backed_up", "Whether the schedule's source has a recent, complete backup", |status| {
         Some(status.truth_of(BACKED_UP)?.into())
     }),
@@ -25,6 +25,9 @@ const GAUGES: [Definition; 10] = [
     }),
     ("held_archives", "Archives that are held because the source has shrunk", |status| {
         status.held_archives.len().try_into().ok()
+    }),
+    ("vanished_archives", "Archives that the schedule had kept, and that something else has deleted", |status| {
+        status.vanished_archives.len().try_into().ok()
     }),
     ("ready", "Whether the schedule can run", |status| {
         Some((status.condition(condition::READY)?.status == "True").into())

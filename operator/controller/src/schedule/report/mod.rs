@@ -10,7 +10,7 @@ mod runs;
 use borg_crds::{
     api::{
         repository::condition,
-        schedule::{ARCHIVES_HELD, BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus},
+        schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus},
     },
     names::{MetadataExt, PAUSED, RUN_STARTED},
     plan::Action,
@@ -38,15 +38,21 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
     let (verdict, is_active) = verdict(observed, &runs, failed_writes);
     let [ready, reconciling, stalled] = verdict.conditions();
     let last_success = outcome::last_success(&runs, &previous);
-    let holds = outcome::holds(observed, &previous);
+    let (holds, vanished_archives) = (outcome::holds(observed, &previous), outcome::vanished(observed));
     let (last_drill, children) =
         (drills::last(observed, previous.last_drill.clone()), children::Children::of(observed));
-    let [backed_up, archives_held, restorable] = match &children {
-        Some(children) => [Some(children.backed_up()), Some(children.archives_held()), children.restorable()],
-        None if observed.spec.is_access_only() => [None, None, None],
+    let [backed_up, archives_held, archives_vanished, restorable] = match &children {
+        Some(children) => [
+            Some(children.backed_up()),
+            Some(children.archives_held()),
+            Some(children.archives_vanished()),
+            children.restorable(),
+        ],
+        None if observed.spec.is_access_only() => [None, None, None, None],
         None => [
             Some(outcome::backed_up(observed, &runs, last_success)),
             Some(outcome::archives_held(&observed.id, holds.as_ref())),
+            Some(outcome::archives_vanished(observed, &vanished_archives)),
             drills::restorable(observed, last_drill.as_ref()),
         ],
     };
@@ -57,6 +63,7 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
         Some((condition::STALLED, stalled)),
         backed_up.map(|value| (BACKED_UP, value)),
         archives_held.map(|value| (ARCHIVES_HELD, value)),
+        archives_vanished.map(|value| (ARCHIVES_VANISHED, value)),
         restorable.map(|value| (RESTORABLE, value)),
     ];
     let generation = schedule.metadata.generation;
@@ -73,6 +80,7 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
         claims: children.as_ref().map(children::Children::claims).unwrap_or_default(),
         held_archives_time: holds.as_ref().map(|holds| holds.time),
         held_archives: holds.map(|holds| holds.archives).unwrap_or_default(),
+        vanished_archives,
         passphrase_copy: passphrase_copy::location(observed),
         next_run: children.as_ref().map_or_else(|| next_run(observed, &previous), children::Children::next_run),
         has_access: obstacle::has_access(observed),

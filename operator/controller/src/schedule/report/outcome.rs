@@ -1,5 +1,5 @@
-//! The conditions `BackedUp` and `ArchivesHeld`, which report the results of runs. `Ready` says only that runs can
-//! start.
+//! The conditions `BackedUp`, `ArchivesHeld` and `ArchivesVanished`, which report the results of runs. `Ready` says only
+//! that runs can start.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use borg_crds::{
         repository::reason::HISTORY_LOST,
         schedule::{HeldArchive, Phase, RUN_NOT_STARTING, Run, ScheduleStatus},
     },
-    contract::job::{Holds, JobReport},
-    names::{MetadataExt, SCHEDULE, ScheduleId},
+    contract::job::Holds,
+    names::{ARCHIVE_TIME, MetadataExt, RepositoryId, ScheduleId},
     values::period::after,
 };
 use jiff::Timestamp;
@@ -25,6 +25,7 @@ use crate::{
 /// After one missed backup, the next scheduled run gets this long to finish before the schedule is overdue.
 pub const CATCHING_UP: Duration = Duration::from_secs(30);
 const MAX_HOLDS: usize = 5;
+const MAX_VANISHED: usize = 20;
 
 pub fn last_success(runs: &[Run], previous: &ScheduleStatus) -> Option<Timestamp> {
     let finished = |has_backed_up: bool| {
@@ -98,12 +99,8 @@ fn overdue_since(observed: &Observed, last_success: Option<Timestamp>) -> Option
 
 /// The held archives as the most recent run or prune reported them, without the holds that have expired since.
 pub fn holds(observed: &Observed, previous: &ScheduleStatus) -> Option<Holds> {
-    let own = observed.pods.iter().filter(|pod| {
-        pod.label(SCHEDULE) == Some(&observed.id.name)
-            && pod.metadata.creation_timestamp >= observed.schedule.metadata.creation_timestamp
-    });
     let known = previous.held_archives_time.map(|time| Holds { time, archives: previous.held_archives.clone() });
-    let latest = own.filter_map(|pod| JobReport::of(pod)?.holds).chain(known).max_by_key(|holds| holds.time)?;
+    let latest = observed.reports().filter_map(|report| report.holds).chain(known).max_by_key(|holds| holds.time)?;
     let running = latest.archives.iter().filter(|held| observed.now < held.until).take(MAX_HOLDS);
     let archives =
         running.map(|held| HeldArchive { archive: archive_name(&held.archive), until: held.until }).collect();
@@ -124,4 +121,23 @@ pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> ConditionValue {
         id.command("prune", " --held")
     );
     ConditionValue::new(true, "SourceShrank", message)
+}
+
+pub fn vanished(observed: &Observed) -> Vec<String> {
+    let times = observed.kept_archives().unwrap_or_default().vanished.into_iter().take(MAX_VANISHED);
+    let times = times.filter_map(|second| Timestamp::from_second(second).ok());
+    times.map(|time| format!("{}.{}", observed.id.series(), time.strftime(ARCHIVE_TIME))).collect()
+}
+
+pub fn archives_vanished(observed: &Observed, vanished: &[String]) -> ConditionValue {
+    let Some((newest, others)) = vanished.split_last() else { return ConditionValue::new(false, "NoneVanished", "") };
+    let others = if others.is_empty() { String::new() } else { format!(" and at least {} more", others.len()) };
+    let RepositoryId { name, namespace } = &observed.destination.id;
+    let message = format!(
+        "Something other than this schedule has deleted the archive {newest}{others}. To see which key wrote when, \
+         and to undo that while it is still possible, run `kubectl borg rollback {name} -n {namespace}`. If it was \
+         intended, run {}.",
+        observed.id.command("prune", " --accept-loss")
+    );
+    ConditionValue::new(true, "DeletedByOthers", message)
 }

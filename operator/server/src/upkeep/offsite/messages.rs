@@ -2,11 +2,14 @@
 //!
 //! Both containers have the same image, so these messages can change from one release to the next.
 
-use std::io::{BufRead, Read, Write};
+use std::{
+    io::{BufRead, Read, Write},
+    time::Duration,
+};
 
 use anyhow::Result;
 use borg_crds::contract::offsite::{CopierReport, OffsiteSettings, Origin};
-use borg_storage::copy::checkpoint::Snapshot;
+use borg_storage::copy::checkpoint::{SegmentFile, Snapshot};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::volume::offsite::OriginRecord;
@@ -23,9 +26,13 @@ pub enum Request {
     SaveLedger {
         url: String,
     },
-    NoteDamage {
-        segment: u64,
-    },
+    NoteDamage(Vec<SegmentFile>),
+    /// The reply lists the numbers of the segments that are known to be damaged.
+    ListDamage,
+    /// Like `BeginRestore`, for a checkpoint's contents with only segments that are damaged on the volume.
+    BeginRepair,
+    /// Has every segment of the off-site copy. The reply lists those that were put back.
+    FinishRepair(Vec<SegmentFile>),
     StartEmpty(Origin),
     /// The payload is the checkpoint's contents. The reply lists the packs that the server lacks.
     BeginRestore,
@@ -39,6 +46,7 @@ pub struct Orders {
     pub settings: Option<OffsiteSettings>,
     pub settings_digest: String,
     pub storage_bytes: Option<u64>,
+    pub verify_every: Option<Duration>,
     pub awaits_restore: bool,
     /// When the history last changed, which it does at the end of each session that has committed.
     pub last_activity: Option<jiff::Timestamp>,

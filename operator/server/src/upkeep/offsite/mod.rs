@@ -2,16 +2,18 @@
 //! this process, which has no credentials, for every write.
 
 pub mod messages;
+mod repair;
 mod restore;
 mod state;
 
 use std::{
+    collections::BTreeSet,
     io::{self, BufWriter, ErrorKind},
     path::Path,
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::{integrity::DamageKind, offsite::reason};
+use borg_crds::contract::offsite::reason;
 use borg_storage::{
     copy::checkpoint::{Assembly, Snapshot},
     format::disk,
@@ -52,7 +54,7 @@ fn answer(
     payload: &[u8],
     assembly: &mut Option<Assembly>,
 ) -> Result<Box<RawValue>> {
-    const NOT_BEGUN: &str = "no restore has begun";
+    const NOT_BEGUN: &str = "no download has begun";
     match request {
         Request::Report(report) => {
             state::keep_report(&report)?;
@@ -62,13 +64,18 @@ fn answer(
         Request::BeginRestore => {
             return Ok(to_raw_value(&assembly.insert(restore::begin(repository, payload)?).wanted_packs())?);
         }
+        Request::ListDamage => {
+            return Ok(to_raw_value(&Vec::from_iter(history::stored(repository)?.damaged_segments().keys()))?);
+        }
+        Request::BeginRepair => {
+            return Ok(to_raw_value(&assembly.insert(repair::begin(repository, payload)?).wanted_packs())?);
+        }
+        Request::FinishRepair(of_copy) => {
+            return Ok(to_raw_value(&repair::finish(repository, &assembly.take().context(NOT_BEGUN)?, &of_copy)?)?);
+        }
         Request::SaveLedger { url } => disk::replace(&offsite::ledger_file(repository, &url), payload)
             .context("cannot write the record of the off-site copy to the volume")?,
-        Request::NoteDamage { segment } => history::update(repository, |history| {
-            let finding = format!("The repository's segment (data file) {segment} is damaged or missing.");
-            history.note(DamageKind::SegmentsDamaged, &finding, Timestamp::now());
-            Ok(())
-        })?,
+        Request::NoteDamage(files) => repair::note_damage(repository, &files)?,
         Request::StartEmpty(origin) => OriginRecord { origin, ..OriginRecord::default() }.write(repository)?,
         Request::PlacePack(number) => {
             assembly.as_ref().context(NOT_BEGUN)?.place(number, payload).context("cannot write to the volume")?;
@@ -84,6 +91,7 @@ fn orders(repository: &Path) -> Result<Orders> {
         settings,
         settings_digest,
         storage_bytes: secret::settings()?.storage_bytes,
+        verify_every: secret::safeguards()?.verify_interval(),
         awaits_restore: offsite::awaits_restore(repository)?,
         last_activity: history::last_change(repository),
     })
@@ -110,6 +118,10 @@ fn complete(repository: &Path, mut snapshot: Snapshot, history: &History) -> Res
         return Ok(Look::Busy);
     }
     (snapshot.history, snapshot.configs) = (history::to_json(history)?, history::configs(repository)?);
+    // The index does not need a segment that only records deletions, but a new index would.
+    let is_absent = |number: &u64| snapshot.segments.binary_search_by_key(number, |file| file.number).is_err();
+    let absent: Vec<u64> = history.damaged_segments().into_keys().filter(is_absent).collect();
+    snapshot.lacking = BTreeSet::from_iter(snapshot.lacking.iter().copied().chain(absent)).into_iter().collect();
     snapshot.rolled_back_at = history.rolled_back_at();
     Ok(Look::Changed(snapshot.into()))
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     History,
+    loss::Loss,
     record::{RepositoryState, Segment, whole_second},
     scan::Scan,
 };
@@ -90,24 +91,14 @@ impl History {
             self.clear(DamageKind::CommitLost);
         }
 
-        let has_shrunk = self.shape.is_some_and(|before| {
-            let now = CommitSegments::of(&seen.segments, before.transaction);
-            now.bytes < before.bytes && (newest == before.transaction || now.segments == before.segments)
-        });
-        if let Some(number) = seen.lacking.first() {
-            let finding = format!("The repository's segment (data file) {number} is missing or truncated.");
-            self.note(DamageKind::SegmentsDamaged, &finding, seen.now);
-        } else if has_shrunk {
-            let finding = "A segment (data file) of the repository is missing or truncated.";
-            self.note(DamageKind::SegmentsDamaged, finding, seen.now);
-        }
+        self.look_for_damaged_segments(seen, newest);
         // Until borg has written the index, a compaction may still remove segments.
         if seen.index == Some(newest) {
             self.shape = Some(CommitSegments::of(&seen.segments, newest));
         }
     }
 
-    fn last_commit(&self) -> Option<u64> {
+    pub fn last_commit(&self) -> Option<u64> {
         self.points.last().map(|point| point.transaction).max(self.shape.map(|shape| shape.transaction))
     }
 
@@ -128,12 +119,16 @@ impl History {
         self.integrity.damage.push(Damage { kind, finding: finding.to_owned(), found_at: whole_second(now) });
         self.integrity.damage.sort_by_key(|damage| damage.kind);
         self.integrity.checked_at = None;
-        if kind != DamageKind::ConfigMissing {
-            self.whole_since = Some(now);
+        match kind {
+            DamageKind::ConfigMissing => return,
+            DamageKind::SegmentsDamaged => self.loss = Some(Loss::new(self.shape, self.whole_since)),
+            // Putting segments back does not make up for another loss.
+            _ => self.loss.iter_mut().for_each(|loss| loss.whole_since = Some(now)),
         }
+        self.whole_since = Some(now);
     }
 
-    fn clear(&mut self, kind: DamageKind) {
+    pub(super) fn clear(&mut self, kind: DamageKind) {
         self.integrity.damage.retain(|damage| damage.kind != kind);
     }
 
@@ -148,15 +143,33 @@ impl History {
         if accepts {
             (self.lost_commit, self.integrity.history_lost_at) = (None, None);
         }
-        // More may have been lost since the damage was first noted.
-        if !cleared.is_empty() {
-            self.whole_since = Some(now);
+        (self.read_at, self.verify_wanted_at, self.needs_new_index) = (Some(now), None, false);
+        let loss = self.loss.take();
+        self.carries_append_only |= loss.is_some();
+        match loss.filter(|loss| loss.is_made_up() && cleared.len() == 1) {
+            Some(loss) => self.whole_since = loss.whole_since,
+            // More may have been lost since the damage was first noted.
+            None if !cleared.is_empty() => self.whole_since = Some(now),
+            None => {}
         }
         cleared
     }
 
     pub fn is_damaged(&self) -> bool {
         !self.integrity.damage.is_empty()
+    }
+
+    pub fn is_in_trouble(&self) -> bool {
+        self.integrity.is_verified() == Some(false)
+    }
+
+    /// `None` until there is a commit.
+    pub fn watched_since(&self) -> Option<Timestamp> {
+        self.whole_since
+    }
+
+    pub fn last_read_at(&self) -> Option<Timestamp> {
+        self.read_at.or(self.integrity.checked_at)
     }
 
     /// The losses to report to an export.

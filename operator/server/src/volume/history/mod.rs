@@ -5,12 +5,14 @@
 
 mod damage;
 mod file;
+mod loss;
 mod put_back;
 mod record;
 mod rollback;
 mod scan;
 #[cfg(test)]
 mod tests;
+pub mod undo;
 
 use std::{
     collections::BTreeMap,
@@ -33,12 +35,13 @@ use scan::Depth;
 use super::{
     layout,
     sessions::{self, Client},
+    timers::{LastCompaction, Record, VerifyProgress},
 };
 
 pub use file::{last_change, to_json};
 pub use put_back::{last_config, put_back, set_remains_aside};
 pub use record::History;
-pub use rollback::{discard_set_aside, set_aside_bytes};
+pub use rollback::{discard_set_aside, set_aside_at, set_aside_bytes};
 
 /// Records what has happened since the last update, applies `change`, and stores the result.
 pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
@@ -71,10 +74,33 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
         store(repository, &history)?;
         rollback::finish(repository, &mut history)?;
     }
+    if !stored.repository_id.is_empty() && history.repository_id != stored.repository_id {
+        leave_behind(repository, now).context("cannot set aside what the earlier repository has left")?;
+    }
     if history != stored {
         store(repository, &history)?;
     }
     Ok(outcome)
+}
+
+/// Another repository takes the place of this one, and its segments will have the same numbers.
+fn leave_behind(repository: &Path, now: Timestamp) -> io::Result<()> {
+    undo::set_aside(repository, &set_aside_at(repository, now))?;
+    VerifyProgress::remove(repository).and(LastCompaction::remove(repository))
+}
+
+/// Like [`update`], and then compares the segments with the index, even if they look unchanged.
+pub fn update_and_compare(repository: &Path, change: impl FnOnce(&mut History) -> Result<()>) -> Result<History> {
+    update(repository, |history| {
+        change(history)?;
+        scan::catch_up(repository, history, Depth::Whole)?;
+        Ok(history.clone())
+    })
+}
+
+/// The history as it was last stored, without a look at the repository.
+pub fn stored(repository: &Path) -> Result<History> {
+    Ok(Stored::read(repository)?.history(Timestamp::now()))
 }
 
 /// Updates the history if possible; on a full disk it is not. Fails only if a rollback is unfinished, because finishing

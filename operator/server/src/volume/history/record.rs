@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_crds::{
-    contract::integrity::Integrity,
+    contract::{integrity::Integrity, notice::RolledBack},
     values::{keys::Grant, period::after},
 };
 use borg_storage::{
@@ -17,7 +17,10 @@ use borg_storage::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::damage::{CommitSegments, LostCommit};
+use super::{
+    damage::{CommitSegments, LostCommit},
+    loss::Loss,
+};
 
 const ADVISE_FOR: Duration = Duration::from_hours(30 * 24);
 
@@ -42,6 +45,16 @@ pub struct History {
     /// The repository's segments when borg last finished writing.
     pub(super) shape: Option<CommitSegments>,
     pub(super) lost_commit: Option<LostCommit>,
+    /// This is there for as long as segments are known to be damaged.
+    pub(super) loss: Option<Loss>,
+    /// When a verify or a check last read every segment, whatever it found.
+    pub(super) read_at: Option<Timestamp>,
+    /// Since when there has been cause to verify before the regular time.
+    pub verify_wanted_at: Option<Timestamp>,
+    /// Whether the index has been found damaged, or to lack a segment that was put back.
+    pub needs_new_index: bool,
+    /// Whether points are about to end that an append-only key may have made, although nothing was compacted.
+    pub(super) carries_append_only: bool,
 }
 
 /// A commit that the repository can be rolled back to.
@@ -55,7 +68,7 @@ pub(super) struct Point {
     segments: usize,
     pub repokey: String,
     /// Whether an append-only key may have made this commit.
-    append_only: bool,
+    pub append_only: bool,
     pub last_write: Option<Timestamp>,
 }
 
@@ -81,11 +94,13 @@ pub(super) struct RepositoryState {
     pub index: Option<u64>,
     /// The segments that the index needs but that are missing or truncated. Empty if the index was not read.
     pub lacking: Vec<u64>,
+    /// The segments that the hints list but that are missing. Empty unless there are fewer segments than before.
+    pub absent: Vec<u64>,
     pub manifest: Option<Manifest>,
     pub repokey: String,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Segment {
     pub number: u64,
     pub bytes: u64,
@@ -128,7 +143,8 @@ impl History {
         // A commit keeps the repokey from before its session, so that a rollback can undo a repokey change. A
         // maintenance commit keeps the previous commit's repokey, so that it does not make such a change final.
         let of_last_point = self.points.last().filter(|_| written.is_none()).map(|point| &point.repokey);
-        self.add_points(seen, &of_last_point.unwrap_or(&self.repokey).clone());
+        let repokey = of_last_point.unwrap_or(&self.repokey).clone();
+        self.add_points(&self.with_missing(&seen.segments), &repokey);
         if self.repokey != seen.repokey {
             self.repokey.clone_from(&seen.repokey);
             self.repokey_change = Some(self.act(seen.now));
@@ -141,21 +157,22 @@ impl History {
         *self = Self { keys_last_used, present, is_append_only_present, ..Self::default() };
     }
 
-    fn add_points(&mut self, seen: &RepositoryState, repokey: &str) {
-        let count_up_to = |number: u64| seen.segments.partition_point(|segment| segment.number <= number);
+    fn add_points(&mut self, segments: &[Segment], repokey: &str) {
+        let count_up_to = |number: u64| segments.partition_point(|segment| segment.number <= number);
         let (known, before) = (self.points.len(), self.points.last().map(|point| point.transaction));
         // Only a compaction makes an append-only key's changes final. Damage and changed file times also remove
         // rollback points, and then the flag must carry over to the next point.
+        let is_carried = std::mem::take(&mut self.carries_append_only);
         let is_not_final = self.points.iter().any(|point| {
             point.append_only
-                && !point.is_whole_in(&seen.segments)
-                && (self.is_damaged() || count_up_to(point.transaction) == point.segments)
+                && !point.is_whole_in(segments)
+                && (is_carried || self.is_damaged() || count_up_to(point.transaction) == point.segments)
         });
         let is_unknown = self.integrity.history_lost_at.is_some();
-        self.points.retain(|point| point.is_whole_in(&seen.segments));
+        self.points.retain(|point| point.is_whole_in(segments));
         let last = self.points.last().map(|point| point.transaction);
 
-        let new = seen.segments.get(last.map_or(0, count_up_to)..).unwrap_or_default();
+        let new = segments.get(last.map_or(0, count_up_to)..).unwrap_or_default();
         // A gap in the numbers means a compaction, after which only the newest commit is sure to be complete.
         let is_gapless = before
             .zip(new.last())
@@ -194,13 +211,26 @@ impl History {
         self.rollback.as_ref().is_some_and(|rollback| !rollback.is_finished)
     }
 
+    /// The last rollback that has undone commits.
+    pub fn last_rollback(&self) -> Option<RolledBack> {
+        let rollback = self.rollback.as_ref().filter(|last| last.has_undone_commits)?;
+        Some(RolledBack { at: rollback.time, to: rollback.to.act.time })
+    }
+
+    /// When the first commit after the compaction that ended with `transaction` was made, if there is one.
+    pub fn first_commit_after(&self, transaction: Option<u64>) -> Option<Timestamp> {
+        let position = self.points.iter().position(|point| Some(point.transaction) == transaction);
+        self.points.get(position.map_or(0, |position| position + 1)).map(|point| point.act.time)
+    }
+
+    /// The transactions since the last compaction.
     pub fn transactions(&self) -> Vec<Transaction> {
-        let transaction = |point: &Point| Transaction {
-            number: point.transaction,
-            act: point.act.clone(),
-            has_other_repokey: point.repokey != self.repokey,
-        };
-        self.points.iter().map(transaction).collect()
+        self.points.iter().map(|point| self.describe(point)).collect()
+    }
+
+    pub(super) fn describe(&self, point: &Point) -> Transaction {
+        let has_other_repokey = point.repokey != self.repokey;
+        Transaction { number: point.transaction, act: point.act.clone(), has_other_repokey }
     }
 
     /// Returns false if the repository is at that point already.

@@ -12,11 +12,7 @@ use borg_storage::format::{
 };
 use jiff::Timestamp;
 
-use super::{
-    History, config_copy,
-    record::{Rollback, Segment},
-    time_as_name,
-};
+use super::{History, config_copy, record::Rollback, time_as_name, undo};
 use crate::volume::layout;
 
 /// Fails unless the segments and the repokey of the target transaction still exist.
@@ -24,9 +20,8 @@ pub(super) fn expect_possible(repository: &Path, history: &History) -> Result<()
     let Some(Rollback { to, .. }) = history.rollback.as_ref().filter(|rollback| !rollback.is_finished) else {
         return Ok(());
     };
-    let segments: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
     ensure!(
-        to.is_whole_in(&segments),
+        to.is_whole_in(&undo::segments_as_of(repository, to.transaction)?),
         "cannot roll back, because segments of transaction {} are missing",
         to.transaction
     );
@@ -48,6 +43,8 @@ pub(super) fn finish(repository: &Path, history: &mut History) -> Result<()> {
     history.last_write = rollback.to.last_write;
     history.manifest.clear();
     history.shape = None;
+    let transaction = rollback.to.transaction;
+    history.forget_damage_after(transaction);
     Ok(())
 }
 
@@ -64,6 +61,7 @@ fn move_files(repository: &Path, rollback: &Rollback) -> io::Result<()> {
     for file in later.iter().rev().filter(|file| file.number > rollback.to.transaction) {
         disk::move_file(&file.path, &aside.join(file.path.strip_prefix(repository).map_err(io::Error::other)?))?;
     }
+    undo::give_back(repository, rollback.to.transaction, &aside)?;
     // An earlier value would let a client use a counter twice, and the present one may have been exhausted on purpose.
     nonce::renew(repository)?;
     disk::replace(&repository.join("config"), &config)
@@ -77,7 +75,7 @@ pub fn discard_set_aside(repository: &Path) -> io::Result<()> {
     unless_missing(fs::remove_dir_all(set_aside(repository))).map(drop)
 }
 
-pub(super) fn set_aside_at(repository: &Path, time: Timestamp) -> PathBuf {
+pub fn set_aside_at(repository: &Path, time: Timestamp) -> PathBuf {
     set_aside(repository).join(time_as_name(time))
 }
 

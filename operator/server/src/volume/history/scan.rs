@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use borg_storage::format::{
     config::Config,
     disk::{checksum, modified},
+    hints::Hints,
     index::NeededSegments,
     manifest,
     segments::{self, COMMIT_SEGMENT_BYTES},
@@ -35,6 +36,8 @@ pub(super) enum Depth {
     Listing,
     /// Also the index, unless the segments have not changed since the index was last read.
     Index,
+    /// The index in any case.
+    Whole,
 }
 
 /// Updates `history` from the files on the volume. Returns the config if the repository has a commit.
@@ -72,15 +75,32 @@ fn scan(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> R
     let Some(last) = committed.last() else { return Ok(Scan::NoCommit(repository_id)) };
 
     let found: Vec<Segment> = committed.iter().map(Segment::from).collect();
-    let is_unread = depth == Depth::Index && history.shape != Some(CommitSegments::of(&found, last.number));
-    let needs = index.as_ref().filter(|index| is_unread && index.number == last.number);
+    let shape = CommitSegments::of(&found, last.number);
+    let is_unread = depth == Depth::Whole || (depth == Depth::Index && history.shape != Some(shape));
+    let has_fewer =
+        history.shape.is_some_and(|before| before.transaction == last.number && before.segments > shape.segments);
+    let hints = || Hints::read(repository, last.number);
+    let is_absent = |number: &u64| segments::size_among(&committed, *number).is_none();
     // Ignore an unreadable index. Borg rebuilds it, but only if the session is allowed to start.
-    let needs = needs.and_then(|index| NeededSegments::read(&index.path).ok()?).unwrap_or_default();
+    let needs = index.as_ref().filter(|index| is_unread && index.number >= last.number);
+    let lacking = match needs.and_then(|index| Some((index.number, NeededSegments::read(&index.path).ok()??))) {
+        Some((number, needs)) if number == last.number => {
+            needs.unmet(|number| segments::size_among(&committed, number))
+        }
+        // The last commit is lost, and the segments before it can still be there.
+        Some((_, needs)) => {
+            let all = segments::segments(repository)?;
+            needs.unmet(|number| segments::size_among(&all, number))
+        }
+        None => is_unread.then(hints).flatten().iter().flat_map(Hints::needed_segments).filter(is_absent).collect(),
+    };
+    let absent = (is_unread && has_fewer).then(hints).flatten();
     let state = RepositoryState {
         now,
         segments: found,
         index: index.map(|index| index.number),
-        lacking: needs.unmet(|number| segments::size_among(&committed, number)),
+        lacking,
+        absent: absent.iter().flat_map(Hints::known_segments).filter(is_absent).collect(),
         manifest: manifest::find(repository, &committed)?,
         repokey: checksum(format!("{repository_id} {}", config.get("key")).as_bytes()),
         repository_id,

@@ -1,5 +1,5 @@
 use borg_crds::contract::integrity::DamageKind::{self, CommitLost, ConfigMissing, RepositoryMissing, SegmentsDamaged};
-use borg_storage::format::manifest::Manifest;
+use borg_storage::format::{entries::Fault, manifest::Manifest};
 use jiff::Timestamp;
 
 use super::{
@@ -21,6 +21,7 @@ fn state(segments: &[u64], manifest: u64) -> RepositoryState {
         segments: segments.iter().map(segment).collect(),
         index: segments.last().copied(),
         lacking: Vec::new(),
+        absent: Vec::new(),
         manifest: Some(Manifest { digest: manifest.to_string(), stored: time(segments[segments.len() - 2]) }),
         repokey: "good".to_owned(),
     }
@@ -188,4 +189,53 @@ fn files_that_vanish_are_damage_unless_a_client_with_full_access_deleted_the_rep
     assert_eq!(after(&[Scan::NoSegments(Some("id".to_owned()))], true), [RepositoryMissing]);
     assert_eq!(after(&[Scan::NoSegments(None)], false), [RepositoryMissing]);
     assert_eq!(after(&[Scan::NoConfig, Scan::NoSegments(None)], true), []);
+}
+
+#[test]
+fn putting_every_segment_back_ends_the_damage_as_if_it_had_never_been() {
+    let mut history = after_two_backups();
+    let (watch, before) = (history.watch(Timestamp::MAX), points(&history));
+    history.advance(&RepositoryState { lacking: vec![0], absent: vec![0, 1], ..state(&[2, 3], 2) });
+    history.note_verified_segment(2, Fault::Corrupted, time(200), time(201));
+    history.finish_verify(time(200), time(202));
+    let finding = "The repository's segment (data file) 0 is missing, 1 is missing, and 2 fails its checksum.";
+    assert_eq!(history.integrity.damage[0].finding, finding);
+    for (number, segments) in [(0, &[0, 2, 3][..]), (2, &[0, 2, 3]), (1, &[0, 1, 2, 3])] {
+        assert_eq!(damage(&history), [SegmentsDamaged]);
+        history.note_put_back(number);
+        history.advance(&state(segments, 2));
+    }
+    assert_eq!((history.watch(Timestamp::MAX), points(&history)), (watch, before));
+    assert_eq!(history.integrity.is_verified(), Some(true));
+}
+
+#[test]
+fn a_repair_does_not_end_damage_that_it_cannot_account_for() {
+    let repaired = |mut history: History, segments: &[u64]| {
+        history.note_segments([(2, Fault::Corrupted)], time(200));
+        history.note_put_back(2);
+        history.advance(&state(segments, 2));
+        history.finish_verify(time(300), time(301));
+        (history.is_damaged(), history.awaits_check())
+    };
+    let [mut lacks_another, mut failed_check] = [(); 2].map(|()| after_two_backups());
+    // One of these two is a leftover in the hints, so neither is named.
+    lacks_another.advance(&RepositoryState { absent: vec![0, 9], ..state(&[1, 2, 3], 2) });
+    assert!(lacks_another.damaged_segments().is_empty());
+    assert_eq!(repaired(lacks_another, &[1, 2, 3]), (true, false));
+    failed_check.note_failed_check("Borg has found errors.", time(150));
+    assert_eq!(repaired(failed_check, &[0, 1, 2, 3]), (true, true));
+    assert_eq!(repaired(after_two_backups(), &[0, 1, 2, 3]), (false, false));
+}
+
+#[test]
+fn accepting_a_missing_segment_makes_no_append_only_keys_work_final() {
+    let mut history = after_two_backups();
+    history.is_append_only_present = true;
+    see(&mut history, "intruder", &[0, 1, 2, 3, 4, 5], 4, "good");
+    history.is_append_only_present = false;
+    history.advance(&RepositoryState { lacking: vec![0], ..state(&[1, 2, 3, 4, 5], 4) });
+    history.pass_check(false, time(200));
+    history.advance(&state(&[1, 2, 3, 4, 5], 4));
+    assert!(history.has_append_only_commits());
 }

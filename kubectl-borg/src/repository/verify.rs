@@ -1,0 +1,52 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use borg_crds::values::size::Size;
+use borg_storage::protocol::task::Task;
+use clap::Args;
+use serde_json::json;
+
+use crate::{
+    cluster::ConnectionFlags,
+    server::upkeep::{UpkeepFlags, with_own_flags},
+    terminal::NEEDS_ATTENTION,
+};
+
+#[derive(Args)]
+#[command(
+    after_help = "This reads every segment at full speed, compares the segments with the index, and records the \
+result in the Verified condition. It takes no lock and needs no passphrase. The server does the same by itself, slowly, \
+every 30 days or as --verify-every sets.
+
+Examples:
+  kubectl borg verify photos
+  kubectl borg verify photos -o json"
+)]
+pub struct Verify {
+    /// The repository's name
+    name: String,
+    #[command(flatten)]
+    upkeep: UpkeepFlags,
+}
+
+impl Verify {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        let found = self.upkeep.perform(&cluster, &id, Task::Verify).await?;
+        let problem = found.trouble.map(|trouble| with_own_flags(&cluster, &id, trouble));
+        let read = format!("{} ({} segments, {})", id.name, found.segments, Size(found.bytes).approximate());
+        let sentences = match &problem {
+            None => format!("No errors found in {read}."),
+            Some(problem) => {
+                let lines =
+                    found.damaged_segments.iter().map(|one| format!("Segment {} {}.\n", one.segment, one.fault));
+                format!("Verified {read}.\n{}{problem}", lines.collect::<String>())
+            }
+        };
+        let facts = json!({"sound": problem.is_none(), "segments": found.segments, "bytes": found.bytes,
+            "damagedSegments": found.damaged_segments, "problem": problem});
+        self.upkeep.report(&id, &facts, &sentences)?;
+        Ok(if problem.is_some() { NEEDS_ATTENTION.into() } else { ExitCode::SUCCESS })
+    }
+}

@@ -1,0 +1,76 @@
+//! Downloads the segments that are damaged on the volume, and hands them to the server.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use borg_storage::copy::{bucket::Bucket, offsite::Ledger};
+use tracing::{info, warn};
+
+use super::link::Link;
+use crate::upkeep::offsite::messages::{Failure, Request};
+
+/// A disk that damages the same segment again and again would otherwise fill with the copies that are set aside.
+const MAX_REPAIRS: u8 = 3;
+/// The volume needs room for this much at once, or for one segment.
+const BATCH_BYTES: u64 = 16 << 20;
+
+/// What has been tried since the last full check of the bucket.
+#[derive(Default)]
+pub struct Repairs {
+    counts: BTreeMap<u64, u8>,
+    pub failed: BTreeSet<u64>,
+    /// Why the server could not take the last download.
+    pub refusal: Option<String>,
+}
+
+impl Repairs {
+    pub fn run(&mut self, link: &mut Link, bucket: &Bucket, ledger: &Ledger) -> Result<()> {
+        let damaged: BTreeSet<u64> = link.call(&Request::ListDamage, &[])?;
+        self.failed.retain(|number| damaged.contains(number));
+        self.refusal.take_if(|_| damaged.is_empty());
+        let untried: BTreeSet<u64> = damaged.difference(&self.failed).copied().collect();
+        let mut files = if untried.is_empty() { Vec::new() } else { ledger.files() };
+        files.retain(|file| untried.contains(&file.number) && self.counts.get(&file.number) < Some(&MAX_REPAIRS));
+
+        let (mut repaired, mut batch, mut bytes) = (Vec::new(), BTreeSet::new(), 0);
+        for (position, file) in files.iter().enumerate() {
+            batch.insert(file.number);
+            bytes += file.bytes;
+            if bytes >= BATCH_BYTES || position + 1 == files.len() {
+                match download(link, bucket, ledger, &std::mem::take(&mut batch)) {
+                    // New backups are copied all the same.
+                    Err(error) if error.is::<Failure>() => self.refusal = Some(error.to_string()),
+                    outcome => repaired.extend(outcome?),
+                }
+                bytes = 0;
+            }
+        }
+        for segment in untried {
+            if repaired.contains(&segment) {
+                info!(segment, "put a segment back from the off-site copy");
+                *self.counts.entry(segment).or_default() += 1;
+            } else {
+                warn!(segment, "a segment is damaged, and cannot be put back from the off-site copy");
+                self.failed.insert(segment);
+            }
+        }
+        link.report.unrepaired = self.failed.iter().copied().collect();
+        Ok(())
+    }
+}
+
+/// Returns the segments that the server has put back.
+fn download(link: &mut Link, bucket: &Bucket, ledger: &Ledger, numbers: &BTreeSet<u64>) -> Result<Vec<u64>> {
+    let Some(contents) = ledger.contents(|number| numbers.contains(&number)) else { return Ok(Vec::new()) };
+    let wanted: Vec<u64> = link.call(&Request::BeginRepair, &serde_json::to_vec(&contents)?)?;
+    let packs: Vec<_> = wanted.iter().filter_map(|number| contents.packs.get_key_value(number)).collect();
+    let (mut done, total) = (0, packs.iter().map(|(_, pack)| pack.bytes).sum());
+    for (number, pack) in packs {
+        if let Some(bytes) = pack.download(bucket)? {
+            link.call::<()>(&Request::PlacePack(*number), &bytes)?;
+        }
+        done += pack.bytes;
+        link.progress(done, total)?;
+    }
+    link.call(&Request::FinishRepair(ledger.files()), &[])
+}

@@ -1,0 +1,114 @@
+//! Starts each chore when it is due. Whatever goes wrong there leaves sshd running.
+
+use std::{
+    convert::Infallible,
+    env,
+    fs::File,
+    io,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use borg_job::container::runtime_dir;
+use clap::ValueEnum;
+use jiff::Timestamp;
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, sleep},
+};
+use tracing::warn;
+
+use crate::{
+    upkeep::timed::Chore,
+    volume::history::{self, History},
+};
+
+const TICK: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+
+struct Timer {
+    chore: Chore,
+    process: Option<Pid>,
+    /// The time since which the chore was due when it was last started. If that stays the same, it has failed.
+    started_for: Option<Timestamp>,
+    pause: Duration,
+    retry_at: Instant,
+}
+
+/// The history, and when it was stored.
+type Known = (Option<Timestamp>, Arc<History>);
+
+pub async fn run(repository: &Path) -> Infallible {
+    let timer = |&chore| Timer { chore, process: None, started_for: None, pause: TICK, retry_at: Instant::now() };
+    let (mut timers, mut known, mut has_warned) =
+        (Vec::from_iter(Chore::value_variants().iter().map(timer)), None, false);
+    loop {
+        sleep(TICK).await;
+        let outcome = tick(repository, &mut timers, &mut known).await;
+        if let Some(error) = outcome.as_ref().err().filter(|_| !has_warned) {
+            warn!(error = format!("{error:#}"), "cannot start the chores that are due");
+        }
+        has_warned = outcome.is_err();
+    }
+}
+
+async fn tick(repository: &Path, timers: &mut [Timer], known: &mut Option<Known>) -> Result<()> {
+    let (path, earlier) = (repository.to_owned(), known.take());
+    // A slow disk must not hold up the health check.
+    let (now_known, dues) = spawn_blocking(move || look(&path, earlier)).await??;
+    *known = Some(now_known);
+    for (timer, due) in timers.iter_mut().zip(dues) {
+        due.map(|due| timer.start(repository, due)).transpose()?;
+    }
+    Ok(())
+}
+
+fn look(repository: &Path, known: Option<Known>) -> Result<(Known, Vec<Option<Timestamp>>)> {
+    let stored_at = history::last_change(repository);
+    let history = match known.filter(|(known_at, _)| *known_at == stored_at) {
+        Some((_, history)) => history,
+        None => Arc::new(history::stored(repository)?),
+    };
+    let dues = Chore::value_variants().iter().map(|chore| chore.due(repository, &history)).collect::<Result<_>>()?;
+    Ok(((stored_at, history), dues))
+}
+
+impl Timer {
+    fn start(&mut self, repository: &Path, due: Timestamp) -> io::Result<()> {
+        let is_repeat = self.started_for == Some(due);
+        let lock = File::create(self.lock_file())?;
+        if (is_repeat && Instant::now() < self.retry_at) || lock.try_lock().is_err() {
+            return Ok(());
+        }
+        self.pause = if is_repeat { (self.pause * 2).min(LONGEST_PAUSE) } else { TICK };
+        (self.started_for, self.retry_at) = (Some(due), Instant::now() + self.pause);
+        let mut command = Command::new(env::current_exe()?);
+        command.arg("chore").arg(self.name()).arg("--repository").arg(repository).process_group(0);
+        // The process has the lock for as long as it lives.
+        self.process = Some(Pid::from_child(&command.stdin(lock).stdout(Stdio::null()).spawn()?));
+        Ok(())
+    }
+
+    fn name(&self) -> String {
+        self.chore.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    fn lock_file(&self) -> PathBuf {
+        runtime_dir().join(format!("chore-{}.lock", self.name()))
+    }
+}
+
+impl Drop for Timer {
+    /// The server waits for its other chores before it exits, but a verify can take days.
+    fn drop(&mut self) {
+        let is_running = File::open(self.lock_file()).is_ok_and(|lock| lock.try_lock().is_err());
+        if let Some(process) = self.process.filter(|_| self.chore == Chore::Verify && is_running) {
+            let _ = kill_process(process, Signal::KILL);
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The chores that the server does by itself, and when each is due. Each runs in a process of its own.
+
+use std::{fs, path::Path, time::Duration};
+
+use anyhow::Result;
+use borg_crds::{
+    contract::safeguards::{Obstacle, SafeguardStatus},
+    values::period::after,
+};
+use borg_job::container::runtime_dir;
+use clap::ValueEnum;
+use jiff::Timestamp;
+use tracing::{info, warn};
+
+use super::{
+    audience::Audience,
+    compact::{self, Compaction, USUAL_THRESHOLD},
+    repair, verify, with_the_gate,
+};
+use crate::volume::{
+    history::{
+        self, History,
+        undo::{self, Removed},
+    },
+    secret, sessions,
+    timers::{self, Hindrance, LastCompaction, Record, VerifyFailure, VerifyProgress},
+};
+
+/// Looking for room again costs little, but a compaction that fails holds up the clients each time.
+const AFTER_OBSTACLE: Duration = Duration::from_mins(1);
+const AFTER_FAILURE: Duration = Duration::from_hours(6);
+/// This file exists once this pod has tried to make a hard link.
+const PROBED: &str = "hard-links-probed";
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Chore {
+    Verify,
+    /// Make a lost index again and, with an off-site copy, a lost config or commit
+    Mend,
+    /// Start the undo window's clock, and erase what has left the window
+    TendUndo,
+    Compact,
+}
+
+impl Chore {
+    /// Since when it has been due, or `None` if it is not due or cannot start now. This lists no segments.
+    pub fn due(self, repository: &Path, history: &History) -> Result<Option<Timestamp>> {
+        let (settings, now) = (secret::safeguards()?, Timestamp::now());
+        let changed_at = || history::last_change(repository).unwrap_or_default();
+        let due = match self {
+            _ if history.is_rolling_back() => None,
+            Self::Verify => status(repository, history)?.verify_due,
+            Self::Mend => repair::is_mending_due(repository, history, secret::offsite()?.0.is_some())?.then(changed_at),
+            Self::TendUndo => {
+                let (all, window) = (Removed::all(repository)?, settings.window());
+                let is_new = LastCompaction::read(repository)?.is_none() || !runtime_dir().join(PROBED).exists();
+                let is_untidy = (window.is_some() && is_new) || all.iter().any(|removed| !removed.is_settled());
+                let expiry = all.first().filter(|_| !history.is_in_trouble()).map(|oldest| oldest.until(window));
+                is_untidy.then(changed_at).or(expiry)
+            }
+            Self::Compact => {
+                let retry_at = Hindrance::read(repository)?.map(|hindrance| hindrance.retry_at);
+                status(repository, history)?.compaction_due.map(|due| due.max(retry_at.unwrap_or(due)))
+            }
+        };
+        let Some(due) = due.filter(|due| *due <= now) else { return Ok(None) };
+        let is_in_the_way = |session: &sessions::Session| match self {
+            Self::Verify => false,
+            Self::TendUndo => session.client.is_none(),
+            Self::Mend | Self::Compact => true,
+        };
+        Ok((!sessions::running()?.iter().any(is_in_the_way)).then_some(due))
+    }
+
+    pub fn run(self, repository: &Path) -> Result<()> {
+        tracing_subscriber::fmt().json().with_writer(std::io::stderr).init();
+        let outcome = match self {
+            Self::Verify => verify::in_the_background(repository).inspect_err(|error| {
+                let _ = VerifyFailure { cause: format!("{error:#}") }.write(repository);
+            }),
+            Self::Mend => unless_busy(repository, || {
+                repair::mend(repository, &mut Audience::Log, secret::offsite()?.0.is_some()).map(drop)
+            }),
+            Self::TendUndo => {
+                let gate = sessions::gate()?;
+                if gate.try_lock_shared().is_ok() { tend_undo(repository) } else { Ok(()) }
+            }
+            Self::Compact => unless_busy(repository, || compact(repository)),
+        };
+        if let Err(error) = outcome {
+            warn!(chore = ?self, error = format!("{error:#}"), "a chore has failed, and is tried again later");
+        }
+        Ok(())
+    }
+}
+
+/// Does nothing if a client is connected.
+fn unless_busy(repository: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let gate = sessions::gate()?;
+    if gate.try_lock().is_err() {
+        return Ok(());
+    }
+    let _registration = sessions::register(None)?;
+    with_the_gate(repository, work)
+}
+
+/// No compaction or rollback may be running.
+fn tend_undo(repository: &Path) -> Result<()> {
+    let (history, window, now) = (history::current(repository)?, secret::safeguards()?.window(), Timestamp::now());
+    if history.is_rolling_back() {
+        return Ok(());
+    }
+    undo::settle(repository)?;
+    undo::erase_while(repository, |removed| removed.until(window) <= now && !history.is_in_trouble())?;
+    if window.is_some() && LastCompaction::read(repository)?.is_none() {
+        LastCompaction { time: now, transaction: None }.write(repository)?;
+    }
+    if window.is_some() && !runtime_dir().join(PROBED).exists() {
+        if let Some(obstacle) = compact::lack_of_hard_links(repository)? {
+            Hindrance { obstacle, retry_at: now }.write(repository)?;
+        }
+        fs::write(runtime_dir().join(PROBED), "")?;
+    }
+    Ok(())
+}
+
+fn compact(repository: &Path) -> Result<()> {
+    let status = status(repository, &history::current(repository)?)?;
+    let due = status.compaction_due.filter(|due| *due <= Timestamp::now());
+    let Some(window) = due.and(status.settings.window()) else { return Ok(()) };
+    let compaction = Compaction { threshold: USUAL_THRESHOLD, drop_undo: false };
+    let (obstacle, pause) = match tend_undo(repository).and_then(|()| compaction.run(repository, &mut Audience::Log)) {
+        Ok(Ok(outcome)) => {
+            info!(undo_bytes = outcome.undo_bytes, "compacted");
+            return Ok(());
+        }
+        Ok(Err(obstacle)) => (obstacle, AFTER_OBSTACLE),
+        Err(error) => (Obstacle::CompactionFailed { cause: format!("{error:#}") }, AFTER_FAILURE),
+    };
+    Ok(Hindrance { obstacle, retry_at: after(Timestamp::now(), pause.min(window)) }.write(repository)?)
+}
+
+pub fn status(repository: &Path, history: &History) -> Result<SafeguardStatus> {
+    let (settings, now) = (secret::safeguards()?, Timestamp::now());
+    let (every, window) = (settings.verify_interval(), settings.window());
+    let progress = VerifyProgress::current(repository, history)?.filter(|_| every.is_some());
+    let last = LastCompaction::read(repository)?;
+    let is_unguarded =
+        |session: &sessions::Session| session.client.as_ref().is_some_and(|client| !client.is_served_append_only());
+    Ok(SafeguardStatus {
+        verify_due: every.and_then(|every| timers::verify_due(history, every, progress.as_ref(), now)),
+        verify_progress: progress.map(|progress| (progress.done_bytes, progress.total_bytes)),
+        verify_failure: VerifyFailure::read(repository)?.filter(|_| every.is_some()).map(|failure| failure.cause),
+        undo_bytes: undo::bytes(repository)?,
+        undo_until: undo::until(repository, window)?,
+        compaction_due: window.zip(last).and_then(|(window, last)| timers::compaction_due(history, window, &last, now)),
+        obstacle: Hindrance::read(repository)?.filter(|_| window.is_some()).map(|hindrance| hindrance.obstacle),
+        has_unguarded_session: window.is_some() && sessions::running()?.iter().any(is_unguarded),
+        settings,
+    })
+}

@@ -1,0 +1,137 @@
+//! Puts a segment from a copy in the place of a damaged one. That takes no lock, because borg never writes to a segment
+//! that is committed.
+//!
+//! Borg reuses segment numbers, so a good segment with the right number can still be the wrong one. It has to hold every
+//! object that the index expects in it. Where that proves too little, the copy has to share a later segment with the
+//! repository: a rollback that had replaced the one would have replaced the other too.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    io::{self, BufReader},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use borg_storage::{
+    copy::checkpoint::SegmentFile,
+    format::{
+        disk,
+        entries::{self, BUFFER_BYTES},
+        hints::Hints,
+        index::{self, Placed},
+        manifest::MANIFEST_ID,
+        segments,
+    },
+};
+use jiff::Timestamp;
+
+use super::history;
+
+/// Why a segment from a copy is not put back.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Unfit {
+    #[error("is damaged too")]
+    Damaged,
+    #[error("has the same number, but other content")]
+    Other,
+    #[error("cannot be shown to be the same one")]
+    Unproven,
+}
+
+/// What a segment and the index agree on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Agreement {
+    /// An object's ID is a hash of its content. Only the manifest's is always the same.
+    OnContent,
+    OnNothingThatTells,
+    Contradiction,
+}
+
+/// The number of the newest segment that the repository and a copy of it both have.
+pub fn newest_shared(repository: &Path, of_copy: &[SegmentFile]) -> io::Result<Option<u64>> {
+    // File systems round times differently.
+    let version = |file: &SegmentFile| (file.number, file.bytes, file.modified.as_second());
+    let own: HashSet<_> =
+        segments::committed(repository)?.iter().map(|found| version(&SegmentFile::of(found))).collect();
+    Ok(of_copy.iter().filter(|file| own.contains(&version(file))).map(|file| file.number).max())
+}
+
+/// Moves `draft` into the repository as `file`, and sets the damaged segment aside. See [`newest_shared`].
+pub fn put_back(
+    repository: &Path,
+    draft: &Path,
+    file: &SegmentFile,
+    newest_shared: Option<u64>,
+) -> Result<Result<(), Unfit>> {
+    let rolled_back_at = history::stored(repository)?.rolled_back_at();
+    let mut objects = Vec::new();
+    let input = BufReader::with_capacity(BUFFER_BYTES, File::open(draft)?);
+    if entries::examine(input, |object| objects.push(object))?.is_some() {
+        return Ok(Err(Unfit::Damaged));
+    }
+    let index = segments::index(repository)?;
+    let agreement = index.as_ref().map(|index| compare(&index.path, file.number, &objects)).transpose()?.flatten();
+    match agreement {
+        Some(Agreement::Contradiction) => return Ok(Err(Unfit::Other)),
+        Some(Agreement::OnContent) => {}
+        _ if Some(file.number) <= newest_shared => {}
+        _ => return Ok(Err(Unfit::Unproven)),
+    }
+    // If borg has rebuilt its index while the segment was missing, it has forgotten the segment's objects.
+    let hints = index.and_then(|index| Hints::read(repository, index.number));
+    let is_forgotten = hints.is_some_and(|hints| hints.known_segments().all(|number| number != file.number));
+
+    let install = |history: &mut history::History| {
+        if !history.damaged_segments().contains_key(&file.number) || history.rolled_back_at() != rolled_back_at {
+            return Ok(());
+        }
+        let (path, aside) = (file.path_in(repository), history::set_aside_at(repository, Timestamp::now()));
+        if path.try_exists()? {
+            disk::move_file(&path, &file.path_in(&aside))?;
+        }
+        disk::move_file(draft, &path)?;
+        history.note_put_back(file.number);
+        history.needs_new_index |= is_forgotten;
+        Ok(())
+    };
+    history::update_and_compare(repository, install)
+        .with_context(|| format!("cannot put the segment {} back", file.number))?;
+    Ok(Ok(()))
+}
+
+/// `None` if the index is damaged. `objects` are in order.
+fn compare(index: &Path, number: u64, objects: &[Placed]) -> io::Result<Option<Agreement>> {
+    let mut agreement = Agreement::OnNothingThatTells;
+    let is_intact = index::for_each_object(index, |segment, expected| {
+        if segment == number {
+            agreement = match (agreement, objects.binary_search(&expected)) {
+                (Agreement::Contradiction, _) | (_, Err(_)) => Agreement::Contradiction,
+                _ if expected.id == MANIFEST_ID => agreement,
+                _ => Agreement::OnContent,
+            };
+        }
+    })?;
+    Ok(is_intact.then_some(agreement))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Agreement::*, *};
+
+    #[test]
+    fn only_objects_other_than_the_manifest_show_that_a_segment_is_the_right_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let bucket =
+            |id: u8, segment: u32, offset: u32| [&[id; 32][..], &segment.to_le_bytes(), &offset.to_le_bytes()].concat();
+        let header = [&b"BORG_IDX"[..], &[0; 10]].concat();
+        std::fs::write(&file, [header, bucket(1, 4, 8), bucket(2, 4, 60), bucket(0, 5, 8)].concat()).unwrap();
+        let agreement = |number, objects: &[(u8, u64)]| {
+            let objects: Vec<Placed> = objects.iter().map(|&(id, offset)| Placed { offset, id: [id; 32] }).collect();
+            compare(file.path(), number, &objects).unwrap().unwrap()
+        };
+        assert_eq!(agreement(4, &[(1, 8), (2, 60), (3, 90)]), OnContent);
+        assert_eq!([agreement(4, &[(2, 60)]), agreement(4, &[(1, 8), (2, 61)])], [Contradiction; 2]);
+        assert_eq!([agreement(5, &[(0, 8)]), agreement(6, &[(1, 8)])], [OnNothingThatTells; 2]);
+    }
+}
