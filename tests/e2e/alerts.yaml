@@ -25,6 +25,10 @@ tests:
       - {series: 'borg_repository_server_reachable{name="orphan"}', values: 0x70}
       - {series: 'borg_repository_verified{name="damaged"}', values: 0x70}
       - {series: 'borg_repository_verified{name="fine"}', values: 1x70}
+      - {series: 'borg_repository_verify_due_timestamp_seconds{name="unread"}', values: -1300000x70}
+      - {series: 'borg_repository_verify_due_timestamp_seconds{name="fine"}', values: -1100000x70}
+      - {series: 'borg_repository_undo_window{name="cramped"}', values: 0x70}
+      - {series: 'borg_repository_undo_window{name="fine"}', values: 1x70}
       - {series: 'borg_repository_offsite{name="uncopied"}', values: 0x70}
       - {series: 'borg_repository_offsite{name="fine"}', values: 1x65 0x4}
       - {series: 'borg_repository_retained_volumes{name="walled"}', values: 2x70}
@@ -51,6 +55,8 @@ tests:
       - {series: 'borg_schedule_last_success_max_age_seconds{name="fine"}', values: 3000x70}
       - {series: 'borg_schedule_restorable{name="truncated"}', values: 0x70}
       - {series: 'borg_schedule_restorable{name="fine"}', values: 1x70}
+      - {series: 'borg_schedule_vanished_archives{name="robbed"}', values: 2x70}
+      - {series: 'borg_schedule_vanished_archives{name="fine"}', values: 0x70}
       - {series: 'borg_schedule_held_archives{name="shrunk"}', values: 1x70}
       - {series: 'borg_schedule_held_archives{name="fine"}', values: 0x70}
     promql_expr_test:
@@ -63,6 +69,9 @@ tests:
           - {labels: '{alertname="BorgRepositoryNotReady",name="flapping"}', value: 1}
           - {labels: '{alertname="BorgRepositoryUnreachable",name="walled"}', value: 1}
           - {labels: '{alertname="BorgRepositoryDamaged",name="damaged"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryVerifyOverdue",name="unread"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryUndoWindowFailing",name="cramped"}', value: 1}
+          - {labels: '{alertname="BorgScheduleArchivesVanished",name="robbed"}', value: 1}
           - {labels: '{alertname="BorgRepositoryOffsiteFailing",name="uncopied"}', value: 1}
           - {labels: '{alertname="BorgRepositoryRetainedVolumes",name="walled"}', value: 1}
           - {labels: '{alertname="BorgRepositoryPurgeSoon",name="soon"}', value: 1}

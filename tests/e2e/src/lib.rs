@@ -13,6 +13,7 @@ mod s3;
 mod sandbox;
 mod schedules;
 mod terminal;
+mod volume;
 
 use std::{
     env, thread,
@@ -29,6 +30,7 @@ pub use s3::{ACCESS_KEY, Front, S3, SECRET_KEY, Stored, Trouble};
 pub use sandbox::Sandbox;
 pub use schedules::{NEVER_SOON, claim_manifest};
 pub use terminal::Terminal;
+pub use volume::Harm;
 
 /// The timeout for waits. Only a failing test reaches it: it allows for a loaded machine and is not a speed limit.
 pub const PATIENCE: Duration = Duration::from_secs(300);

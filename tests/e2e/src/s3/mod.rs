@@ -118,6 +118,12 @@ impl S3 {
             .ok();
     }
 
+    /// Changes bytes of a large object on MinIO's own disk.
+    pub fn rot(&self, bucket: &str, key: &str) {
+        let script = format!("printf damage | dd of=$(ls data/{bucket}/{key}/*/part.1) bs=1 seek=5000 conv=notrunc");
+        in_directory(&self.directory, "sh").arg("-ec").arg(script).ok();
+    }
+
     /// Everything in the bucket, delete markers included.
     pub fn versions(&self, bucket: &str) -> Vec<Stored> {
         let (mut found, mut after) = (Vec::new(), "versions=".to_owned());

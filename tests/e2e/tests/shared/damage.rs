@@ -14,18 +14,6 @@ fn as_new_client(t: &Sandbox, borg: Run) -> Run {
     borg.env("BORG_BASE_DIR", t.path(&format!("client-{}", fastrand::u32(..))))
 }
 
-/// Runs `script` on the server once it has recorded the last session, which happens just after the client leaves.
-fn harm(t: &Sandbox, script: &str) {
-    eventually("no session is left", || t.server()["sessions"] == 0);
-    t.on_server(&format!("while grep -qs 'sessio[n].--key' /proc/*/cmdline; do sleep 0.1; done; {script}")).ok();
-}
-
-/// Waits for `Verified` to have `reason`. Annotating the PVC triggers a reconcile at once, which saves some seconds.
-fn verified(t: &Sandbox, reason: &str) -> String {
-    t.kubectl("annotate --overwrite pvc photos").arg(format!("look={}", fastrand::u32(..))).ok();
-    t.until("Verified", reason)
-}
-
 /// Runs `borg compact` with the key of the schedule `db`.
 fn compact_as_schedule(t: &Sandbox) -> Output {
     let script = "kubectl get secrets -l borg.kopf.dev/schedule=db \
@@ -44,23 +32,23 @@ fn used(t: &Sandbox) -> u64 {
 #[test]
 fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     let t = Sandbox::with_data("");
-    verified(&t, "NotChecked");
+    t.soon("Verified", "NotChecked");
     t.back_up("second", b"second").ok();
-    harm(&t, &format!("rm {LAST_SEGMENT}"));
+    t.harm(&format!("rm {LAST_SEGMENT}"));
     // This makes borg fall back to the previous commit, after which only the server knows of the loss.
     as_new_client(&t, t.borg("list")).ok().notes(CODE).never_shows("second");
     let message = t.plugin("check photos").exits(1).notes("has lost its commit").stderr;
     t.advised(&message, "--put-back").ok().prints("Put back");
     t.expect_archive("second", b"second").never_shows(CODE);
-    verified(&t, "CheckPassed");
+    t.soon("Verified", "CheckPassed");
     t.plugin("status photos").ok().prints("Checked");
 
-    harm(&t, &format!("rm {LAST_SEGMENT}"));
+    t.harm(&format!("rm {LAST_SEGMENT}"));
     t.plugin("export photos copy").exits(1).notes("has lost its commit");
     as_new_client(&t, t.back_up("third", b"third")).ok().notes(CODE);
     t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
     t.plugin("check photos").exits(1).notes("has lost its commit");
-    let message = verified(&t, "CommitLost");
+    let message = t.soon("Verified", "CommitLost");
     assert_eq!(condition(&t.resource(), "Ready")["status"], "True");
     t.plugin("status photos").exits(3).prints("has lost its commit");
     t.plugin("doctor photos").exits(3).prints("has lost its commit");
@@ -82,19 +70,19 @@ fn a_deleted_config_or_repository_is_damage_and_not_a_new_beginning() {
     let t = Sandbox::with_data("");
     t.plugin("export photos copy").ok();
     let id = t.server()["repositoryId"].take();
-    harm(&t, "rm /data/photos/config");
+    t.harm("rm /data/photos/config");
     assert_eq!((t.server()["initialized"].take(), t.server()["repositoryId"].take()), (json!(true), id.clone()));
     for (command, code) in [("status", 3), ("doctor", 3), ("check", 1), ("compact", 1)] {
         let said = t.plugin(command).arg("photos").exits(code).never_shows("borg init");
         assert!((said.stdout + &said.stderr).contains("check photos --put-back"), "{command}");
     }
     t.borg("list").exits(2).notes(CODE);
-    let message = verified(&t, "ConfigMissing");
+    let message = t.soon("Verified", "ConfigMissing");
     assert_eq!(t.resource()["status"]["repositoryId"], id);
     t.advised(&message, "--put-back").ok();
     t.expect_data().never_shows(CODE);
 
-    harm(&t, "rm -r /data/photos/data");
+    t.harm("rm -r /data/photos/data");
     let message = t.plugin("status photos").exits(3).prints("segments are gone").never_shows("borg init").stdout;
     t.advised(&message, "--accept-loss").ok();
     t.advised(&message.replace("DIR", "copy"), "import").ok();
@@ -113,7 +101,7 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     eventually("the schedule has access", || t.resource()["status"]["schedules"].is_array());
     let is_not_compacted = || used(&t) > Sandbox::data().len() as u64;
 
-    harm(&t, "truncate -s 100 /data/.borg-server/history.json");
+    t.harm("truncate -s 100 /data/.borg-server/history.json");
     compact_as_schedule(&t).notes("is up to its owner").never_shows(CODE);
     assert!(is_not_compacted());
     t.on_server("test $(cat /data/.borg-server/history.json.damaged-* | wc -c) = 100").ok();
@@ -121,14 +109,14 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     t.plugin("check photos").ok().notes("found damaged or deleted");
     t.plugin("compact photos").exits(1).notes("lost its record");
     t.plugin("status photos").exits(3);
-    let message = verified(&t, "HistoryLost");
+    let message = t.soon("Verified", "HistoryLost");
     t.advised(&message, "borg list").ok().prints("second");
     t.advised(&message, "--accept-loss").ok();
     t.plugin("status photos").ok();
     compact_as_schedule(&t).notes("is up to its owner");
     assert!(is_not_compacted());
 
-    harm(&t, "rm -r /data/.borg-server");
+    t.harm("rm -r /data/.borg-server");
     let message = t.plugin("status photos").exits(3).stdout;
     t.advised(&message, "--accept-loss").ok();
     t.advised(&message.replace("compact photos", "compact photos --yes"), "compact").ok();
@@ -136,7 +124,7 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
 
     t.back_up("third", &Sandbox::data()).ok();
     t.borg("delete ::third").ok();
-    harm(&t, &format!("cp -p {LARGEST_SEGMENT} /tmp/good; truncate -s -1 {LARGEST_SEGMENT}"));
+    t.harm(&format!("cp -p {LARGEST_SEGMENT} /tmp/good; truncate -s -1 {LARGEST_SEGMENT}"));
     compact_as_schedule(&t).notes(CODE).never_shows("is up to its owner");
     assert!(is_not_compacted());
     t.on_server(&format!("cp -p /tmp/good {LARGEST_SEGMENT}")).ok();
@@ -154,21 +142,16 @@ fn an_export_keeps_what_the_repository_has_lost_and_gives_it_back() {
     assert!(!t.path("sftp:").exists());
     t.plugin("export photos copy").ok();
 
-    harm(&t, &format!("printf damage | dd of={LARGEST_SEGMENT} bs=1 seek=5000 conv=notrunc"));
+    t.harm(&format!("printf damage | dd of={LARGEST_SEGMENT} bs=1 seek=5000 conv=notrunc"));
     t.plugin("export photos copy").exits(1).notes("is left as it is");
     t.plugin("export photos fresh").exits(1).notes("fresh is incomplete");
     let message = t.plugin("check photos").exits(1).stderr;
-    // The way to put a segment back that the manual gives.
-    let put_back = "n=$(ls -S copy/data/0 | head -1); \
-        kubectl exec -i deployment/photos -- sh -c \"cat > /data/photos/data/0/$n\" < copy/data/0/$n";
-    t.run("sh -ec").arg(put_back).ok();
-    t.plugin("check photos").ok();
-    t.plugin("export photos copy").ok();
-    t.plugin("export photos copy --release-held --yes").ok();
+    t.advised(&message.replace("DIR", "copy"), "--from").ok().prints("Put back");
+    t.plugin("export photos copy").ok().never_shows("held");
 
     // Only the repairing session sees this loss.
     let repair = t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
-    harm(&t, &format!("rm {LARGEST_SEGMENT}"));
+    t.harm(&format!("rm {LARGEST_SEGMENT}"));
     repair.output().notes(CODE);
     t.plugin("check photos").ok().notes("archives may lack files");
     let message = t.plugin("export photos copy --keep 1s").ok().notes("warning: the repository has lost data").stderr;
@@ -188,7 +171,7 @@ fn an_export_keeps_what_the_repository_has_lost_and_gives_it_back() {
 #[test]
 fn when_set_aside_data_fills_the_volume_the_advice_is_to_discard_it() {
     let t = Sandbox::with_data("");
-    let last = t.plugin("rollback photos").json()["items"].as_array().unwrap().last().unwrap()["transaction"].clone();
+    let last = t.last_transaction();
     as_new_client(&t, t.back_up("large", &random_bytes(1, 70 << 20))).ok();
     t.plugin(&format!("rollback photos --yes --to {last}")).ok();
     let more = random_bytes(2, 30 << 20);
@@ -225,7 +208,7 @@ fn a_restore_that_cannot_finish_leaves_the_files_in_the_pvc_alone() {
         output.notes("the PVC data is unchanged").never_shows("Traceback")
     };
 
-    harm(&t, &format!("printf damage | dd of={LARGEST_SEGMENT} bs=1 seek=1500000 conv=notrunc"));
+    t.harm(&format!("printf damage | dd of={LARGEST_SEGMENT} bs=1 seek=1500000 conv=notrunc"));
     restore_fails().notes("kubectl borg check photos");
     let message = t.plugin("check photos").exits(1).stderr;
     t.until_condition("borgschedule db", "BackedUp", "RepositoryDamaged");

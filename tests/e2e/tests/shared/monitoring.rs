@@ -1,6 +1,6 @@
 //! Staleness, the alert rules and the dashboard.
 
-use borg_e2e::{Sandbox, condition, eventually, project_file};
+use borg_e2e::{S3, SECRET_KEY, Sandbox, condition, eventually, project_file};
 use serde_json::{Value, json};
 
 fn write_rules(t: &Sandbox) -> Value {
@@ -46,8 +46,10 @@ fn each_alert_fires_when_it_should_and_not_otherwise() {
 
 #[test]
 fn a_real_prometheus_answers_every_query_of_the_dashboard() {
-    let t = Sandbox::new();
-    t.apply(&t.manifest(&json!({"deletion": {"resource": "Remove"}})));
+    let (s3, t) = (S3::minio(), Sandbox::new());
+    t.store_credentials(SECRET_KEY);
+    let offsite = json!({"url": "s3://plain/photos", "endpoint": s3.endpoint, "credentialsSecretRef": {"name": "s3"}});
+    t.apply(&t.manifest(&json!({"deletion": {"resource": "Remove"}, "offsite": offsite, "undoWindow": "7d"})));
     t.store_data();
     t.apply(&t.schedule_manifest(&json!({"schedule": "0 3 1 1 *"})));
     t.plugin("schedule run db").ok();

@@ -1,11 +1,6 @@
 //! An intruder with an append-only key, and how `rollback` undoes the damage.
 
 use borg_e2e::{Sandbox, Terminal};
-use serde_json::Value;
-
-fn transactions(t: &Sandbox) -> Vec<Value> {
-    t.plugin("rollback photos").json()["items"].as_array().unwrap().clone()
-}
 
 #[test]
 fn deleted_archives_and_an_overwritten_repokey_are_rolled_back() {
@@ -13,7 +8,7 @@ fn deleted_archives_and_an_overwritten_repokey_are_rolled_back() {
     t.new_key("web", "web");
     t.plugin("add-key photos web.pub --append-only").ok();
     t.borg_as("web", "create ::second -").input("second").ok();
-    let good = transactions(&t).pop().unwrap();
+    let good = t.transactions().pop().unwrap();
     let good_write = t.server()["lastWrite"].take();
 
     t.borg_as("web", "delete --glob-archives *").ok();
@@ -35,7 +30,7 @@ fn deleted_archives_and_an_overwritten_repokey_are_rolled_back() {
     t.plugin(&rollback).exits(1).notes("--yes");
     let said = t.plugin(&rollback).arg("--yes").ok().stdout;
     t.plugin(&rollback).arg("--yes").ok().prints("already");
-    assert_eq!((transactions(&t).pop().unwrap(), t.server()["lastWrite"].take()), (good, good_write));
+    assert_eq!((t.transactions().pop().unwrap(), t.server()["lastWrite"].take()), (good, good_write));
 
     // This client has seen the emptied repository, so it has to run the commands that `rollback` printed.
     t.borg("info").exits(2).notes("was rolled back").notes("borg delete --cache-only");
@@ -58,16 +53,16 @@ fn no_point_from_before_a_compaction_is_offered() {
     let t = Sandbox::with_data("");
     for compaction in ["connect photos -- compact", "compact photos"] {
         t.borg("create ::{now:%s.%f} -").input(compaction).ok();
-        let before = transactions(&t);
+        let before = t.transactions();
         t.plugin(compaction).ok();
-        let after = transactions(&t);
+        let after = t.transactions();
         assert!(before.len() >= 2 && after.len() == 1 && !before.contains(&after[0]), "{before:?} {after:?}");
         t.plugin(&format!("rollback photos --yes --to {}", before.last().unwrap()["transaction"]))
             .exits(1)
             .notes("no transaction");
     }
 
-    let number = transactions(&t)[0]["transaction"].to_string();
+    let number = t.transactions()[0]["transaction"].to_string();
     t.new_key("other", "other");
     t.plugin("add-key photos other.pub").ok();
     t.borg_as("other", "delete ::first").ok();

@@ -8,10 +8,11 @@ mod offsite;
 mod scale;
 mod schedule;
 mod transfer;
+mod verify;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 14] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -25,6 +26,7 @@ const BENCHMARKS: [(&str, fn()); 14] = [
     ("selector", namespace::selector),
     ("offsite", offsite::speed),
     ("increment", offsite::increment),
+    ("verify", verify::speed),
     // This benchmark leaves its objects behind, so it runs last.
     ("scale", scale::run),
 ];

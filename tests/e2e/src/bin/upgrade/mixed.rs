@@ -30,6 +30,9 @@ pub fn pinned_server() -> Proof {
     Box::new(move || {
         until_server_runs(&t, &old_image);
         expect_everyday_use(&t, &archive, &|arguments| t.plugin(arguments));
+        t.plugin("verify photos").exits(1).notes("too old");
+        t.plugin("set photos --undo-window 7d").exits(1).notes("has no effect");
+        t.plugin("status photos").exits(3).prints("too old for an undo window");
         until_server_runs(&t, &old_image);
     })
 }

@@ -1,12 +1,11 @@
 //! State that the released version has recorded on a volume and in an export.
 
-use borg_e2e::{Sandbox, random_bytes};
+use borg_e2e::{Harm, Sandbox, random_bytes};
 
 use crate::{Proof, versions::until_server_is_new, workload::expect_export};
 
 fn rollback_to_now(t: &Sandbox) -> String {
-    let transactions = t.plugin("rollback photos").json()["items"].take();
-    format!("rollback photos --yes --to {}", transactions.as_array().unwrap().last().unwrap()["transaction"])
+    format!("rollback photos --yes --to {}", t.last_transaction())
 }
 
 /// An attack made before the upgrade can be rolled back after it.
@@ -23,6 +22,8 @@ pub fn append_only_key() -> Proof {
         t.borg_as("web", "compact").ok();
         t.plugin("remove-key photos web").ok();
         t.plugin("compact photos").exits(1).notes("append-only");
+        t.plugin("set photos --undo-window 7d").ok();
+        t.plugin("compact photos").ok().prints("The undo window keeps");
         t.plugin(&rollback).ok();
         t.expect_data();
     })
@@ -40,6 +41,9 @@ pub fn export() -> Proof {
         t.run("find copy/.kubectl-borg/set-aside -type f -exec sha256sum {} +").ok().prints("/data/").stdout;
     Box::new(move || {
         until_server_is_new(&t);
+        let largest = t.segments().into_iter().max_by_key(|(_, bytes)| *bytes).unwrap().0;
+        t.harm(&Harm::Flip(50_000).script(largest));
+        t.plugin("repair photos --from copy").ok().prints("Put back");
         let later = random_bytes(3, 50_000);
         t.back_up("later", &later).ok();
         let sent = t.plugin("export photos copy").json()["sentBytes"].as_u64().unwrap() as usize;

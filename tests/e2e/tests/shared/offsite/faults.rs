@@ -13,7 +13,7 @@ fn every_listed_checkpoint_is_whole_whatever_interrupts_the_copy() {
     let front = Front::new(&s3, true);
     let t = copied(&front.endpoint, &json!({"maxLag": "5s"}));
     t.sync();
-    let first = t.plugin("rollback photos").json()["items"].as_array().unwrap().last().unwrap()["transaction"].clone();
+    let first = t.last_transaction();
     // Each backup succeeds although the copier hangs in the middle of an upload.
     let during_a_copy = |archive: &str| {
         front.set(Trouble::Stalled);
@@ -24,7 +24,7 @@ fn every_listed_checkpoint_is_whole_whatever_interrupts_the_copy() {
 
     during_a_copy("undone");
     t.plugin(&format!("rollback photos --yes --to {first}")).ok();
-    t.run("rm -r .cache/borg .config/borg").ok();
+    t.forget_repository();
     during_a_copy("compacted");
     t.plugin("connect photos -- sh -ec").arg("borg delete ::compacted; borg compact").ok();
     front.set(Trouble::Flaky);

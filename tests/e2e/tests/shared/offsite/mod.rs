@@ -4,6 +4,7 @@ mod attack;
 mod damage;
 mod faults;
 mod loss;
+mod repair;
 mod settings;
 mod writers;
 

@@ -1,16 +1,19 @@
-//! `tests/bench chaos`: a client, a schedule and an off-site copy work under faults, each with a repository of its own.
+//! `tests/bench chaos`: a client, a schedule, an off-site copy and an undo window work under faults, each with a
+//! repository of its own.
 
 mod clients;
 mod export;
 mod faults;
 mod offsite;
 mod schedule;
+mod upkeep;
 
 use std::{thread, time::Instant};
 
 use fastrand::Rng;
 
-/// One in this many faults hits the schedule, and as many the off-site copy. Those take longer than the client's.
+/// One in this many faults hits the schedule, and as many hit the off-site copy and the undo window. Those take
+/// longer than the client's.
 const SLOW_SHARE: usize = 5;
 
 struct Outcome {
@@ -21,13 +24,19 @@ struct Outcome {
 
 pub fn run(count: u64, seed: u64) {
     let (started, mut random) = (Instant::now(), Rng::with_seed(seed));
-    let (for_clients, for_schedule, for_offsite) = (random.fork(), random.fork(), random.fork());
+    let [for_clients, for_schedule, for_offsite, for_upkeep] = [(); 4].map(|()| random.fork());
     let share = count as usize / SLOW_SHARE;
     let sides = thread::scope(|scope| {
-        let clients = scope.spawn(|| clients::run(count as usize - 2 * share, for_clients));
+        let clients = scope.spawn(|| clients::run(count as usize - 3 * share, for_clients));
         let schedule = scope.spawn(|| schedule::run(share, for_schedule));
         let offsite = scope.spawn(|| offsite::run(share, for_offsite));
-        [("The client", clients.join()), ("The schedule", schedule.join()), ("The off-site copy", offsite.join())]
+        let upkeep = scope.spawn(|| upkeep::run(share, for_upkeep));
+        [
+            ("The client", clients.join()),
+            ("The schedule", schedule.join()),
+            ("The off-site copy", offsite.join()),
+            ("Repair and undo", upkeep.join()),
+        ]
     });
 
     println!("{count} faults with seed {seed} in {} s", started.elapsed().as_secs());

@@ -75,9 +75,9 @@ impl Workload {
 
     /// Undoes the last backup, so the next one reuses its segment numbers.
     fn roll_back(&mut self) {
-        let points = self.t.plugin("rollback photos").json()["items"].as_array().unwrap().clone();
+        let points = self.t.transactions();
         self.t.plugin("rollback photos --yes --to").arg(points[points.len() - 2]["transaction"].to_string()).ok();
-        self.t.run("rm -r .cache/borg .config/borg").ok();
+        self.t.forget_repository();
         self.archives.pop();
     }
 
