@@ -22,9 +22,6 @@ use borg_crds::contract::job::REQUEST_VARIABLE;
 use borg_storage::protocol::task::Task;
 use clap::Parser;
 
-/// A borg client that sees its connection end does not read the message that came just before.
-const REFUSAL_LINGER: Duration = Duration::from_secs(1);
-
 #[derive(Parser)]
 #[command(about, version)]
 enum Command {
@@ -81,7 +78,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    let linger = if matches!(command, Command::Session { .. }) { REFUSAL_LINGER } else { Duration::ZERO };
+    let linger = if matches!(command, Command::Session { .. }) { session::REFUSAL_LINGER } else { Duration::ZERO };
     let outcome = match command {
         Command::Run { repository } => daemon::supervisor::run(repository).map(|()| ExitCode::SUCCESS),
         Command::Session { repository, key, command } => session::run(&repository, key, &command),

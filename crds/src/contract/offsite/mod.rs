@@ -123,6 +123,8 @@ pub struct CopierReport {
     pub read_back_at: Option<Timestamp>,
     /// The damaged segments of the repository that the copier could not put back.
     pub unrepaired: Vec<u64>,
+    /// The last time that `repair` had asked when the copier tried them.
+    pub repair_asked_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

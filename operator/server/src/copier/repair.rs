@@ -1,9 +1,13 @@
 //! Downloads the segments that are damaged on the volume, and hands them to the server.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use borg_storage::copy::{bucket::Bucket, offsite::Ledger};
+use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::link::Link;
@@ -13,10 +17,14 @@ use crate::upkeep::offsite::messages::{Failure, Request};
 const MAX_REPAIRS: u8 = 3;
 /// The volume needs room for this much at once, or for one segment.
 const BATCH_BYTES: u64 = 16 << 20;
+/// When to try again. A refusal comes before the download, so repeating it costs nothing.
+const AFTER_FAILURE: Duration = Duration::from_hours(24);
+const AFTER_REFUSAL: Duration = Duration::from_mins(1);
 
-/// What has been tried since the last full check of the bucket.
+/// What has been tried lately.
 #[derive(Default)]
 pub struct Repairs {
+    since: Option<Instant>,
     counts: BTreeMap<u64, u8>,
     pub failed: BTreeSet<u64>,
     /// Why the server could not take the last download.
@@ -24,7 +32,17 @@ pub struct Repairs {
 }
 
 impl Repairs {
-    pub fn run(&mut self, link: &mut Link, bucket: &Bucket, ledger: &Ledger) -> Result<()> {
+    pub fn run(
+        &mut self,
+        link: &mut Link,
+        bucket: &Bucket,
+        ledger: &Ledger,
+        asked_at: Option<Timestamp>,
+    ) -> Result<()> {
+        let pause = if self.refusal.is_some() { AFTER_REFUSAL } else { AFTER_FAILURE };
+        if asked_at != link.report.repair_asked_at || self.since.is_none_or(|since| since.elapsed() > pause) {
+            *self = Self { since: Some(Instant::now()), ..Self::default() };
+        }
         let damaged: BTreeSet<u64> = link.call(&Request::ListDamage, &[])?;
         self.failed.retain(|number| damaged.contains(number));
         self.refusal.take_if(|_| damaged.is_empty());
@@ -54,7 +72,7 @@ impl Repairs {
                 self.failed.insert(segment);
             }
         }
-        link.report.unrepaired = self.failed.iter().copied().collect();
+        (link.report.unrepaired, link.report.repair_asked_at) = (self.failed.iter().copied().collect(), asked_at);
         Ok(())
     }
 }

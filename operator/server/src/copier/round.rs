@@ -144,7 +144,7 @@ impl Round<'_> {
     /// Returns the time after which to try again, if the round has been overtaken.
     fn work(&mut self) -> Result<Option<Duration>> {
         // This comes before the snapshot, so that damage which can be undone makes no checkpoint incomplete.
-        self.session.repairs.run(self.recorder.link, &self.session.bucket, self.ledger)?;
+        self.session.repairs.run(self.recorder.link, &self.session.bucket, self.ledger, self.orders.repair_asked_at)?;
         let (look, repository, link) = (self.look()?, self.repository, &self.recorder.link);
         let is_proved = link.report.proved == link.settings_digest;
         match &look {
@@ -195,9 +195,6 @@ impl Round<'_> {
 
     fn audit(&mut self, now: Timestamp) -> Result<()> {
         let listing = self.writer().audit()?;
-        if now >= self.session.next_audit && self.session.next_audit > Timestamp::MIN {
-            self.session.repairs = Repairs::default();
-        }
         self.session.next_audit = after(now, AUDIT_EVERY);
         self.session.refusal = match self.writer().clean_up(&listing) {
             Err(error) if error.downcast_ref().is_some_and(bucket::Error::is_refusal) => Some(error.to_string()),

@@ -37,6 +37,7 @@ struct Timer {
     /// The time since which the chore was due when it was last started. If that stays the same, it has failed.
     started_for: Option<Timestamp>,
     pause: Duration,
+    started_at: Instant,
     retry_at: Instant,
 }
 
@@ -44,7 +45,14 @@ struct Timer {
 type Known = (Option<Timestamp>, Arc<History>);
 
 pub async fn run(repository: &Path) -> Infallible {
-    let timer = |&chore| Timer { chore, process: None, started_for: None, pause: TICK, retry_at: Instant::now() };
+    let timer = |&chore| Timer {
+        chore,
+        process: None,
+        started_for: None,
+        pause: TICK,
+        started_at: Instant::now(),
+        retry_at: Instant::now(),
+    };
     let (mut timers, mut known, mut has_warned) =
         (Vec::from_iter(Chore::value_variants().iter().map(timer)), None, false);
     loop {
@@ -63,6 +71,7 @@ async fn tick(repository: &Path, timers: &mut [Timer], known: &mut Option<Known>
     let (now_known, dues) = spawn_blocking(move || look(&path, earlier)).await??;
     *known = Some(now_known);
     for (timer, due) in timers.iter_mut().zip(dues) {
+        timer.watch();
         due.map(|due| timer.start(repository, due)).transpose()?;
     }
     Ok(())
@@ -81,34 +90,42 @@ fn look(repository: &Path, known: Option<Known>) -> Result<(Known, Vec<Option<Ti
 impl Timer {
     fn start(&mut self, repository: &Path, due: Timestamp) -> io::Result<()> {
         let is_repeat = self.started_for == Some(due);
-        let lock = File::create(self.lock_file())?;
+        let lock = File::create(lock_file(self.chore))?;
         if (is_repeat && Instant::now() < self.retry_at) || lock.try_lock().is_err() {
             return Ok(());
         }
         self.pause = if is_repeat { (self.pause * 2).min(LONGEST_PAUSE) } else { TICK };
-        (self.started_for, self.retry_at) = (Some(due), Instant::now() + self.pause);
+        (self.started_for, self.started_at, self.retry_at) = (Some(due), Instant::now(), Instant::now() + self.pause);
         let mut command = Command::new(env::current_exe()?);
-        command.arg("chore").arg(self.name()).arg("--repository").arg(repository).process_group(0);
+        command.arg("chore").arg(name(self.chore)).arg("--repository").arg(repository).process_group(0);
         // The process has the lock for as long as it lives.
         self.process = Some(Pid::from_child(&command.stdin(lock).stdout(Stdio::null()).spawn()?));
         Ok(())
     }
 
-    fn name(&self) -> String {
-        self.chore.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
-
-    fn lock_file(&self) -> PathBuf {
-        runtime_dir().join(format!("chore-{}.lock", self.name()))
+    /// If the chore fails, the pause begins at its end, and is long enough for a slow chore to leave the clients their time.
+    fn watch(&mut self) {
+        self.process.take_if(|_| File::open(lock_file(self.chore)).is_ok_and(|lock| lock.try_lock().is_ok()));
+        if self.process.is_some() {
+            self.retry_at = Instant::now() + self.pause.max(self.started_at.elapsed() * 4);
+        }
     }
 }
 
 impl Drop for Timer {
     /// The server waits for its other chores before it exits, but a verify can take days.
     fn drop(&mut self) {
-        let is_running = File::open(self.lock_file()).is_ok_and(|lock| lock.try_lock().is_err());
-        if let Some(process) = self.process.filter(|_| self.chore == Chore::Verify && is_running) {
+        self.watch();
+        if let Some(process) = self.process.filter(|_| self.chore == Chore::Verify) {
             let _ = kill_process(process, Signal::KILL);
         }
     }
+}
+
+fn name(chore: Chore) -> String {
+    chore.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+fn lock_file(chore: Chore) -> PathBuf {
+    runtime_dir().join(format!("chore-{}.lock", name(chore)))
 }

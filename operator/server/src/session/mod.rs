@@ -3,6 +3,7 @@
 //! Standard output carries borg's protocol. Standard error reaches the client as `Remote: …`.
 
 mod relay;
+mod request;
 
 use std::{
     env,
@@ -36,6 +37,8 @@ use crate::volume::{
     space::Space,
 };
 
+/// A borg client that sees its connection end does not read the message that came just before.
+pub const REFUSAL_LINGER: Duration = Duration::from_secs(1);
 /// Borg refuses a smaller quota.
 const SMALLEST_QUOTA: u64 = 10_000_000;
 const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
@@ -108,8 +111,12 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     let (program, arguments) = command.split_first().context("there is no command to run")?;
     let mut borg = Command::new(program);
     borg.args(arguments).args(client.is_guarded.then_some("--append-only"));
-    let mut relay =
-        Relay { refuses_data: false, on_compaction: client.is_guarded.then(|| explain_undo_window(repository)) };
+    let mut relay = Relay {
+        repository: repository.to_owned(),
+        refuses_data: false,
+        is_append_only: client.is_served_append_only(),
+        on_compaction: client.is_guarded.then(|| explain_undo_window(repository)),
+    };
     let Space { settings, usage, budget, .. } = Space::measure(repository)?;
     settings.notice.iter().for_each(|notice| tell(notice));
     let history = history::current(repository)?;
@@ -121,6 +128,7 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
     // `borg init` gets no quota, because it would store the quota permanently in the repository's config.
     if let Some(config) = Config::read(repository)? {
         borg::fit(repository, &config, budget.segment_bytes);
+        relay.is_append_only |= config.is_append_only();
         // A run compacts without asking a user, so the server decides whether that is safe when the run connects.
         if client.is_guarded && is_schedule(client)? {
             tell(&NoticeCode::CompactionWithheld.line(&NoticeCode::UndoWindow.line("The server compacts by itself.")));
@@ -132,6 +140,7 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
             }
             if is_withheld || history.is_damaged() {
                 borg.arg("--append-only");
+                relay.is_append_only = true;
             }
         }
         if budget.full {

@@ -1,87 +1,97 @@
-//! Stands between a client and `borg serve`, where the server has to know what the client asks for.
+//! Stands between a client and `borg serve`, where borg's own limits are not enough.
 //!
 //! At its quota, borg would refuse `prune` and `delete` too, because they write a manifest. So the server lifts the
 //! quota, and the first attempt to store anything but the manifest ends the session.
 //!
-//! An append-only borg ignores a compaction without a word, so the server says why.
+//! Borg drops `--append-only` for a client that asks to create the repository, even if that fails because it exists.
+//! The client could then destroy it. And an append-only borg ignores a compaction without a word.
 
 use std::{
-    io::{self, BufReader, Read, Write},
+    io::{self, Read, Write},
+    path::PathBuf,
     process::{Command, ExitStatus, Stdio},
     thread,
 };
 
 use anyhow::{Context, Result};
 use borg_job::container::tell;
-use borg_storage::format::{hints::field, manifest::MANIFEST_ID, tee::Tee};
-use rmpv::Value;
+use borg_storage::format::{segments, tee::Tee};
 
-/// `borg compact` needs fewer requests than this. The bytes after them are copied without being parsed.
-const REQUESTS_OF_A_COMPACTION: usize = 12;
+use super::{REFUSAL_LINGER, request::Request};
 
+/// Borg itself takes no more.
+const MAX_REQUEST_BYTES: u64 = 64 << 20;
+const FULL: &str = "The backup is refused, because the repository is full.";
+const APPEND_ONLY: &str = "The repository is in append-only mode, so it cannot be deleted or replaced.";
+
+#[derive(Default)]
 pub struct Relay {
+    pub repository: PathBuf,
     pub refuses_data: bool,
+    pub is_append_only: bool,
     /// What to tell a client that asks for a compaction.
     pub on_compaction: Option<String>,
 }
 
 impl Relay {
     pub fn run(self, borg: &mut Command) -> Result<ExitStatus> {
-        if !self.refuses_data && self.on_compaction.is_none() {
+        if !self.refuses_data && !self.is_append_only {
             return borg.status().context("cannot start borg");
         }
         let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;
         let mut requests = borg.stdin.take().context("borg has no input")?;
         // When its input closes, borg rolls back the open transaction, releases its lock and exits.
-        thread::spawn(move || self.forward(&mut io::stdin().lock(), &mut requests, tell));
+        let forward =
+            move || self.forward(&mut io::stdin().lock(), &mut requests, tell).map(|()| thread::sleep(REFUSAL_LINGER));
+        thread::spawn(forward);
         Ok(borg.wait()?)
     }
 
-    /// Returns an error once either side has gone.
+    /// Returns after a refusal, or with an error once either side has gone.
     fn forward(&self, client: &mut impl Read, borg: &mut impl Write, mut tell: impl FnMut(&str)) -> io::Result<()> {
-        for _ in 0..if self.refuses_data { usize::MAX } else { REQUESTS_OF_A_COMPACTION } {
+        let (mut bytes, mut may_have_created) = (Vec::new(), false);
+        loop {
             // Borg gets the client's own bytes, and not a re-encoded copy.
-            let mut bytes = Vec::new();
-            let request = rmpv::decode::read_value(&mut Tee(&mut *client, |read| bytes.extend_from_slice(read)))?;
-            if self.refuses_data && stores_data(&request) {
-                tell("The backup is refused, because the repository is full.");
+            bytes.clear();
+            let mut input = Tee(client.take(MAX_REQUEST_BYTES), |read| bytes.extend_from_slice(read));
+            let request = Request(rmpv::decode::read_value(&mut input)?);
+            may_have_created |= request.may_create();
+            if let Some(refusal) = self.refusal(&request, may_have_created)? {
+                tell(refusal);
                 return Ok(());
             }
-            self.on_compaction.iter().filter(|_| compacts(&request)).for_each(|notice| tell(notice));
+            self.on_compaction.iter().filter(|_| request.compacts()).for_each(|notice| tell(notice));
             borg.write_all(&bytes)?;
         }
-        // `Tee` keeps this from using `splice`, which would lock borg out of its pipe while it waits on a socket.
-        io::copy(&mut BufReader::with_capacity(256 << 10, Tee(client, |_| ())), borg).map(drop)
     }
-}
 
-fn stores_data(request: &Value) -> bool {
-    let (method, id) = match request.as_array() {
-        // The oldest clients send (version, number, method, arguments).
-        Some(parts) => (parts.get(2), parts.get(3).and_then(|arguments| arguments.as_array()?.first())),
-        None => (field(request, "m"), argument(request, "id")),
-    };
-    method.and_then(Value::as_slice) == Some(b"put") && id.and_then(Value::as_slice) != Some(&MANIFEST_ID)
-}
-
-fn compacts(request: &Value) -> bool {
-    field(request, "m").and_then(Value::as_slice) == Some(b"commit")
-        && argument(request, "compact") == Some(&true.into())
-}
-
-fn argument<'a>(request: &'a Value, name: &str) -> Option<&'a Value> {
-    field(field(request, "a")?, name)
+    fn refusal(&self, request: &Request, may_have_created: bool) -> io::Result<Option<&'static str>> {
+        if self.refuses_data && request.stores_data() {
+            return Ok(Some(FULL));
+        }
+        // `borg init` commits once, before there is an index.
+        let is_unguarded = may_have_created && (request.calls("commit") || request.calls("check"));
+        let destroys = request.calls("destroy") || (is_unguarded && segments::index(&self.repository)?.is_some());
+        Ok((self.is_append_only && destroys).then_some(APPEND_ONLY))
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use borg_storage::format::manifest::MANIFEST_ID;
+    use rmpv::Value;
+
     use super::*;
 
-    fn request(method: &str, name: &str, value: impl Into<Value>) -> Vec<u8> {
-        let (arguments, mut bytes) = (Value::Map(vec![(name.into(), value.into())]), Vec::new());
-        rmpv::encode::write_value(&mut bytes, &Value::Map(vec![("m".into(), method.into()), ("a".into(), arguments)]))
-            .unwrap();
+    fn encoded(value: &Value) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        rmpv::encode::write_value(&mut bytes, value).unwrap();
         bytes
+    }
+
+    fn request(method: &str, name: &str, value: impl Into<Value>) -> Vec<u8> {
+        let arguments = Value::Map(vec![(name.into(), value.into())]);
+        encoded(&Value::Map(vec![("m".into(), method.into()), ("a".into(), arguments)]))
     }
 
     fn about(method: &str, id: [u8; 32]) -> Vec<u8> {
@@ -89,33 +99,53 @@ mod tests {
     }
 
     /// What borg gets, and what the client is told.
-    fn relay(refuses_data: bool, requests: &[u8]) -> (Vec<u8>, String) {
-        let (relay, mut forwarded, mut told) =
-            (Relay { refuses_data, on_compaction: Some("No.".to_owned()) }, Vec::new(), String::new());
+    fn through(relay: &Relay, requests: &[u8]) -> (Vec<u8>, String) {
+        let (mut forwarded, mut told) = (Vec::new(), String::new());
         let _ = relay.forward(&mut &*requests, &mut forwarded, |notice| told += notice);
         (forwarded, told)
     }
 
     #[test]
-    fn a_prune_passes_unchanged() {
+    fn in_a_full_repository_a_prune_passes_unchanged_and_a_backup_ends_at_its_first_chunk() {
+        let relay = Relay { refuses_data: true, ..Relay::default() };
         let prune = [about("get", [1; 32]), about("delete", [1; 32]), about("put", MANIFEST_ID)].concat();
-        assert_eq!(relay(true, &prune), (prune, String::new()));
-    }
-
-    #[test]
-    fn a_backup_ends_at_its_first_chunk_only_if_the_repository_is_full() {
-        let backup =
-            [about("get", [1; 32]), about("put", [1; 32]).repeat(50), request("commit", "compact", false)].concat();
-        let (forwarded, told) = relay(true, &backup);
-        assert!(forwarded == about("get", [1; 32]) && told.contains("is refused"));
-        assert_eq!(relay(false, &backup), (backup, String::new()));
+        assert_eq!(through(&relay, &prune), (prune.clone(), String::new()));
+        let backup = [prune.clone(), about("put", [1; 32]), request("commit", "compact", false)].concat();
+        assert_eq!(through(&relay, &backup), (prune, FULL.to_owned()));
     }
 
     #[test]
     fn only_a_compaction_is_explained() {
+        let relay = Relay { is_append_only: true, on_compaction: Some("No.".to_owned()), ..Relay::default() };
         for (compacts, told) in [(true, "No."), (false, "")] {
-            let requests = [about("put", MANIFEST_ID), request("commit", "compact", compacts)].concat();
-            assert_eq!(relay(false, &requests), (requests, told.to_owned()));
+            let requests = [about("put", [1; 32]), request("commit", "compact", compacts)].concat();
+            assert_eq!(through(&relay, &requests), (requests, told.to_owned()));
+        }
+    }
+
+    #[test]
+    fn an_append_only_client_can_initialise_but_not_destroy_however_it_spells_that() {
+        let volume = tempfile::tempdir().unwrap();
+        let relay = Relay { repository: volume.path().to_owned(), is_append_only: true, ..Relay::default() };
+        let by_position =
+            |method: &str, arguments: Value| encoded(&Value::Array(vec![1.into(), 1.into(), method.into(), arguments]));
+        let (create, commit) = (request("open", "create", true), request("commit", "compact", false));
+        let init = [create.clone(), commit.clone()].concat();
+        assert_eq!(through(&relay, &init), (init, String::new()));
+
+        std::fs::write(volume.path().join("index.1"), "").unwrap();
+        let twice =
+            Value::Map(vec![("m".into(), "get".into()), (b"m".as_slice().into(), b"destroy".as_slice().into())]);
+        for (allowed, refused) in [
+            (create.clone(), request("destroy", "", 0)),
+            (create.clone(), by_position("destroy", Value::Array(Vec::new()))),
+            (create.clone(), encoded(&twice)),
+            (create, request("check", "repair", true)),
+            (request("open", "create", "yes"), commit.clone()),
+            (by_position("open", vec![Value::from("path"), 1.into()].into()), commit.clone()),
+            (by_position("open", "pq".into()), commit),
+        ] {
+            assert_eq!(through(&relay, &[allowed.clone(), refused].concat()), (allowed, APPEND_ONLY.to_owned()));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{io::ErrorKind, path::Path, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use borg_crds::contract::safeguards::Obstacle;
 use borg_storage::{
     format::{config::Config, disk, hints::Hints, segments},
@@ -77,18 +77,7 @@ impl Compaction {
         if let Some(obstacle) = lack_of_hard_links(repository)? {
             return Ok(Some(obstacle));
         }
-        let hints = || {
-            Ok::<_, anyhow::Error>(
-                segments::committed(repository)?.pop().and_then(|last| Hints::read(repository, last.number)),
-            )
-        };
-        let hints = match hints()? {
-            Some(hints) => hints,
-            // Borg was killed before it wrote them. A check makes it write them.
-            None => {
-                Check::default().by_borg(repository, audience).and_then(|_| hints())?.context("borg has no hints")?
-            }
-        };
+        let hints = current_hints(repository, audience)?;
         let (Space { usage, budget, .. }, all) = (Space::measure(repository)?, segments::segments(repository)?);
         let needed_bytes = hints.bytes_to_rewrite(self.threshold, |number| segments::size_among(&all, number));
         let free_bytes = budget.room_to_rewrite(&usage);
@@ -122,6 +111,21 @@ impl Compaction {
             (_, Audience::Log) => bail!("borg has failed, and the server's log has the reason"),
         }
     }
+}
+
+/// Borg writes them after a commit, so they can be missing after a crash. It writes them again with a new index.
+fn current_hints(repository: &Path, audience: &mut Audience<'_>) -> Result<Hints> {
+    let read = || segments::committed(repository).map(|mut all| Hints::read(repository, all.pop()?.number));
+    if let Some(hints) = read()? {
+        return Ok(hints);
+    }
+    history::update(repository, |history| {
+        ensure!(!history.is_damaged(), "the repository is damaged, and borg's hints are missing");
+        history.needs_new_index = true;
+        Ok(())
+    })?;
+    Check::default().by_borg(repository, audience)?;
+    read()?.context("borg has not written its hints")
 }
 
 pub fn lack_of_hard_links(repository: &Path) -> Result<Option<Obstacle>> {

@@ -25,6 +25,7 @@ use crate::volume::{
     history::{self, History},
     layout,
     leftovers::REPAIR_DIRECTORY,
+    offsite::{ask_for_repair, repair_asked_at},
     repair::{self, Unfit},
     space::Space,
 };
@@ -125,11 +126,17 @@ fn put_config_back(repository: &Path, draft: &Path) -> Result<()> {
 
 /// Returns once the copier has tried every damaged segment, or cannot work.
 fn wait_for_copier(repository: &Path, channel: &mut Channel) -> Result<()> {
+    ask_for_repair()?;
     loop {
         let history = history::current(repository)?;
         let status = offsite::status(repository, &history, false)?;
-        let has_tried_all = history.damaged_segments().keys().all(|number| status.report.unrepaired.contains(number));
-        if status.settings.is_none() || status.copier != CopierState::Running || has_tried_all {
+        let has_failed = |number: &u64| {
+            status.report.repair_asked_at == repair_asked_at() && status.report.unrepaired.contains(number)
+        };
+        if status.settings.is_none()
+            || status.copier != CopierState::Running
+            || history.damaged_segments().keys().all(has_failed)
+        {
             return Ok(());
         }
         if let Some(problem) = status.current_problem() {

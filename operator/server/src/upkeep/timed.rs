@@ -144,13 +144,16 @@ pub fn status(repository: &Path, history: &History) -> Result<SafeguardStatus> {
     let (settings, now) = (secret::safeguards()?, Timestamp::now());
     let (every, window) = (settings.verify_interval(), settings.window());
     let progress = VerifyProgress::current(repository, history)?.filter(|_| every.is_some());
-    let last = LastCompaction::read(repository)?;
+    let (last, failure) =
+        (LastCompaction::read(repository)?, VerifyFailure::read(repository)?.filter(|_| every.is_some()));
+    let of_index =
+        (history.needs_new_index && !history.is_damaged()).then(|| "its index has to be made again".to_owned());
     let is_unguarded =
         |session: &sessions::Session| session.client.as_ref().is_some_and(|client| !client.is_served_append_only());
     Ok(SafeguardStatus {
         verify_due: every.and_then(|every| timers::verify_due(history, every, progress.as_ref(), now)),
         verify_progress: progress.map(|progress| (progress.done_bytes, progress.total_bytes)),
-        verify_failure: VerifyFailure::read(repository)?.filter(|_| every.is_some()).map(|failure| failure.cause),
+        verify_failure: failure.map(|failure| failure.cause).or(of_index),
         undo_bytes: undo::bytes(repository)?,
         undo_until: undo::until(repository, window)?,
         compaction_due: window.zip(last).and_then(|(window, last)| timers::compaction_due(history, window, &last, now)),

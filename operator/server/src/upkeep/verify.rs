@@ -31,6 +31,7 @@ use rustix::fs::{Advice, fadvise};
 use tracing::{info, warn};
 
 use crate::volume::{
+    borg::{self, Lock},
     history::{self, History},
     layout, secret, sessions,
     timers::{Record, VerifyFailure, VerifyProgress},
@@ -73,7 +74,14 @@ pub fn on_request(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
 /// What is wrong with the repository, for the plugin.
 pub fn describe(repository: &Path, history: &History) -> Outcome {
     let damaged = history.damaged_segments().into_iter().map(|(segment, fault)| DamagedSegment { segment, fault });
-    let trouble = layout::trouble(repository, &history.integrity).map(|trouble| trouble.message);
+    let of_index = history.needs_new_index.then(|| {
+        format!(
+            "The repository's index is damaged or missing. The server makes a new one once no client is connected. To \
+             wait for that, run `{}`.",
+            layout::plugin_command(repository, "repair")
+        )
+    });
+    let trouble = layout::trouble(repository, &history.integrity).map(|trouble| trouble.message).or(of_index);
     Outcome { damaged_segments: damaged.collect(), trouble, ..Outcome::default() }
 }
 
@@ -191,13 +199,14 @@ impl<'a> Pass<'a> {
         let (repository, started_at) = (self.repository, self.progress.started_at);
         let has_damaged_index = match segments::index(repository)? {
             Some(index) => !NeededSegments::read(&index.path).is_ok_and(|needs| needs.is_some()) && index.path.exists(),
-            None => false,
+            // A listing can miss the index in the instant in which borg replaces it.
+            None => segments::index(repository)?.is_none() && borg::lock(repository)? != Lock::Held,
         };
         let before = history::stored(repository)?.damaged_segments();
         history::update_and_compare(repository, |history| {
             history.note_intact(&self.cleared);
             history.note_segments(self.unrecorded.clone(), Timestamp::now());
-            history.needs_new_index |= has_damaged_index;
+            history.needs_new_index |= has_damaged_index && history.last_commit().is_some();
             Ok(())
         })?;
         let history = history::update(repository, |history| {

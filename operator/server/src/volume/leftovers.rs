@@ -41,11 +41,16 @@ pub fn clean_up(repository: &Path) -> Result<()> {
 /// A client can fill the disk with a transaction that it never commits, and the server could then record nothing, not
 /// even a rollback. Borg's next write would erase those segments too. Call this only while no client is connected.
 pub fn free_a_full_disk(repository: &Path) -> Result<()> {
-    if Space::measure(repository)?.disk.free_bytes > NEARLY_FULL_BYTES || history::current(repository)?.is_damaged() {
+    if Space::measure(repository)?.disk.free_bytes > NEARLY_FULL_BYTES {
         return Ok(());
     }
-    let Some(commit) = segments::committed(repository)?.pop() else { return Ok(()) };
-    let uncommitted = segments::segments(repository)?.into_iter().filter(|segment| segment.number > commit.number);
+    // With a lost commit or an unfinished rollback, segments that are needed come after the last commit.
+    let history = history::current(repository)?;
+    let on_disk = segments::committed(repository)?.pop().map(|commit| commit.number);
+    let is_certain =
+        |number: &u64| history.last_commit() == Some(*number) && !history.is_damaged() && !history.is_rolling_back();
+    let Some(commit) = on_disk.filter(is_certain) else { return Ok(()) };
+    let uncommitted = segments::segments(repository)?.into_iter().filter(|segment| segment.number > commit);
     Ok(uncommitted.rev().try_for_each(|segment| fs::remove_file(segment.path))?)
 }
 

@@ -12,11 +12,13 @@ use borg_crds::{
 };
 use borg_job::container::runtime_dir;
 use borg_storage::{copy::checkpoint::Position, format::disk};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{history, layout, leftovers::RESTORE_DIRECTORY, record_file, secret};
 
 const DIRECTORY: &str = "offsite";
+const REPAIR_REQUEST: &str = "repair-request";
 
 /// Where the volume's data came from.
 #[derive(Default, Deserialize, Serialize)]
@@ -54,6 +56,15 @@ pub fn socket() -> PathBuf {
 /// Lists the times at which a copier has connected. It is locked while one is connected.
 pub fn copier_starts() -> PathBuf {
     runtime_dir().join("copier-starts")
+}
+
+/// Makes the copier try again to put back what it has given up on.
+pub fn ask_for_repair() -> io::Result<()> {
+    fs::write(runtime_dir().join(REPAIR_REQUEST), Timestamp::now().to_string())
+}
+
+pub fn repair_asked_at() -> Option<Timestamp> {
+    fs::read_to_string(runtime_dir().join(REPAIR_REQUEST)).ok()?.parse().ok()
 }
 
 pub fn is_copier_connected() -> bool {

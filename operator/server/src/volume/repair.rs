@@ -7,7 +7,7 @@
 
 use std::{
     collections::HashSet,
-    fs::File,
+    fs::{self, File},
     io::{self, BufReader},
     path::Path,
 };
@@ -87,8 +87,11 @@ pub fn put_back(
             return Ok(());
         }
         let (path, aside) = (file.path_in(repository), history::set_aside_at(repository, Timestamp::now()));
+        // With a link, a client that reads meanwhile never misses the segment. A damaged one may not be readable to copy it.
+        let kept = file.path_in(&aside);
         if path.try_exists()? {
-            disk::move_file(&path, &file.path_in(&aside))?;
+            disk::create_directory(kept.parent().unwrap_or(&aside))?;
+            fs::hard_link(&path, &kept).or_else(|_| disk::move_file(&path, &kept))?;
         }
         disk::move_file(draft, &path)?;
         history.note_put_back(file.number);
@@ -125,7 +128,7 @@ mod tests {
         let bucket =
             |id: u8, segment: u32, offset: u32| [&[id; 32][..], &segment.to_le_bytes(), &offset.to_le_bytes()].concat();
         let header = [&b"BORG_IDX"[..], &[0; 10]].concat();
-        std::fs::write(&file, [header, bucket(1, 4, 8), bucket(2, 4, 60), bucket(0, 5, 8)].concat()).unwrap();
+        fs::write(&file, [header, bucket(1, 4, 8), bucket(2, 4, 60), bucket(0, 5, 8)].concat()).unwrap();
         let agreement = |number, objects: &[(u8, u64)]| {
             let objects: Vec<Placed> = objects.iter().map(|&(id, offset)| Placed { offset, id: [id; 32] }).collect();
             compare(file.path(), number, &objects).unwrap().unwrap()

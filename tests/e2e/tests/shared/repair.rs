@@ -53,6 +53,11 @@ fn verify_names_each_damaged_segment_beside_a_backup_and_repair_takes_only_the_r
     t.plugin("status photos").ok().prints("Set aside").prints("Checked");
     assert_eq!(t.transactions().len(), 6, "a repair ends no transaction that a rollback can return to");
     t.plugin("repair photos --from copy").ok().prints("Nothing was changed");
+
+    t.harm("printf damage | dd of=$(ls /data/photos/index.*) bs=1 seek=5000 conv=notrunc");
+    t.plugin("verify photos").exits(3).prints("index is damaged");
+    t.until_verified();
+    t.plugin("verify photos").ok();
 }
 
 #[test]

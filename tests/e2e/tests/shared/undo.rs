@@ -3,6 +3,9 @@
 use borg_e2e::{Harm, NEVER_SOON, Sandbox, eventually, random_bytes};
 use serde_json::{Value, json};
 
+const DESTROY_AFTER_CREATE: &str = r"import sys
+sys.stdout.buffer.write(b'\x94\x01\x01\xa4open\x92\xac/data/photos\xc3' + b'\x94\x01\x02\xa7destroy\x90')";
+
 fn numbers(t: &Sandbox) -> Vec<Value> {
     t.transactions().iter().map(|row| row["transaction"].clone()).collect()
 }
@@ -27,6 +30,14 @@ fn whatever_a_client_with_full_access_does_is_undone_across_the_servers_compacti
     t.borg("key change-passphrase").env("BORG_NEW_PASSPHRASE", "ransom").ok();
     let as_attacker = |commands: &str| script(&t, commands).env("BORG_PASSPHRASE", "ransom");
     as_attacker("borg delete").env("BORG_DELETE_I_KNOW_WHAT_I_AM_DOING", "YES").exits(2).notes("append-only");
+    // Borg itself would let this through.
+    t.write("destroy.py", DESTROY_AFTER_CREATE);
+    script(
+        &t,
+        &format!("python3 destroy.py | eval \"$BORG_RSH borg@photos.{}.svc borg serve\" > replies", t.namespace),
+    )
+    .ok()
+    .notes("cannot be deleted");
     let listed = numbers(&t);
     t.let_a_window_pass();
     t.until_compacted();
@@ -134,6 +145,8 @@ fn the_next_server_finishes_a_compaction_a_rollback_or_a_repair_that_was_interru
     t.after_crash(crash);
     t.until_compacted();
     assert!(undo_bytes(&t) > 20 << 20);
+    t.harm("rm /data/photos/hints.*");
+    t.plugin("compact photos").ok();
     t.expect_data();
 
     let crash = t.arm_crash("[ -e /data/photos/data/0/1 ]", 0);

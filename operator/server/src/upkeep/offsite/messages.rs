@@ -47,6 +47,7 @@ pub struct Orders {
     pub settings_digest: String,
     pub storage_bytes: Option<u64>,
     pub verify_every: Option<Duration>,
+    pub repair_asked_at: Option<jiff::Timestamp>,
     pub awaits_restore: bool,
     /// When the history last changed, which it does at the end of each session that has committed.
     pub last_activity: Option<jiff::Timestamp>,

@@ -92,6 +92,7 @@ fn orders(repository: &Path) -> Result<Orders> {
         settings_digest,
         storage_bytes: secret::settings()?.storage_bytes,
         verify_every: secret::safeguards()?.verify_interval(),
+        repair_asked_at: offsite::repair_asked_at(),
         awaits_restore: offsite::awaits_restore(repository)?,
         last_activity: history::last_change(repository),
     })

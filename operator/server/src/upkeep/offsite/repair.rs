@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result};
 use borg_storage::{
     copy::checkpoint::{Assembly, Contents, SegmentFile},
-    format::entries::Fault,
+    format::{disk::modified, entries::Fault},
 };
 use jiff::Timestamp;
 
@@ -18,12 +18,16 @@ const WORK: &str = "offsite";
 
 /// The segments that the index misses need not be among `files`, because the comparison finds them.
 pub fn note_damage(repository: &Path, files: &[SegmentFile]) -> Result<()> {
-    let fault = |file: &SegmentFile| verify::examine(&file.path_in(repository), &mut || ()).unwrap_or(Fault::Truncated);
-    // A compaction may have removed one since.
-    let faults: Vec<(u64, Fault)> =
-        files.iter().map(|file| (file.number, fault(file))).filter(|(_, fault)| *fault != Fault::Missing).collect();
+    let fault = |file: &SegmentFile| Some((*file, verify::examine(&file.path_in(repository), &mut || ())?));
+    let faults: Vec<(SegmentFile, Fault)> = files.iter().filter_map(fault).collect();
+    // A compaction, a rollback or a repair may have removed or replaced one since.
+    let is_unchanged = |file: &SegmentFile| {
+        fs::metadata(file.path_in(repository))
+            .is_ok_and(|now| (now.len(), modified(&now)) == (file.bytes, file.modified))
+    };
     let note = |history: &mut history::History| {
-        history.note_segments(faults, Timestamp::now());
+        let real = faults.iter().filter(|(file, _)| is_unchanged(file));
+        history.note_segments(real.map(|(file, fault)| (file.number, *fault)), Timestamp::now());
         Ok(())
     };
     history::update_and_compare(repository, note).map(drop)

@@ -66,7 +66,11 @@ impl History {
             Scan::NoCommit(_) => had_commit.into_iter().for_each(|number| self.note_lost_commit(number, now)),
             Scan::NoSegments(_) if had_commit.is_none() || self.integrity.has(DamageKind::RepositoryMissing) => {}
             // A client with full access has run `borg delete` on it.
-            Scan::NoSegments(None) if !self.present.is_empty() && !self.is_append_only_present => self.reset(),
+            Scan::NoSegments(None)
+                if !self.present.is_empty() && !self.is_append_only_present && !self.is_guarded_present =>
+            {
+                self.reset()
+            }
             Scan::NoSegments(_) => self.note(
                 DamageKind::RepositoryMissing,
                 "All of the repository's segments are gone from its volume.",

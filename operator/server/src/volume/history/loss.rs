@@ -163,7 +163,7 @@ impl History {
         let is_damaged = self.is_damaged();
         self.read_at = Some(now);
         self.verify_wanted_at.take_if(|wanted_at| *wanted_at <= started_at || !is_damaged);
-        self.integrity.checked_at = (!is_damaged).then(|| whole_second(now));
+        self.integrity.checked_at = (!is_damaged && !self.needs_new_index).then(|| whole_second(now));
     }
 
     /// Whether borg's check is all that is left to do after a repair.

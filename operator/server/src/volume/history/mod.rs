@@ -67,6 +67,7 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
         let _ = put_back::keep_orphans(repository, lost);
     }
     history.is_append_only_present = clients.iter().any(|client| client.access == Access::AppendOnly);
+    history.is_guarded_present = clients.iter().any(|client| client.is_guarded);
     history.present = clients.into_iter().map(|client| client.fingerprint).collect();
     let outcome = change(&mut history)?;
     if history.is_rolling_back() {
@@ -147,7 +148,7 @@ pub fn take_over(
     let (lock, now) = (lock()?, Timestamp::now());
     let mut history = file::parse(json.as_bytes()).unwrap_or_else(|| History::after_its_loss(now));
     history.rollback.take_if(|rollback| !rollback.is_finished);
-    (history.present, history.is_append_only_present) = Default::default();
+    (history.present, history.is_append_only_present, history.is_guarded_present) = Default::default();
     if !is_complete {
         history.note(DamageKind::SegmentsDamaged, "The repository was restored from an incomplete checkpoint.", now);
     }

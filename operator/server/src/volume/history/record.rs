@@ -34,6 +34,8 @@ pub struct History {
     /// The keys that had a session at the last update. Changes until the next update are attributed to them.
     pub(super) present: BTreeSet<String>,
     pub(super) is_append_only_present: bool,
+    /// Whether one of them had a session under an undo window.
+    pub(super) is_guarded_present: bool,
     pub(super) manifest: String,
     /// The file name of the copy of the current config.
     pub(super) repokey: String,
@@ -153,8 +155,8 @@ impl History {
 
     /// Forgets the repository, but not its clients.
     pub(super) fn reset(&mut self) {
-        let Self { keys_last_used, present, is_append_only_present, .. } = std::mem::take(self);
-        *self = Self { keys_last_used, present, is_append_only_present, ..Self::default() };
+        let Self { keys_last_used, present, is_append_only_present, is_guarded_present, .. } = std::mem::take(self);
+        *self = Self { keys_last_used, present, is_append_only_present, is_guarded_present, ..Self::default() };
     }
 
     fn add_points(&mut self, segments: &[Segment], repokey: &str) {

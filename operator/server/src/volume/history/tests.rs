@@ -189,6 +189,9 @@ fn files_that_vanish_are_damage_unless_a_client_with_full_access_deleted_the_rep
     assert_eq!(after(&[Scan::NoSegments(Some("id".to_owned()))], true), [RepositoryMissing]);
     assert_eq!(after(&[Scan::NoSegments(None)], false), [RepositoryMissing]);
     assert_eq!(after(&[Scan::NoConfig, Scan::NoSegments(None)], true), []);
+    let mut under_a_window = History { is_guarded_present: true, ..after_two_backups() };
+    under_a_window.take_in(&Scan::NoSegments(None), time(200));
+    assert_eq!(damage(&under_a_window), [RepositoryMissing]);
 }
 
 #[test]
