@@ -111,7 +111,7 @@ impl Sandbox {
         let run = Run(command).env("HOME", self.home.path()).env("KUBECONFIG", self.path("kubeconfig"));
         // Without a shared cache, kubectl would spend most of its time on API discovery.
         let run = run.env("KUBECACHEDIR", concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/kubectl-cache"));
-        run.env("BORG_PASSPHRASE", "correct horse").words(arguments)
+        run.env("BORG_PASSPHRASE", "correct horse").env("BORG_SELFTEST", "disabled").words(arguments)
     }
 
     /// The first command that `message` gives in backticks and that has `word` in it, as a user would paste it.

@@ -7,6 +7,7 @@ use std::{
     os::unix::process::ExitStatusExt,
     path::Path,
     process::{Child, ChildStdout, Command, Stdio},
+    sync::atomic::{AtomicBool, Ordering},
     thread,
 };
 
@@ -32,6 +33,7 @@ const MAX_LOGGED_WARNINGS: usize = 100;
 pub struct Client {
     pub subject: Subject,
     environment: Vec<(&'static str, OsString)>,
+    has_run_borg: AtomicBool,
 }
 
 impl Client {
@@ -67,12 +69,16 @@ impl Client {
             ("LC_ALL", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ]);
-        Ok(Self { subject: Subject::new(url, schedule), environment })
+        Ok(Self { subject: Subject::new(url, schedule), environment, has_run_borg: false.into() })
     }
 
     pub fn command(&self, subcommand: &str) -> Command {
         let mut borg = Command::new("borg");
         borg.args([subcommand, "--log-json", LOCK_WAIT]).envs(self.environment.clone()).stdin(Stdio::null());
+        // Borg's self-test takes a quarter of its start, and would give the same result each time.
+        if self.has_run_borg.swap(true, Ordering::Relaxed) {
+            borg.env("BORG_SELFTEST", "disabled");
+        }
         borg
     }
 

@@ -11,7 +11,7 @@ use std::{
     io,
     os::unix::process::CommandExt,
     path::Path,
-    process::{Command, ExitCode, ExitStatus},
+    process::{ExitCode, ExitStatus},
     time::Duration,
 };
 
@@ -109,7 +109,7 @@ fn admit(repository: &Path, client: &Client) -> Result<()> {
 
 fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<ExitStatus> {
     let (program, arguments) = command.split_first().context("there is no command to run")?;
-    let mut borg = Command::new(program);
+    let mut borg = borg::program(program);
     borg.args(arguments).args(client.is_guarded.then_some("--append-only"));
     let mut relay = Relay {
         repository: repository.to_owned(),

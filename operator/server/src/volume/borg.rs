@@ -1,6 +1,7 @@
 //! Runs borg commands for the server's own use, and inspects borg's locks.
 
 use std::{
+    ffi::OsStr,
     io,
     path::Path,
     process::{Command, Stdio},
@@ -19,8 +20,15 @@ pub fn host_id() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+/// Borg's self-test takes a quarter of its start, and is of no use where nothing is encrypted or chunked.
+pub fn program(name: impl AsRef<OsStr>) -> Command {
+    let mut borg = Command::new(name);
+    borg.env("BORG_SELFTEST", "disabled");
+    borg
+}
+
 pub fn command(subcommand: &str) -> Command {
-    let mut borg = Command::new("borg");
+    let mut borg = program("borg");
     borg.arg(subcommand).env("BORG_HOST_ID", host_id()).env("BORG_BASE_DIR", runtime_dir());
     borg.env_remove("SSH_ORIGINAL_COMMAND").stdin(Stdio::null()).stdout(Stdio::null());
     borg
