@@ -3,8 +3,9 @@
 use borg_e2e::{Harm, NEVER_SOON, Sandbox, eventually, random_bytes};
 use serde_json::{Value, json};
 
-const DESTROY_AFTER_CREATE: &str = r"import sys
-sys.stdout.buffer.write(b'\x94\x01\x01\xa4open\x92\xac/data/photos\xc3' + b'\x94\x01\x02\xa7destroy\x90')";
+/// Two requests in MessagePack: `open` with `create`, which fails, and then `destroy`.
+const DESTROY_AFTER_CREATE: &[u8] = b"\x83\xa1i\x01\xa1m\xa4open\xa1a\x82\xa4path\xac/data/photos\xa6create\xc3\
+    \x83\xa1i\x02\xa1m\xa7destroy\xa1a\x80";
 
 fn numbers(t: &Sandbox) -> Vec<Value> {
     t.transactions().iter().map(|row| row["transaction"].clone()).collect()
@@ -31,13 +32,10 @@ fn whatever_a_client_with_full_access_does_is_undone_across_the_servers_compacti
     let as_attacker = |commands: &str| script(&t, commands).env("BORG_PASSPHRASE", "ransom");
     as_attacker("borg delete").env("BORG_DELETE_I_KNOW_WHAT_I_AM_DOING", "YES").exits(2).notes("append-only");
     // Borg itself would let this through.
-    t.write("destroy.py", DESTROY_AFTER_CREATE);
-    script(
-        &t,
-        &format!("python3 destroy.py | eval \"$BORG_RSH borg@photos.{}.svc borg serve\" > replies", t.namespace),
-    )
-    .ok()
-    .notes("cannot be deleted");
+    t.write("requests", DESTROY_AFTER_CREATE);
+    script(&t, &format!("eval \"$BORG_RSH borg@photos.{}.svc borg serve\" < requests > replies", t.namespace))
+        .ok()
+        .notes("cannot be deleted");
     let listed = numbers(&t);
     t.let_a_window_pass();
     t.until_compacted();
