@@ -18,6 +18,9 @@ pub struct Integrity {
     pub damage: Vec<Damage>,
     /// When the server found its history damaged or deleted. `check --accept-loss` clears this.
     pub history_lost_at: Option<Timestamp>,
+    /// Whether every segment that was known to be damaged is back, so that a check is all that is left to do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_check: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -85,10 +88,11 @@ impl Integrity {
             DamageKind::CommitLost => (
                 reason::COMMIT_LOST,
                 format!(
-                    "To write the lost commit again, run `{check} --put-back` before the next backup. \
-                     To continue without that commit, run `{check} --accept-loss`."
+                    "To write the lost commit again, run `{check} --put-back` before the next backup, or \
+                     `{repair} --from DIR` if more of its files are lost. To continue without that commit, run `{check} --accept-loss`."
                 ),
             ),
+            DamageKind::SegmentsDamaged if self.awaits_check => (reason::SEGMENTS_DAMAGED, format!("Run `{check}`.")),
             DamageKind::SegmentsDamaged => (
                 reason::SEGMENTS_DAMAGED,
                 format!(

@@ -24,9 +24,10 @@ pub const NO_HARD_LINKS: &str = "NoHardLinks";
 pub const TOO_LITTLE_ROOM: &str = "TooLittleRoom";
 pub const COMPACTION_FAILED: &str = "CompactionFailed";
 pub const COMPACTION_OVERDUE: &str = "CompactionOverdue";
+pub const KEPT_DATA_DAMAGED: &str = "KeptDataDamaged";
 /// The reasons for which the condition `UndoWindow` can be false.
-pub const TROUBLE: [&str; 5] =
-    [NO_HARD_LINKS, TOO_LITTLE_ROOM, COMPACTION_FAILED, COMPACTION_OVERDUE, reason::SERVER_TOO_OLD];
+pub const TROUBLE: [&str; 6] =
+    [NO_HARD_LINKS, TOO_LITTLE_ROOM, COMPACTION_FAILED, COMPACTION_OVERDUE, KEPT_DATA_DAMAGED, reason::SERVER_TOO_OLD];
 
 /// The content of [`SAFEGUARDS_FILE`]. Without that file, the defaults apply.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -67,6 +68,7 @@ pub struct SafeguardStatus {
     /// The space that the undo window keeps from earlier compactions, and when the last of it is freed.
     pub undo_bytes: u64,
     pub undo_until: Option<Timestamp>,
+    pub has_damaged_undo: bool,
     /// `None` while there is nothing to compact, or the repository is damaged.
     pub compaction_due: Option<Timestamp>,
     pub obstacle: Option<Obstacle>,
@@ -143,6 +145,7 @@ pub fn undo_verdict(status: Option<&SafeguardStatus>, command: &dyn Fn(&str) -> 
             );
             Verdict::new(false, COMPACTION_OVERDUE, message)
         }
+        _ if status.has_damaged_undo => Verdict::new(false, KEPT_DATA_DAMAGED, describe_damaged_undo(command)),
         _ if status.has_unguarded_session => Verdict::new(
             None,
             "EarlierSession",
@@ -157,6 +160,15 @@ pub fn undo_verdict(status: Option<&SafeguardStatus>, command: &dyn Fn(&str) -> 
             )
         }
     }
+}
+
+pub fn describe_damaged_undo(command: &dyn Fn(&str) -> String) -> String {
+    format!(
+        "Data that the undo window keeps from an earlier compaction is damaged or missing, so not every rollback is \
+         possible. The present archives are not affected. This ends when that data leaves the window, or with `{} \
+         --drop-undo`.",
+        command("compact")
+    )
 }
 
 impl SafeguardStatus {

@@ -22,7 +22,7 @@ pub struct Check {
     /// Before checking, restore a missing config file from the server's copy, or write borg's last commit again if only that is lost
     #[arg(long)]
     put_back: bool,
-    /// Accept that a commit, the server's history or the entire repository is lost, and stop reporting the loss
+    /// Accept that a commit, a segment, the server's history or the entire repository is lost, and stop reporting the loss
     #[arg(long, conflicts_with = "put_back")]
     accept_loss: bool,
     #[command(flatten)]

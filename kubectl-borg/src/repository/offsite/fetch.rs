@@ -36,6 +36,9 @@ use crate::{
 const UNFINISHED: &str = "unfinished-fetch";
 const EARLIER_CONFIGS: &str = "earlier-configs";
 
+/// Some of them are always waiting for the disk.
+const DOWNLOADS: usize = 6;
+
 #[derive(Args)]
 #[command(after_help = "The credentials come from the variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Every \
 segment is checked against its SHA-256. To resume an interrupted download, run the command again. It exits with 3 if \
@@ -86,9 +89,10 @@ impl Fetch {
             progress.lock().unwrap_or_else(PoisonError::into_inner).show(notice)
         };
         let place = |number, pack: &[u8]| assembly.place(number, pack).with_context(unwritable);
-        offsite::download((&bucket, &catalog), assembly.contents(), &assembly.wanted_packs(), place, show).map_err(
-            |error| error.downcast_ref().map(|cause: &bucket::Error| self.bucket.explain(cause)).unwrap_or(error),
-        )?;
+        offsite::download((&bucket, &catalog), assembly.contents(), &assembly.wanted_packs(), DOWNLOADS, place, show)
+            .map_err(|error| {
+            error.downcast_ref().map(|cause: &bucket::Error| self.bucket.explain(cause)).unwrap_or(error)
+        })?;
         drop(progress);
         let damage = assembly.damaged();
         if let Some(damage) = damage.as_ref().filter(|_| !self.salvage) {

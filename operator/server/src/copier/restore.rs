@@ -14,6 +14,8 @@ use tracing::info;
 use super::{access, link::Link};
 use crate::{upkeep::offsite::messages::Request, volume::offsite::OriginRecord};
 
+const DOWNLOADS: usize = 3;
+
 pub fn run(link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
     let point = settings.restore_from.as_deref().map(str::parse).transpose();
     let point = point.map_err(|cause| NoChoice(format!("The annotation {RESTORE_FROM} is invalid: {cause}.")))?;
@@ -36,7 +38,9 @@ pub fn run(link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
     let shared = Mutex::new(link);
     let link = || shared.lock().unwrap_or_else(PoisonError::into_inner);
     let place = |number, pack: &[u8]| link().call(&Request::PlacePack(number), pack);
-    offsite::download((&bucket, &catalog), &contents, &wanted, place, |done, total| link().progress(done, total))?;
+    offsite::download((&bucket, &catalog), &contents, &wanted, DOWNLOADS, place, |done, total| {
+        link().progress(done, total)
+    })?;
     let summary = CheckpointSummary { id: id.clone(), time: *time, complete: checkpoint.complete };
     let skipped = catalog.incomplete_after(listed).filter(|_| choice == Choice::Newest).map(|later| later.id.clone());
     let record = OriginRecord {

@@ -38,6 +38,24 @@ impl Check {
         }
         let changed = self.put_back && history::put_back(repository, &before)?;
         expect_repository(repository)?;
+        let all = segments::segments(repository)?;
+        let missing =
+            before.hidden_from_check().into_iter().find(|number| segments::size_among(&all, *number).is_none());
+        if let Some(number) = missing.filter(|_| !self.accept_loss) {
+            let [repair, check] = ["repair", "check"].map(|verb| layout::plugin_command(repository, verb));
+            bail!(
+                "the segment {number} is missing, which borg's check cannot see because the index was lost too. To put it \
+                 back from an export, run `{repair} --from DIR`. To go on without its data, run `{check} --accept-loss`."
+            );
+        }
+        // Borg's check would pass, although no client can use the repository.
+        if segments::committed(repository)?.is_empty() && before.integrity.has(DamageKind::CommitLost) {
+            let [repair, connect] = ["repair", "connect"].map(|verb| layout::plugin_command(repository, verb));
+            bail!(
+                "the repository has no commit left. To put back what is missing from an export, run `{repair} --from \
+                 DIR`. To save what can be saved, run `{connect} -- borg check --repair`."
+            );
+        }
         let after = self.by_borg(repository, audience)?;
         if let Some(trouble) = layout::trouble(repository, &after.integrity).filter(|_| after.is_damaged()) {
             bail!("{}", trouble.message);

@@ -13,9 +13,9 @@ mod repair;
 pub mod timed;
 mod verify;
 
-use std::path::Path;
+use std::{io, path::Path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use audience::Audience;
 use borg_crds::contract::integrity::DamageKind;
 use borg_storage::{
@@ -149,7 +149,23 @@ fn unlock(repository: &Path) -> Result<Outcome> {
 
 fn roll_back(repository: &Path, channel: &mut Channel, transaction: u64) -> Result<Outcome> {
     let before = history::set_aside_bytes(repository)?;
-    let changed = history::update(repository, |history| undo::request_rollback(repository, history, transaction))?;
+    for kept in undo::needed_for(repository, transaction)? {
+        if let Some(fault) = verify::examine(&kept.path, &mut || ()) {
+            bail!(
+                "cannot roll back to transaction {transaction}, because the segment {} that the undo window has kept \
+                 {fault}. Nothing was changed. Choose another transaction, or replace {} in the server's pod with a copy.",
+                kept.number,
+                kept.path.display()
+            );
+        }
+    }
+    let request = history::update(repository, |history| undo::request_rollback(repository, history, transaction));
+    let changed = request.map_err(|error| match error.downcast_ref().map(io::Error::kind) {
+        Some(io::ErrorKind::StorageFull) => {
+            anyhow!("{error:#}. Run `{} SIZE`, and then roll back.", layout::plugin_command(repository, "resize"))
+        }
+        _ => error,
+    })?;
     // The check rebuilds the index, which the first client would otherwise have to wait for.
     Check::default()
         .by_borg(repository, &mut Audience::Plugin(channel))

@@ -1,6 +1,12 @@
 //! `repair`: finds the damage, and puts back what the server, the plugin's copy or the off-site copy has.
 
-use std::{collections::BTreeMap, fs, path::Path, thread, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::Path,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::contract::{integrity::DamageKind, offsite::CopierState};
@@ -50,6 +56,19 @@ pub fn run(repository: &Path, channel: &mut Channel, from_copy: bool) -> Result<
 
     let verified = verify::on_request(repository, channel)?;
     let damaged = history::current(repository)?.damaged_segments();
+    if let Some(unrecorded) = verified.damaged_segments.iter().find(|found| !damaged.contains_key(&found.segment)) {
+        // Either the copier has put it back just now, or the server cannot write to the volume.
+        history::update(repository, |history| Ok(history.verify_wanted_at.replace(Timestamp::now()))).with_context(
+            || {
+                let resize = layout::plugin_command(repository, "resize");
+                format!(
+                    "the segment {} {}, and was not repaired. If the volume is full, run `{resize} SIZE` first",
+                    unrecorded.segment, unrecorded.fault
+                )
+            },
+        )?;
+    }
+    let named: Vec<u64> = verified.damaged_segments.iter().map(|found| found.segment).collect();
     match offer {
         Some(offer) => changed |= take_from_copy(repository, channel, offer)?,
         None => wait_for_copier(repository, channel)?,
@@ -57,15 +76,19 @@ pub fn run(repository: &Path, channel: &mut Channel, from_copy: bool) -> Result<
     if is_mending_due(repository, &history::current(repository)?, true)? {
         changed |= alone(repository, channel, |channel| mend(repository, &mut Audience::Plugin(channel), true))?;
     }
+    // The segments of a commit that was lost have not been read yet.
+    let is_unread = history::current(repository)?.verify_wanted_at.is_some();
+    let verified = if is_unread { verify::on_request(repository, channel)? } else { verified };
     let after = history::current(repository)?;
+    let damaged: BTreeSet<u64> = damaged.into_keys().chain(named).collect();
     let repaired_segments: Vec<u64> =
-        damaged.into_keys().filter(|number| !after.damaged_segments().contains_key(number)).collect();
+        damaged.into_iter().filter(|number| !after.damaged_segments().contains_key(number)).collect();
     Ok(Outcome {
         changed: changed || !repaired_segments.is_empty(),
         repaired_segments,
         segments: verified.segments,
         bytes: verified.bytes,
-        ..verify::describe(repository, &after)
+        ..if is_unread && verified.trouble.is_some() { verified } else { verify::describe(repository, &after) }
     })
 }
 
@@ -154,12 +177,13 @@ pub fn is_mending_due(repository: &Path, history: &History, puts_back: bool) -> 
         || Ok::<_, anyhow::Error>(history.last_commit().is_some() && segments::index(repository)?.is_none());
     // A new index would hide a segment that is still missing.
     let wants_check = history.awaits_check() || (!history.is_damaged() && (history.needs_new_index || lacks_index()?));
-    Ok(wants_check || (puts_back && can_put_back(history)))
+    Ok(wants_check || (puts_back && can_put_back(repository, history)?))
 }
 
-fn can_put_back(history: &History) -> bool {
-    let has = |kind| history.integrity.has(kind);
-    has(DamageKind::ConfigMissing) || (has(DamageKind::CommitLost) && history.damaged_segments().is_empty())
+/// Only while a commit is lost does this list the segments.
+pub fn can_put_back(repository: &Path, history: &History) -> Result<bool> {
+    Ok(history.integrity.has(DamageKind::ConfigMissing)
+        || (history.damaged_segments().is_empty() && history::lacks_only_its_commit(repository, history)?))
 }
 
 /// Makes again what needs no copy: the index and, with `puts_back`, the config and the entry that ends a commit. No client
@@ -169,12 +193,15 @@ pub fn mend(repository: &Path, audience: &mut Audience<'_>, puts_back: bool) -> 
     // Only with the config does a lost commit show.
     for _ in [DamageKind::ConfigMissing, DamageKind::CommitLost] {
         let history = history::update(repository, |history| Ok(history.clone()))?;
-        if puts_back && can_put_back(&history) && history::put_back(repository, &history)? {
+        if puts_back && can_put_back(repository, &history)? && history::put_back(repository, &history)? {
             changed = true;
             history::update(repository, |history| Ok(history.verify_wanted_at.replace(Timestamp::now())))?;
         }
     }
-    if is_mending_due(repository, &history::current(repository)?, false)? {
+    let history = history::current(repository)?;
+    // A commit counts as back only once the index leads to its manifest.
+    let awaits_index = changed && history.integrity.has(DamageKind::CommitLost) && history.lacks_no_segment();
+    if awaits_index || is_mending_due(repository, &history, false)? {
         Check::default().by_borg(repository, audience)?;
         changed = true;
     }

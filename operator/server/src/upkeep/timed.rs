@@ -43,7 +43,7 @@ pub enum Chore {
 }
 
 impl Chore {
-    /// Since when it has been due, or `None` if it is not due or cannot start now. This lists no segments.
+    /// Since when it has been due, or `None` if it is not due or cannot start now. Normally this lists no segments.
     pub fn due(self, repository: &Path, history: &History) -> Result<Option<Timestamp>> {
         let (settings, now) = (secret::safeguards()?, Timestamp::now());
         let changed_at = || history::last_change(repository).unwrap_or_default();
@@ -144,18 +144,21 @@ pub fn status(repository: &Path, history: &History) -> Result<SafeguardStatus> {
     let (settings, now) = (secret::safeguards()?, Timestamp::now());
     let (every, window) = (settings.verify_interval(), settings.window());
     let progress = VerifyProgress::current(repository, history)?.filter(|_| every.is_some());
-    let (last, failure) =
-        (LastCompaction::read(repository)?, VerifyFailure::read(repository)?.filter(|_| every.is_some()));
+    let (last, failure) = (LastCompaction::read(repository)?, VerifyFailure::read(repository)?);
     let of_index =
         (history.needs_new_index && !history.is_damaged()).then(|| "its index has to be made again".to_owned());
     let is_unguarded =
         |session: &sessions::Session| session.client.as_ref().is_some_and(|client| !client.is_served_append_only());
     Ok(SafeguardStatus {
-        verify_due: every.and_then(|every| timers::verify_due(history, every, progress.as_ref(), now)),
+        verify_due: every.and_then(|every| timers::verify_due(history, every, progress.as_ref(), now)).map(|due| {
+            // After a failure it is due again.
+            failure.as_ref().and(history.last_read_at().or(history.watched_since())).unwrap_or(due)
+        }),
         verify_progress: progress.map(|progress| (progress.done_bytes, progress.total_bytes)),
         verify_failure: failure.map(|failure| failure.cause).or(of_index),
         undo_bytes: undo::bytes(repository)?,
         undo_until: undo::until(repository, window)?,
+        has_damaged_undo: Removed::all(repository)?.iter().any(Removed::is_damaged),
         compaction_due: window.zip(last).and_then(|(window, last)| timers::compaction_due(history, window, &last, now)),
         obstacle: Hindrance::read(repository)?.filter(|_| window.is_some()).map(|hindrance| hindrance.obstacle),
         has_unguarded_session: window.is_some() && sessions::running()?.iter().any(is_unguarded),

@@ -13,6 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use borg_crds::contract::safeguards::describe_damaged_undo;
 use borg_storage::{
     format::{
         disk::{modified, unless_missing},
@@ -32,7 +33,7 @@ use tracing::{info, warn};
 
 use crate::volume::{
     borg::{self, Lock},
-    history::{self, History},
+    history::{self, History, undo::Removed},
     layout, secret, sessions,
     timers::{Record, VerifyFailure, VerifyProgress},
 };
@@ -65,6 +66,7 @@ pub fn on_request(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
             channel.send(&Message::Notice(Notice::Log(text)))?;
             let mut history = history::current(repository)?;
             history.note_segments(pass.unrecorded.clone(), Timestamp::now());
+            VerifyFailure { cause: format!("{}: {error:#}", pass.describe_unrecorded()) }.write(repository)?;
             history
         }
     };
@@ -82,6 +84,9 @@ pub fn describe(repository: &Path, history: &History) -> Outcome {
         )
     });
     let trouble = layout::trouble(repository, &history.integrity).map(|trouble| trouble.message).or(of_index);
+    let has_damaged_undo = Removed::all(repository).is_ok_and(|all| all.iter().any(Removed::is_damaged));
+    let trouble =
+        trouble.or(has_damaged_undo.then(|| describe_damaged_undo(&|verb| layout::plugin_command(repository, verb))));
     Outcome { damaged_segments: damaged.collect(), trouble, ..Outcome::default() }
 }
 
@@ -114,7 +119,7 @@ pub fn in_the_background(repository: &Path) -> Result<()> {
         Ok(!is_overtaken && secret::safeguards()?.verify_interval().is_some())
     };
     if pass.read_all(&mut rest, &mut save)? {
-        let history = pass.finish()?;
+        let history = pass.finish().with_context(|| pass.describe_unrecorded())?;
         info!(segments = pass.segments, is_damaged = history.is_damaged(), "the verify has ended");
     }
     Ok(VerifyProgress::remove(repository)?)
@@ -160,7 +165,20 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        Ok(true)
+        self.read_kept(rest).map(|()| true)
+    }
+
+    /// Reads what the undo window keeps from earlier compactions.
+    fn read_kept(&self, rest: &mut dyn FnMut()) -> Result<()> {
+        for removed in Removed::all(self.repository)?.into_iter().filter(Removed::is_settled) {
+            if !removed.is_whole(|path| examine(path, rest).is_none())? {
+                // A rollback or `compact --drop-undo` may be taking its files away.
+                let gate = sessions::gate()?;
+                gate.lock_shared()?;
+                removed.note_damage()?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns false if the segment is gone.
@@ -193,6 +211,12 @@ impl<'a> Pass<'a> {
         }
         self.segments += 1;
         Ok(true)
+    }
+
+    fn describe_unrecorded(&self) -> String {
+        let damage =
+            self.unrecorded.first().map(|(number, fault)| format!(", which is that the segment {number} {fault}"));
+        format!("it cannot record the result{}", damage.unwrap_or_default())
     }
 
     fn finish(&self) -> Result<History> {

@@ -12,21 +12,21 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use borg_storage::{
     copy::checkpoint::SegmentFile,
     format::{
-        disk,
+        disk::{self, modified},
         entries::{self, BUFFER_BYTES},
         hints::Hints,
         index::{self, Placed},
         manifest::MANIFEST_ID,
-        segments,
+        segments::{self, COMMIT_SEGMENT_BYTES},
     },
 };
 use jiff::Timestamp;
 
-use super::history;
+use super::{history, sessions};
 
 /// Why a segment from a copy is not put back.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -48,12 +48,20 @@ enum Agreement {
     Contradiction,
 }
 
-/// The number of the newest segment that the repository and a copy of it both have.
-pub fn newest_shared(repository: &Path, of_copy: &[SegmentFile]) -> io::Result<Option<u64>> {
+/// The number of the newest segment that the repository and a copy of it both have, or of a lost commit that the copy has.
+pub fn newest_shared(repository: &Path, of_copy: &[SegmentFile]) -> Result<Option<u64>> {
     // File systems round times differently.
     let version = |file: &SegmentFile| (file.number, file.bytes, file.modified.as_second());
-    let own: HashSet<_> =
-        segments::committed(repository)?.iter().map(|found| version(&SegmentFile::of(found))).collect();
+    let committed = segments::committed(repository)?;
+    let mut own: HashSet<_> = committed.iter().map(|found| version(&SegmentFile::of(found))).collect();
+    // A client that has committed since has used the numbers of the lost transaction again.
+    let history = history::stored(repository)?;
+    let is_latest = |(_, time): &(u64, Timestamp)| {
+        committed.last().is_none_or(|last| modified(&last.metadata).as_second() <= time.as_second())
+    };
+    own.extend(
+        history.lost_commit().filter(is_latest).map(|(number, time)| (number, COMMIT_SEGMENT_BYTES, time.as_second())),
+    );
     Ok(of_copy.iter().filter(|file| own.contains(&version(file))).map(|file| file.number).max())
 }
 
@@ -65,6 +73,12 @@ pub fn put_back(
     newest_shared: Option<u64>,
 ) -> Result<Result<(), Unfit>> {
     let rolled_back_at = history::stored(repository)?.rolled_back_at();
+    let (gate, last_commit) = (sessions::gate()?, segments::committed(repository)?.pop().map(|last| last.number));
+    ensure!(
+        Some(file.number) <= last_commit || gate.try_lock().is_ok(),
+        "the segment {} belongs to a lost commit, and cannot be put back while a client is connected. Try again later",
+        file.number
+    );
     let mut objects = Vec::new();
     let input = BufReader::with_capacity(BUFFER_BYTES, File::open(draft)?);
     if entries::examine(input, |object| objects.push(object))?.is_some() {

@@ -45,7 +45,9 @@ fn verify_names_each_damaged_segment_beside_a_backup_and_repair_takes_only_the_r
     refusal.notes(&format!("{cut} has the same number, but other content")).notes(&format!("{deleted} is damaged too"));
     assert_eq!(t.fingerprint(), damaged);
 
-    t.harm("rm /data/photos/config /data/photos/index.*");
+    t.harm("rm /data/photos/index.*");
+    t.plugin("check photos").exits(1).notes("the index was lost too");
+    t.harm("rm /data/photos/config");
     let repaired = t.plugin("repair photos --from copy").without_env("BORG_PASSPHRASE").json();
     assert_eq!(repaired["repairedSegments"], json!([flipped, cut, deleted]));
     t.borg("check --verify-data").ok().never_shows("damaged");
@@ -53,6 +55,23 @@ fn verify_names_each_damaged_segment_beside_a_backup_and_repair_takes_only_the_r
     t.plugin("status photos").ok().prints("Set aside").prints("Checked");
     assert_eq!(t.transactions().len(), 6, "a repair ends no transaction that a rollback can return to");
     t.plugin("repair photos --from copy").ok().prints("Nothing was changed");
+
+    // After a compaction, the last commit is the only one.
+    t.plugin("compact photos").ok();
+    t.plugin("export photos copy").ok();
+    let whole = t.fingerprint();
+    t.harm("cd /data/photos; rm config index.*; cd data/0; rm $(ls | sort -n | tail -2) $(ls -S | head -1)");
+    t.plugin("repair photos --from copy").ok().prints("Put back");
+    assert_eq!(t.fingerprint(), whole);
+
+    // What cannot be recorded or repaired on a full disk is not forgotten.
+    let largest = t.segments().into_iter().max_by_key(|(_, bytes)| *bytes).unwrap().0;
+    t.harm(&format!("{}; cat /dev/zero > /data/filler || true", Harm::Flip(50_000).script(largest)));
+    t.plugin("repair photos --from copy").exits(1).notes("was not repaired");
+    t.plugin("status photos").exits(3).prints(&format!("{largest} fails its checksum"));
+    t.on_server("rm /data/filler").ok();
+    eventually("the damage is recorded", || t.server()["integrity"]["damage"][0].is_object());
+    t.plugin("repair photos --from copy").ok();
 
     t.harm("printf damage | dd of=$(ls /data/photos/index.*) bs=1 seek=5000 conv=notrunc");
     t.plugin("verify photos").exits(3).prints("index is damaged");

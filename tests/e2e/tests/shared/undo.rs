@@ -50,6 +50,15 @@ fn whatever_a_client_with_full_access_does_is_undone_across_the_servers_compacti
     t.harm("cat /dev/zero > /data/photos/data/0/999 || true");
     assert!(numbers(&t).starts_with(&listed));
 
+    t.plugin("check photos").ok();
+    let flip_kept =
+        Harm::Flip(50_000).script(2).replace("/data/photos/data/0/2", "$(ls /data/.borg-server/undo/*/data/0/2)");
+    t.harm(&flip_kept);
+    t.plugin("verify photos").exits(3).prints("the undo window keeps");
+    t.plugin("status photos").exits(3).prints("not every rollback is possible");
+    t.plugin(&format!("rollback photos --yes --to {}", first.0)).exits(1).notes("Nothing was changed");
+    t.harm(&flip_kept);
+
     for (transaction, fingerprint) in [second, first] {
         t.plugin(&format!("rollback photos --yes --to {transaction}")).ok();
         assert_eq!(t.fingerprint(), fingerprint);

@@ -28,6 +28,9 @@ pub(super) struct LostCommit {
     pub found_at: Timestamp,
     shape: Option<CommitSegments>,
     manifest: String,
+    /// The time of its file.
+    #[serde(default)]
+    pub committed_at: Option<Timestamp>,
 }
 
 impl CommitSegments {
@@ -106,9 +109,21 @@ impl History {
         self.points.last().map(|point| point.transaction).max(self.shape.map(|shape| shape.transaction))
     }
 
+    /// The number and the time of the commit that is lost.
+    pub fn lost_commit(&self) -> Option<(u64, Timestamp)> {
+        let lost = self.lost_commit.as_ref()?;
+        Some((lost.shape?.transaction, lost.committed_at?))
+    }
+
     fn note_lost_commit(&mut self, number: u64, now: Timestamp) {
         let shape = self.shape.take().filter(|shape| shape.transaction == number);
-        self.lost_commit.get_or_insert_with(|| LostCommit { found_at: now, shape, manifest: self.manifest.clone() });
+        let committed_at = self.points.iter().rfind(|point| point.transaction == number).map(|point| point.act.time);
+        self.lost_commit.get_or_insert_with(|| LostCommit {
+            found_at: now,
+            shape,
+            manifest: self.manifest.clone(),
+            committed_at,
+        });
         let finding = format!(
             "The repository has lost its commit {number}, so borg falls back to an earlier one, \
              and the latest backup may be missing."
@@ -149,6 +164,7 @@ impl History {
         }
         (self.read_at, self.verify_wanted_at, self.needs_new_index) = (Some(now), None, false);
         let loss = self.loss.take();
+        self.integrity.awaits_check = false;
         self.carries_append_only |= loss.is_some();
         match loss.filter(|loss| loss.is_made_up() && cleared.len() == 1) {
             Some(loss) => self.whole_since = loss.whole_since,

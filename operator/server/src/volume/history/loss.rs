@@ -32,6 +32,8 @@ pub(super) struct Loss {
     needs_check: bool,
     /// Whether a segment has become intact in some other way than by a repair.
     has_changed_by_itself: bool,
+    /// Borg builds a new index without a missing segment, and its check then finds nothing wrong.
+    has_lost_the_index: bool,
 }
 
 impl Loss {
@@ -89,6 +91,7 @@ impl History {
         self.note_segments(seen.lacking.iter().map(fault), seen.now);
 
         let Some(loss) = &mut self.loss else { return };
+        loss.has_lost_the_index |= seen.index.is_none();
         loss.has_its_shape = loss.shape.is_none_or(|before| {
             let now = CommitSegments::of(&seen.segments, before.transaction);
             now.segments >= before.segments && now.bytes >= before.bytes
@@ -96,6 +99,7 @@ impl History {
         if loss.is_made_up() && !loss.needs_check && !self.needs_new_index {
             self.whole_since = self.loss.take().and_then(|loss| loss.whole_since);
             self.clear(SegmentsDamaged);
+            self.integrity.awaits_check = false;
             let is_proven = self.verify_wanted_at.is_none() && !self.is_damaged();
             self.integrity.checked_at = is_proven.then(|| whole_second(seen.now));
         }
@@ -104,6 +108,9 @@ impl History {
     /// Records damage that a verify has to look into.
     fn suspect(&mut self, finding: &str, now: Timestamp) -> &mut Loss {
         self.note(SegmentsDamaged, finding, now);
+        if self.integrity.awaits_check {
+            self.set_finding(finding);
+        }
         self.verify_wanted_at = Some(now);
         self.loss.get_or_insert_default()
     }
@@ -172,6 +179,17 @@ impl History {
         is_only_damage && self.loss.as_ref().is_some_and(Loss::looks_whole)
     }
 
+    /// The missing segments that borg's check cannot miss, because the index was lost too.
+    pub fn hidden_from_check(&self) -> Vec<u64> {
+        let segments = self.loss.iter().filter(|loss| loss.has_lost_the_index).flat_map(|loss| &loss.segments);
+        segments.filter(|(_, fault)| **fault == Fault::Missing).map(|(number, _)| *number).collect()
+    }
+
+    /// Whether every segment that is known to have been lost is back.
+    pub fn lacks_no_segment(&self) -> bool {
+        self.loss.as_ref().is_none_or(Loss::looks_whole)
+    }
+
     pub fn is_repaired(&self) -> bool {
         self.loss.as_ref().is_some_and(Loss::is_made_up)
     }
@@ -206,6 +224,7 @@ impl History {
     }
 
     fn set_finding(&mut self, finding: &str) {
+        self.integrity.awaits_check = finding == UNPROVEN;
         let of_segments = self.integrity.damage.iter_mut().filter(|damage| damage.kind == SegmentsDamaged);
         of_segments.for_each(|damage| finding.clone_into(&mut damage.finding));
     }

@@ -39,7 +39,7 @@ use super::{
 };
 
 pub use file::{last_change, to_json};
-pub use put_back::{last_config, put_back, set_remains_aside};
+pub use put_back::{lacks_only_its_commit, last_config, put_back, set_remains_aside};
 pub use record::History;
 pub use rollback::{discard_set_aside, set_aside_at, set_aside_bytes};
 

@@ -1,6 +1,9 @@
 //! Restores the two things that the server can recreate by itself: the config, and the entry that ends a commit.
 
-use std::{fs, path::Path};
+use std::{
+    fs::{self, File},
+    path::Path,
+};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::contract::integrity::DamageKind;
@@ -52,20 +55,32 @@ fn config(repository: &Path, history: &History) -> Result<()> {
     Ok(disk::replace(&path, copy.text.as_bytes())?)
 }
 
-fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
+/// Whether the lost commit can be written again.
+pub fn lacks_only_its_commit(repository: &Path, history: &History) -> Result<bool> {
+    let Some(lost) = &history.lost_commit else { return Ok(false) };
+    let is_past =
+        segments::committed(repository)?.last().map(|last| last.number) >= lost.shape().map(|shape| shape.transaction);
+    Ok(!is_past && shape_if_whole(repository, lost)?.is_some())
+}
+
+fn shape_if_whole(repository: &Path, lost: &LostCommit) -> Result<Option<CommitSegments>> {
     let mut rest: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
-    let lacks_only_the_commit = |shape: &CommitSegments| {
+    Ok(lost.shape().filter(|shape| {
         rest.retain(|segment| segment.number != shape.transaction || segment.bytes > COMMIT_SEGMENT_BYTES);
         let left = CommitSegments::of(&rest, shape.transaction);
         (left.segments + 1, left.bytes + COMMIT_SEGMENT_BYTES) == (shape.segments, shape.bytes)
-    };
+    }))
+}
+
+fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
     let aside = set_aside_at(repository, lost.found_at);
-    let Some(CommitSegments { transaction, .. }) = lost.shape().filter(lacks_only_the_commit) else {
+    let Some(CommitSegments { transaction, .. }) = shape_if_whole(repository, lost)? else {
         bail!(
             "the lost commit cannot be written again, because its segments have changed too. The segments that were \
-             left when the loss was found are in {} in the server's pod. To continue without the commit, run `{} \
-             --accept-loss`.",
+             left when the loss was found are in {} in the server's pod. To take the others from an export, run \
+             `{} --from DIR`. To continue without the commit, run `{} --accept-loss`.",
             aside.display(),
+            layout::plugin_command(repository, "repair"),
             layout::plugin_command(repository, "check")
         );
     };
@@ -73,7 +88,9 @@ fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
     let directory = per_directory.and_then(|count| transaction.checked_div(count));
     let directory = directory.context("the repository's config has no segments_per_dir")?;
     let path = repository.join(format!("data/{directory}/{transaction}"));
-    Ok(disk::replace(&path, &[&MAGIC[..], &COMMIT].concat())?)
+    disk::replace(&path, &[&MAGIC[..], &COMMIT].concat())?;
+    // The history, the copies and the undo window know a commit by its time.
+    Ok(lost.committed_at.map_or(Ok(()), |time| File::options().write(true).open(&path)?.set_modified(time.into()))?)
 }
 
 /// Sets aside the segments after the commit that borg has fallen back to, because borg's next write erases them.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use borg_storage::format::{
     config::Config,
     disk::{checksum, modified},
+    entries::Fault,
     hints::Hints,
     index::NeededSegments,
     manifest,
@@ -15,7 +16,7 @@ use jiff::Timestamp;
 
 use super::{
     History,
-    damage::CommitSegments,
+    damage::{CommitSegments, LostCommit},
     record::{RepositoryState, Segment},
 };
 
@@ -57,6 +58,11 @@ pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -
             }
         }
         *history = next;
+        if let Some(shape) =
+            history.lost_commit.as_ref().and_then(LostCommit::shape).filter(|_| depth != Depth::Listing)
+        {
+            history.note_segments(lost_with_commit(repository, shape)?, now);
+        }
         return Ok(if let Scan::Committed(_, config) = seen { Some(config) } else { None });
     }
     Ok(None)
@@ -82,16 +88,9 @@ fn scan(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> R
     let hints = || Hints::read(repository, last.number);
     let is_absent = |number: &u64| segments::size_among(&committed, *number).is_none();
     // Ignore an unreadable index. Borg rebuilds it, but only if the session is allowed to start.
-    let needs = index.as_ref().filter(|index| is_unread && index.number >= last.number);
-    let lacking = match needs.and_then(|index| Some((index.number, NeededSegments::read(&index.path).ok()??))) {
-        Some((number, needs)) if number == last.number => {
-            needs.unmet(|number| segments::size_among(&committed, number))
-        }
-        // The last commit is lost, and the segments before it can still be there.
-        Some((_, needs)) => {
-            let all = segments::segments(repository)?;
-            needs.unmet(|number| segments::size_among(&all, number))
-        }
+    let needs = index.as_ref().filter(|index| is_unread && index.number == last.number);
+    let lacking = match needs.and_then(|index| NeededSegments::read(&index.path).ok()?) {
+        Some(needs) => needs.unmet(|number| segments::size_among(&committed, number)),
         None => is_unread.then(hints).flatten().iter().flat_map(Hints::needed_segments).filter(is_absent).collect(),
     };
     let absent = (is_unread && has_fewer).then(hints).flatten();
@@ -106,6 +105,33 @@ fn scan(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> R
         repository_id,
     };
     Ok(Scan::Committed(state, config))
+}
+
+/// The other segments that a lost commit lacks. Its index and its hints last until borg next opens the repository.
+fn lost_with_commit(repository: &Path, shape: CommitSegments) -> Result<Vec<(u64, Fault)>> {
+    let commit = shape.transaction;
+    if segments::committed(repository)?.last().is_some_and(|last| last.number >= commit) {
+        return Ok(Vec::new());
+    }
+    let all = segments::segments(repository)?;
+    let size_of = |number| segments::size_among(&all, number);
+    let needs = NeededSegments::read(&repository.join(format!("index.{commit}"))).ok().flatten();
+    let mut lacking = needs.unwrap_or_default().unmet(size_of);
+    if let Some(hints) = Hints::read(repository, commit) {
+        let absent: Vec<u64> =
+            hints.known_segments().filter(|number| *number < commit && size_of(*number).is_none()).collect();
+        let adds_up = all.partition_point(|segment| segment.number < commit) + absent.len() + 1 == shape.segments;
+        lacking.extend(
+            absent
+                .into_iter()
+                .filter(|_| adds_up)
+                .chain(hints.needed_segments().filter(|number| size_of(*number).is_none())),
+        );
+    }
+    Ok(lacking
+        .into_iter()
+        .map(|number| (number, size_of(number).map_or(Fault::Missing, |_| Fault::Truncated)))
+        .collect())
 }
 
 impl From<&segments::Numbered> for Segment {

@@ -48,6 +48,9 @@ struct Record {
     until: Option<Timestamp>,
     /// `None` until the compaction has ended, and the links of the segments that stay are gone.
     bytes: Option<u64>,
+    /// Whether a verify has found that one of the segments is damaged or missing.
+    #[serde(default)]
+    is_damaged: bool,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -60,7 +63,8 @@ impl Removed {
     pub fn all(repository: &Path) -> io::Result<Vec<Self>> {
         let mut all = Vec::new();
         for found in segments::numbered(&directory(repository), "")? {
-            let lost = || Record { compacted_at: modified(&found.metadata), until: None, bytes: None };
+            let lost =
+                || Record { compacted_at: modified(&found.metadata), until: None, bytes: None, is_damaged: false };
             let record = record_file::read(&found.path.join(RECORD))?.unwrap_or_else(lost);
             all.push(Self { transaction: found.number, path: found.path, record });
         }
@@ -76,6 +80,30 @@ impl Removed {
 
     pub fn is_settled(&self) -> bool {
         self.record.bytes.is_some()
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.record.is_damaged
+    }
+
+    /// Whether all of its segments are there, and pass `is_intact`.
+    pub fn is_whole(&self, mut is_intact: impl FnMut(&Path) -> bool) -> io::Result<bool> {
+        let all = segments::segments(&self.path)?;
+        let has_all =
+            self.record.bytes.is_none_or(|bytes| bytes == all.iter().map(|found| found.metadata.len()).sum::<u64>());
+        Ok(has_all && all.iter().all(|segment| is_intact(&segment.path)))
+    }
+
+    /// Does nothing if it has been erased meanwhile, or is about to be.
+    pub fn note_damage(mut self) -> io::Result<()> {
+        let stored = record_file::read::<Record>(&self.path.join(RECORD))?;
+        let is_same = stored.is_some_and(|stored| stored.compacted_at == self.record.compacted_at);
+        self.record.is_damaged = true;
+        if is_same && self.until(None) > Timestamp::now() {
+            record_file::write(&self.path.join(RECORD), &self.record)
+        } else {
+            Ok(())
+        }
     }
 
     fn points(&self) -> io::Result<Vec<Point>> {
@@ -117,7 +145,7 @@ pub fn keep(repository: &Path, history: &History, window: Duration) -> io::Resul
     let (path, now) = (directory(repository).join(last.number.to_string()), Timestamp::now());
     record_file::write(
         &path.join(RECORD),
-        &Record { compacted_at: now, until: Some(after(now, window)), bytes: None },
+        &Record { compacted_at: now, until: Some(after(now, window)), bytes: None, is_damaged: false },
     )?;
     record_file::write(&path.join(POINTS), &Points { points: history.points.clone() })?;
     for segment in &committed {
@@ -169,6 +197,15 @@ pub(super) fn segments_as_of(repository: &Path, transaction: u64) -> io::Result<
         by_number.extend(segments::segments(&place)?.iter().map(|found| (found.number, Segment::from(found))));
     }
     Ok(by_number.into_values().collect())
+}
+
+/// The kept segments that a rollback to `transaction` would give back.
+pub fn needed_for(repository: &Path, transaction: u64) -> io::Result<Vec<segments::Numbered>> {
+    let mut needed = Vec::new();
+    for removed in Removed::all(repository)?.iter().filter(|removed| removed.transaction >= transaction) {
+        needed.extend(segments::segments(&removed.path)?.into_iter().filter(|segment| segment.number <= transaction));
+    }
+    Ok(needed)
 }
 
 /// Every transaction that the repository can be rolled back to, oldest first.
@@ -270,6 +307,7 @@ mod tests {
             compacted_at: Timestamp::UNIX_EPOCH,
             until: Some(after(Timestamp::UNIX_EPOCH, 2 * HOUR)),
             bytes: None,
+            is_damaged: false,
         };
         let removed = Removed { transaction: 0, path: PathBuf::new(), record };
         assert_eq!(

@@ -124,6 +124,14 @@ impl Bucket {
         Ok(self.connection.send(&request)?.body)
     }
 
+    /// Takes the result of [`Self::get`] back. The allocator would keep more of them, and new memory is slow to get.
+    pub fn recycle(&self, mut body: Vec<u8>) {
+        body.clear();
+        if let Ok(mut spare) = self.connection.spare.lock() {
+            spare.push(body);
+        }
+    }
+
     /// Succeeds if the version is gone already.
     pub fn delete(&self, name: &str, version: &str) -> Result<(), Error> {
         match self.connection.send(&self.request(Method::Delete, name, Some(version))) {

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     io::Read,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicI64, Ordering},
     },
     thread,
@@ -68,6 +68,8 @@ impl Reply {
 
 pub(super) struct Connection {
     agent: Agent,
+    /// The bodies of earlier replies, to read the next ones into.
+    pub spare: Mutex<Vec<Vec<u8>>>,
     bucket: rusty_s3::Bucket,
     pub host: String,
     credentials: CredentialSource,
@@ -88,7 +90,15 @@ impl Connection {
         let bucket =
             bucket.ok_or_else(|| Error::new(ErrorKind::Unsuitable, format!("{host} is not a valid endpoint.")))?;
         let (agent, throttle) = (agent(address.authorities.as_deref())?, Throttle::new(address.bytes_per_second));
-        Ok(Self { agent, bucket, host, credentials, throttle, clock_offset: AtomicI64::new(0) })
+        Ok(Self {
+            agent,
+            spare: Mutex::default(),
+            bucket,
+            host,
+            credentials,
+            throttle,
+            clock_offset: AtomicI64::new(0),
+        })
     }
 
     pub fn now(&self) -> Timestamp {
@@ -140,6 +150,9 @@ impl Connection {
         self.read_clock(&reply)?;
 
         let limit = request.max_reply_bytes.filter(|_| head.status.is_success()).unwrap_or(MAX_DOCUMENT_BYTES);
+        if request.max_reply_bytes.is_some() {
+            reply.body = self.spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
+        }
         reply.body.reserve_exact(body.content_length().unwrap_or_default().min(limit) as usize);
         let mut input = Throttled(&self.throttle, body.into_reader()).take(limit.saturating_add(1));
         input.read_to_end(&mut reply.body).map_err(|error| failed(error.into()))?;

@@ -11,6 +11,7 @@ use std::{
     os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, AtomicUsize, Ordering},
+    thread,
 };
 
 use sha2::{Digest, Sha256};
@@ -21,6 +22,7 @@ use crate::format::{
     nonce, segments,
 };
 
+const LARGE_BYTES: u64 = 4 << 20;
 const README: &str = "This is a Borg Backup repository.\n";
 
 pub struct Assembly {
@@ -160,16 +162,26 @@ fn remove_all_but(directory: &Path, wanted: &[Segment]) -> io::Result<()> {
 /// Returns whether the file matches its hash. If so, it gets its time back and is written to the disk.
 fn seal(path: &Path, segment: &Segment) -> io::Result<bool> {
     let file = File::options().read(true).write(true).open(path)?;
-    let (mut input, mut hash) = (BufReader::with_capacity(256 << 10, &file), Sha256::new());
-    while let piece @ [_, ..] = input.fill_buf()? {
-        hash.update(piece);
-        let count = piece.len();
-        input.consume(count);
-    }
-    if base16ct::lower::encode_string(&hash.finalize()) != segment.sha256 {
+    let hash = thread::scope(|scope| {
+        // The disk can work while the hash is computed.
+        let writing = (segment.file.bytes > LARGE_BYTES).then(|| scope.spawn(|| disk::sync_file(&file)));
+        let hash = hash_of(&file);
+        writing.and_then(|writing| writing.join().ok()).unwrap_or(Ok(())).and(hash)
+    });
+    if hash? != segment.sha256 {
         return Ok(false);
     }
     // The server's history knows a commit by its time. Some network file systems cannot set it.
     let _ = file.set_modified(segment.file.modified.into());
     disk::sync_file(&file).map(|()| true)
+}
+
+fn hash_of(file: &File) -> io::Result<String> {
+    let (mut input, mut hash) = (BufReader::with_capacity(256 << 10, file), Sha256::new());
+    while let piece @ [_, ..] = input.fill_buf()? {
+        hash.update(piece);
+        let count = piece.len();
+        input.consume(count);
+    }
+    Ok(base16ct::lower::encode_string(&hash.finalize()))
 }

@@ -14,7 +14,6 @@ use crate::{
     format::disk::checksum,
 };
 
-const DOWNLOADS: usize = 3;
 const MAX_CONTENTS_BYTES: u64 = 128 << 20;
 
 impl Catalog {
@@ -52,20 +51,22 @@ impl Object {
 }
 
 /// Passes each of the `wanted` packs to `place`, and the bytes done and their total to `progress`. A pack that is
-/// missing is skipped, so that everything else can still be saved.
+/// missing is skipped, so that everything else can still be saved. Each of the `threads` holds one pack in memory.
 pub fn download(
     (bucket, catalog): (&Bucket, &Catalog),
     contents: &Contents,
     wanted: &[u64],
+    threads: usize,
     place: impl Fn(u64, &[u8]) -> Result<()> + Sync,
     progress: impl Fn(u64, u64) -> Result<()> + Sync,
 ) -> Result<()> {
     let packs = || wanted.iter().filter_map(|number| contents.packs.get_key_value(number));
     let (done, total) = (AtomicU64::new(0), packs().map(|(_, pack)| pack.bytes).sum());
     progress(0, total)?;
-    parallel::try_each(DOWNLOADS, packs(), |(number, pack)| {
+    parallel::try_each(threads, packs(), |(number, pack)| {
         if let Some(bytes) = catalog.get(bucket, pack, u64::MAX)? {
             place(*number, &bytes)?;
+            bucket.recycle(bytes);
         }
         progress(done.fetch_add(pack.bytes, Ordering::Relaxed) + pack.bytes, total)
     })

@@ -8,6 +8,8 @@ use serde_json::json;
 
 use crate::measure::{ROUNDS, Samples, peak_memory, seconds};
 
+/// Borg's default.
+const SEGMENT_MIB: u64 = 500;
 const MIB: f64 = (1 << 20) as f64;
 
 /// A repository with the files in `source`, in segments of that size, and a copier that has nothing to do yet.
@@ -40,37 +42,41 @@ fn until_checkpoint(t: &Sandbox, url: &str, started: Timestamp) -> f64 {
 }
 
 pub fn speed() {
-    for segment_mib in [64, 500] {
-        let (s3, t) = (S3::minio(), Sandbox::new());
-        (0..8).for_each(|number| t.write(&format!("source/{number}"), random_bytes(number, 256 << 20)));
-        imported(&t, segment_mib << 20);
-        t.plugin("offsite set photos s3://plain/warm-up --credentials-secret s3 --endpoint").arg(&s3.endpoint).ok();
-        t.sync();
-        let copier = copier_of(&t, "photos");
-        let rclone = |arguments: &str| s3.reach(t.run("rclone").words(arguments)).ok();
-        let [mut copy, mut rclone_copy, mut fetch, mut rclone_fetch] = <[Samples; 4]>::default();
-        for round in 0..ROUNDS {
-            rclone("delete s3:plain");
-            let (url, started) = (format!("s3://plain/{round}"), Timestamp::now());
-            t.plugin("offsite set photos --wait=false").arg(&url).ok();
-            copy.0.push(until_checkpoint(&t, &url, started));
-            rclone_copy.0.push(seconds(|| rclone(&format!("copy /proc/{copier}/root/data/photos s3:plain/rclone"))));
-            t.run("sync").ok();
-            fetch.0.push(seconds(|| s3.offsite(&t, &format!("fetch {url} fetched")).ok()));
-            t.run("rm -r fetched").ok();
-            rclone_fetch.0.push(seconds(|| rclone("copy s3:plain/rclone fetched")));
-            t.run("rm -r fetched").ok();
-        }
-        println!("2 GiB in segments of {segment_mib} MiB:");
-        rclone_copy.print("rclone copy to the bucket");
-        copy.print_beside("the first copy", &rclone_copy, "rclone");
-        rclone_fetch.print("rclone copy from the bucket");
-        fetch.print_beside("offsite fetch", &rclone_fetch, "rclone");
-        println!("the copier's peak memory: {:.0} MiB", peak_memory(&copier).unwrap());
-        let restore = format!("create restored --from s3://plain/{} --credentials-secret s3 --endpoint", ROUNDS - 1);
-        println!("create --from: {:.1} s", seconds(|| t.plugin(&restore).arg(&s3.endpoint).ok()));
-        println!("the peak memory of its copier: {:.0} MiB", peak_memory(&copier_of(&t, "restored")).unwrap());
+    let (s3, t) = (S3::minio(), Sandbox::new());
+    (0..8).for_each(|number| t.write(&format!("source/{number}"), random_bytes(number, 256 << 20)));
+    imported(&t, SEGMENT_MIB << 20);
+    t.plugin("offsite set photos s3://plain/warm-up --credentials-secret s3 --endpoint").arg(&s3.endpoint).ok();
+    t.sync();
+    let copier = copier_of(&t, "photos");
+    let rclone = |arguments: &str| s3.reach(t.run("rclone").words(arguments)).ok();
+    let [mut copy, mut rclone_copy, mut fetch, mut rclone_fetch, mut rclone_synced] = <[Samples; 5]>::default();
+    for round in 0..ROUNDS {
+        rclone("delete s3:plain");
+        let (url, started) = (format!("s3://plain/{round}"), Timestamp::now());
+        t.plugin("offsite set photos --wait=false").arg(&url).ok();
+        copy.0.push(until_checkpoint(&t, &url, started));
+        rclone_copy.0.push(seconds(|| rclone(&format!("copy /proc/{copier}/root/data/photos s3:plain/rclone"))));
+        t.run("sync").ok();
+        fetch.0.push(seconds(|| s3.offsite(&t, &format!("fetch {url} fetched")).ok()));
+        t.run("rm -r fetched").ok();
+        t.run("sync").ok();
+        let unsynced = seconds(|| rclone("copy s3:plain/rclone fetched"));
+        rclone_fetch.0.push(unsynced);
+        // `offsite fetch` returns only once its files are on the disk, and rclone does not wait for that.
+        rclone_synced.0.push(unsynced + seconds(|| t.run("sync").ok()));
+        t.run("rm -r fetched").ok();
     }
+    println!("2 GiB in segments of {SEGMENT_MIB} MiB:");
+    rclone_copy.print("rclone copy to the bucket");
+    copy.print_beside("the first copy", &rclone_copy, "rclone");
+    rclone_fetch.print("rclone copy from the bucket");
+    fetch.print_beside("offsite fetch", &rclone_fetch, "rclone");
+    rclone_synced.print("rclone and sync");
+    fetch.print_beside("offsite fetch", &rclone_synced, "rclone and sync");
+    println!("the copier's peak memory: {:.0} MiB", peak_memory(&copier).unwrap());
+    let restore = format!("create restored --from s3://plain/{} --credentials-secret s3 --endpoint", ROUNDS - 1);
+    println!("create --from: {:.1} s", seconds(|| t.plugin(&restore).arg(&s3.endpoint).ok()));
+    println!("the peak memory of its copier: {:.0} MiB", peak_memory(&copier_of(&t, "restored")).unwrap());
 }
 
 pub fn increment() {

@@ -18,6 +18,9 @@ fn the_volume_is_repaired_from_the_bucket_and_the_bucket_from_the_volume_with_no
     let is_whole = || t.on_server("ls /data/photos/config /data/photos/index.*").succeeds() && t.fingerprint() == whole;
     eventually("everything is back", is_whole);
     t.until_verified();
+    t.harm("cd /data/photos/data/0; rm $(ls | sort -n | tail -3)");
+    eventually("the last transaction is back", is_whole);
+    t.until_verified();
     t.borg("check --verify-data --lock-wait 60").ok().never_shows("damaged");
     t.plugin("set photos --verify-every Never").ok();
 
