@@ -7,6 +7,7 @@ mod compact;
 mod export;
 mod import;
 mod link;
+mod mend;
 pub mod offsite;
 mod progress;
 mod repair;

@@ -1,14 +1,8 @@
 //! `repair`: finds the damage, and puts back what the server, the plugin's copy or the off-site copy has.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-    path::Path,
-    thread,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fs, path::Path, thread, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use borg_crds::contract::{integrity::DamageKind, offsite::CopierState};
 use borg_job::container::runtime_dir;
 use borg_storage::{
@@ -16,17 +10,17 @@ use borg_storage::{
     format::{
         config::{self, Config},
         disk::{self, unless_missing},
-        entries, segments,
+        entries,
     },
     protocol::{
         channel::{Channel, Message, Notice},
         inventory::{Entry, Inventory},
-        upkeep::Outcome,
+        upkeep::{DamagedSegment, Outcome},
     },
 };
 use jiff::Timestamp;
 
-use super::{alone, audience::Audience, check::Check, link, offsite, verify};
+use super::{alone, audience::Audience, link, mend, offsite, verify};
 use crate::volume::{
     history::{self, History},
     layout,
@@ -38,57 +32,53 @@ use crate::volume::{
 
 pub fn run(repository: &Path, channel: &mut Channel, from_copy: bool) -> Result<Outcome> {
     let offer = from_copy.then(|| copy::receive_offer(channel)).transpose()?;
-    let _lock =
-        link::wait_for(fs::File::create(runtime_dir().join("repair.lock"))?, channel, "Another repair is running.")?;
+    let lock = fs::File::create(runtime_dir().join("repair.lock"))?;
+    let _lock = link::wait_for(lock, channel, "Another repair is running.")?;
     let known = history::current(repository)?;
-    if let Some(offer) = offer.as_ref().filter(|offer| offer.repository_id != known.repository_id)
-        && !known.repository_id.is_empty()
-    {
-        bail!(
-            "the copy is of another borg repository, with the ID {:.64}, so nothing was changed.",
-            offer.repository_id
-        );
-    }
+    offer.iter().try_for_each(|offer| expect_same_repository(offer, &known))?;
     // The history takes no note of segments while there is no config, so that comes first.
-    let has_no_config = known.integrity.has(DamageKind::ConfigMissing);
-    let mut changed = has_no_config && history::last_config(repository, &known)?.is_some();
-    changed = changed && history::put_back(repository, &known)?;
+    let lacks_config = known.integrity.has(DamageKind::ConfigMissing);
+    let mut changed =
+        lacks_config && history::last_config(repository, &known)?.is_some() && history::put_back(repository, &known)?;
 
-    let verified = verify::on_request(repository, channel)?;
-    let damaged = history::current(repository)?.damaged_segments();
-    if let Some(unrecorded) = verified.damaged_segments.iter().find(|found| !damaged.contains_key(&found.segment)) {
-        // Either the copier has put it back just now, or the server cannot write to the volume.
-        history::update(repository, |history| Ok(history.verify_wanted_at.replace(Timestamp::now()))).with_context(
-            || {
-                let resize = layout::plugin_command(repository, "resize");
-                format!(
-                    "the segment {} {}, and was not repaired. If the volume is full, run `{resize} SIZE` first",
-                    unrecorded.segment, unrecorded.fault
-                )
-            },
-        )?;
-    }
-    let named: Vec<u64> = verified.damaged_segments.iter().map(|found| found.segment).collect();
+    let found = verify::on_request(repository, channel)?.damaged_segments;
+    expect_recorded(repository, &found)?;
     match offer {
         Some(offer) => changed |= take_from_copy(repository, channel, offer)?,
         None => wait_for_copier(repository, channel)?,
     }
-    if is_mending_due(repository, &history::current(repository)?, true)? {
-        changed |= alone(repository, channel, |channel| mend(repository, &mut Audience::Plugin(channel), true))?;
+    if mend::is_due(repository, &history::current(repository)?, true)? {
+        changed |= alone(repository, channel, |channel| mend::run(repository, &mut Audience::Plugin(channel), true))?;
     }
-    // The segments of a commit that was lost have not been read yet.
-    let is_unread = history::current(repository)?.verify_wanted_at.is_some();
-    let verified = if is_unread { verify::on_request(repository, channel)? } else { verified };
-    let after = history::current(repository)?;
-    let damaged: BTreeSet<u64> = damaged.into_keys().chain(named).collect();
-    let repaired_segments: Vec<u64> =
-        damaged.into_iter().filter(|number| !after.damaged_segments().contains_key(number)).collect();
-    Ok(Outcome {
-        changed: changed || !repaired_segments.is_empty(),
-        repaired_segments,
-        segments: verified.segments,
-        bytes: verified.bytes,
-        ..if is_unread && verified.trouble.is_some() { verified } else { verify::describe(repository, &after) }
+    let left = match history::current(repository)? {
+        // The segments of a commit that was lost have not been read yet.
+        history if history.verify_wanted_at.is_some() => verify::on_request(repository, channel)?,
+        history => verify::describe(repository, &history),
+    };
+    let is_back = |number: &u64| left.damaged_segments.iter().all(|damaged| damaged.segment != *number);
+    let repaired_segments: Vec<u64> = found.iter().map(|damaged| damaged.segment).filter(is_back).collect();
+    Ok(Outcome { changed: changed || !repaired_segments.is_empty(), repaired_segments, ..left })
+}
+
+fn expect_same_repository(offer: &Inventory, history: &History) -> Result<()> {
+    let id = &offer.repository_id;
+    ensure!(
+        history.repository_id.is_empty() || *id == history.repository_id,
+        "the copy is of another borg repository, with the ID {id:.64}, so nothing was changed."
+    );
+    Ok(())
+}
+
+/// If the history lacks a damaged segment, either the copier has put it back just now, or the volume cannot be written.
+fn expect_recorded(repository: &Path, found: &[DamagedSegment]) -> Result<()> {
+    let recorded = history::current(repository)?.damaged_segments();
+    let Some(DamagedSegment { segment, fault }) = found.iter().find(|found| !recorded.contains_key(&found.segment))
+    else {
+        return Ok(());
+    };
+    history::want_verify(repository).with_context(|| {
+        let resize = layout::plugin_command(repository, "resize");
+        format!("the segment {segment} {fault}, and was not repaired. If the volume is full, run `{resize} SIZE` first")
     })
 }
 
@@ -141,10 +131,7 @@ fn put_config_back(repository: &Path, draft: &Path) -> Result<()> {
         )?;
     }
     disk::move_file(draft, &repository.join("config")).context("cannot put the config back")?;
-    history::update(repository, |history| {
-        history.verify_wanted_at = Some(Timestamp::now());
-        Ok(())
-    })
+    history::want_verify(repository)
 }
 
 /// Returns once the copier has tried every damaged segment, or cannot work.
@@ -169,41 +156,4 @@ fn wait_for_copier(repository: &Path, channel: &mut Channel) -> Result<()> {
         channel.send(&Message::Notice(Notice::Waiting("The copier is downloading the segments.".to_owned())))?;
         thread::sleep(Duration::from_millis(500));
     }
-}
-
-/// Whether [`mend`] has anything to do.
-pub fn is_mending_due(repository: &Path, history: &History, puts_back: bool) -> Result<bool> {
-    let lacks_index =
-        || Ok::<_, anyhow::Error>(history.last_commit().is_some() && segments::index(repository)?.is_none());
-    // A new index would hide a segment that is still missing.
-    let wants_check = history.awaits_check() || (!history.is_damaged() && (history.needs_new_index || lacks_index()?));
-    Ok(wants_check || (puts_back && can_put_back(repository, history)?))
-}
-
-/// Only while a commit is lost does this list the segments.
-pub fn can_put_back(repository: &Path, history: &History) -> Result<bool> {
-    Ok(history.integrity.has(DamageKind::ConfigMissing)
-        || (history.damaged_segments().is_empty() && history::lacks_only_its_commit(repository, history)?))
-}
-
-/// Makes again what needs no copy: the index and, with `puts_back`, the config and the entry that ends a commit. No client
-/// may be connected. Returns whether it has changed anything.
-pub fn mend(repository: &Path, audience: &mut Audience<'_>, puts_back: bool) -> Result<bool> {
-    let mut changed = false;
-    // Only with the config does a lost commit show.
-    for _ in [DamageKind::ConfigMissing, DamageKind::CommitLost] {
-        let history = history::update(repository, |history| Ok(history.clone()))?;
-        if puts_back && can_put_back(repository, &history)? && history::put_back(repository, &history)? {
-            changed = true;
-            history::update(repository, |history| Ok(history.verify_wanted_at.replace(Timestamp::now())))?;
-        }
-    }
-    let history = history::current(repository)?;
-    // A commit counts as back only once the index leads to its manifest.
-    let awaits_index = changed && history.integrity.has(DamageKind::CommitLost) && history.lacks_no_segment();
-    if awaits_index || is_mending_due(repository, &history, false)? {
-        Check::default().by_borg(repository, audience)?;
-        changed = true;
-    }
-    Ok(changed)
 }

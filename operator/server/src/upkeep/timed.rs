@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use super::{
     audience::Audience,
     compact::{self, Compaction, USUAL_THRESHOLD},
-    repair, verify, with_the_gate,
+    mend, verify, with_the_gate,
 };
 use crate::volume::{
     history::{
@@ -50,7 +50,7 @@ impl Chore {
         let due = match self {
             _ if history.is_rolling_back() => None,
             Self::Verify => status(repository, history)?.verify_due,
-            Self::Mend => repair::is_mending_due(repository, history, secret::offsite()?.0.is_some())?.then(changed_at),
+            Self::Mend => mend::is_due(repository, history, secret::offsite()?.0.is_some())?.then(changed_at),
             Self::TendUndo => {
                 let (all, window) = (Removed::all(repository)?, settings.window());
                 let is_new = LastCompaction::read(repository)?.is_none() || !runtime_dir().join(PROBED).exists();
@@ -79,7 +79,7 @@ impl Chore {
                 let _ = VerifyFailure { cause: format!("{error:#}") }.write(repository);
             }),
             Self::Mend => unless_busy(repository, || {
-                repair::mend(repository, &mut Audience::Log, secret::offsite()?.0.is_some()).map(drop)
+                mend::run(repository, &mut Audience::Log, secret::offsite()?.0.is_some()).map(drop)
             }),
             Self::TendUndo => {
                 let gate = sessions::gate()?;

@@ -22,7 +22,7 @@ use jiff::Timestamp;
 use messages::{Failure, Look, Orders, Request};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::repair::can_put_back;
+use super::mend;
 use crate::volume::{
     history::{self, History},
     offsite::{self, OriginRecord},
@@ -117,7 +117,7 @@ fn look(repository: &Path, known_stamp: &str) -> Result<Look> {
 
 fn complete(repository: &Path, mut snapshot: Snapshot, history: &History) -> Result<Look> {
     // The server is about to write a lost commit again.
-    if !snapshot.confirm(repository, !sessions::running()?.is_empty())? || can_put_back(repository, history)? {
+    if !snapshot.confirm(repository, !sessions::running()?.is_empty())? || mend::can_put_back(repository, history)? {
         return Ok(Look::Busy);
     }
     (snapshot.history, snapshot.configs) = (history::to_json(history)?, history::configs(repository)?);

@@ -99,6 +99,14 @@ pub fn update_and_compare(repository: &Path, change: impl FnOnce(&mut History) -
     })
 }
 
+/// Makes a verify due, because files have come back that none has read.
+pub fn want_verify(repository: &Path) -> Result<()> {
+    update(repository, |history| {
+        history.verify_wanted_at = Some(Timestamp::now());
+        Ok(())
+    })
+}
+
 /// The history as it was last stored, without a look at the repository.
 pub fn stored(repository: &Path) -> Result<History> {
     Ok(Stored::read(repository)?.history(Timestamp::now()))
