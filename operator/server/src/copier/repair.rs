@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_storage::copy::{bucket::Bucket, offsite::Ledger};
+use borg_storage::copy::{bucket::Bucket, checkpoint::Snapshot, offsite::Ledger};
 use jiff::Timestamp;
 use tracing::{info, warn};
 
@@ -27,6 +27,8 @@ pub struct Repairs {
     since: Option<Instant>,
     counts: BTreeMap<u64, u8>,
     pub failed: BTreeSet<u64>,
+    /// The stamp of the last snapshot whose sizes the server has compared with the copy's.
+    compared: String,
     /// Why the server could not take the last download.
     pub refusal: Option<String>,
 }
@@ -74,6 +76,19 @@ impl Repairs {
         }
         (link.report.unrepaired, link.report.repair_asked_at) = (self.failed.iter().copied().collect(), asked_at);
         Ok(())
+    }
+
+    /// Copying `snapshot` would make the ledger forget the good segments. Returns true if it has told the server of damage
+    /// instead, which the next round tries to repair.
+    pub fn report_first(&mut self, link: &mut Link, ledger: &Ledger, snapshot: &Snapshot) -> Result<bool> {
+        if snapshot.lacking.iter().any(|number| !self.failed.contains(number)) {
+            return link.call(&Request::NoteDamage(Vec::new()), &[]).map(|()| true);
+        }
+        if !snapshot.losses.is_damaged || self.compared == snapshot.stamp() {
+            return Ok(false);
+        }
+        self.compared = snapshot.stamp();
+        link.call(&Request::NoteShortened(ledger.files()), &[]).map(|()| true)
     }
 }
 

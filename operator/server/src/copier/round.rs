@@ -211,9 +211,8 @@ impl Round<'_> {
             self.ledger.ancestors = record.lineage;
         }
         let (repository, storage_bytes) = (self.repository, self.orders.storage_bytes);
-        // Copying would make the ledger forget the segments of a lost commit, so their repair is tried first.
-        if snapshot.lacking.iter().any(|number| !self.session.repairs.failed.contains(number)) {
-            return self.recorder.link.call(&Request::NoteDamage(Vec::new()), &[]).map(|()| false);
+        if self.session.repairs.report_first(self.recorder.link, self.ledger, &snapshot)? {
+            return Ok(false);
         }
         let (batch, damaged) = match self.writer().copy_segments(repository, &snapshot) {
             Err(error) if error.is::<SegmentChanged>() => return Ok(false),

@@ -17,7 +17,7 @@ use borg_storage::{
     copy::checkpoint::SegmentFile,
     format::{
         disk::{self, modified},
-        entries::{self, BUFFER_BYTES},
+        entries::{self, BUFFER_BYTES, Fault},
         hints::Hints,
         index::{self, Placed},
         manifest::MANIFEST_ID,
@@ -63,6 +63,26 @@ pub fn newest_shared(repository: &Path, of_copy: &[SegmentFile]) -> Result<Optio
         history.lost_commit().filter(is_latest).map(|(number, time)| (number, COMMIT_SEGMENT_BYTES, time.as_second())),
     );
     Ok(of_copy.iter().filter(|file| own.contains(&version(file))).map(|file| file.number).max())
+}
+
+/// A segment that is cut between two entries passes its CRCs, and the index may expect nothing of its end. If the history
+/// has seen the repository shrink, only a copy can tell which segment it was.
+pub fn note_shortened(repository: &Path, of_copy: &[SegmentFile]) -> Result<()> {
+    let newest_shared = newest_shared(repository, of_copy)?;
+    history::update(repository, |history| {
+        let own = segments::committed(repository)?;
+        let is_shortened = |file: &&SegmentFile| {
+            Some(file.number) <= newest_shared
+                && segments::size_among(&own, file.number).is_some_and(|bytes| bytes < file.bytes)
+        };
+        if history.has_shrunk() {
+            history.note_segments(
+                of_copy.iter().filter(is_shortened).map(|file| (file.number, Fault::Truncated)),
+                Timestamp::now(),
+            );
+        }
+        Ok(())
+    })
 }
 
 /// Moves `draft` into the repository as `file`, and sets the damaged segment aside. See [`newest_shared`].

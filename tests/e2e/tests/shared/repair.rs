@@ -56,6 +56,10 @@ fn verify_names_each_damaged_segment_beside_a_backup_and_repair_takes_only_the_r
     assert_eq!(t.transactions().len(), 6, "a repair ends no transaction that a rollback can return to");
     t.plugin("repair photos --from copy").ok().prints("Nothing was changed");
 
+    // Segment 3 records one deletion, and is as valid without it.
+    t.harm(&Harm::CutTo(8).script(3));
+    t.plugin("repair photos --from copy").ok().prints("Put back the segment 3.");
+
     // After a compaction, the last commit is the only one.
     t.plugin("compact photos").ok();
     t.plugin("export photos copy").ok();

@@ -27,6 +27,8 @@ pub enum Request {
         url: String,
     },
     NoteDamage(Vec<SegmentFile>),
+    /// Has every segment of the off-site copy, for the server to compare the sizes.
+    NoteShortened(Vec<SegmentFile>),
     /// The reply lists the numbers of the segments that are known to be damaged.
     ListDamage,
     /// Like `BeginRestore`, for a checkpoint's contents with only segments that are damaged on the volume.

@@ -77,6 +77,7 @@ fn answer(
         Request::SaveLedger { url } => disk::replace(&offsite::ledger_file(repository, &url), payload)
             .context("cannot write the record of the off-site copy to the volume")?,
         Request::NoteDamage(files) => repair::note_damage(repository, &files)?,
+        Request::NoteShortened(of_copy) => crate::volume::repair::note_shortened(repository, &of_copy)?,
         Request::StartEmpty(origin) => OriginRecord { origin, ..OriginRecord::default() }.write(repository)?,
         Request::PlacePack(number) => {
             assembly.as_ref().context(NOT_BEGUN)?.place(number, payload).context("cannot write to the volume")?;
@@ -121,10 +122,9 @@ fn complete(repository: &Path, mut snapshot: Snapshot, history: &History) -> Res
         return Ok(Look::Busy);
     }
     (snapshot.history, snapshot.configs) = (history::to_json(history)?, history::configs(repository)?);
-    // The index does not need a segment that only records deletions, but a new index would.
-    let is_absent = |number: &u64| snapshot.segments.binary_search_by_key(number, |file| file.number).is_err();
-    let absent: Vec<u64> = history.damaged_segments().into_keys().filter(is_absent).collect();
-    snapshot.lacking = BTreeSet::from_iter(snapshot.lacking.iter().copied().chain(absent)).into_iter().collect();
+    // The index misses no deletion that was cut off, but a new index would.
+    let lacking = snapshot.lacking.iter().copied().chain(history.damaged_segments().into_keys());
+    snapshot.lacking = BTreeSet::from_iter(lacking).into_iter().collect();
     snapshot.rolled_back_at = history.rolled_back_at();
     Ok(Look::Changed(snapshot.into()))
 }

@@ -43,7 +43,9 @@ impl<'a> Pass<'a> {
     pub fn begin(repository: &'a Path, earlier: Option<VerifyProgress>) -> Result<Self> {
         let history = history::update_and_compare(repository, |_| Ok(())).or_else(|_| history::current(repository))?;
         let fresh = VerifyProgress { started_at: Timestamp::now(), next_segment: 0, done_bytes: 0, total_bytes: 0 };
-        let (progress, suspects) = (earlier.unwrap_or(fresh), history.damaged_segments().into_keys().collect());
+        // A segment that is cut between two entries passes its CRCs.
+        let suspects = history.damaged_segments().into_iter().filter(|(_, fault)| *fault != Fault::Truncated);
+        let (progress, suspects) = (earlier.unwrap_or(fresh), suspects.map(|(number, _)| number).collect());
         Ok(Self { repository, progress, segments: 0, suspects, cleared: Vec::new(), unrecorded: Vec::new() })
     }
 
@@ -130,7 +132,6 @@ impl<'a> Pass<'a> {
             // A listing can miss the index in the instant in which borg replaces it.
             None => segments::index(repository)?.is_none() && borg::lock(repository)? != Lock::Held,
         };
-        let before = history::stored(repository)?.damaged_segments();
         history::update_and_compare(repository, |history| {
             history.note_intact(&self.cleared);
             history.note_segments(self.unrecorded.clone(), Timestamp::now());
@@ -138,10 +139,7 @@ impl<'a> Pass<'a> {
             Ok(())
         })?;
         let history = history::update(repository, |history| {
-            // A segment that ends between two entries passes its CRCs, and the index names it again. That is no news.
-            let now = Timestamp::now();
-            let has_news = history.damaged_segments().keys().any(|number| !before.contains_key(number));
-            history.finish_verify(if has_news || self.cleared.is_empty() { started_at } else { now }, now);
+            history.finish_verify(started_at, Timestamp::now());
             Ok(history.clone())
         })?;
         VerifyFailure::remove(repository)?;

@@ -179,6 +179,10 @@ impl History {
         is_only_damage && self.loss.as_ref().is_some_and(Loss::looks_whole)
     }
 
+    pub fn has_shrunk(&self) -> bool {
+        self.loss.as_ref().is_some_and(|loss| !loss.has_its_shape)
+    }
+
     /// The missing segments that borg's check cannot miss, because the index was lost too.
     pub fn hidden_from_check(&self) -> Vec<u64> {
         let segments = self.loss.iter().filter(|loss| loss.has_lost_the_index).flat_map(|loss| &loss.segments);

@@ -36,7 +36,7 @@ fn main() -> ExitCode {
     let number =
         |position: usize, default| arguments.get(position).map_or(default, |text| text.parse().expect("a number"));
     match arguments.first().map(String::as_str) {
-        Some("chaos") => chaos::run(number(1, 200), number(2, 1)),
+        Some("chaos") => chaos::run(number(1, 200), number(2, 1), arguments.get(3).map(String::as_str)),
         Some("converge-once") => scale::converge_once(number(1, 100) as usize),
         Some("compare-rounds") => scale::compare_rounds(),
         _ => return run(&arguments),

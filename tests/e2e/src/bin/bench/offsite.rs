@@ -24,7 +24,15 @@ fn imported(t: &Sandbox, segment_bytes: u64) {
 }
 
 fn copier_of(t: &Sandbox, repository: &str) -> String {
-    t.run("pgrep -f").arg(format!("^borg-server copier --repository /data/{repository} ")).ok().stdout.trim().to_owned()
+    let pod = t
+        .kubectl("get pods -o jsonpath={..metadata.name} -l")
+        .arg(format!("borg.kopf.dev/repository={repository}"))
+        .ok()
+        .stdout;
+    let is_in_pod = |pid: &&str| {
+        fs::read_to_string(format!("/proc/{pid}/environ")).is_ok_and(|all| all.contains(&format!("HOSTNAME={pod}\0")))
+    };
+    t.run("pgrep -f").arg("^borg-server copier").ok().stdout.lines().find(is_in_pod).unwrap().to_owned()
 }
 
 /// Asking often would take processor time from the copy, so the end is read from the checkpoint afterwards.

@@ -1,6 +1,6 @@
 //! The volume and the bucket each mend the other.
 
-use borg_e2e::{S3, eventually, random_bytes};
+use borg_e2e::{Harm, S3, eventually, random_bytes};
 use serde_json::json;
 
 use super::*;
@@ -18,6 +18,9 @@ fn the_volume_is_repaired_from_the_bucket_and_the_bucket_from_the_volume_with_no
     let is_whole = || t.on_server("ls /data/photos/config /data/photos/index.*").succeeds() && t.fingerprint() == whole;
     eventually("everything is back", is_whole);
     t.until_verified();
+    // Segment 3 records one deletion, and is as valid without it.
+    t.harm(&Harm::CutTo(8).script(3));
+    eventually("the deletion is back", is_whole);
     t.harm("cd /data/photos/data/0; rm $(ls | sort -n | tail -3)");
     eventually("the last transaction is back", is_whole);
     t.until_verified();

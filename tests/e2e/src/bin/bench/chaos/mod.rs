@@ -22,24 +22,27 @@ struct Outcome {
     findings: Vec<String>,
 }
 
-pub fn run(count: u64, seed: u64) {
-    let (started, mut random) = (Instant::now(), Rng::with_seed(seed));
-    let [for_clients, for_schedule, for_offsite, for_upkeep] = [(); 4].map(|()| random.fork());
-    let share = count as usize / SLOW_SHARE;
-    let sides = thread::scope(|scope| {
-        let clients = scope.spawn(|| clients::run(count as usize - 3 * share, for_clients));
-        let schedule = scope.spawn(|| schedule::run(share, for_schedule));
-        let offsite = scope.spawn(|| offsite::run(share, for_offsite));
-        let upkeep = scope.spawn(|| upkeep::run(share, for_upkeep));
-        [
-            ("The client", clients.join()),
-            ("The schedule", schedule.join()),
-            ("The off-site copy", offsite.join()),
-            ("Repair and undo", upkeep.join()),
-        ]
-    });
+type Workload = fn(usize, Rng) -> Outcome;
 
-    println!("{count} faults with seed {seed} in {} s", started.elapsed().as_secs());
+/// With `only`, that workload gets the same faults as beside the others.
+pub fn run(count: u64, seed: u64, only: Option<&str>) {
+    let (started, mut random, share) = (Instant::now(), Rng::with_seed(seed), count as usize / SLOW_SHARE);
+    let workloads: [(&str, Workload, usize); 4] = [
+        ("client", clients::run, count as usize - 3 * share),
+        ("schedule", schedule::run, share),
+        ("offsite", offsite::run, share),
+        ("undo", upkeep::run, share),
+    ];
+    let seeded = workloads.map(|workload| (workload, random.fork()));
+    let picked = seeded.into_iter().filter(|((name, ..), _)| only.is_none_or(|only| only == *name));
+    let sides: Vec<_> = thread::scope(|scope| {
+        let running: Vec<_> =
+            picked.map(|((name, run, faults), random)| (name, scope.spawn(move || run(faults, random)))).collect();
+        running.into_iter().map(|(name, thread)| (name, thread.join())).collect()
+    });
+    assert!(!sides.is_empty(), "the workloads are client, schedule, offsite and undo");
+
+    println!("seed {seed}, {} s", started.elapsed().as_secs());
     let mut findings = Vec::new();
     for (side, outcome) in sides {
         let stopped = |_| Outcome { figures: Vec::new(), findings: vec![format!("{side} has stopped; see above")] };
