@@ -41,7 +41,9 @@ pub fn run(repository: &Path, channel: &mut Channel, from_copy: bool) -> Result<
     let mut changed =
         lacks_config && history::last_config(repository, &known)?.is_some() && history::put_back(repository, &known)?;
 
-    if let Some(offer) = offer.as_ref().filter(|_| known.has_shrunk()) {
+    if let Some(offer) = &offer
+        && history::current(repository)?.has_shrunk()
+    {
         repair::note_shortened(repository, &Vec::from_iter(offer.segments().filter_map(SegmentFile::of_entry)))?;
     }
     let found = verify::on_request(repository, channel)?.damaged_segments;

@@ -65,14 +65,16 @@ pub fn newest_shared(repository: &Path, of_copy: &[SegmentFile]) -> Result<Optio
     Ok(of_copy.iter().filter(|file| own.contains(&version(file))).map(|file| file.number).max())
 }
 
-/// A segment that is cut between two entries passes its CRCs, and the index may expect nothing of its end. If the history
-/// has seen the repository shrink, only a copy can tell which segment it was.
+/// A segment that is cut between two entries passes its CRCs, no verify reads those of a lost commit, and the index may
+/// expect nothing of a segment's end. If the history has seen the repository shrink, only a copy can tell where.
 pub fn note_shortened(repository: &Path, of_copy: &[SegmentFile]) -> Result<()> {
     let newest_shared = newest_shared(repository, of_copy)?;
     history::update(repository, |history| {
-        let own = segments::committed(repository)?;
+        // The server writes a lost commit itself, once the rest is back.
+        let (own, lost_commit) = (segments::segments(repository)?, history.lost_commit().map(|(number, _)| number));
         let is_shortened = |file: &&SegmentFile| {
             Some(file.number) <= newest_shared
+                && Some(file.number) != lost_commit
                 && segments::size_among(&own, file.number).is_some_and(|bytes| bytes < file.bytes)
         };
         if history.has_shrunk() {

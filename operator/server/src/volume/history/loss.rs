@@ -180,7 +180,7 @@ impl History {
     }
 
     pub fn has_shrunk(&self) -> bool {
-        self.loss.as_ref().is_some_and(|loss| !loss.has_its_shape)
+        self.lost_commit.is_some() || self.loss.as_ref().is_some_and(|loss| !loss.has_its_shape)
     }
 
     /// The missing segments that borg's check cannot miss, because the index was lost too.

@@ -24,6 +24,10 @@ fn the_volume_is_repaired_from_the_bucket_and_the_bucket_from_the_volume_with_no
     t.harm("cd /data/photos/data/0; rm $(ls | sort -n | tail -3)");
     eventually("the last transaction is back", is_whole);
     t.until_verified();
+    // No verify reads the segments of a lost commit, and the index does not show a cut in a segment's last object.
+    t.harm("cd /data/photos/data/0; truncate -s -3 $(ls | sort -n | tail -3)");
+    eventually("the ends of the last transaction are back", is_whole);
+    t.until_verified();
     t.borg("check --verify-data --lock-wait 60").ok().never_shows("damaged");
     t.plugin("set photos --verify-every Never").ok();
 
