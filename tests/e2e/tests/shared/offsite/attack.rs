@@ -34,8 +34,8 @@ fn a_locked_checkpoint_survives_an_attack_after_a_long_quiet_time() {
             until >= Timestamp::now() + Duration::from_secs(45)
         });
     };
-    // Locks are renewed also while the bucket has the only usable copy.
-    t.on_server("mv /data/photos/config /tmp").ok();
+    // Locks are renewed also while the bucket has the only usable copy. The server would put back a config that it has kept.
+    t.harm("flock /tmp/borg-server/history.lock mv /data/.borg-server/configs /data/photos/config /tmp");
     t.plugin("offsite sync photos").exits(1).notes("config file is missing");
     expect_whole_period_left_after(30);
     t.on_server("mv /tmp/config /data/photos").ok();
