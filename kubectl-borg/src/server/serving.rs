@@ -64,7 +64,8 @@ pub async fn until_serving(cluster: &Cluster, id: &RepositoryId, timeout: Durati
 /// Returns the BorgBackupRepository once it is Ready and its sshd answers. Call this after saving a change.
 pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Waiter) -> Result<StoredRepository> {
     // Changing an annotation does not raise the generation, so an outdated Stalled condition can briefly look current.
-    const STALL_IS_FINAL: Duration = Duration::from_secs(5);
+    // On a busy cluster, the operator can take more than five seconds to replace it.
+    const STALL_IS_FINAL: Duration = Duration::from_secs(15);
     waiter.follow_with(&cluster.command("status", &id.name));
     loop {
         let resource = cluster.call(client::resource(&cluster.client, id)).await?;
