@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::core::v1::{
-        Affinity, Container, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaim, Pod, PodAffinityTerm,
-        PodSecurityContext, Volume,
+        Affinity, Container, ContainerStatus, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaim, Pod,
+        PodAffinityTerm, PodSecurityContext, PodSpec, PodStatus, Volume,
     },
-    apimachinery::pkg::apis::meta::v1::LabelSelector,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 
 use super::pods::DefaultUser;
@@ -90,8 +90,7 @@ pub fn join(settings: &mut PodSettings, claim: &PersistentVolumeClaim, pods: &[P
     let tolerations = user.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
     settings.tolerations.get_or_insert_default().extend(tolerations.cloned());
 
-    let mut labels = user.metadata.labels.clone().unwrap_or_default();
-    labels.retain(|name, _| !TRANSIENT_LABELS.contains(&name.as_str()));
+    let labels = lasting_labels(user);
     let is_like = |pod: &&Pod| is_placed(pod) && labels.iter().all(|(name, value)| pod.label(name) == Some(value));
     let affinity = settings.affinity.get_or_insert_default();
     // Pod affinity follows the pod to another node, even while the operator is down.
@@ -100,6 +99,42 @@ pub fn join(settings: &mut PodSettings, claim: &PersistentVolumeClaim, pods: &[P
     } else {
         on_node(affinity, node_of(user).unwrap_or_default());
     }
+}
+
+/// The labels that the pod's replacement will have too.
+pub fn lasting_labels(pod: &Pod) -> BTreeMap<String, String> {
+    let mut labels = pod.metadata.labels.clone().unwrap_or_default();
+    labels.retain(|name, _| !TRANSIENT_LABELS.contains(&name.as_str()));
+    labels
+}
+
+/// Only what this module reads of a pod. `None` for a pod that it ignores.
+pub fn essentials(pod: Pod) -> Option<Pod> {
+    let Pod { metadata: ObjectMeta { name, labels, deletion_timestamp, .. }, spec, status } =
+        Some(pod).filter(is_placed)?;
+    let PodSpec { node_name, tolerations, security_context, volumes, containers, .. } = spec?;
+    let volumes = volumes.into_iter().flatten().filter(|volume| volume.persistent_volume_claim.is_some()).collect();
+    let container = |Container { name, security_context, volume_mounts, .. }| Container {
+        name,
+        security_context,
+        volume_mounts,
+        ..Container::default()
+    };
+    let user = |ContainerStatus { name, user, .. }| ContainerStatus { name, user, ..ContainerStatus::default() };
+    let users = status.and_then(|status| status.container_statuses).map(|all| all.into_iter().map(user).collect());
+    let containers = containers.into_iter().map(container).collect();
+    Some(Pod {
+        metadata: ObjectMeta { name, labels, deletion_timestamp, ..ObjectMeta::default() },
+        spec: Some(PodSpec {
+            node_name,
+            tolerations,
+            security_context,
+            volumes: Some(volumes),
+            containers,
+            ..PodSpec::default()
+        }),
+        status: Some(PodStatus { container_statuses: users, ..PodStatus::default() }),
+    })
 }
 
 fn beside_pod(affinity: &mut Affinity, labels: BTreeMap<String, String>) {
@@ -176,8 +211,12 @@ mod tests {
 
     fn placed(mode: &str, pods: &[Pod]) -> String {
         let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": [mode]}});
-        let mut settings = PodSettings::default();
-        join(&mut settings, &serde_json::from_value(claim).unwrap(), pods);
+        let (mut settings, claim) = (PodSettings::default(), serde_json::from_value(claim).unwrap());
+        join(&mut settings, &claim, pods);
+        let (mut from_essentials, slim) =
+            (PodSettings::default(), Vec::from_iter(pods.iter().cloned().filter_map(essentials)));
+        join(&mut from_essentials, &claim, &slim);
+        assert_eq!(from_essentials, settings);
         json!(settings).to_string()
     }
 

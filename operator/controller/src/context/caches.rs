@@ -1,4 +1,4 @@
-//! Watches the custom resources, all PVCs, and the objects that have one of the operator's labels.
+//! Watches the custom resources, all PVCs and pods, and the objects that have one of the operator's labels.
 
 use std::{fmt::Debug, sync::Arc};
 
@@ -23,9 +23,13 @@ use k8s_openapi::{
 use kube::{
     Client, Resource,
     core::PartialObjectMeta,
-    runtime::{reflector::Store, watcher::Config},
+    runtime::{
+        reflector::Store,
+        watcher::{Config, Event},
+    },
 };
 
+use super::claim_users::ClaimUsers;
 use crate::runtime::{
     cache::{get, is_ready, matching, watch, watch_without_store},
     queue::Queue,
@@ -55,6 +59,7 @@ pub struct Caches {
     services: Store<Service>,
     deployments: Store<Deployment>,
     pods: Store<Pod>,
+    pub claim_users: ClaimUsers,
     /// Metadata only, because the operator never reads a passphrase from a copy.
     passphrase_copies: Store<PartialObjectMeta<Secret>>,
 }
@@ -69,7 +74,15 @@ impl Caches {
             schedules.chain(schedule.repository().map(Subject::Repository)).collect()
         });
         let all = schedules.clone();
-        watch_without_store(client, queue, move |claim| concerned_with_claim(claim, &all));
+        watch_without_store(client, queue, move |event| match event {
+            Event::Apply(claim) | Event::InitApply(claim) | Event::Delete(claim) => concerned_with_claim(&claim, &all),
+            Event::Init | Event::InitDone => Vec::new(),
+        });
+        let claim_users = ClaimUsers::default();
+        let (all, users) = (schedules.clone(), claim_users.clone());
+        watch_without_store(client, queue, move |event| {
+            users.take_in(event).iter().flat_map(|(namespace, claim)| schedules_of(namespace, claim, &all)).collect()
+        });
         let all = schedules.clone();
         let resources = watch(client, queue, Config::default(), move |resource| {
             let id = RepositoryId::of(resource);
@@ -102,6 +115,7 @@ impl Caches {
                 Config::default().labels(PASSPHRASE_COPY).fields(&own_namespace),
                 of_copy,
             ),
+            claim_users,
             resources,
             schedules,
             claims: watch(client, queue, ours(), named_after),
@@ -122,6 +136,7 @@ impl Caches {
             && is_ready(&self.services)
             && is_ready(&self.deployments)
             && is_ready(&self.pods)
+            && self.claim_users.is_ready()
             && is_ready(&self.passphrase_copies)
     }
 
@@ -205,17 +220,21 @@ fn wake_schedules_by<K: Clone + Debug + Resource<DynamicType = ()> + Send + Sync
     });
 }
 
-/// The schedules that back the PVC up or might select it, and the PVC itself if it is to be filled.
+/// The PVC's schedules, and the PVC itself if it is to be filled.
 fn concerned_with_claim(claim: &PersistentVolumeClaim, schedules: &Store<StoredSchedule>) -> Vec<Subject> {
     let (namespace, name) = (claim.metadata.namespace.clone().unwrap_or_default(), claim.name_str().to_owned());
-    let is_concerned = |schedule: &Arc<StoredSchedule>| {
-        schedule.metadata.namespace.as_ref() == Some(&namespace)
-            && schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some() || spec.claim_name() == Some(&name))
-    };
-    let concerned = schedules.state().into_iter().filter(is_concerned).map(|schedule| Subject::Schedule(schedule.id()));
-    let mut subjects: Vec<Subject> = concerned.collect();
+    let mut subjects = schedules_of(&namespace, &name, schedules);
     subjects.extend(Filling::of(claim).map(|_| Subject::Claim { namespace, name }));
     subjects
+}
+
+/// The schedules that back the PVC up or might select it.
+fn schedules_of(namespace: &str, claim: &str, schedules: &Store<StoredSchedule>) -> Vec<Subject> {
+    let is_concerned = |schedule: &Arc<StoredSchedule>| {
+        schedule.metadata.namespace.as_deref() == Some(namespace)
+            && schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some() || spec.claim_name() == Some(claim))
+    };
+    schedules.state().into_iter().filter(is_concerned).map(|schedule| Subject::Schedule(schedule.id())).collect()
 }
 
 fn labelled_for(object: &impl Resource) -> Option<RepositoryId> {

@@ -1,6 +1,7 @@
 //! What all controllers work with: the operator's options, its client, and what it has cached.
 
 mod caches;
+mod claim_users;
 mod servers;
 
 use std::net::SocketAddr;

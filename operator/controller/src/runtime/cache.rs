@@ -59,20 +59,20 @@ where
     store
 }
 
-/// Like [`watch`], for a kind with so many objects that none of them is kept.
+/// Like [`watch`], for a kind with so many objects that `concerned` has to keep whatever is needed of them.
 pub fn watch_without_store<K, S: Clone + Send + 'static>(
     client: &Client,
     queue: &Queue<S>,
-    concerned: impl Fn(&K) -> Vec<S> + Send + 'static,
+    concerned: impl Fn(Event<K>) -> Vec<S> + Send + 'static,
 ) where
     K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
 {
     let events = watcher::watcher(Api::<K>::all(client.clone()), Config::default().page_size(PAGE_SIZE));
-    let (mut objects, queue) = (events.touched_objects().boxed(), queue.clone());
+    let (mut events, queue) = (events.boxed(), queue.clone());
     tokio::spawn(async move {
-        while let Some(object) = objects.next().await {
-            match object {
-                Ok(object) => concerned(&object).into_iter().for_each(|id| queue.add(id, Duration::ZERO)),
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(event) => concerned(event).into_iter().for_each(|id| queue.add(id, Duration::ZERO)),
                 Err(error) => recover::<K>(&error).await,
             }
         }

@@ -15,7 +15,7 @@ use crate::{
     runtime::apply::{AFTER_CONFLICT, Error, apply, write_status},
 };
 
-/// Polling is needed because the source PVC's pod and the passphrase Secret belong to the user and are not watched.
+/// Polling is needed because the passphrase Secret belongs to the user and is not watched.
 const AT_REST: Duration = Duration::from_secs(60);
 /// A pod that fails to start causes no watch event either.
 const WHILE_A_RUN_STARTS: Duration = Duration::from_secs(10);

@@ -65,7 +65,7 @@ pub struct Observed {
     pub taken_names: Vec<String>,
     /// The Jobs with the schedule's label.
     pub jobs: Vec<Job>,
-    /// The schedule's pods. If the source is a PVC or a selector, every pod in the namespace.
+    /// The schedule's pods. From the caches, also the essentials of the pods that use its source.
     pub pods: Vec<Pod>,
     pub mount_failures: MountFailures,
     pub now: Timestamp,
@@ -81,10 +81,7 @@ impl Observed {
         let own = ListParams::default().labels(&format!("{SCHEDULE}={}", id.name));
         // Read the Jobs before their pods, so that a finished Job is never seen without its pod's report.
         let jobs = Api::<Job>::namespaced(client.clone(), &id.namespace).list(&own).await?.items;
-        let (pod_api, of_pods) = (
-            Api::<Pod>::namespaced(client.clone(), &id.namespace),
-            if spec.source.as_ref().is_some_and(|source| source.dump.is_none()) { ListParams::default() } else { own },
-        );
+        let pod_api = Api::<Pod>::namespaced(client.clone(), &id.namespace);
         let (secret_name, cache_name, drill_name) = (id.access_secret(), id.cache(), id.drill());
         let namespaces = Api::all(client.clone());
         let (namespace, source, passphrase, secret, cache, cron_job, drill_cron_job, claims, pods) = tokio::try_join!(
@@ -96,7 +93,7 @@ impl Observed {
             get(client, id, Some(&id.name)),
             get(client, id, Some(&drill_name)),
             claims_to_select_from(client, id, &spec),
-            pod_api.list(&of_pods),
+            pod_api.list(&own),
         )?;
         let children = operator.caches.children_of(id);
         let is_taken =
@@ -110,8 +107,10 @@ impl Observed {
             others.iter().any(is_among) && !admitted(&destination, &others).iter().any(|(known, _)| is_among(known))
         };
         let ending_claims = ending_claims(client, id, &jobs, source.iter().chain(&cache).collect()).await?;
-        let own_pods = pods.iter().filter(|pod| pod.label(SCHEDULE) == Some(&id.name));
-        let mount_failures = MountFailures::read(client, own_pods, Timestamp::now()).await;
+        let mount_failures = MountFailures::read(client, pods.iter(), Timestamp::now()).await;
+        let sources: Vec<&str> = claims.iter().map(MetadataExt::name_str).chain(spec.claim_name()).collect();
+        let mut others = operator.caches.claim_users.around(&id.namespace, &sources);
+        others.retain(|pod| pod.label(SCHEDULE) != Some(&id.name));
         Ok(Some(Self {
             mount_failures,
             id: id.clone(),
@@ -124,7 +123,7 @@ impl Observed {
             is_over_the_limit,
             ending_claims,
             passphrase,
-            pods: pods.items,
+            pods: pods.into_iter().chain(others).collect(),
             now: Timestamp::now(),
             schedule,
             spec,
