@@ -1,10 +1,18 @@
-use std::{env, ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::Command, time::Duration};
+use std::{
+    env,
+    ffi::OsString,
+    io::{self, IsTerminal},
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use borg_crds::{contract::server::BORG_2_REFUSAL, names::RepositoryId, values::period::parse_timeout};
 use clap::Args;
 
-use super::listen;
+use super::{listen, tunnel::SUGGESTS_PROXY};
 use crate::{
     cluster::{Cluster, ConnectionFlags, Transport},
     local::{identity::choose_identity, ssh_config::SshConfig, tools},
@@ -64,6 +72,7 @@ impl Connect {
         command.args(arguments).env("BORG_REPO", id.url()).env("BORG_RSH", ssh::command_line(&options)?);
         // The paths must be absolute, because the command may change directory before it runs kubectl.
         command.envs(cluster.pinned.absolute_kubeconfigs()?.map(|paths| ("KUBECONFIG", paths)));
+        command.env_remove(SUGGESTS_PROXY).envs(io::stderr().is_terminal().then_some((SUGGESTS_PROXY, "1")));
         if self.command.is_empty() {
             output::note(&format!(
                 "In this shell, borg commands use the repository {}. Type `exit` to leave.",

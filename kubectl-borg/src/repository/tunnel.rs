@@ -1,19 +1,29 @@
 //! ssh's `ProxyCommand`. Configurations printed by `client-config` call it, so its command line must not change.
 
 use std::{
-    io,
+    env, fs, io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     time::Duration,
 };
 
 use anyhow::Result;
 use clap::Args;
-use tokio::net::unix::pipe;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::unix::pipe,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::io::InspectReader;
 
 use crate::{cluster::ConnectionFlags, server::tunnel};
 
 /// Long enough for a pod to drain and its replacement to start.
 const PATIENCE: Duration = Duration::from_secs(90);
+/// `connect` sets this variable if it runs on a terminal. It has become the user's command by the time of an upload.
+pub const SUGGESTS_PROXY: &str = "KUBECTL_BORG_SUGGESTS_PROXY";
+const LARGE_UPLOAD_BYTES: u64 = 256 << 20;
+const FASTER_WAY: &str = "Large uploads are up to twice as fast with `kubectl borg connect --transport proxy`. To keep \
+    the default without this note, pass `--transport port-forward`.\n";
 
 #[derive(Args)]
 pub struct Tunnel {
@@ -29,15 +39,26 @@ impl Tunnel {
         let id = cluster.repository(&self.name)?;
         let tunnel = tunnel::Tunnel::to_ssh(&cluster, &id, self.pod.as_deref(), PATIENCE).await?;
         // Tokio's own standard streams copy every byte through another thread.
-        match (
-            pipe::Receiver::from_owned_fd(widened(io::stdin().as_fd())?),
-            pipe::Sender::from_owned_fd(widened(io::stdout().as_fd())?),
-        ) {
-            (Ok(input), Ok(output)) => tunnel.carry(input, output).await,
-            (Ok(input), Err(_)) => tunnel.carry(input, tokio::io::stdout()).await,
-            (Err(_), Ok(output)) => tunnel.carry(tokio::io::stdin(), output).await,
-            (Err(_), Err(_)) => tunnel.carry(tokio::io::stdin(), tokio::io::stdout()).await,
+        let input: Box<dyn AsyncRead + Unpin> = match pipe::Receiver::from_owned_fd(widened(io::stdin().as_fd())?) {
+            Ok(pipe) => Box::new(pipe),
+            Err(_) => Box::new(tokio::io::stdin()),
+        };
+        let output: Box<dyn AsyncWrite + Unpin> = match pipe::Sender::from_owned_fd(widened(io::stdout().as_fd())?) {
+            Ok(pipe) => Box::new(pipe),
+            Err(_) => Box::new(tokio::io::stdout()),
+        };
+        if env::var_os(SUGGESTS_PROXY).is_none() || cluster.pinned.transport.is_some() {
+            return tunnel.carry(input, output).await;
         }
+        // ssh ends its ProxyCommand with this signal.
+        let (mut hangup, mut uploaded) = (signal(SignalKind::hangup())?, 0);
+        let input = InspectReader::new(input, |bytes| uploaded += bytes.len() as u64);
+        let outcome = tokio::select! { outcome = tunnel.carry(input, output) => outcome, _ = hangup.recv() => Ok(()) };
+        if uploaded >= LARGE_UPLOAD_BYTES {
+            // Standard error leads to borg, which has stopped reading it.
+            let _ = fs::write("/dev/tty", FASTER_WAY);
+        }
+        outcome
     }
 }
 

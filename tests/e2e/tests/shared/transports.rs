@@ -1,6 +1,6 @@
 //! What both transports must do, and how `proxy` fails. `KUBECTL_BORG_TRANSPORT=proxy tests/run` runs every test over it.
 
-use borg_e2e::{Sandbox, eventually, random_bytes};
+use borg_e2e::{Sandbox, Terminal, eventually, random_bytes};
 use serde_json::json;
 
 #[test]
@@ -44,4 +44,20 @@ fn the_proxy_leads_only_to_sshd_and_says_at_once_where_it_is_closed() {
         t.kubectl("patch --subresource status --type merge").arg(pod.trim()).arg("-p").arg(&wrong).ok();
         t.plugin("connect photos --transport proxy -- true").output().stderr.contains("Use --transport port-forward")
     });
+}
+
+#[test]
+fn after_a_large_upload_through_the_default_a_terminal_hears_of_the_faster_way() {
+    let t = Sandbox::with_data("");
+    // The server ignores what follows this request, so the upload needs no room.
+    let upload = format!("head -c $1 /dev/zero | eval \"$BORG_RSH borg@photos.{}.svc take-turn\"", t.namespace);
+    t.write_program("upload", &upload);
+    let terminal = Terminal::new(&t);
+    terminal.enter("unset KUBECTL_BORG_TRANSPORT");
+    for (arguments, is_told) in
+        [("-- ./upload 1M", false), ("-- ./upload 260M 2>errors", false), ("-- ./upload 260M", true)]
+    {
+        terminal.start(&format!("kubectl-borg connect photos {arguments}; sleep 1; echo ended=$?"), "ended=0");
+        assert_eq!(terminal.screen().contains("connect --transport proxy"), is_told, "{}", terminal.screen());
+    }
 }
