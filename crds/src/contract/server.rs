@@ -38,6 +38,11 @@ pub const SETTINGS_FILE: &str = "settings.json";
 /// The ssh command that only prints the version of the server's borg.
 pub const VERSION_REQUEST: &str = "borg --version serve";
 
+/// The ssh command that keeps the repository for the other sessions of its connection, until its input ends. The server
+/// prints the line [`TURN_GRANTED`] once they have it. A server of format version 1 refuses the command.
+pub const TURN_REQUEST: &str = "take-turn";
+pub const TURN_GRANTED: &str = "granted";
+
 /// The error that a Borg 2 client gets.
 pub const BORG_2_REFUSAL: &str =
     "Borg 2 uses a different repository format and protocol from the Borg 1.4 on this server. Use Borg 1.2 or 1.4.";

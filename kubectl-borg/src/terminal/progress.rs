@@ -20,6 +20,7 @@ pub struct Progress {
     /// How long to wait while the server is busy with something else.
     timeout: Option<Duration>,
     waiting_since: Option<Instant>,
+    cause: String,
     /// The task that is shown, and its size.
     task: (String, u64),
     bar: Option<ProgressBar>,
@@ -47,8 +48,8 @@ impl Progress {
     }
 
     fn wait(&mut self, cause: &str) -> Result<()> {
-        if self.waiting_since.is_none() {
-            self.bar = None;
+        if self.waiting_since.is_none() || self.cause != cause {
+            (self.bar, self.cause) = (None, cause.to_owned());
             output::note(&format!("waiting: {cause}"));
         }
         let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();

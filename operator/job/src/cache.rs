@@ -16,11 +16,13 @@ use borg_storage::format::{
     disk::{self, checksum, unless_missing},
     locks,
 };
-use rustix::process::getuid;
+use rustix::{fs::statvfs, process::getuid};
 
 use crate::container::{runtime_dir, tell};
 
 const PROBE_BYTES: usize = 256 << 10;
+/// A volume without a size of its own reports that of the node's disk.
+const MAX_INDEX_BYTES: u64 = 256 << 20;
 
 /// Makes a new cache PVC writable for runs, which have no `fsGroup`. This runs in a pod that does not mount the source.
 pub fn prepare() -> Result<()> {
@@ -122,12 +124,15 @@ impl Cache {
 }
 
 fn tidy(base: &Path) -> io::Result<()> {
+    let volume = statvfs(base)?;
+    let room_for_indexes = (volume.f_blocks.saturating_mul(volume.f_frsize) / 4).min(MAX_INDEX_BYTES);
     for repository in disk::entries(&base.join(".cache/borg"))?.iter().filter(|entry| entry.path().is_dir()) {
         // Any lock here was left by a pod that was killed, and borg would wait for it.
         locks::clear(&repository.path())?;
-        // Replacing this directory with a file keeps borg from storing an index for every archive of every client.
+        // With an index for every archive of every client, borg reads only the new archives after another client has
+        // written. Replacing the directory with a file keeps borg from storing them.
         let indexes = repository.path().join("chunks.archive.d");
-        if indexes.is_dir() {
+        if indexes.is_dir() && disk::bytes_below(&indexes)? > room_for_indexes {
             fs::remove_dir_all(&indexes).and_then(|()| fs::write(&indexes, ""))?;
         }
     }

@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use borg_storage::format::{entries, hints::Hints, index::NeededSegments, manifest, segments};
+use borg_storage::format::{entries, hints::Hints, index::NeededSegments, listing, manifest, segments};
 use fastrand::Rng;
 use peak_alloc::PeakAlloc;
 
@@ -38,10 +38,10 @@ fn mutate(mut bytes: Vec<u8>, random: &mut Rng) -> Vec<u8> {
 
 /// Returns whether the index, the hints and all segments pass for intact.
 fn parse_all(repository: &Path, transaction: u64) -> [bool; 3] {
-    let all = segments::segments(repository).unwrap();
+    let all = listing::all(repository).unwrap();
     manifest::find(repository, &segments::committed(repository).unwrap()).unwrap();
     let needs = NeededSegments::read(&repository.join(format!("index.{transaction}"))).unwrap();
-    let is_met = needs.as_ref().is_none_or(|needs| needs.unmet(|number| segments::size_among(&all, number)).is_empty());
+    let is_met = needs.as_ref().is_none_or(|needs| needs.unmet(|number| listing::size_among(&all, number)).is_empty());
     let hints = Hints::read(repository, transaction)
         .map(|hints| (hints.needed_segments().count(), hints.bytes_to_rewrite(10, |_| Some(100))));
     let is_intact = |segment: &segments::Numbered| {
@@ -62,8 +62,7 @@ fn damage_to_what_borg_has_written_is_found_in_bounded_memory() {
     let transaction = segments::index(&repository).unwrap().unwrap().number;
     assert_eq!(parse_all(&repository, transaction), [true; 3]);
 
-    let largest =
-        segments::segments(&repository).unwrap().into_iter().max_by_key(|found| found.metadata.len()).unwrap();
+    let largest = listing::all(&repository).unwrap().into_iter().max_by_key(|found| found.metadata.len()).unwrap();
     let [index, hints, integrity] =
         ["index", "hints", "integrity"].map(|kind| repository.join(format!("{kind}.{transaction}")));
     let mut random = Rng::with_seed(1);

@@ -27,7 +27,29 @@ impl Harm {
     }
 }
 
+/// Each commit stores one small object, as a backup of unchanged files stores little but its manifest.
+const ADD_COMMITS: &str = r#"
+import os, struct, sys, zlib
+def entry(tag, data):
+    covered = struct.pack("<IB", 9 + len(data), tag) + data
+    return struct.pack("<I", zlib.crc32(covered)) + covered
+os.umask(0o077)
+first = 1 + max(int(name) for _, _, names in os.walk("/data/photos/data") for name in names)
+for step in range(2 * int(sys.argv[1])):
+    directory = f"/data/photos/data/{(first + step) // 1000}"
+    os.makedirs(directory, exist_ok=True)
+    with open(f"{directory}/{first + step}", "wb") as segment:
+        segment.write(b"BORG_SEG" + (entry(2, b"") if step % 2 else entry(0, os.urandom(2000))))
+"#;
+
 impl Sandbox {
+    /// Adds that many commits of two segment files each. Borg itself would take hours for the commits of some years.
+    pub fn add_commits(&self, count: u64) {
+        self.kubectl("exec deployment/photos -- python3 -c").arg(ADD_COMMITS).arg(count.to_string()).ok();
+        // Borg brings its index up to date, and the server its history.
+        self.borg("list").ok();
+    }
+
     /// Runs `script` on the server once it has recorded the last session, which happens just after the client leaves.
     #[track_caller]
     pub fn harm(&self, script: &str) {

@@ -59,7 +59,8 @@ pub enum IfEmpty {
 impl<'a> Series<'a> {
     /// Lists the schedule's archives. Fails if the repository's id differs from the one that earlier runs used.
     pub fn open(request: &'a BackupRequest, cache: &Cache, if_empty: IfEmpty, report: &mut JobReport) -> Result<Self> {
-        let client = Client::new(&request.url, Some(request.schedule()), &cache.base)?;
+        let mut client = Client::new(&request.url, Some(request.schedule()), &cache.base)?;
+        client.take_turn(&request.url);
         let from_operator = unless_missing(fs::read_to_string(Path::new(ACCESS_DIR).join(REPOSITORY_ID_FILE)))?;
         // The cache also stores the pinned id, for runs while the operator is down.
         let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));

@@ -23,17 +23,22 @@ use serde::de::DeserializeOwned;
 use super::{
     failure::{PermanentError, Subject},
     log::{Entry, Log},
+    turn::Turn,
 };
 use crate::container::{self, runtime_dir, tell};
 
 /// One week. In practice the run's deadline ends the wait sooner.
 const LOCK_WAIT: &str = "--lock-wait=604800";
+/// A new pod's network or a restarting server can take a moment to be ready.
+const CONNECTION_ATTEMPTS: u8 = 30;
+const ATTEMPTS_FOR_A_TURN: u8 = 3;
 const MAX_LOGGED_WARNINGS: usize = 100;
 
 pub struct Client {
     pub subject: Subject,
     environment: Vec<(&'static str, OsString)>,
     has_run_borg: AtomicBool,
+    turn: Option<Turn>,
 }
 
 impl Client {
@@ -49,27 +54,28 @@ impl Client {
                  spec.passphraseSecretRef names."
             ))
         })?;
-        // ssh retries, because a new pod's network or a restarting server can take a moment to be ready.
-        let ssh = format!(
-            "ssh -F /dev/null -i {} -o UserKnownHostsFile={} -o StrictHostKeyChecking=yes -o BatchMode=yes \
-             -o ServerAliveInterval=15 -o ServerAliveCountMax=8 -o ConnectionAttempts=30 -o ConnectTimeout=10 \
-             -o Ciphers=^aes128-gcm@openssh.com",
-            key.display(),
-            access.join(KNOWN_HOSTS_FILE).display(),
-        );
         let mut environment = Vec::from(container::user_environment()?);
         environment.extend([
             ("HOME", home.into()),
             ("BORG_BASE_DIR", base.into()),
             ("BORG_REPO", url.into()),
-            ("BORG_RSH", ssh.into()),
+            ("BORG_RSH", format!("ssh {}", ssh_options(CONNECTION_ATTEMPTS)).into()),
             ("BORG_PASSPHRASE", passphrase.into()),
             ("BORG_EXIT_CODES", "modern".into()),
             ("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes".into()),
             ("LC_ALL", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ]);
-        Ok(Self { subject: Subject::new(url, schedule), environment, has_run_borg: false.into() })
+        Ok(Self { subject: Subject::new(url, schedule), environment, has_run_borg: false.into(), turn: None })
+    }
+
+    /// Waits for the repository, and keeps other clients from it for as long as this one lasts.
+    pub fn take_turn(&mut self, url: &str) {
+        let Some((login, _)) = url.strip_prefix("ssh://").and_then(|rest| rest.split_once('/')) else { return };
+        let mut ssh = Command::new("ssh");
+        ssh.args(ssh_options(ATTEMPTS_FOR_A_TURN).split(' ')).args(["-M", &format!("ssh://{login}")]);
+        self.turn =
+            Turn::wait(ssh.envs(self.environment.iter().filter(|(name, _)| !name.starts_with("BORG_")).cloned()));
     }
 
     pub fn command(&self, subcommand: &str) -> Command {
@@ -106,6 +112,17 @@ impl Client {
         self.unless_warned(log)?;
         answer.context("Borg's JSON output could not be parsed")
     }
+}
+
+fn ssh_options(attempts: u8) -> String {
+    format!(
+        "-F /dev/null -i {} -o UserKnownHostsFile={} -o StrictHostKeyChecking=yes -o BatchMode=yes \
+         -o ServerAliveInterval=15 -o ServerAliveCountMax=8 -o ConnectionAttempts={attempts} -o ConnectTimeout=10 \
+         -o Ciphers=^aes128-gcm@openssh.com -o ControlPath={}",
+        runtime_dir().join(SSH_KEY_FILE).display(),
+        Path::new(ACCESS_DIR).join(KNOWN_HOSTS_FILE).display(),
+        runtime_dir().join("connection").display(),
+    )
 }
 
 pub fn mounted_passphrase() -> Result<Vec<u8>> {

@@ -4,3 +4,4 @@ pub mod client;
 pub mod failure;
 pub mod item;
 pub mod log;
+mod turn;

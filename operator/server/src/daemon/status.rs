@@ -24,7 +24,7 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     sessions::end_revoked().context("cannot end the sessions of revoked keys")?;
     // Count sessions before reading the history, so that a session that commits and ends in between shows in at least
     // one of the two.
-    let sessions = sessions::running().context("cannot count sessions")?.len();
+    let sessions = sessions::count().context("cannot count sessions")?;
     let awaits_restore = offsite::awaits_restore(repository)?;
     let history = history::current(repository)?;
     let Space { settings, disk, usage, budget } = Space::measure(repository)?;

@@ -26,7 +26,7 @@ use super::{
     sshd::{self, Sshd},
     timers, upgrade,
 };
-use crate::volume::{history, layout, leftovers::REPAIR_DIRECTORY, secret, sessions};
+use crate::volume::{history, layout, leftovers::REPAIR_DIRECTORY, queue, secret, sessions};
 
 /// How often the server checks the Secret for a new host key and for revoked client keys.
 const SECRET_CHECK: Duration = Duration::from_secs(2);
@@ -151,7 +151,9 @@ fn prepare(repository: &Path) -> Result<()> {
         warn!("cleared the locks that an earlier server pod left in the repository");
     }
     unless_missing(fs::remove_dir_all(runtime_dir()))?;
-    fs::create_dir_all(sessions::directory()).context("cannot create the runtime directory")?;
+    for directory in [sessions::directory(), queue::directory()] {
+        fs::create_dir_all(directory).context("cannot create the runtime directory")?;
+    }
     // The server must start on a full or damaged volume too, because users need it to fix the problem.
     let _ = fs::remove_dir_all(layout::own(repository, REPAIR_DIRECTORY));
     if let Err(error) = history::update(repository, |_| Ok(())) {

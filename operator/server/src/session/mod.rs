@@ -1,14 +1,15 @@
-//! One client's connection: prints notices for the client, sets borg's limits, and runs `borg serve`.
+//! One client's connection: waits for its turn, prints notices for the client, sets borg's limits, and runs `borg serve`.
 //!
 //! Standard output carries borg's protocol. Standard error reaches the client as `Remote: …`.
 
 mod relay;
 mod request;
+mod turn;
 
 use std::{
     env,
     ffi::OsString,
-    io,
+    io::{self, Write},
     os::unix::process::CommandExt,
     path::Path,
     process::{ExitCode, ExitStatus},
@@ -20,27 +21,32 @@ use borg_crds::{
     contract::{
         notice::{NoticeCode, RolledBack},
         safeguards::undo_advice,
-        server::{BORG_2_REFUSAL, VERSION_REQUEST, authorized_grants, set_aside_advice},
+        server::{BORG_2_REFUSAL, TURN_GRANTED, TURN_REQUEST, VERSION_REQUEST, authorized_grants, set_aside_advice},
     },
     values::{keys::Access, period::after, size::Size},
 };
 use borg_job::container::tell;
-use borg_storage::format::{config::Config, hints::Hints};
+use borg_storage::format::config::Config;
 use jiff::Timestamp;
 use relay::Relay;
+use turn::Turn;
 
 use crate::volume::{
     borg,
     history::{self, History},
-    layout, leftovers, offsite, secret,
-    sessions::{self, Client},
+    layout, leftovers, offsite,
+    queue::{Need, Place},
+    secret,
+    sessions::{self, Client, Role},
     space::Space,
+    usage,
 };
 
 /// A borg client that sees its connection end does not read the message that came just before.
 pub const REFUSAL_LINGER: Duration = Duration::from_secs(1);
 /// Borg refuses a smaller quota.
 const SMALLEST_QUOTA: u64 = 10_000_000;
+const NO_PLACE: &str = "cannot take a place in the queue";
 const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
 
 // Runs on an image of format version 1 know no notice codes and search for these exact sentences. Do not reword them.
@@ -57,22 +63,42 @@ pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Resu
         return Err(borg::command("--version").stdout(io::stdout()).exec()).context("cannot start borg");
     }
     let access = if command.iter().any(|word| word == "--append-only") { Access::AppendOnly } else { Access::Full };
-    let mut client = Client { fingerprint, access, is_guarded: secret::safeguards()?.window().is_some() };
-
-    let registration = sessions::register(Some(client.clone())).context("cannot register the session")?;
-    let gate = sessions::gate()?;
-    if gate.try_lock_shared().is_err() {
-        tell("Waiting for maintenance on the repository (such as a check or a compaction) to finish.");
-        gate.lock_shared()?;
-        client.is_guarded |= secret::safeguards()?.window().is_some();
+    let mut client =
+        Client { fingerprint, access, is_guarded: secret::safeguards()?.window().is_some(), role: Role::Alone };
+    let connection = env::var("SSH_CONNECTION").unwrap_or_default();
+    if request == TURN_REQUEST {
+        return keep_turn(repository, Client { role: Role::Run, ..client }, connection).map(|()| ExitCode::SUCCESS);
     }
+
+    let place = match Place::of_run(&client.fingerprint, &connection).context(NO_PLACE)? {
+        Some(of_run) => of_run,
+        None => Place::take(Need::Undeclared, &client.fingerprint, None).context(NO_PLACE)?,
+    };
+    client.role = if place.is_served() { Role::PartOfRun } else { Role::Alone };
+    let registration = sessions::register(Some(client.clone())).context("cannot register the session")?;
+    let mut turn = Turn::new(place, repository);
+    let _gate = turn.pass_gate()?;
+    client.is_guarded |= secret::safeguards()?.window().is_some();
     admit(repository, &client)?;
-    let status = serve(repository, &client, command)?;
+    let status = serve(repository, &client, command, turn)?;
     drop(registration);
     if let Err(error) = history::update(repository, |_| Ok(())) {
         tell(&format!("The server cannot record this session in its history: {error:#}"));
     }
+    // The next session then need not read borg's hints before it starts.
+    usage::counted_by_borg(repository);
     Ok(ExitCode::from(status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)))
+}
+
+/// Keeps the repository for the other sessions of this connection, until the client closes this one.
+fn keep_turn(repository: &Path, client: Client, connection: String) -> Result<()> {
+    let place = Place::take(Need::Write, &client.fingerprint, Some(connection)).context(NO_PLACE)?;
+    let _registration = sessions::register(Some(client)).context("cannot register the session")?;
+    let mut turn = Turn::new(place, repository);
+    turn.wait_as_run()?;
+    writeln!(io::stdout(), "{TURN_GRANTED}")?;
+    io::copy(&mut io::stdin(), &mut io::sink())?;
+    Ok(())
 }
 
 fn admit(repository: &Path, client: &Client) -> Result<()> {
@@ -107,7 +133,7 @@ fn admit(repository: &Path, client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<ExitStatus> {
+fn serve(repository: &Path, client: &Client, command: &[OsString], turn: Turn) -> Result<ExitStatus> {
     let (program, arguments) = command.split_first().context("there is no command to run")?;
     let mut borg = borg::program(program);
     borg.args(arguments).args(client.is_guarded.then_some("--append-only"));
@@ -159,13 +185,13 @@ fn serve(repository: &Path, client: &Client, command: &[OsString]) -> Result<Exi
         }
         if !budget.takes_backups {
             relay.refuses_data = true;
-            return relay.run(borg.arg(format!("--storage-quota={}", Size::MAX.0)));
+            return relay.run(borg.arg(format!("--storage-quota={}", Size::MAX.0)), turn);
         }
-        let counted = usage.transaction.and_then(|last| Hints::read(repository, last)?.quota_use());
+        let counted = usage::counted_by_borg(repository);
         let quota = counted.unwrap_or(usage.committed_bytes).saturating_add(budget.quota_bytes - usage.committed_bytes);
         borg.arg(format!("--storage-quota={}", quota.max(SMALLEST_QUOTA)));
     }
-    relay.run(&mut borg)
+    relay.run(&mut borg, turn)
 }
 
 fn explain_undo_window(repository: &Path) -> String {
@@ -195,7 +221,7 @@ fn check_request(request: &str) -> Result<()> {
     if has("--rest") {
         bail!("{BORG_2_REFUSAL}");
     }
-    if !has("serve") {
+    if !has("serve") && request != TURN_REQUEST {
         bail!("this server runs `borg serve` and nothing else. Connect to it with the borg client.");
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! Stands between a client and `borg serve`, where borg's own limits are not enough.
+//! Stands between a client and `borg serve`. It holds back the request to open the repository until it is the client's
+//! turn, and goes on reading the requests only where borg's own limits are not enough.
 //!
 //! At its quota, borg would refuse `prune` and `delete` too, because they write a manifest. So the server lifts the
 //! quota, and the first attempt to store anything but the manifest ends the session.
@@ -16,11 +17,13 @@ use std::{
 use anyhow::{Context, Result};
 use borg_job::container::tell;
 use borg_storage::format::{segments, tee::Tee};
+use rustix::pipe::fcntl_setpipe_size;
 
-use super::{REFUSAL_LINGER, request::Request};
+use super::{REFUSAL_LINGER, request::Request, turn::Turn};
 
 /// Borg itself takes no more.
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
+const PIPE_BYTES: usize = 1 << 20;
 const FULL: &str = "The backup is refused, because the repository is full.";
 const APPEND_ONLY: &str = "The repository is in append-only mode, so it cannot be deleted or replaced.";
 
@@ -34,35 +37,53 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn run(self, borg: &mut Command) -> Result<ExitStatus> {
-        if !self.refuses_data && !self.is_append_only {
-            return borg.status().context("cannot start borg");
-        }
+    pub fn run(self, borg: &mut Command, mut turn: Turn) -> Result<ExitStatus> {
         let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;
         let mut requests = borg.stdin.take().context("borg has no input")?;
+        // With larger pipes, sshd and borg wait for each other less often. A failure only costs speed.
+        let _ = (fcntl_setpipe_size(io::stdin(), PIPE_BYTES), fcntl_setpipe_size(&requests, PIPE_BYTES));
+        turn.watch(borg.id())?;
         // When its input closes, borg rolls back the open transaction, releases its lock and exits.
-        let forward =
-            move || self.forward(&mut io::stdin().lock(), &mut requests, tell).map(|()| thread::sleep(REFUSAL_LINGER));
-        thread::spawn(forward);
+        thread::spawn(move || {
+            if let Ok(Some(refusal)) =
+                self.forward(&mut io::stdin().lock(), &mut requests, |open| turn.wait_to(open), tell)
+            {
+                tell(refusal);
+                thread::sleep(REFUSAL_LINGER);
+            }
+        });
         Ok(borg.wait()?)
     }
 
-    /// Returns after a refusal, or with an error once either side has gone.
-    fn forward(&self, client: &mut impl Read, borg: &mut impl Write, mut tell: impl FnMut(&str)) -> io::Result<()> {
-        let (mut bytes, mut may_have_created) = (Vec::new(), false);
-        loop {
+    /// Returns once either side has gone, or with the reason for a refusal.
+    fn forward(
+        &self,
+        client: &mut impl Read,
+        borg: &mut impl Write,
+        mut gets_turn: impl FnMut(&Request) -> io::Result<bool>,
+        mut tell: impl FnMut(&str),
+    ) -> io::Result<Option<&'static str>> {
+        let (mut bytes, mut may_have_created, mut has_turn) = (Vec::new(), false, false);
+        while !has_turn || self.refuses_data || self.is_append_only {
             // Borg gets the client's own bytes, and not a re-encoded copy.
             bytes.clear();
             let mut input = Tee(client.take(MAX_REQUEST_BYTES), |read| bytes.extend_from_slice(read));
             let request = Request(rmpv::decode::read_value(&mut input)?);
             may_have_created |= request.may_create();
-            if let Some(refusal) = self.refusal(&request, may_have_created)? {
-                tell(refusal);
-                return Ok(());
+            if let refusal @ Some(_) = self.refusal(&request, may_have_created)? {
+                return Ok(refusal);
             }
             self.on_compaction.iter().filter(|_| request.compacts()).for_each(|notice| tell(notice));
+            if !has_turn && request.calls("open") {
+                has_turn = gets_turn(&request)?;
+                if !has_turn {
+                    // The client then gets borg's own error and exit code.
+                    bytes = request.without_lock_wait()?;
+                }
+            }
             borg.write_all(&bytes)?;
         }
+        io::copy(client, borg).map(|_| None)
     }
 
     fn refusal(&self, request: &Request, may_have_created: bool) -> io::Result<Option<&'static str>> {
@@ -101,8 +122,18 @@ mod tests {
     /// What borg gets, and what the client is told.
     fn through(relay: &Relay, requests: &[u8]) -> (Vec<u8>, String) {
         let (mut forwarded, mut told) = (Vec::new(), String::new());
-        let _ = relay.forward(&mut &*requests, &mut forwarded, |notice| told += notice);
-        (forwarded, told)
+        let refusal = relay.forward(&mut &*requests, &mut forwarded, |_| Ok(true), |notice| told += notice);
+        (forwarded, told + refusal.ok().flatten().unwrap_or_default())
+    }
+
+    #[test]
+    fn a_client_that_gets_no_turn_does_not_wait_for_the_lock_again() {
+        for (gets_turn, lock_wait) in [(true, 60), (false, 0)] {
+            let with_wait = |seconds: u8| [request("open", "lock_wait", seconds), about("get", [1; 32])].concat();
+            let mut forwarded = Vec::new();
+            let _ = Relay::default().forward(&mut &*with_wait(60), &mut forwarded, |_| Ok(gets_turn), |_| ());
+            assert_eq!(forwarded, with_wait(lock_wait));
+        }
     }
 
     #[test]

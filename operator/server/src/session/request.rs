@@ -2,8 +2,12 @@
 //!
 //! A map can have a key twice, and borg takes the last. So whatever any of them says counts.
 
+use std::time::Duration;
+
 use borg_storage::format::manifest::MANIFEST_ID;
 use rmpv::Value;
+
+use crate::volume::queue::Need;
 
 pub struct Request(pub Value);
 
@@ -33,9 +37,38 @@ impl Request {
         let is_plain = self.0.is_map() || self.0.as_array().and_then(|parts| parts.get(3)).is_some_and(Value::is_array);
         self.calls("open") && (!is_plain || self.arguments("create", 1).any(|value| *value != false.into()))
     }
+
+    /// The lock that an `open` asks for. The oldest clients leave it open, and take the exclusive one when they write.
+    pub fn need(&self) -> Need {
+        let is_off = |name, position| self.arguments(name, position).last() == Some(&false.into());
+        match (is_off("lock", 3), is_off("exclusive", 4)) {
+            (true, _) => Need::NoLock,
+            (_, true) => Need::Read,
+            _ => Need::Write,
+        }
+    }
+
+    /// `None` if an `open` waits without a limit.
+    pub fn lock_wait(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.arguments("lock_wait", 2).last()?.as_f64()?).ok()
+    }
+
+    /// The bytes of an `open` that fails at once if the repository is locked.
+    pub fn without_lock_wait(mut self) -> std::io::Result<Vec<u8>> {
+        let arguments = values_mut(&mut self.0, "a");
+        arguments.flat_map(|named| values_mut(named, "lock_wait")).for_each(|value| *value = 0.into());
+        let mut bytes = Vec::new();
+        rmpv::encode::write_value(&mut bytes, &self.0)?;
+        Ok(bytes)
+    }
 }
 
 fn values<'a>(map: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> {
     let pairs = map.as_map().into_iter().flatten();
     pairs.filter(move |(key, _)| key.as_slice() == Some(name.as_bytes())).map(|(_, value)| value)
+}
+
+fn values_mut<'a>(map: &'a mut Value, name: &str) -> impl Iterator<Item = &'a mut Value> {
+    let pairs = if let Value::Map(pairs) = map { pairs.as_mut_slice() } else { &mut [] };
+    pairs.iter_mut().filter(move |(key, _)| key.as_slice() == Some(name.as_bytes())).map(|(_, value)| value)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use borg_crds::contract::integrity::{DamageKind, Integrity};
 use borg_storage::{
-    format::{disk, segments},
+    format::{disk, listing, segments},
     protocol::upkeep::Outcome,
 };
 use jiff::Timestamp;
@@ -38,9 +38,9 @@ impl Check {
         }
         let changed = self.put_back && history::put_back(repository, &before)?;
         expect_repository(repository)?;
-        let all = segments::segments(repository)?;
+        let all = listing::all(repository)?;
         let missing =
-            before.hidden_from_check().into_iter().find(|number| segments::size_among(&all, *number).is_none());
+            before.hidden_from_check().into_iter().find(|number| listing::size_among(&all, *number).is_none());
         if let Some(number) = missing.filter(|_| !self.accept_loss) {
             let [repair, check] = ["repair", "check"].map(|verb| layout::plugin_command(repository, verb));
             bail!(
@@ -49,7 +49,7 @@ impl Check {
             );
         }
         // Borg's check would pass, although no client can use the repository.
-        if segments::committed(repository)?.is_empty() && before.integrity.has(DamageKind::CommitLost) {
+        if listing::committed(repository)?.is_empty() && before.integrity.has(DamageKind::CommitLost) {
             let [repair, connect] = ["repair", "connect"].map(|verb| layout::plugin_command(repository, verb));
             bail!(
                 "the repository has no commit left. To put back what is missing from an export, run `{repair} --from \

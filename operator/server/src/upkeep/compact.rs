@@ -5,7 +5,7 @@ use std::{io::ErrorKind, path::Path, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use borg_crds::contract::safeguards::Obstacle;
 use borg_storage::{
-    format::{config::Config, disk, hints::Hints, segments},
+    format::{config::Config, disk, hints::Hints, listing, segments},
     protocol::{channel::Channel, upkeep::Outcome},
 };
 use jiff::Timestamp;
@@ -78,8 +78,8 @@ impl Compaction {
             return Ok(Some(obstacle));
         }
         let hints = current_hints(repository, audience)?;
-        let (Space { usage, budget, .. }, all) = (Space::measure(repository)?, segments::segments(repository)?);
-        let needed_bytes = hints.bytes_to_rewrite(self.threshold, |number| segments::size_among(&all, number));
+        let (Space { usage, budget, .. }, all) = (Space::measure(repository)?, listing::all(repository)?);
+        let needed_bytes = hints.bytes_to_rewrite(self.threshold, |number| listing::size_among(&all, number));
         let free_bytes = budget.room_to_rewrite(&usage);
         if needed_bytes > free_bytes {
             return Ok(Some(Obstacle::TooLittleRoom { needed_bytes, free_bytes }));
@@ -115,7 +115,7 @@ impl Compaction {
 
 /// Borg writes them after a commit, so they can be missing after a crash. It writes them again with a new index.
 fn current_hints(repository: &Path, audience: &mut Audience<'_>) -> Result<Hints> {
-    let read = || segments::committed(repository).map(|mut all| Hints::read(repository, all.pop()?.number));
+    let read = || listing::committed(repository).map(|mut all| Hints::read(repository, all.pop()?.number));
     if let Some(hints) = read()? {
         return Ok(hints);
     }

@@ -15,7 +15,7 @@ use borg_storage::{
 use jiff::Timestamp;
 
 use super::link;
-use crate::volume::{history, layout, sessions};
+use crate::volume::{history, layout};
 
 const MARKER: &str = "exported";
 
@@ -24,7 +24,7 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
     let [persistent, temporary] = markers(repository);
     disk::replace(&persistent, b"").or_else(|_| disk::replace(&temporary, b""))?;
     copy::send(channel, repository, |channel| {
-        let _gate = link::wait_for(sessions::gate()?, channel, link::TURN)?;
+        let _turn = link::wait_for_turn(repository, channel)?;
         let history = history::update(repository, |history| Ok(history.clone()));
         let history = history.or_else(|_| history::current(repository))?;
         match (Inventory::of(repository), layout::trouble(repository, &history.integrity)) {

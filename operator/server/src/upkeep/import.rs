@@ -44,8 +44,7 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
         expect_empty(repository)?;
         // The import may be an earlier state of a repository that was here, which must not count as a lost commit.
         history::forget(repository)?;
-        disk::create_directory(&assembly.join("data"))?;
-        inventory.files.iter().try_for_each(|file| staging.install(file, &assembly))?;
+        staging.install_all(inventory.files.iter(), &assembly)?;
         // The original may still be written to.
         nonce::renew(&assembly)?;
         if repository.is_symlink() {

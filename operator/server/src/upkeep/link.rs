@@ -3,15 +3,23 @@
 use std::{
     fs::{File, TryLockError},
     io::{self, Read, Write},
+    path::Path,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use borg_storage::protocol::channel::{Channel, Message, Notice};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-pub const TURN: &str = "A backup or another session is running.";
+use crate::volume::{
+    layout,
+    queue::{Need, Place},
+    sessions,
+};
+
+const TURN: &str = "A backup or another session is running.";
+const PAUSE: Duration = Duration::from_millis(500);
 /// Proxies close a connection that is idle for a minute.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// A plugin that has disappeared must not keep the repository locked forever.
@@ -24,7 +32,23 @@ pub fn open() -> Channel {
             thread::sleep(HEARTBEAT);
         }
     });
-    Channel::new(Input, io::stdout(), |_| Ok(()))
+    // `Stdout` would write at every line ending in a file.
+    Channel::new(Input, Output, |_| Ok(()))
+}
+
+/// Waits until those who came earlier are done. Those who come later wait for as long as the result is kept.
+pub fn wait_for_turn(repository: &Path, channel: &mut Channel) -> Result<(Place, File)> {
+    let (mut place, mut told_at) = (Place::take(Need::Maintenance, "", None)?, None::<Instant>);
+    while let Some(wait) = place.advance()? {
+        if told_at.is_none_or(|time| time.elapsed() >= PAUSE) {
+            let idle = wait.describe_idle(&layout::notice_command(repository, "keys"));
+            let cause = idle.map_or(TURN.to_owned(), |idle| format!("{TURN} {idle}"));
+            channel.send(&Message::Notice(Notice::Waiting(cause)))?;
+            told_at = Some(Instant::now());
+        }
+        pause_unless_plugin_leaves(wait.pause.min(PAUSE))?;
+    }
+    Ok((place, wait_for(sessions::gate()?, channel, TURN)?))
 }
 
 /// Takes an exclusive lock on `file`. While it waits, it sends `cause` to the plugin.
@@ -35,10 +59,13 @@ pub fn wait_for(file: File, channel: &mut Channel, cause: &str) -> Result<File> 
             Err(TryLockError::Error(error)) => return Err(error.into()),
             Err(TryLockError::WouldBlock) => channel.send(&Message::Notice(Notice::Waiting(cause.to_owned())))?,
         }
-        if is_readable(&Timespec { tv_sec: 0, tv_nsec: 500_000_000 })? {
-            anyhow::bail!("the plugin has stopped waiting");
-        }
+        pause_unless_plugin_leaves(PAUSE)?;
     }
+}
+
+fn pause_unless_plugin_leaves(pause: Duration) -> Result<()> {
+    ensure!(!is_readable(&pause.try_into()?)?, "the plugin has stopped waiting");
+    Ok(())
 }
 
 /// Returns when the plugin disconnects. The plugin sends nothing while the server works, so any input means the end.
@@ -59,5 +86,17 @@ impl Read for Input {
             return Err(io::ErrorKind::TimedOut.into());
         }
         Ok(rustix::io::read(io::stdin(), buffer)?)
+    }
+}
+
+struct Output;
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::io::write(io::stdout(), bytes)?)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

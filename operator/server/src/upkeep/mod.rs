@@ -33,14 +33,14 @@ use compact::Compaction;
 use crate::volume::{
     borg::{self, Lock},
     history::{self, undo},
-    layout, leftovers, secret, sessions,
+    layout, leftovers, overview, secret, sessions,
 };
 
 pub use export::was_exported;
 
 /// Fails if a client has committed since the transaction `confirmed_at`, which the user saw when confirming.
 fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> {
-    let last = history::current(repository)?.transactions().last().map(|last| last.number);
+    let last = history::current(repository)?.last_transaction();
     if confirmed_at.is_some() && confirmed_at != last {
         bail!(
             "a client has written to the repository since you were asked to confirm, so nothing was changed. Run the \
@@ -92,9 +92,9 @@ fn expect_repository(repository: &Path) -> Result<()> {
     Config::read(repository)?.map(drop).context("the repository is empty, because `borg init` has not run.")
 }
 
-/// Runs `work` once no client is connected. New clients wait until it is done.
+/// Runs `work` once the clients that came earlier have left. Later ones wait until it is done.
 fn alone<T>(repository: &Path, channel: &mut Channel, work: impl FnOnce(&mut Channel) -> Result<T>) -> Result<T> {
-    let _gate = link::wait_for(sessions::gate()?, channel, link::TURN)?;
+    let _turn = link::wait_for_turn(repository, channel)?;
     channel.send(&Message::Ready)?;
     channel.expect(&Message::Go)?;
     with_the_gate(repository, || work(channel))
@@ -106,8 +106,10 @@ fn with_the_gate<T>(repository: &Path, work: impl FnOnce() -> Result<T>) -> Resu
     locks::clear(repository).context("cannot clear borg's locks")?;
     leftovers::free_a_full_disk(repository)?;
     leftovers::clean_up(repository)?;
+    overview::forget()?;
     history::update_if_possible(repository)?;
     let outcome = work();
+    overview::forget()?;
     history::update_if_possible(repository)?;
     outcome
 }
@@ -150,13 +152,13 @@ fn unlock(repository: &Path) -> Result<Outcome> {
 
 fn roll_back(repository: &Path, channel: &mut Channel, transaction: u64) -> Result<Outcome> {
     let before = history::set_aside_bytes(repository)?;
-    for kept in undo::needed_for(repository, transaction)? {
-        if let Some(fault) = verify::examine(&kept.path, &mut || ()) {
+    for (number, path) in undo::needed_for(repository, transaction)? {
+        if let Some(fault) = verify::examine(&path, &mut || ()) {
             bail!(
                 "cannot roll back to transaction {transaction}, because the segment {} that the undo window has kept \
                  {fault}. Nothing was changed. Choose another transaction, or replace {} in the server's pod with a copy.",
-                kept.number,
-                kept.path.display()
+                number,
+                path.display()
             );
         }
     }

@@ -44,7 +44,7 @@ pub fn run(repository: &Path, channel: &mut Channel, from_copy: bool) -> Result<
     if let Some(offer) = &offer
         && history::current(repository)?.has_shrunk()
     {
-        repair::note_shortened(repository, &Vec::from_iter(offer.segments().filter_map(SegmentFile::of_entry)))?;
+        repair::note_shortened(repository, &Vec::from_iter(offer.segments().filter_map(Entry::as_segment)))?;
     }
     let found = verify::on_request(repository, channel)?.damaged_segments;
     expect_recorded(repository, &found)?;
@@ -102,13 +102,13 @@ fn take_from_copy(repository: &Path, channel: &mut Channel, offer: Inventory) ->
         Ok(offer.files.iter().enumerate().filter(|(_, file)| is_wanted(file)).map(|(position, _)| position).collect())
     };
     let (offer, _) = copy::receive(channel, offer, &staging, wanted)?;
-    let files: Vec<SegmentFile> = offer.segments().filter_map(SegmentFile::of_entry).collect();
+    let files: Vec<SegmentFile> = offer.segments().filter_map(Entry::as_segment).collect();
     let newest_shared = repair::newest_shared(repository, &files)?;
 
     let mut unfit: BTreeMap<u64, String> = damaged.keys().map(|number| (*number, "is not there".to_owned())).collect();
     for entry in offer.files.iter().filter(|file| is_wanted(file)) {
         let draft = staging.path(entry);
-        let Some(file) = SegmentFile::of_entry(entry) else {
+        let Some(file) = Entry::as_segment(entry) else {
             put_config_back(repository, &draft)?;
             continue;
         };

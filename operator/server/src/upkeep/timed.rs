@@ -1,6 +1,6 @@
 //! The chores that the server does by itself, and when each is due. Each runs in a process of its own.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path, thread, time::Duration};
 
 use anyhow::Result;
 use borg_crds::{
@@ -22,6 +22,8 @@ use crate::volume::{
         self, History,
         undo::{self, Removed},
     },
+    layout, overview,
+    queue::{Need, Place},
     secret, sessions,
     timers::{self, Hindrance, LastCompaction, Record, VerifyFailure, VerifyProgress},
 };
@@ -40,6 +42,8 @@ pub enum Chore {
     /// Start the undo window's clock, and erase what has left the window
     TendUndo,
     Compact,
+    /// Look at every segment of a large repository again
+    Recount,
 }
 
 impl Chore {
@@ -58,6 +62,7 @@ impl Chore {
                 let expiry = all.first().filter(|_| !history.is_in_trouble()).map(|oldest| oldest.until(window));
                 is_untidy.then(changed_at).or(expiry)
             }
+            Self::Recount => overview::recount_due(),
             Self::Compact => {
                 let retry_at = Hindrance::read(repository)?.map(|hindrance| hindrance.retry_at);
                 status(repository, history)?.compaction_due.map(|due| due.max(retry_at.unwrap_or(due)))
@@ -65,9 +70,10 @@ impl Chore {
         };
         let Some(due) = due.filter(|due| *due <= now) else { return Ok(None) };
         let is_in_the_way = |session: &sessions::Session| match self {
-            Self::Verify => false,
-            Self::TendUndo => session.client.is_none(),
-            Self::Mend | Self::Compact => true,
+            Self::Verify | Self::Recount => false,
+            Self::TendUndo | Self::Compact => session.client.is_none(),
+            // A client's borg may be making the index itself.
+            Self::Mend => true,
         };
         Ok((!sessions::running()?.iter().any(is_in_the_way)).then_some(due))
     }
@@ -78,14 +84,17 @@ impl Chore {
             Self::Verify => verify::in_the_background(repository).inspect_err(|error| {
                 let _ = VerifyFailure { cause: format!("{error:#}") }.write(repository);
             }),
-            Self::Mend => unless_busy(repository, || {
+            Self::Mend => in_turn(repository, || {
                 mend::run(repository, &mut Audience::Log, secret::offsite()?.0.is_some()).map(drop)
             }),
             Self::TendUndo => {
                 let gate = sessions::gate()?;
                 if gate.try_lock_shared().is_ok() { tend_undo(repository) } else { Ok(()) }
             }
-            Self::Compact => unless_busy(repository, || compact(repository)),
+            Self::Compact => in_turn(repository, || compact(repository)),
+            Self::Recount => {
+                overview::forget().map_err(Into::into).and_then(|()| history::update(repository, |_| Ok(())))
+            }
         };
         if let Err(error) = outcome {
             warn!(chore = ?self, error = format!("{error:#}"), "a chore has failed, and is tried again later");
@@ -94,12 +103,17 @@ impl Chore {
     }
 }
 
-/// Does nothing if a client is connected.
-fn unless_busy(repository: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let gate = sessions::gate()?;
-    if gate.try_lock().is_err() {
-        return Ok(());
+fn in_turn(repository: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (mut place, mut has_warned) = (Place::take(Need::Maintenance, "", None)?, false);
+    while let Some(wait) = place.advance()? {
+        if let Some(cause) = wait.describe_idle(&layout::notice_command(repository, "keys")).filter(|_| !has_warned) {
+            warn!(cause, "a chore is waiting");
+            has_warned = true;
+        }
+        thread::sleep(wait.pause.max(Duration::from_millis(200)));
     }
+    let gate = sessions::gate()?;
+    gate.lock()?;
     let _registration = sessions::register(None)?;
     with_the_gate(repository, work)
 }
@@ -147,8 +161,6 @@ pub fn status(repository: &Path, history: &History) -> Result<SafeguardStatus> {
     let (last, failure) = (LastCompaction::read(repository)?, VerifyFailure::read(repository)?);
     let of_index =
         (history.needs_new_index && !history.is_damaged()).then(|| "its index has to be made again".to_owned());
-    let is_unguarded =
-        |session: &sessions::Session| session.client.as_ref().is_some_and(|client| !client.is_served_append_only());
     Ok(SafeguardStatus {
         verify_due: every.and_then(|every| timers::verify_due(history, every, progress.as_ref(), now)).map(|due| {
             // After a failure it is due again.
@@ -161,7 +173,8 @@ pub fn status(repository: &Path, history: &History) -> Result<SafeguardStatus> {
         has_damaged_undo: Removed::all(repository)?.iter().any(Removed::is_damaged),
         compaction_due: window.zip(last).and_then(|(window, last)| timers::compaction_due(history, window, &last, now)),
         obstacle: Hindrance::read(repository)?.filter(|_| window.is_some()).map(|hindrance| hindrance.obstacle),
-        has_unguarded_session: window.is_some() && sessions::running()?.iter().any(is_unguarded),
+        has_unguarded_session: window.is_some()
+            && !sessions::clients()?.iter().all(sessions::Client::is_served_append_only),
         settings,
     })
 }

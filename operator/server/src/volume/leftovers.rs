@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use borg_job::container::runtime_dir;
-use borg_storage::format::{config, disk::unless_missing, segments};
+use borg_storage::format::{config, disk::unless_missing, listing};
 
 use super::{borg, history, layout, space::Space};
 
@@ -46,12 +46,12 @@ pub fn free_a_full_disk(repository: &Path) -> Result<()> {
     }
     // With a lost commit or an unfinished rollback, segments that are needed come after the last commit.
     let history = history::current(repository)?;
-    let on_disk = segments::committed(repository)?.pop().map(|commit| commit.number);
+    let on_disk = listing::committed(repository)?.pop().map(|commit| commit.number);
     let is_certain =
         |number: &u64| history.last_commit() == Some(*number) && !history.is_damaged() && !history.is_rolling_back();
     let Some(commit) = on_disk.filter(is_certain) else { return Ok(()) };
-    let uncommitted = segments::segments(repository)?.into_iter().filter(|segment| segment.number > commit);
-    Ok(uncommitted.rev().try_for_each(|segment| fs::remove_file(segment.path))?)
+    let uncommitted = listing::all(repository)?.into_iter().filter(|segment| segment.number > commit);
+    Ok(uncommitted.rev().try_for_each(|segment| fs::remove_file(segment.path_in(repository)))?)
 }
 
 /// An unfinished import cannot continue once a repository exists, and would otherwise use space forever.

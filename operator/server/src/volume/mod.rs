@@ -6,6 +6,8 @@ pub mod history;
 pub mod layout;
 pub mod leftovers;
 pub mod offsite;
+pub mod overview;
+pub mod queue;
 pub mod record_file;
 pub mod repair;
 pub mod secret;

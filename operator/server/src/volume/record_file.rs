@@ -7,17 +7,23 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const VERSION: u32 = 1;
 
-#[derive(Deserialize, Serialize)]
-struct Versioned<T> {
+/// Reading through [`Versioned`] would take several times the file's size in memory.
+#[derive(Deserialize)]
+struct Header {
     version: u32,
+}
+
+#[derive(Serialize)]
+pub struct Versioned<T> {
+    pub version: u32,
     #[serde(flatten)]
-    record: T,
+    pub record: T,
 }
 
 /// `None` if the file is missing, damaged or of another version.
 pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
-    let stored = unless_missing(fs::read(path))?.and_then(|json| serde_json::from_slice::<Versioned<T>>(&json).ok());
-    Ok(stored.filter(|stored| stored.version == VERSION).map(|stored| stored.record))
+    let is_known = |json: &Vec<u8>| serde_json::from_slice(json).is_ok_and(|Header { version }| version == VERSION);
+    Ok(unless_missing(fs::read(path))?.filter(is_known).and_then(|json| serde_json::from_slice(&json).ok()))
 }
 
 pub fn write(path: &Path, record: &impl Serialize) -> io::Result<()> {

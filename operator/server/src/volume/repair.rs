@@ -16,10 +16,11 @@ use anyhow::{Context, Result, ensure};
 use borg_storage::{
     copy::checkpoint::SegmentFile,
     format::{
-        disk::{self, modified},
+        disk,
         entries::{self, BUFFER_BYTES, Fault},
         hints::Hints,
         index::{self, Placed},
+        listing,
         manifest::MANIFEST_ID,
         segments::{self, COMMIT_SEGMENT_BYTES},
     },
@@ -52,12 +53,12 @@ enum Agreement {
 pub fn newest_shared(repository: &Path, of_copy: &[SegmentFile]) -> Result<Option<u64>> {
     // File systems round times differently.
     let version = |file: &SegmentFile| (file.number, file.bytes, file.modified.as_second());
-    let committed = segments::committed(repository)?;
-    let mut own: HashSet<_> = committed.iter().map(|found| version(&SegmentFile::of(found))).collect();
+    let committed = listing::committed(repository)?;
+    let mut own: HashSet<_> = committed.iter().map(version).collect();
     // A client that has committed since has used the numbers of the lost transaction again.
     let history = history::stored(repository)?;
     let is_latest = |(_, time): &(u64, Timestamp)| {
-        committed.last().is_none_or(|last| modified(&last.metadata).as_second() <= time.as_second())
+        committed.last().is_none_or(|last| last.modified.as_second() <= time.as_second())
     };
     own.extend(
         history.lost_commit().filter(is_latest).map(|(number, time)| (number, COMMIT_SEGMENT_BYTES, time.as_second())),
@@ -71,11 +72,11 @@ pub fn note_shortened(repository: &Path, of_copy: &[SegmentFile]) -> Result<()> 
     let newest_shared = newest_shared(repository, of_copy)?;
     history::update(repository, |history| {
         // The server writes a lost commit itself, once the rest is back.
-        let (own, lost_commit) = (segments::segments(repository)?, history.lost_commit().map(|(number, _)| number));
+        let (own, lost_commit) = (listing::all(repository)?, history.lost_commit().map(|(number, _)| number));
         let is_shortened = |file: &&SegmentFile| {
             Some(file.number) <= newest_shared
                 && Some(file.number) != lost_commit
-                && segments::size_among(&own, file.number).is_some_and(|bytes| bytes < file.bytes)
+                && listing::size_among(&own, file.number).is_some_and(|bytes| bytes < file.bytes)
         };
         if history.has_shrunk() {
             history.note_segments(
@@ -95,7 +96,7 @@ pub fn put_back(
     newest_shared: Option<u64>,
 ) -> Result<Result<(), Unfit>> {
     let rolled_back_at = history::stored(repository)?.rolled_back_at();
-    let (gate, last_commit) = (sessions::gate()?, segments::committed(repository)?.pop().map(|last| last.number));
+    let (gate, last_commit) = (sessions::gate()?, listing::committed(repository)?.pop().map(|last| last.number));
     ensure!(
         Some(file.number) <= last_commit || gate.try_lock().is_ok(),
         "the segment {} belongs to a lost commit, and cannot be put back while a client is connected. Try again later",

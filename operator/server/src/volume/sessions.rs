@@ -33,6 +33,15 @@ pub struct Client {
     pub access: Access,
     /// Whether an undo window was set when the session began.
     pub is_guarded: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Role {
+    Alone,
+    /// Keeps a place in the queue for a schedule's run, and runs no borg.
+    Run,
+    PartOfRun,
 }
 
 impl Client {
@@ -76,6 +85,17 @@ pub fn running() -> io::Result<Vec<Session>> {
     Ok(running)
 }
 
+/// The clients that may be using borg.
+pub fn clients() -> io::Result<Vec<Client>> {
+    Ok(running()?.into_iter().filter_map(|session| session.client).filter(|client| client.role != Role::Run).collect())
+}
+
+/// A run counts once.
+pub fn count() -> io::Result<usize> {
+    let is_counted = |session: &&Session| session.client.as_ref().is_none_or(|client| client.role != Role::PartOfRun);
+    Ok(running()?.iter().filter(is_counted).count())
+}
+
 /// Ends the sessions of keys that were removed, have expired or became append-only. sshd checks a key only at login.
 pub fn end_revoked() -> io::Result<()> {
     let running = running()?;
@@ -95,14 +115,13 @@ pub fn end_revoked() -> io::Result<()> {
     Ok(())
 }
 
-/// Clients take a shared lock on this file, and maintenance takes an exclusive lock. A backup waits for this lock,
-/// whereas it would fail on borg's own lock.
+/// Clients take a shared lock on this file, and maintenance takes an exclusive lock. The [`super::queue`] comes first.
 pub fn gate() -> io::Result<File> {
     inheritable(File::options().append(true).read(true).create(true).open(runtime_dir().join("gate"))?)
 }
 
 /// Lets borg inherit the file, so that the lock is still held if borg outlives this process.
-fn inheritable(file: File) -> io::Result<File> {
+pub(super) fn inheritable(file: File) -> io::Result<File> {
     fcntl_setfd(&file, FdFlags::empty())?;
     Ok(file)
 }

@@ -1,10 +1,11 @@
 //! How much space a repository takes.
 
-use std::{io, path::Path};
+use std::{fs, io, path::Path};
 
-use borg_storage::format::segments;
+use borg_job::container::runtime_dir;
+use borg_storage::format::{disk::modified, hints::Hints, segments};
 
-use super::history::undo;
+use super::{history::undo, overview::Overview};
 
 /// Measured from file names and sizes only.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,15 +28,12 @@ impl Usage {
             usage.transaction = Some(index.number);
             usage.index_bytes = index.metadata.len();
         }
-        for segment in segments::segments(repository)? {
-            usage.largest_segment_bytes = usage.largest_segment_bytes.max(segment.metadata.len());
-            // Without an index, borg replays every segment.
-            if usage.transaction.is_none_or(|last| segment.number <= last) {
-                usage.committed_bytes += segment.metadata.len();
-            } else {
-                usage.uncommitted_bytes += segment.metadata.len();
-            }
-        }
+        let Overview { earlier, files, .. } = Overview::of(repository)?;
+        // Without an index, borg replays every segment.
+        let indexed = files.partition_point(|file| usage.transaction.is_none_or(|last| file.number <= last));
+        let (committed, all) = (earlier.tally.plus(files.split_at(indexed).0), earlier.tally.plus(&files));
+        (usage.committed_bytes, usage.uncommitted_bytes) = (committed.bytes, all.bytes - committed.bytes);
+        usage.largest_segment_bytes = all.largest_bytes;
         Ok(usage)
     }
 
@@ -45,10 +43,21 @@ impl Usage {
     }
 }
 
+/// The usage that borg compares with its quota. The hints grow with the repository, so each is read only once.
+pub fn counted_by_borg(repository: &Path) -> Option<u64> {
+    let (index, note) = (segments::index(repository).ok()??, runtime_dir().join("quota-use"));
+    let version = (index.number, modified(&index.metadata));
+    let noted = fs::read(&note).ok().and_then(|json| serde_json::from_slice::<(_, u64)>(&json).ok());
+    if let Some((_, bytes)) = noted.filter(|(noted_for, _)| version == *noted_for) {
+        return Some(bytes);
+    }
+    let bytes = Hints::read(repository, index.number)?.quota_use()?;
+    let _ = fs::write(note, serde_json::to_vec(&(version, bytes)).ok()?);
+    Some(bytes)
+}
+
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
 
     #[test]

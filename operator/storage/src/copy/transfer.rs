@@ -1,7 +1,7 @@
 //! The sending and receiving sides of a copy.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{Read, Write},
     path::Path,
 };
@@ -19,6 +19,7 @@ use crate::{
 };
 
 const CHUNK_BYTES: usize = 256 << 10;
+const BATCH_BYTES: u64 = 16 << 20;
 const MAX_OFFERS: usize = 10;
 
 /// The files and bytes that were transferred.
@@ -36,8 +37,9 @@ pub fn send(
 ) -> Result<Totals> {
     let mut totals = Totals::default();
     'offers: for _ in 0..MAX_OFFERS {
-        let inventory = look(channel)?;
-        channel.send(&Message::Offer(inventory.clone()))?;
+        let offer = Message::Offer(look(channel)?);
+        channel.send(&offer)?;
+        let Message::Offer(inventory) = offer else { bail!(OUT_OF_STEP) };
         let Message::Want(positions) = channel.receive()? else { bail!(OUT_OF_STEP) };
         let wanted: Option<Vec<&Entry>> = positions.iter().map(|position| inventory.files.get(*position)).collect();
         let wanted = wanted.context(OUT_OF_STEP)?;
@@ -45,13 +47,14 @@ pub fn send(
         for file in wanted {
             let path = repository.join(&file.name);
             let checksum = send_file(channel, &path, file, &mut progress)?;
-            channel.send(&checksum.clone().map_or(Message::Changed, Message::Checksum))?;
-            if checksum.is_none() {
+            let Some(checksum) = checksum else {
+                channel.send(&Message::Changed)?;
                 continue 'offers;
-            }
+            };
+            channel.send_later(&Message::Checksum(checksum))?;
             totals.count(file);
         }
-        return Ok(totals);
+        return channel.flush().map(|()| totals);
     }
     bail!(
         "the repository keeps changing during the copy. Run the command again when the repository is less busy. The \
@@ -63,8 +66,8 @@ pub fn send(
 fn send_file(channel: &mut Channel, path: &Path, entry: &Entry, progress: &mut Progress) -> Result<Option<String>> {
     let unreadable = || format!("cannot read {}", path.display());
     let Some(file) = unless_missing(File::open(path)).with_context(unreadable)? else { return Ok(None) };
-    channel.send(&Message::File)?;
-    let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(CHUNK_BYTES));
+    channel.send_later(&Message::File)?;
+    let (mut hash, mut chunk) = (Sha256::new(), Vec::with_capacity(chunk_lengths(entry).next().unwrap_or_default()));
     for length in chunk_lengths(entry) {
         chunk.clear();
         (&file).take(length as u64).read_to_end(&mut chunk).with_context(unreadable)?;
@@ -95,19 +98,53 @@ pub fn receive(
     'offers: loop {
         staging.prepare_for(&offer).with_context(|| format!("cannot write {}", staging.0.display()))?;
         let mut positions = lacking(&offer)?;
-        positions.retain(|position| offer.files.get(*position).is_some_and(|file| !staging.has(file)));
+        let staged = staging.contents()?;
+        positions.retain(|position| offer.files.get(*position).is_some_and(|file| !staged.contains(file)));
         let wanted: Vec<&Entry> = positions.iter().filter_map(|position| offer.files.get(*position)).collect();
         channel.send(&Message::Want(positions))?;
         let mut progress = Progress::new("Receiving", &wanted);
-        for file in wanted {
-            if !receive_file(channel, staging, file, &mut progress)? {
+        for batch in batches(&wanted) {
+            if !receive_batch(channel, staging, batch, &mut progress, &mut totals)? {
                 offer = receive_offer(channel)?;
                 continue 'offers;
             }
-            totals.count(file);
         }
         return Ok((offer, totals));
     }
+}
+
+/// Small files are written to the disk together. A crash costs at most one batch.
+fn batches<'a>(files: &'a [&'a Entry]) -> Vec<&'a [&'a Entry]> {
+    let mut bytes = 0_u64;
+    let belong_together = |last: &&Entry, next: &&Entry| {
+        bytes = bytes.saturating_add(last.bytes);
+        let fits = bytes.saturating_add(next.bytes) <= BATCH_BYTES;
+        bytes *= u64::from(fits);
+        fits
+    };
+    files.chunk_by(belong_together).collect()
+}
+
+/// Returns false if a file has changed on the other side. The files before a failure are kept.
+fn receive_batch(
+    channel: &mut Channel,
+    staging: &Staging,
+    batch: &[&Entry],
+    progress: &mut Progress,
+    totals: &mut Totals,
+) -> Result<bool> {
+    let unwritable = || format!("cannot write {}", staging.0.display());
+    staging.begin_batch(batch).with_context(unwritable)?;
+    for (position, file) in batch.iter().enumerate() {
+        let outcome = receive_file(channel, staging, file, progress);
+        if !matches!(outcome, Ok(true)) {
+            let removed = unless_missing(fs::remove_file(staging.path(file)));
+            let ended = removed.and_then(|_| staging.end_batch(batch.split_at(position).0)).with_context(unwritable);
+            return outcome.and(ended).map(|()| false);
+        }
+        totals.count(file);
+    }
+    staging.end_batch(batch).with_context(unwritable).map(|()| true)
 }
 
 /// Returns false if the file has changed on the other side.
@@ -118,7 +155,7 @@ fn receive_file(channel: &mut Channel, staging: &Staging, entry: &Entry, progres
         _ => bail!(OUT_OF_STEP),
     }
     let unwritable = || format!("cannot write {} in {}", entry.name, staging.0.display());
-    let mut file = disk::create_file(&staging.draft()).with_context(unwritable)?;
+    let mut file = disk::create_file(&staging.path(entry)).with_context(unwritable)?;
     let (mut hash, mut chunk) = (Sha256::new(), Vec::new());
     for length in chunk_lengths(entry) {
         chunk.resize(length, 0);
@@ -137,9 +174,6 @@ fn receive_file(channel: &mut Channel, staging: &Staging, entry: &Entry, progres
     }
     // The time only shows when the last backup was made, so ignore a file system that cannot set it.
     let _ = file.set_modified(entry.modified.into());
-    disk::sync_file(&file)
-        .and_then(|()| disk::move_file(&staging.draft(), &staging.path(entry)))
-        .with_context(unwritable)?;
     Ok(true)
 }
 

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
+    ops::Range,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
 };
@@ -66,6 +67,26 @@ pub fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
 /// On macOS, `sync_all` asks for F_FULLFSYNC, which an SMB share refuses. A plain fsync works there.
 pub fn sync_file(file: &File) -> io::Result<()> {
     or_if_unsupported(file.sync_all(), || Ok(rustix::fs::fsync(file)?))
+}
+
+/// Writes these files of `directory`, and their names, to the disk.
+pub fn sync_files(directory: &Path, names: &[String]) -> io::Result<()> {
+    // Each sync waits for the disk, so for many files one sync of the whole file system is quicker.
+    #[cfg(target_os = "linux")]
+    if names.len() > 64 {
+        return Ok(rustix::fs::syncfs(File::open(directory)?)?);
+    }
+    names.iter().try_for_each(|name| sync_file(&File::options().write(true).open(directory.join(name))?))?;
+    sync_directory(directory)
+}
+
+/// Lets the disk work on a part of a file that will not be read again, so that a later sync has less to wait for.
+pub fn begin_writing(file: &File, part: Range<u64>) {
+    #[cfg(target_os = "linux")]
+    let _ =
+        rustix::fs::fadvise(file, part.start, (part.end - part.start).try_into().ok(), rustix::fs::Advice::DontNeed);
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, part);
 }
 
 pub fn sync_directory(path: &Path) -> io::Result<()> {

@@ -53,8 +53,9 @@ pub fn are_intact(segment: &Path) -> io::Result<bool> {
 
 /// The SHA-256 by which a checkpoint knows the segment. `None` unless its entries are intact.
 pub fn hash_if_intact(segment: &Path) -> io::Result<Option<String>> {
-    let mut hash = Sha256::new();
-    let input = BufReader::with_capacity(BUFFER_BYTES, Tee(File::open(segment)?, |bytes| hash.update(bytes)));
+    let (mut hash, file) = (Sha256::new(), File::open(segment)?);
+    let capacity = file.metadata()?.len().clamp(1, BUFFER_BYTES as u64) as usize;
+    let input = BufReader::with_capacity(capacity, Tee(file, |bytes| hash.update(bytes)));
     Ok(is_intact(input)?.then(|| base16ct::lower::encode_string(&hash.finalize())))
 }
 

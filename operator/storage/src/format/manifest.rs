@@ -4,7 +4,7 @@
 use std::{
     fs::File,
     io::{self, BufReader, Seek, SeekFrom},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use jiff::Timestamp;
@@ -29,14 +29,18 @@ pub struct Manifest {
 
 /// `None` before the first commit, and for a moment while borg replaces the index.
 pub fn find(repository: &Path, segments: &[Numbered]) -> io::Result<Option<Manifest>> {
-    let open = |file: &Numbered| unless_missing(File::open(&file.path));
-    let Some(index) = index(repository)?.as_ref().map(open).transpose()?.flatten() else { return Ok(None) };
+    find_with(repository, |number| Some(segments.iter().find(|segment| segment.number == number)?.path.clone()))
+}
+
+/// Like [`find`], with a function that knows where each committed segment is.
+pub fn find_with(repository: &Path, path_of: impl Fn(u64) -> Option<PathBuf>) -> io::Result<Option<Manifest>> {
+    let open = |path: Option<PathBuf>| path.map_or(Ok(None), |path| unless_missing(File::open(path)));
+    let Some(index) = open(index(repository)?.map(|index| index.path))? else { return Ok(None) };
     let Some((number, offset)) = look_up(index)? else { return Ok(None) };
-    let Some(segment) = segments.iter().find(|segment| segment.number == u64::from(number)) else { return Ok(None) };
-    let Some(mut file) = open(segment)? else { return Ok(None) };
+    let Some(mut file) = open(path_of(number.into()))? else { return Ok(None) };
     file.seek(SeekFrom::Start(offset.into()))?;
-    let start = read_array::<IDENTIFYING_BYTES>(&mut file)?;
-    Ok(start.map(|start| Manifest { digest: checksum(&start), stored: modified(&segment.metadata) }))
+    let (start, stored) = (read_array::<IDENTIFYING_BYTES>(&mut file)?, modified(&file.metadata()?));
+    Ok(start.map(|start| Manifest { digest: checksum(&start), stored }))
 }
 
 /// The manifest's segment and offset. Its id hashes to the first bucket, and borg probes onwards from there.

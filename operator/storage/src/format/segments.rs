@@ -1,13 +1,14 @@
 //! Segments are borg's numbered log files. A committed segment never changes, and only a compaction removes it.
 
 use std::{
-    fs::{self, File},
-    io,
-    os::unix::fs::FileExt,
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use super::disk::{entries, unless_missing};
+use super::{
+    disk::{entries, unless_missing},
+    listing,
+};
 
 /// What every segment begins with.
 pub const MAGIC: [u8; 8] = *b"BORG_SEG";
@@ -24,7 +25,7 @@ pub struct Numbered {
     pub metadata: fs::Metadata,
 }
 
-/// All segments, sorted by number.
+/// All segments, sorted by number. [`listing::all`] takes a sixth of the memory.
 pub fn segments(repository: &Path) -> io::Result<Vec<Numbered>> {
     let mut segments = Vec::new();
     for directory in numbered(&repository.join("data"), "")? {
@@ -34,12 +35,6 @@ pub fn segments(repository: &Path) -> io::Result<Vec<Numbered>> {
     Ok(segments)
 }
 
-/// The size of the segment `number`. `segments` must be sorted by number.
-pub fn size_among(segments: &[Numbered], number: u64) -> Option<u64> {
-    let position = segments.binary_search_by_key(&number, |segment| segment.number).ok()?;
-    segments.get(position).map(|segment| segment.metadata.len())
-}
-
 /// The newest index. Its number is the transaction that it describes.
 pub fn index(repository: &Path) -> io::Result<Option<Numbered>> {
     Ok(numbered(repository, "index.")?.into_iter().max_by_key(|index| index.number))
@@ -47,20 +42,8 @@ pub fn index(repository: &Path) -> io::Result<Option<Numbered>> {
 
 /// The segments up to the last commit. The index can lag behind that after a crash.
 pub fn committed(repository: &Path) -> io::Result<Vec<Numbered>> {
-    for candidate in segments(repository)?.iter().rev() {
-        if ends_with_commit(candidate)? {
-            // List again: only a listing that began after the commit is sure to have every earlier segment.
-            return Ok(segments(repository)?.into_iter().filter(|found| found.number <= candidate.number).collect());
-        }
-    }
-    Ok(Vec::new())
-}
-
-fn ends_with_commit(segment: &Numbered) -> io::Result<bool> {
-    let Some(file) = unless_missing(File::open(&segment.path))? else { return Ok(false) };
-    let mut tail = [0; COMMIT.len()];
-    let Some(start) = segment.metadata.len().checked_sub(COMMIT.len() as u64) else { return Ok(false) };
-    Ok(file.read_at(&mut tail, start)? == tail.len() && tail == COMMIT)
+    let commit = listing::committed(repository)?.pop().map(|commit| commit.number);
+    Ok(segments(repository)?.into_iter().filter(|found| Some(found.number) <= commit).collect())
 }
 
 /// The entries of `directory` whose names are `prefix` and a number.

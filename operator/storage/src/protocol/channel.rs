@@ -3,7 +3,7 @@
 //!
 //! Users may pin the server's image, so messages and their fields are only ever added.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use super::{inventory::Inventory, upkeep::Outcome};
 
 /// Enough for the names of half a million segments.
 const MAX_LINE_BYTES: u64 = 64 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,7 +49,7 @@ pub struct Closed;
 
 pub struct Channel {
     input: Box<dyn BufRead + Send>,
-    output: Box<dyn Write + Send>,
+    output: BufWriter<Box<dyn Write + Send>>,
     listener: Box<dyn FnMut(Notice) -> Result<()> + Send>,
 }
 
@@ -59,11 +60,25 @@ impl Channel {
         output: impl Write + Send + 'static,
         listener: impl FnMut(Notice) -> Result<()> + Send + 'static,
     ) -> Self {
-        Self { input: Box::new(io::BufReader::new(input)), output: Box::new(output), listener: Box::new(listener) }
+        Self {
+            input: Box::new(BufReader::with_capacity(BUFFER_BYTES, input)),
+            output: BufWriter::with_capacity(BUFFER_BYTES, Box::new(output)),
+            listener: Box::new(listener),
+        }
     }
 
     pub fn send(&mut self, message: &Message) -> Result<()> {
-        self.write(format!("{}\n", serde_json::to_string(message)?).as_bytes())
+        self.send_later(message).and_then(|()| self.flush())
+    }
+
+    /// The message leaves with the next one that is sent.
+    pub(crate) fn send_later(&mut self, message: &Message) -> Result<()> {
+        serde_json::to_writer(&mut self.output, message).map_err(|_| Closed)?;
+        self.write(b"\n")
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        Ok(self.output.flush().map_err(|_| Closed)?)
     }
 
     /// Returns the next message that is not a notice.
@@ -101,7 +116,7 @@ impl Channel {
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        Ok(self.output.write_all(bytes).and_then(|()| self.output.flush()).map_err(|_| Closed)?)
+        Ok(self.output.write_all(bytes).map_err(|_| Closed)?)
     }
 
     pub(crate) fn read(&mut self, buffer: &mut [u8]) -> Result<()> {

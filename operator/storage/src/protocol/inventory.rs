@@ -15,6 +15,7 @@ use crate::format::{
     disk::{is_checksum, modified, unless_missing},
     hints::Hints,
     index::NeededSegments,
+    listing::{self, SegmentFile},
     segments,
 };
 
@@ -82,7 +83,7 @@ impl Inventory {
         let Some(config) = config.filter(|config| version == "1" && !config.get("id").is_empty()) else {
             bail!("{place} is not a borg repository. Specify the directory that holds borg's `config` and `data`.");
         };
-        let committed = segments::committed(repository).with_context(unreadable)?;
+        let committed = listing::committed(repository).with_context(unreadable)?;
         let index = segments::index(repository).with_context(unreadable)?;
         let Some(last) = committed.last().filter(|last| index.as_ref().is_none_or(|i| i.number <= last.number)) else {
             bail!(
@@ -98,11 +99,13 @@ impl Inventory {
             let metadata = unless_missing(fs::metadata(repository.join(&name))).with_context(unreadable)?;
             files.extend(metadata.map(|metadata| Entry::new(name, &metadata)));
         }
-        for segment in &committed {
-            let name = segment.path.strip_prefix(repository)?.to_string_lossy().into_owned();
-            files.push(Entry::new(name, &segment.metadata));
-        }
-        let size_of = |number| segments::size_among(&committed, number);
+        files.reserve_exact(committed.len());
+        files.extend(committed.iter().map(|file| Entry {
+            name: file.name(),
+            bytes: file.bytes,
+            modified: file.modified,
+        }));
+        let size_of = |number| listing::size_among(&committed, number);
         let lost_segment = match Hints::read(repository, last.number) {
             Some(hints) => hints.needed_segments().find(|number| size_of(*number).is_none()),
             None => {
@@ -165,6 +168,12 @@ impl Entry {
     /// The segment number, if this file is a segment.
     pub fn segment(&self) -> Option<u64> {
         self.name.strip_prefix("data/")?.rsplit('/').next()?.parse().ok()
+    }
+
+    /// `None` unless this file is a segment.
+    pub fn as_segment(&self) -> Option<SegmentFile> {
+        let directory = self.name.split('/').nth(1)?.parse().ok()?;
+        Some(SegmentFile { directory, number: self.segment()?, bytes: self.bytes, modified: self.modified })
     }
 
     pub(crate) fn is_in(&self, directory: &Path) -> bool {

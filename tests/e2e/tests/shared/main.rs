@@ -1,6 +1,7 @@
 //! Tests that keep to their own namespace, and so run side by side.
 
 mod access;
+mod age;
 mod backed_up;
 mod browsing;
 mod clients;
@@ -32,6 +33,7 @@ mod packages;
 mod passphrases;
 mod pings;
 mod prompts;
+mod queue;
 mod repair;
 mod restore;
 mod restrictions;

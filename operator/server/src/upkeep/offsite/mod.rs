@@ -103,6 +103,9 @@ fn orders(repository: &Path) -> Result<Orders> {
 fn look(repository: &Path, known_stamp: &str) -> Result<Look> {
     // A rollback runs under the history's lock, so no snapshot is taken in the middle of one.
     let (look, damage) = history::update(repository, |history| {
+        if state::glance(repository, history)?.is_some_and(|(stamp, _)| stamp == known_stamp) {
+            return Ok((Look::Unchanged, None));
+        }
         let look = match Snapshot::list(repository, history.watch(Timestamp::now()))? {
             None => Look::Empty,
             Some(snapshot) if snapshot.stamp() == known_stamp => Look::Unchanged,

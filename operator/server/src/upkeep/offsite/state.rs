@@ -15,13 +15,17 @@ use borg_crds::{
 use borg_job::container::runtime_dir;
 use borg_storage::{
     copy::checkpoint::Snapshot,
-    format::disk::{modified, unless_missing},
+    format::{
+        config::Config,
+        disk::{modified, unless_missing},
+    },
 };
 use jiff::Timestamp;
 
 use crate::volume::{
     history::History,
     offsite::{self, OriginRecord},
+    overview::Overview,
     secret,
 };
 
@@ -56,6 +60,14 @@ pub(super) fn keep_report(report: &CopierReport) -> Result<()> {
     Ok(fs::rename(draft, report_file())?)
 }
 
+/// The stamp and the config that a snapshot would have. `None` if the repository has no config or no commit.
+pub(super) fn glance(repository: &Path, history: &History) -> io::Result<Option<(String, Config)>> {
+    let overview = Overview::of(repository)?;
+    let (segments, losses) = (overview.earlier.tally.plus(overview.committed()), history.watch(Timestamp::now()));
+    let config = Config::read(repository)?.filter(|config| !config.get("id").is_empty() && segments.count > 0);
+    Ok(config.map(|config| (Snapshot::stamp_of(&config.text, &losses, segments), config)))
+}
+
 /// `awaits_restore` must have been read before `history`, so that a restore that ends in between is not missed by both.
 pub fn status(repository: &Path, history: &History, awaits_restore: bool) -> Result<OffsiteStatus> {
     let (settings, settings_digest) = secret::offsite()?;
@@ -74,8 +86,8 @@ pub fn status(repository: &Path, history: &History, awaits_restore: bool) -> Res
         _ => CopierState::Running,
     };
     let report = report.filter(|report| report.url == settings.spec.url).unwrap_or_default();
-    let snapshot = Snapshot::list(repository, history.watch(now))?;
-    let is_current = snapshot.as_ref().is_some_and(|snapshot| snapshot.stamp() == report.stamp);
+    let snapshot = glance(repository, history)?;
+    let is_current = snapshot.as_ref().is_some_and(|(stamp, _)| *stamp == report.stamp);
     Ok(OffsiteStatus {
         settings: Some(settings),
         settings_digest,
@@ -86,7 +98,7 @@ pub fn status(repository: &Path, history: &History, awaits_restore: bool) -> Res
         is_current,
         // A copier that hangs has not seen the change, so its silence counts instead.
         behind_since: report.behind_since.or(Some(last_heard)).filter(|_| snapshot.is_some() && !is_current),
-        has_key_file: snapshot.is_some_and(|snapshot| snapshot.setting("key").is_empty()),
+        has_key_file: snapshot.is_some_and(|(_, config)| config.get("key").is_empty()),
         report,
     })
 }

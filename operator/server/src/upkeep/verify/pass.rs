@@ -15,7 +15,8 @@ use borg_storage::format::{
     disk::{modified, unless_missing},
     entries::{self, BUFFER_BYTES, Fault},
     index::NeededSegments,
-    segments::{self, Numbered},
+    listing::{self, SegmentFile},
+    segments,
     tee::Tee,
 };
 use jiff::Timestamp;
@@ -58,14 +59,13 @@ impl<'a> Pass<'a> {
         // A compaction moves what has not been read yet to new segments.
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) {
-            let mut left = segments::committed(self.repository).context("cannot list the segments")?;
+            let mut left = listing::committed(self.repository).context("cannot list the segments")?;
             left.retain(|segment| segment.number >= self.progress.next_segment);
-            self.progress.total_bytes =
-                self.progress.done_bytes + left.iter().map(|found| found.metadata.len()).sum::<u64>();
+            self.progress.total_bytes = self.progress.done_bytes + left.iter().map(|found| found.bytes).sum::<u64>();
             for segment in &left {
                 has_moved |= !self.read(segment, rest)?;
                 self.progress.next_segment = segment.number + 1;
-                self.progress.done_bytes += segment.metadata.len();
+                self.progress.done_bytes += segment.bytes;
                 if !report(&self.progress)? {
                     return Ok(false);
                 }
@@ -88,12 +88,13 @@ impl<'a> Pass<'a> {
     }
 
     /// Returns false if the segment is gone.
-    fn read(&mut self, segment: &Numbered, rest: &mut dyn FnMut()) -> Result<bool> {
+    fn read(&mut self, segment: &SegmentFile, rest: &mut dyn FnMut()) -> Result<bool> {
         let version = |path: &Path| fs::metadata(path).ok().map(|found| (found.ino(), found.len(), modified(&found)));
-        let before = version(&segment.path);
+        let path = segment.path_in(self.repository);
+        let before = version(&path);
         // A network file system can fail once and then recover.
-        let fault = match examine(&segment.path, rest) {
-            Some(Fault::Unreadable) => examine(&segment.path, rest),
+        let fault = match examine(&path, rest) {
+            Some(Fault::Unreadable) => examine(&path, rest),
             fault => fault,
         };
         let (number, started_at) = (segment.number, self.progress.started_at);
@@ -101,8 +102,7 @@ impl<'a> Pass<'a> {
             Some(Fault::Missing) => return Ok(false),
             None => self.cleared.extend(self.suspects.binary_search(&number).ok().map(|_| number)),
             Some(fault) => {
-                let is_real =
-                    |history: &History| Some(number) <= history.last_commit() && version(&segment.path) == before;
+                let is_real = |history: &History| Some(number) <= history.last_commit() && version(&path) == before;
                 let note = |history: &mut History| {
                     if is_real(history) {
                         warn!(segment = number, %fault, "a segment is damaged");

@@ -40,6 +40,13 @@ impl CommitSegments {
     }
 }
 
+impl RepositoryState {
+    pub fn up_to(&self, transaction: u64) -> CommitSegments {
+        let CommitSegments { segments, bytes, .. } = CommitSegments::of(&self.segments, transaction);
+        CommitSegments { transaction, segments: self.unlisted.segments + segments, bytes: self.unlisted.bytes + bytes }
+    }
+}
+
 impl LostCommit {
     pub fn shape(&self) -> Option<CommitSegments> {
         self.shape
@@ -91,7 +98,7 @@ impl History {
             self.note_lost_commit(lost, seen.now);
         }
         let is_back = |lost: &LostCommit| {
-            lost.shape == Some(CommitSegments::of(&seen.segments, newest))
+            lost.shape == Some(seen.up_to(newest))
                 && seen.manifest.as_ref().is_some_and(|manifest| manifest.digest == lost.manifest)
         };
         if self.lost_commit.take_if(|lost| is_back(lost)).is_some() {
@@ -101,12 +108,12 @@ impl History {
         self.look_for_damaged_segments(seen, newest);
         // Until borg has written the index, a compaction may still remove segments.
         if seen.index == Some(newest) {
-            self.shape = Some(CommitSegments::of(&seen.segments, newest));
+            self.shape = Some(seen.up_to(newest));
         }
     }
 
     pub fn last_commit(&self) -> Option<u64> {
-        self.points.last().map(|point| point.transaction).max(self.shape.map(|shape| shape.transaction))
+        self.last_transaction().max(self.shape.map(|shape| shape.transaction))
     }
 
     /// The number and the time of the commit that is lost.

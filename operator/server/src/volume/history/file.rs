@@ -1,6 +1,7 @@
 //! Reads and writes `history.json`. A damaged or deleted file is never mistaken for an empty history.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{self, ErrorKind},
     path::{Path, PathBuf},
@@ -10,10 +11,10 @@ use anyhow::{Context, Result};
 use borg_storage::format::disk::{self, unless_missing};
 use jiff::Timestamp;
 use rustix::io::Errno;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{History, time_as_name};
-use crate::volume::layout;
+use crate::volume::{layout, record_file::Versioned};
 
 const FILE: &str = "history.json";
 const VERSION: u32 = 1;
@@ -40,24 +41,21 @@ impl Stored {
         }
     }
 
-    pub fn history(&self, now: Timestamp) -> History {
+    pub fn into_history(self, now: Timestamp) -> History {
         match self {
             Self::NeverWritten => History::default(),
-            Self::Readable(history) => (**history).clone(),
+            Self::Readable(history) => *history,
             Self::Lost => History::after_its_loss(now),
         }
-    }
-
-    pub fn is(&self, history: &History) -> bool {
-        matches!(self, Self::Readable(stored) if **stored == *history)
     }
 }
 
 pub(super) fn parse(json: &[u8]) -> Option<History> {
-    let value: Value = serde_json::from_slice(json).ok()?;
-    let is_known = value.get("version").is_none_or(|version| *version == VERSION);
-    let is_complete = REQUIRED.iter().all(|name| value.get(name).is_some());
-    serde_json::from_value(value).ok().filter(|_| is_known && is_complete)
+    // Format version 1 has every point in this file, which can make it too large to parse into a `Value`.
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
+    let is_known = fields.get("version").is_none_or(|version| version.get() == VERSION.to_string());
+    let is_complete = REQUIRED.iter().all(|name| fields.contains_key(*name));
+    serde_json::from_slice(json).ok().filter(|_| is_known && is_complete)
 }
 
 fn is_lasting(error: &io::Error) -> bool {
@@ -71,9 +69,7 @@ pub fn last_change(repository: &Path) -> Option<Timestamp> {
 }
 
 pub fn to_json(history: &History) -> Result<String> {
-    let mut value = serde_json::to_value(history)?;
-    value.as_object_mut().context("the history is not a JSON object")?.insert("version".to_owned(), VERSION.into());
-    Ok(value.to_string())
+    Ok(serde_json::to_string(&Versioned { version: VERSION, record: history })?)
 }
 
 pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
@@ -109,7 +105,7 @@ mod tests {
         let (path, read) = (layout::own(&repository, FILE), || Stored::read(&repository).unwrap());
         assert_eq!(read(), Stored::NeverWritten);
         store(&repository, &History::default()).unwrap();
-        assert!(read().is(&History::default()));
+        assert_eq!(read(), Stored::Readable(Box::default()));
 
         let good = fs::read_to_string(&path).unwrap();
         let later = good.replace("\"version\":1", "\"version\":2");
@@ -122,6 +118,6 @@ mod tests {
         assert_eq!((fs::read_to_string(kept).unwrap(), read()), (later, Stored::Lost));
 
         fs::remove_dir_all(volume.path().join(".borg-server")).unwrap();
-        assert!(read().history(Timestamp::UNIX_EPOCH).has_append_only_commits());
+        assert!(read().into_history(Timestamp::UNIX_EPOCH).has_append_only_commits());
     }
 }

@@ -71,7 +71,7 @@ impl History {
     /// Call this before the history's shape is updated. `newest` is the last commit.
     pub(super) fn look_for_damaged_segments(&mut self, seen: &RepositoryState, newest: u64) {
         let is_there = |number: &u64| seen.segments.binary_search_by_key(number, |segment| segment.number).is_ok();
-        let shrunk = self.shape.map(|before| (before, CommitSegments::of(&seen.segments, before.transaction)));
+        let shrunk = self.shape.map(|before| (before, seen.up_to(before.transaction)));
         let shrunk = shrunk.filter(|(before, now)| {
             now.bytes < before.bytes && (newest == before.transaction || now.segments == before.segments)
         });
@@ -93,7 +93,7 @@ impl History {
         let Some(loss) = &mut self.loss else { return };
         loss.has_lost_the_index |= seen.index.is_none();
         loss.has_its_shape = loss.shape.is_none_or(|before| {
-            let now = CommitSegments::of(&seen.segments, before.transaction);
+            let now = seen.up_to(before.transaction);
             now.segments >= before.segments && now.bytes >= before.bytes
         });
         if loss.is_made_up() && !loss.needs_check && !self.needs_new_index {

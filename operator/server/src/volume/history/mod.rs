@@ -6,6 +6,7 @@
 mod damage;
 mod file;
 mod loss;
+mod older;
 mod put_back;
 mod record;
 mod rollback;
@@ -33,8 +34,7 @@ use jiff::Timestamp;
 use scan::Depth;
 
 use super::{
-    layout,
-    sessions::{self, Client},
+    layout, overview, sessions,
     timers::{LastCompaction, Record, VerifyProgress},
 };
 
@@ -47,21 +47,24 @@ pub use rollback::{discard_set_aside, set_aside_at, set_aside_bytes};
 pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
     let _lock = lock()?;
     let (stored, now) = (Stored::read(repository)?, Timestamp::now());
-    let mut history = stored.history(now);
     if stored == Stored::Lost {
         file::keep_damaged(repository, now)?;
     }
+    let is_stored = matches!(stored, Stored::Readable(_));
+    let mut history = stored.into_history(now);
     // Store the history before any copy of the config, because a copy without a history is read as a lost history.
-    if !stored.is(&history) {
+    if older::move_out(repository, &mut history) || !is_stored {
         store(repository, &history)?;
     }
     let stored = history.clone();
     rollback::finish(repository, &mut history)?;
     // List the sessions before the scan, so that a session that ends in between is still credited with its commits.
-    let clients: Vec<Client> = sessions::running()?.into_iter().filter_map(|session| session.client).collect();
-    if let Some(config) = scan::catch_up(repository, &mut history, Depth::Index)? {
+    let clients = sessions::clients()?;
+    let (config, listing) = scan::catch_up(repository, &mut history, Depth::Index)?.unzip();
+    if let Some(config) = config {
         keep_config(repository, &history.repokey, &config).context("cannot copy the repository's config")?;
     }
+    older::move_out(repository, &mut history);
     if let Some(lost) = history.lost_commit.as_ref().filter(|_| stored.lost_commit.is_none()) {
         // Ignore a failure: the loss must be recorded even if there is no room to keep these segments.
         let _ = put_back::keep_orphans(repository, lost);
@@ -78,8 +81,18 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
     if !stored.repository_id.is_empty() && history.repository_id != stored.repository_id {
         leave_behind(repository, now).context("cannot set aside what the earlier repository has left")?;
     }
+    older::move_out(repository, &mut history);
     if history != stored {
         store(repository, &history)?;
+    }
+    if history.older_points != stored.older_points {
+        older::remove_unused(repository, &history)?;
+    }
+    match history.shape.filter(|_| !history.is_damaged()).zip(listing) {
+        // Without a summary, the next listing only takes longer.
+        Some((shape, listing)) if listing.last_commit == Some(shape.transaction) => drop(listing.remember()),
+        Some(_) => {}
+        None => overview::forget()?,
     }
     Ok(outcome)
 }
@@ -109,14 +122,14 @@ pub fn want_verify(repository: &Path) -> Result<()> {
 
 /// The history as it was last stored, without a look at the repository.
 pub fn stored(repository: &Path) -> Result<History> {
-    Ok(Stored::read(repository)?.history(Timestamp::now()))
+    Ok(Stored::read(repository)?.into_history(Timestamp::now()))
 }
 
 /// Updates the history if possible; on a full disk it is not. Fails only if a rollback is unfinished, because finishing
 /// that rollback later would set aside anything that is written in the meantime.
 pub fn update_if_possible(repository: &Path) -> Result<()> {
     match update(repository, |_| Ok(())) {
-        Err(error) if Stored::read(repository)?.history(Timestamp::now()).is_rolling_back() => Err(error),
+        Err(error) if Stored::read(repository)?.into_history(Timestamp::now()).is_rolling_back() => Err(error),
         _ => Ok(()),
     }
 }
@@ -124,13 +137,14 @@ pub fn update_if_possible(repository: &Path) -> Result<()> {
 /// Returns the history as an update would leave it. Works on a full disk, and writes only to record new damage.
 pub fn current(repository: &Path) -> Result<History> {
     let stored = Stored::read(repository)?;
-    let mut history = stored.history(Timestamp::now());
+    let is_lost = stored == Stored::Lost;
+    let mut history = stored.into_history(Timestamp::now());
     if history.is_rolling_back() {
         return Ok(history);
     }
     let known = history.integrity.clone();
     scan::catch_up(repository, &mut history, Depth::Listing)?;
-    if stored == Stored::Lost || history.integrity != known {
+    if is_lost || history.integrity != known {
         // Scan again under the lock, so that a rollback that overlapped the scan above is not mistaken for a loss.
         return Ok(update(repository, |history| Ok(history.clone())).unwrap_or(history));
     }
@@ -155,6 +169,8 @@ pub fn take_over(
 ) -> Result<()> {
     let (lock, now) = (lock()?, Timestamp::now());
     let mut history = file::parse(json.as_bytes()).unwrap_or_else(|| History::after_its_loss(now));
+    // A checkpoint has only the points that are in the history itself.
+    history.older_points = None;
     history.rollback.take_if(|rollback| !rollback.is_finished);
     (history.present, history.is_append_only_present, history.is_guarded_present) = Default::default();
     if !is_complete {

@@ -10,7 +10,8 @@ use borg_crds::contract::integrity::DamageKind;
 use borg_storage::format::{
     config::Config,
     disk::{self, modified, unless_missing},
-    segments::{self, COMMIT, COMMIT_SEGMENT_BYTES, MAGIC},
+    listing,
+    segments::{COMMIT, COMMIT_SEGMENT_BYTES, MAGIC},
 };
 use jiff::Timestamp;
 
@@ -59,12 +60,12 @@ fn config(repository: &Path, history: &History) -> Result<()> {
 pub fn lacks_only_its_commit(repository: &Path, history: &History) -> Result<bool> {
     let Some(lost) = &history.lost_commit else { return Ok(false) };
     let is_past =
-        segments::committed(repository)?.last().map(|last| last.number) >= lost.shape().map(|shape| shape.transaction);
+        listing::committed(repository)?.last().map(|last| last.number) >= lost.shape().map(|shape| shape.transaction);
     Ok(!is_past && shape_if_whole(repository, lost)?.is_some())
 }
 
 fn shape_if_whole(repository: &Path, lost: &LostCommit) -> Result<Option<CommitSegments>> {
-    let mut rest: Vec<Segment> = segments::segments(repository)?.iter().map(Segment::from).collect();
+    let mut rest: Vec<Segment> = listing::all(repository)?.iter().map(Segment::from).collect();
     Ok(lost.shape().filter(|shape| {
         rest.retain(|segment| segment.number != shape.transaction || segment.bytes > COMMIT_SEGMENT_BYTES);
         let left = CommitSegments::of(&rest, shape.transaction);
@@ -95,10 +96,10 @@ fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
 
 /// Sets aside the segments after the commit that borg has fallen back to, because borg's next write erases them.
 pub(super) fn keep_orphans(repository: &Path, lost: &LostCommit) -> Result<()> {
-    let last = segments::committed(repository)?.last().map(|segment| segment.number);
+    let last = listing::committed(repository)?.last().map(|segment| segment.number);
     let aside = set_aside_at(repository, lost.found_at);
-    for orphan in segments::segments(repository)?.iter().filter(|segment| Some(segment.number) > last) {
-        disk::link_or_copy(&orphan.path, &aside.join(orphan.path.strip_prefix(repository)?))?;
+    for orphan in listing::all(repository)?.iter().filter(|segment| Some(segment.number) > last) {
+        disk::link_or_copy(&orphan.path_in(repository), &orphan.path_in(&aside))?;
     }
     Ok(())
 }

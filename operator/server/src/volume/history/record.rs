@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     time::Duration,
 };
 
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     damage::{CommitSegments, LostCommit},
     loss::Loss,
+    older::OlderPoints,
 };
 
 const ADVISE_FOR: Duration = Duration::from_hours(30 * 24);
@@ -40,6 +42,8 @@ pub struct History {
     /// The file name of the copy of the current config.
     pub(super) repokey: String,
     pub(super) points: Vec<Point>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) older_points: Option<OlderPoints>,
     pub(super) rollback: Option<Rollback>,
     pub integrity: Integrity,
     /// See [`borg_storage::protocol::inventory::KnownLosses`].
@@ -83,6 +87,9 @@ pub(super) struct Rollback {
     /// False if the rollback restored only the repokey.
     pub has_undone_commits: bool,
     pub is_finished: bool,
+    /// The keys that have committed since, as far as their points have left the history.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub has_coped: BTreeSet<String>,
 }
 
 /// The repository at one moment.
@@ -90,7 +97,9 @@ pub(super) struct Rollback {
 pub(super) struct RepositoryState {
     pub now: Timestamp,
     pub repository_id: String,
-    /// In order, ending with the last commit.
+    /// The segments of a large repository that were not listed, because they are as the history last saw them.
+    pub unlisted: Unlisted,
+    /// The others, in order, ending with the last commit.
     pub segments: Vec<Segment>,
     /// The transaction that the index describes.
     pub index: Option<u64>,
@@ -100,6 +109,12 @@ pub(super) struct RepositoryState {
     pub absent: Vec<u64>,
     pub manifest: Option<Manifest>,
     pub repokey: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Unlisted {
+    pub segments: usize,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -114,7 +129,12 @@ impl Point {
     /// Whether all of this commit's segments still exist. The time distinguishes it from a later commit that reuses its
     /// number.
     pub fn is_whole_in(&self, segments: &[Segment]) -> bool {
-        let commit = self.segments.checked_sub(1).and_then(|position| segments.get(position));
+        self.is_whole_after(0, segments)
+    }
+
+    fn is_whole_after(&self, unlisted: usize, segments: &[Segment]) -> bool {
+        let Some(position) = self.segments.checked_sub(unlisted + 1) else { return unlisted > 0 };
+        let commit = segments.get(position);
         commit.is_some_and(|commit| commit.number == self.transaction && whole_second(commit.modified) == self.act.time)
     }
 }
@@ -123,7 +143,7 @@ impl History {
     pub(super) fn advance(&mut self, seen: &RepositoryState) {
         // A client can corrupt the ID in the config but cannot change the segments, so trust the segments.
         if self.repository_id != seen.repository_id
-            && !self.points.iter().any(|point| point.is_whole_in(&seen.segments))
+            && !self.points.iter().any(|point| point.is_whole_after(seen.unlisted.segments, &seen.segments))
         {
             // An empty ID can mean that this same repository's history was lost, so do not reset the history.
             if !self.repository_id.is_empty() {
@@ -146,7 +166,7 @@ impl History {
         // maintenance commit keeps the previous commit's repokey, so that it does not make such a change final.
         let of_last_point = self.points.last().filter(|_| written.is_none()).map(|point| &point.repokey);
         let repokey = of_last_point.unwrap_or(&self.repokey).clone();
-        self.add_points(&self.with_missing(&seen.segments), &repokey);
+        self.add_points(seen.unlisted.segments, &self.with_missing(&seen.segments), &repokey);
         if self.repokey != seen.repokey {
             self.repokey.clone_from(&seen.repokey);
             self.repokey_change = Some(self.act(seen.now));
@@ -159,22 +179,24 @@ impl History {
         *self = Self { keys_last_used, present, is_append_only_present, is_guarded_present, ..Self::default() };
     }
 
-    fn add_points(&mut self, segments: &[Segment], repokey: &str) {
-        let count_up_to = |number: u64| segments.partition_point(|segment| segment.number <= number);
+    fn add_points(&mut self, unlisted: usize, segments: &[Segment], repokey: &str) {
+        let listed_up_to = |number: u64| segments.partition_point(|segment| segment.number <= number);
+        let count_up_to = |number: u64| unlisted + listed_up_to(number);
         let (known, before) = (self.points.len(), self.points.last().map(|point| point.transaction));
         // Only a compaction makes an append-only key's changes final. Damage and changed file times also remove
         // rollback points, and then the flag must carry over to the next point.
         let is_carried = std::mem::take(&mut self.carries_append_only);
         let is_not_final = self.points.iter().any(|point| {
             point.append_only
-                && !point.is_whole_in(segments)
+                && !point.is_whole_after(unlisted, segments)
                 && (is_carried || self.is_damaged() || count_up_to(point.transaction) == point.segments)
         });
         let is_unknown = self.integrity.history_lost_at.is_some();
-        self.points.retain(|point| point.is_whole_in(segments));
+        self.points.retain(|point| point.is_whole_after(unlisted, segments));
+        self.older_points.take_if(|_| self.points.is_empty());
         let last = self.points.last().map(|point| point.transaction);
 
-        let new = segments.get(last.map_or(0, count_up_to)..).unwrap_or_default();
+        let new = segments.get(last.map_or(0, listed_up_to)..).unwrap_or_default();
         // A gap in the numbers means a compaction, after which only the newest commit is sure to be complete.
         let is_gapless = before
             .zip(new.last())
@@ -194,6 +216,19 @@ impl History {
                 act,
             });
         }
+    }
+
+    /// Removes points that are kept elsewhere, but not what they tell about the present.
+    pub(super) fn drop_points(&mut self, positions: Range<usize>) {
+        let (next, mut append_only) = (positions.start, false);
+        for point in self.points.drain(positions) {
+            append_only |= point.append_only;
+            if let Some(rollback) = self.rollback.as_mut().filter(|last| point.transaction > last.to.transaction) {
+                rollback.has_coped.extend(point.act.keys);
+            }
+        }
+        self.points.shrink_to_fit();
+        self.points.get_mut(next).into_iter().for_each(|point| point.append_only |= append_only);
     }
 
     fn act(&self, time: Timestamp) -> Attribution {
@@ -225,9 +260,8 @@ impl History {
         self.points.get(position.map_or(0, |position| position + 1)).map(|point| point.act.time)
     }
 
-    /// The transactions since the last compaction.
-    pub fn transactions(&self) -> Vec<Transaction> {
-        self.points.iter().map(|point| self.describe(point)).collect()
+    pub fn last_transaction(&self) -> Option<u64> {
+        self.points.last().map(|point| point.transaction)
     }
 
     pub(super) fn describe(&self, point: &Point) -> Transaction {
@@ -248,7 +282,13 @@ impl History {
         if !has_undone_commits && to.repokey == self.repokey {
             return Ok(false);
         }
-        self.rollback = Some(Rollback { time: now, to: to.clone(), has_undone_commits, is_finished: false });
+        self.rollback = Some(Rollback {
+            time: now,
+            to: to.clone(),
+            has_undone_commits,
+            is_finished: false,
+            has_coped: BTreeSet::new(),
+        });
         Ok(true)
     }
 
@@ -256,7 +296,8 @@ impl History {
     pub fn rollback_advice(&self, fingerprint: &str, now: Timestamp) -> Option<String> {
         let rollback = self.rollback.as_ref().filter(|last| last.has_undone_commits)?;
         let since = self.points.iter().filter(|point| point.transaction > rollback.to.transaction);
-        let has_coped = since.flat_map(|point| &point.act.keys).any(|key| key == fingerprint);
+        let has_coped =
+            since.flat_map(|point| &point.act.keys).chain(&rollback.has_coped).any(|key| key == fingerprint);
         (!has_coped && now < after(rollback.time, ADVISE_FOR)).then(|| {
             format!(
                 "The repository was rolled back to {}. {}",

@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use borg_storage::format::{
     config::Config,
-    disk::{checksum, modified},
+    disk::checksum,
     entries::Fault,
     hints::Hints,
     index::NeededSegments,
+    listing::{self, SegmentFile},
     manifest,
     segments::{self, COMMIT_SEGMENT_BYTES},
 };
@@ -17,8 +18,9 @@ use jiff::Timestamp;
 use super::{
     History,
     damage::{CommitSegments, LostCommit},
-    record::{RepositoryState, Segment},
+    record::{RepositoryState, Segment, Unlisted},
 };
+use crate::volume::overview::{self, Overview, Summary};
 
 const MAX_SCANS: usize = 5;
 
@@ -41,19 +43,25 @@ pub(super) enum Depth {
     Whole,
 }
 
-/// Updates `history` from the files on the volume. Returns the config if the repository has a commit.
-pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -> Result<Option<Config>> {
+/// Updates `history` from the files on the volume. Returns the config and the listing if the repository has a commit.
+pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -> Result<Option<(Config, Overview)>> {
     let now = Timestamp::now();
-    let again = |history: &History| scan(repository, history, depth, now).context("cannot read the repository");
-    let mut seen = again(history)?;
+    let again = |history: &History, summary| {
+        scan(repository, history, summary, depth, now).context("cannot read the repository")
+    };
+    // The history must have seen the summed segments, and anything unusual is worth a look at all of them.
+    let is_known = |summary: &Summary| history.shape.is_some_and(|shape| shape.transaction >= summary.end);
+    let summary = overview::remembered().filter(|_| depth != Depth::Whole && !history.is_damaged()).filter(is_known);
+    let (mut seen, mut listing) = again(history, summary)?;
     for _ in 0..MAX_SCANS {
         let mut next = history.clone();
         next.take_in(&seen, now);
+        let is_other = next.repository_id != history.repository_id && listing.earlier.tally.count > 0;
         // A scan that overlaps a compaction can look like a loss, so believe it only if a second scan agrees.
-        if next.integrity.damage != history.integrity.damage {
-            let second = again(history)?;
-            if second != seen {
-                seen = second;
+        if next.integrity.damage != history.integrity.damage || is_other {
+            let second = again(history, None)?;
+            if second.0 != seen {
+                (seen, listing) = second;
                 continue;
             }
         }
@@ -63,58 +71,68 @@ pub(super) fn catch_up(repository: &Path, history: &mut History, depth: Depth) -
         {
             history.note_segments(lost_with_commit(repository, shape)?, now);
         }
-        return Ok(if let Scan::Committed(_, config) = seen { Some(config) } else { None });
+        return Ok(if let Scan::Committed(_, config) = seen { Some((config, listing)) } else { None });
     }
     Ok(None)
 }
 
-fn scan(repository: &Path, history: &History, depth: Depth, now: Timestamp) -> Result<Scan> {
+fn scan(
+    repository: &Path,
+    history: &History,
+    summary: Option<Summary>,
+    depth: Depth,
+    now: Timestamp,
+) -> Result<(Scan, Overview)> {
     // Borg writes the index after the commit, so an index that is listed first is never ahead of the segments.
     let index = segments::index(repository)?;
-    let committed = segments::committed(repository)?;
+    let listing = Overview::since(repository, summary)?;
     let config = Config::read(repository)?.filter(|config| !config.get("id").is_empty());
-    if committed.is_empty() && segments::segments(repository)?.is_empty() {
-        return Ok(Scan::NoSegments(config.map(|config| config.get("id"))));
+    if listing.files.is_empty() {
+        return Ok((Scan::NoSegments(config.map(|config| config.get("id"))), listing));
     }
-    let Some(config) = config else { return Ok(Scan::NoConfig) };
-    let repository_id = config.get("id");
-    let Some(last) = committed.last() else { return Ok(Scan::NoCommit(repository_id)) };
+    let Some(config) = config else { return Ok((Scan::NoConfig, listing)) };
+    let (repository_id, committed, earlier) = (config.get("id"), listing.committed(), &listing.earlier);
+    let Some(last) = committed.last() else { return Ok((Scan::NoCommit(repository_id), listing)) };
 
-    let found: Vec<Segment> = committed.iter().map(Segment::from).collect();
-    let shape = CommitSegments::of(&found, last.number);
-    let is_unread = depth == Depth::Whole || (depth == Depth::Index && history.shape != Some(shape));
-    let has_fewer =
-        history.shape.is_some_and(|before| before.transaction == last.number && before.segments > shape.segments);
-    let hints = || Hints::read(repository, last.number);
-    let is_absent = |number: &u64| segments::size_among(&committed, *number).is_none();
-    // Ignore an unreadable index. Borg rebuilds it, but only if the session is allowed to start.
-    let needs = index.as_ref().filter(|index| is_unread && index.number == last.number);
-    let lacking = match needs.and_then(|index| NeededSegments::read(&index.path).ok()?) {
-        Some(needs) => needs.unmet(|number| segments::size_among(&committed, number)),
-        None => is_unread.then(hints).flatten().iter().flat_map(Hints::needed_segments).filter(is_absent).collect(),
-    };
-    let absent = (is_unread && has_fewer).then(hints).flatten();
-    let state = RepositoryState {
+    let mut state = RepositoryState {
         now,
-        segments: found,
-        index: index.map(|index| index.number),
-        lacking,
-        absent: absent.iter().flat_map(Hints::known_segments).filter(is_absent).collect(),
-        manifest: manifest::find(repository, &committed)?,
+        unlisted: Unlisted { segments: earlier.tally.count, bytes: earlier.tally.bytes },
+        segments: committed.iter().map(Segment::from).collect(),
+        index: index.as_ref().map(|index| index.number),
+        lacking: Vec::new(),
+        absent: Vec::new(),
+        manifest: manifest::find_with(repository, |number| {
+            Some(listing::find(committed, number)?.path_in(repository))
+        })?,
         repokey: checksum(format!("{repository_id} {}", config.get("key")).as_bytes()),
         repository_id,
     };
-    Ok(Scan::Committed(state, config))
+    let shape = state.up_to(last.number);
+    if depth == Depth::Whole || (depth == Depth::Index && history.shape != Some(shape)) {
+        let size_of =
+            |number| if number < earlier.end { Some(u64::MAX) } else { listing::size_among(committed, number) };
+        let (hints, is_absent) = (|| Hints::read(repository, last.number), |number: &u64| size_of(*number).is_none());
+        // Ignore an unreadable index. Borg rebuilds it, but only if the session is allowed to start.
+        let needs = index.filter(|index| index.number == last.number);
+        state.lacking = match needs.and_then(|index| NeededSegments::read(&index.path).ok()?) {
+            Some(needs) => needs.unmet(size_of),
+            None => hints().iter().flat_map(Hints::needed_segments).filter(is_absent).collect(),
+        };
+        if history.shape.is_some_and(|before| before.transaction == last.number && before.segments > shape.segments) {
+            state.absent = hints().iter().flat_map(Hints::known_segments).filter(is_absent).collect();
+        }
+    }
+    Ok((Scan::Committed(state, config), listing))
 }
 
 /// The other segments that a lost commit lacks. Its index and its hints last until borg next opens the repository.
 fn lost_with_commit(repository: &Path, shape: CommitSegments) -> Result<Vec<(u64, Fault)>> {
     let commit = shape.transaction;
-    if segments::committed(repository)?.last().is_some_and(|last| last.number >= commit) {
+    if listing::committed(repository)?.last().is_some_and(|last| last.number >= commit) {
         return Ok(Vec::new());
     }
-    let all = segments::segments(repository)?;
-    let size_of = |number| segments::size_among(&all, number);
+    let all = listing::all(repository)?;
+    let size_of = |number| listing::size_among(&all, number);
     let needs = NeededSegments::read(&repository.join(format!("index.{commit}"))).ok().flatten();
     let mut lacking = needs.unwrap_or_default().unmet(size_of);
     if let Some(hints) = Hints::read(repository, commit) {
@@ -134,14 +152,8 @@ fn lost_with_commit(repository: &Path, shape: CommitSegments) -> Result<Vec<(u64
         .collect())
 }
 
-impl From<&segments::Numbered> for Segment {
-    fn from(found: &segments::Numbered) -> Self {
-        let bytes = found.metadata.len();
-        Self {
-            number: found.number,
-            bytes,
-            modified: modified(&found.metadata),
-            is_commit: bytes == COMMIT_SEGMENT_BYTES,
-        }
+impl From<&SegmentFile> for Segment {
+    fn from(&SegmentFile { number, bytes, modified, .. }: &SegmentFile) -> Self {
+        Self { number, bytes, modified, is_commit: bytes == COMMIT_SEGMENT_BYTES }
     }
 }

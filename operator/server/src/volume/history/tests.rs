@@ -18,6 +18,7 @@ fn state(segments: &[u64], manifest: u64) -> RepositoryState {
     RepositoryState {
         now: time(100 + segments.iter().sum::<u64>()),
         repository_id: "id".to_owned(),
+        unlisted: Default::default(),
         segments: segments.iter().map(segment).collect(),
         index: segments.last().copied(),
         lacking: Vec::new(),

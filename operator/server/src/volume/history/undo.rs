@@ -16,7 +16,7 @@ use borg_crds::values::period::after;
 use borg_storage::{
     format::{
         disk::{self, modified, unless_missing},
-        segments,
+        listing, segments,
     },
     protocol::upkeep::Transaction,
 };
@@ -24,7 +24,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    History,
+    History, older,
     record::{Point, Segment},
 };
 use crate::volume::{layout, record_file};
@@ -88,10 +88,9 @@ impl Removed {
 
     /// Whether all of its segments are there, and pass `is_intact`.
     pub fn is_whole(&self, mut is_intact: impl FnMut(&Path) -> bool) -> io::Result<bool> {
-        let all = segments::segments(&self.path)?;
-        let has_all =
-            self.record.bytes.is_none_or(|bytes| bytes == all.iter().map(|found| found.metadata.len()).sum::<u64>());
-        Ok(has_all && all.iter().all(|segment| is_intact(&segment.path)))
+        let all = listing::all(&self.path)?;
+        let has_all = self.record.bytes.is_none_or(|bytes| bytes == all.iter().map(|found| found.bytes).sum::<u64>());
+        Ok(has_all && all.iter().all(|segment| is_intact(&segment.path_in(&self.path))))
     }
 
     /// Does nothing if it has been erased meanwhile, or is about to be.
@@ -140,19 +139,19 @@ pub fn try_hard_link(repository: &Path) -> io::Result<()> {
 
 /// Keeps the repository as it is now. No client may be connected from now until [`settle`].
 pub fn keep(repository: &Path, history: &History, window: Duration) -> io::Result<()> {
-    let committed = segments::committed(repository)?;
+    let committed = listing::committed(repository)?;
     let Some(last) = committed.last() else { return Ok(()) };
     let (path, now) = (directory(repository).join(last.number.to_string()), Timestamp::now());
     record_file::write(
         &path.join(RECORD),
         &Record { compacted_at: now, until: Some(after(now, window)), bytes: None, is_damaged: false },
     )?;
-    record_file::write(&path.join(POINTS), &Points { points: history.points.clone() })?;
+    record_file::write(&path.join(POINTS), &Points { points: older::all_points(repository, history)? })?;
     for segment in &committed {
-        let link = path.join(below(repository, &segment.path)?);
+        let link = segment.path_in(&path);
         disk::create_directory(link.parent().unwrap_or(&path))?;
         unless_missing(fs::remove_file(&link))?;
-        fs::hard_link(&segment.path, link)?;
+        fs::hard_link(segment.path_in(repository), link)?;
     }
     let folders = segments::numbered(&path.join("data"), "")?.into_iter().map(|folder| folder.path);
     folders
@@ -163,11 +162,11 @@ pub fn keep(repository: &Path, history: &History, window: Duration) -> io::Resul
 /// Drops the links that a compaction, finished or not, has turned out not to need.
 pub fn settle(repository: &Path) -> io::Result<()> {
     for mut removed in Removed::all(repository)?.into_iter().filter(|removed| !removed.is_settled()) {
-        let (live, mut bytes) = (segments::segments(repository)?, 0);
-        for link in segments::segments(&removed.path)? {
-            match segments::size_among(&live, link.number) {
-                Some(_) => fs::remove_file(link.path)?,
-                None => bytes += link.metadata.len(),
+        let (live, mut bytes) = (listing::all(repository)?, 0);
+        for link in listing::all(&removed.path)? {
+            match listing::size_among(&live, link.number) {
+                Some(_) => fs::remove_file(link.path_in(&removed.path))?,
+                None => bytes += link.bytes,
             }
         }
         removed.record.bytes = Some(bytes);
@@ -194,16 +193,17 @@ pub(super) fn segments_as_of(repository: &Path, transaction: u64) -> io::Result<
     let mut by_number = BTreeMap::new();
     let since = Removed::all(repository)?.into_iter().filter(|removed| removed.transaction >= transaction);
     for place in since.map(|removed| removed.path).chain([repository.to_owned()]) {
-        by_number.extend(segments::segments(&place)?.iter().map(|found| (found.number, Segment::from(found))));
+        by_number.extend(listing::all(&place)?.iter().map(|found| (found.number, Segment::from(found))));
     }
     Ok(by_number.into_values().collect())
 }
 
 /// The kept segments that a rollback to `transaction` would give back.
-pub fn needed_for(repository: &Path, transaction: u64) -> io::Result<Vec<segments::Numbered>> {
+pub fn needed_for(repository: &Path, transaction: u64) -> io::Result<Vec<(u64, PathBuf)>> {
     let mut needed = Vec::new();
     for removed in Removed::all(repository)?.iter().filter(|removed| removed.transaction >= transaction) {
-        needed.extend(segments::segments(&removed.path)?.into_iter().filter(|segment| segment.number <= transaction));
+        let earlier = listing::all(&removed.path)?.into_iter().filter(|segment| segment.number <= transaction);
+        needed.extend(earlier.map(|segment| (segment.number, segment.path_in(&removed.path))));
     }
     Ok(needed)
 }
@@ -216,12 +216,15 @@ pub fn transactions(repository: &Path, history: &History) -> io::Result<Vec<Tran
         let whole = removed.points()?.into_iter().filter(|point| point.is_whole_in(&segments));
         by_number.extend(whole.map(|point| (point.transaction, history.describe(&point))));
     }
-    by_number.extend(history.transactions().into_iter().map(|transaction| (transaction.number, transaction)));
+    by_number.extend(
+        older::all_points(repository, history)?.iter().map(|point| (point.transaction, history.describe(point))),
+    );
     Ok(by_number.into_values().collect())
 }
 
 /// [`History::request_rollback`], also to a transaction from before a compaction.
 pub fn request_rollback(repository: &Path, history: &mut History, transaction: u64) -> Result<bool> {
+    (history.points, history.older_points) = (older::all_points(repository, history)?, None);
     let has_target = |points: &[Point]| points.iter().any(|point| point.transaction == transaction);
     for removed in Removed::all(repository)?.iter().rev() {
         let earlier = removed.points()?;
@@ -235,20 +238,16 @@ pub fn request_rollback(repository: &Path, history: &mut History, transaction: u
 /// Undoes every compaction since `transaction`, and moves the later segments to `aside`. This can be repeated.
 pub(super) fn give_back(repository: &Path, transaction: u64, aside: &Path) -> io::Result<()> {
     for removed in Removed::all(repository)?.iter().filter(|removed| removed.transaction >= transaction) {
-        for segment in segments::segments(&removed.path)? {
+        for segment in listing::all(&removed.path)? {
             let place = if segment.number <= transaction { repository } else { aside };
-            let destination = place.join(below(&removed.path, &segment.path)?);
+            let destination = segment.path_in(place);
             if !destination.try_exists()? {
-                disk::move_file(&segment.path, &destination)?;
+                disk::move_file(&segment.path_in(&removed.path), &destination)?;
             }
         }
         removed.erase()?;
     }
     Ok(())
-}
-
-fn below<'a>(directory: &Path, file: &'a Path) -> io::Result<&'a Path> {
-    file.strip_prefix(directory).map_err(io::Error::other)
 }
 
 #[cfg(test)]
@@ -276,7 +275,7 @@ mod tests {
     }
 
     fn numbers(place: &Path) -> Vec<u64> {
-        segments::segments(place).unwrap().iter().map(|segment| segment.number).collect()
+        listing::all(place).unwrap().iter().map(|segment| segment.number).collect()
     }
 
     #[test]

@@ -7,11 +7,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::{self, File},
-    io::{self, BufRead, BufReader},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     os::unix::fs::{FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
-    thread,
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use sha2::{Digest, Sha256};
@@ -19,24 +18,29 @@ use sha2::{Digest, Sha256};
 use super::{Contents, Part, Segment, SegmentFile};
 use crate::format::{
     disk::{self, unless_missing},
+    entries::BUFFER_BYTES,
     nonce, segments,
 };
 
-const LARGE_BYTES: u64 = 4 << 20;
 const README: &str = "This is a Borg Backup repository.\n";
 
 pub struct Assembly {
     directory: PathBuf,
     contents: Contents,
     /// One for each segment of `contents`.
-    states: Vec<State>,
+    states: Vec<Mutex<State>>,
     /// Where the bytes of each pack go.
     wanted: BTreeMap<u64, Vec<Placement>>,
 }
 
+#[derive(Default)]
 struct State {
-    parts_left: AtomicUsize,
-    is_whole: AtomicBool,
+    /// The hash of the first `hashed_bytes`.
+    hash: Sha256,
+    hashed_bytes: u64,
+    /// The offsets and lengths of the parts that were written before an earlier one.
+    early: BTreeMap<u64, u64>,
+    is_whole: bool,
 }
 
 struct Placement {
@@ -55,7 +59,7 @@ impl Assembly {
         for (position, segment) in contents.segments.iter().enumerate() {
             let path = segment.file.path_in(directory);
             let is_whole = unless_missing(seal(&path, segment))?.unwrap_or(false);
-            states.push(State { parts_left: segment.parts.len().into(), is_whole: is_whole.into() });
+            states.push(Mutex::new(State { is_whole, ..State::default() }));
             if is_whole {
                 continue;
             }
@@ -88,10 +92,12 @@ impl Assembly {
                 continue;
             };
             let path = segment.file.path_in(&self.directory);
-            let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
+            let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&path)?;
             file.write_all_at(piece, *offset_in_segment)?;
-            if state.parts_left.fetch_sub(1, Ordering::AcqRel) == 1 {
-                state.is_whole.store(seal(&path, segment)?, Ordering::Release);
+            let mut state = locked(state);
+            state.take_in(&file, *offset_in_segment, piece)?;
+            if state.hashed_bytes == segment.file.bytes {
+                state.is_whole = accept(&file, std::mem::take(&mut state.hash), segment)?;
             }
         }
         Ok(())
@@ -104,7 +110,7 @@ impl Assembly {
                 continue;
             };
             disk::link_or_copy(&source, &path)?;
-            state.is_whole.store(seal(&path, segment)?, Ordering::Release);
+            locked(state).is_whole = seal(&path, segment)?;
         }
         Ok(())
     }
@@ -112,7 +118,7 @@ impl Assembly {
     /// The segments that are not there, or that do not match their hashes.
     pub fn unmatched(&self) -> impl Iterator<Item = &Segment> {
         let all = self.contents.segments.iter().zip(&self.states);
-        all.filter(|(_, state)| !state.is_whole.load(Ordering::Acquire)).map(|(segment, _)| segment)
+        all.filter(|(_, state)| !locked(state).is_whole).map(|(segment, _)| segment)
     }
 
     /// Once every pack was placed: `None` if all segments match their hashes, and otherwise a sentence that says which
@@ -159,29 +165,51 @@ fn remove_all_but(directory: &Path, wanted: &[Segment]) -> io::Result<()> {
     files.iter().filter(|file| !wanted.contains(&file.path)).try_for_each(|file| fs::remove_file(&file.path))
 }
 
-/// Returns whether the file matches its hash. If so, it gets its time back and is written to the disk.
+impl State {
+    /// Hashes `piece`, which is at `offset` in `file`, as soon as everything before it has arrived.
+    fn take_in(&mut self, mut file: &File, offset: u64, piece: &[u8]) -> io::Result<()> {
+        if offset != self.hashed_bytes {
+            self.early.insert(offset, piece.len() as u64);
+            return Ok(());
+        }
+        self.hash.update(piece);
+        self.hashed_bytes += piece.len() as u64;
+        while let Some(length) = self.early.remove(&self.hashed_bytes) {
+            file.seek(SeekFrom::Start(self.hashed_bytes))?;
+            add_to(&mut self.hash, file.take(length))?;
+            self.hashed_bytes += length;
+        }
+        disk::begin_writing(file, offset..self.hashed_bytes);
+        Ok(())
+    }
+}
+
+fn locked(state: &Mutex<State>) -> MutexGuard<'_, State> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn seal(path: &Path, segment: &Segment) -> io::Result<bool> {
-    let file = File::options().read(true).write(true).open(path)?;
-    let hash = thread::scope(|scope| {
-        // The disk can work while the hash is computed.
-        let writing = (segment.file.bytes > LARGE_BYTES).then(|| scope.spawn(|| disk::sync_file(&file)));
-        let hash = hash_of(&file);
-        writing.and_then(|writing| writing.join().ok()).unwrap_or(Ok(())).and(hash)
-    });
-    if hash? != segment.sha256 {
+    let (file, mut hash) = (File::options().read(true).write(true).open(path)?, Sha256::new());
+    add_to(&mut hash, &file)?;
+    accept(&file, hash, segment)
+}
+
+/// Returns whether the file's hash is the right one. If so, the file gets its time back and is written to the disk.
+fn accept(file: &File, hash: Sha256, segment: &Segment) -> io::Result<bool> {
+    if base16ct::lower::encode_string(&hash.finalize()) != segment.sha256 {
         return Ok(false);
     }
     // The server's history knows a commit by its time. Some network file systems cannot set it.
     let _ = file.set_modified(segment.file.modified.into());
-    disk::sync_file(&file).map(|()| true)
+    disk::sync_file(file).map(|()| true)
 }
 
-fn hash_of(file: &File) -> io::Result<String> {
-    let (mut input, mut hash) = (BufReader::with_capacity(256 << 10, file), Sha256::new());
+fn add_to(hash: &mut Sha256, input: impl Read) -> io::Result<()> {
+    let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
     while let piece @ [_, ..] = input.fill_buf()? {
         hash.update(piece);
         let count = piece.len();
         input.consume(count);
     }
-    Ok(base16ct::lower::encode_string(&hash.finalize()))
+    Ok(())
 }

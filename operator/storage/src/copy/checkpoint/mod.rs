@@ -11,7 +11,9 @@ use crate::format::disk::checksum;
 
 pub use assembly::Assembly;
 pub use contents::{Contents, Object, Part, Segment};
-pub use snapshot::{SegmentFile, Snapshot};
+pub use snapshot::Snapshot;
+
+pub use crate::format::listing::SegmentFile;
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 const ID_LENGTH: usize = 16;

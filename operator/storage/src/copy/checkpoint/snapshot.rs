@@ -1,53 +1,21 @@
 //! The state of a repository that is about to become a checkpoint. Taking it needs no lock, so it holds up no backup.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, io, path::Path};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::{
     format::{
         config::Config,
-        disk::{modified, unless_missing},
+        disk::{checksum, unless_missing},
         entries,
         index::NeededSegments,
+        listing::{self, SegmentFile, Tally},
         nonce,
-        segments::{self, Numbered},
     },
-    protocol::inventory::{Entry, KnownLosses},
+    protocol::inventory::KnownLosses,
 };
-
-/// One version of a segment's file. Borg reuses numbers, so the size and the time are part of it.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub struct SegmentFile {
-    pub directory: u64,
-    pub number: u64,
-    pub bytes: u64,
-    pub modified: Timestamp,
-}
-
-impl SegmentFile {
-    pub fn path_in(&self, repository: &Path) -> PathBuf {
-        repository.join(format!("data/{}/{}", self.directory, self.number))
-    }
-
-    /// `None` unless the file is a segment.
-    pub fn of_entry(file: &Entry) -> Option<Self> {
-        let directory = file.name.split('/').nth(1)?.parse().ok()?;
-        Some(Self { directory, number: file.segment()?, bytes: file.bytes, modified: file.modified })
-    }
-
-    pub fn of(segment: &Numbered) -> Self {
-        let directory = segment.path.parent().and_then(|path| path.file_name()?.to_str()?.parse().ok());
-        let (bytes, modified) = (segment.metadata.len(), modified(&segment.metadata));
-        Self { directory: directory.unwrap_or_default(), number: segment.number, bytes, modified }
-    }
-}
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Snapshot {
@@ -68,7 +36,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Reads only what [`Self::stamp`] needs. `None` if the repository has no config or no commit.
     pub fn list(repository: &Path, losses: KnownLosses) -> io::Result<Option<Self>> {
-        let segments: Vec<SegmentFile> = segments::committed(repository)?.iter().map(SegmentFile::of).collect();
+        let segments = listing::committed(repository)?;
         let config = Config::read(repository)?.filter(|config| !config.get("id").is_empty() && !segments.is_empty());
         Ok(config.map(|Config { text: config }| Self {
             config,
@@ -89,8 +57,7 @@ impl Snapshot {
         if needs.is_none() && is_in_use {
             return Ok(false);
         }
-        let position = |number| self.segments.binary_search_by_key(&number, |file| file.number).ok();
-        self.lacking = needs.unwrap_or_default().unmet(|number| Some(self.segments.get(position(number)?)?.bytes));
+        self.lacking = needs.unwrap_or_default().unmet(|number| listing::size_among(&self.segments, number));
         self.nonce = nonce::read(repository)?;
         // A compaction deletes segments only after a new commit, which a second listing shows.
         Ok(Self::list(repository, self.losses.clone())?.is_some_and(|again| again.segments == self.segments))
@@ -98,12 +65,11 @@ impl Snapshot {
 
     /// Changes whenever a new checkpoint is due.
     pub fn stamp(&self) -> String {
-        let mut hash = Sha256::new_with_prefix(&self.config);
-        hash.update(format!("{} {}", self.losses.whole_since, self.losses.is_damaged));
-        for file in &self.segments {
-            hash.update([file.number, file.bytes, file.modified.as_nanosecond() as u64].map(u64::to_le_bytes).concat());
-        }
-        base16ct::lower::encode_string(&hash.finalize())
+        Self::stamp_of(&self.config, &self.losses, Tally::default().plus(&self.segments))
+    }
+
+    pub fn stamp_of(config: &str, losses: &KnownLosses, Tally { count, mark, .. }: Tally) -> String {
+        checksum(format!("{config} {} {} {count} {mark}", losses.whole_since, losses.is_damaged).as_bytes())
     }
 
     pub fn transaction(&self) -> u64 {

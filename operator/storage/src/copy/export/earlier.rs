@@ -14,7 +14,7 @@ use super::{CURRENT, ExportDirectory};
 use crate::{
     copy::{
         Hold, SetAside,
-        checkpoint::{Assembly, Contents, Segment, SegmentFile},
+        checkpoint::{Assembly, Contents, Segment},
         hold::leaving,
     },
     format::{config::Config, disk, entries, nonce},
@@ -92,7 +92,7 @@ impl ExportDirectory {
         let config =
             fs::read_to_string(state.path.join(CONFIG)).or_else(|_| fs::read_to_string(self.root.join(CONFIG)));
         let mut segments = Vec::new();
-        for file in inventory.segments().filter_map(SegmentFile::of_entry) {
+        for file in inventory.segments().filter_map(Entry::as_segment) {
             let sha256 = match (inventory.hashes.get(&file.number), sources.get(&file.number)) {
                 // Format version 1 recorded no hashes, so only the CRCs can be checked.
                 (None, Some(source)) => entries::hash_if_intact(source)?,

@@ -20,8 +20,8 @@ use crate::{
 impl ExportDirectory {
     /// Fills in the hashes of `next`, and its segments that are missing, truncated or fail a CRC.
     pub(super) fn inspect(&self, next: &mut Inventory) -> Result<()> {
-        next.hashes = self.hashes_of_unchanged(next)?.into_iter().collect();
-        let staging = self.staging();
+        let (staging, staged) = (self.staging(), self.staging().contents()?);
+        next.hashes = self.hashes_of_unchanged(next, &staged)?.into_iter().collect();
         let sizes: HashMap<u64, u64> = next.segments().filter_map(|file| Some((file.segment()?, file.bytes))).collect();
         // A segment that is truncated between two entries passes every CRC, so only the index reveals the damage.
         let name = format!("index.{}", sizes.keys().max().unwrap_or(&0));
@@ -30,7 +30,7 @@ impl ExportDirectory {
         let needs = index.map(|path| NeededSegments::read(&path)).transpose()?.flatten().unwrap_or_default();
         let mut damaged = needs.unmet(|number| sizes.get(&number).copied());
         let mut hashes = Vec::new();
-        for (number, file) in numbered(next).filter(|(_, file)| staging.has(file)) {
+        for (number, file) in numbered(next).filter(|(_, file)| staged.contains(file)) {
             match entries::hash_if_intact(&staging.path(file)).with_context(|| format!("cannot read {}", file.name))? {
                 Some(hash) => hashes.push((number, hash)),
                 None => damaged.push(number),
@@ -46,11 +46,11 @@ impl ExportDirectory {
     }
 
     /// A segment that format version 1 has exported has no hash, and is read once to get one.
-    fn hashes_of_unchanged(&self, next: &Inventory) -> Result<Vec<(u64, String)>> {
-        let Some(mut current) = self.record(CURRENT)? else { return Ok(Vec::new()) };
+    fn hashes_of_unchanged(&self, next: &Inventory, staged: &HashSet<Entry>) -> Result<Vec<(u64, String)>> {
+        let Some(current) = self.record(CURRENT)? else { return Ok(Vec::new()) };
         let known: HashSet<&Entry> = current.segments().collect();
-        let (staging, mut hashes, mut damaged) = (self.staging(), Vec::new(), Vec::new());
-        for (number, file) in numbered(next).filter(|(_, file)| known.contains(file) && !staging.has(file)) {
+        let (mut hashes, mut damaged) = (Vec::new(), Vec::new());
+        for (number, file) in numbered(next).filter(|(_, file)| known.contains(file) && !staged.contains(file)) {
             let measure = || entries::hash_if_intact(&self.root.join(&file.name)).unwrap_or_default();
             match current.hashes.get(&number).cloned().or_else(measure) {
                 Some(hash) => hashes.push((number, hash)),
@@ -58,6 +58,7 @@ impl ExportDirectory {
             }
         }
         let Some(&first) = damaged.first() else { return Ok(hashes) };
+        let mut current = Inventory::clone(&current);
         current.hashes.extend(hashes);
         current.damaged_segments.extend(damaged);
         disk::replace(&self.own(CURRENT), &serde_json::to_vec(&current)?)?;

@@ -8,9 +8,12 @@ mod earlier;
 mod inspection;
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs::{self, File, TryLockError},
+    io::Read,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -20,7 +23,8 @@ use super::{SetAside, Staging, Totals, receive, receive_offer};
 use crate::{
     format::{
         disk::{self, unless_missing},
-        locks, segments,
+        listing::{self, SegmentFile},
+        locks,
     },
     protocol::{
         channel::{Channel, Message, Notice},
@@ -38,6 +42,8 @@ const HARMLESS: [&str; 3] = [OWN_DIRECTORY, "lost+found", ".DS_Store"];
 pub struct ExportDirectory {
     root: PathBuf,
     check_command: Option<String>,
+    /// The record that was read last, and the version of its file. It can take a tenth of a second to read.
+    last_read: Mutex<Option<(Entry, Arc<Inventory>)>>,
 }
 
 /// The result of an export.
@@ -51,10 +57,14 @@ pub struct Exported {
 }
 
 impl ExportDirectory {
+    fn new(root: PathBuf) -> Self {
+        Self { root, check_command: None, last_read: Mutex::default() }
+    }
+
     /// Opens an existing export to access its earlier states. Unlike [`Self::at`], this accepts an export that borg has
     /// written to.
     pub fn open(root: &Path) -> Result<Self> {
-        let export = Self { root: std::path::absolute(root)?, check_command: None };
+        let export = Self::new(std::path::absolute(root)?);
         if !export.own("").is_dir() {
             bail!("{} is not an export. Specify the directory that `kubectl borg export` wrote to.", root.display());
         }
@@ -64,7 +74,7 @@ impl ExportDirectory {
 
     /// Fails unless `root` can take an export. It also finishes an interrupted switch, which needs no server.
     pub fn at(root: &Path) -> Result<Self> {
-        let export = Self { root: std::path::absolute(root)?, check_command: None };
+        let export = Self::new(std::path::absolute(root)?);
         export.finish_interrupted()?;
         export.expect_nothing_in_the_way()?;
         Ok(export)
@@ -74,7 +84,7 @@ impl ExportDirectory {
     pub fn offer(root: &Path) -> Result<Inventory> {
         let found = Inventory::of(root)?;
         // The files are of use without their record.
-        let record = Self { root: root.to_owned(), check_command: None }.record(CURRENT).ok().flatten();
+        let record = Self::new(root.to_owned()).record(CURRENT).ok().flatten().map(Arc::unwrap_or_clone);
         let names = |inventory: &Inventory| inventory.segments().map(|file| file.name.clone()).collect::<HashSet<_>>();
         Ok(match record.filter(|record| names(&found).is_subset(&names(record))) {
             Some(Inventory { hashes, history, configs, .. }) => Inventory { hashes, history, configs, ..found },
@@ -111,20 +121,44 @@ impl ExportDirectory {
         keep: Option<Duration>,
         inspect: fn(&Self, &mut Inventory) -> Result<()>,
     ) -> Result<Exported> {
+        // Both sides list their segments at the same time.
+        let present = listing::all(&self.root).with_context(|| format!("cannot read {}", self.root.display()))?;
         let offer = receive_offer(channel)?;
         let _lock = self.lock()?;
-        let (mut inventory, sent) = receive(channel, offer, &self.staging(), |offer| self.lacking(offer))?;
+        let (mut inventory, sent) = receive(channel, offer, &self.staging(), |offer| self.lacking(offer, &present))?;
         channel.send(&Message::Stored).ok();
-        inspect(self, &mut inventory)?;
-        self.expect_no_new_damage(&inventory)?;
-        self.expect_nothing_in_the_way()?;
-        let set_aside = self.keep_earlier(&inventory, keep)?;
-        disk::replace(&self.own(NEXT), &serde_json::to_vec(&inventory)?)?;
-        self.finish_switch()?;
+        let mut set_aside = None;
+        if let Some(current) = self.record_if_unchanged(&inventory)? {
+            inventory = current;
+        } else {
+            inspect(self, &mut inventory)?;
+            self.expect_no_new_damage(&inventory)?;
+            self.expect_nothing_in_the_way()?;
+            set_aside = self.keep_earlier(&inventory, keep)?;
+            disk::replace(&self.own(NEXT), &serde_json::to_vec(&inventory)?)?;
+            self.switch_to(&inventory)?;
+        }
         if !inventory.is_incomplete() && !inventory.watch.as_ref().is_some_and(|watch| watch.is_damaged) {
             self.expire()?;
         }
         Ok(Exported { inventory, sent, set_aside })
+    }
+
+    /// The present record, if a switch to `next` would change nothing.
+    fn record_if_unchanged(&self, next: &Inventory) -> Result<Option<Inventory>> {
+        let (Some(current), staging) = (self.record(CURRENT)?, self.staging()) else { return Ok(None) };
+        let Ok([config]) = <[Entry; 1]>::try_from(Vec::from_iter(staging.contents()?)) else { return Ok(None) };
+        let is_same = config.name == CONFIG
+            && fs::read(self.root.join(CONFIG)).ok() == Some(fs::read(staging.path(&config))?)
+            && (&current.files, &current.watch, &current.history) == (&next.files, &next.watch, &next.history)
+            && (current.configs == next.configs && current.hashes.len() == current.segments().count())
+            && !next.is_incomplete();
+        if !is_same {
+            return Ok(None);
+        }
+        fs::remove_file(staging.path(&config))?;
+        self.forget_record();
+        Ok(Some(Arc::unwrap_or_clone(current)))
     }
 
     fn expect_nothing_in_the_way(&self) -> Result<()> {
@@ -145,8 +179,8 @@ impl ExportDirectory {
                  directory."
             );
         }
-        let known: HashSet<PathBuf> = current.segments().map(|file| self.root.join(&file.name)).collect();
-        if segments::segments(&self.root)?.iter().any(|segment| !known.contains(&segment.path)) {
+        let known = BTreeSet::from_iter(current.segments().filter_map(Entry::segment));
+        if !listing::numbers(&self.root)?.iter().all(|number| known.contains(number)) {
             bail!(
                 "borg has written to {place} since the last export, and exporting again would lose those changes. \
                  Specify another directory."
@@ -155,7 +189,7 @@ impl ExportDirectory {
         Ok(())
     }
 
-    fn lacking(&self, offer: &Inventory) -> Result<Vec<usize>> {
+    fn lacking(&self, offer: &Inventory, present: &[SegmentFile]) -> Result<Vec<usize>> {
         let (place, current) = (self.root.display(), self.record(CURRENT)?);
         if current.as_ref().is_some_and(|current| current.repository_id != offer.repository_id) {
             bail!("{place} is the export of another repository. Specify another directory.");
@@ -171,11 +205,17 @@ impl ExportDirectory {
         let intact =
             current.iter().flat_map(|current| current.files.iter().filter(|file| !current.has_damage_in(file)));
         let known: HashSet<&Entry> = intact.collect();
-        // Always download the config, because the switch begins by removing it.
-        let is_lacking = |file: &Entry| file.name == CONFIG || !known.contains(file) || !file.is_in(&self.root);
-        let lacking = || offer.files.iter().enumerate().filter(|(_, file)| is_lacking(file));
+        let is_present = |file: &Entry| match file.segment() {
+            Some(number) => listing::size_among(present, number) == Some(file.bytes),
+            // Always download the config, because the switch begins by removing it.
+            None => file.name != CONFIG && file.is_in(&self.root),
+        };
+        let lacking = Vec::from_iter(
+            offer.files.iter().enumerate().filter(|(_, file)| !is_present(file) || !known.contains(file)),
+        );
 
-        let to_come = lacking().filter(|(_, file)| !self.staging().has(file));
+        let staged = self.staging().contents()?;
+        let to_come = lacking.iter().filter(|(_, file)| !staged.contains(file));
         let needed = to_come.fold(0, |sum: u64, (_, file)| sum.saturating_add(file.bytes));
         if self.free_bytes()?.is_some_and(|free| needed > free) {
             // Remove expired states early. On a full disk, an export would otherwise never get far enough to do so.
@@ -188,7 +228,7 @@ impl ExportDirectory {
                 needed.div_ceil(1 << 20)
             );
         }
-        Ok(lacking().map(|(position, _)| position).collect())
+        Ok(lacking.into_iter().map(|(position, _)| position).collect())
     }
 
     /// Some network file systems report no size at all.
@@ -200,26 +240,26 @@ impl ExportDirectory {
     fn finish_interrupted(&self) -> Result<()> {
         if self.own(NEXT).exists() {
             let _lock = self.lock()?;
-            self.finish_switch()?;
+            self.record(NEXT)?.map(|next| self.switch_to(&next)).transpose()?;
         }
         Ok(())
     }
 
-    fn finish_switch(&self) -> Result<()> {
-        let Some(next) = self.record(NEXT)? else { return Ok(()) };
-        let staging = self.staging();
-        let (config, rest): (Vec<&Entry>, Vec<&Entry>) = next.files.iter().partition(|file| file.name == CONFIG);
-        if config.iter().any(|config| staging.has(config)) {
+    /// `next` must be stored as [`NEXT`].
+    fn switch_to(&self, next: &Inventory) -> Result<()> {
+        let (staging, config) = (self.staging(), next.files.iter().find(|file| file.name == CONFIG));
+        if config.is_some_and(|config| staging.has(config)) {
             unless_missing(fs::remove_file(self.root.join(CONFIG)))?;
             disk::sync_directory(&self.root)?;
         }
-        rest.iter().try_for_each(|file| staging.install(file, &self.root))?;
-        let wanted: HashSet<PathBuf> = next.files.iter().map(|file| self.root.join(&file.name)).collect();
-        let earlier = self.record(CURRENT)?.map(|current| current.files).unwrap_or_default();
-        for path in earlier.iter().map(|file| self.root.join(&file.name)).filter(|path| !wanted.contains(path)) {
-            unless_missing(fs::remove_file(path))?;
+        staging.install_all(next.files.iter().filter(|file| file.name != CONFIG), &self.root)?;
+        let wanted: HashSet<&str> = next.files.iter().map(|file| file.name.as_str()).collect();
+        for file in self.record(CURRENT)?.unwrap_or_default().files.iter().filter(|file| !wanted.contains(&*file.name))
+        {
+            unless_missing(fs::remove_file(self.root.join(&file.name)))?;
         }
-        config.iter().try_for_each(|file| staging.install(file, &self.root))?;
+        config.map(|config| staging.install(config, &self.root)).transpose()?;
+        self.forget_record();
         Ok(disk::move_file(&self.own(NEXT), &self.own(CURRENT))?)
     }
 
@@ -232,11 +272,24 @@ impl ExportDirectory {
         Ok(lock)
     }
 
-    fn record(&self, name: &str) -> Result<Option<Inventory>> {
+    fn record(&self, name: &str) -> Result<Option<Arc<Inventory>>> {
         let damaged = || format!("cannot read {}. Export to a new directory", self.own(name).display());
-        let Some(json) = unless_missing(fs::read(self.own(name))).with_context(damaged)? else { return Ok(None) };
-        let inventory: Inventory = serde_json::from_slice(&json).with_context(damaged)?;
-        inventory.validate().with_context(damaged).map(|()| Some(inventory))
+        let Some(mut file) = unless_missing(File::open(self.own(name))).with_context(damaged)? else { return Ok(None) };
+        let found = file.metadata().with_context(damaged)?;
+        let version = Entry::new(format!("{name} {}", found.ino()), &found);
+        let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
+        if last_read.as_ref().is_none_or(|(known, _)| *known != version) {
+            let mut json = String::new();
+            file.read_to_string(&mut json).with_context(damaged)?;
+            let inventory: Inventory = serde_json::from_str(&json).with_context(damaged)?;
+            inventory.validate().with_context(damaged)?;
+            *last_read = Some((version, inventory.into()));
+        }
+        Ok(last_read.as_ref().map(|(_, inventory)| inventory.clone()))
+    }
+
+    fn forget_record(&self) {
+        self.last_read.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
     fn check_command(&self) -> &str {

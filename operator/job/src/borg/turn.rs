@@ -1,0 +1,36 @@
+//! Keeps the repository for all the borg commands of one run, which also share one ssh connection. If other runs wrote
+//! in between, borg would bring its cache up to date before each command.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+    thread,
+};
+
+use borg_crds::contract::server::{TURN_GRANTED, TURN_REQUEST};
+
+use crate::container::tell;
+
+/// The turn lasts until this is dropped.
+pub struct Turn(Child);
+
+impl Turn {
+    /// `None` if the server is too old or cannot be reached. Each command then connects and queues by itself, and
+    /// reports what is wrong.
+    pub fn wait(ssh: &mut Command) -> Option<Self> {
+        let ssh = ssh.arg(TURN_REQUEST).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut turn = Self(ssh.spawn().ok()?);
+        let (answer, notices) = turn.0.stdout.take().zip(turn.0.stderr.take())?;
+        let notices = BufReader::new(notices).lines().map_while(Result::ok);
+        thread::spawn(|| notices.filter(|line| !line.starts_with("borg-server: ")).for_each(|line| tell(&line)));
+        let answer = BufReader::new(answer).lines().next()?.ok()?;
+        (answer == TURN_GRANTED).then_some(turn)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // This closes ssh's input first, which ends the session.
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,146 @@
+//! Gives clients and maintenance the repository in the order in which they came. Borg's own lock has no order: those
+//! who wait for it sleep for up to a minute between tries.
+//!
+//! The queue only orders them. The gate and borg's lock still keep them apart. Each ticket is a file that its owner
+//! locks, so it ends however the owner does, and its time is that of the owner's last activity.
+
+mod order;
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, BufReader},
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use borg_job::container::runtime_dir;
+use borg_storage::format::disk;
+use order::Stage;
+
+use super::sessions::inheritable;
+
+pub use order::{Need, Ticket};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Place {
+    file: File,
+    ticket: Ticket,
+}
+
+/// Why a place cannot advance.
+pub struct Wait {
+    pub in_the_way: Vec<Ticket>,
+    /// The idle session that holds up the queue, if there is one.
+    pub idle: Option<Ticket>,
+    /// When it is worth trying again.
+    pub pause: Duration,
+}
+
+impl Place {
+    pub fn take(need: Need, key: &str, run: Option<String>) -> io::Result<Self> {
+        let (_lock, all) = lock_and_read()?;
+        let number = all.last().map_or(0, |last| last.number + 1);
+        let (stage, key) = (Stage::BehindMaintenance, key.to_owned());
+        let place = Self::open(Ticket { number, need, stage, key, run, silent_for: Duration::ZERO })?;
+        place.store()?;
+        Ok(place)
+    }
+
+    /// The place of the run that is being served on this ssh connection.
+    pub fn of_run(key: &str, connection: &str) -> io::Result<Option<Self>> {
+        let (_lock, all) = lock_and_read()?;
+        let is_own = |ticket: &Ticket| {
+            ticket.stage == Stage::Served && ticket.key == key && ticket.run.as_deref() == Some(connection)
+        };
+        all.into_iter().find(is_own).map(Self::open).transpose()
+    }
+
+    /// The caller must have the queue's lock.
+    fn open(ticket: Ticket) -> io::Result<Self> {
+        let path = directory().join(ticket.number.to_string());
+        let file = inheritable(File::options().read(true).write(true).create(true).truncate(false).open(path)?)?;
+        file.lock_shared().map(|()| Self { file, ticket })
+    }
+
+    pub fn is_served(&self) -> bool {
+        self.ticket.stage == Stage::Served
+    }
+
+    pub fn declare(&mut self, need: Need) -> io::Result<()> {
+        let _lock = lock()?;
+        self.ticket.need = need;
+        self.store()
+    }
+
+    /// Moves on to the next stage, unless somebody is in the way.
+    pub fn advance(&mut self) -> io::Result<Option<Wait>> {
+        let (_lock, all) = lock_and_read()?;
+        let own = &mut self.ticket;
+        let in_the_way: Vec<Ticket> = all.iter().filter(|other| own.waits_for(other, &all)).cloned().collect();
+        if in_the_way.is_empty() {
+            let is_next = own.need == Need::Maintenance || own.stage == Stage::BehindClients;
+            own.stage = if is_next { Stage::Served } else { Stage::BehindClients };
+            return self.store().map(|()| None);
+        }
+        let delays = |idle: &&Ticket| in_the_way.iter().any(|next| next == *idle || next.waits_for(idle, &all));
+        let idle = all.iter().filter(|other| other.is_idle()).find(delays).cloned();
+        // Those who are further back look less often, so that a long queue costs little.
+        let ahead = u32::try_from(all.partition_point(|other| other.number < own.number)).unwrap_or(u32::MAX).max(1);
+        let pause = SHORTEST_PAUSE.saturating_mul(ahead.saturating_mul(ahead)).min(LONGEST_PAUSE);
+        Ok(Some(Wait { in_the_way, idle, pause }))
+    }
+
+    /// Returns a function that records that the owner is not idle.
+    pub fn activity(&self) -> io::Result<impl Fn() + Send + use<>> {
+        let file = self.file.try_clone()?;
+        Ok(move || drop(file.set_modified(SystemTime::now())))
+    }
+
+    fn store(&self) -> io::Result<()> {
+        let json = serde_json::to_vec(&self.ticket)?;
+        self.file.write_all_at(&json, 0)?;
+        self.file.set_len(json.len() as u64)
+    }
+}
+
+impl Wait {
+    /// A sentence about the idle session. `keys` is the command that lists the keys.
+    pub fn describe_idle(&self, keys: &str) -> Option<String> {
+        let Ticket { key, need, .. } = self.idle.as_ref()?;
+        let example = if *need == Need::Write { "a stalled backup or `borg with-lock`" } else { "a `borg mount`" };
+        Some(format!(
+            "An idle session of the ssh key {key} has the repository, such as {example}. End it to go on. To see whose \
+             key that is, run `{keys}`."
+        ))
+    }
+}
+
+pub fn directory() -> PathBuf {
+    runtime_dir().join("queue")
+}
+
+fn lock() -> io::Result<File> {
+    let file = File::create(directory().with_extension("lock"))?;
+    file.lock().map(|()| file)
+}
+
+/// The tickets in order, and the lock that keeps them from changing.
+fn lock_and_read() -> io::Result<(File, Vec<Ticket>)> {
+    let (lock, mut all) = (lock()?, Vec::new());
+    for entry in disk::entries(&directory())? {
+        let file = File::open(entry.path())?;
+        match file.try_lock() {
+            Ok(()) => fs::remove_file(entry.path())?,
+            Err(TryLockError::WouldBlock) => {
+                let silent_for = file.metadata()?.modified()?.elapsed().unwrap_or_default();
+                all.push(Ticket { silent_for, ..serde_json::from_reader(BufReader::new(file))? });
+            }
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+    all.sort_by_key(|ticket| ticket.number);
+    Ok((lock, all))
+}
