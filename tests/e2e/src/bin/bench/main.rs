@@ -1,10 +1,14 @@
 //! `tests/bench`. The two sides of each comparison are measured alternately in the same run.
 
+mod age;
 mod chaos;
 mod latency;
 mod measure;
 mod namespace;
 mod offsite;
+mod processes;
+mod queue;
+mod restic;
 mod scale;
 mod schedule;
 mod transfer;
@@ -12,7 +16,7 @@ mod verify;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 20] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -27,7 +31,12 @@ const BENCHMARKS: [(&str, fn()); 15] = [
     ("offsite", offsite::speed),
     ("increment", offsite::increment),
     ("verify", verify::speed),
-    // This benchmark leaves its objects behind, so it runs last.
+    ("queue", queue::runs),
+    ("age", age::run),
+    ("restic", restic::compare),
+    ("archives", restic::among_many_archives),
+    // These benchmarks leave their objects behind, so they run last.
+    ("schedules", scale::schedules),
     ("scale", scale::run),
 ];
 

@@ -1,8 +1,8 @@
-//! A thousand repositories. Their StorageClass does not exist, so their pods are never scheduled.
+//! A thousand repositories, and a thousand schedules. None of their pods ever runs.
 
 use std::{io, mem, thread, time::Duration};
 
-use borg_e2e::{Sandbox, eventually};
+use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest, eventually};
 use serde_json::{Value, json};
 
 use crate::measure::{ROUNDS, Samples, peak_memory, processor_seconds, seconds};
@@ -52,6 +52,59 @@ pub fn run() {
     ours.print_beside("list -A", &theirs, "that");
     // Purging them one by one would take longer than creating a new test cluster.
     mem::forget((few, many));
+}
+
+/// 1,000 schedules in one namespace, each with a PVC that five pods mount. Their node has no kubelet.
+pub fn schedules() {
+    let t = Sandbox::with_repository("");
+    t.kubectl("create -f -").input(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "absent"}, "spec": {"unschedulable": true}}).to_string()).ok();
+    let mut template = t.pod_spec(1000, &json!({"persistentVolumeClaim": {}}), "true");
+    (template["nodeName"], template["tolerations"]) = (json!("absent"), json!([{"operator": "Exists"}]));
+    let pod = |number: usize| {
+        let (mut spec, app) = (template.clone(), format!("app-{}", number / 5));
+        spec["volumes"][0]["persistentVolumeClaim"]["claimName"] = json!(app);
+        let labels = json!({"app.kubernetes.io/name": app, "app.kubernetes.io/part-of": "shop", "pod-template-hash": "5d8f7c9b64"});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("pod-{number}"), "labels": labels}, "spec": spec})
+    };
+    let manifest = t.schedule_manifest(&json!({"schedule": NEVER_SOON}));
+    let schedule = |number| {
+        let (mut manifest, app) = (manifest.clone(), format!("app-{number}"));
+        (manifest["spec"]["source"], manifest["metadata"]["name"]) = (json!({"claimName": app}), json!(app));
+        manifest
+    };
+    create_all(&t, (0..1000).map(|number| claim_manifest(&format!("app-{number}"), "64Mi", Some("absent"))).collect());
+    create_all(&t, (0..5000).map(pod).collect());
+    let active = || {
+        let reasons = "get borgschedule -o jsonpath={..conditions[?(@.type==\"SchedulingActive\")].status}";
+        t.kubectl(reasons).ok().stdout.matches("True").count()
+    };
+    let converged = seconds(|| {
+        create_all(&t, (0..1000).map(schedule).collect());
+        while active() < 1000 {
+            thread::sleep(Duration::from_secs(15));
+        }
+    });
+    let versions =
+        || t.kubectl("get borgrepo,borgschedule,cronjobs,secrets -o jsonpath={..metadata.resourceVersion}").ok().stdout;
+    let writes = || t.kubectl("logs -n borg-system deployment/borg-operator").ok().stdout.matches("wrote").count();
+    thread::sleep(REST / 2);
+    let before = (versions(), writes(), processor_seconds(&PROGRAMS[..1])[0]);
+    // Long enough for the operator to reconcile each schedule once more.
+    thread::sleep(2 * REST);
+    t.kubectl("get --raw /api/v1/namespaces/borg-system/services/borg-operator:8080/proxy/metrics").ok();
+    let changed = before.0.split(' ').zip(versions().split(' ')).filter(|(before, after)| before != after).count();
+    println!("all schedules are active after {converged:.0} s");
+    println!(
+        "at rest for {} s: {changed} objects changed, {} writes logged, {:.1} s of the operator's processor time",
+        2 * REST.as_secs(),
+        writes() - before.1,
+        processor_seconds(&PROGRAMS[..1])[0] - before.2
+    );
+    println!(
+        "the operator's peak: {:.0} MiB",
+        peak_memory(t.run("pgrep -x borg-operator").ok().stdout.trim()).unwrap()
+    );
+    mem::forget(t);
 }
 
 /// One round of `tests/bench converge`. Prints the seconds that `count` repositories take, and CPU time by program.

@@ -1,0 +1,182 @@
+//! A schedule's runs and restores, beside restic with MinIO, and beside bare borg in the same image on the same server.
+//!
+//! Each time is how long the tool's processes ran, so none includes the start of a pod.
+
+use std::collections::BTreeMap;
+
+use borg_e2e::{NEVER_SOON, S3, Sandbox};
+use serde_json::json;
+
+use crate::{measure::Samples, processes::Watched};
+
+const ROUNDS: u64 = 3;
+const STEPS: [&str; 4] = ["first backup", "unchanged", "1% changed", "restore"];
+const OURS: &str = "borg-server job";
+
+/// Writes `count` files of `size` bytes, half of each random and half text. With a seed, it changes 1% of the bytes.
+const WRITE_SOURCE: &str = r#"
+import os, random, sys
+count, size, seed = map(int, sys.argv[1:])
+random.seed(seed)
+def content(length):
+    return random.randbytes(length // 2) + random.randbytes(length // 4).hex().encode()
+for number in range(count):
+    path = f"/mnt/source/{number // 1000}/{number}"
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if seed == 0:
+        with open(path, "wb") as file:
+            file.writelines(content(min(size, 65536)) for _ in range(max(1, size // 65536)))
+    elif count < 100 or number % 100 == seed:
+        with open(path, "r+b") as file:
+            file.seek(random.randrange(size // 2) if count < 100 else 0)
+            file.write(content(size // 100 if count < 100 else size))
+"#;
+
+/// Plain borg makes the older archives, in processes that share one start-up.
+const MAKE_ARCHIVES: &str = r#"
+import os, sys, time
+from borg.archiver import main
+os.makedirs("day")
+for day in range(1000):
+    open("day/file", "w").write(str(day))
+    if os.fork() == 0:
+        name = time.strftime("%Y-%m-%dT00-00-00Z", time.gmtime(1.6e9 + day * 86400))
+        sys.argv = ["borg", "create", f"older::{sys.argv[1]}.{name}", "day"]
+        main()
+    assert os.wait()[1] == 0
+"#;
+
+struct Bench {
+    t: Sandbox,
+    /// The application's volume, as this machine sees it.
+    volume: String,
+    files: (u64, u64),
+}
+
+impl Bench {
+    fn new(files: (u64, u64)) -> Self {
+        let t = Sandbox::new();
+        t.create_claim("data", "6Gi", None);
+        let mut spec = t.pod_spec(1000, &json!({"persistentVolumeClaim": {"claimName": "data"}}), "exec sleep 9876");
+        spec["securityContext"]["fsGroupChangePolicy"] = json!("OnRootMismatch");
+        t.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app"}, "spec": spec}));
+        t.until_pod_is_ready("app");
+        let volume = format!("/proc/{}/root/mnt", t.run("pgrep -nfx").arg("sleep 9876").ok().stdout.trim());
+        for repository in ["photos", "bare"] {
+            t.plugin(&format!("create {repository} --storage 4Gi --ssh-key .ssh/id_ed25519.pub")).ok();
+        }
+        t.kubectl("exec -i app -- sh -c").arg("umask 077; cat > /tmp/key").input(t.read(".ssh/id_ed25519")).ok();
+        let bench = Self { t, volume, files };
+        bench.write_source(0);
+        bench
+    }
+
+    fn write_source(&self, seed: u64) {
+        let (count, size) = self.files;
+        self.t.kubectl("exec app -- python3 -c").arg(WRITE_SOURCE).words(&format!("{count} {size} {seed}")).ok();
+    }
+
+    fn bare(&self, script: &str) -> Watched {
+        let ssh = "ssh -i /tmp/key -o StrictHostKeyChecking=no -o Ciphers=^aes128-gcm@openssh.com";
+        let url = format!("ssh://borg@bare.{}.svc/data/bare", self.t.namespace);
+        let script = format!("export BORG_RSH='{ssh}' BORG_REPO={url} BORG_RELOCATED_REPO_ACCESS_IS_OK=yes; {script}");
+        Watched::during(&["bin/borg "], || self.t.in_app(&script).ok())
+    }
+
+    fn ours(&self, command: &str) -> Watched {
+        Watched::during(&[OURS, "bin/borg "], || self.t.plugin(command).ok())
+    }
+
+    fn schedule(&self, flags: &str) {
+        let create = format!("schedule create db --claim data --to photos --passphrase-file - {flags} --cron");
+        self.t.plugin(&create).arg(NEVER_SOON).input("correct horse").ok();
+    }
+
+    fn stored_mib(&self, repository: &str) -> f64 {
+        self.t.plugin(&format!("status {repository}")).json()["server"]["usedBytes"].as_f64().unwrap() / 1048576.0
+    }
+}
+
+pub fn compare() {
+    for (what, files) in [("2 GiB in 8 files", (8, 256 << 20)), ("100,000 files of 2 kB", (100_000, 2048))] {
+        println!("{what}:");
+        compare_on(&Bench::new(files));
+    }
+}
+
+fn compare_on(bench: &Bench) {
+    let (t, s3, volume) = (&bench.t, S3::minio(), &bench.volume);
+    let restic = |arguments: &str| {
+        let run =
+            t.run("sh -ec").arg(format!("cd {volume}; exec restic -q {arguments}")).env("RESTIC_PASSWORD", "horse");
+        let run = s3.reach(run).env("RESTIC_REPOSITORY", format!("s3:{}/plain", s3.endpoint));
+        Watched::during(&["restic -q"], || run.ok())
+    };
+    let (mut times, mut peaks) = (BTreeMap::<_, Samples>::new(), BTreeMap::<_, f64>::new());
+    let mut record = |step: usize, tool: &'static str, watched: Watched, sign: &str| {
+        times.entry((step, tool)).or_default().0.push(watched.seconds(sign));
+        let others = if sign == OURS { watched.peak("--log-json") } else { 0.0 };
+        let peak = peaks.entry(tool).or_default();
+        *peak = peak.max(watched.peak(sign) + others);
+    };
+    for round in 0..ROUNDS {
+        // Two archives are kept, so the third run also deletes one and compacts.
+        bench.schedule("--keep 2");
+        bench.bare("borg init --encryption=repokey");
+        restic("init");
+        for step in 0..3 {
+            if step == 2 {
+                bench.write_source(1 + round);
+            }
+            record(step, "kubectl borg", bench.ours("schedule run db"), OURS);
+            record(step, "bare borg", bench.bare(&format!("borg create ::{step} source")), "borg create");
+            record(step, "restic", restic("backup source"), "restic");
+            if (round, step) == (0, 0) {
+                let objects: u64 = s3.versions("plain").iter().map(|object| object.bytes).sum();
+                println!("stored: {:.0} MiB, and {} MiB by restic", bench.stored_mib("photos"), objects >> 20);
+            }
+        }
+        record(3, "kubectl borg", bench.ours("restore db --to-claim restored"), OURS);
+        t.kubectl("delete pvc restored").ok();
+        record(3, "bare borg", bench.bare("mkdir restored; cd restored; borg extract ::2"), "borg extract");
+        t.in_app("rm -r restored").ok();
+        record(3, "restic", restic("restore latest --target restored"), "restic");
+
+        t.run("rm -r").arg(format!("{volume}/restored")).ok();
+        s3.reach(t.run("rclone delete s3:plain")).ok();
+        t.plugin("schedule delete db").ok();
+        t.until_gone("pvc/db-borg-cache");
+        for repository in ["photos", "bare"] {
+            t.plugin(&format!("connect {repository} -- borg delete"))
+                .env("BORG_DELETE_I_KNOW_WHAT_I_AM_DOING", "YES")
+                .ok();
+        }
+    }
+    times.iter().for_each(|((step, tool), samples)| samples.print(&format!("{}, {tool}", STEPS[*step])));
+    peaks.iter().for_each(|(tool, peak)| println!("peak memory of {tool}: {peak:.0} MiB"));
+}
+
+/// What a run adds to bare borg if it lists 1,000 archives, deletes the oldest and compacts.
+pub fn among_many_archives() {
+    let bench = Bench::new((1000, 2048));
+    let t = &bench.t;
+    t.run("borg init --encryption=repokey older").ok();
+    t.run("/usr/bin/python3 -c").arg(MAKE_ARCHIVES).arg(format!("{}.db", t.namespace)).spawn().wait().exited(0);
+    for repository in ["photos", "bare"] {
+        t.plugin(&format!("import {repository} older")).ok();
+    }
+    bench.schedule("--keep 1000");
+    let [mut ours, mut bare, mut restore, mut bare_restore] = <[Samples; 4]>::default();
+    for round in 0..=5 {
+        ours.0.push(bench.ours("schedule run db").seconds(OURS));
+        bare.0.push(bench.bare(&format!("borg create ::{round} source")).seconds("borg create"));
+        restore.0.push(bench.ours(&format!("restore db --to-claim restored-{round}")).seconds(OURS));
+        bare_restore.0.push(bench.bare(&format!("cd $(mktemp -d); borg extract ::{round}")).seconds("borg extract"));
+    }
+    for (what, samples) in
+        [("a run", ours), ("bare borg create", bare), ("a restore", restore), ("bare borg extract", bare_restore)]
+    {
+        // The first round builds the caches.
+        Samples(samples.0[1..].to_vec()).print(&format!("{what}, among 1,000 archives"));
+    }
+}
