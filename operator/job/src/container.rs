@@ -10,6 +10,11 @@ use std::{
 use borg_crds::{contract::server::SCRATCH_DIR, names::USER, values::text::printable};
 use rustix::process::{getgid, getuid};
 
+/// The environment for borg. It allocates 10 MiB for each read from its connection, and by default glibc gets that from
+/// the kernel and gives it back every time.
+pub const KEEP_FREED_MEMORY: [(&str, &str); 2] =
+    [("MALLOC_MMAP_THRESHOLD_", "33554432"), ("MALLOC_TRIM_THRESHOLD_", "67108864")];
+
 /// The user's home directory. It lasts as long as the container.
 pub fn runtime_dir() -> PathBuf {
     Path::new(SCRATCH_DIR).join("borg-server")

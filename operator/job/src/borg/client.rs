@@ -81,6 +81,7 @@ impl Client {
     pub fn command(&self, subcommand: &str) -> Command {
         let mut borg = Command::new("borg");
         borg.args([subcommand, "--log-json", LOCK_WAIT]).envs(self.environment.clone()).stdin(Stdio::null());
+        borg.envs(container::KEEP_FREED_MEMORY);
         // Borg's self-test takes a quarter of its start, and would give the same result each time.
         if self.has_run_borg.swap(true, Ordering::Relaxed) {
             borg.env("BORG_SELFTEST", "disabled");

@@ -7,7 +7,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use borg_job::container::runtime_dir;
+use borg_job::container::{KEEP_FREED_MEMORY, runtime_dir};
 use borg_storage::format::{
     config::Config,
     locks::{self, Holder},
@@ -23,7 +23,7 @@ pub fn host_id() -> String {
 /// Borg's self-test takes a quarter of its start, and is of no use where nothing is encrypted or chunked.
 pub fn program(name: impl AsRef<OsStr>) -> Command {
     let mut borg = Command::new(name);
-    borg.env("BORG_SELFTEST", "disabled");
+    borg.env("BORG_SELFTEST", "disabled").envs(KEEP_FREED_MEMORY);
     borg
 }
 
