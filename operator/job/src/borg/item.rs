@@ -25,6 +25,8 @@ pub const MARKER: &str = ".kubectl-borg";
 /// literal, which loses nothing and has no tab.
 const FORMAT: &str = "--format={uid}\t{gid}\t{size}\t{mode}\t{isomtime}\t{bpath!a}\t{source!a}{NUL}";
 
+pub const EXCLUDE_THE_REST: &str = "--exclude=re:(?s).";
+
 /// Goes through the items at and below `paths`, in constant memory.
 pub fn for_each(
     client: &Client,
@@ -45,7 +47,7 @@ pub fn only(paths: &[ArchivePath]) -> Vec<OsString> {
     let mut arguments = vec![format!("--exclude=pf:{MARKER}").into()];
     if !ArchivePath::default().is_within(paths) {
         arguments.extend(paths.iter().map(|path| include("pp", path)));
-        arguments.push("--exclude=re:(?s).".into());
+        arguments.push(EXCLUDE_THE_REST.into());
     }
     arguments
 }
@@ -53,6 +55,11 @@ pub fn only(paths: &[ArchivePath]) -> Vec<OsString> {
 /// The argument that includes `path`, in borg's pattern style `pp` (with all below it) or `pf` (alone).
 pub fn include(style: &str, path: &ArchivePath) -> OsString {
     [OsStr::new(&format!("--pattern=+{style}:")), path.as_path().as_os_str()].join(OsStr::new(""))
+}
+
+/// The argument that leaves out the file `path`, whatever else includes it.
+pub fn exclude(path: &ArchivePath) -> OsString {
+    [OsStr::new("--pattern=-pf:"), path.as_path().as_os_str()].join(OsStr::new(""))
 }
 
 fn parse(record: &[u8]) -> Result<FileEntry> {

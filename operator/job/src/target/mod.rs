@@ -6,6 +6,7 @@ mod plan;
 
 use std::{
     fs, io,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -30,6 +31,11 @@ pub fn free_bytes() -> Result<Option<u64>> {
 
 pub fn metadata(path: &ArchivePath) -> io::Result<fs::Metadata> {
     fs::symlink_metadata(place(path))
+}
+
+/// Gives them the mode that borg would.
+pub fn make_parents(path: &ArchivePath) -> io::Result<()> {
+    place(path).parent().map_or(Ok(()), |parent| fs::DirBuilder::new().recursive(true).mode(0o755).create(parent))
 }
 
 fn place(path: &ArchivePath) -> PathBuf {

@@ -1,17 +1,21 @@
 //! Extracts an archive into a PVC, and verifies that every file was restored.
 
-use std::{io::ErrorKind, os::unix::fs::MetadataExt, process::Command};
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter, ErrorKind, Write},
+    os::unix::fs::MetadataExt,
+    process::Command,
+    thread,
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use borg_crds::{
-    contract::{
-        job::{DATA_DIR, ExtractRequest, JobReport},
-        reading::FileEntry,
-    },
+    contract::job::{DATA_DIR, ExtractRequest, JobReport},
     values::{archive_path::ArchivePath, size::Size},
 };
 use rustix::process::getuid;
 
+use super::large_files::{LargeFiles, has_room_for_two};
 use crate::{
     borg::{
         client::{self, Client, location},
@@ -23,6 +27,9 @@ use crate::{
     target::{self, Plan},
 };
 
+/// Borg would make the parents that an archive lacks with the mode 700, which locks the application out.
+const OPTIONS: [&str; 3] = ["--numeric-ids", "--sparse", "--umask=022"];
+const NO_LIST: &str = "The archive's list of files cannot be written to the pod's /tmp";
 const USE_A_NEW_PVC: &str = "To get every file that can be restored, restore into a new PVC with --to-claim NEW_NAME.";
 
 pub fn run(url: &str, request: &ExtractRequest, report: &mut JobReport) -> Result<()> {
@@ -49,18 +56,30 @@ pub fn run(url: &str, request: &ExtractRequest, report: &mut JobReport) -> Resul
 /// Returns notes for the user.
 pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>> {
     tell(&format!("Extracting {}", request.archive));
+    // The list goes to a file, so that an archive of any size takes the same memory.
+    let (mut large_files, expected) = (LargeFiles::default(), runtime_dir().join("expected-files"));
+    let mut list = BufWriter::new(File::create(&expected)?);
+    item::for_each(client, &request.archive, &request.paths, |item| {
+        large_files.note(&item);
+        serde_json::to_writer(&mut list, &(item.path, item.uid, item.gid)).context(NO_LIST)
+    })?;
+    list.flush().context(NO_LIST)?;
+
     let mut extract = command(client, request);
     // A parent that has to be made gets its owner and mode from the archive. One that exists is left as it is.
     let parents = request.paths.iter().flat_map(ArchivePath::parents);
     let missing = parents.filter(|parent| target::metadata(parent).is_err());
     extract.current_dir(DATA_DIR).args(missing.map(|parent| item::include("pf", &parent)));
+    if let Some(shares) = large_files.split().filter(|_| !target::holds_data() && has_room_for_two()) {
+        extract.args(extract_side_by_side(client, &request.archive, &shares).into_iter().map(item::exclude));
+    }
+    // This comes last, because it gives the directories their modes and times.
     let log = client.unless_failed(client::run_quietly(&mut extract)?)?;
 
     let mut differences = Differences::default();
-    item::for_each(client, &request.archive, &request.paths, |item| {
-        differences.check(&item);
-        Ok(())
-    })?;
+    for item in serde_json::Deserializer::from_reader(BufReader::new(File::open(expected)?)).into_iter() {
+        differences.check(&item?);
+    }
     let (Differences { missing, other_owner }, failed, uid) = (differences, &log.failed_files, getuid().as_raw());
     if missing.count > 0 || failed.count > 0 {
         let example = if failed.count > 0 { &failed.first } else { &missing.first };
@@ -76,6 +95,27 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
     Ok(remarks(&log, &other_owner, uid))
 }
 
+/// Returns the files that were extracted without a warning. The others are left to the extraction that follows, which
+/// says what is wrong.
+fn extract_side_by_side<'a>(client: &Client, archive: &str, shares: &'a [Vec<ArchivePath>]) -> Vec<&'a ArchivePath> {
+    tell("Extracting the large files first, two at a time");
+    let extract_share = |share: &'a Vec<ArchivePath>| {
+        let mut extract = client.command("extract");
+        extract.current_dir(DATA_DIR).args(OPTIONS).args(share.iter().map(|path| item::include("pf", path)));
+        extract.args(shares.first().filter(|first| *first == share).map(|_| "--progress"));
+        let log = client::run_quietly(extract.args([item::EXCLUDE_THE_REST, &location(archive)])).ok()?;
+        (log.code == 0 && log.doubt_about_extraction().is_none()).then_some(share)
+    };
+    // Two processes that both make a directory would get in each other's way.
+    if shares.iter().flatten().any(|path| target::make_parents(path).is_err()) {
+        return Vec::new();
+    }
+    thread::scope(|scope| {
+        let running = Vec::from_iter(shares.iter().map(|share| scope.spawn(move || extract_share(share))));
+        running.into_iter().filter_map(|share| share.join().ok()?).flatten().collect()
+    })
+}
+
 /// Reads and decrypts every file without writing it, and says why that may have gone wrong.
 pub fn doubt_about_reading(client: &Client, request: &ExtractRequest) -> Result<Option<String>> {
     let log = client::run_quietly(command(client, request).arg("--dry-run"))?;
@@ -84,8 +124,7 @@ pub fn doubt_about_reading(client: &Client, request: &ExtractRequest) -> Result<
 
 fn command(client: &Client, request: &ExtractRequest) -> Command {
     let mut extract = client.command("extract");
-    // Borg would make the parents that an archive lacks with the mode 700, which locks the application out.
-    extract.args(["--numeric-ids", "--sparse", "--progress", "--umask=022"]);
+    extract.args(OPTIONS).arg("--progress");
     // The PVC's top directory belongs to root, so borg would fail to set its mode as any other user.
     extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$"));
     extract.args(item::only(&request.paths)).arg(location(&request.archive));
@@ -150,7 +189,7 @@ struct Differences {
 
 impl Differences {
     /// Checks one restored file. Borg does not warn when it is not allowed to set an owner.
-    fn check(&mut self, FileEntry { path, uid, gid, .. }: &FileEntry) {
+    fn check(&mut self, (path, uid, gid): &(ArchivePath, u32, u32)) {
         match target::metadata(path) {
             // A top directory that belonged to root still does, and the kubelet sets its group.
             Ok(_) if path.is_root() && *uid == 0 => {}

@@ -5,6 +5,7 @@ pub mod backup;
 mod create;
 pub mod drill;
 pub mod extract;
+mod large_files;
 pub mod lookup;
 pub mod ping;
 pub mod prune;

@@ -120,3 +120,18 @@ fn a_dump_can_have_a_volume_that_lasts_only_as_long_as_the_run() {
     t.plugin("schedule run db").exits(1).notes("wrote nothing");
     eventually("the volumes are deleted", || !t.kubectl("get pvc -o name").ok().stdout.contains("borg-dump"));
 }
+
+#[test]
+fn large_files_are_restored_side_by_side_with_their_links_and_directories() {
+    let t = Sandbox::with_repository("");
+    t.start_app(
+        "mkdir -p 'a b/locked'; for name in 'a b/locked/one ' \"$(printf 'tw\\374\\no')\" linked; do \
+         truncate -s 130M \"$name\"; echo \"$name\" >> \"$name\"; done; ln linked other; echo small > 'a b/small'; \
+         chmod 500 'a b/locked'; touch -d 2020-01-01 'a b' 'a b/locked'",
+    );
+    t.schedule_data("");
+    t.run_schedule();
+    t.plugin("restore db --to-claim restored").ok().notes("two at a time");
+    let describe = "find . -mindepth 1 -printf '%p %m %n %T@\\n' -type f -exec tail -c 20 {} ';' | sort | sha256sum";
+    assert_eq!(t.in_claim("restored", describe), t.in_app(describe).ok().stdout);
+}

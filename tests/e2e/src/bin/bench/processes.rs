@@ -40,9 +40,25 @@ impl Watched {
         self.0.iter().filter(move |seen| seen.command.contains(sign))
     }
 
-    /// For how long they ran, added up.
+    /// For how long at least one of them ran.
     pub fn seconds(&self, sign: &str) -> f64 {
-        self.with(sign).map(|seen| (seen.last - seen.first).as_secs_f64()).sum()
+        let mut spans = Vec::from_iter(self.with(sign).map(|seen| (seen.first, seen.last)));
+        spans.sort();
+        let mut counted_until = None;
+        let add = |(first, last): (Instant, Instant)| {
+            let start = counted_until.map_or(first, |until: Instant| until.max(first));
+            counted_until = Some(last.max(start));
+            last.saturating_duration_since(start).as_secs_f64()
+        };
+        spans.into_iter().map(add).sum()
+    }
+
+    /// The highest sum of the peaks of processes that ran at the same time, in MiB.
+    pub fn peak_together(&self) -> f64 {
+        let at = |time| {
+            self.0.iter().filter(|seen| (seen.first..=seen.last).contains(&time)).map(|seen| seen.peak_mib).sum()
+        };
+        self.0.iter().map(|seen| at(seen.last)).fold(0.0, f64::max)
     }
 
     /// The most memory that any one of them has had, in MiB.

@@ -80,11 +80,11 @@ impl Bench {
         let ssh = "ssh -i /tmp/key -o StrictHostKeyChecking=no -o Ciphers=^aes128-gcm@openssh.com";
         let url = format!("ssh://borg@bare.{}.svc/data/bare", self.t.namespace);
         let script = format!("export BORG_RSH='{ssh}' BORG_REPO={url} BORG_RELOCATED_REPO_ACCESS_IS_OK=yes; {script}");
-        Watched::during(&["bin/borg "], || self.t.in_app(&script).ok())
+        Watched::during(&["bin/borg create", "bin/borg extract"], || self.t.in_app(&script).ok())
     }
 
     fn ours(&self, command: &str) -> Watched {
-        Watched::during(&[OURS, "bin/borg "], || self.t.plugin(command).ok())
+        Watched::during(&[OURS, "--log-json"], || self.t.plugin(command).ok())
     }
 
     fn schedule(&self, flags: &str) {
@@ -115,9 +115,8 @@ fn compare_on(bench: &Bench) {
     let (mut times, mut peaks) = (BTreeMap::<_, Samples>::new(), BTreeMap::<_, f64>::new());
     let mut record = |step: usize, tool: &'static str, watched: Watched, sign: &str| {
         times.entry((step, tool)).or_default().0.push(watched.seconds(sign));
-        let others = if sign == OURS { watched.peak("--log-json") } else { 0.0 };
         let peak = peaks.entry(tool).or_default();
-        *peak = peak.max(watched.peak(sign) + others);
+        *peak = peak.max(watched.peak_together());
     };
     for round in 0..ROUNDS {
         // Two archives are kept, so the third run also deletes one and compacts.
@@ -139,6 +138,10 @@ fn compare_on(bench: &Bench) {
         record(3, "kubectl borg", bench.ours("restore db --to-claim restored"), OURS);
         t.kubectl("delete pvc restored").ok();
         record(3, "bare borg", bench.bare("mkdir restored; cd restored; borg extract ::2"), "borg extract");
+        t.in_app("rm -r restored").ok();
+        let halves = "(cd source; find -type d) | (mkdir restored; cd restored; xargs -I{} mkdir -p source/{}); cd restored; \
+            borg extract ::2 're:[02468]$' & borg extract ::2 're:[13579]$'; wait $!";
+        record(3, "two bare borgs", bench.bare(halves), "borg extract");
         t.in_app("rm -r restored").ok();
         record(3, "restic", restic("restore latest --target restored"), "restic");
 
