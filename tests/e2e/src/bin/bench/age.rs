@@ -64,11 +64,15 @@ fn session(t: &Sandbox) -> f64 {
 
 fn export(t: &Sandbox) {
     let [mut tar, mut first, mut unchanged] = <[Samples; 3]>::default();
+    let bytes: u64 = t.on_server("tar -C /data -c photos | wc -c").ok().stdout.trim().parse().unwrap();
     // Removing so many files would slow down the next round.
     for round in 0..3 {
         t.run("sync").ok();
+        // The API server would drop the last bytes if the command ended before they had been read.
         let script = format!(
-            "mkdir tar-{round}; kubectl exec deployment/photos -- tar -C /data -c photos | tar -x -C tar-{round}"
+            "mkdir tar-{round}; cd tar-{round}; until [ -e done ]; do sleep 0.02; done | \
+             kubectl exec -i deployment/photos -- sh -c 'tar -C /data -c photos; cat' | \
+             {{ head -c {bytes} | tar -x; touch done; }}"
         );
         tar.0.push(seconds(|| t.run("sh -ec").arg(script).ok()));
         t.run("sync").ok();
