@@ -17,7 +17,7 @@ use crate::{
 /// A file in the server's Secret. It is apart from the other settings, which an older server must be able to echo.
 pub const SAFEGUARDS_FILE: &str = "safeguards.json";
 const DEFAULT_VERIFY_EVERY: Duration = Duration::from_hours(30 * 24);
-/// A compaction waits until no client is connected, and is late only after a whole window or this time.
+/// A compaction steps back behind an idle session, and is late only after a whole window or this time.
 const LEAST_PATIENCE: Duration = Duration::from_hours(24);
 
 pub const NO_HARD_LINKS: &str = "NoHardLinks";
@@ -138,8 +138,8 @@ pub fn undo_verdict(status: Option<&SafeguardStatus>, command: &dyn Fn(&str) -> 
         (Some(obstacle), _) => obstacle.verdict(command),
         (_, Some(due)) => {
             let message = format!(
-                "A compaction has been due since {due:.0}, and waits for a moment when no client is connected. To see \
-                 the sessions, run `{}`. To wait for that moment yourself, run `{}`.",
+                "A compaction has been due since {due:.0}, but a session has the repository. To see the sessions, run \
+                 `{}`. To see whose key an idle one has, and to compact once it has ended, run `{}`.",
                 command("status"),
                 command("compact")
             );
