@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     contract::job::{DATA_DIR, ExtractRequest, JobReport},
     values::{archive_path::ArchivePath, size::Size},
@@ -56,25 +56,37 @@ pub fn run(url: &str, request: &ExtractRequest, report: &mut JobReport) -> Resul
 /// Returns notes for the user.
 pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>> {
     tell(&format!("Extracting {}", request.archive));
-    // The list goes to a file, so that an archive of any size takes the same memory.
-    let (mut large_files, expected) = (LargeFiles::default(), runtime_dir().join("expected-files"));
-    let mut list = BufWriter::new(File::create(&expected)?);
-    item::for_each(client, &request.archive, &request.paths, |item| {
-        large_files.note(&item);
-        serde_json::to_writer(&mut list, &(item.path, item.uid, item.gid)).context(NO_LIST)
-    })?;
-    list.flush().context(NO_LIST)?;
-
-    let mut extract = command(client, request);
     // A parent that has to be made gets its owner and mode from the archive. One that exists is left as it is.
     let parents = request.paths.iter().flat_map(ArchivePath::parents);
-    let missing = parents.filter(|parent| target::metadata(parent).is_err());
-    extract.current_dir(DATA_DIR).args(missing.map(|parent| item::include("pf", &parent)));
-    if let Some(shares) = large_files.split().filter(|_| !target::holds_data() && has_room_for_two()) {
-        extract.args(extract_side_by_side(client, &request.archive, &shares).into_iter().map(item::exclude));
-    }
-    // This comes last, because it gives the directories their modes and times.
-    let log = client.unless_failed(client::run_quietly(&mut extract)?)?;
+    let missing = Vec::from_iter(parents.filter(|parent| target::metadata(parent).is_err()));
+    let extract_all_but = |done: Vec<&ArchivePath>| {
+        let mut extract = command(client, request);
+        extract.current_dir(DATA_DIR).args(missing.iter().map(|parent| item::include("pf", parent)));
+        client::run_quietly(extract.args(done.into_iter().map(item::exclude)))
+    };
+    // The list goes to a file, so that an archive of any size takes the same memory.
+    let (expected, has_room) = (runtime_dir().join("expected-files"), has_room_for_two());
+    let log = thread::scope(|scope| {
+        let (mut list, mut large_files, mut early) =
+            (BufWriter::new(File::create(&expected)?), LargeFiles::default(), None);
+        item::for_each(client, &request.archive, &request.paths, |item| {
+            large_files.note(&item);
+            if has_room && early.is_none() && large_files.are_unlikely() {
+                early = Some(scope.spawn(|| extract_all_but(Vec::new())));
+            }
+            serde_json::to_writer(&mut list, &(item.path, item.uid, item.gid)).context(NO_LIST)
+        })?;
+        list.flush().context(NO_LIST)?;
+        if let Some(early) = early {
+            return early.join().map_err(|_| anyhow!("cannot follow borg's extraction"))?;
+        }
+        let shares = large_files.split().filter(|_| has_room && !target::holds_data());
+        // The rest comes last, because it gives the directories their modes and times.
+        extract_all_but(
+            shares.iter().flat_map(|shares| extract_side_by_side(client, &request.archive, shares)).collect(),
+        )
+    });
+    let log = client.unless_failed(log?)?;
 
     let mut differences = Differences::default();
     for item in serde_json::Deserializer::from_reader(BufReader::new(File::open(expected)?)).into_iter() {

@@ -13,25 +13,37 @@ const LARGE_BYTES: u64 = 4 << 20;
 const SMALLEST_SHARE_BYTES: u64 = 128 << 20;
 /// The paths go on a command line.
 const MAX_ARGUMENT_BYTES: usize = 512 << 10;
+const SAMPLE: usize = 10_000;
 const MEMORY_FOR_TWO: u64 = 512 << 20;
 const MEMORY_LIMITS: [&str; 2] = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
 
 #[derive(Default)]
-pub struct LargeFiles(BTreeMap<Vec<u8>, u64>);
+pub struct LargeFiles {
+    sizes: BTreeMap<Vec<u8>, u64>,
+    items: usize,
+}
 
 impl LargeFiles {
     pub fn note(&mut self, item: &FileEntry) {
+        self.items += 1;
         match (item.r#type, &item.link_target) {
-            (FileType::File, _) if item.size >= LARGE_BYTES => self.0.insert(item.path.as_bytes().to_vec(), item.size),
+            (FileType::File, _) if item.size >= LARGE_BYTES => {
+                self.sizes.insert(item.path.as_bytes().to_vec(), item.size)
+            }
             // Borg links to a file only if it has extracted that file itself.
-            (FileType::HardLink, Some(target)) => self.0.remove(&unescape(target.as_bytes())),
+            (FileType::HardLink, Some(target)) => self.sizes.remove(&unescape(target.as_bytes())),
             _ => None,
         };
     }
 
+    /// Whether so many items have had no large file that the rest of the list is not worth waiting for.
+    pub fn are_unlikely(&self) -> bool {
+        self.items >= SAMPLE && self.sizes.is_empty()
+    }
+
     /// Two shares of about the same size. `None` if that is not worth it.
     pub fn split(self) -> Option<[Vec<ArchivePath>; 2]> {
-        let mut files = Vec::from_iter(self.0);
+        let mut files = Vec::from_iter(self.sizes);
         files.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
         let (mut shares, mut room) = ([(0_u64, Vec::new()), (0, Vec::new())], MAX_ARGUMENT_BYTES);
         for (path, bytes) in files {
