@@ -3,7 +3,6 @@
 use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
-    ops::Range,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
 };
@@ -11,6 +10,10 @@ use std::{
 use jiff::Timestamp;
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
+
+/// ext4, XFS, Btrfs and tmpfs. On other file systems, `syncfs` may not reach the storage.
+#[cfg(target_os = "linux")]
+const SYNCED_AS_A_WHOLE: [u32; 4] = [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994];
 
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
@@ -73,20 +76,20 @@ pub fn sync_file(file: &File) -> io::Result<()> {
 pub fn sync_files(directory: &Path, names: &[String]) -> io::Result<()> {
     // Each sync waits for the disk, so for many files one sync of the whole file system is quicker.
     #[cfg(target_os = "linux")]
-    if names.len() > 64 {
+    if names.len() > 64 && SYNCED_AS_A_WHOLE.contains(&(rustix::fs::statfs(directory)?.f_type as u32)) {
         return Ok(rustix::fs::syncfs(File::open(directory)?)?);
     }
     names.iter().try_for_each(|name| sync_file(&File::options().write(true).open(directory.join(name))?))?;
     sync_directory(directory)
 }
 
-/// Lets the disk work on a part of a file that will not be read again, so that a later sync has less to wait for.
-pub fn begin_writing(file: &File, part: Range<u64>) {
+/// Says that the file's first `bytes` will not be read again. Linux then begins to write them, so that a later sync has
+/// less to wait for, and reuses the memory of those that it has written.
+pub fn write_behind(file: &File, bytes: u64) {
     #[cfg(target_os = "linux")]
-    let _ =
-        rustix::fs::fadvise(file, part.start, (part.end - part.start).try_into().ok(), rustix::fs::Advice::DontNeed);
+    let _ = rustix::fs::fadvise(file, 0, bytes.try_into().ok(), rustix::fs::Advice::DontNeed);
     #[cfg(not(target_os = "linux"))]
-    let _ = (file, part);
+    let _ = (file, bytes);
 }
 
 pub fn sync_directory(path: &Path) -> io::Result<()> {

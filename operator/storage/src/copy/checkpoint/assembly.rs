@@ -94,11 +94,12 @@ impl Assembly {
             let path = segment.file.path_in(&self.directory);
             let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&path)?;
             file.write_all_at(piece, *offset_in_segment)?;
-            let mut state = locked(state);
-            state.take_in(&file, *offset_in_segment, piece)?;
-            if state.hashed_bytes == segment.file.bytes {
-                state.is_whole = accept(&file, std::mem::take(&mut state.hash), segment)?;
+            let Some(hashed_bytes) = locked(state).take_in(&file, *offset_in_segment, piece)? else { continue };
+            if hashed_bytes == segment.file.bytes {
+                let hash = std::mem::take(&mut locked(state).hash);
+                locked(state).is_whole = accept(&file, hash, segment)?;
             }
+            disk::write_behind(&file, hashed_bytes);
         }
         Ok(())
     }
@@ -166,11 +167,12 @@ fn remove_all_but(directory: &Path, wanted: &[Segment]) -> io::Result<()> {
 }
 
 impl State {
-    /// Hashes `piece`, which is at `offset` in `file`, as soon as everything before it has arrived.
-    fn take_in(&mut self, mut file: &File, offset: u64, piece: &[u8]) -> io::Result<()> {
+    /// Hashes `piece`, which is at `offset` in `file`, as soon as everything before it has arrived. Returns how much is
+    /// hashed then.
+    fn take_in(&mut self, mut file: &File, offset: u64, piece: &[u8]) -> io::Result<Option<u64>> {
         if offset != self.hashed_bytes {
             self.early.insert(offset, piece.len() as u64);
-            return Ok(());
+            return Ok(None);
         }
         self.hash.update(piece);
         self.hashed_bytes += piece.len() as u64;
@@ -179,8 +181,7 @@ impl State {
             add_to(&mut self.hash, file.take(length))?;
             self.hashed_bytes += length;
         }
-        disk::begin_writing(file, offset..self.hashed_bytes);
-        Ok(())
+        Ok(Some(self.hashed_bytes))
     }
 }
 
