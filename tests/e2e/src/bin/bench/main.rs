@@ -16,7 +16,7 @@ mod verify;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 20] = [
+const BENCHMARKS: [(&str, fn()); 22] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -33,7 +33,9 @@ const BENCHMARKS: [(&str, fn()); 20] = [
     ("verify", verify::speed),
     ("queue", queue::runs),
     ("age", age::run),
-    ("restic", restic::compare),
+    ("restic-large", restic::large_files),
+    ("restic-small", restic::small_files),
+    ("tuning", restic::tuning),
     ("archives", restic::among_many_archives),
     // These benchmarks leave their objects behind, so they run last.
     ("schedules", scale::schedules),

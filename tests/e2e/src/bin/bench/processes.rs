@@ -10,6 +10,8 @@ use std::{
 
 use crate::measure::peak_memory;
 
+/// Is in the command line of a backup's or a restore's own process.
+pub const JOB: &str = "borg-server job";
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// A process that is older has called `exec`, so its command line no longer changes.
 const YOUTH: Duration = Duration::from_secs(1);

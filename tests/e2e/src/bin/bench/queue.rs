@@ -3,7 +3,10 @@
 use borg_e2e::{NEVER_SOON, Sandbox};
 use serde_json::json;
 
-use crate::measure::{Samples, seconds};
+use crate::{
+    measure::{Samples, seconds},
+    processes::{JOB, Watched},
+};
 
 const SCHEDULES: usize = 20;
 
@@ -24,15 +27,17 @@ pub fn runs() {
     };
     // The first runs wait for their caches.
     together(0..SCHEDULES);
-    let [mut one, mut four, mut twenty] = <[Samples; 3]>::default();
+    let [mut one, mut work, mut four, mut twenty] = <[Samples; 4]>::default();
     for round in 0..3 {
-        one.0.push(together(10 + round..11 + round));
+        let alone = Watched::during(&[JOB], || one.0.push(together(10 + round..11 + round)));
+        work.0.push(alone.seconds(JOB));
         four.0.push(together(0..4));
         twenty.0.push(together(0..SCHEDULES));
     }
     one.print("one run, with the start of its pod");
+    work.print("its work, without that");
     four.print("four together");
     println!("  {:.2} times as long as one", four.median() / one.median());
     twenty.print("twenty together");
-    println!("  {:.2} times as long as twenty in a row", twenty.median() / (SCHEDULES as f64 * one.median()));
+    println!("  {:.2} times as long as their work", twenty.median() / (SCHEDULES as f64 * work.median()));
 }

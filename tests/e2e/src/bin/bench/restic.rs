@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use borg_e2e::{NEVER_SOON, S3, Sandbox};
 use serde_json::json;
 
-use crate::{measure::Samples, processes::Watched};
+use crate::{
+    measure::Samples,
+    processes::{JOB, Watched},
+};
 
 const ROUNDS: u64 = 3;
 const STEPS: [&str; 4] = ["first backup", "unchanged", "1% changed", "restore"];
-const OURS: &str = "borg-server job";
 
 /// Writes `count` files of `size` bytes, half of each random and half text. With a seed, it changes 1% of the bytes.
 const WRITE_SOURCE: &str = r#"
@@ -84,7 +86,7 @@ impl Bench {
     }
 
     fn ours(&self, command: &str) -> Watched {
-        Watched::during(&[OURS, "--log-json"], || self.t.plugin(command).ok())
+        Watched::during(&[JOB, "--log-json"], || self.t.plugin(command).ok())
     }
 
     fn schedule(&self, flags: &str) {
@@ -97,11 +99,12 @@ impl Bench {
     }
 }
 
-pub fn compare() {
-    for (what, files) in [("2 GiB in 8 files", (8, 256 << 20)), ("100,000 files of 2 kB", (100_000, 2048))] {
-        println!("{what}:");
-        compare_on(&Bench::new(files));
-    }
+pub fn large_files() {
+    compare_on(&Bench::new((8, 256 << 20)));
+}
+
+pub fn small_files() {
+    compare_on(&Bench::new((100_000, 2048)));
 }
 
 fn compare_on(bench: &Bench) {
@@ -127,7 +130,7 @@ fn compare_on(bench: &Bench) {
             if step == 2 {
                 bench.write_source(1 + round);
             }
-            record(step, "kubectl borg", bench.ours("schedule run db"), OURS);
+            record(step, "kubectl borg", bench.ours("schedule run db"), JOB);
             record(step, "bare borg", bench.bare(&format!("borg create ::{step} source")), "borg create");
             record(step, "restic", restic("backup source"), "restic");
             if (round, step) == (0, 0) {
@@ -135,13 +138,9 @@ fn compare_on(bench: &Bench) {
                 println!("stored: {:.0} MiB, and {} MiB by restic", bench.stored_mib("photos"), objects >> 20);
             }
         }
-        record(3, "kubectl borg", bench.ours("restore db --to-claim restored"), OURS);
+        record(3, "kubectl borg", bench.ours("restore db --to-claim restored"), JOB);
         t.kubectl("delete pvc restored").ok();
         record(3, "bare borg", bench.bare("mkdir restored; cd restored; borg extract ::2"), "borg extract");
-        t.in_app("rm -r restored").ok();
-        let halves = "(cd source; find -type d) | (mkdir restored; cd restored; xargs -I{} mkdir -p source/{}); cd restored; \
-            borg extract ::2 're:[02468]$' & borg extract ::2 're:[13579]$'; wait $!";
-        record(3, "two bare borgs", bench.bare(halves), "borg extract");
         t.in_app("rm -r restored").ok();
         record(3, "restic", restic("restore latest --target restored"), "restic");
 
@@ -159,6 +158,35 @@ fn compare_on(bench: &Bench) {
     peaks.iter().for_each(|(tool, peak)| println!("peak memory of {tool}: {peak:.0} MiB"));
 }
 
+/// What each of the settings gains that the Jobs give borg's `extract`, and borg's own profile of it.
+pub fn tuning() {
+    let tuned = "export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864";
+    let scripts = [
+        ("bare borg", "borg extract ::a".to_owned()),
+        ("keeping freed memory", format!("{tuned}; borg extract ::a")),
+        (
+            "and two processes",
+            format!("{tuned}; borg extract ::a 're:[02468]$' & borg extract ::a 're:[13579]$'; wait $!"),
+        ),
+    ];
+    for (what, files) in [("1 GiB in 4 files", (4, 256 << 20)), ("20,000 files of 2 kB", (20_000, 2048))] {
+        let (bench, mut samples) = (Bench::new(files), <[Samples; 3]>::default());
+        bench.bare("borg init --encryption=repokey; borg create ::a source");
+        let extract = |script: &str| {
+            let prepare = "rm -rf restored; find source -type d | xargs -I{} mkdir -p restored/{}; cd restored";
+            bench.bare(&format!("{prepare}; {script}")).seconds("borg extract")
+        };
+        for _ in 0..ROUNDS {
+            scripts.iter().zip(&mut samples).for_each(|((_, script), samples)| samples.0.push(extract(script)));
+        }
+        samples[0].print(&format!("{what}, bare borg"));
+        (1..3).for_each(|step| samples[step].print_beside(scripts[step].0, &samples[step - 1], "that"));
+        extract(&format!("{tuned}; borg extract --debug-profile /tmp/extract.pyprof ::a"));
+        let print = "python3 -c \"import pstats; pstats.Stats('/tmp/extract.pyprof').strip_dirs().sort_stats('tottime').print_stats(6)\"";
+        print!("{}", bench.t.in_app(print).ok().stdout);
+    }
+}
+
 /// What a run adds to bare borg if it lists 1,000 archives, deletes the oldest and compacts.
 pub fn among_many_archives() {
     let bench = Bench::new((1000, 2048));
@@ -171,9 +199,9 @@ pub fn among_many_archives() {
     bench.schedule("--keep 1000");
     let [mut ours, mut bare, mut restore, mut bare_restore] = <[Samples; 4]>::default();
     for round in 0..=5 {
-        ours.0.push(bench.ours("schedule run db").seconds(OURS));
+        ours.0.push(bench.ours("schedule run db").seconds(JOB));
         bare.0.push(bench.bare(&format!("borg create ::{round} source")).seconds("borg create"));
-        restore.0.push(bench.ours(&format!("restore db --to-claim restored-{round}")).seconds(OURS));
+        restore.0.push(bench.ours(&format!("restore db --to-claim restored-{round}")).seconds(JOB));
         bare_restore.0.push(bench.bare(&format!("cd $(mktemp -d); borg extract ::{round}")).seconds("borg extract"));
     }
     for (what, samples) in
