@@ -32,6 +32,7 @@ const LOCK_WAIT: &str = "--lock-wait=604800";
 /// A new pod's network or a restarting server can take a moment to be ready.
 const CONNECTION_ATTEMPTS: u8 = 30;
 const ATTEMPTS_FOR_A_TURN: u8 = 3;
+const SSH_SOCKET: &str = "connection";
 const MAX_LOGGED_WARNINGS: usize = 100;
 
 pub struct Client {
@@ -74,8 +75,10 @@ impl Client {
         let Some((login, _)) = url.strip_prefix("ssh://").and_then(|rest| rest.split_once('/')) else { return };
         let mut ssh = Command::new("ssh");
         ssh.args(ssh_options(ATTEMPTS_FOR_A_TURN).split(' ')).args(["-M", &format!("ssh://{login}")]);
-        self.turn =
-            Turn::wait(ssh.envs(self.environment.iter().filter(|(name, _)| !name.starts_with("BORG_")).cloned()));
+        self.turn = Turn::wait(
+            ssh.envs(self.environment.iter().filter(|(name, _)| !name.starts_with("BORG_")).cloned()),
+            &runtime_dir().join(SSH_SOCKET),
+        );
     }
 
     pub fn command(&self, subcommand: &str) -> Command {
@@ -122,7 +125,7 @@ fn ssh_options(attempts: u8) -> String {
          -o Ciphers=^aes128-gcm@openssh.com -o ControlPath={}",
         runtime_dir().join(SSH_KEY_FILE).display(),
         Path::new(ACCESS_DIR).join(KNOWN_HOSTS_FILE).display(),
-        runtime_dir().join("connection").display(),
+        runtime_dir().join(SSH_SOCKET).display(),
     )
 }
 

@@ -2,12 +2,15 @@
 //! in between, borg would bring its cache up to date before each command.
 
 use std::{
+    fs,
     io::{BufRead, BufReader},
+    path::Path,
     process::{Child, Command, Stdio},
     thread,
 };
 
 use borg_crds::contract::server::{TURN_GRANTED, TURN_REQUEST};
+use borg_storage::format::disk::unless_missing;
 
 use crate::container::tell;
 
@@ -17,14 +20,16 @@ pub struct Turn(Child);
 impl Turn {
     /// `None` if the server is too old or cannot be reached. Each command then connects and queues by itself, and
     /// reports what is wrong.
-    pub fn wait(ssh: &mut Command) -> Option<Self> {
+    pub fn wait(ssh: &mut Command, socket: &Path) -> Option<Self> {
+        // ssh shares no connection if a killed one has left its socket, and the run would then wait for itself.
+        unless_missing(fs::remove_file(socket)).ok()?;
         let ssh = ssh.arg(TURN_REQUEST).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut turn = Self(ssh.spawn().ok()?);
         let (answer, notices) = turn.0.stdout.take().zip(turn.0.stderr.take())?;
         let notices = BufReader::new(notices).lines().map_while(Result::ok);
         thread::spawn(|| notices.filter(|line| !line.starts_with("borg-server: ")).for_each(|line| tell(&line)));
         let answer = BufReader::new(answer).lines().next()?.ok()?;
-        (answer == TURN_GRANTED).then_some(turn)
+        (answer == TURN_GRANTED && socket.exists()).then_some(turn)
     }
 }
 

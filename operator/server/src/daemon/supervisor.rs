@@ -90,6 +90,8 @@ async fn supervise(repository: &Path, phase: &watch::Sender<Phase>) -> Result<()
     drop(upgrading);
     drop(upgrades);
     phase.send_replace(Phase::Draining);
+    // Without it, a chore that is waiting would only begin, and be finished by the next server.
+    let _ = fs::write(sessions::draining_marker(), "");
     info!("shutting down; waiting for running sessions to finish");
     kill_process(sshd, Signal::TERM)?;
     // Maintenance tasks start through `pods/exec` and are not child processes, so check the registered sessions too.

@@ -76,7 +76,7 @@ impl Turn {
                 wait.describe_idle(&keys).iter().for_each(|notice| self.tell_once(notice));
             }
             if is_over {
-                return Ok(false);
+                return self.place.stop_waiting().map(|()| false);
             }
             pause_unless_client_leaves(wait.pause)?;
         }

@@ -31,7 +31,7 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
             (Err(_), Some(trouble)) if history.is_damaged() => bail!("{}", trouble.message),
             (inventory, _) => Ok(Inventory {
                 watch: Some(history.watch(Timestamp::now())),
-                history: history::to_json(&history)?,
+                history: history::to_checkpoint(repository, &history)?,
                 configs: history::configs(repository)?,
                 ..inventory?
             }),

@@ -63,7 +63,7 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
     let outcome = match task {
         Task::Import => import::run(repository, channel)?,
         Task::Unlock => unlock(repository)?,
-        Task::Inspect => inspect(repository)?,
+        Task::Inspect => inspect(repository, channel)?,
         &Task::Check { put_back, accept_loss } => alone(repository, channel, |channel| {
             Check { put_back, accept_loss }.run(repository, &mut Audience::Plugin(channel))
         })?,
@@ -114,8 +114,14 @@ fn with_the_gate<T>(repository: &Path, work: impl FnOnce() -> Result<T>) -> Resu
     outcome
 }
 
-fn inspect(repository: &Path) -> Result<Outcome> {
+fn inspect(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
     let history = history::current(repository)?;
+    if let count @ 1.. = history::unreadable_points(repository, &history)? {
+        Audience::Plugin(channel).warn(&format!(
+            "{count} of the older transactions cannot be rolled back to, because the server's record of them is \
+             damaged or missing. The archives are not affected."
+        ))?;
+    }
     let is_append_only = Config::read(repository)?.is_some_and(|config| config.is_append_only());
     let window = secret::safeguards()?.window();
     Ok(Outcome {

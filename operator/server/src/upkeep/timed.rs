@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, thread, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use borg_crds::{
     contract::safeguards::{Obstacle, SafeguardStatus},
     values::period::after,
@@ -103,14 +103,17 @@ impl Chore {
     }
 }
 
+/// Nobody is watching who could end the wait, so a chore does not hold up the queue behind an idle session.
 fn in_turn(repository: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let (mut place, mut has_warned) = (Place::take(Need::Maintenance, "", None)?, false);
+    let mut place = Place::take(Need::Maintenance, "", None)?;
     while let Some(wait) = place.advance()? {
-        if let Some(cause) = wait.describe_idle(&layout::notice_command(repository, "keys")).filter(|_| !has_warned) {
-            warn!(cause, "a chore is waiting");
-            has_warned = true;
+        if let Some(cause) = wait.describe_idle(&layout::notice_command(repository, "keys")) {
+            bail!("{cause}");
         }
         thread::sleep(wait.pause.max(Duration::from_millis(200)));
+    }
+    if sessions::draining_marker().exists() {
+        return Ok(());
     }
     let gate = sessions::gate()?;
     gate.lock()?;

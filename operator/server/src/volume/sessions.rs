@@ -60,6 +60,11 @@ pub fn directory() -> PathBuf {
     runtime_dir().join("sessions")
 }
 
+/// This file exists once the server is shutting down.
+pub fn draining_marker() -> PathBuf {
+    runtime_dir().join("draining")
+}
+
 /// The session counts for as long as the returned file is open, here or in a program that this process starts.
 pub fn register(client: Option<Client>) -> io::Result<File> {
     let name = std::process::id().to_string();

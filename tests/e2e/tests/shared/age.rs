@@ -34,6 +34,10 @@ fn the_history_stays_small_and_every_commit_can_be_rolled_back_to() {
     t.plugin("export photos copy").ok();
     t.local_borg("copy", "check --repository-only").ok();
 
+    t.plugin("create imported --storage 128Mi").ok();
+    t.plugin("import imported copy").ok();
+    assert_eq!(t.plugin("rollback imported").json()["items"].as_array(), Some(&offered));
+
     t.plugin("compact photos --yes").ok();
     expect_right_size(&t);
     assert!(t.transactions().starts_with(&offered));

@@ -61,6 +61,19 @@ fn an_idle_reader_is_named_holds_up_no_other_reader_and_ends_a_wait_as_borg_woul
 }
 
 #[test]
+fn the_servers_own_compaction_takes_its_turn_but_holds_nobody_up_behind_an_idle_session() {
+    let t = Sandbox::with_data("--undo-window 1h");
+    let running = t.begin_backup(&[], "running");
+    t.let_a_window_pass();
+    eventually("the chore has stepped back", || {
+        t.kubectl("logs deployment/photos").ok().stdout.contains("An idle session")
+    });
+    t.borg("list --bypass-lock").env("BORG_BASE_DIR", t.path("reader")).ok().prints("first");
+    running.finish().0.exited(0);
+    t.until_compacted();
+}
+
+#[test]
 fn a_run_keeps_its_turn_from_its_first_command_to_its_last() {
     let t = Sandbox::with_data("");
     t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));

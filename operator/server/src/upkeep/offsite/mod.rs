@@ -124,7 +124,8 @@ fn complete(repository: &Path, mut snapshot: Snapshot, history: &History) -> Res
     if !snapshot.confirm(repository, !sessions::running()?.is_empty())? || mend::can_put_back(repository, history)? {
         return Ok(Look::Busy);
     }
-    (snapshot.history, snapshot.configs) = (history::to_json(history)?, history::configs(repository)?);
+    (snapshot.history, snapshot.configs) =
+        (history::to_checkpoint(repository, history)?, history::configs(repository)?);
     // The index misses no deletion that was cut off, but a new index would.
     let lacking = snapshot.lacking.iter().copied().chain(history.damaged_segments().into_keys());
     snapshot.lacking = BTreeSet::from_iter(lacking).into_iter().collect();

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use borg_storage::format::disk::{self, unless_missing};
 use jiff::Timestamp;
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{History, time_as_name};
@@ -50,7 +51,7 @@ impl Stored {
     }
 }
 
-pub(super) fn parse(json: &[u8]) -> Option<History> {
+fn parse(json: &[u8]) -> Option<History> {
     // Format version 1 has every point in this file, which can make it too large to parse into a `Value`.
     let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
     let is_known = fields.get("version").is_none_or(|version| version.get() == VERSION.to_string());
@@ -58,7 +59,7 @@ pub(super) fn parse(json: &[u8]) -> Option<History> {
     serde_json::from_slice(json).ok().filter(|_| is_known && is_complete)
 }
 
-fn is_lasting(error: &io::Error) -> bool {
+pub(super) fn is_lasting(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::IsADirectory)
         || Errno::from_io_error(error) == Some(Errno::IO)
 }
@@ -68,12 +69,35 @@ pub fn last_change(repository: &Path) -> Option<Timestamp> {
     fs::metadata(layout::own(repository, FILE)).ok().map(|metadata| disk::modified(&metadata))
 }
 
-pub fn to_json(history: &History) -> Result<String> {
-    Ok(serde_json::to_string(&Versioned { version: VERSION, record: history })?)
+/// The history as a checkpoint has it: with its older points inside.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Portable<T> {
+    #[serde(flatten)]
+    history: T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    packed_points: Option<String>,
+}
+
+pub fn to_checkpoint(repository: &Path, history: &History) -> Result<String> {
+    let packed_points = history.older_points.and_then(|older| older.pack(repository));
+    Ok(serde_json::to_string(&Versioned { version: VERSION, record: Portable { history, packed_points } })?)
+}
+
+/// Puts the older points on the volume. Without them, the repository is still of use.
+pub(super) fn from_checkpoint(repository: &Path, json: &str) -> Option<History> {
+    let history = parse(json.as_bytes())?;
+    if let Some(older) = history.older_points
+        && let Ok(Portable::<IgnoredAny> { packed_points: Some(packed), .. }) = serde_json::from_str(json)
+    {
+        let _ = older.unpack(repository, &packed);
+    }
+    Some(history)
 }
 
 pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
-    disk::replace(&layout::own(repository, FILE), to_json(history)?.as_bytes()).context("cannot store the history")?;
+    let json = serde_json::to_vec(&Versioned { version: VERSION, record: history })?;
+    disk::replace(&layout::own(repository, FILE), &json).context("cannot store the history")?;
     // If the volume's root is not writable, the copies of the config still show that a history existed.
     let _ = disk::create_file(&marker(repository));
     Ok(())

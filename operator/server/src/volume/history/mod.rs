@@ -38,7 +38,8 @@ use super::{
     timers::{LastCompaction, Record, VerifyProgress},
 };
 
-pub use file::{last_change, to_json};
+pub use file::{last_change, to_checkpoint};
+pub use older::unreadable_points;
 pub use put_back::{lacks_only_its_commit, last_config, put_back, set_remains_aside};
 pub use record::History;
 pub use rollback::{discard_set_aside, set_aside_at, set_aside_bytes};
@@ -168,9 +169,7 @@ pub fn take_over(
     install: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let (lock, now) = (lock()?, Timestamp::now());
-    let mut history = file::parse(json.as_bytes()).unwrap_or_else(|| History::after_its_loss(now));
-    // A checkpoint has only the points that are in the history itself.
-    history.older_points = None;
+    let mut history = file::from_checkpoint(repository, json).unwrap_or_else(|| History::after_its_loss(now));
     history.rollback.take_if(|rollback| !rollback.is_finished);
     (history.present, history.is_append_only_present, history.is_guarded_present) = Default::default();
     if !is_complete {

@@ -8,15 +8,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use borg_storage::format::{
     disk::{self, unless_missing},
     listing,
+};
+use flate2::{
+    Compression,
+    read::{GzDecoder, GzEncoder},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
     History,
+    file::is_lasting,
     record::{Point, Segment},
 };
 use crate::volume::layout;
@@ -26,12 +32,15 @@ const HEADER: &[u8] = br#"{"version":1}"#;
 const FIRST: usize = 2;
 /// At least this many stay, and at most twice as many.
 const LATEST: usize = 32;
+/// Enough for a million points. Whoever can write to a bucket can have written a checkpoint.
+const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 /// Names the file. Whatever comes after `bytes` was left by a crash.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub(super) struct OlderPoints {
     id: u64,
     bytes: u64,
+    count: usize,
 }
 
 impl OlderPoints {
@@ -53,7 +62,37 @@ impl OlderPoints {
         output.flush()?;
         disk::sync_file(&file)?;
         disk::sync_directory(&directory(repository))?;
-        Ok(Self { bytes, ..self })
+        Ok(Self { bytes, count: self.count + points.len(), ..self })
+    }
+
+    /// Damage costs only the points that it has hit.
+    fn read(self, repository: &Path) -> io::Result<Vec<Point>> {
+        let mut points = Vec::new();
+        let mut read = || -> io::Result<()> {
+            for line in BufReader::new(File::open(self.path(repository))?.take(self.bytes)).split(b'\n') {
+                points.extend(serde_json::from_slice::<Point>(&line?).ok());
+            }
+            Ok(())
+        };
+        match unless_missing(read()) {
+            Err(error) if !is_lasting(&error) => Err(error),
+            _ => Ok(points),
+        }
+    }
+
+    /// The file as a short text, for a checkpoint. `None` if it cannot be read.
+    pub fn pack(self, repository: &Path) -> Option<String> {
+        let (file, mut packed) = (File::open(self.path(repository)).ok()?, Vec::new());
+        GzEncoder::new(file.take(self.bytes), Compression::fast()).read_to_end(&mut packed).ok()?;
+        Some(BASE64_STANDARD.encode(packed))
+    }
+
+    pub fn unpack(self, repository: &Path, packed: &str) -> io::Result<()> {
+        let packed = BASE64_STANDARD.decode(packed).map_err(io::Error::other)?;
+        disk::create_directory(&directory(repository))?;
+        let mut file = disk::create_file(&self.path(repository))?;
+        io::copy(&mut GzDecoder::new(packed.as_slice()).take(self.bytes.min(MAX_UNPACKED_BYTES)), &mut file)?;
+        disk::sync_file(&file).and_then(|()| disk::sync_directory(&directory(repository)))
     }
 }
 
@@ -63,7 +102,8 @@ pub(super) fn move_out(repository: &Path, history: &mut History) -> bool {
     if count <= FIRST + 2 * LATEST || history.is_rolling_back() {
         return false;
     }
-    let new = OlderPoints { id: Timestamp::now().as_microsecond().unsigned_abs(), bytes: HEADER.len() as u64 };
+    let new =
+        OlderPoints { id: Timestamp::now().as_microsecond().unsigned_abs(), bytes: HEADER.len() as u64, count: 0 };
     let leaving = history.points.get(FIRST..count - LATEST).unwrap_or_default();
     let Ok(older) = history.older_points.unwrap_or(new).append(repository, leaving) else { return false };
     history.older_points = Some(older);
@@ -73,17 +113,19 @@ pub(super) fn move_out(repository: &Path, history: &mut History) -> bool {
 
 /// Every point, oldest first. Nothing has kept the older ones up to date, so those that are not whole are left out.
 pub(super) fn all_points(repository: &Path, history: &History) -> io::Result<Vec<Point>> {
-    let mut points = history.points.clone();
-    let Some(older) = history.older_points else { return Ok(points) };
-    let Some(file) = unless_missing(File::open(older.path(repository)))? else { return Ok(points) };
+    let Some(older) = history.older_points else { return Ok(history.points.clone()) };
     let segments: Vec<Segment> = listing::all(repository)?.iter().map(Segment::from).collect();
-    for line in BufReader::new(file.take(older.bytes)).split(b'\n') {
-        // A damaged line costs only its own point.
-        points.extend(serde_json::from_slice(&line?).ok().filter(|point: &Point| point.is_whole_in(&segments)));
-    }
+    let mut points = older.read(repository)?;
+    points.retain(|point| point.is_whole_in(&segments));
+    points.extend(history.points.iter().cloned());
     points.sort_unstable_by_key(|point| point.transaction);
     points.dedup_by_key(|point| point.transaction);
     Ok(points)
+}
+
+/// How many of the older points cannot be read.
+pub fn unreadable_points(repository: &Path, history: &History) -> io::Result<usize> {
+    history.older_points.map_or(Ok(0), |older| Ok(older.count.saturating_sub(older.read(repository)?.len())))
 }
 
 /// Call this only once `history` is stored.
@@ -123,6 +165,18 @@ mod tests {
         assert_eq!(disk::entries(&directory(repository)).unwrap().len(), 1);
         let offered = || all_points(repository, &history).unwrap().into_iter().map(|point| point.transaction);
         assert!(offered().eq(0..200) && history.has_append_only_commits());
+
+        let older = history.older_points.unwrap();
+        let (packed, unreadable) =
+            (older.pack(repository).unwrap(), || unreadable_points(repository, &history).unwrap());
+        File::options().write(true).open(older.path(repository)).unwrap().set_len(older.bytes - 1).unwrap();
+        assert_eq!((offered().count(), unreadable()), (199, 1));
+        fs::remove_file(older.path(repository)).unwrap();
+        fs::create_dir(older.path(repository)).unwrap();
+        assert_eq!(offered().count() + unreadable(), 200);
+        fs::remove_dir(older.path(repository)).unwrap();
+        older.unpack(repository, &packed).unwrap();
+        assert_eq!(unreadable(), 0);
         fs::remove_file(segment(100)).unwrap();
         assert!(offered().filter(|number| *number < 130).eq(0..100));
     }

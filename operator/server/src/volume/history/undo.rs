@@ -224,15 +224,19 @@ pub fn transactions(repository: &Path, history: &History) -> io::Result<Vec<Tran
 
 /// [`History::request_rollback`], also to a transaction from before a compaction.
 pub fn request_rollback(repository: &Path, history: &mut History, transaction: u64) -> Result<bool> {
-    (history.points, history.older_points) = (older::all_points(repository, history)?, None);
+    let mut whole = History { points: older::all_points(repository, history)?, older_points: None, ..history.clone() };
     let has_target = |points: &[Point]| points.iter().any(|point| point.transaction == transaction);
     for removed in Removed::all(repository)?.iter().rev() {
         let earlier = removed.points()?;
-        if !has_target(&history.points) && has_target(&earlier) {
-            history.points.splice(..0, earlier);
+        if !has_target(&whole.points) && has_target(&earlier) {
+            whole.points.splice(..0, earlier);
         }
     }
-    history.request_rollback(transaction, Timestamp::now())
+    let is_needed = whole.request_rollback(transaction, Timestamp::now())?;
+    if is_needed {
+        *history = whole;
+    }
+    Ok(is_needed)
 }
 
 /// Undoes every compaction since `transaction`, and moves the later segments to `aside`. This can be repeated.

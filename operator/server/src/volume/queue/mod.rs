@@ -75,6 +75,13 @@ impl Place {
         self.store()
     }
 
+    /// For a client that leaves it to borg whether it gets the lock.
+    pub fn stop_waiting(&mut self) -> io::Result<()> {
+        let _lock = lock()?;
+        self.ticket.stage = Stage::Served;
+        self.store()
+    }
+
     /// Moves on to the next stage, unless somebody is in the way.
     pub fn advance(&mut self) -> io::Result<Option<Wait>> {
         let (_lock, all) = lock_and_read()?;
