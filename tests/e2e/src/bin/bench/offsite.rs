@@ -64,15 +64,21 @@ pub fn speed() {
         t.plugin("offsite set photos --wait=false").arg(&url).ok();
         copy.0.push(until_checkpoint(&t, &url, started));
         rclone_copy.0.push(seconds(|| rclone(&format!("copy /proc/{copier}/root/data/photos s3:plain/rclone"))));
+    }
+    // The disk is still busy after those uploads, so the first download is not counted.
+    let url = format!("s3://plain/{}", ROUNDS - 1);
+    for turn in 0..2 * ROUNDS + 1 {
+        t.run("rm -rf fetched").ok();
         t.run("sync").ok();
-        fetch.0.push(seconds(|| s3.offsite(&t, &format!("fetch {url} fetched")).ok()));
-        t.run("rm -r fetched").ok();
-        t.run("sync").ok();
+        if turn % 2 == 1 {
+            fetch.0.push(seconds(|| s3.offsite(&t, &format!("fetch {url} fetched")).ok()));
+            continue;
+        }
         let unsynced = seconds(|| rclone("copy s3:plain/rclone fetched"));
-        rclone_fetch.0.push(unsynced);
         // `offsite fetch` returns only once its files are on the disk, and rclone does not wait for that.
-        rclone_synced.0.push(unsynced + seconds(|| t.run("sync").ok()));
-        t.run("rm -r fetched").ok();
+        let synced = unsynced + seconds(|| t.run("sync").ok());
+        rclone_fetch.0.extend((turn > 0).then_some(unsynced));
+        rclone_synced.0.extend((turn > 0).then_some(synced));
     }
     println!("2 GiB in segments of {SEGMENT_MIB} MiB:");
     rclone_copy.print("rclone copy to the bucket");
@@ -82,7 +88,7 @@ pub fn speed() {
     rclone_synced.print("rclone and sync");
     fetch.print_beside("offsite fetch", &rclone_synced, "rclone and sync");
     println!("the copier's peak memory: {:.0} MiB", peak_memory(&copier).unwrap());
-    let restore = format!("create restored --from s3://plain/{} --credentials-secret s3 --endpoint", ROUNDS - 1);
+    let restore = format!("create restored --from {url} --credentials-secret s3 --endpoint");
     println!("create --from: {:.1} s", seconds(|| t.plugin(&restore).arg(&s3.endpoint).ok()));
     println!("the peak memory of its copier: {:.0} MiB", peak_memory(&copier_of(&t, "restored")).unwrap());
 }
