@@ -13,6 +13,8 @@ RUN apt-get update \
         borgbackup libnss-wrapper openssh-server \
     && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
     && useradd --uid 1000 --home-dir /tmp --password '*' borg
+COPY deploy/borg /usr/local/bin/
+RUN chmod 755 /usr/local/bin/borg
 USER 1000:1000
 EXPOSE 2222 8022 8080
 ENTRYPOINT ["borg-server"]

@@ -39,5 +39,7 @@ pub fn runs() {
     four.print("four together");
     println!("  {:.2} times as long as one", four.median() / one.median());
     twenty.print("twenty together");
-    println!("  {:.2} times as long as their work", twenty.median() / (SCHEDULES as f64 * work.median()));
+    for (what, alone) in [("twenty in a row", one), ("that without their pods' starts", work)] {
+        println!("  {:.2} times as long as {what}", twenty.median() / (SCHEDULES as f64 * alone.median()));
+    }
 }

@@ -83,7 +83,7 @@ impl Bench {
     }
 
     fn compare_transfers(&self, ways: &[Way]) {
-        self.compare(ways, 3, ["create", "extract"], |way| {
+        self.compare(ways, ROUNDS, ["create", "extract"], |way| {
             self.start_over();
             ["create ::a data", "extract --dry-run ::a"].map(|command| seconds(|| self.borg(way, command).ok()))
         });
