@@ -44,8 +44,9 @@ fn parse_all(repository: &Path, transaction: u64) -> [bool; 3] {
     let is_met = needs.as_ref().is_none_or(|needs| needs.unmet(|number| listing::size_among(&all, number)).is_empty());
     let hints = Hints::read(repository, transaction)
         .map(|hints| (hints.needed_segments().count(), hints.bytes_to_rewrite(10, |_| Some(100))));
-    let is_intact = |segment: &segments::Numbered| {
-        entries::are_encrypted(&segment.path).is_ok() & entries::are_intact(&segment.path).unwrap()
+    let is_intact = |segment: &listing::SegmentFile| {
+        entries::are_encrypted(&segment.path_in(repository)).is_ok()
+            & entries::are_intact(&segment.path_in(repository)).unwrap()
     };
     [needs.is_some(), hints.is_some(), all.iter().all(is_intact) && is_met]
 }
@@ -62,7 +63,8 @@ fn damage_to_what_borg_has_written_is_found_in_bounded_memory() {
     let transaction = segments::index(&repository).unwrap().unwrap().number;
     assert_eq!(parse_all(&repository, transaction), [true; 3]);
 
-    let largest = listing::all(&repository).unwrap().into_iter().max_by_key(|found| found.metadata.len()).unwrap();
+    let largest =
+        segments::segments(&repository).unwrap().into_iter().max_by_key(|found| found.metadata.len()).unwrap();
     let [index, hints, integrity] =
         ["index", "hints", "integrity"].map(|kind| repository.join(format!("{kind}.{transaction}")));
     let mut random = Rng::with_seed(1);

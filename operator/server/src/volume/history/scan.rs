@@ -30,7 +30,7 @@ pub(super) enum Scan {
     NoSegments(Option<String>),
     NoConfig,
     NoCommit(String),
-    Committed(RepositoryState, Config),
+    Committed(Box<RepositoryState>, Config),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -122,7 +122,7 @@ fn scan(
             state.absent = hints().iter().flat_map(Hints::known_segments).filter(is_absent).collect();
         }
     }
-    Ok((Scan::Committed(state, config), listing))
+    Ok((Scan::Committed(state.into(), config), listing))
 }
 
 /// The other segments that a lost commit lacks. Its index and its hints last until borg next opens the repository.
