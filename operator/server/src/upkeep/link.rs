@@ -2,7 +2,7 @@
 
 use std::{
     fs::{File, TryLockError},
-    io::{self, Read, Write},
+    io::{self, BufWriter, Read, Write},
     path::Path,
     thread,
     time::{Duration, Instant},
@@ -33,7 +33,7 @@ pub fn open() -> Channel {
         }
     });
     // `Stdout` would write at every line ending in a file.
-    Channel::new(Input, Output, |_| Ok(()))
+    Channel::new(Input, BufWriter::with_capacity(64 << 10, Output), |_| Ok(()))
 }
 
 /// Waits until those who came earlier are done. Those who come later wait for as long as the result is kept.

@@ -49,7 +49,7 @@ pub struct Closed;
 
 pub struct Channel {
     input: Box<dyn BufRead + Send>,
-    output: BufWriter<Box<dyn Write + Send>>,
+    output: Box<dyn Write + Send>,
     listener: Box<dyn FnMut(Notice) -> Result<()> + Send>,
 }
 
@@ -62,7 +62,7 @@ impl Channel {
     ) -> Self {
         Self {
             input: Box::new(BufReader::with_capacity(BUFFER_BYTES, input)),
-            output: BufWriter::with_capacity(BUFFER_BYTES, Box::new(output)),
+            output: Box::new(output),
             listener: Box::new(listener),
         }
     }
@@ -71,10 +71,12 @@ impl Channel {
         self.send_later(message).and_then(|()| self.flush())
     }
 
-    /// The message leaves with the next one that is sent.
+    /// If the output has a buffer, the message can wait there for the next one that is sent.
     pub(crate) fn send_later(&mut self, message: &Message) -> Result<()> {
-        serde_json::to_writer(&mut self.output, message).map_err(|_| Closed)?;
-        self.write(b"\n")
+        let mut line = BufWriter::new(&mut self.output);
+        serde_json::to_writer(&mut line, message).map_err(|_| Closed)?;
+        line.write_all(b"\n").map_err(|_| Closed)?;
+        Ok(line.into_inner().map(drop).map_err(|_| Closed)?)
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
