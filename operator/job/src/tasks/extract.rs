@@ -122,10 +122,12 @@ fn extract_side_by_side<'a>(client: &Client, archive: &str, shares: &'a [Vec<Arc
     if shares.iter().flatten().any(|path| target::make_parents(path).is_err()) {
         return Vec::new();
     }
-    thread::scope(|scope| {
+    let done = thread::scope(|scope| {
         let running = Vec::from_iter(shares.iter().map(|share| scope.spawn(move || extract_share(share))));
         running.into_iter().filter_map(|share| share.join().ok()?).flatten().collect()
-    })
+    });
+    tell("Extracting the other files");
+    done
 }
 
 /// Reads and decrypts every file without writing it, and says why that may have gone wrong.

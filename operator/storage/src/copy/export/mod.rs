@@ -37,6 +37,8 @@ const OWN_DIRECTORY: &str = ".kubectl-borg";
 const CURRENT: &str = "current.json";
 /// Lists the files that the directory will have after the switch. It exists only during a switch.
 const NEXT: &str = "next.json";
+/// What even the smallest file takes on most file systems.
+const BLOCK_BYTES: u64 = 4096;
 const HARMLESS: [&str; 3] = [OWN_DIRECTORY, "lost+found", ".DS_Store"];
 
 pub struct ExportDirectory {
@@ -216,7 +218,8 @@ impl ExportDirectory {
 
         let staged = self.staging().contents()?;
         let to_come = lacking.iter().filter(|(_, file)| !staged.contains(file));
-        let needed = to_come.fold(0, |sum: u64, (_, file)| sum.saturating_add(file.bytes));
+        let on_disk = |file: &Entry| file.bytes.div_ceil(BLOCK_BYTES).saturating_mul(BLOCK_BYTES);
+        let needed = to_come.map(|(_, file)| on_disk(file)).fold(0, u64::saturating_add);
         if self.free_bytes()?.is_some_and(|free| needed > free) {
             // Remove expired states early. On a full disk, an export would otherwise never get far enough to do so.
             self.expire()?;
