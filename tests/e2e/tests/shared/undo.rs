@@ -63,6 +63,8 @@ fn whatever_a_client_with_full_access_does_is_undone_across_the_servers_compacti
         t.plugin(&format!("rollback photos --yes --to {transaction}")).ok();
         assert_eq!(t.fingerprint(), fingerprint);
     }
+    // What was set aside can fill the volume, depending on when the flood's last checkpoint came.
+    t.plugin("rollback photos --discard --yes").ok();
     t.forget_repository();
     t.back_up("third", b"third").ok();
     t.borg("check --verify-data").ok();

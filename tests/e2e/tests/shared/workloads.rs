@@ -136,6 +136,6 @@ fn large_files_are_restored_side_by_side_with_their_links_and_directories() {
     t.run_schedule();
     t.plugin("restore db --to-claim tiny --storage 16Mi").exits(1).notes("is incomplete").never_shows("unchanged");
     t.in_app("rm dense").ok();
-    let describe = "find . -mindepth 1 -printf '%p %m %n %T@\\n' -type f -exec tail -c 20 {} ';' | sort | sha256sum";
+    let describe = "find . -mindepth 1 -name lost+found -prune -o -printf '%p %m %n %T@\\n' -type f -exec tail -c 20 {} ';' | sort | sha256sum";
     assert_eq!(t.in_claim("restored", describe), t.in_app(describe).ok().stdout);
 }
