@@ -13,7 +13,6 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::request::Request;
 use crate::volume::{
-    layout,
     queue::{Need, Place, Ticket, Wait},
     sessions,
 };
@@ -69,11 +68,11 @@ impl Turn {
         while !self.place.is_served()
             && let Some(wait) = self.place.advance()?
         {
-            let (waited, keys) = (started.elapsed(), layout::notice_command(&self.repository, "keys"));
+            let waited = started.elapsed();
             let is_over = gives_up(&wait, waited);
             if waited >= TELL_AFTER || cause == MAINTENANCE || is_over {
                 self.tell_once(cause);
-                wait.describe_idle(&keys).iter().for_each(|notice| self.tell_once(notice));
+                wait.describe_idle(&self.repository).iter().for_each(|notice| self.tell_once(notice));
             }
             if is_over {
                 return self.place.stop_waiting().map(|()| false);

@@ -13,7 +13,6 @@ use borg_storage::protocol::channel::{Channel, Message, Notice};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::volume::{
-    layout,
     queue::{Need, Place},
     sessions,
 };
@@ -41,7 +40,7 @@ pub fn wait_for_turn(repository: &Path, channel: &mut Channel) -> Result<(Place,
     let (mut place, mut told_at) = (Place::take(Need::Maintenance, "", None)?, None::<Instant>);
     while let Some(wait) = place.advance()? {
         if told_at.is_none_or(|time| time.elapsed() >= PAUSE) {
-            let idle = wait.describe_idle(&layout::notice_command(repository, "keys"));
+            let idle = wait.describe_idle(repository);
             let cause = idle.map_or(TURN.to_owned(), |idle| format!("{TURN} {idle}"));
             channel.send(&Message::Notice(Notice::Waiting(cause)))?;
             told_at = Some(Instant::now());

@@ -22,7 +22,7 @@ use crate::volume::{
         self, History,
         undo::{self, Removed},
     },
-    layout, overview,
+    overview,
     queue::{Need, Place},
     secret, sessions,
     timers::{self, Hindrance, LastCompaction, Record, VerifyFailure, VerifyProgress},
@@ -107,7 +107,7 @@ impl Chore {
 fn in_turn(repository: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
     let mut place = Place::take(Need::Maintenance, "", None)?;
     while let Some(wait) = place.advance()? {
-        if let Some(cause) = wait.describe_idle(&layout::notice_command(repository, "keys")) {
+        if let Some(cause) = wait.describe_idle(repository) {
             bail!("{cause}");
         }
         thread::sleep(wait.pause.max(Duration::from_millis(200)));

@@ -10,7 +10,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, BufReader},
     os::unix::fs::FileExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
@@ -18,7 +18,7 @@ use borg_job::container::runtime_dir;
 use borg_storage::format::disk;
 use order::Stage;
 
-use super::sessions::inheritable;
+use super::{layout, sessions::inheritable};
 
 pub use order::{Need, Ticket};
 
@@ -114,9 +114,9 @@ impl Place {
 }
 
 impl Wait {
-    /// A sentence about the idle session. `keys` is the command that lists the keys.
-    pub fn describe_idle(&self, keys: &str) -> Option<String> {
+    pub fn describe_idle(&self, repository: &Path) -> Option<String> {
         let Ticket { key, need, .. } = self.idle.as_ref()?;
+        let keys = layout::notice_command(repository, "keys");
         let example = if *need == Need::Write { "a stalled backup or `borg with-lock`" } else { "a `borg mount`" };
         Some(format!(
             "An idle session of the ssh key {key} has the repository, such as {example}. End it to go on. To see whose \
