@@ -57,6 +57,8 @@ pub const PINNED_REPOSITORY: &str = "borg.kopf.dev/pinned-repository";
 pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
 /// Annotation on a schedule: the last [`RUN_REQUESTED`] value for which a run was started.
 pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
+/// Annotation on a child schedule: the parent's request that `schedule cancel` has withdrawn.
+pub const RUN_WITHDRAWN: &str = "borg.kopf.dev/run-withdrawn";
 
 /// Annotation on a Job: the generation of the schedule that the Job was created from.
 pub const GENERATION: &str = "borg.kopf.dev/generation";

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use borg_crds::{
     api::schedule::{Phase, StoredSchedule},
-    names::{CANCELLED, MetadataExt, RUN_REQUESTED, SCHEDULE, TASK},
+    names::{CANCELLED, MetadataExt, RUN_REQUESTED, RUN_WITHDRAWN, SCHEDULE, TASK},
     plan::Write,
 };
 use clap::Args;
@@ -34,9 +34,11 @@ impl Cancel {
         let (cluster, name) = (connection.connect().await?, &self.name);
         let mut schedule = cluster.schedule(name).await?;
         // The request goes first, so that the operator starts nothing in place of what is stopped.
-        let (mut has_withdrawn, mut jobs) = (self.withdraw_request(&cluster, &mut schedule).await?, Vec::new());
+        let request = self.withdraw_request(&cluster, &mut schedule, None).await?;
+        let (mut has_withdrawn, mut jobs) = (request.is_some(), Vec::new());
         for mut worker in lookup::workers(&cluster, &schedule).await? {
-            has_withdrawn |= self.withdraw_request(&cluster, &mut worker).await?;
+            let of_parent = request.as_deref().filter(|_| schedule.has_selector());
+            has_withdrawn |= self.withdraw_request(&cluster, &mut worker, of_parent).await?.is_some();
             for job in running(&cluster, &worker).await? {
                 self.stop(&cluster, &job).await?;
                 jobs.push(job.name_str().to_owned());
@@ -59,14 +61,23 @@ impl Cancel {
         self.change.report_as(&json!({"jobs": jobs}), jobs.iter().map(|job| format!("job.batch/{job}")), &outcome)
     }
 
-    /// Returns whether there was one.
-    async fn withdraw_request(&self, cluster: &Cluster, schedule: &mut StoredSchedule) -> Result<bool> {
+    /// Returns the open request, if there was one. The operator may be about to give a child the request `of_parent`,
+    /// so the child is marked even if it has no request yet.
+    async fn withdraw_request(
+        &self,
+        cluster: &Cluster,
+        schedule: &mut StoredSchedule,
+        of_parent: Option<&str>,
+    ) -> Result<Option<String>> {
         let plan = async |schedule: &StoredSchedule| {
-            let is_open = schedule.open_request().is_some();
-            Ok((
-                Write::edit(schedule, |schedule| schedule.remove_annotation(RUN_REQUESTED)).filter(|_| is_open),
-                is_open,
-            ))
+            let request = schedule.open_request().map(str::to_owned);
+            let write = Write::edit(schedule, |schedule| {
+                if request.is_some() {
+                    schedule.remove_annotation(RUN_REQUESTED);
+                }
+                of_parent.iter().for_each(|request| schedule.annotate(RUN_WITHDRAWN, *request));
+            });
+            Ok((write, request))
         };
         self.change.update(cluster, schedule, plan).await
     }

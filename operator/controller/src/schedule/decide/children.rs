@@ -7,7 +7,7 @@ use borg_crds::{
         repository::condition,
         schedule::{BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleSpec, StoredSchedule},
     },
-    names::{MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED},
+    names::{MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RUN_WITHDRAWN},
     plan::{Action, Step, merge_patch},
     workloads::{placement, selection},
 };
@@ -164,6 +164,10 @@ fn pass_on_request(observed: &Observed, pairs: &[(&PersistentVolumeClaim, &Store
     else {
         return Action::StartRun.edit(&observed.schedule, |schedule| schedule.annotate(RUN_STARTED, request));
     };
+    // The parent was read before its children, so they can have the later news.
+    if next.annotation(RUN_WITHDRAWN) == Some(request) {
+        return None;
+    }
     Action::StartRun.edit(*next, |child| {
         Inheritance { request: Some(request.to_owned()), ..Inheritance::of(child) }.write(child);
         child.annotate(RUN_REQUESTED, request);

@@ -5,7 +5,7 @@ use borg_crds::{
         Lenient,
         schedule::{ScheduleSpec, StoredSchedule},
     },
-    names::{MetadataExt, RUN_REQUESTED, RUN_STARTED},
+    names::{MetadataExt, RUN_REQUESTED, RUN_STARTED, RUN_WITHDRAWN},
 };
 use serde_json::{Value, json};
 
@@ -67,6 +67,16 @@ fn a_request_goes_to_one_child_at_a_time_and_past_one_that_cannot_run() {
         (observed.condition("BackedUp").as_str(), observed.schedule.open_request()),
         ("False ClaimNotBackedUp", None)
     );
+}
+
+#[test]
+fn a_request_that_was_withdrawn_since_the_parent_was_read_reaches_no_child() {
+    let mut observed = selecting(2, &json!({}));
+    observed.schedule.annotate(RUN_REQUESTED, "now");
+    observed.child("pvc-00").annotate(RUN_WITHDRAWN, "now");
+    assert_eq!(observed.requested(), 0);
+    observed.schedule.annotate(RUN_REQUESTED, "later");
+    assert_eq!(observed.requested(), 1);
 }
 
 #[test]
