@@ -40,6 +40,14 @@ fn after_a_disaster() -> (Sandbox, Sandbox) {
     (backups, shop)
 }
 
+fn open_requests(shop: &Sandbox) -> usize {
+    let is_open = |schedule: &&Value| {
+        let annotation = |name| schedule["metadata"]["annotations"][format!("borg.kopf.dev/{name}")].as_str();
+        annotation("run-requested").is_some_and(|request| Some(request) != annotation("run-started"))
+    };
+    shop.list("borgschedule")["items"].as_array().unwrap().iter().filter(is_open).count()
+}
+
 #[test]
 fn a_deleted_namespace_comes_back_with_one_command_and_from_its_manifests() {
     let (backups, shop) = after_a_disaster();
@@ -70,6 +78,12 @@ fn a_deleted_namespace_comes_back_with_one_command_and_from_its_manifests() {
     }
     shop.plugin("schedule run all").exits(1).notes("has not been filled");
     shop.plugin("schedule cancel all").ok();
+    // The operator is still passing a request on to the children when it is withdrawn.
+    for _ in 0..10 {
+        shop.plugin("schedule run all --wait=false").ok();
+        shop.plugin("schedule cancel all").ok();
+        assert_eq!(open_requests(&shop), 0);
+    }
 
     shop.patch("secret all-borg", &json!({"stringData": {"passphrase": "correct horse"}}));
     for name in ["db", "web"] {
@@ -100,6 +114,12 @@ fn a_pvc_without_an_archive_waits_and_one_that_its_provisioner_left_empty_is_not
     t.apply(&claim);
     let message = t.until_event("data", "NoArchive");
     t.until_schedule("ClaimNotFilled");
+    // A new cause shows, although its event has the same reason as the last one.
+    for mistake in ["Blank", "Void"] {
+        t.kubectl("annotate --overwrite pvc data").arg(format!("borg.kopf.dev/if-no-archive={mistake}")).ok();
+        eventually("the event names the mistake", || t.until_event("data", "InvalidAnnotation").contains(mistake));
+    }
+    t.kubectl("annotate pvc data borg.kopf.dev/if-no-archive-").ok();
     t.advised(&message, "annotate").ok();
     let volume = json!({"persistentVolumeClaim": {"claimName": "data"}});
     // An archive without files does not keep the PVC from starting empty again.
