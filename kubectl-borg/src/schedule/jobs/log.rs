@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use borg_crds::{
     api::schedule::Phase,
-    contract::job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, PING_CONTAINER, container_status},
+    contract::job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, JobReport, PING_CONTAINER, container_status},
     names::{MetadataExt, allow_root_command},
     workloads::{
         mounts,
@@ -38,11 +38,18 @@ pub struct JobLog<'a> {
     print: fn(&str) -> Result<()>,
     /// For each pod and container: how many lines have been printed, and whether its log is complete.
     printed: HashMap<(String, &'static str), (usize, bool)>,
+    /// For each pod that has been seen, whether it has reported that it wrote nothing.
+    left_target_unchanged: HashMap<String, bool>,
 }
 
 impl<'a> JobLog<'a> {
     pub fn new(cluster: &'a Cluster, job: &'a str, print: fn(&str) -> Result<()>) -> Self {
-        Self { cluster, job, print, printed: HashMap::new() }
+        Self { cluster, job, print, printed: HashMap::new(), left_target_unchanged: HashMap::new() }
+    }
+
+    /// A retry knows only what it has done itself, and an earlier pod may be gone by now.
+    pub fn may_have_written(&self) -> bool {
+        self.left_target_unchanged.values().any(|is_unchanged| !is_unchanged)
     }
 
     /// Prints the lines that have not been printed yet, and returns the Job's pods, oldest first.
@@ -50,6 +57,8 @@ impl<'a> JobLog<'a> {
         let Some(job) = self.cluster.get::<Job>(self.job).await? else { return Ok(Vec::new()) };
         let own = ListParams::default().labels(&format!("batch.kubernetes.io/controller-uid={}", job.uid_str()));
         let mut pods = self.cluster.call(self.cluster.api::<Pod>().list(&own)).await?.items;
+        let is_unchanged = |pod| JobReport::of(pod).is_some_and(|report| report.is_target_unchanged);
+        self.left_target_unchanged.extend(pods.iter().map(|pod| (pod.name_str().to_owned(), is_unchanged(pod))));
         pods.retain(|pod| !pod.is_deleting());
         pods.sort_by_key(|pod| pod.metadata.creation_timestamp.clone());
         for pod in &pods {

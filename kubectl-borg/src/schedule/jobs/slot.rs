@@ -93,7 +93,8 @@ impl<'a> JobSlot<'a> {
 
     /// Prints the Job's log until it ends.
     pub async fn follow(&self, job: &Job) -> Result<JobReport> {
-        let (phase, pod) = JobLog::new(self.cluster, &self.name, print).follow(self.timeout).await?;
+        let mut log = JobLog::new(self.cluster, &self.name, print);
+        let (phase, pod) = log.follow(self.timeout).await?;
         let owners = || pod.iter().flat_map(|pod| pod.metadata.owner_references.iter().flatten());
         if owners().any(|owner| owner.uid != job.uid_str()) {
             bail!("another command has replaced the Job {}.", self.name);
@@ -108,7 +109,7 @@ impl<'a> JobSlot<'a> {
         }
         match (phase, pod.as_ref().and_then(JobReport::of)) {
             (Phase::Completed, Some(report)) => Ok(report),
-            (_, Some(report)) => bail!(JobFailed(report)),
+            (_, Some(report)) => bail!(JobFailed(JobReport { is_target_unchanged: !log.may_have_written(), ..report })),
             (_, None) => {
                 let message = pod.as_ref().and_then(pod_problem);
                 let message = message.unwrap_or_else(|| {

@@ -171,8 +171,7 @@ impl Restore {
         let extraction = slot.start(extraction.with_claim(claim, DATA_DIR, false), false).await?;
         access.end_with(cluster, Some(&extraction)).await?;
         let done = slot.follow(&extraction).await.map_err(|error| match error.downcast_ref() {
-            // In a PVC that was empty, the data that a retry finds is what the first attempt has written.
-            Some(JobFailed(report)) if report.is_target_unchanged && found.target_holds_data => {
+            Some(JobFailed(report)) if report.is_target_unchanged => {
                 error.context(format!("nothing was restored, and the PVC {claim} is unchanged"))
             }
             _ => error.context(format!("the restore into the PVC {claim} is incomplete")),
