@@ -28,8 +28,11 @@ fn verify_names_each_damaged_segment_beside_a_backup_and_repair_takes_only_the_r
     let (output, beside) = backup.finish();
     output.exited(0).never_shows("Waiting");
     t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
-    let message = t.soon("Verified", "SegmentsDamaged");
-    assert!(message.contains(&format!("{flipped} fails its checksum, {cut} is truncated, and {deleted} is missing")));
+    let finding = format!("{flipped} fails its checksum, {cut} is truncated, and {deleted} is missing");
+    eventually("the next server answers", || !t.server().is_null());
+    t.plugin("status photos").exits(3).prints(&finding);
+    // The operator may have seen two of them before the verify.
+    eventually("the condition names all three", || t.soon("Verified", "SegmentsDamaged").contains(&finding));
     assert_eq!(t.metric("borg_repository_verified", "photos").as_deref(), Some("0"));
 
     // None of these is a good copy: there is none, it has other segments under the same numbers, or it is damaged.
