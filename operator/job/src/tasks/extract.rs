@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{BufReader, BufWriter, ErrorKind, Write},
     os::unix::fs::MetadataExt,
+    path::Path,
     process::Command,
     thread,
 };
@@ -86,8 +87,11 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
             shares.iter().flat_map(|shares| extract_side_by_side(client, &request.archive, shares)).collect(),
         )
     });
-    let log = client.unless_failed(log?)?;
+    expect_every_file(&expected, &client.unless_failed(log?)?)
+}
 
+/// Compares the PVC with the list in the file `expected`, and returns notes for the user.
+fn expect_every_file(expected: &Path, log: &Log) -> Result<Vec<String>> {
     let mut differences = Differences::default();
     for item in serde_json::Deserializer::from_reader(BufReader::new(File::open(expected)?)).into_iter() {
         differences.check(&item?);
@@ -104,7 +108,7 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
     if let Some(doubt) = log.doubt_about_extraction() {
         bail!("Files may be missing, because {doubt}.");
     }
-    Ok(remarks(&log, &other_owner, uid))
+    Ok(remarks(log, &other_owner, uid))
 }
 
 /// Returns the files that were extracted without a warning. The others are left to the extraction that follows, which

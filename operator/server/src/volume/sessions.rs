@@ -125,6 +125,12 @@ pub fn gate() -> io::Result<File> {
     inheritable(File::options().append(true).read(true).create(true).open(runtime_dir().join("gate"))?)
 }
 
+/// Waits until no other process has the lock of that name. The lock lasts as long as the returned file is open.
+pub(super) fn lock(name: &str) -> io::Result<File> {
+    let file = File::create(runtime_dir().join(name).with_extension("lock"))?;
+    file.lock().map(|()| file)
+}
+
 /// Lets borg inherit the file, so that the lock is still held if borg outlives this process.
 pub(super) fn inheritable(file: File) -> io::Result<File> {
     fcntl_setfd(&file, FdFlags::empty())?;

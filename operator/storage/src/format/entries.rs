@@ -54,9 +54,14 @@ pub fn are_intact(segment: &Path) -> io::Result<bool> {
 /// The SHA-256 by which a checkpoint knows the segment. `None` unless its entries are intact.
 pub fn hash_if_intact(segment: &Path) -> io::Result<Option<String>> {
     let (mut hash, file) = (Sha256::new(), File::open(segment)?);
-    let capacity = file.metadata()?.len().clamp(1, BUFFER_BYTES as u64) as usize;
-    let input = BufReader::with_capacity(capacity, Tee(file, |bytes| hash.update(bytes)));
+    let input = buffered(&file, |bytes| hash.update(bytes))?;
     Ok(is_intact(input)?.then(|| base16ct::lower::encode_string(&hash.finalize())))
+}
+
+/// Shows `observe` the bytes of each read. Most segments are tiny, so the buffer is no larger than the file.
+pub fn buffered<F: FnMut(&[u8])>(segment: &File, observe: F) -> io::Result<BufReader<Tee<&File, F>>> {
+    let capacity = segment.metadata()?.len().clamp(1, BUFFER_BYTES as u64) as usize;
+    Ok(BufReader::with_capacity(capacity, Tee(segment, observe)))
 }
 
 /// Whether the objects in the segment are encrypted, going by the first. `None` if it holds no object.

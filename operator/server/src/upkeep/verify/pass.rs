@@ -5,7 +5,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufReader},
+    io,
     os::unix::fs::MetadataExt,
     path::Path,
 };
@@ -13,11 +13,10 @@ use std::{
 use anyhow::{Context, Result};
 use borg_storage::format::{
     disk::{modified, unless_missing},
-    entries::{self, BUFFER_BYTES, Fault},
+    entries::{self, Fault},
     index::NeededSegments,
     listing::{self, SegmentFile},
     segments,
-    tee::Tee,
 };
 use jiff::Timestamp;
 use rustix::fs::{Advice, fadvise};
@@ -154,8 +153,7 @@ pub fn examine(path: &Path, rest: &mut dyn FnMut()) -> Option<Fault> {
         // The cache could hide what the disk has, and other programs have better uses for it.
         let uncache = || fadvise(&file, 0, None, Advice::DontNeed).ok();
         uncache();
-        let capacity = file.metadata()?.len().clamp(1, BUFFER_BYTES as u64) as usize;
-        let fault = entries::examine(BufReader::with_capacity(capacity, Tee(&file, |_| rest())), |_| ());
+        let fault = entries::examine(entries::buffered(&file, |_| rest())?, |_| ());
         uncache();
         fault
     };

@@ -24,7 +24,6 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_crds::{contract::integrity::DamageKind, values::keys::Access};
-use borg_job::container::runtime_dir;
 use borg_storage::format::{
     config::Config,
     disk::{self, is_checksum},
@@ -34,7 +33,9 @@ use jiff::Timestamp;
 use scan::Depth;
 
 use super::{
-    layout, overview, sessions,
+    layout,
+    overview::{self, Overview},
+    sessions,
     timers::{LastCompaction, Record, VerifyProgress},
 };
 
@@ -47,32 +48,10 @@ pub use rollback::{discard_set_aside, set_aside_at, set_aside_bytes};
 /// Records what has happened since the last update, applies `change`, and stores the result.
 pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {
     let _lock = lock()?;
-    let (stored, now) = (Stored::read(repository)?, Timestamp::now());
-    if stored == Stored::Lost {
-        file::keep_damaged(repository, now)?;
-    }
-    let is_stored = matches!(stored, Stored::Readable(_));
-    let mut history = stored.into_history(now);
-    // Store the history before any copy of the config, because a copy without a history is read as a lost history.
-    if older::move_out(repository, &mut history) || !is_stored {
-        store(repository, &history)?;
-    }
+    let now = Timestamp::now();
+    let mut history = load(repository, now)?;
     let stored = history.clone();
-    rollback::finish(repository, &mut history)?;
-    // List the sessions before the scan, so that a session that ends in between is still credited with its commits.
-    let clients = sessions::clients()?;
-    let (config, listing) = scan::catch_up(repository, &mut history, Depth::Index)?.unzip();
-    if let Some(config) = config {
-        keep_config(repository, &history.repokey, &config).context("cannot copy the repository's config")?;
-    }
-    older::move_out(repository, &mut history);
-    if let Some(lost) = history.lost_commit.as_ref().filter(|_| stored.lost_commit.is_none()) {
-        // Ignore a failure: the loss must be recorded even if there is no room to keep these segments.
-        let _ = put_back::keep_orphans(repository, lost);
-    }
-    history.is_append_only_present = clients.iter().any(|client| client.access == Access::AppendOnly);
-    history.is_guarded_present = clients.iter().any(|client| client.is_guarded);
-    history.present = clients.into_iter().map(|client| client.fingerprint).collect();
+    let listing = take_in_changes(repository, &mut history)?;
     let outcome = change(&mut history)?;
     if history.is_rolling_back() {
         rollback::expect_possible(repository, &history)?;
@@ -96,6 +75,42 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
         None => overview::forget()?,
     }
     Ok(outcome)
+}
+
+/// Returns a history that is on the disk, even if none was.
+fn load(repository: &Path, now: Timestamp) -> Result<History> {
+    let stored = Stored::read(repository)?;
+    if stored == Stored::Lost {
+        file::keep_damaged(repository, now)?;
+    }
+    let is_stored = matches!(stored, Stored::Readable(_));
+    let mut history = stored.into_history(now);
+    // Store the history before any copy of the config, because a copy without a history is read as a lost history.
+    if older::move_out(repository, &mut history) || !is_stored {
+        store(repository, &history)?;
+    }
+    Ok(history)
+}
+
+/// Brings `history` up to date with the repository and the sessions, and returns the listing that it went by.
+fn take_in_changes(repository: &Path, history: &mut History) -> Result<Option<Overview>> {
+    let had_lost_commit = history.lost_commit.is_some();
+    rollback::finish(repository, history)?;
+    // List the sessions before the scan, so that a session that ends in between is still credited with its commits.
+    let clients = sessions::clients()?;
+    let (config, listing) = scan::catch_up(repository, history, Depth::Index)?.unzip();
+    if let Some(config) = config {
+        keep_config(repository, &history.repokey, &config).context("cannot copy the repository's config")?;
+    }
+    older::move_out(repository, history);
+    if let Some(lost) = history.lost_commit.as_ref().filter(|_| !had_lost_commit) {
+        // Ignore a failure: the loss must be recorded even if there is no room to keep these segments.
+        let _ = put_back::keep_orphans(repository, lost);
+    }
+    history.is_append_only_present = clients.iter().any(|client| client.access == Access::AppendOnly);
+    history.is_guarded_present = clients.iter().any(|client| client.is_guarded);
+    history.present = clients.into_iter().map(|client| client.fingerprint).collect();
+    Ok(listing)
 }
 
 /// Another repository takes the place of this one, and its segments will have the same numbers.
@@ -191,8 +206,7 @@ pub fn configs(repository: &Path) -> io::Result<BTreeMap<String, String>> {
 }
 
 fn lock() -> io::Result<File> {
-    let file = File::create(runtime_dir().join("history.lock"))?;
-    file.lock().map(|()| file)
+    sessions::lock("history")
 }
 
 fn time_as_name(time: Timestamp) -> String {

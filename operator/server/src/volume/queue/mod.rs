@@ -18,7 +18,10 @@ use borg_job::container::runtime_dir;
 use borg_storage::format::disk;
 use order::Stage;
 
-use super::{layout, sessions::inheritable};
+use super::{
+    layout,
+    sessions::{self, inheritable},
+};
 
 pub use order::{Need, Ticket};
 
@@ -130,8 +133,7 @@ pub fn directory() -> PathBuf {
 }
 
 fn lock() -> io::Result<File> {
-    let file = File::create(directory().with_extension("lock"))?;
-    file.lock().map(|()| file)
+    sessions::lock("queue")
 }
 
 /// The tickets in order, and the lock that keeps them from changing.
