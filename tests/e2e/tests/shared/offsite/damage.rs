@@ -23,7 +23,9 @@ fn damage_is_not_copied_and_holds_the_last_complete_checkpoint() {
         t.back_up(&later, &random_bytes(round as u64 + 4, 200_000)).ok();
         front.set(Trouble::None);
         t.plugin("offsite sync photos").exits(1).notes("New backups are still copied").notes(&good);
-        assert!(t.soon("Offsite", "RepositoryDamaged").contains(&format!("{good}, does not expire")));
+        eventually("the condition names the checkpoint that is held", || {
+            t.soon("Offsite", "RepositoryDamaged").contains(&format!("{good}, does not expire"))
+        });
         eventually("all others have expired", || ids().len() == 2);
         assert_eq!(ids()[0], good);
         t.plugin("offsite release photos --yes").exits(1).notes("still damaged");
