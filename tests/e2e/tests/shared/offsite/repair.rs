@@ -13,7 +13,7 @@ fn the_volume_is_repaired_from_the_bucket_and_the_bucket_from_the_volume_with_no
     t.back_up("3", &random_bytes(3, 200_000)).ok();
     let (good, whole) = (t.sync(), t.fingerprint());
     t.harm_three_segments();
-    t.harm("rm /data/photos/config /data/photos/index.*");
+    t.harm("rm -f /data/photos/config /data/photos/index.*");
     t.plugin("set photos --verify-every 5s").ok();
     let is_whole = || t.on_server("ls /data/photos/config /data/photos/index.*").succeeds() && t.fingerprint() == whole;
     eventually("everything is back", is_whole);
