@@ -74,7 +74,8 @@ async fn main() -> Result<()> {
             tokio::select! { () = &mut shutdown => return, () = sleep(Duration::from_millis(50)) => {} }
         }
         info!("watching");
-        queue::work(&queue, requests, async |subject| reconcile(&operator, subject).await, shutdown).await;
+        let reconcile = async |subject: &Subject| reconcile(&operator, subject).await;
+        queue::work(&queue, requests, reconcile, Subject::pause, shutdown).await;
     };
     tokio::select! {
         failure = http::serve(listener, operator.clone()) => failure.context("cannot serve metrics")?,

@@ -1,6 +1,6 @@
 //! Watches the custom resources, all PVCs and pods, and the objects that have one of the operator's labels.
 
-use std::{fmt::Debug, sync::Arc};
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use borg_crds::{
     api::{
@@ -45,6 +45,17 @@ pub enum Subject {
         namespace: String,
         name: String,
     },
+}
+
+impl Subject {
+    /// The least time between two reconciles. A run changes its Job and its pod in bursts, and each reconcile
+    /// of a schedule makes about ten requests.
+    pub fn pause(&self) -> Duration {
+        match self {
+            Self::Schedule(_) => Duration::from_millis(500),
+            Self::Repository(_) | Self::Claim { .. } => Duration::ZERO,
+        }
+    }
 }
 
 pub type Definition = PartialObjectMeta<CustomResourceDefinition>;

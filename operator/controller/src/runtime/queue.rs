@@ -14,7 +14,7 @@ use futures::{Stream, StreamExt, stream::FuturesUnordered};
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::{
     sync::mpsc,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tracing::warn;
 
@@ -40,10 +40,12 @@ impl<S> Queue<S> {
 }
 
 /// Works through the queue until `shutdown`, and then finishes the reconciles that have begun.
+/// After a reconcile, a name rests for its `pause`, so that the changes of that time share the next one.
 pub async fn work<S: Clone + Eq + Hash, E>(
     queue: &Queue<S>,
     requests: impl Stream<Item = ScheduleRequest<S>>,
     reconcile: impl AsyncFn(&S) -> Result<Option<Duration>, E>,
+    pause: impl Fn(&S) -> Duration,
     shutdown: impl Future<Output = ()>,
 ) {
     let mut shutdown = pin!(shutdown);
@@ -54,18 +56,23 @@ pub async fn work<S: Clone + Eq + Hash, E>(
 
     let mut due = pin!(scheduler(requests));
     let mut reconciles = FuturesUnordered::new();
-    let mut running: HashSet<S> = HashSet::new();
+    let mut pauses = FuturesUnordered::new();
+    let mut running_or_resting: HashSet<S> = HashSet::new();
     let mut retries: HashMap<S, Duration> = HashMap::new();
     loop {
-        let mut startable = due.as_mut().hold_unless(|id| running.len() < CONCURRENCY && !running.contains(id));
+        let has_room = reconciles.len() < CONCURRENCY;
+        let mut startable = due.as_mut().hold_unless(|id| has_room && !running_or_resting.contains(id));
         tokio::select! {
             () = &mut shutdown => break,
             Some(id) = startable.next() => {
-                running.insert(id.clone());
+                running_or_resting.insert(id.clone());
                 reconciles.push(reconcile_one(id));
             }
+            Some(id) = pauses.next() => {
+                running_or_resting.remove(&id);
+            }
             Some((id, outcome)) = reconciles.next() => {
-                running.remove(&id);
+                pauses.push(rest(id.clone(), pause(&id)));
                 let last_retry = retries.remove(&id);
                 let delay = outcome.unwrap_or_else(|_| {
                     let retry = last_retry.map_or(FIRST_RETRY, |last| LONGEST_RETRY.min(last * 2));
@@ -80,5 +87,39 @@ pub async fn work<S: Clone + Eq + Hash, E>(
     }
     if timeout(SHUTDOWN_TIMEOUT, reconciles.count()).await.is_err() {
         warn!("stopping with unfinished reconciles; they run again at the next start");
+    }
+}
+
+async fn rest<S>(id: S, pause: Duration) -> S {
+    sleep(pause).await;
+    id
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_pause_holds_back_only_its_own_name_and_loses_no_request() {
+        let (queue, requests) = channel();
+        let reconciled = RefCell::new(Vec::new());
+        let count = |wanted| reconciled.borrow().iter().filter(|name| **name == wanted).count();
+        let reconcile_and_ask_again = async |name: &&'static str| {
+            reconciled.borrow_mut().push(*name);
+            Ok::<_, ()>(Some(Duration::ZERO))
+        };
+        let pause = |name: &&str| Duration::from_millis(if *name == "slow" { 3_600_000 } else { 5 });
+        let enough = async {
+            while count("quick") < 5 {
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        queue.add("slow", Duration::ZERO);
+        queue.add("quick", Duration::ZERO);
+        let work = work(&queue, requests, reconcile_and_ask_again, pause, enough);
+        timeout(Duration::from_secs(60), work).await.unwrap();
+        assert_eq!(count("slow"), 1);
     }
 }
