@@ -3,6 +3,7 @@
 use std::{
     fs::{File, TryLockError},
     io::{self, BufWriter, Read, Write},
+    os::fd::AsFd,
     path::Path,
     thread,
     time::{Duration, Instant},
@@ -10,7 +11,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 use borg_storage::protocol::channel::{Channel, Message, Notice};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::{Errno, ioctl_fionbio, retry_on_intr},
+};
 
 use crate::volume::{
     queue::{Need, Place},
@@ -23,8 +27,12 @@ const PAUSE: Duration = Duration::from_millis(500);
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// A plugin that has disappeared must not keep the repository locked forever.
 const SILENCE: Timespec = Timespec { tv_sec: 180, tv_nsec: 0 };
+/// Everyone waits for the plugin's answer when its turn has come.
+const TIME_TO_ANSWER: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
+/// When a plugin dies in a transfer, containerd stops reading but closes nothing. A slow disk takes less than this.
+const STALL: Timespec = Timespec { tv_sec: 600, tv_nsec: 0 };
 
-pub fn open() -> Channel {
+pub fn open() -> io::Result<Channel> {
     thread::spawn(|| {
         thread::sleep(HEARTBEAT);
         while io::stderr().write_all(b"\n").is_ok() {
@@ -32,7 +40,8 @@ pub fn open() -> Channel {
         }
     });
     // `Stdout` would write at every line ending in a file.
-    Channel::new(Input, BufWriter::with_capacity(64 << 10, Output), |_| Ok(()))
+    let output = BufWriter::with_capacity(64 << 10, Output::new(io::stdout(), STALL)?);
+    Ok(Channel::new(Input, output, |_| Ok(())))
 }
 
 /// Waits until those who came earlier are done. Those who come later wait for as long as the result is kept.
@@ -48,6 +57,18 @@ pub fn wait_for_turn(repository: &Path, channel: &mut Channel) -> Result<(Place,
         pause_unless_plugin_leaves(wait.pause.min(PAUSE))?;
     }
     Ok((place, wait_for(sessions::gate()?, channel, TURN)?))
+}
+
+/// Makes sure that the plugin still wants the task, after it has waited for its turn.
+pub fn confirm(channel: &mut Channel) -> Result<()> {
+    channel.send(&Message::Ready)?;
+    ensure!(
+        is_readable(&TIME_TO_ANSWER)?,
+        "this command did not answer for {} seconds when its turn came, so nothing was changed. It may have been \
+         suspended. Run it again.",
+        TIME_TO_ANSWER.tv_sec
+    );
+    channel.expect(&Message::Go)
 }
 
 /// Takes an exclusive lock on `file`. While it waits, it sends `cause` to the plugin.
@@ -73,8 +94,11 @@ pub fn until_closed() {
 }
 
 fn is_readable(timeout: &Timespec) -> io::Result<bool> {
-    let stdin = io::stdin();
-    Ok(rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(timeout)))? > 0)
+    is_ready(io::stdin(), PollFlags::IN, timeout)
+}
+
+fn is_ready(stream: impl AsFd, flags: PollFlags, timeout: &Timespec) -> io::Result<bool> {
+    Ok(retry_on_intr(|| poll(&mut [PollFd::new(&stream, flags)], Some(timeout)))? > 0)
 }
 
 struct Input;
@@ -88,14 +112,53 @@ impl Read for Input {
     }
 }
 
-struct Output;
+/// Fails once nothing has been read from `pipe` for `patience`.
+struct Output<P> {
+    pipe: P,
+    patience: Timespec,
+}
 
-impl Write for Output {
+impl<P: AsFd> Output<P> {
+    fn new(pipe: P, patience: Timespec) -> io::Result<Self> {
+        ioctl_fionbio(&pipe, true)?;
+        Ok(Self { pipe, patience })
+    }
+}
+
+impl<P: AsFd> Write for Output<P> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(rustix::io::write(io::stdout(), bytes)?)
+        loop {
+            match rustix::io::write(&self.pipe, bytes) {
+                Err(Errno::AGAIN) if is_ready(&self.pipe, PollFlags::OUT, &self.patience)? => {}
+                Err(Errno::AGAIN) => {
+                    // The buffers in front of this try again when they are dropped.
+                    self.patience = Timespec::default();
+                    return Err(io::ErrorKind::TimedOut.into());
+                }
+                written => return Ok(written?),
+            }
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_waits_for_a_reader_and_gives_up_on_one_that_has_stopped() {
+        let bytes = vec![7; 4 << 20];
+        let (mut reader, writer) = io::pipe().unwrap();
+        let reading = thread::spawn(move || io::copy(&mut reader, &mut io::sink()).unwrap());
+        Output::new(writer, STALL).unwrap().write_all(&bytes).unwrap();
+        assert_eq!(reading.join().unwrap(), 4 << 20);
+
+        let (_stopped, writer) = io::pipe().unwrap();
+        let mut output = Output::new(writer, Timespec { tv_sec: 0, tv_nsec: 1_000_000 }).unwrap();
+        assert_eq!(output.write_all(&bytes).unwrap_err().kind(), io::ErrorKind::TimedOut);
     }
 }

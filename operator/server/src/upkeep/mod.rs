@@ -52,7 +52,7 @@ fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> 
 
 pub fn run(repository: &Path, task: &Task) -> Result<()> {
     let _registration = sessions::register(None).context("the server is not ready. Try again.")?;
-    let channel = &mut link::open();
+    let channel = &mut link::open()?;
     // Data that was set aside can be listed and erased even if the repository is missing.
     match task {
         Task::Import | Task::Unlock | Task::Check { .. } => {}
@@ -95,8 +95,7 @@ fn expect_repository(repository: &Path) -> Result<()> {
 /// Runs `work` once the clients that came earlier have left. Later ones wait until it is done.
 fn alone<T>(repository: &Path, channel: &mut Channel, work: impl FnOnce(&mut Channel) -> Result<T>) -> Result<T> {
     let _turn = link::wait_for_turn(repository, channel)?;
-    channel.send(&Message::Ready)?;
-    channel.expect(&Message::Go)?;
+    link::confirm(channel)?;
     with_the_gate(repository, || work(channel))
 }
 

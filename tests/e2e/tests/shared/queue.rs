@@ -35,6 +35,20 @@ fn clients_and_maintenance_get_their_turns_in_order() {
 }
 
 #[test]
+fn maintenance_that_is_suspended_loses_its_turn_and_says_so() {
+    let t = Sandbox::with_data("");
+    let running = t.begin_backup(&[], "running");
+    let compact = t.plugin("compact photos").spawn();
+    compact.note_with("waiting: A backup");
+    compact.signal("STOP");
+    let next = queued(&t, "next", "Waiting for maintenance");
+    running.finish().0.exited(0);
+    next.wait().exited(0);
+    compact.signal("CONT");
+    compact.wait().exited(1).notes("did not answer").notes("nothing was changed");
+}
+
+#[test]
 fn an_idle_reader_is_named_holds_up_no_other_reader_and_ends_a_wait_as_borg_would() {
     let t = Sandbox::with_data("");
     // Like a mount, this keeps a shared lock and asks for nothing more.

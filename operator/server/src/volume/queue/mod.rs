@@ -120,10 +120,14 @@ impl Wait {
     pub fn describe_idle(&self, repository: &Path) -> Option<String> {
         let Ticket { key, need, .. } = self.idle.as_ref()?;
         let keys = layout::notice_command(repository, "keys");
-        let example = if *need == Need::Write { "a stalled backup or `borg with-lock`" } else { "a `borg mount`" };
+        let example = if *need == Need::Write {
+            "`borg with-lock`, or a backup that has stalled or has nothing to send"
+        } else {
+            "a `borg mount`"
+        };
         Some(format!(
-            "An idle session of the ssh key {key} has the repository, such as {example}. End it to go on. To see whose \
-             key that is, run `{keys}`."
+            "An idle session of the ssh key {key} has the repository, such as {example}. It has to end first. To see \
+             whose key that is, run `{keys}`."
         ))
     }
 }
