@@ -12,6 +12,7 @@
 
 mod copier;
 mod daemon;
+mod poll;
 mod session;
 mod upkeep;
 mod volume;

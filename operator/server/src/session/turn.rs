@@ -9,12 +9,15 @@ use std::{
 };
 
 use borg_job::container::tell;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::PollFlags;
 
 use super::request::Request;
-use crate::volume::{
-    queue::{Need, Place, Ticket, Wait},
-    sessions,
+use crate::{
+    poll::is_ready,
+    volume::{
+        queue::{Need, Place, Ticket, Wait},
+        sessions,
+    },
 };
 
 const MAINTENANCE: &str = "Waiting for maintenance on the repository (such as a check or a compaction) to finish.";
@@ -108,11 +111,10 @@ impl Turn {
 }
 
 fn pause_unless_client_leaves(pause: Duration) -> io::Result<()> {
-    let (stdin, pause) = (io::stdin(), pause.try_into().map_err(io::Error::other)?);
-    match rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::RDHUP)], Some(&pause)))? {
-        0 => Ok(()),
-        _ => Err(io::Error::new(io::ErrorKind::BrokenPipe, "the client has stopped waiting")),
+    if is_ready(io::stdin(), PollFlags::RDHUP, pause)? {
+        return Err(io::Error::new(io::ErrorKind::BrokenPipe, "the client has stopped waiting"));
     }
+    Ok(())
 }
 
 /// A client waits for as long as those ahead of it are working. Its `--lock-wait` counts only behind an idle session.

@@ -12,13 +12,16 @@ use std::{
 use anyhow::{Result, ensure};
 use borg_storage::protocol::channel::{Channel, Message, Notice};
 use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    io::{Errno, ioctl_fionbio, retry_on_intr},
+    event::PollFlags,
+    io::{Errno, ioctl_fionbio},
 };
 
-use crate::volume::{
-    queue::{Need, Place},
-    sessions,
+use crate::{
+    poll::is_ready,
+    volume::{
+        queue::{Need, Place},
+        sessions,
+    },
 };
 
 const TURN: &str = "A backup or another session is running.";
@@ -26,11 +29,11 @@ const PAUSE: Duration = Duration::from_millis(500);
 /// Proxies close a connection that is idle for a minute.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 /// A plugin that has disappeared must not keep the repository locked forever.
-const SILENCE: Timespec = Timespec { tv_sec: 180, tv_nsec: 0 };
+const SILENCE: Duration = Duration::from_secs(180);
 /// Everyone waits for the plugin's answer when its turn has come.
-const TIME_TO_ANSWER: Timespec = Timespec { tv_sec: 30, tv_nsec: 0 };
+const TIME_TO_ANSWER: Duration = Duration::from_secs(30);
 /// When a plugin dies in a transfer, containerd stops reading but closes nothing. A slow disk takes less than this.
-const STALL: Timespec = Timespec { tv_sec: 600, tv_nsec: 0 };
+const STALL: Duration = Duration::from_secs(600);
 
 pub fn open() -> io::Result<Channel> {
     thread::spawn(|| {
@@ -63,10 +66,10 @@ pub fn wait_for_turn(repository: &Path, channel: &mut Channel) -> Result<(Place,
 pub fn confirm(channel: &mut Channel) -> Result<()> {
     channel.send(&Message::Ready)?;
     ensure!(
-        is_readable(&TIME_TO_ANSWER)?,
+        is_readable(TIME_TO_ANSWER)?,
         "this command did not answer for {} seconds when its turn came, so nothing was changed. It may have been \
          suspended. Run it again.",
-        TIME_TO_ANSWER.tv_sec
+        TIME_TO_ANSWER.as_secs()
     );
     channel.expect(&Message::Go)
 }
@@ -84,28 +87,24 @@ pub fn wait_for(file: File, channel: &mut Channel, cause: &str) -> Result<File> 
 }
 
 fn pause_unless_plugin_leaves(pause: Duration) -> Result<()> {
-    ensure!(!is_readable(&pause.try_into()?)?, "the plugin has stopped waiting");
+    ensure!(!is_readable(pause)?, "the plugin has stopped waiting");
     Ok(())
 }
 
 /// Returns when the plugin disconnects. The plugin sends nothing while the server works, so any input means the end.
 pub fn until_closed() {
-    while !is_readable(&SILENCE).unwrap_or(true) {}
+    while !is_readable(SILENCE).unwrap_or(true) {}
 }
 
-fn is_readable(timeout: &Timespec) -> io::Result<bool> {
+fn is_readable(timeout: Duration) -> io::Result<bool> {
     is_ready(io::stdin(), PollFlags::IN, timeout)
-}
-
-fn is_ready(stream: impl AsFd, flags: PollFlags, timeout: &Timespec) -> io::Result<bool> {
-    Ok(retry_on_intr(|| poll(&mut [PollFd::new(&stream, flags)], Some(timeout)))? > 0)
 }
 
 struct Input;
 
 impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if !is_readable(&SILENCE)? {
+        if !is_readable(SILENCE)? {
             return Err(io::ErrorKind::TimedOut.into());
         }
         Ok(rustix::io::read(io::stdin(), buffer)?)
@@ -115,11 +114,11 @@ impl Read for Input {
 /// Fails once nothing has been read from `pipe` for `patience`.
 struct Output<P> {
     pipe: P,
-    patience: Timespec,
+    patience: Duration,
 }
 
 impl<P: AsFd> Output<P> {
-    fn new(pipe: P, patience: Timespec) -> io::Result<Self> {
+    fn new(pipe: P, patience: Duration) -> io::Result<Self> {
         ioctl_fionbio(&pipe, true)?;
         Ok(Self { pipe, patience })
     }
@@ -129,10 +128,10 @@ impl<P: AsFd> Write for Output<P> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
             match rustix::io::write(&self.pipe, bytes) {
-                Err(Errno::AGAIN) if is_ready(&self.pipe, PollFlags::OUT, &self.patience)? => {}
+                Err(Errno::AGAIN) if is_ready(&self.pipe, PollFlags::OUT, self.patience)? => {}
                 Err(Errno::AGAIN) => {
                     // The buffers in front of this try again when they are dropped.
-                    self.patience = Timespec::default();
+                    self.patience = Duration::ZERO;
                     return Err(io::ErrorKind::TimedOut.into());
                 }
                 written => return Ok(written?),
@@ -158,7 +157,7 @@ mod tests {
         assert_eq!(reading.join().unwrap(), 4 << 20);
 
         let (_stopped, writer) = io::pipe().unwrap();
-        let mut output = Output::new(writer, Timespec { tv_sec: 0, tv_nsec: 1_000_000 }).unwrap();
+        let mut output = Output::new(writer, Duration::from_millis(1)).unwrap();
         assert_eq!(output.write_all(&bytes).unwrap_err().kind(), io::ErrorKind::TimedOut);
     }
 }
