@@ -3,6 +3,7 @@
 use std::{fs, time::Instant};
 
 pub const ROUNDS: usize = 5;
+const TICKS_A_SECOND: f64 = 100.0;
 
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
@@ -47,14 +48,26 @@ pub fn peak_memory(pid: &str) -> Option<f64> {
 
 /// The processor time that the running programs of these names have used.
 pub fn processor_seconds(names: &[&str]) -> Vec<f64> {
-    const TICKS_A_SECOND: f64 = 100.0;
     let processes = fs::read_dir("/proc").unwrap().flatten();
     let stats: Vec<String> = processes.filter_map(|entry| fs::read_to_string(entry.path().join("stat")).ok()).collect();
-    let ticks = |name: &&str| {
+    let used = |name: &&str| {
         let own = stats.iter().filter_map(|stat| Some(stat.split_once(&format!(" ({name}) "))?.1));
-        own.flat_map(|fields| fields.split(' ').skip(11).take(2))
-            .map(|ticks| ticks.parse::<f64>().unwrap())
-            .sum::<f64>()
+        own.map(|fields| sum_of_ticks(fields, &[11, 12])).sum()
     };
-    names.iter().map(|name| ticks(name) / TICKS_A_SECOND).collect()
+    names.iter().map(used).collect()
+}
+
+/// The processor time of the commands that this benchmark has run to their end.
+pub fn processor_seconds_of_commands() -> f64 {
+    sum_of_ticks(fs::read_to_string("/proc/self/stat").unwrap().rsplit_once(") ").unwrap().1, &[13, 14])
+}
+
+/// The time for which the machine's processors have not been idle.
+pub fn processor_seconds_in_all() -> f64 {
+    sum_of_ticks(&fs::read_to_string("/proc/stat").unwrap(), &[1, 2, 3, 6, 7])
+}
+
+fn sum_of_ticks(fields: &str, positions: &[usize]) -> f64 {
+    let fields = Vec::from_iter(fields.split_whitespace());
+    positions.iter().map(|position| fields[*position].parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }

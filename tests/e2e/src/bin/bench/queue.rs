@@ -4,11 +4,12 @@ use borg_e2e::{NEVER_SOON, Sandbox};
 use serde_json::json;
 
 use crate::{
-    measure::{Samples, seconds},
+    measure::{Samples, processor_seconds, processor_seconds_in_all, processor_seconds_of_commands, seconds},
     processes::{JOB, Watched},
 };
 
 const SCHEDULES: usize = 20;
+const PROGRAMS: [&str; 6] = ["borg-operator", "kube-apiserver", "etcd", "kube-controller", "kubelet", "containerd"];
 
 pub fn runs() {
     let t = Sandbox::new();
@@ -28,11 +29,12 @@ pub fn runs() {
     // The first runs wait for their caches.
     together(0..SCHEDULES);
     let [mut one, mut work, mut four, mut twenty] = <[Samples; 4]>::default();
+    let mut profile = Profile::default();
     for round in 0..3 {
         let alone = Watched::during(&[JOB], || one.0.push(together(10 + round..11 + round)));
         work.0.push(alone.seconds(JOB));
         four.0.push(together(0..4));
-        twenty.0.push(together(0..SCHEDULES));
+        twenty.0.push(profile.record(|| together(0..SCHEDULES)));
     }
     one.print("one run, with the start of its pod");
     work.print("its work, without that");
@@ -41,5 +43,32 @@ pub fn runs() {
     twenty.print("twenty together");
     for (what, alone) in [("twenty in a row", one), ("that without their pods' starts", work)] {
         println!("  {:.2} times as long as {what}", twenty.median() / (SCHEDULES as f64 * alone.median()));
+    }
+    profile.print();
+}
+
+/// Who has used the processors: each of [`PROGRAMS`], the plugins, and everything else.
+#[derive(Default)]
+struct Profile([Samples; PROGRAMS.len() + 2]);
+
+impl Profile {
+    fn record<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let used = || {
+            let mut named = processor_seconds(&PROGRAMS);
+            named.push(processor_seconds_of_commands());
+            named.push(processor_seconds_in_all() - named.iter().sum::<f64>());
+            named
+        };
+        let (before, outcome) = (used(), work());
+        for (samples, (after, before)) in self.0.iter_mut().zip(used().into_iter().zip(before)) {
+            samples.0.push(after - before);
+        }
+        outcome
+    }
+
+    fn print(&self) {
+        for (samples, name) in self.0.iter().zip(PROGRAMS.into_iter().chain(["the plugins", "pods and the rest"])) {
+            samples.print(&format!("  processor time of {name}"));
+        }
     }
 }
