@@ -29,9 +29,9 @@ use kube::{
     },
 };
 
-use super::claim_users::ClaimUsers;
+use super::{claim_users::ClaimUsers, destination::Concerned};
 use crate::runtime::{
-    cache::{get, is_ready, matching, watch, watch_without_store},
+    cache::{get, is_ready, matching, watch, watch_changes, watch_without_store},
     queue::Queue,
 };
 
@@ -52,7 +52,7 @@ impl Subject {
     /// of a schedule makes about ten requests.
     pub fn pause(&self) -> Duration {
         match self {
-            Self::Schedule(_) => Duration::from_millis(500),
+            Self::Schedule(_) => Duration::from_millis(250),
             Self::Repository(_) | Self::Claim { .. } => Duration::ZERO,
         }
     }
@@ -95,10 +95,11 @@ impl Caches {
             users.take_in(event).iter().flat_map(|(namespace, claim)| schedules_of(namespace, claim, &all)).collect()
         });
         let all = schedules.clone();
-        let resources = watch(client, queue, Config::default(), move |resource| {
-            let id = RepositoryId::of(resource);
+        let resources = watch_changes(client, queue, Config::default(), move |before, resource| {
+            let (id, concerned) = (RepositoryId::of(resource), Concerned::by(before, resource));
             let users = all.state().into_iter().filter(|schedule| schedule.repository() == id);
-            users.map(|schedule| Subject::Schedule(schedule.id())).chain(named_after(resource)).collect()
+            let woken = users.map(|schedule| schedule.id()).filter(|user| concerned.includes(&user.to_string()));
+            woken.map(Subject::Schedule).chain(named_after(resource)).collect()
         });
 
         // A resource that is held by its finalizer gets no watch event when its CRD is deleted, so watch the CRD too.

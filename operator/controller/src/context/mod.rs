@@ -2,6 +2,7 @@
 
 mod caches;
 mod claim_users;
+mod destination;
 mod servers;
 
 use std::net::SocketAddr;

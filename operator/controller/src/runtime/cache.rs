@@ -36,22 +36,40 @@ pub fn watch<K, S: Clone + Send + 'static>(
 where
     K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
 {
-    let (store, writer) = reflector::store();
-    let mut events = watcher::watcher(Api::<K>::all(client.clone()), config.page_size(PAGE_SIZE))
-        .modify(slim)
-        .reflect(writer)
-        .boxed();
+    watch_changes(client, queue, config, move |_, object| concerned(object))
+}
+
+/// Like [`watch`]. For an object that was edited, `concerned` also gets what it was before.
+pub fn watch_changes<K, S: Clone + Send + 'static>(
+    client: &Client,
+    queue: &Queue<S>,
+    config: Config,
+    concerned: impl Fn(Option<&K>, &K) -> Vec<S> + Send + 'static,
+) -> Store<K>
+where
+    K: Clone + Debug + DeserializeOwned + Resource<DynamicType = ()> + Send + Sync + 'static,
+{
+    let (store, mut writer) = reflector::store();
+    let mut events = watcher::watcher(Api::<K>::all(client.clone()), config.page_size(PAGE_SIZE)).modify(slim).boxed();
     let (queue, listed) = (queue.clone(), store.clone());
     tokio::spawn(async move {
         while let Some(event) = events.next().await {
-            let changed: Vec<S> = match event {
-                Ok(Event::Apply(object) | Event::Delete(object)) => concerned(&object),
-                Ok(Event::InitDone) => listed.state().iter().flat_map(|object| concerned(object)).collect(),
-                Ok(Event::Init | Event::InitApply(_)) => continue,
+            let event = match event {
+                Ok(event) => event,
                 Err(error) => {
                     recover::<K>(&error).await;
                     continue;
                 }
+            };
+            let before = match &event {
+                Event::Apply(object) => listed.get(&ObjectRef::from_obj(object)),
+                _ => None,
+            };
+            writer.apply_watcher_event(&event);
+            let changed: Vec<S> = match event {
+                Event::Apply(object) | Event::Delete(object) => concerned(before.as_deref(), &object),
+                Event::InitDone => listed.state().iter().flat_map(|object| concerned(None, object)).collect(),
+                Event::Init | Event::InitApply(_) => continue,
             };
             changed.into_iter().for_each(|id| queue.add(id, Duration::ZERO));
         }

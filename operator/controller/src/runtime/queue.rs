@@ -41,6 +41,7 @@ impl<S> Queue<S> {
 
 /// Works through the queue until `shutdown`, and then finishes the reconciles that have begun.
 /// After a reconcile, a name rests for its `pause`, so that the changes of that time share the next one.
+/// A reconcile that asks to be repeated sooner, as after a conflict, rests only until then.
 pub async fn work<S: Clone + Eq + Hash, E>(
     queue: &Queue<S>,
     requests: impl Stream<Item = ScheduleRequest<S>>,
@@ -72,13 +73,13 @@ pub async fn work<S: Clone + Eq + Hash, E>(
                 running_or_resting.remove(&id);
             }
             Some((id, outcome)) = reconciles.next() => {
-                pauses.push(rest(id.clone(), pause(&id)));
                 let last_retry = retries.remove(&id);
                 let delay = outcome.unwrap_or_else(|_| {
                     let retry = last_retry.map_or(FIRST_RETRY, |last| LONGEST_RETRY.min(last * 2));
                     retries.insert(id.clone(), retry);
                     Some(retry)
                 });
+                pauses.push(rest(id.clone(), pause(&id).min(delay.unwrap_or(Duration::MAX))));
                 if let Some(delay) = delay {
                     queue.add(id, delay);
                 }
@@ -108,16 +109,16 @@ mod tests {
         let count = |wanted| reconciled.borrow().iter().filter(|name| **name == wanted).count();
         let reconcile_and_ask_again = async |name: &&'static str| {
             reconciled.borrow_mut().push(*name);
-            Ok::<_, ()>(Some(Duration::ZERO))
+            queue.add(*name, Duration::ZERO);
+            Ok::<_, ()>((*name == "in conflict").then_some(Duration::from_millis(1)))
         };
-        let pause = |name: &&str| Duration::from_millis(if *name == "slow" { 3_600_000 } else { 5 });
+        let pause = |name: &&str| Duration::from_millis(if *name == "quick" { 5 } else { 3_600_000 });
         let enough = async {
-            while count("quick") < 5 {
+            while count("quick") < 5 || count("in conflict") < 5 {
                 sleep(Duration::from_millis(1)).await;
             }
         };
-        queue.add("slow", Duration::ZERO);
-        queue.add("quick", Duration::ZERO);
+        ["slow", "quick", "in conflict"].into_iter().for_each(|name| queue.add(name, Duration::ZERO));
         let work = work(&queue, requests, reconcile_and_ask_again, pause, enough);
         timeout(Duration::from_secs(60), work).await.unwrap();
         assert_eq!(count("slow"), 1);
