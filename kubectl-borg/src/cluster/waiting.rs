@@ -29,12 +29,26 @@ pub struct Waiter {
     is_cause_shown: bool,
     /// The end of the timeout error: what happens next, or what the user can do.
     advice: Option<String>,
+    shortest_rest: Duration,
 }
 
 impl Waiter {
     pub fn new(timeout: Duration) -> Self {
         let now = Instant::now();
-        Self { started: now, timeout, cause: String::new(), cause_since: now, is_cause_shown: false, advice: None }
+        Self {
+            started: now,
+            timeout,
+            cause: String::new(),
+            cause_since: now,
+            is_cause_shown: false,
+            advice: None,
+            shortest_rest: Duration::from_millis(50),
+        }
+    }
+
+    /// Waits without a limit, and looks less often: a pod changes slowly, and each look takes several requests.
+    pub fn for_pod() -> Self {
+        Self { shortest_rest: Duration::from_millis(250), ..Self::new(Duration::MAX) }
     }
 
     /// For waiting on the operator after a write. The timeout error then says that the change is not lost.
@@ -66,7 +80,7 @@ impl Waiter {
             output::note(&format!("waiting: {cause}"));
             self.is_cause_shown = true;
         }
-        let rest = (self.cause_since.elapsed() / 20).clamp(Duration::from_millis(50), Duration::from_secs(1));
+        let rest = (self.cause_since.elapsed() / 20).clamp(self.shortest_rest, Duration::from_secs(1));
         tokio::time::sleep(rest).await;
         Ok(())
     }

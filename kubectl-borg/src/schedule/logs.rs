@@ -36,7 +36,7 @@ impl Logs {
         let mut log = JobLog::new(&cluster, &run.job, output::result);
         if self.follow {
             log.follow(Duration::MAX).await?;
-        } else if log.catch_up(false).await?.is_empty() {
+        } else if log.catch_up().await?.is_empty() {
             bail!(
                 "the Job {} has no pod, so there is no log. The run's phase is {}. {}",
                 run.job,

@@ -212,7 +212,9 @@ async fn until_hopeless(cluster: &Cluster, schedule: &StoredSchedule, request: &
         tokio::time::sleep(Duration::from_secs(2)).await;
         // The parent is read first, because it passes the request on to the child.
         let Ok(first) = cluster.schedule(schedule.parent().unwrap_or(schedule.name_str())).await else { continue };
-        let Ok(own) = cluster.schedule(schedule.name_str()).await else { continue };
+        let own =
+            if schedule.parent().is_some() { cluster.schedule(schedule.name_str()).await } else { Ok(first.clone()) };
+        let Ok(own) = own else { continue };
         let status = own.status().cloned().unwrap_or_default();
         if !has_request(&first)
             && !has_request(&own)

@@ -53,8 +53,12 @@ impl<'a> JobLog<'a> {
     }
 
     /// Prints the lines that have not been printed yet, and returns the Job's pods, oldest first.
-    pub async fn catch_up(&mut self, follow: bool) -> Result<Vec<Pod>> {
+    pub async fn catch_up(&mut self) -> Result<Vec<Pod>> {
         let Some(job) = self.cluster.get::<Job>(self.job).await? else { return Ok(Vec::new()) };
+        self.print_pods(&job, false).await
+    }
+
+    async fn print_pods(&mut self, job: &Job, follow: bool) -> Result<Vec<Pod>> {
         let own = ListParams::default().labels(&format!("batch.kubernetes.io/controller-uid={}", job.uid_str()));
         let mut pods = self.cluster.call(self.cluster.api::<Pod>().list(&own)).await?.items;
         let is_unchanged = |pod| JobReport::of(pod).is_some_and(|report| report.is_target_unchanged);
@@ -89,11 +93,11 @@ impl<'a> JobLog<'a> {
     }
 
     async fn poll(&mut self, stops_at_start: bool) -> Result<(Phase, Option<Pod>)> {
-        let (mut waiter, mut last_pod_seen) = (Waiter::new(Duration::MAX), Instant::now());
+        let (mut waiter, mut last_pod_seen) = (Waiter::for_pod(), Instant::now());
         loop {
             let job: Job =
                 self.cluster.get(self.job).await?.with_context(|| format!("the Job {} was deleted.", self.job))?;
-            let last = self.catch_up(!stops_at_start).await?.pop();
+            let last = self.print_pods(&job, !stops_at_start).await?.pop();
             let state = last.as_ref().and_then(|pod| container_status(pod, CONTAINER)?.state.as_ref());
             let is_borg_running = state.is_some_and(|state| state.running.is_some());
             if stops_at_start && is_borg_running {
