@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 
 use crate::{
     api::schedule::Phase,
-    contract::job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, container_status},
+    contract::job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, JobReport, container_status},
     names::{MetadataExt, ScheduleId},
 };
 
@@ -33,7 +33,7 @@ pub fn unscheduled(pod: &Pod) -> Option<&str> {
     Some(found.message.as_deref().unwrap_or_default())
 }
 
-/// Why a pod has no report: what it is waiting for, or how it failed.
+/// What a pod is waiting for, or how it failed.
 pub fn pod_problem(pod: &Pod) -> Option<String> {
     if let Some(message) = unscheduled(pod) {
         let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
@@ -56,7 +56,8 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
                 return Some(format!("The container {name} was killed because it ran out of memory. {advice}"));
             }
             let last_line = ended.message.as_deref().and_then(|text| text.lines().next_back());
-            let cause = last_line.or(ended.reason.as_deref()).unwrap_or_default();
+            let reported = JobReport::of(pod).filter(|_| name == CONTAINER).map(|report| report.message);
+            let cause = reported.as_deref().or(last_line).or(ended.reason.as_deref()).unwrap_or_default();
             return Some(format!("The container {name} exited with code {}: {cause}", ended.exit_code));
         }
         let waiting = state.waiting.as_ref()?;
@@ -87,4 +88,21 @@ pub fn silent_node(pod: &Pod) -> Option<&str> {
     let has = |kind: &str, status: &str| conditions.iter().any(|found| found.type_ == kind && found.status == status);
     let spec = pod.spec.as_ref().filter(|spec| spec.readiness_gates.is_none())?;
     spec.node_name.as_deref().filter(|_| has("Ready", "False") && has("ContainersReady", "True"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_failed_container_is_described_by_its_report_or_its_last_line() {
+        let report = JobReport { message: "It is damaged.".to_owned(), ..JobReport::default() };
+        for message in [json!(report).to_string(), "Starting\nIt is damaged.".to_owned()] {
+            let container = json!({"name": CONTAINER, "state": {"terminated": {"exitCode": 3, "message": message}}});
+            let pod = serde_json::from_value(json!({"status": {"containerStatuses": [container]}})).unwrap();
+            assert_eq!(pod_problem(&pod).unwrap(), "The container borg exited with code 3: It is damaged.");
+        }
+    }
 }
