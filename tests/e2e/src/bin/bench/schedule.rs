@@ -7,13 +7,12 @@ use crate::measure::{ROUNDS, Samples};
 
 pub fn cache() {
     let t = Sandbox::new();
-    t.plugin("create photos --storage 4Gi").ok();
     t.start_app("head -c 1G /dev/urandom > data");
     let (mut first, mut second) = (Samples::default(), Samples::default());
     for round in 0..ROUNDS {
-        t.on_server("rm -rf /data/photos").ok();
+        t.plugin(&format!("create empty-{round} --storage 2Gi")).ok();
         let create =
-            format!("schedule create round-{round} --claim data --to photos --passphrase-file - --cron @yearly");
+            format!("schedule create round-{round} --claim data --to empty-{round} --passphrase-file - --cron @yearly");
         t.plugin(&create).input("horse").ok();
         for samples in [&mut first, &mut second] {
             let job = t.plugin(&format!("schedule run round-{round}")).json()["job"].take();
