@@ -16,7 +16,10 @@ use borg_crds::{
 };
 use rustix::process::getuid;
 
-use super::large_files::{LargeFiles, has_room_for_two};
+use super::{
+    large_files::{LargeFiles, has_room_for_two},
+    milestones::Milestones,
+};
 use crate::{
     borg::{
         client::{self, Client, location},
@@ -60,31 +63,37 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
     // A parent that has to be made gets its owner and mode from the archive. One that exists is left as it is.
     let parents = request.paths.iter().flat_map(ArchivePath::parents);
     let missing = Vec::from_iter(parents.filter(|parent| target::metadata(parent).is_err()));
-    let extract_all_but = |done: Vec<&ArchivePath>| {
-        let mut extract = command(client, request);
+    let extract_all_but = |done: Vec<&ArchivePath>, with_progress: bool| {
+        let mut extract = command(client, request, with_progress);
         extract.current_dir(DATA_DIR).args(missing.iter().map(|parent| item::include("pf", parent)));
         client::run_quietly(extract.args(done.into_iter().map(item::exclude)))
     };
     // The list goes to a file, so that an archive of any size takes the same memory.
     let (expected, has_room) = (runtime_dir().join("expected-files"), has_room_for_two());
+    let (is_empty, mut milestones) = (!target::holds_data(), Milestones::default());
     let log = thread::scope(|scope| {
         let (mut list, mut large_files, mut early) =
             (BufWriter::new(File::create(&expected)?), LargeFiles::default(), None);
         item::for_each(client, &request.archive, &request.paths, |item| {
             large_files.note(&item);
+            milestones.note(&item.path);
             if has_room && early.is_none() && large_files.are_unlikely() {
-                early = Some(scope.spawn(|| extract_all_but(Vec::new())));
+                early = Some(scope.spawn(|| extract_all_but(Vec::new(), !is_empty)));
             }
             serde_json::to_writer(&mut list, &(item.path, item.uid, item.gid)).context(NO_LIST)
         })?;
         list.flush().context(NO_LIST)?;
         if let Some(early) = early {
+            if is_empty {
+                milestones.follow(|| early.is_finished());
+            }
             return early.join().map_err(|_| anyhow!("cannot follow borg's extraction"))?;
         }
-        let shares = large_files.split().filter(|_| has_room && !target::holds_data());
+        let shares = large_files.split().filter(|_| has_room && is_empty);
         // The rest comes last, because it gives the directories their modes and times.
         extract_all_but(
             shares.iter().flat_map(|shares| extract_side_by_side(client, &request.archive, shares)).collect(),
+            true,
         )
     });
     expect_every_file(&expected, &client.unless_failed(log?)?)
@@ -136,13 +145,13 @@ fn extract_side_by_side<'a>(client: &Client, archive: &str, shares: &'a [Vec<Arc
 
 /// Reads and decrypts every file without writing it, and says why that may have gone wrong.
 pub fn doubt_about_reading(client: &Client, request: &ExtractRequest) -> Result<Option<String>> {
-    let log = client::run_quietly(command(client, request).arg("--dry-run"))?;
+    let log = client::run_quietly(command(client, request, true).arg("--dry-run"))?;
     Ok(client.unless_failed(log)?.doubt_about_extraction())
 }
 
-fn command(client: &Client, request: &ExtractRequest) -> Command {
+fn command(client: &Client, request: &ExtractRequest, with_progress: bool) -> Command {
     let mut extract = client.command("extract");
-    extract.args(OPTIONS).arg("--progress");
+    extract.args(OPTIONS).args(with_progress.then_some("--progress"));
     // The PVC's top directory belongs to root, so borg would fail to set its mode as any other user.
     extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$"));
     extract.args(item::only(&request.paths)).arg(location(&request.archive));

@@ -7,6 +7,7 @@ pub mod drill;
 pub mod extract;
 mod large_files;
 pub mod lookup;
+mod milestones;
 pub mod ping;
 pub mod prune;
 pub mod read;

@@ -139,3 +139,13 @@ fn large_files_are_restored_side_by_side_with_their_links_and_directories() {
     let describe = "find . -mindepth 1 -name lost+found -prune -o -printf '%p %m %n %T@\\n' -type f -exec tail -c 20 {} ';' | sort | sha256sum";
     assert_eq!(t.in_claim("restored", describe), t.in_app(describe).ok().stdout);
 }
+
+#[test]
+fn many_small_files_are_extracted_while_they_are_still_being_listed() {
+    let t = Sandbox::with_repository("");
+    t.start_app("seq 10500 | xargs touch");
+    t.schedule_data("");
+    t.run_schedule();
+    t.plugin("restore db --to-claim restored").ok().notes("Extracting: 90%");
+    assert_eq!(t.in_claim("restored", "ls | grep -c '^[0-9]'"), "10500\n");
+}
