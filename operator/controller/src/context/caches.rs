@@ -48,7 +48,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// The least time between two reconciles. A run changes its Job and its pod in bursts, and each reconcile
+    /// The usual rest between two reconciles. A run changes its Job and its pod in bursts, and each reconcile
     /// of a schedule makes about ten requests.
     pub fn pause(&self) -> Duration {
         match self {

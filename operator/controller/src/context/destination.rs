@@ -33,7 +33,8 @@ impl Concerned {
     }
 }
 
-/// The resource without what backups and keys change. The generation stands for the spec.
+/// The resource without its keys, its figures, and the conditions' messages, of which a schedule repeats only that of
+/// damage. The generation stands for the spec.
 fn common_to_all(resource: &StoredRepository) -> (ObjectMeta, Option<RepositoryStatus>) {
     let without_figures = |status: &RepositoryStatus| {
         let mut conditions = status.conditions.clone();

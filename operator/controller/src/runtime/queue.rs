@@ -41,7 +41,7 @@ impl<S> Queue<S> {
 
 /// Works through the queue until `shutdown`, and then finishes the reconciles that have begun.
 /// After a reconcile, a name rests for its `pause`, so that the changes of that time share the next one.
-/// A reconcile that asks to be repeated sooner, as after a conflict, rests only until then.
+/// A reconcile that asks to be repeated sooner, as after a conflict, rests only until then, but not twice in a row.
 pub async fn work<S: Clone + Eq + Hash, E>(
     queue: &Queue<S>,
     requests: impl Stream<Item = ScheduleRequest<S>>,
@@ -59,6 +59,7 @@ pub async fn work<S: Clone + Eq + Hash, E>(
     let mut reconciles = FuturesUnordered::new();
     let mut pauses = FuturesUnordered::new();
     let mut running_or_resting: HashSet<S> = HashSet::new();
+    let mut hurried: HashSet<S> = HashSet::new();
     let mut retries: HashMap<S, Duration> = HashMap::new();
     loop {
         let has_room = reconciles.len() < CONCURRENCY;
@@ -79,7 +80,10 @@ pub async fn work<S: Clone + Eq + Hash, E>(
                     retries.insert(id.clone(), retry);
                     Some(retry)
                 });
-                pauses.push(rest(id.clone(), pause(&id).min(delay.unwrap_or(Duration::MAX))));
+                let was_hurried = hurried.remove(&id);
+                let sooner = delay.filter(|delay| *delay < pause(&id));
+                hurried.extend(sooner.map(|_| id.clone()));
+                pauses.push(rest(id.clone(), sooner.filter(|_| !was_hurried).unwrap_or(pause(&id))));
                 if let Some(delay) = delay {
                     queue.add(id, delay);
                 }
@@ -114,13 +118,13 @@ mod tests {
         };
         let pause = |name: &&str| Duration::from_millis(if *name == "quick" { 5 } else { 3_600_000 });
         let enough = async {
-            while count("quick") < 5 || count("in conflict") < 5 {
+            while count("quick") < 5 || count("in conflict") < 2 {
                 sleep(Duration::from_millis(1)).await;
             }
         };
         ["slow", "quick", "in conflict"].into_iter().for_each(|name| queue.add(name, Duration::ZERO));
         let work = work(&queue, requests, reconcile_and_ask_again, pause, enough);
         timeout(Duration::from_secs(60), work).await.unwrap();
-        assert_eq!(count("slow"), 1);
+        assert_eq!([count("slow"), count("in conflict")], [1, 2]);
     }
 }
