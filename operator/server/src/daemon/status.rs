@@ -26,8 +26,8 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     // one of the two.
     let sessions = sessions::count().context("cannot count sessions")?;
     let awaits_restore = offsite::awaits_restore(repository)?;
-    let history = history::current(repository)?;
-    let Space { settings, disk, usage, budget } = Space::measure(repository)?;
+    let (history, listing) = history::current_with_listing(repository)?;
+    let Space { settings, disk, usage, budget } = Space::measure_by(repository, listing)?;
     let lacks_config = history.integrity.has(DamageKind::ConfigMissing);
     let config = if lacks_config { history::last_config(repository, &history)? } else { Config::read(repository)? };
     let remembered = || Some(history.repository_id.clone()).filter(|id| lacks_config && !id.is_empty());

@@ -77,9 +77,8 @@ impl Compaction {
         if let Some(obstacle) = lack_of_hard_links(repository)? {
             return Ok(Some(obstacle));
         }
-        let hints = current_hints(repository, audience)?;
-        let (Space { usage, budget, .. }, all) = (Space::measure(repository)?, listing::all(repository)?);
-        let needed_bytes = hints.bytes_to_rewrite(self.threshold, |number| listing::size_among(&all, number));
+        let needed_bytes = self.bytes_to_rewrite(repository, audience)?;
+        let Space { usage, budget, .. } = Space::measure(repository)?;
         let free_bytes = budget.room_to_rewrite(&usage);
         if needed_bytes > free_bytes {
             return Ok(Some(Obstacle::TooLittleRoom { needed_bytes, free_bytes }));
@@ -87,6 +86,11 @@ impl Compaction {
         history::update(repository, |history| Ok(undo::keep(repository, history, window)?))
             .context("cannot keep the segments for the undo window")?;
         Ok(None)
+    }
+
+    fn bytes_to_rewrite(&self, repository: &Path, audience: &mut Audience<'_>) -> Result<u64> {
+        let (hints, all) = (current_hints(repository, audience)?, listing::all(repository)?);
+        Ok(hints.bytes_to_rewrite(self.threshold, |number| listing::size_among(&all, number)))
     }
 
     fn by_borg(&self, repository: &Path, audience: &mut Audience<'_>) -> Result<()> {

@@ -8,7 +8,9 @@ use borg_storage::format::disk::bytes_below;
 
 use super::{
     budget::{Budget, Disk},
-    layout, secret,
+    layout,
+    overview::Overview,
+    secret,
     usage::Usage,
 };
 
@@ -21,8 +23,13 @@ pub struct Space {
 
 impl Space {
     pub fn measure(repository: &Path) -> Result<Self> {
+        Self::measure_by(repository, None)
+    }
+
+    /// An earlier `listing` is good enough for a report, but not for a decision: a compaction may have ended since.
+    pub fn measure_by(repository: &Path, listing: Option<Overview>) -> Result<Self> {
         let settings = secret::settings()?;
-        let usage = Usage::of(repository).context("cannot measure the repository")?;
+        let usage = Usage::by(repository, listing).context("cannot measure the repository")?;
         let volume = rustix::fs::statvfs(layout::volume_root(repository)).context("cannot measure the volume")?;
         let disk = Disk {
             total_bytes: volume.f_blocks.saturating_mul(volume.f_frsize),

@@ -23,12 +23,17 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(repository: &Path) -> io::Result<Self> {
+        Self::by(repository, None)
+    }
+
+    /// A `listing` that was just made saves making another.
+    pub fn by(repository: &Path, listing: Option<Overview>) -> io::Result<Self> {
         let mut usage = Self { undo_bytes: undo::bytes(repository)?, ..Self::default() };
         if let Some(index) = segments::index(repository)? {
             usage.transaction = Some(index.number);
             usage.index_bytes = index.metadata.len();
         }
-        let Overview { earlier, files, .. } = Overview::of(repository)?;
+        let Overview { earlier, files, .. } = listing.map_or_else(|| Overview::of(repository), Ok)?;
         // Without an index, borg replays every segment.
         let indexed = files.partition_point(|file| usage.transaction.is_none_or(|last| file.number <= last));
         let (committed, all) = (earlier.tally.plus(files.split_at(indexed).0), earlier.tally.plus(&files));

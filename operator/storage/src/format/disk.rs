@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File},
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
 };
@@ -37,11 +37,16 @@ pub fn create_file(path: &Path) -> io::Result<File> {
 
 /// Replaces the file atomically: after a crash, it has either the old content or the new.
 pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.write_all(content))
+}
+
+/// Like [`replace`], for content that is too large to have in memory twice.
+pub fn replace_with(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<()> {
     create_directory(path.parent().unwrap_or(path))?;
     let draft = path.with_added_extension("draft");
-    let mut file = create_file(&draft)?;
-    file.write_all(content)?;
-    sync_file(&file)?;
+    let mut file = BufWriter::new(create_file(&draft)?);
+    write(&mut file)?;
+    sync_file(&file.into_inner()?)?;
     move_file(&draft, path)
 }
 

@@ -96,8 +96,9 @@ pub(super) fn from_checkpoint(repository: &Path, json: &str) -> Option<History> 
 }
 
 pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
-    let json = serde_json::to_vec(&Versioned { version: VERSION, record: history })?;
-    disk::replace(&layout::own(repository, FILE), &json).context("cannot store the history")?;
+    let versioned = Versioned { version: VERSION, record: history };
+    disk::replace_with(&layout::own(repository, FILE), |file| Ok(serde_json::to_writer(file, &versioned)?))
+        .context("cannot store the history")?;
     // If the volume's root is not writable, the copies of the config still show that a history existed.
     let _ = disk::create_file(&marker(repository));
     Ok(())

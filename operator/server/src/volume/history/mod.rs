@@ -152,19 +152,24 @@ pub fn update_if_possible(repository: &Path) -> Result<()> {
 
 /// Returns the history as an update would leave it. Works on a full disk, and writes only to record new damage.
 pub fn current(repository: &Path) -> Result<History> {
+    Ok(current_with_listing(repository)?.0)
+}
+
+/// Like [`current`], with the listing that it went by, unless there is no commit or something is changing.
+pub fn current_with_listing(repository: &Path) -> Result<(History, Option<Overview>)> {
     let stored = Stored::read(repository)?;
     let is_lost = stored == Stored::Lost;
     let mut history = stored.into_history(Timestamp::now());
     if history.is_rolling_back() {
-        return Ok(history);
+        return Ok((history, None));
     }
     let known = history.integrity.clone();
-    scan::catch_up(repository, &mut history, Depth::Listing)?;
+    let (_, listing) = scan::catch_up(repository, &mut history, Depth::Listing)?.unzip();
     if is_lost || history.integrity != known {
         // Scan again under the lock, so that a rollback that overlapped the scan above is not mistaken for a loss.
-        return Ok(update(repository, |history| Ok(history.clone())).unwrap_or(history));
+        return Ok((update(repository, |history| Ok(history.clone())).unwrap_or(history), None));
     }
-    Ok(history)
+    Ok((history, listing))
 }
 
 /// Resets the history of a volume that has no repository and is about to get a new one.

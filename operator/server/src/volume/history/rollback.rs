@@ -54,11 +54,17 @@ fn move_files(repository: &Path, rollback: &Rollback) -> io::Result<()> {
     if !aside.join("config").exists() {
         disk::replace(&aside.join("config"), &fs::read(repository.join("config"))?)?;
     }
-    let mut later = segments::segments(repository)?;
-    for prefix in ["hints.", "integrity.", "index."] {
-        later.extend(segments::numbered(repository, prefix)?);
+    let is_later = |file: &segments::Numbered| file.number > rollback.to.transaction;
+    // One directory at a time, because a list of all segments can take tens of megabytes.
+    let mut later = Vec::new();
+    for directory in segments::numbered(&repository.join("data"), "")? {
+        later.extend(segments::numbered(&directory.path, "")?.into_iter().filter(is_later));
     }
-    for file in later.iter().rev().filter(|file| file.number > rollback.to.transaction) {
+    later.sort_by_key(|file| file.number);
+    for prefix in ["hints.", "integrity.", "index."] {
+        later.extend(segments::numbered(repository, prefix)?.into_iter().filter(is_later));
+    }
+    for file in later.iter().rev() {
         disk::move_file(&file.path, &aside.join(file.path.strip_prefix(repository).map_err(io::Error::other)?))?;
     }
     undo::give_back(repository, rollback.to.transaction, &aside)?;

@@ -139,15 +139,15 @@ pub fn try_hard_link(repository: &Path) -> io::Result<()> {
 
 /// Keeps the repository as it is now. No client may be connected from now until [`settle`].
 pub fn keep(repository: &Path, history: &History, window: Duration) -> io::Result<()> {
-    let committed = listing::committed(repository)?;
-    let Some(last) = committed.last() else { return Ok(()) };
+    let Some(last) = listing::committed(repository)?.pop() else { return Ok(()) };
     let (path, now) = (directory(repository).join(last.number.to_string()), Timestamp::now());
     record_file::write(
         &path.join(RECORD),
         &Record { compacted_at: now, until: Some(after(now, window)), bytes: None, is_damaged: false },
     )?;
     record_file::write(&path.join(POINTS), &Points { points: older::all_points(repository, history)? })?;
-    for segment in &committed {
+    // They are listed again, so that the list and the points are not in memory together.
+    for segment in listing::committed(repository)? {
         let link = segment.path_in(&path);
         disk::create_directory(link.parent().unwrap_or(&path))?;
         unless_missing(fs::remove_file(&link))?;
@@ -190,12 +190,15 @@ pub(super) fn set_aside(repository: &Path, aside: &Path) -> io::Result<()> {
 
 /// The segments that the repository has, and those that compactions have removed since `transaction`.
 pub(super) fn segments_as_of(repository: &Path, transaction: u64) -> io::Result<Vec<Segment>> {
-    let mut by_number = BTreeMap::new();
+    let mut all = Vec::new();
     let since = Removed::all(repository)?.into_iter().filter(|removed| removed.transaction >= transaction);
-    for place in since.map(|removed| removed.path).chain([repository.to_owned()]) {
-        by_number.extend(listing::all(&place)?.iter().map(|found| (found.number, Segment::from(found))));
+    for place in since.map(|removed| removed.path).chain([repository.to_owned()]).rev() {
+        all.extend(listing::all(&place)?.iter().map(Segment::from));
     }
-    Ok(by_number.into_values().collect())
+    // The sort is stable, so a number keeps the repository's own segment, or else that of the newest compaction.
+    all.sort_by_key(|segment| segment.number);
+    all.dedup_by_key(|segment| segment.number);
+    Ok(all)
 }
 
 /// The kept segments that a rollback to `transaction` would give back.
