@@ -104,5 +104,8 @@ fn memory(t: &Sandbox) {
         eventually("the next server answers", || !t.server().is_null());
     });
     t.plugin("set photos --undo-window 7d").ok();
+    let before = t.last_transaction();
     watch("a compaction with an undo window", &|| drop(t.plugin("compact photos --yes").ok()));
+    watch("listing the transactions after it", &|| drop(t.plugin("rollback photos").ok()));
+    watch("a rollback across it", &|| drop(t.plugin(&format!("rollback photos --yes --to {before}")).ok()));
 }

@@ -198,8 +198,13 @@ pub fn among_many_archives() {
     }
     bench.schedule("--keep 1000");
     let [mut ours, mut bare, mut restore, mut bare_restore] = <[Samples; 4]>::default();
+    let mut commands = ["list", "create", "rename", "delete", "compact"].map(|command| (command, Samples::default()));
     for round in 0..=5 {
-        ours.0.push(bench.ours("schedule run db").seconds(JOB));
+        let run = bench.ours("schedule run db");
+        ours.0.push(run.seconds(JOB));
+        for (command, samples) in &mut commands {
+            samples.0.push(run.seconds(&format!("borg {command} --log-json")));
+        }
         bare.0.push(bench.bare(&format!("borg create ::{round} source")).seconds("borg create"));
         restore.0.push(bench.ours(&format!("restore db --to-claim restored-{round}")).seconds(JOB));
         bare_restore.0.push(bench.bare(&format!("cd $(mktemp -d); borg extract ::{round}")).seconds("borg extract"));
@@ -210,4 +215,7 @@ pub fn among_many_archives() {
         // The first round builds the caches.
         Samples(samples.0[1..].to_vec()).print(&format!("{what}, among 1,000 archives"));
     }
+    commands
+        .iter()
+        .for_each(|(command, samples)| Samples(samples.0[1..].to_vec()).print(&format!("  a run's borg {command}")));
 }
