@@ -55,6 +55,8 @@ pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<
     let outcome = change(&mut history)?;
     if history.is_rolling_back() {
         rollback::expect_possible(repository, &history)?;
+        // The request has brought every point back, and process 1 reads what is stored for each status.
+        older::move_out(repository, &mut history);
         store(repository, &history)?;
         rollback::finish(repository, &mut history)?;
     }

@@ -98,8 +98,10 @@ impl OlderPoints {
 
 /// Returns whether it has moved any. On a full disk, they stay where they are.
 pub(super) fn move_out(repository: &Path, history: &mut History) -> bool {
+    // The target of a rollback must be among the latest, which stay.
+    history.forget_undone_points();
     let count = history.points.len();
-    if count <= FIRST + 2 * LATEST || history.is_rolling_back() {
+    if count <= FIRST + 2 * LATEST {
         return false;
     }
     let new =
@@ -179,5 +181,10 @@ mod tests {
         assert_eq!(unreadable(), 0);
         fs::remove_file(segment(100)).unwrap();
         assert!(offered().filter(|number| *number < 130).eq(0..100));
+
+        assert!(super::super::undo::request_rollback(repository, &mut history, 90).unwrap());
+        assert!(move_out(repository, &mut history) && history.is_rolling_back());
+        assert_eq!((history.points.len(), history.last_transaction()), (FIRST + LATEST, Some(90)));
+        assert!(all_points(repository, &history).unwrap().iter().map(|point| point.transaction).eq(0..=90));
     }
 }

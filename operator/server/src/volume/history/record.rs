@@ -292,6 +292,13 @@ impl History {
         Ok(true)
     }
 
+    /// Drops the points that an unfinished rollback is about to undo.
+    pub(super) fn forget_undone_points(&mut self) {
+        if let Some(rollback) = self.rollback.as_ref().filter(|rollback| !rollback.is_finished) {
+            self.points.retain(|point| point.transaction <= rollback.to.transaction);
+        }
+    }
+
     /// The advice that a client is shown after a rollback, until its key has committed again.
     pub fn rollback_advice(&self, fingerprint: &str, now: Timestamp) -> Option<String> {
         let rollback = self.rollback.as_ref().filter(|last| last.has_undone_commits)?;
