@@ -51,6 +51,11 @@ impl LostCommit {
     pub fn shape(&self) -> Option<CommitSegments> {
         self.shape
     }
+
+    /// Whether a file with this time was written after the loss. The volume's clock can be ahead of the server's.
+    pub fn precedes(&self, modified: Timestamp) -> bool {
+        self.found_at < modified && self.committed_at.is_none_or(|time| time.as_second() < modified.as_second())
+    }
 }
 
 impl History {

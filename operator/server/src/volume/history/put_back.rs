@@ -69,7 +69,10 @@ fn shape_if_whole(repository: &Path, lost: &LostCommit) -> Result<Option<CommitS
     Ok(lost.shape().filter(|shape| {
         rest.retain(|segment| segment.number != shape.transaction || segment.bytes > COMMIT_SEGMENT_BYTES);
         let left = CommitSegments::of(&rest, shape.transaction);
+        // The next backup takes the same numbers, and its segments can have the same sizes too.
+        let is_replaced = |segment: &Segment| segment.number <= shape.transaction && lost.precedes(segment.modified);
         (left.segments + 1, left.bytes + COMMIT_SEGMENT_BYTES) == (shape.segments, shape.bytes)
+            && !rest.iter().any(is_replaced)
     }))
 }
 
@@ -110,4 +113,39 @@ pub fn set_remains_aside(repository: &Path) -> Result<()> {
         disk::move_file(repository, &set_aside_at(repository, Timestamp::now()))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_commit_is_not_written_for_a_later_backup_of_the_same_size() {
+        let volume = tempfile::tempdir().unwrap();
+        let repository = volume.path().join("photos");
+        let time = |second| Timestamp::from_second(second).unwrap();
+        let write = |number: u64, bytes: &[u8], second| {
+            let path = repository.join(format!("data/0/{number}"));
+            disk::replace(&path, bytes).unwrap();
+            File::open(path).unwrap().set_modified(time(second).into()).unwrap();
+        };
+        let commit_time = || repository.join("data/0/1").metadata().ok().map(|metadata| modified(&metadata));
+        disk::replace(&repository.join("config"), b"[repository]\nsegments_per_dir = 1000\n").unwrap();
+        let shape = json!({"transaction": 1, "segments": 2, "bytes": 117});
+        let lost = json!({"foundAt": time(200), "committedAt": time(100), "manifest": "", "shape": shape});
+        let lost = serde_json::from_value(lost).unwrap();
+
+        write(0, &[2; 100], 201);
+        assert!(commit(&repository, &lost).is_err() && commit_time().is_none());
+        write(1, &[&MAGIC[..], &COMMIT].concat(), 202);
+        assert!(commit(&repository, &lost).unwrap_err().to_string().contains("cannot be written again"));
+        assert_eq!(commit_time(), Some(time(202)));
+
+        // This is what an interrupted attempt leaves.
+        write(0, &[1; 100], 100);
+        commit(&repository, &lost).unwrap();
+        assert_eq!(commit_time(), Some(time(100)));
+    }
 }
