@@ -5,6 +5,7 @@
 mod admission;
 mod api;
 mod archives;
+mod failure;
 mod objects;
 mod project;
 mod proxy;

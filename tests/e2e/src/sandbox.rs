@@ -12,7 +12,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Run, api};
+use crate::{Run, api, failure};
 
 /// The name of the repository in most tests.
 pub const REPO: &str = "photos";
@@ -30,6 +30,7 @@ impl Default for Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
+        failure::remember_from_now_on();
         // Every test has to get these characters through borg, ssh and the shell.
         let home = tempfile::Builder::new().prefix("borg e2e 'home' %h ").tempdir().unwrap();
         let sandbox = Self { namespace: format!("borg-e2e-{:08x}", fastrand::u32(..)), home };
@@ -194,6 +195,8 @@ impl Drop for Sandbox {
             eprintln!("{}", self.kubectl("logs --tail=20 -l borg.kopf.dev/repository").output().stdout);
             eprintln!("{}", self.kubectl("logs --tail=20 --all-containers -l borg.kopf.dev/schedule").output().stdout);
             eprintln!("{}", self.kubectl("get borgschedule -o jsonpath={..status}").output().stdout);
+            // A log that is cut to its end must still show the cause.
+            eprintln!("{}", failure::last());
         }
         self.clean_up();
     }
