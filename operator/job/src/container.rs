@@ -1,10 +1,12 @@
-//! What every container of the server's image needs: a home directory, a user name, and a way to log.
+//! What every container of the server's image needs: a home directory, a user name, its limits, and a way to log.
 
 use std::{
     ffi::OsString,
     fs,
     io::{self, Write},
+    num::NonZero,
     path::{Path, PathBuf},
+    thread,
 };
 
 use borg_crds::{contract::server::SCRATCH_DIR, names::USER, values::text::printable};
@@ -14,6 +16,9 @@ use rustix::process::{getgid, getuid};
 /// the kernel and gives it back every time.
 pub const KEEP_FREED_MEMORY: [(&str, &str); 2] =
     [("MALLOC_MMAP_THRESHOLD_", "33554432"), ("MALLOC_TRIM_THRESHOLD_", "67108864")];
+
+const MEMORY_FOR_TWO: u64 = 512 << 20;
+const MEMORY_LIMITS: [&str; 2] = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
 
 /// The user's home directory. It lasts as long as the container.
 pub fn runtime_dir() -> PathBuf {
@@ -32,6 +37,12 @@ pub fn user_environment() -> io::Result<[(&'static str, OsString); 3]> {
         ("NSS_WRAPPER_PASSWD", home.join("passwd").into()),
         ("NSS_WRAPPER_GROUP", home.join("group").into()),
     ])
+}
+
+/// Whether this container's limits leave room for two borg processes.
+pub fn has_room_for_two() -> bool {
+    let mut limits = MEMORY_LIMITS.iter().filter_map(|path| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok());
+    thread::available_parallelism().map_or(1, NonZero::get) > 1 && limits.all(|limit| limit >= MEMORY_FOR_TWO)
 }
 
 /// Writes one line to standard error, which goes to an ssh client or to a Job's log. Write errors are ignored, because

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsString,
+    fmt::Display,
     fs,
     io::{self, BufRead, BufReader, Read},
     os::unix::process::ExitStatusExt,
@@ -177,6 +178,10 @@ pub fn run_for_json<T: DeserializeOwned>(borg: &mut Command) -> Result<(Log, Opt
     run(borg.arg("--json"), |stdout| serde_json::from_reader(BufReader::new(stdout)).ok())
 }
 
+pub fn tell_extracted(percent: impl Display) {
+    tell(&format!("Extracting: {percent}%"));
+}
+
 fn follow(stderr: impl Read, mut visit: impl FnMut(&str, &[u8])) -> io::Result<Log> {
     let (mut log, mut tenths, mut logged) = (Log::default(), 0, 0);
     for line in BufReader::new(stderr).split(b'\n') {
@@ -188,7 +193,7 @@ fn follow(stderr: impl Read, mut visit: impl FnMut(&str, &[u8])) -> io::Result<L
             Entry::Extracted { done, total } => {
                 let reached = done.saturating_mul(10) / total.max(1);
                 if std::mem::replace(&mut tenths, reached) < reached {
-                    tell(&format!("Extracting: {}%", reached * 10));
+                    tell_extracted(reached * 10);
                 }
             }
             Entry::Listed { status, path } => visit(&status, &path),

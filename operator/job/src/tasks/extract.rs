@@ -16,10 +16,7 @@ use borg_crds::{
 };
 use rustix::process::getuid;
 
-use super::{
-    large_files::{LargeFiles, has_room_for_two},
-    milestones::Milestones,
-};
+use super::{large_files::LargeFiles, milestones::Milestones};
 use crate::{
     borg::{
         client::{self, Client, location},
@@ -27,7 +24,7 @@ use crate::{
         item,
         log::{Log, Tally},
     },
-    container::{runtime_dir, tell},
+    container::{has_room_for_two, runtime_dir, tell},
     target::{self, Plan},
 };
 

@@ -1,7 +1,7 @@
 //! Shares an archive's large files between two borg processes, because one uses a single core. Small files gain too
 //! little from that.
 
-use std::{collections::BTreeMap, fs, num::NonZero, thread};
+use std::collections::BTreeMap;
 
 use borg_crds::{
     contract::reading::{FileEntry, FileType},
@@ -14,8 +14,6 @@ const SMALLEST_SHARE_BYTES: u64 = 128 << 20;
 /// The paths go on a command line.
 const MAX_ARGUMENT_BYTES: usize = 512 << 10;
 const SAMPLE: usize = 10_000;
-const MEMORY_FOR_TWO: u64 = 512 << 20;
-const MEMORY_LIMITS: [&str; 2] = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
 
 #[derive(Default)]
 pub struct LargeFiles {
@@ -54,12 +52,6 @@ impl LargeFiles {
         }
         shares.iter().all(|(total, _)| *total >= SMALLEST_SHARE_BYTES).then(|| shares.map(|(_, paths)| paths))
     }
-}
-
-/// Whether this container's limits leave room for two borg processes.
-pub fn has_room_for_two() -> bool {
-    let mut limits = MEMORY_LIMITS.iter().filter_map(|path| fs::read_to_string(path).ok()?.trim().parse::<u64>().ok());
-    thread::available_parallelism().map_or(1, NonZero::get) > 1 && limits.all(|limit| limit >= MEMORY_FOR_TWO)
 }
 
 #[cfg(test)]

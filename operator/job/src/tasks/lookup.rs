@@ -8,8 +8,12 @@ use borg_crds::{
     values::archive_path::ArchivePath,
 };
 
-use super::large_files::has_room_for_two;
-use crate::{archives::choice, borg::client::Client, container::runtime_dir, target};
+use crate::{
+    archives::choice,
+    borg::client::Client,
+    container::{has_room_for_two, runtime_dir},
+    target,
+};
 
 pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<()> {
     report.target_holds_data = target::holds_data();

@@ -5,7 +5,7 @@ use std::{thread, time::Duration};
 
 use borg_crds::values::archive_path::ArchivePath;
 
-use crate::{container::tell, target};
+use crate::{borg::client::tell_extracted, target};
 
 const ITEMS_BETWEEN: usize = 1000;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -32,7 +32,7 @@ impl Milestones {
                 }
                 thread::sleep(LOOK_EVERY);
             }
-            tell(&format!("Extracting: {percent}%"));
+            tell_extracted(percent);
         }
     }
 

@@ -24,6 +24,12 @@ pub struct Versioned<T> {
     pub record: T,
 }
 
+impl<T: Serialize> Versioned<T> {
+    pub fn write(&self, path: &Path) -> io::Result<()> {
+        disk::replace_with(path, |file| Ok(serde_json::to_writer(file, self)?))
+    }
+}
+
 /// `None` if the file is missing, damaged or of another version.
 pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     let Some(mut file) = unless_missing(File::open(path))? else { return Ok(None) };
@@ -40,7 +46,7 @@ fn parse<T: DeserializeOwned>(file: &mut File) -> io::Result<Option<T>> {
 }
 
 pub fn write(path: &Path, record: &impl Serialize) -> io::Result<()> {
-    disk::replace_with(path, |file| Ok(serde_json::to_writer(file, &Versioned { version: VERSION, record })?))
+    Versioned { version: VERSION, record }.write(path)
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {

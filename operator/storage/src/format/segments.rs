@@ -27,9 +27,14 @@ pub struct Numbered {
 
 /// All segments, sorted by number. [`listing::all`] takes a sixth of the memory.
 pub fn segments(repository: &Path) -> io::Result<Vec<Numbered>> {
+    segments_where(repository, |_| true)
+}
+
+/// Holds only the wanted segments in memory, because a list of all can take tens of megabytes.
+pub fn segments_where(repository: &Path, is_wanted: impl Fn(&Numbered) -> bool) -> io::Result<Vec<Numbered>> {
     let mut segments = Vec::new();
     for directory in numbered(&repository.join("data"), "")? {
-        segments.extend(numbered(&directory.path, "")?);
+        segments.extend(numbered(&directory.path, "")?.into_iter().filter(&is_wanted));
     }
     segments.sort_by_key(|segment| segment.number);
     Ok(segments)
@@ -43,7 +48,7 @@ pub fn index(repository: &Path) -> io::Result<Option<Numbered>> {
 /// The segments up to the last commit. The index can lag behind that after a crash.
 pub fn committed(repository: &Path) -> io::Result<Vec<Numbered>> {
     let commit = listing::committed(repository)?.pop().map(|commit| commit.number);
-    Ok(segments(repository)?.into_iter().filter(|found| Some(found.number) <= commit).collect())
+    segments_where(repository, |found| Some(found.number) <= commit)
 }
 
 /// The entries of `directory` whose names are `prefix` and a number.

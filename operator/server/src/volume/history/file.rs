@@ -97,8 +97,7 @@ pub(super) fn from_checkpoint(repository: &Path, json: &str) -> Option<History> 
 
 pub(super) fn store(repository: &Path, history: &History) -> Result<()> {
     let versioned = Versioned { version: VERSION, record: history };
-    disk::replace_with(&layout::own(repository, FILE), |file| Ok(serde_json::to_writer(file, &versioned)?))
-        .context("cannot store the history")?;
+    versioned.write(&layout::own(repository, FILE)).context("cannot store the history")?;
     // If the volume's root is not writable, the copies of the config still show that a history existed.
     let _ = disk::create_file(&marker(repository));
     Ok(())

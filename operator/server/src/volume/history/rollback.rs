@@ -34,17 +34,16 @@ pub(super) fn expect_possible(repository: &Path, history: &History) -> Result<()
 
 pub(super) fn finish(repository: &Path, history: &mut History) -> Result<()> {
     expect_possible(repository, history)?;
-    let Some(rollback) = history.rollback.as_mut().filter(|rollback| !rollback.is_finished) else { return Ok(()) };
-    move_files(repository, rollback).context("cannot finish the rollback")?;
-    rollback.is_finished = true;
-    history.points.retain(|point| point.transaction <= rollback.to.transaction);
+    let Some(rollback) = history.rollback.clone().filter(|rollback| !rollback.is_finished) else { return Ok(()) };
+    move_files(repository, &rollback).context("cannot finish the rollback")?;
+    history.forget_undone_points();
     history.repokey.clone_from(&rollback.to.repokey);
     history.repokey_change = None;
     history.last_write = rollback.to.last_write;
     history.manifest.clear();
     history.shape = None;
-    let transaction = rollback.to.transaction;
-    history.forget_damage_after(transaction);
+    history.forget_damage_after(rollback.to.transaction);
+    history.rollback = Some(Rollback { is_finished: true, ..rollback });
     Ok(())
 }
 
@@ -55,12 +54,7 @@ fn move_files(repository: &Path, rollback: &Rollback) -> io::Result<()> {
         disk::replace(&aside.join("config"), &fs::read(repository.join("config"))?)?;
     }
     let is_later = |file: &segments::Numbered| file.number > rollback.to.transaction;
-    // One directory at a time, because a list of all segments can take tens of megabytes.
-    let mut later = Vec::new();
-    for directory in segments::numbered(&repository.join("data"), "")? {
-        later.extend(segments::numbered(&directory.path, "")?.into_iter().filter(is_later));
-    }
-    later.sort_by_key(|file| file.number);
+    let mut later = segments::segments_where(repository, is_later)?;
     for prefix in ["hints.", "integrity.", "index."] {
         later.extend(segments::numbered(repository, prefix)?.into_iter().filter(is_later));
     }
