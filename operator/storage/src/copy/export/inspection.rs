@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{CURRENT, ExportDirectory};
 use crate::{
+    copy::parallel,
     format::{
         disk::{self, unless_missing},
         entries,
@@ -16,6 +17,9 @@ use crate::{
     },
     protocol::inventory::{Entry, Inventory},
 };
+
+/// More would make a spinning disk seek between large segments.
+const READERS: usize = 2;
 
 impl ExportDirectory {
     /// Fills in the hashes of `next`, and its segments that are missing, truncated or fail a CRC.
@@ -29,17 +33,17 @@ impl ExportDirectory {
         let index = next.files.iter().find(|file| file.name == name).map(place);
         let needs = index.map(|path| NeededSegments::read(&path)).transpose()?.flatten().unwrap_or_default();
         let mut damaged = needs.unmet(|number| sizes.get(&number).copied());
-        let mut hashes = Vec::new();
-        for (number, file) in numbered(next).filter(|(_, file)| staged.contains(file)) {
-            match entries::hash_if_intact(&staging.path(file)).with_context(|| format!("cannot read {}", file.name))? {
-                Some(hash) => hashes.push((number, hash)),
-                None => damaged.push(number),
-            }
-        }
+        let arrived = numbered(next).filter(|(_, file)| staged.contains(file));
+        let (hashes, outcome) = parallel::collect(READERS, arrived, |(number, file)| {
+            let hash = entries::hash_if_intact(&staging.path(file));
+            hash.map(|hash| (number, hash)).with_context(|| format!("cannot read {}", file.name))
+        });
+        outcome?;
+        damaged.extend(hashes.iter().filter(|(_, hash)| hash.is_none()).map(|(number, _)| *number));
         damaged.extend(next.lost_segment);
         damaged.sort_unstable();
         damaged.dedup();
-        next.hashes.extend(hashes);
+        next.hashes.extend(hashes.into_iter().filter_map(|(number, hash)| Some((number, hash?))));
         next.hashes.retain(|number, _| damaged.binary_search(number).is_err());
         next.damaged_segments = damaged;
         Ok(())
