@@ -14,6 +14,8 @@ use crate::{
 
 const ROUNDS: u64 = 3;
 const STEPS: [&str; 4] = ["first backup", "unchanged", "1% changed", "restore"];
+/// The backups of a round, as positions in [`STEPS`]. The last kind is what most runs are, so it is measured most.
+const BACKUPS: [usize; 5] = [0, 1, 2, 2, 2];
 
 /// Writes `count` files of `size` bytes, half of each random and half text. With a seed, it changes 1% of the bytes.
 const WRITE_SOURCE: &str = r#"
@@ -99,6 +101,25 @@ impl Bench {
     }
 }
 
+/// How long each of a run's borg commands takes.
+struct Profile([(&'static str, Samples); 5]);
+
+impl Profile {
+    fn new() -> Self {
+        Self(["list", "create", "rename", "delete", "compact"].map(|command| (command, Samples::default())))
+    }
+
+    fn add(&mut self, run: &Watched) {
+        for (command, samples) in &mut self.0 {
+            samples.0.push(run.seconds(&format!("borg {command} --log-json")));
+        }
+    }
+
+    fn print(&self) {
+        self.0.iter().for_each(|(command, samples)| samples.print(&format!("  a run's borg {command}")));
+    }
+}
+
 pub fn large_files() {
     compare_on(&Bench::new((8, 256 << 20)));
 }
@@ -121,17 +142,23 @@ fn compare_on(bench: &Bench) {
         let peak = peaks.entry(tool).or_default();
         *peak = peak.max(watched.peak_together());
     };
+    let (mut profile, mut seed) = (Profile::new(), 0);
     for round in 0..ROUNDS {
-        // Two archives are kept, so the third run also deletes one and compacts.
+        // Two archives are kept, so each run after the second also deletes one and compacts.
         bench.schedule("--keep 2");
         bench.bare("borg init --encryption=repokey");
         restic("init");
-        for step in 0..3 {
+        for (number, step) in BACKUPS.into_iter().enumerate() {
             if step == 2 {
-                bench.write_source(1 + round);
+                seed += 1;
+                bench.write_source(seed);
             }
-            record(step, "kubectl borg", bench.ours("schedule run db"), JOB);
-            record(step, "bare borg", bench.bare(&format!("borg create ::{step} source")), "borg create");
+            let run = bench.ours("schedule run db");
+            if step == 2 {
+                profile.add(&run);
+            }
+            record(step, "kubectl borg", run, JOB);
+            record(step, "bare borg", bench.bare(&format!("borg create ::{number} source")), "borg create");
             record(step, "restic", restic("backup source"), "restic");
             if (round, step) == (0, 0) {
                 let objects: u64 = s3.versions("plain").iter().map(|object| object.bytes).sum();
@@ -140,7 +167,7 @@ fn compare_on(bench: &Bench) {
         }
         record(3, "kubectl borg", bench.ours("restore db --to-claim restored"), JOB);
         t.kubectl("delete pvc restored").ok();
-        record(3, "bare borg", bench.bare("mkdir restored; cd restored; borg extract ::2"), "borg extract");
+        record(3, "bare borg", bench.bare("mkdir restored; cd restored; borg extract ::4"), "borg extract");
         t.in_app("rm -r restored").ok();
         record(3, "restic", restic("restore latest --target restored"), "restic");
 
@@ -155,6 +182,8 @@ fn compare_on(bench: &Bench) {
         }
     }
     times.iter().for_each(|((step, tool), samples)| samples.print(&format!("{}, {tool}", STEPS[*step])));
+    println!("with 1% changed:");
+    profile.print();
     peaks.iter().for_each(|(tool, peak)| println!("peak memory of {tool}: {peak:.0} MiB"));
 }
 
@@ -198,12 +227,12 @@ pub fn among_many_archives() {
     }
     bench.schedule("--keep 1000");
     let [mut ours, mut bare, mut restore, mut bare_restore] = <[Samples; 4]>::default();
-    let mut commands = ["list", "create", "rename", "delete", "compact"].map(|command| (command, Samples::default()));
+    let mut profile = Profile::new();
     for round in 0..=5 {
         let run = bench.ours("schedule run db");
         ours.0.push(run.seconds(JOB));
-        for (command, samples) in &mut commands {
-            samples.0.push(run.seconds(&format!("borg {command} --log-json")));
+        if round > 0 {
+            profile.add(&run);
         }
         bare.0.push(bench.bare(&format!("borg create ::{round} source")).seconds("borg create"));
         restore.0.push(bench.ours(&format!("restore db --to-claim restored-{round}")).seconds(JOB));
@@ -215,7 +244,5 @@ pub fn among_many_archives() {
         // The first round builds the caches.
         Samples(samples.0[1..].to_vec()).print(&format!("{what}, among 1,000 archives"));
     }
-    commands
-        .iter()
-        .for_each(|(command, samples)| Samples(samples.0[1..].to_vec()).print(&format!("  a run's borg {command}")));
+    profile.print();
 }
