@@ -89,7 +89,7 @@ impl Export {
                 inventory.damaged_segments.len()
             );
         }
-        if inventory.watch.as_ref().is_some_and(|watch| watch.is_damaged) {
+        if inventory.has_known_damage() {
             output::warning(&format!(
                 "the server knows of damage in {}, so the export's earlier states do not expire. Run `{check}`.",
                 id.name

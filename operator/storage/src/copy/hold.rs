@@ -23,7 +23,7 @@ pub enum Hold {
 impl Hold {
     pub(super) fn of(current: &Inventory, next: &Inventory, has_other_repokey: bool) -> Option<Self> {
         let loses_objects = leaving(current, next).iter().any(|segment| segment.bytes > COMMIT_SEGMENT_BYTES);
-        let is_damaged = next.is_incomplete() || next.watch.as_ref().is_some_and(|watch| watch.is_damaged);
+        let is_damaged = next.is_incomplete() || next.has_known_damage();
         match current.watch.as_ref().zip(next.watch.as_ref()) {
             Some((before, now)) if before.whole_since != now.whole_since => Some(Self::DataLost),
             _ if is_damaged && loses_objects => Some(Self::DataLost),

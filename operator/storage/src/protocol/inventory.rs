@@ -122,6 +122,11 @@ impl Inventory {
         self.lost_segment.is_some() || !self.damaged_segments.is_empty()
     }
 
+    /// Whether the server knows of damage in the repository. These files need not show it.
+    pub fn has_known_damage(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.is_damaged)
+    }
+
     pub(crate) fn has_damage_in(&self, file: &Entry) -> bool {
         file.segment().is_some_and(|number| self.damaged_segments.contains(&number))
     }

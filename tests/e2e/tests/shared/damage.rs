@@ -42,10 +42,16 @@ fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     t.expect_archive("second", b"second").never_shows(CODE);
     t.soon("Verified", "CheckPassed");
     t.plugin("status photos").ok().prints("Checked");
+    t.plugin("export photos copy").ok();
 
     t.harm(&format!("rm {LAST_SEGMENT}"));
     t.plugin("export photos copy").exits(1).notes("has lost its commit");
+    // Neither borg's fallback nor a later backup makes the export give up the only copy of that commit.
+    as_new_client(&t, t.borg("list")).ok();
+    t.plugin("export photos copy").exits(1).notes("is left as it is");
     as_new_client(&t, t.back_up("third", b"third")).ok().notes(CODE);
+    t.plugin("export photos copy").exits(1).notes("is left as it is");
+    as_new_client(&t, t.run("borg list copy")).ok().prints("second");
     t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
     t.plugin("check photos").exits(1).notes("has lost its commit");
     let message = t.soon("Verified", "CommitLost");
@@ -63,6 +69,7 @@ fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     t.advised(&message, "--accept-loss").ok();
     t.plugin("status photos").ok();
     assert_eq!(t.plugin("check photos").json(), json!({"sound": true}));
+    t.plugin("export photos copy").ok().notes("held indefinitely");
 }
 
 #[test]

@@ -140,7 +140,7 @@ impl ExportDirectory {
             disk::replace(&self.own(NEXT), &serde_json::to_vec(&inventory)?)?;
             self.switch_to(&inventory)?;
         }
-        if !inventory.is_incomplete() && !inventory.watch.as_ref().is_some_and(|watch| watch.is_damaged) {
+        if !inventory.is_incomplete() && !inventory.has_known_damage() {
             self.expire()?;
         }
         Ok(Exported { inventory, sent, set_aside })
@@ -201,6 +201,14 @@ impl ExportDirectory {
             bail!(
                 "the repository has lost its segment {lost}, so the export in {place} is left as it is. Run \
                  `{check}`."
+            );
+        }
+        // Once borg has fallen back behind a lost commit, only the server's record tells that from a rollback.
+        if offer.has_known_damage() && current.as_ref().is_some_and(|current| !offer.continues(current)) {
+            bail!(
+                "the repository is damaged and lacks the latest state of the export, so the export in {place} is left \
+                 as it is. Run `{}`.",
+                self.check_command()
             );
         }
         // Download damaged segments again, so that the damage is either detected again or replaced with good data.
