@@ -8,6 +8,14 @@ pub(crate) const VERSION_1_COMPACTION_WITHHELD: &str =
 const VERSION_1_FULL: &str =
     "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
 
+/// Follows each command that a server suggests in a notice, because it does not know its own namespace.
+pub const UNKNOWN_NAMESPACE: &str = "-n NAMESPACE";
+
+/// Makes the commands in a server's notice ready to paste.
+pub fn in_namespace(notice: &str, namespace: &str) -> String {
+    notice.replace(UNKNOWN_NAMESPACE, &format!("-n {namespace}"))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoticeCode {
     Full,

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use borg_crds::{
-    contract::server::CONTAINER,
+    contract::{notice::in_namespace, server::CONTAINER},
     names::{MetadataExt, RepositoryId},
     values::period::parse_timeout,
 };
 use borg_storage::protocol::{
-    channel::{Channel, Closed},
+    channel::{Channel, Closed, Notice},
     task::Task,
     upkeep::Outcome,
 };
@@ -82,8 +82,15 @@ impl UpkeepFlags {
             relay.abort();
             complaint
         });
-        let mut progress = Progress::new(self.timeout);
-        let mut channel = Channel::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), move |n| progress.show(n));
+        let (mut progress, namespace) = (Progress::new(self.timeout), id.namespace.clone());
+        let show = move |notice| {
+            progress.show(match notice {
+                Notice::Waiting(cause) => Notice::Waiting(in_namespace(&cause, &namespace)),
+                Notice::Log(text) => Notice::Log(in_namespace(&text, &namespace)),
+                progress @ Notice::Progress { .. } => progress,
+            })
+        };
+        let mut channel = Channel::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), show);
         match spawn_blocking(move || conversation(&mut channel)).await? {
             Err(error) if error.is::<Closed>() => Err(explain(id, &with_own_flags(cluster, id, complaint.await?))),
             outcome => outcome,

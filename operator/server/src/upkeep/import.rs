@@ -87,7 +87,7 @@ fn expect_room(repository: &Path, offer: &Inventory) -> Result<()> {
     let room = Space::room_for(repository, &layout::own(repository, IMPORT_DIRECTORY), &usage)?;
     if offer.bytes() > room.0 {
         let (needed, room) = (Size(offer.bytes()).approximate(), room.approximate());
-        let resize = layout::notice_command(repository, "resize");
+        let resize = layout::plugin_command(repository, "resize");
         bail!("the import needs {needed}, but there is room for only {room}. Run `{resize} SIZE` first.");
     }
     Ok(())

@@ -10,7 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::integrity::{Integrity, Problem};
+use borg_crds::contract::{
+    integrity::{Integrity, Problem},
+    notice::UNKNOWN_NAMESPACE,
+};
 use borg_storage::format::config;
 use rustix::{
     fs::Access,
@@ -36,9 +39,9 @@ pub fn plugin_command(repository: &Path, verb: &str) -> String {
     format!("kubectl borg {verb} {}", repository.file_name().unwrap_or_default().display())
 }
 
-/// Like [`plugin_command`], for text that the user sees unchanged. The server does not know its own namespace.
+/// Like [`plugin_command`], for text that a plain borg client may show unchanged.
 pub fn notice_command(repository: &Path, verb: &str) -> String {
-    format!("{} -n NAMESPACE", plugin_command(repository, verb))
+    format!("{} {UNKNOWN_NAMESPACE}", plugin_command(repository, verb))
 }
 
 /// The problem that the user has to fix first, worded for a maintenance error.
@@ -46,7 +49,7 @@ pub fn trouble(repository: &Path, integrity: &Integrity) -> Option<Problem> {
     integrity.trouble(|verb| plugin_command(repository, verb))
 }
 
-/// Like [`trouble`], for text that the user sees unchanged.
+/// Like [`trouble`], for text that a plain borg client may show unchanged.
 pub fn trouble_for_notice(repository: &Path, integrity: &Integrity) -> Option<Problem> {
     integrity.trouble(|verb| notice_command(repository, verb))
 }

@@ -23,7 +23,7 @@ fn clients_and_maintenance_get_their_turns_in_order() {
     let last = wait_for_maintenance("last");
     leaving.signal("TERM");
     eventually("the client has left the queue", || t.server()["sessions"] == 6);
-    check.note_with("An idle session");
+    t.advised(&check.note_with("An idle session"), "keys").ok();
 
     running.finish().0.exited(0);
     for process in [check, a, b, export, last] {
@@ -93,7 +93,7 @@ fn a_run_keeps_its_turn_from_its_first_command_to_its_last() {
     t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));
     let running = t.begin_backup(&[], "running");
     let run = t.plugin("schedule run db").spawn();
-    run.line_with("An idle session");
+    assert!(run.line_with("An idle session").contains(&format!("keys photos -n {}`", t.namespace)));
     let list = t.borg("list --short --lock-wait 600").env("BORG_BASE_DIR", t.path("reader")).spawn();
     list.note_with("Waiting for the clients that came earlier");
     running.finish().0.exited(0);
