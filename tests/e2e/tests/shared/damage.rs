@@ -220,6 +220,7 @@ fn a_restore_that_cannot_finish_leaves_the_files_in_the_pvc_alone() {
     let message = t.plugin("check photos").exits(1).stderr;
     t.until_condition("borgschedule db", "BackedUp", "RepositoryDamaged");
     t.plugin("schedule status db").exits(3).prints("is damaged");
+    restore_fails().notes(CODE).never_shows("-n NAMESPACE");
 
     t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES").output();
     t.plugin("check photos").ok();

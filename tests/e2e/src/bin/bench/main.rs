@@ -12,6 +12,7 @@ mod restic;
 mod scale;
 mod schedule;
 mod transfer;
+mod tuning;
 mod verify;
 
 use std::{env, process::ExitCode};
@@ -35,7 +36,7 @@ const BENCHMARKS: [(&str, fn()); 22] = [
     ("age", age::run),
     ("restic-large", restic::large_files),
     ("restic-small", restic::small_files),
-    ("tuning", restic::tuning),
+    ("tuning", tuning::run),
     ("archives", restic::among_many_archives),
     // These benchmarks leave their objects behind, so they run last.
     ("schedules", scale::schedules),

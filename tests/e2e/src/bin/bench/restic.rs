@@ -12,7 +12,7 @@ use crate::{
     processes::{JOB, Watched},
 };
 
-const ROUNDS: u64 = 3;
+pub const ROUNDS: u64 = 3;
 const STEPS: [&str; 4] = ["first backup", "unchanged", "1% changed", "restore"];
 /// The backups of a round, as positions in [`STEPS`]. The last kind is what most runs are, so it is measured most.
 const BACKUPS: [usize; 5] = [0, 1, 2, 2, 2];
@@ -50,15 +50,15 @@ for day in range(1000):
     assert os.wait()[1] == 0
 "#;
 
-struct Bench {
-    t: Sandbox,
+pub struct Bench {
+    pub t: Sandbox,
     /// The application's volume, as this machine sees it.
     volume: String,
     files: (u64, u64),
 }
 
 impl Bench {
-    fn new(files: (u64, u64)) -> Self {
+    pub fn new(files: (u64, u64)) -> Self {
         let t = Sandbox::new();
         t.create_claim("data", "6Gi", None);
         let mut spec = t.pod_spec(1000, &json!({"persistentVolumeClaim": {"claimName": "data"}}), "exec sleep 9876");
@@ -80,7 +80,7 @@ impl Bench {
         self.t.kubectl("exec app -- python3 -c").arg(WRITE_SOURCE).words(&format!("{count} {size} {seed}")).ok();
     }
 
-    fn bare(&self, script: &str) -> Watched {
+    pub fn bare(&self, script: &str) -> Watched {
         let ssh = "ssh -i /tmp/key -o StrictHostKeyChecking=no -o Ciphers=^aes128-gcm@openssh.com";
         let url = format!("ssh://borg@bare.{}.svc/data/bare", self.t.namespace);
         let script = format!("export BORG_RSH='{ssh}' BORG_REPO={url} BORG_RELOCATED_REPO_ACCESS_IS_OK=yes; {script}");
@@ -185,35 +185,6 @@ fn compare_on(bench: &Bench) {
     println!("with 1% changed:");
     profile.print();
     peaks.iter().for_each(|(tool, peak)| println!("peak memory of {tool}: {peak:.0} MiB"));
-}
-
-/// What each of the settings gains that the Jobs give borg's `extract`, and borg's own profile of it.
-pub fn tuning() {
-    let tuned = "export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864";
-    let scripts = [
-        ("bare borg", "borg extract ::a".to_owned()),
-        ("keeping freed memory", format!("{tuned}; borg extract ::a")),
-        (
-            "and two processes",
-            format!("{tuned}; borg extract ::a 're:[02468]$' & borg extract ::a 're:[13579]$'; wait $!"),
-        ),
-    ];
-    for (what, files) in [("1 GiB in 4 files", (4, 256 << 20)), ("20,000 files of 2 kB", (20_000, 2048))] {
-        let (bench, mut samples) = (Bench::new(files), <[Samples; 3]>::default());
-        bench.bare("borg init --encryption=repokey; borg create ::a source");
-        let extract = |script: &str| {
-            let prepare = "rm -rf restored; find source -type d | xargs -I{} mkdir -p restored/{}; cd restored";
-            bench.bare(&format!("{prepare}; {script}")).seconds("borg extract")
-        };
-        for _ in 0..ROUNDS {
-            scripts.iter().zip(&mut samples).for_each(|((_, script), samples)| samples.0.push(extract(script)));
-        }
-        samples[0].print(&format!("{what}, bare borg"));
-        (1..3).for_each(|step| samples[step].print_beside(scripts[step].0, &samples[step - 1], "that"));
-        extract(&format!("{tuned}; borg extract --debug-profile /tmp/extract.pyprof ::a"));
-        let print = "python3 -c \"import pstats; pstats.Stats('/tmp/extract.pyprof').strip_dirs().sort_stats('tottime').print_stats(6)\"";
-        print!("{}", bench.t.in_app(print).ok().stdout);
-    }
 }
 
 /// What a run adds to bare borg if it lists 1,000 archives, deletes the oldest and compacts.
