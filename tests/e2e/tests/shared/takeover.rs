@@ -103,6 +103,7 @@ fn on_a_volume_of_roots_that_ignores_fs_group_the_advice_lets_the_server_start()
     t.until_ready();
     t.store_data();
 
-    t.on_server("find /data -mindepth 1 -delete").ok();
+    // Nothing else empties a hostPath. The lease stays, because a server that loses it kills this command.
+    t.harm("rm -r /data/photos");
     t.kubectl("delete --wait=false pv").arg(name).ok();
 }
