@@ -135,16 +135,24 @@ pub fn run(count: usize, mut random: Rng) -> Outcome {
     workload.check(&newest);
     let Workload { t, s3, backups, mut findings, .. } = workload;
     eventually("the earlier checkpoints have expired", || s3.checkpoints(&t, URL).len() == 1);
-    let deadline = Instant::now() + Duration::from_secs(200);
-    let mut left = s3.leftovers(&t, "locked", "photos");
-    while !left.is_empty() && Instant::now() < deadline {
-        thread::sleep(Duration::from_secs(5));
-        left = s3.leftovers(&t, "locked", "photos");
-    }
+    let left_after = |seconds| {
+        let deadline = Instant::now() + Duration::from_secs(seconds);
+        loop {
+            let left = s3.leftovers(&t, "locked", "photos");
+            if left.is_empty() || Instant::now() >= deadline {
+                return left;
+            }
+            thread::sleep(Duration::from_secs(5));
+        }
+    };
+    // An interrupted upload that was still locked at the last clean-up waits for the daily one, or for a new copier.
+    let waiting = left_after(200).len();
+    t.kill_in("copier", "copier");
+    let left = left_after(120);
     let figures = vec![
         faults::tally(&faults),
         format!("{backups} backups, {checked} checkpoints fetched and checked, {} findings", findings.len()),
-        format!("{} objects left that no checkpoint needs", left.len()),
+        format!("{waiting} objects waited for the daily clean-up, which left {} that no checkpoint needs", left.len()),
     ];
     findings.extend(left.into_iter().map(|key| format!("the object {key} was left behind")));
     Outcome { figures, findings }
