@@ -167,7 +167,8 @@ fn compare_on(bench: &Bench) {
         }
         record(3, "kubectl borg", bench.ours("restore db --to-claim restored"), JOB);
         t.kubectl("delete pvc restored").ok();
-        record(3, "bare borg", bench.bare("mkdir restored; cd restored; borg extract ::4"), "borg extract");
+        let extract_last = format!("mkdir restored; cd restored; borg extract ::{}", BACKUPS.len() - 1);
+        record(3, "bare borg", bench.bare(&extract_last), "borg extract");
         t.in_app("rm -r restored").ok();
         record(3, "restic", restic("restore latest --target restored"), "restic");
 
