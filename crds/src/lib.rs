@@ -10,8 +10,6 @@
 //! - [`plan`]: a repository's observed objects, and planned API writes as plain values
 //! - [`deletion`]: the state machine for delete, undelete and purge, and the annotations that store its state
 //! - `client`: reads and writes against the API server (only with the `client` feature)
-//!
-//! `released.rs` re-exports the public paths of format version 1, so that programs that import them still compile.
 
 pub mod api;
 #[cfg(feature = "client")]
@@ -22,7 +20,3 @@ pub mod names;
 pub mod plan;
 pub mod values;
 pub mod workloads;
-
-mod released;
-#[doc(hidden)]
-pub use released::*;

@@ -8,7 +8,3 @@
 pub mod copy;
 pub mod format;
 pub mod protocol;
-
-mod released;
-#[doc(hidden)]
-pub use released::*;

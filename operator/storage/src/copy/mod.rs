@@ -21,10 +21,3 @@ pub use export::{ExportDirectory, Exported};
 pub use hold::Hold;
 pub use staging::Staging;
 pub use transfer::{Totals, receive, receive_offer, send};
-
-/// Names that format version 1 exported from this module, kept so that existing imports still compile.
-#[doc(hidden)]
-pub use {
-    crate::protocol::inventory::{Entry, Inventory},
-    ExportDirectory as Mirror,
-};
