@@ -1,22 +1,20 @@
-//! The code that the plugin, the operator and the server share.
+//! The two custom resources. `crds.yaml` and the reference pages are generated from these types and their comments.
 //!
-//! Each folder depends only on the folders listed above it, and only `client` talks to a cluster.
+//! Each folder uses only the folders that are listed above it.
 //!
-//! - [`values`]: parsers for sizes, durations, cron schedules, ssh keys and passphrases, with no Kubernetes types
-//! - [`names`]: labels, annotations, and the names of the objects that belong to a repository or a schedule
-//! - [`api`]: the BorgBackupRepository and BorgBackupSchedule resources, with their spec, status and CRD schema
-//! - [`contract`]: the data that the operator, the plugin, the server and the Jobs send each other
-//! - [`workloads`]: the PVCs, pods and Jobs that both the plugin and the operator create
-//! - [`plan`]: a repository's observed objects, and planned API writes as plain values
-//! - [`deletion`]: the state machine for delete, undelete and purge, and the annotations that store its state
-//! - `client`: reads and writes against the API server (only with the `client` feature)
+//! - [`names`]: the labels and annotations, and the metadata of a resource's children
+//! - [`repository`]: the spec, status and schema of a BorgBackupRepository
+//! - [`schedule`]: those of a BorgBackupSchedule
 
-pub mod api;
-#[cfg(feature = "client")]
-pub mod client;
-pub mod contract;
-pub mod deletion;
+mod lenient;
 pub mod names;
-pub mod plan;
-pub mod values;
-pub mod workloads;
+pub mod repository;
+pub mod schedule;
+mod schema;
+
+pub use lenient::Lenient;
+
+/// The source of `crds.yaml`.
+pub fn definitions() -> [serde_json::Value; 2] {
+    [repository::definition(), schedule::definition()]
+}

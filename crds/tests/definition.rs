@@ -3,7 +3,7 @@
 
 use std::{env, fs};
 
-use borg_crds::api::definitions;
+use borg_crds::definitions;
 use serde_json::Value;
 
 const BEGIN: &str = "<!-- Generated from crds/src by `BLESS=1 cargo test`. Do not edit. -->\n";

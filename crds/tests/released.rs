@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use borg_crds::api::{definitions, repository::condition};
+use borg_crds::{definitions, repository::condition};
 use serde_json::Value;
 
 fn in_project(path: &str) -> PathBuf {

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use borg_contract::names::{RepositoryId, ScheduleId};
+use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::core::{ObjectMeta, Resource};
-
-use super::RepositoryId;
 
 /// Keeps a deleted BorgBackupRepository until its purge deadline is recorded on the PVC or PV.
 pub const FINALIZER: &str = "borg.kopf.dev/grace-period";
@@ -35,9 +35,6 @@ pub const PROVISIONED: &str = "borg.kopf.dev/provisioned";
 pub const REBIND: &str = "borg.kopf.dev/rebind";
 /// Annotation on a BorgBackupRepository: `"true"` is a one-time request to replace a missing PVC with an empty one.
 pub const START_EMPTY: &str = "borg.kopf.dev/start-empty";
-/// Annotation on a BorgBackupRepository: the checkpoint that its new volume is restored from. The operator removes it
-/// once the volume holds a repository. See [`crate::values::bucket::RestorePoint`].
-pub const RESTORE_FROM: &str = "borg.kopf.dev/restore-from";
 /// Annotation on a BorgBackupRepository: each new value makes the copier test the bucket and copy at once.
 pub const OFFSITE_SYNC: &str = "borg.kopf.dev/offsite-sync";
 /// Annotation on a BorgBackupRepository: the IDs that `offsite release` has released, separated by commas.
@@ -114,6 +111,16 @@ pub trait MetadataExt: Resource {
         self.meta().uid.as_deref().unwrap_or_default()
     }
 
+    /// The repository with the same namespace and name as this object.
+    fn repository_id(&self) -> Option<RepositoryId> {
+        Some(RepositoryId::new(self.meta().namespace.as_ref()?, self.meta().name.as_ref()?))
+    }
+
+    /// The schedule that this object's [`SCHEDULE`] label names.
+    fn schedule_id(&self) -> Option<ScheduleId> {
+        Some(ScheduleId::new(self.meta().namespace.as_ref()?, self.label(SCHEDULE)?))
+    }
+
     fn is_deleting(&self) -> bool {
         self.meta().deletion_timestamp.is_some()
     }
@@ -171,12 +178,23 @@ pub fn labels(repository: &RepositoryId) -> BTreeMap<String, String> {
     labels
 }
 
+/// The repository that a PV is reserved for. This trusts only the PV's `claimRef`, never one of our annotations.
+pub fn reserved_for(volume: &PersistentVolume) -> Option<RepositoryId> {
+    let claim = volume.spec.as_ref()?.claim_ref.as_ref()?;
+    Some(RepositoryId::new(claim.namespace.as_ref()?, claim.name.as_ref()?))
+}
+
+/// Metadata with nothing but the repository's namespace and name.
+pub fn metadata_of(RepositoryId { namespace, name }: &RepositoryId) -> ObjectMeta {
+    ObjectMeta { name: Some(name.clone()), namespace: Some(namespace.clone()), ..ObjectMeta::default() }
+}
+
 /// The metadata of a new child object.
 pub fn child_metadata(repository: &RepositoryId) -> ObjectMeta {
     ObjectMeta {
         labels: Some(labels(repository)),
         annotations: Some(pairs([(CREATED_BY, &created_by(repository))])),
-        ..repository.metadata()
+        ..metadata_of(repository)
     }
 }
 
@@ -184,6 +202,6 @@ fn created_by(repository: &RepositoryId) -> String {
     format!("BorgBackupRepository/{}", repository.name)
 }
 
-pub(crate) fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
+pub fn pairs<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
     pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }

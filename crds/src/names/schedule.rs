@@ -1,83 +1,22 @@
-//! A schedule's name, and the names derived from it.
+//! The labels and annotations of a schedule's children.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
+use borg_contract::names::ScheduleId;
 use kube::core::{ObjectMeta, Resource};
 
-use super::{CREATED_BY, MetadataExt, SCHEDULE, TASK, pairs};
-use crate::values::text::{is_plain_name, printable, sha256};
+use super::metadata::{CREATED_BY, MetadataExt, SCHEDULE, TASK, pairs};
 
-/// The suffix of every archive that is not proven to be a complete backup.
-pub const PARTIAL_SUFFIX: &str = ".partial";
-/// The time in an archive's name. Colons would cause problems in file names and with borg's `::` separator.
-pub const ARCHIVE_TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
-
-#[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct ScheduleId {
-    pub namespace: String,
-    pub name: String,
+pub trait ScheduleMarks {
+    fn labels(&self) -> BTreeMap<String, String>;
+    fn marks(&self) -> ObjectMeta;
+    /// The labels of a Job that is not a run, and of its pods.
+    fn task_labels(&self, task: &str) -> BTreeMap<String, String>;
+    fn owns(&self, object: &impl Resource) -> bool;
 }
 
-impl ScheduleId {
-    /// The same limit as for a CronJob, whose Job names are 11 characters longer.
-    pub const MAX_NAME: usize = 52;
-
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
-    }
-
-    /// The schedule named in the [`SCHEDULE`] label of `object`.
-    pub fn labelled_on(object: &impl Resource) -> Option<Self> {
-        Some(Self::new(object.meta().namespace.as_ref()?, object.label(SCHEDULE)?))
-    }
-
-    pub fn validate_name(name: &str) -> Result<(), String> {
-        let is_valid =
-            (1..=Self::MAX_NAME).contains(&name.len()) && name.trim_matches('-') == name && is_plain_name(name);
-        let advice = format!(
-            "Use at most {} lower-case letters, digits and hyphens. Do not start or end with a hyphen.",
-            Self::MAX_NAME
-        );
-        if is_valid { Ok(()) } else { Err(format!("\"{}\" is not a valid schedule name. {advice}", printable(name))) }
-    }
-
-    /// The prefix of the schedule's archive names. Neither part can contain a dot, so every schedule's prefix is
-    /// unique.
-    pub fn series(&self) -> String {
-        format!("{}.{}", self.namespace, self.name)
-    }
-
-    /// The reverse of [`Self::series`].
-    pub fn of_series(series: &str) -> Self {
-        let (namespace, name) = series.split_once('.').unwrap_or_default();
-        Self::new(namespace, name)
-    }
-
-    /// The schedule that backs up the PVC `claim` for this schedule's selector. Its name is part of its archives' names,
-    /// so it depends on nothing but the two names. The hash keeps names apart that read the same once they are joined.
-    pub fn child(&self, claim: &str) -> Self {
-        let (parent, hash) = (&self.name, sha256(&format!("{}/{claim}", self.name)));
-        let readable = format!("{parent:.16}-{}", claim.replace('.', "-"));
-        Self::new(&self.namespace, &format!("{readable:.39}-{hash:.12}"))
-    }
-
-    /// The name of the CronJob for drills. It has the same limit as the schedule's own name.
-    pub fn drill(&self) -> String {
-        let name = format!("{}-borg-drill", self.name);
-        if name.len() <= Self::MAX_NAME { name } else { format!("{name:.32}-{:.8}-borg-drill", sha256(&self.name)) }
-    }
-
-    /// The name of the Secret that holds the schedule's ssh key.
-    pub fn access_secret(&self) -> String {
-        format!("{}-borg-ssh", self.name)
-    }
-
-    /// The name of the PVC for borg's cache, and of the Job that prepares it.
-    pub fn cache(&self) -> String {
-        format!("{}-borg-cache", self.name)
-    }
-
-    pub fn labels(&self) -> BTreeMap<String, String> {
+impl ScheduleMarks for ScheduleId {
+    fn labels(&self) -> BTreeMap<String, String> {
         pairs([
             (SCHEDULE, &self.name),
             ("app.kubernetes.io/name", "borg-schedule"),
@@ -86,50 +25,20 @@ impl ScheduleId {
         ])
     }
 
-    pub fn marks(&self) -> ObjectMeta {
-        let annotations = Some(pairs([(CREATED_BY, &self.created_by())]));
+    fn marks(&self) -> ObjectMeta {
+        let annotations = Some(pairs([(CREATED_BY, &created_by(self))]));
         ObjectMeta { labels: Some(self.labels()), annotations, ..ObjectMeta::default() }
     }
 
-    /// The labels of a Job that is not a run, and of its pods.
-    pub fn task_labels(&self, task: &str) -> BTreeMap<String, String> {
+    fn task_labels(&self, task: &str) -> BTreeMap<String, String> {
         self.labels().into_iter().chain(pairs([(TASK, task)])).collect()
     }
 
-    pub fn owns(&self, object: &impl Resource) -> bool {
-        object.annotation(CREATED_BY) == Some(&self.created_by())
-    }
-
-    fn created_by(&self) -> String {
-        format!("BorgBackupSchedule/{}", self.name)
+    fn owns(&self, object: &impl Resource) -> bool {
+        object.annotation(CREATED_BY) == Some(&created_by(self))
     }
 }
 
-impl fmt::Display for ScheduleId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-
-    #[test]
-    fn a_childs_name_never_changes() {
-        assert_eq!(ScheduleId::new("shop", "all").child("db-data").series(), "shop.all-db-data-62db2b45ab35");
-    }
-
-    #[test]
-    fn derived_names_are_valid_and_distinct_for_any_legal_names() {
-        let (long, longer) = ("a".repeat(51), "a".repeat(252));
-        let parents = ["a", "a-b", &format!("{long}1"), &format!("{long}2")].map(|name| ScheduleId::new("shop", name));
-        let claims = ["c", "b-c", "b.c", &format!("{longer}1"), &format!("{longer}2")];
-        let children = parents.iter().flat_map(|parent| claims.map(|claim| parent.child(claim).name));
-        let names: BTreeSet<String> = children.chain(parents.iter().map(ScheduleId::drill)).collect();
-        assert_eq!(names.len(), parents.len() * (claims.len() + 1));
-        assert_eq!(names.iter().find_map(|name| ScheduleId::validate_name(name).err()), None);
-    }
+fn created_by(schedule: &ScheduleId) -> String {
+    format!("BorgBackupSchedule/{}", schedule.name)
 }

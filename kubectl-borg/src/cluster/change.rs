@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use borg_crds::{
-    api::{
-        Lenient,
-        repository::{RepositorySpec, StoredRepository},
-        schedule::StoredSchedule,
-    },
+use borg_cluster::{
     client::{is_stale, perform, retry_on_conflict},
-    names::{MetadataExt, gitops},
     plan::{Object, RepositoryObjects, Write},
-    values::period::parse_timeout,
+};
+use borg_contract::values::period::parse_timeout;
+use borg_crds::{
+    Lenient,
+    names::{MetadataExt, gitops},
+    repository::{RepositorySpec, StoredRepository},
+    schedule::StoredSchedule,
 };
 use clap::{ArgAction, Args, ValueEnum};
 use kube::Resource;

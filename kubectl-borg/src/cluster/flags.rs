@@ -8,12 +8,10 @@ use std::{
 };
 
 use anyhow::{Error, Result, anyhow, bail};
-use borg_crds::{
-    client,
-    values::{
-        period::{PeriodError, parse_timeout},
-        text::{is_plain_name, printable},
-    },
+use borg_cluster::client;
+use borg_contract::values::{
+    period::{PeriodError, parse_timeout},
+    text::{is_plain_name, printable},
 };
 use clap::Args;
 use kube::{

@@ -1,13 +1,12 @@
 //! Finds repositories, including deleted ones of which only a PVC or a PV is left.
 
 use anyhow::{Context, Result, anyhow, bail};
+use borg_cluster::{client, deletion::Stage, plan::RepositoryObjects, workloads::pods::DefaultUser};
+use borg_contract::names::{RepositoryId, ScheduleId};
 use borg_crds::{
-    api::{repository::StoredRepository, schedule::StoredSchedule},
-    client,
-    deletion::Stage,
-    names::{MetadataExt, REPOSITORY, RepositoryId, ScheduleId},
-    plan::RepositoryObjects,
-    workloads::pods::DefaultUser,
+    names::{MetadataExt, REPOSITORY},
+    repository::StoredRepository,
+    schedule::StoredSchedule,
 };
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, api::ListParams};

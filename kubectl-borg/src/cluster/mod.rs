@@ -16,11 +16,15 @@ pub mod waiting;
 
 use std::time::Duration;
 
-use borg_crds::{
-    client::{self, Namespaced},
-    names::{NameError, RepositoryId, validate_name},
+use borg_cluster::{
+    client,
+    client::Namespaced,
     plan::{Object, Write},
 };
+use borg_contract::names::{NameError, RepositoryId, validate_name};
+pub use environment::Environment;
+pub use error::{ApiError, IfPermitted};
+pub use flags::ConnectionFlags;
 use k8s_openapi::api::{
     authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
     core::v1::LimitRange,
@@ -29,10 +33,6 @@ use kube::{
     Api, Client,
     api::{ListParams, ObjectMeta, PostParams},
 };
-
-pub use environment::Environment;
-pub use error::{ApiError, IfPermitted};
-pub use flags::ConnectionFlags;
 pub use operator::{OPERATOR, Presence, USUAL_NAMESPACE, operator_namespace};
 pub use transport::Transport;
 

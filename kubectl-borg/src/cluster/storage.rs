@@ -1,7 +1,9 @@
 //! Refuses a PVC that the cluster would never provide, before anything waits for it.
 
 use anyhow::{Result, bail};
-use borg_crds::{names::MetadataExt, values::size::Size, workloads::limits};
+use borg_cluster::workloads::limits;
+use borg_contract::values::size::Size;
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{Api, api::ListParams};
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use borg_crds::{
-    api::repository::{StoredRepository, condition},
     names::MetadataExt,
+    repository::{StoredRepository, condition},
 };
 use k8s_openapi::api::core::v1::Event;
 use kube::{Resource, api::ListParams};

@@ -1,7 +1,8 @@
 //! Finds and removes the objects of an installation.
 
 use anyhow::{Result, bail};
-use borg_crds::{client, names::gitops};
+use borg_cluster::client;
+use borg_crds::names::gitops;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::DeleteParams;
 

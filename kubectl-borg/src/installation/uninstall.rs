@@ -1,5 +1,5 @@
 use anyhow::Result;
-use borg_crds::api::schedule::StoredSchedule;
+use borg_crds::schedule::StoredSchedule;
 use clap::Args;
 use kube::{Api, api::ListParams};
 use serde::Serialize;

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use borg_crds::api::repository::StoredRepository;
+use borg_crds::repository::StoredRepository;
 use clap::Args;
 use kube::{Api, api::ListParams};
 use serde::Serialize;

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::values::text::sha256;
+use borg_contract::values::text::sha256;
 
 use super::files::expand_home;
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use borg_crds::values::keys::MAX_FILE_BYTES;
+use borg_contract::values::keys::MAX_FILE_BYTES;
 
 use crate::terminal::UsageError;
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::values::keys::{Grant, Key, KeyList, holds_private_key, parse_file};
+use borg_contract::values::keys::{Grant, Key, KeyList, holds_private_key, parse_file};
 use jiff::Timestamp;
 use ssh_key::PrivateKey;
 

@@ -6,7 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use borg_crds::names::USER;
+use borg_contract::names::USER;
 
 use super::files::expand_home;
 

@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, fs, os::unix::fs::MetadataExt, path::Path, process::Stdio};
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::server::BORG_2_REFUSAL;
+use borg_contract::server::BORG_2_REFUSAL;
 use tokio::process::Command;
 
 use super::cache;

@@ -15,8 +15,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    contract::reading::{FileEntry, FileType},
+use borg_contract::{
+    job::reading::{FileEntry, FileType},
     values::archive_path::{ArchivePath, unescape},
 };
 use jiff::Timestamp;

@@ -1,11 +1,9 @@
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::repository::RepositorySpec,
-    values::{
-        keys::{Access, Grant, Key, KeyList},
-        period::{Period, after, parse_time},
-    },
+use borg_contract::values::{
+    keys::{Access, Grant, Key, KeyList},
+    period::{Period, after, parse_time},
 };
+use borg_crds::repository::RepositorySpec;
 use clap::Args;
 use jiff::Timestamp;
 

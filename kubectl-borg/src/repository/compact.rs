@@ -1,6 +1,8 @@
 use anyhow::Result;
-use borg_crds::values::{keys::Access, size::Size};
-use borg_storage::protocol::{task::Task, upkeep::Outcome};
+use borg_contract::{
+    upkeep::{outcome::Outcome, task::Task},
+    values::{keys::Access, size::Size},
+};
 use clap::Args;
 use serde_json::json;
 

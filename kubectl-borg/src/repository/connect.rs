@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{contract::server::BORG_2_REFUSAL, names::RepositoryId, values::period::parse_timeout};
+use borg_contract::{names::RepositoryId, server::BORG_2_REFUSAL, values::period::parse_timeout};
 use clap::Args;
 
 use super::{listen, tunnel::SUGGESTS_PROXY};

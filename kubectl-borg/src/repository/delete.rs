@@ -1,12 +1,15 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use borg_crds::{
+use borg_cluster::{
     deletion::{Stage, requests},
-    names::{MetadataExt, RepositoryId},
     plan::{RepositoryObjects, Write},
+};
+use borg_contract::{
+    names::RepositoryId,
     values::period::{Period, after},
 };
+use borg_crds::names::MetadataExt;
 use clap::Args;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};

@@ -1,14 +1,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use borg_crds::{
+use borg_contract::{
     names::RepositoryId,
+    upkeep::task::Task,
     values::{period::Period, size::Size},
 };
-use borg_storage::{
-    copy::{ExportDirectory, Exported, SetAside},
-    protocol::task::Task,
-};
+use borg_storage::export::{ExportDirectory, Exported, SetAside};
 use clap::Args;
 use serde_json::json;
 

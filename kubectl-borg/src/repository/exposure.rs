@@ -6,11 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::repository::{ServiceSettings, ServiceType, StoredRepository, condition, reason},
-    client,
-    names::RepositoryId,
-};
+use borg_cluster::client;
+use borg_contract::{names::RepositoryId, reason};
+use borg_crds::repository::{ServiceSettings, ServiceType, StoredRepository, condition};
 use clap::{Args, ValueEnum};
 use ipnet::IpNet;
 

@@ -1,12 +1,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use borg_crds::values::size::Size;
-use borg_storage::{
-    copy::{self, ExportDirectory},
-    format::locks,
-    protocol::{inventory::Inventory, task::Task},
+use borg_contract::{
+    upkeep::{inventory::Inventory, task::Task},
+    values::size::Size,
 };
+use borg_storage::{export, export::ExportDirectory, format::locks};
 use clap::Args;
 use serde_json::json;
 
@@ -38,7 +37,7 @@ impl Import {
             bail!("{} is deleted. Run `{}` first.", id.name, cluster.command("undelete", &id.name));
         }
         let transfer = self.upkeep.converse(&cluster, &id, Task::Import, move |channel| {
-            Ok((copy::send(channel, &source, |_| look(&source))?, channel.outcome()?))
+            Ok((export::send(channel, &source, |_| look(&source))?, channel.outcome()?))
         });
         let (sent, outcome) = transfer.await?;
 

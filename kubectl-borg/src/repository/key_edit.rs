@@ -1,16 +1,15 @@
 //! Changes a repository's keys, and waits until the server has the change.
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::{Lenient, repository::RepositorySpec},
+use borg_cluster::{
     deletion::{
         Stage,
         records::{Record, SavedResource},
     },
-    names::RepositoryId,
     plan::{RepositoryObjects, Write},
-    values::keys::KeyList,
 };
+use borg_contract::{names::RepositoryId, values::keys::KeyList};
+use borg_crds::{Lenient, repository::RepositorySpec};
 
 use crate::{
     cluster::{

@@ -7,13 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    api::repository::RepositorySpec,
-    values::{
-        keys::{self, AuthorizedLine, Grant, KeyError, MAX_KEYS, MAX_LIST_BYTES},
-        text::printable,
-    },
+use borg_contract::values::{
+    keys,
+    keys::{AuthorizedLine, Grant, KeyError, MAX_KEYS, MAX_LIST_BYTES},
+    text::printable,
 };
+use borg_crds::repository::RepositorySpec;
 use jiff::Timestamp;
 
 use crate::{

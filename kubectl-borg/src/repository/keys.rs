@@ -1,5 +1,5 @@
 use anyhow::Result;
-use borg_crds::values::keys::Access;
+use borg_contract::values::keys::Access;
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;

@@ -3,7 +3,7 @@
 use std::{net::Ipv4Addr, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use borg_crds::{
+use borg_contract::{
     names::{RepositoryId, USER},
     values::keys::Key,
 };

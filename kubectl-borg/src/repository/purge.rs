@@ -1,14 +1,15 @@
 use anyhow::{Result, bail};
-use borg_crds::{
+use borg_cluster::{
     deletion::{
         Stage,
         records::{Deletion, Protection, Record},
-        requests::{self, NextStep},
+        requests,
+        requests::NextStep,
     },
-    names::{MetadataExt, PAUSED},
     plan::RepositoryObjects,
     workloads::claims::volume_name,
 };
+use borg_crds::names::{MetadataExt, PAUSED};
 use clap::Args;
 use k8s_openapi::api::core::v1::PersistentVolume;
 

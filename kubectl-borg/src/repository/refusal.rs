@@ -1,7 +1,8 @@
 //! The error messages for a `delete`, `undelete` or `purge` request that is refused.
 
 use anyhow::{Error, anyhow};
-use borg_crds::{deletion::requests::RequestError, names::RepositoryId};
+use borg_cluster::deletion::requests::RequestError;
+use borg_contract::names::RepositoryId;
 
 use crate::cluster::Cluster;
 

@@ -1,13 +1,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::repository::RepositorySpec,
-    values::{
-        keys::{Grant, Key, KeyList, looks_like_key, parse_any_keys},
-        text::printable,
-    },
+use borg_contract::values::{
+    keys::{Grant, Key, KeyList, looks_like_key, parse_any_keys},
+    text::printable,
 };
+use borg_crds::repository::{RepositorySpec, key_list};
 use clap::Args;
 use jiff::Timestamp;
 
@@ -124,7 +122,7 @@ impl Target {
 
 impl Entry {
     fn new(text: &str) -> Self {
-        let KeyList { mut valid, mut rejected } = KeyList::parse(&[text.to_owned()], &[]);
+        let KeyList { mut valid, mut rejected } = key_list(&[text.to_owned()], &[]);
         let key = valid.pop().map(|grant| grant.key);
         let comment = key.as_ref().map(|key| key.comment().to_owned()).or(rejected.pop().map(|entry| entry.comment));
         Self { text: text.to_owned(), key, comment: comment.unwrap_or_default() }

@@ -1,10 +1,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use borg_storage::{
-    copy::{self, ExportDirectory},
-    protocol::task::Task,
-};
+use borg_contract::upkeep::task::Task;
+use borg_storage::{export, export::ExportDirectory};
 use clap::Args;
 use serde_json::json;
 
@@ -42,7 +40,7 @@ impl Repair {
         let id = cluster.repository(&self.name)?;
         let task = Task::Repair { from_copy: source.is_some() };
         let repair = self.upkeep.converse(&cluster, &id, task, move |channel| {
-            source.map(|source| copy::send(channel, &source, |_| ExportDirectory::offer(&source))).transpose()?;
+            source.map(|source| export::send(channel, &source, |_| ExportDirectory::offer(&source))).transpose()?;
             channel.outcome()
         });
         let (done, name) = (repair.await?, &id.name);

@@ -1,14 +1,14 @@
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::{
-        Lenient,
-        repository::{RepositoryStatus, StoredRepository, condition, reason},
-    },
-    client::{self, perform},
-    names::RepositoryId,
+use borg_cluster::{
+    client,
+    client::perform,
     plan::{RepositoryObjects, Write},
-    values::size::Size,
     workloads::claims::{class_cannot_expand, has_volume, lowest_request, request_size, requested_size, storage_class},
+};
+use borg_contract::{names::RepositoryId, reason, values::size::Size};
+use borg_crds::{
+    Lenient,
+    repository::{RepositoryStatus, StoredRepository, condition},
 };
 use clap::Args;
 

@@ -1,11 +1,11 @@
 use anyhow::{Context, Result};
-use borg_crds::{
+use borg_contract::{
     names::RepositoryId,
+    upkeep::{
+        outcome::{Attribution, Outcome, Transaction, replay_remedy},
+        task::Task,
+    },
     values::{keys::KeyList, size::Size},
-};
-use borg_storage::protocol::{
-    task::Task,
-    upkeep::{Attribution, Outcome, Transaction, replay_remedy},
 };
 use clap::Args;
 use jiff::Timestamp;

@@ -1,15 +1,14 @@
 //! The background verify and the undo window: their flags, and what `status` shows of them.
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::repository::{RepositorySpec, StoredRepository, condition, reason},
-    contract::{
-        safeguards::{SafeguardStatus, undo_verdict},
-        server::ServerStatus,
-    },
-    plan::RepositoryObjects,
+use borg_cluster::plan::RepositoryObjects;
+use borg_contract::{
+    reason,
+    safeguards::{SafeguardStatus, undo_verdict},
+    server::ServerStatus,
     values::{period::Period, size::Size},
 };
+use borg_crds::repository::{RepositorySpec, StoredRepository, condition};
 use clap::Args;
 use jiff::Timestamp;
 

@@ -1,8 +1,6 @@
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::repository::RepositorySpec,
-    values::{keys::Grant, period::Period, size::Size, text::is_plain_name},
-};
+use borg_contract::values::{keys::Grant, period::Period, size::Size, text::is_plain_name};
+use borg_crds::repository::RepositorySpec;
 use clap::{ArgGroup, Args, ValueEnum};
 
 use super::{

@@ -1,12 +1,15 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use borg_crds::{
-    api::repository::{State, VolumeProtection, condition, reason},
-    contract::server::ServerStatus,
-    names::MetadataExt,
-    plan::RepositoryObjects,
+use borg_cluster::plan::RepositoryObjects;
+use borg_contract::{
+    reason,
+    server::ServerStatus,
     values::{keys::Key, period::after, size::Size},
+};
+use borg_crds::{
+    names::MetadataExt,
+    repository::{State, VolumeProtection, condition},
 };
 use clap::Args;
 use jiff::Timestamp;

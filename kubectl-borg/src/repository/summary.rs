@@ -1,15 +1,17 @@
 //! A repository as `list` and `status` show it. Its JSON form is a public interface.
 
-use borg_crds::{
-    api::repository::{Endpoint, ScheduleKey, State, condition, reason},
+use borg_cluster::{
     deletion::{
         ListingEntry,
         records::{Record, SavedResource},
     },
-    names::MetadataExt,
     plan::RepositoryObjects,
-    values::keys::KeyList,
     workloads::claims::{capacity, storage_class, volume_name},
+};
+use borg_contract::{reason, values::keys::KeyList};
+use borg_crds::{
+    names::MetadataExt,
+    repository::{Endpoint, ScheduleKey, State, condition},
 };
 use jiff::Timestamp;
 use kube::Resource;

@@ -1,14 +1,18 @@
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::repository::{VolumeProtection, condition, reason},
+use borg_cluster::{
     deletion::{
         Obstacle, Stage,
         records::{Deletion, Record, SavedResource},
-        requests::{self, NextStep},
+        requests,
+        requests::NextStep,
     },
-    names::{FINALIZER, MetadataExt, RepositoryId},
     plan::{Action, RepositoryObjects},
     workloads::claims::volume_name,
+};
+use borg_contract::{names::RepositoryId, reason};
+use borg_crds::{
+    names::{FINALIZER, MetadataExt},
+    repository::{VolumeProtection, condition},
 };
 use clap::Args;
 use k8s_openapi::api::core::v1::PersistentVolume;

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use borg_storage::protocol::task::Task;
+use borg_contract::upkeep::task::Task;
 use clap::Args;
 use serde_json::json;
 

@@ -1,8 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use borg_crds::values::size::Size;
-use borg_storage::protocol::task::Task;
+use borg_contract::{upkeep::task::Task, values::size::Size};
 use clap::Args;
 use serde_json::json;
 

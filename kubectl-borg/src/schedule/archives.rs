@@ -1,9 +1,6 @@
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::schedule::StoredSchedule,
-    contract::reading::ArchiveEntry,
-    names::{MetadataExt, ScheduleId},
-};
+use borg_contract::{job::reading::ArchiveEntry, names::ScheduleId};
+use borg_crds::{names::MetadataExt, schedule::StoredSchedule};
 use clap::Args;
 use kube::api::ListParams;
 

@@ -1,10 +1,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use borg_crds::{
-    contract::job::{BackupRequest, JobRequest},
-    values::period::parse_timeout,
-};
+use borg_contract::{job::JobRequest, values::period::parse_timeout};
 use clap::Args;
 
 use super::jobs::{Access, JobSlot};
@@ -50,7 +47,7 @@ impl Authenticate {
         );
         let perform = async |confirmed: Option<String>| {
             let is_read_only = confirmed.is_none();
-            let request = JobRequest::Authenticate { backup: BackupRequest::of(&schedule, &access.spec), confirmed };
+            let request = JobRequest::Authenticate { backup: schedule.backup_request(&access.spec), confirmed };
             let job = slot.start(access.plain_builder(&cluster, &request).await?, is_read_only).await?;
             let report = slot.follow(&job).await;
             slot.clean_up().await.and(report)

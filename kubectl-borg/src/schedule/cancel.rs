@@ -1,8 +1,8 @@
 use anyhow::Result;
+use borg_cluster::{plan::Write, workloads::progress::phase_of};
 use borg_crds::{
-    api::schedule::{Phase, StoredSchedule},
-    names::{CANCELLED, MetadataExt, RUN_REQUESTED, RUN_WITHDRAWN, SCHEDULE, TASK},
-    plan::Write,
+    names::{CANCELLED, MetadataExt, RUN_REQUESTED, RUN_WITHDRAWN, SCHEDULE, ScheduleMarks, TASK},
+    schedule::{Phase, StoredSchedule},
 };
 use clap::Args;
 use k8s_openapi::api::batch::v1::Job;
@@ -46,7 +46,7 @@ impl Cancel {
         }
         if let Some(mut waiter) = self.change.waiter() {
             let is_active =
-                |job: Job| Phase::of(&job) == Phase::Running && job.spec.is_some_and(|spec| spec.suspend != Some(true));
+                |job: Job| phase_of(&job) == Phase::Running && job.spec.is_some_and(|spec| spec.suspend != Some(true));
             for job in &jobs {
                 while cluster.get(job).await?.is_some_and(is_active) {
                     waiter.pause(&format!("The Job {job} is being stopped.")).await?;
@@ -97,6 +97,6 @@ async fn running(cluster: &Cluster, schedule: &StoredSchedule) -> Result<Vec<Job
     let id = schedule.id();
     let runs = ListParams::default().labels(&format!("{SCHEDULE}={},!{TASK}", id.name));
     let mut jobs = cluster.call(cluster.api::<Job>().list(&runs)).await?.items;
-    jobs.retain(|job| id.owns(job) && job.name_str() != id.cache() && Phase::of(job) == Phase::Running);
+    jobs.retain(|job| id.owns(job) && job.name_str() != id.cache() && phase_of(job) == Phase::Running);
     Ok(jobs)
 }

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use borg_crds::{contract::reading::Question, values::archive_path::ArchivePath};
+use borg_contract::{job::reading::Question, values::archive_path::ArchivePath};
 use clap::Args;
 
 use super::{

@@ -1,12 +1,11 @@
 use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Result, bail};
+use borg_cluster::{client, client::Namespaced, plan::RepositoryObjects, workloads::selection::holds_application_data};
+use borg_contract::names::RepositoryId;
 use borg_crds::{
-    api::schedule::{BACKED_UP, RESTORABLE, ScheduleSpec, StoredSchedule},
-    client::{self, Namespaced},
-    names::{COVERAGE, MetadataExt, RESTORING, RepositoryId},
-    plan::RepositoryObjects,
-    workloads::selection::holds_application_data,
+    names::{COVERAGE, MetadataExt, RESTORING},
+    schedule::{BACKED_UP, RESTORABLE, ScheduleSpec, StoredSchedule},
 };
 use clap::Args;
 use jiff::Timestamp;

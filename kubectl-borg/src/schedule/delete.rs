@@ -1,5 +1,6 @@
 use anyhow::{Result, bail};
-use borg_crds::{api::schedule::StoredSchedule, client, plan::Write};
+use borg_cluster::{client, plan::Write};
+use borg_crds::schedule::StoredSchedule;
 use clap::Args;
 
 use crate::{

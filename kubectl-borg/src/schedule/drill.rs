@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use borg_cluster::workloads::drill;
+use borg_contract::values::period::parse_timeout;
 use borg_crds::{
-    api::schedule::{DrillResult, Phase, ScheduleStatus, StoredSchedule},
     names::MetadataExt,
-    values::period::parse_timeout,
-    workloads::drill,
+    schedule::{DrillResult, Phase, ScheduleStatus, StoredSchedule},
 };
 use clap::Args;
 use serde_json::json;

@@ -1,11 +1,9 @@
 use anyhow::Result;
+use borg_cluster::workloads::selection;
 use borg_crds::{
-    api::{
-        repository::condition,
-        schedule::{BACKED_UP, Phase, RESTORABLE, ScheduleSpec, StoredSchedule},
-    },
     names::MetadataExt,
-    workloads::selection,
+    repository::condition,
+    schedule::{BACKED_UP, Phase, RESTORABLE, ScheduleSpec, StoredSchedule},
 };
 use clap::Args;
 use jiff::Timestamp;

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::{
-        repository::{PodSettings, condition, reason},
-        schedule::{CLAIM_NOT_FILLED, Destination, ScheduleStatus, SecretKey, StoredSchedule},
-    },
-    names::{MetadataExt, PARENT_SCHEDULE, ScheduleId, validate_name},
+use borg_contract::{
+    names::{ScheduleId, validate_name},
+    reason,
     values::text::{is_dotted_name, is_plain_name},
+};
+use borg_crds::{
+    names::{MetadataExt, PARENT_SCHEDULE},
+    repository::{PodSettings, condition},
+    schedule::{CLAIM_NOT_FILLED, Destination, ScheduleStatus, SecretKey, StoredSchedule},
 };
 use k8s_openapi::api::core::v1::PodSecurityContext;
 use kube::api::ListParams;

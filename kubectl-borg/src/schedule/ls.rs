@@ -1,8 +1,8 @@
 use std::io::BufRead;
 
 use anyhow::Result;
-use borg_crds::{
-    contract::reading::{FileEntry, FileType, Question},
+use borg_contract::{
+    job::reading::{FileEntry, FileType, Question},
     values::{
         archive_path::{ArchivePath, escape, unescape},
         text::printable,

@@ -3,13 +3,10 @@
 use std::{cell::OnceCell, path::PathBuf, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
-use borg_crds::{
-    api::{
-        repository::PodSettings,
-        schedule::{Destination, StoredSchedule},
-    },
-    contract::{
-        job::{ArchiveChoice, JobRequest},
+use borg_cluster::workloads::{job::JobBuilder, pods::DefaultUser};
+use borg_contract::{
+    job::{
+        ArchiveChoice, JobRequest,
         reading::{ArchiveEntry, Question},
     },
     names::{RepositoryId, ScheduleId},
@@ -17,7 +14,10 @@ use borg_crds::{
         archive_path::ArchivePath,
         period::{parse_past, parse_timeout},
     },
-    workloads::{job::JobBuilder, pods::DefaultUser},
+};
+use borg_crds::{
+    repository::PodSettings,
+    schedule::{Destination, StoredSchedule},
 };
 use clap::{
     Args,

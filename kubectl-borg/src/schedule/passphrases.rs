@@ -3,12 +3,11 @@
 use std::{cmp::Reverse, fs::File, io, path::Path};
 
 use anyhow::{Context, Result, anyhow};
+use borg_cluster::{client, workloads::passphrase_copy::PassphraseCopy};
+use borg_contract::{names::RepositoryId, values::passphrase};
 use borg_crds::{
-    api::schedule::SecretKey,
-    client,
-    contract::passphrase_copy::PassphraseCopy,
-    names::{MetadataExt, PASSPHRASE_COPY, PASSPHRASE_ORIGIN, RepositoryId},
-    values::passphrase,
+    names::{MetadataExt, PASSPHRASE_COPY, PASSPHRASE_ORIGIN},
+    schedule::SecretKey,
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, api::ListParams};

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use borg_crds::{
-    api::schedule::ScheduleStatus,
-    contract::job::{BackupRequest, JobReport, JobRequest},
+use borg_contract::{
+    job::{JobReport, JobRequest},
     values::period::parse_timeout,
 };
+use borg_crds::schedule::ScheduleStatus;
 use clap::Args;
 use serde_json::json;
 
@@ -64,7 +64,7 @@ impl Prune {
         let schedule = cluster.schedule(name).await?;
         lookup::expect_one_source(&schedule)?;
         let access = Access::of(&schedule)?;
-        let backup = BackupRequest::of(&schedule, &access.spec);
+        let backup = schedule.backup_request(&access.spec);
         let slot = JobSlot::new(
             &cluster,
             format!("{name}-borg-prune"),

@@ -1,14 +1,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use borg_cluster::plan::Write;
+use borg_contract::values::period::parse_timeout;
 use borg_crds::{
-    api::{
-        repository::condition,
-        schedule::{self, BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleStatus, SelectedClaim, StoredSchedule},
-    },
     names::{MetadataExt, RUN_REQUESTED, RUN_STARTED},
-    plan::Write,
-    values::period::parse_timeout,
+    repository::condition,
+    schedule,
+    schedule::{BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleStatus, SelectedClaim, StoredSchedule},
 };
 use clap::{ArgAction, Args};
 use jiff::Timestamp;

@@ -1,11 +1,9 @@
 use anyhow::{Result, anyhow, bail};
+use borg_cluster::plan::Write;
 use borg_crds::{
-    api::{
-        Lenient,
-        schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
-    },
+    Lenient,
     names::MetadataExt,
-    plan::Write,
+    schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
 };
 use clap::{Args, ValueEnum};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSecurityContext, Secret};

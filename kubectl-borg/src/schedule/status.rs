@@ -1,15 +1,13 @@
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::Result;
+use borg_contract::values::{period::after, size::Size};
 use borg_crds::{
-    api::{
-        repository::condition,
-        schedule::{
-            ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, DrillResult, Phase, RESTORABLE, Run, ScheduleSpec,
-            ScheduleStatus, StoredSchedule,
-        },
+    repository::condition,
+    schedule::{
+        ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, DrillResult, Phase, RESTORABLE, Run, ScheduleSpec, ScheduleStatus,
+        StoredSchedule,
     },
-    values::{period::after, size::Size},
 };
 use clap::Args;
 use jiff::Timestamp;

@@ -1,13 +1,11 @@
 //! `schedule suspend` and `schedule resume`.
 
 use anyhow::{Result, anyhow};
+use borg_cluster::plan::Write;
 use borg_crds::{
-    api::{
-        Lenient,
-        repository::condition,
-        schedule::{ScheduleSpec, ScheduleStatus, StoredSchedule},
-    },
-    plan::Write,
+    Lenient,
+    repository::condition,
+    schedule::{ScheduleSpec, ScheduleStatus, StoredSchedule},
 };
 use clap::Args;
 

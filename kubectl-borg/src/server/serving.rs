@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use borg_cluster::{client, client::serving_pod, deletion::Stage, plan::RepositoryObjects};
+use borg_contract::{names::RepositoryId, reason, values::keys::Key};
 use borg_crds::{
-    api::repository::{StoredRepository, condition, reason},
-    client::{self, serving_pod},
-    deletion::Stage,
-    names::{HOST_KEY, MetadataExt, RepositoryId},
-    plan::RepositoryObjects,
-    values::keys::Key,
+    names::{HOST_KEY, MetadataExt},
+    repository::{StoredRepository, condition},
 };
 use k8s_openapi::api::core::v1::Pod;
 

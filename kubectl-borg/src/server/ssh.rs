@@ -3,7 +3,7 @@
 use std::{env, path::Path};
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{names::RepositoryId, values::keys::Key};
+use borg_contract::{names::RepositoryId, values::keys::Key};
 
 use crate::{
     cluster::Cluster,

@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use borg_crds::{
-    contract::{notice::in_namespace, server::CONTAINER},
-    names::{MetadataExt, RepositoryId},
+use borg_contract::{
+    names::RepositoryId,
+    notice::in_namespace,
+    server::CONTAINER,
+    upkeep::{
+        channel::{Channel, Closed, Notice},
+        outcome::Outcome,
+        task::Task,
+    },
     values::period::parse_timeout,
 };
-use borg_storage::protocol::{
-    channel::{Channel, Closed, Notice},
-    task::Task,
-    upkeep::Outcome,
-};
+use borg_crds::names::MetadataExt;
 use clap::Args;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::AttachParams};

@@ -5,7 +5,8 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use borg_crds::{api::repository::StoredRepository, values::text::printable};
+use borg_contract::values::text::printable;
+use borg_crds::repository::StoredRepository;
 use clap::{Args, ValueEnum};
 use comfy_table::{Table, presets::NOTHING};
 use jiff::Timestamp;

@@ -6,8 +6,10 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use borg_crds::values::{size::Size, text::printable};
-use borg_storage::protocol::channel::Notice;
+use borg_contract::{
+    upkeep::channel::Notice,
+    values::{size::Size, text::printable},
+};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output;

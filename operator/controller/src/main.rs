@@ -54,7 +54,8 @@ async fn main() -> Result<()> {
     let shutdown = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
-    let client = borg_crds::client::connect(Config::infer().await?).context("cannot configure a Kubernetes client")?;
+    let client =
+        borg_cluster::client::connect(Config::infer().await?).context("cannot configure a Kubernetes client")?;
     let listener = http::listen(options.listen).await.context("cannot listen for metrics")?;
     info!(version = env!("CARGO_PKG_VERSION"), ?options, "starting");
 

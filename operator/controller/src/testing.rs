@@ -1,12 +1,12 @@
 //! Test fixtures. They are built by applying the controller's real decisions to a fake cluster that accepts every
 //! write.
 
-use borg_crds::{
-    api::repository::StoredRepository,
+use borg_cluster::{
     deletion,
-    names::RepositoryId,
     plan::{Object, RepositoryObjects},
 };
+use borg_contract::names::RepositoryId;
+use borg_crds::repository::StoredRepository;
 use serde_json::{Value, json};
 
 use crate::repository::{decide, observe::Observed};

@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::job::{BackupRequest, CACHE_DIR},
+use borg_contract::{
+    job::{BackupRequest, CACHE_DIR},
     names::ScheduleId,
 };
 use borg_storage::format::{

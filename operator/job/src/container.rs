@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use borg_crds::{contract::server::SCRATCH_DIR, names::USER, values::text::printable};
+use borg_contract::{names::USER, server::SCRATCH_DIR, values::text::printable};
 use rustix::process::{getgid, getuid};
 
 /// The environment for borg. It allocates 10 MiB for each read from its connection, and by default glibc gets that from

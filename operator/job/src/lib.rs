@@ -27,11 +27,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::{
-        job::{EXIT_PERMANENT_ERROR, ExtractRequest, JobReport, JobRequest},
-        reading::{AnswerWriter, Question},
-    },
+use borg_contract::{
+    job::{EXIT_PERMANENT_ERROR, ExtractRequest, JobReport, JobRequest, answer::AnswerWriter, reading::Question},
     names::PARTIAL_SUFFIX,
     values::text::{printable, truncate},
 };

@@ -19,8 +19,7 @@ mod volume;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode, thread, time::Duration};
 
-use borg_crds::contract::job::REQUEST_VARIABLE;
-use borg_storage::protocol::task::Task;
+use borg_contract::{job::REQUEST_VARIABLE, upkeep::task::Task};
 use clap::Parser;
 
 #[derive(Parser)]

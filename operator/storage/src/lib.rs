@@ -1,10 +1,12 @@
-//! Reads and copies the files of a Borg 1.x repository, for the server and the plugin. Each folder uses only the
-//! folders that are listed above it.
+//! A Borg 1.x repository as files, and its two kinds of copy. Each folder uses only the folders that are listed above it.
 //!
 //! - [`format`]: reads borg's config, segments, index and locks, which needs no passphrase
-//! - [`protocol`]: the messages between the plugin and the server
-//! - [`copy`]: copies a repository to a directory or a bucket, and keeps its earlier states there
+//! - [`checkpoint`]: a repository as of one commit, which both kinds of copy keep and give back
+//! - [`export`]: copies a repository between the server and a directory, and keeps its earlier states there
+//! - [`offsite`]: keeps checkpoints in a bucket
 
-pub mod copy;
+pub mod checkpoint;
+pub mod export;
 pub mod format;
-pub mod protocol;
+pub mod offsite;
+mod parallel;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use borg_storage::{
-    copy::checkpoint::{Assembly, Contents, Object, Part, Segment, SegmentFile},
+    checkpoint::{Assembly, Contents, Object, Part, Segment, SegmentFile},
     format::disk::checksum,
 };
 

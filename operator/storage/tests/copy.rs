@@ -10,10 +10,10 @@ use std::{
 };
 
 use anyhow::Result;
+use borg_contract::upkeep::{channel::Channel, inventory::Inventory};
 use borg_storage::{
-    copy::{ExportDirectory, Totals, send},
-    format::segments::COMMIT,
-    protocol::{channel::Channel, inventory::Inventory},
+    export::{ExportDirectory, Totals, send},
+    format::{inventory, segments::COMMIT},
 };
 use tempfile::TempDir;
 
@@ -77,7 +77,7 @@ impl Pair {
         thread::scope(|scope| {
             scope.spawn(|| {
                 let look = |_: &mut Channel| {
-                    let mut inventory = Inventory::of(&source)?;
+                    let mut inventory = inventory::read(&source)?;
                     after_looking(&mut inventory);
                     Ok(inventory)
                 };

@@ -11,13 +11,13 @@ use std::{
 };
 
 use anyhow::Result;
+use borg_contract::upkeep::{
+    channel::Channel,
+    inventory::{Inventory, KnownLosses},
+};
 use borg_storage::{
-    copy::{ExportDirectory, Exported, Hold, send},
-    format::segments,
-    protocol::{
-        channel::Channel,
-        inventory::{Inventory, KnownLosses},
-    },
+    export::{ExportDirectory, Exported, Hold, send},
+    format::{inventory, segments},
 };
 use jiff::Timestamp;
 use tempfile::TempDir;
@@ -52,7 +52,7 @@ impl Place {
         let ((down_in, down_out), (up_in, up_out)) = (io::pipe()?, io::pipe()?);
         let watch = Some(KnownLosses { whole_since: Timestamp::from_second(last_loss)?, is_damaged: false });
         let source = self.path("source");
-        let look = |_: &mut Channel| Ok(Inventory { watch: watch.clone(), ..Inventory::of(&source)? });
+        let look = |_: &mut Channel| Ok(Inventory { watch: watch.clone(), ..inventory::read(&source)? });
         thread::scope(|scope| {
             scope.spawn(|| send(&mut Channel::new(up_in, down_out, |_| Ok(())), &source, look));
             let copy = ExportDirectory::at(&self.path("copy"))?.with_check_command("kubectl borg check photos".into());

@@ -33,7 +33,7 @@ static CONNECTION: LazyLock<(Handle, Client)> = LazyLock::new(|| {
     let client = runtime.block_on(async {
         let kubeconfig: Kubeconfig = serde_json::from_value(KUBECONFIG.clone()).unwrap();
         let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
-        borg_crds::client::connect(config).unwrap()
+        borg_cluster::client::connect(config).unwrap()
     });
     let handle = runtime.handle().clone();
     thread::spawn(move || runtime.block_on(pending::<()>()));

@@ -1,7 +1,8 @@
 //! Works out which kind of object an argument names, and lists the candidates.
 
 use anyhow::{Context, Result};
-use borg_crds::{api::schedule::StoredSchedule, client::Namespaced, names::MetadataExt};
+use borg_cluster::client::Namespaced;
+use borg_crds::{names::MetadataExt, schedule::StoredSchedule};
 use clap::{Arg, ValueHint};
 use k8s_openapi::api::{
     core::v1::{Namespace, PersistentVolumeClaim},

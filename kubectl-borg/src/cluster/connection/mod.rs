@@ -10,7 +10,7 @@ mod trust;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use borg_crds::client;
+use borg_cluster::client;
 use http::{Request, Response, StatusCode};
 use jiff::Timestamp;
 use kube::{

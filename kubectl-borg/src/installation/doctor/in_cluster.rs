@@ -1,13 +1,17 @@
 //! The checks that need only the API server.
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::repository::{StoredRepository, condition, reason},
-    client::{self, serving_pod},
+use borg_cluster::{
+    client,
+    client::serving_pod,
     deletion::Stage,
-    names::MetadataExt,
     plan::RepositoryObjects,
     workloads::claims::{has_volume, storage_class, volume_name},
+};
+use borg_contract::reason;
+use borg_crds::{
+    names::MetadataExt,
+    repository::{StoredRepository, condition},
 };
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::{Api, Resource, api::ListParams};

@@ -5,7 +5,7 @@ mod warnings;
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, anyhow, bail};
-use borg_crds::{names::validate_name, values::text::printable};
+use borg_contract::{names::validate_name, values::text::printable};
 use clap::Args;
 use serde::Serialize;
 

@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    contract::server::{ServerStatus, VERSION_REQUEST},
+use borg_cluster::plan::RepositoryObjects;
+use borg_contract::{
     names::{RepositoryId, USER},
-    plan::RepositoryObjects,
+    server::{ServerStatus, VERSION_REQUEST},
     values::{keys::Key, size::Size},
 };
 use tokio::process::Command;

@@ -1,14 +1,12 @@
 //! Trouble that does not break the way from this machine to the repository, and that the operator cannot fix.
 
 use anyhow::Result;
+use borg_cluster::{plan::RepositoryObjects, workloads::placement};
+use borg_contract::reason;
 use borg_crds::{
-    api::{
-        repository::{condition, reason},
-        schedule::{ARCHIVES_VANISHED, BACKED_UP, StoredSchedule},
-    },
     names::MetadataExt,
-    plan::RepositoryObjects,
-    workloads::placement,
+    repository::condition,
+    schedule::{ARCHIVES_VANISHED, BACKED_UP, StoredSchedule},
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    names::MetadataExt,
-    workloads::progress::{is_rolled_out, pod_refusal, unscheduled},
-};
+use borg_cluster::workloads::progress::{is_rolled_out, pod_refusal, unscheduled};
+use borg_crds::names::MetadataExt;
 use k8s_openapi::{
     api::{apps::v1::Deployment, core::v1::Pod},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,

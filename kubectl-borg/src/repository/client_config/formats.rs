@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use borg_crds::names::RepositoryId;
+use borg_contract::names::RepositoryId;
 use serde_json::json;
 
 use crate::server::ssh::{self, SshOption};

@@ -3,7 +3,7 @@
 
 use std::{fs, io::Write};
 
-use borg_crds::names::RepositoryId;
+use borg_contract::names::RepositoryId;
 
 use crate::{
     local::{files::expand_home, ssh_config::Settings},

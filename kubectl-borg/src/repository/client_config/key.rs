@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 
 use anyhow::Result;
-use borg_crds::{names::RepositoryId, values::keys::KeyList};
+use borg_contract::{names::RepositoryId, values::keys::KeyList};
 
 use crate::{
     local::{

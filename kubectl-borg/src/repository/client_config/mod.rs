@@ -8,12 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::repository::{Endpoint, condition},
-    client,
-    names::RepositoryId,
-    plan::RepositoryObjects,
-};
+use borg_cluster::{client, plan::RepositoryObjects};
+use borg_contract::names::RepositoryId;
+use borg_crds::repository::{Endpoint, condition};
 use clap::{Args, ValueEnum};
 
 use self::formats::Borgmatic;

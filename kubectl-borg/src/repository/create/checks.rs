@@ -1,12 +1,9 @@
 //! Checks for problems that would keep a new repository from ever becoming ready.
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    client::{self, Namespaced},
-    deletion::Stage,
-    names::{MetadataExt, RepositoryId},
-    plan::RepositoryObjects,
-};
+use borg_cluster::{client, client::Namespaced, deletion::Stage, plan::RepositoryObjects};
+use borg_contract::names::RepositoryId;
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Secret, Service},

@@ -1,16 +1,21 @@
 mod checks;
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::repository::{ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, StoredRepository},
-    names::{MetadataExt, RESTORE_FROM, RepositoryId, START_EMPTY, validate_name},
+use borg_cluster::{
     plan::{Object, RepositoryObjects, Write},
+    workloads::{claims::requested_size, limits},
+};
+use borg_contract::{
+    names::{RESTORE_FROM, RepositoryId, validate_name},
     values::{
         keys::Grant,
         period::Period,
         size::{Size, SizeError},
     },
-    workloads::{claims::requested_size, limits},
+};
+use borg_crds::{
+    names::{MetadataExt, START_EMPTY, metadata_of},
+    repository::{ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, StoredRepository},
 };
 use clap::Args;
 
@@ -175,7 +180,7 @@ impl Create {
 
     fn resource(&self, id: &RepositoryId, spec: RepositorySpec) -> StoredRepository {
         let is_restored = spec.offsite.is_some();
-        let mut resource = StoredRepository::new(id.metadata(), spec);
+        let mut resource = StoredRepository::new(metadata_of(id), spec);
         // With this annotation, an empty prefix is an error, and not the start of an empty repository.
         if is_restored {
             resource.annotate(RESTORE_FROM, self.source.point.point().to_string());

@@ -3,10 +3,10 @@
 use std::{env, fs, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow};
-use borg_crds::values::bucket::{BucketUrl, parse_endpoint};
-use borg_storage::copy::{
+use borg_contract::values::bucket::{BucketUrl, parse_endpoint};
+use borg_storage::offsite::{
+    Catalog,
     bucket::{Address, Bucket, CredentialSource, Error, ErrorKind},
-    offsite::Catalog,
 };
 use clap::Args;
 

@@ -5,12 +5,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::repository::{OffsiteSpec, StoredRepository},
-    contract::offsite::{CopierState, OffsiteSettings, OffsiteStatus, Verdict, reason},
-    names::{MetadataExt, OFFSITE_SYNC, RepositoryId},
-    plan::RepositoryObjects,
+use borg_cluster::plan::RepositoryObjects;
+use borg_contract::{
+    names::RepositoryId,
+    offsite::{CopierState, OffsiteSettings, OffsiteSpec, OffsiteStatus, Verdict, reason},
     values::{period::after, size::Size},
+};
+use borg_crds::{
+    names::{MetadataExt, OFFSITE_SYNC},
+    repository::StoredRepository,
 };
 use jiff::Timestamp;
 

@@ -6,15 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{contract::offsite::describe_skipped, values::size::Size};
+use borg_contract::{offsite::describe_skipped, upkeep::channel::Notice, values::size::Size};
 use borg_storage::{
-    copy::{
-        bucket,
-        checkpoint::{Assembly, Contents},
-        offsite::{self, Listed},
-    },
+    checkpoint::{Assembly, Contents},
     format::disk,
-    protocol::channel::Notice,
+    offsite,
+    offsite::{Listed, bucket},
 };
 use clap::Args;
 use serde_json::json;

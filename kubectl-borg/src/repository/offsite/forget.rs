@@ -1,5 +1,5 @@
 use anyhow::{Result, anyhow, bail};
-use borg_crds::values::{bucket::parse_id, size::Size};
+use borg_contract::values::{bucket::parse_id, size::Size};
 use clap::Args;
 
 use super::bucket::BucketFlags;

@@ -1,6 +1,6 @@
 use anyhow::Result;
-use borg_crds::values::size::Size;
-use borg_storage::copy::offsite::{Catalog, Choice, Listed};
+use borg_contract::values::size::Size;
+use borg_storage::offsite::{Catalog, Choice, Listed};
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;

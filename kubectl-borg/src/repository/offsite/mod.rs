@@ -16,7 +16,7 @@ mod unset;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use borg_crds::plan::RepositoryObjects;
+use borg_cluster::plan::RepositoryObjects;
 use clap::Subcommand;
 
 use crate::cluster::ConnectionFlags;

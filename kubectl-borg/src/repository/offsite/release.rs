@@ -1,8 +1,8 @@
 use anyhow::{Context, Result, bail};
+use borg_contract::offsite::{CopierReport, OffsiteStatus};
 use borg_crds::{
-    api::repository::StoredRepository,
-    contract::offsite::{CopierReport, OffsiteStatus},
     names::{MetadataExt, OFFSITE_RELEASE},
+    repository::StoredRepository,
 };
 use clap::Args;
 

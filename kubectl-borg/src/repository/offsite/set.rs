@@ -4,14 +4,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    api::{
-        repository::{ObjectLock, OffsiteSpec, RepositorySpec, RestorePolicy, StoredRepository},
-        schedule::StoredSchedule,
-    },
-    contract::offsite::{OffsiteSettings, OffsiteStatus},
+use borg_contract::{
     names::RepositoryId,
+    offsite::{ObjectLock, OffsiteSettings, OffsiteSpec, OffsiteStatus, RestorePolicy},
     values::bucket::BucketUrl,
+};
+use borg_crds::{
+    repository::{RepositorySpec, StoredRepository},
+    schedule::StoredSchedule,
 };
 use clap::{Args, ValueEnum};
 use kube::api::ListParams;

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use borg_crds::{
-    api::repository::{AuthoritySecretKey, ObjectLock, OffsiteSpec, SecretName},
-    contract::offsite::Verdict,
+use borg_contract::{
+    offsite::{AuthoritySecretKey, ObjectLock, OffsiteSpec, SecretName, Verdict},
     values::{bucket::parse_endpoint, period::Period, size::Size, text::is_dotted_name},
 };
 use clap::{Args, ValueEnum};

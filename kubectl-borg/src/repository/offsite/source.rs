@@ -1,22 +1,20 @@
 //! The flags that choose a checkpoint, and those of `create --from`.
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    api::repository::{OffsiteSpec, RestorePolicy, StoredRepository},
-    contract::offsite::{Origin, describe_skipped},
-    names::{MetadataExt, RESTORE_FROM, RepositoryId},
+use borg_contract::{
+    names::{RESTORE_FROM, RepositoryId},
+    offsite::{OffsiteSpec, Origin, RestorePolicy, describe_skipped},
+    upkeep::outcome::replay_remedy,
     values::{
         bucket::{BucketUrl, RestorePoint, parse_id},
         passphrase,
         size::Size,
     },
 };
-use borg_storage::{
-    copy::{
-        bucket::{Address, Bucket, CredentialSource},
-        offsite::{Catalog, Choice},
-    },
-    protocol::upkeep::replay_remedy,
+use borg_crds::{names::MetadataExt, repository::StoredRepository};
+use borg_storage::offsite::{
+    Catalog, Choice,
+    bucket::{Address, Bucket, CredentialSource},
 };
 use clap::Args;
 use jiff::Timestamp;

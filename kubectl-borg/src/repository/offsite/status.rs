@@ -1,15 +1,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use borg_crds::{
-    api::repository::{ObjectLock, OffsiteSpec, condition},
-    contract::{
-        offsite::{CheckpointSummary, CopierReport, CopierState, OffsiteStatus},
-        server::ServerStatus,
-    },
-    plan::RepositoryObjects,
+use borg_cluster::plan::RepositoryObjects;
+use borg_contract::{
+    offsite::{CheckpointSummary, CopierReport, CopierState, ObjectLock, OffsiteSpec, OffsiteStatus},
+    server::ServerStatus,
     values::size::Size,
 };
+use borg_crds::repository::condition;
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;

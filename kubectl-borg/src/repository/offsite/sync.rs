@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::offsite::{OffsiteSettings, OffsiteStatus},
-    plan::{RepositoryObjects, Write},
+use borg_cluster::plan::{RepositoryObjects, Write};
+use borg_contract::{
+    offsite::{OffsiteSettings, OffsiteStatus},
     values::period::parse_timeout,
 };
 use clap::Args;

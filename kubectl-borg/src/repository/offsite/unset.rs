@@ -1,5 +1,6 @@
 use anyhow::Result;
-use borg_crds::names::{MetadataExt, OFFSITE_RELEASE, OFFSITE_SYNC, RESTORE_FROM};
+use borg_contract::names::RESTORE_FROM;
+use borg_crds::names::{MetadataExt, OFFSITE_RELEASE, OFFSITE_SYNC};
 use clap::Args;
 
 use crate::{

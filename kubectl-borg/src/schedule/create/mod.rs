@@ -1,14 +1,14 @@
 mod passphrase;
 
 use anyhow::{Result, anyhow, bail};
-use borg_crds::{
-    api::{
-        repository::{PodSettings, condition},
-        schedule::{Destination, ScheduleSpec, ScheduleStatus, StoredSchedule},
-    },
-    names::ScheduleId,
+use borg_cluster::{
     plan::{Object, Write},
     workloads::limits,
+};
+use borg_contract::names::ScheduleId;
+use borg_crds::{
+    repository::{PodSettings, condition},
+    schedule::{Destination, ScheduleSpec, ScheduleStatus, StoredSchedule},
 };
 use clap::Args;
 use passphrase::PassphraseFlags;

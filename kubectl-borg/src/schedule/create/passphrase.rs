@@ -8,13 +8,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    api::schedule::{ScheduleSpec, SecretKey, StoredSchedule},
-    contract::passphrase_copy::{GENERATED, GIVEN},
-    names::RepositoryId,
+use borg_cluster::{
     plan::Write,
-    values::passphrase::{self, GENERATED_BYTES},
+    workloads::passphrase_copy::{GENERATED, GIVEN},
 };
+use borg_contract::{
+    names::RepositoryId,
+    values::{passphrase, passphrase::GENERATED_BYTES},
+};
+use borg_crds::schedule::{ScheduleSpec, SecretKey, StoredSchedule};
 use borg_storage::format::disk::{sync_file, unless_missing};
 use clap::Args;
 use k8s_openapi::api::core::v1::Secret;

@@ -4,15 +4,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    api::{
-        repository::PodSettings,
-        schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
-    },
-    contract::{job::JobRequest, passphrase_copy::GIVEN},
-    names::{MetadataExt, ScheduleId},
+use borg_cluster::{
     plan::Write,
-    workloads::{job::JobBuilder, limits, pods::DefaultUser},
+    workloads::{job::JobBuilder, limits, passphrase_copy::GIVEN, pods::DefaultUser},
+};
+use borg_contract::{job::JobRequest, names::ScheduleId};
+use borg_crds::{
+    names::{MetadataExt, ScheduleMarks},
+    repository::PodSettings,
+    schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
 };
 use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
 use kube::{

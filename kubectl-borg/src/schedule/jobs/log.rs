@@ -7,15 +7,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    api::schedule::Phase,
-    contract::job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, JobReport, PING_CONTAINER, container_status},
-    names::{MetadataExt, allow_root_command},
-    workloads::{
-        mounts,
-        progress::{ended_beside_sidecar, pod_problem},
-    },
+use borg_cluster::workloads::{
+    mounts,
+    progress::{container_status, ended_beside_sidecar, job_report, phase_of, pod_problem},
 };
+use borg_contract::{
+    job::{CHECK_CONTAINER, CONTAINER, DUMP_CONTAINER, PING_CONTAINER},
+    names::allow_root_command,
+};
+use borg_crds::{names::MetadataExt, schedule::Phase};
 use futures::AsyncBufReadExt;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::api::{ListParams, LogParams};
@@ -61,7 +61,7 @@ impl<'a> JobLog<'a> {
     async fn print_pods(&mut self, job: &Job, follow: bool) -> Result<Vec<Pod>> {
         let own = ListParams::default().labels(&format!("batch.kubernetes.io/controller-uid={}", job.uid_str()));
         let mut pods = self.cluster.call(self.cluster.api::<Pod>().list(&own)).await?.items;
-        let is_unchanged = |pod| JobReport::of(pod).is_some_and(|report| report.is_target_unchanged);
+        let is_unchanged = |pod| job_report(pod).is_some_and(|report| report.is_target_unchanged);
         self.left_target_unchanged.extend(pods.iter().map(|pod| (pod.name_str().to_owned(), is_unchanged(pod))));
         pods.retain(|pod| !pod.is_deleting());
         pods.sort_by_key(|pod| pod.metadata.creation_timestamp.clone());
@@ -110,7 +110,7 @@ impl<'a> JobLog<'a> {
             if let Some((phase, _)) = last.as_ref().and_then(ended_beside_sidecar) {
                 return Ok((phase, last));
             }
-            let cause = match (Phase::of(&job), pod_phase) {
+            let cause = match (phase_of(&job), pod_phase) {
                 (_, Some("Succeeded")) => return Ok((Phase::Completed, last)),
                 (Phase::Running, Some("Failed")) => format!(
                     "A pod of the Job {} has failed. Kubernetes will retry, or mark the Job as failed.",

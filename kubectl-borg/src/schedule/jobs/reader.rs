@@ -6,15 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::schedule::Phase,
-    contract::{
-        job::{CONTAINER, JobReport, JobRequest},
-        reading::{AnswerReader, Question},
-    },
-    names::MetadataExt,
-    workloads::{job::JobBuilder, progress::pod_problem},
-};
+use borg_cluster::workloads::{job::JobBuilder, progress::pod_problem};
+use borg_contract::job::{CONTAINER, JobReport, JobRequest, answer::AnswerReader, reading::Question};
+use borg_crds::{names::MetadataExt, schedule::Phase};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachParams;
 use serde::de::DeserializeOwned;

@@ -4,16 +4,15 @@
 use std::{cell::RefCell, time::Duration};
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    api::schedule::Phase,
-    contract::job::JobReport,
-    names::MetadataExt,
+use borg_cluster::{
     plan::Write,
     workloads::{
         job::JobBuilder,
-        progress::{ended_beside_sidecar, pod_problem},
+        progress::{ended_beside_sidecar, job_report, phase_of, pod_problem},
     },
 };
+use borg_contract::job::JobReport;
+use borg_crds::{names::MetadataExt, schedule::Phase};
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use kube::core::ObjectMeta;
 
@@ -50,7 +49,7 @@ impl<'a> JobSlot<'a> {
     /// Whether a Job of this name is running and is not read-only.
     pub async fn is_busy(&self) -> Result<bool> {
         let job: Option<Job> = self.cluster.get(&self.name).await?;
-        Ok(job.is_some_and(|job| Phase::of(&job) == Phase::Running && job.annotation(READ_ONLY).is_none()))
+        Ok(job.is_some_and(|job| phase_of(&job) == Phase::Running && job.annotation(READ_ONLY).is_none()))
     }
 
     pub async fn expect_free(&self) -> Result<()> {
@@ -107,7 +106,7 @@ impl<'a> JobSlot<'a> {
         while self.is_busy().await? {
             waiter.pause(&format!("Kubernetes has not marked the Job {} as complete yet.", self.name)).await?;
         }
-        match (phase, pod.as_ref().and_then(JobReport::of)) {
+        match (phase, pod.as_ref().and_then(job_report)) {
             (Phase::Completed, Some(report)) => Ok(report),
             (_, Some(report)) => bail!(JobFailed(JobReport { is_target_unchanged: !log.may_have_written(), ..report })),
             (_, None) => {

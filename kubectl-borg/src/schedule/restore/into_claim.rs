@@ -3,16 +3,13 @@
 use std::fmt;
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::{repository::PodSettings, schedule::StoredSchedule},
-    contract::{
-        description::DescribedClaim,
-        job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest},
-    },
+use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
+use borg_contract::{
+    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, description::DescribedClaim},
     names::allow_root_command,
     values::text::sha256,
-    workloads::{job::JobBuilder, placement},
 };
+use borg_crds::{repository::PodSettings, schedule::StoredSchedule};
 use k8s_openapi::{
     DeepMerge,
     api::core::v1::{PersistentVolumeClaim, Pod},
@@ -148,7 +145,7 @@ impl Restore {
             output::warning(&found.message);
         }
 
-        settings.run_as_reader(found.reader.as_ref().filter(|_| self.run_as.is_none()), default_user);
+        run_as_reader(&mut settings, found.reader.as_ref().filter(|_| self.run_as.is_none()), default_user);
         let request = ExtractRequest { archive: archive.clone(), paths: self.path.clone(), is_exact: self.exact };
         if self.dry_run {
             let standby = reading_target(builder(&settings, JobRequest::StandBy).await?);

@@ -8,14 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::schedule::StoredSchedule,
-    contract::{
-        job::ArchiveChoice,
+use borg_contract::{
+    job::{
+        ArchiveChoice,
         reading::{FileEntry, FileType, Question},
     },
     values::{archive_path::ArchivePath, size::Size},
 };
+use borg_crds::schedule::StoredSchedule;
 use borg_storage::format::disk;
 use serde_json::json;
 

@@ -7,7 +7,7 @@ mod target;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use borg_crds::values::{archive_path::ArchivePath, size::Size, text::is_dotted_name};
+use borg_contract::values::{archive_path::ArchivePath, size::Size, text::is_dotted_name};
 use clap::Args;
 use k8s_openapi::api::core::v1::PodSecurityContext;
 

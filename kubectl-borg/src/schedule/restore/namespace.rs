@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::{
+use borg_contract::{
+    job::{
+        ArchiveChoice,
         description::DescribedClaim,
-        job::ArchiveChoice,
         reading::{ArchiveEntry, ArchiveState},
     },
     names::ScheduleId,

@@ -3,8 +3,8 @@
 use std::io::BufRead;
 
 use anyhow::Result;
-use borg_crds::contract::{
-    job::ExtractRequest,
+use borg_contract::job::{
+    ExtractRequest,
     reading::{Change, ChangeAction, Question},
 };
 

@@ -3,17 +3,22 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    api::schedule::ScheduleSpec,
-    contract::{description::DescribedClaim, job::JobReport},
-    names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTORING, SCHEDULE},
+use borg_cluster::{
     plan::Write,
-    values::size::Size,
     workloads::{
+        claims,
         claims::{new_claim, volume_name},
         filling::Filling,
         limits, placement,
     },
+};
+use borg_contract::{
+    job::{JobReport, description::DescribedClaim},
+    values::size::Size,
+};
+use borg_crds::{
+    names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTORING, SCHEDULE},
+    schedule::ScheduleSpec,
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::{ListParams, Patch, PatchParams};
@@ -57,7 +62,7 @@ impl Restore {
     ) -> Result<()> {
         let (name, original) = (&destination.claim, destination.original.as_ref());
         let source = match spec.claim_name() {
-            Some(source) => cluster.get(source).await?.as_ref().map(DescribedClaim::of),
+            Some(source) => cluster.get(source).await?.as_ref().map(claims::describe),
             None => original.cloned(),
         };
         let [bytes, files] =

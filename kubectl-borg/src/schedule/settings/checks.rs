@@ -1,16 +1,19 @@
 //! Refuses settings that cannot work in this cluster, before they are saved.
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    api::{
-        repository::RepositoryStatus,
-        schedule::{DumpVolume, ScheduleSpec},
-    },
+use borg_cluster::{
     client,
-    names::{MetadataExt, RepositoryId},
     plan::Write,
-    values::{size::Size, text::is_dotted_name},
     workloads::{claims::storage_class, selection},
+};
+use borg_contract::{
+    names::RepositoryId,
+    values::{size::Size, text::is_dotted_name},
+};
+use borg_crds::{
+    names::MetadataExt,
+    repository::RepositoryStatus,
+    schedule::{DumpVolume, ScheduleSpec},
 };
 use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaim, Secret, ServiceAccount},

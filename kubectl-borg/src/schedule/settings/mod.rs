@@ -4,12 +4,11 @@ pub mod checks;
 pub mod reader;
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::schedule::{
-        ChangeDetection, DumpVolume, Method, Ping, Retention, ScheduleSpec, SecretKey, Source, UrlSecretKey,
-    },
+use borg_contract::{
+    job::{ChangeDetection, Retention},
     values::{archive_path::ArchivePath, compression, period::Period, size::Size},
 };
+use borg_crds::schedule::{DumpVolume, Method, Ping, ScheduleSpec, SecretKey, Source, UrlSecretKey};
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
 use k8s_openapi::{
     api::core::v1::{Container, EnvFromSource, PodSecurityContext, SecretEnvSource},

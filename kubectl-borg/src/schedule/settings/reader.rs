@@ -1,12 +1,9 @@
 //! Chooses the user that reads a schedule's PVC, from the pod that uses it.
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::schedule::ScheduleSpec,
-    names::{MetadataExt, ScheduleId},
-    values::text::is_dotted_name,
-    workloads::placement,
-};
+use borg_cluster::workloads::placement;
+use borg_contract::{names::ScheduleId, values::text::is_dotted_name};
+use borg_crds::{names::MetadataExt, schedule::ScheduleSpec};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, PodSecurityContext};
 use kube::api::ListParams;
 

@@ -6,11 +6,12 @@ mod proxy;
 use std::{pin::Pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    client::{self, serving_pod},
-    contract::server::{HTTP_PORT, SSH_PORT, ServerStatus},
-    names::{MetadataExt, RepositoryId},
+use borg_cluster::{client, client::serving_pod};
+use borg_contract::{
+    names::RepositoryId,
+    server::{HTTP_PORT, SSH_PORT, ServerStatus},
 };
+use borg_crds::names::MetadataExt;
 use tokio::{
     io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     time::{Instant, sleep, timeout},

@@ -3,7 +3,7 @@
 use std::future;
 
 use anyhow::{Result, bail};
-use borg_crds::contract::server::{HTTP_PORT, ServerStatus, UPGRADE_PORT, UPGRADE_PROTOCOL};
+use borg_contract::server::{HTTP_PORT, ServerStatus, UPGRADE_PORT, UPGRADE_PROTOCOL};
 use http::{
     Request, StatusCode,
     header::{CONNECTION, UPGRADE},

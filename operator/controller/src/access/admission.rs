@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use borg_cluster::plan::RepositoryObjects;
+use borg_contract::values::keys::{Access, Key};
 use borg_crds::{
-    api::{repository::ScheduleKey, schedule::StoredSchedule},
     names::{MetadataExt, PUBLIC_KEY},
-    plan::RepositoryObjects,
-    values::keys::{Access, Key},
+    repository::ScheduleKey,
+    schedule::StoredSchedule,
 };
 
 /// The schedules' keys share a Secret with the users' keys. If that Secret were full, no key could be revoked.

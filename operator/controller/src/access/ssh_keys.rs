@@ -1,9 +1,7 @@
 //! The ssh keys of servers and schedules.
 
-use borg_crds::{
-    contract::server::{HOST_KEY_FILE, public_host_key},
-    plan::RepositoryObjects,
-};
+use borg_cluster::plan::RepositoryObjects;
+use borg_contract::server::{HOST_KEY_FILE, public_host_key};
 use ssh_key::{LineEnding, PrivateKey, getrandom, private::Ed25519Keypair};
 
 /// The public host key.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use borg_crds::plan::{Object, Step};
+use borg_cluster::plan::{Object, Step};
 use kube::{Resource, runtime::events::EventType};
 
 use super::{

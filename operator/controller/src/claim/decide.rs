@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use borg_crds::{
-    api::{
-        repository::condition,
-        schedule::{Phase, ScheduleSpec},
-    },
-    contract::job::JobReport,
-    names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt},
+use borg_cluster::{
     plan::{Action, Object, Step},
-    values::period::after,
     workloads::{
         claims::{has_volume, is_bound, volume_name},
-        filling::{self, Filling},
+        filling,
+        filling::Filling,
         placement::has_mode,
-        progress::{ended_beside_sidecar, pod_problem},
+        progress::{ended_beside_sidecar, job_report, phase_of, pod_problem},
     },
+};
+use borg_contract::{job::JobReport, values::period::after};
+use borg_crds::{
+    names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, ScheduleMarks},
+    repository::condition,
+    schedule::{Phase, ScheduleSpec},
 };
 use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 use kube::Resource;
@@ -242,7 +242,7 @@ fn extract(observed: &Observed, staging: &PersistentVolumeClaim, archive: &str, 
 /// How the Job has ended. Replaces a Job that was made for other settings, unless its work is still of use.
 fn result_of(observed: &Observed, job: &Job, reason: &'static str, doing: &str) -> Stage<(Phase, JobReport)> {
     let pod = jobs::pods_of(job, &observed.pods).first().copied();
-    let phase = pod.and_then(ended_beside_sidecar).map_or(Phase::of(job), |(phase, _)| phase);
+    let phase = pod.and_then(ended_beside_sidecar).map_or(phase_of(job), |(phase, _)| phase);
     let is_unstarted = phase == Phase::Running && pod.is_none_or(jobs::is_pending);
     if objects::is_outdated(observed, job) || (is_unstarted && objects::is_of_earlier_schedule(observed, job)) {
         discard(observed, Some(job))?;
@@ -253,7 +253,7 @@ fn result_of(observed: &Observed, job: &Job, reason: &'static str, doing: &str) 
         return Err(progress(reason, format!("{doing} {}", problem.filter(|_| is_unstarted).unwrap_or(describe))));
     }
     let without_report = || JobReport { message: problem.unwrap_or_default(), ..JobReport::default() };
-    Ok((phase, pod.and_then(JobReport::of).unwrap_or_else(without_report)))
+    Ok((phase, pod.and_then(job_report).unwrap_or_else(without_report)))
 }
 
 fn retry(observed: &Observed, job: &Job, pause: Duration) -> Stage<()> {

@@ -1,11 +1,14 @@
 //! Renders the Jobs and the staging PVC. The user's PVC owns them, so they are deleted with it.
 
-use borg_crds::{
-    api::{repository::PodSettings, schedule::ScheduleSpec},
-    contract::job::{ArchiveChoice, DATA_DIR, JobRequest, User},
-    names::{ARCHIVE, BEFORE, FILL_TASK, GENERATION, IF_NO_ARCHIVE, MetadataExt},
+use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
+use borg_contract::{
+    job::{ArchiveChoice, DATA_DIR, JobRequest, description::User},
     values::{period::parse_past, text::sha256},
-    workloads::{job::JobBuilder, placement},
+};
+use borg_crds::{
+    names::{ARCHIVE, BEFORE, FILL_TASK, GENERATION, IF_NO_ARCHIVE, MetadataExt, ScheduleMarks},
+    repository::PodSettings,
+    schedule::ScheduleSpec,
 };
 use k8s_openapi::api::{
     batch::v1::Job,
@@ -94,7 +97,7 @@ pub fn staging(observed: &Observed, content: &Content) -> PersistentVolumeClaim 
 
 pub fn extraction(observed: &Observed, spec: &ScheduleSpec, archive: &str, reader: Option<&User>) -> Job {
     let mut settings = spec.pod.clone().unwrap_or_default();
-    settings.run_as_reader(reader, observed.user);
+    run_as_reader(&mut settings, reader, observed.user);
     if let Some(node) = observed.claim.annotation(SELECTED_NODE) {
         // The application's pod has chosen the node, so it is the only one, whatever its taints.
         let any_taint = Toleration { operator: Some("Exists".to_owned()), ..Toleration::default() };

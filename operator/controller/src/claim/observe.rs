@@ -1,16 +1,21 @@
 //! Reads the objects that are needed to fill a PVC.
 
-use borg_crds::{
-    api::schedule::StoredSchedule,
+use borg_cluster::{
     client::named,
-    names::{FILL_TASK, MetadataExt, ScheduleId, TASK},
     plan::{Object, RepositoryObjects},
-    values::text::{is_plain_name, sha256},
     workloads::{
         claims::{storage_class, volume_name},
         filling,
         pods::DefaultUser,
     },
+};
+use borg_contract::{
+    names::ScheduleId,
+    values::text::{is_plain_name, sha256},
+};
+use borg_crds::{
+    names::{FILL_TASK, MetadataExt, TASK},
+    schedule::StoredSchedule,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{

@@ -1,9 +1,10 @@
 //! The decisions in filling a PVC, against a cluster that accepts every write.
 
+use borg_cluster::plan::Write;
+use borg_contract::names::ScheduleId;
 use borg_crds::{
-    api::Lenient,
-    names::{ARCHIVE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, PINNED_REPOSITORY, ScheduleId},
-    plan::Write,
+    Lenient,
+    names::{ARCHIVE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, PINNED_REPOSITORY},
 };
 use k8s_openapi::{api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::Time};
 use serde_json::{Value, json};

@@ -2,15 +2,15 @@
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use borg_crds::{
-    api::{
-        repository::{DEFINITION_NAME, StoredRepository},
-        schedule::StoredSchedule,
-    },
-    contract::passphrase_copy::PassphraseCopy,
-    names::{FILL_TASK, MetadataExt, PASSPHRASE_COPY, REPOSITORY, RepositoryId, SCHEDULE, ScheduleId, TASK},
+use borg_cluster::{
     plan::RepositoryObjects,
-    workloads::filling::Filling,
+    workloads::{filling::Filling, passphrase_copy::PassphraseCopy},
+};
+use borg_contract::names::{RepositoryId, ScheduleId};
+use borg_crds::{
+    names::{FILL_TASK, MetadataExt, PASSPHRASE_COPY, REPOSITORY, SCHEDULE, ScheduleMarks, TASK, reserved_for},
+    repository::{DEFINITION_NAME, StoredRepository},
+    schedule::StoredSchedule,
 };
 use k8s_openapi::{
     api::{
@@ -95,8 +95,8 @@ impl Caches {
             users.take_in(event).iter().flat_map(|(namespace, claim)| schedules_of(namespace, claim, &all)).collect()
         });
         let all = schedules.clone();
-        let resources = watch_changes(client, queue, Config::default(), move |before, resource| {
-            let (id, concerned) = (RepositoryId::of(resource), Concerned::by(before, resource));
+        let resources = watch_changes(client, queue, Config::default(), move |before, resource: &StoredRepository| {
+            let (id, concerned) = (resource.repository_id(), Concerned::by(before, resource));
             let users = all.state().into_iter().filter(|schedule| schedule.repository() == id);
             let woken = users.map(|schedule| schedule.id()).filter(|user| concerned.includes(&user.to_string()));
             woken.map(Subject::Schedule).chain(named_after(resource)).collect()
@@ -114,9 +114,9 @@ impl Caches {
         wake_schedules_by::<Secret>(client, queue);
         wake_schedules_by::<PersistentVolumeClaim>(client, queue);
 
-        let of_volume = |volume: &PersistentVolume| repositories(RepositoryId::of_volume(volume));
+        let of_volume = |volume: &PersistentVolume| repositories(reserved_for(volume));
         let of_service =
-            |service: &Service| repositories(labelled_for(service).into_iter().chain(RepositoryId::of(service)));
+            |service: &Service| repositories(labelled_for(service).into_iter().chain(service.repository_id()));
         let own_namespace = format!("metadata.namespace={}", client.default_namespace());
         let of_copy =
             |copy: &PartialObjectMeta<Secret>| repositories(PassphraseCopy::of(copy).map(|copy| copy.repository()));
@@ -153,7 +153,7 @@ impl Caches {
     }
 
     pub fn objects(&self, id: &RepositoryId) -> RepositoryObjects {
-        let is_reserved = |volume: &PersistentVolume| RepositoryId::of_volume(volume).as_ref() == Some(id);
+        let is_reserved = |volume: &PersistentVolume| reserved_for(volume).as_ref() == Some(id);
         RepositoryObjects {
             id: id.clone(),
             namespace: None,
@@ -208,7 +208,7 @@ impl Caches {
 }
 
 fn named_after<K: Resource>(object: &K) -> Vec<Subject> {
-    repositories(RepositoryId::of(object))
+    repositories(object.repository_id())
 }
 
 fn repositories(ids: impl IntoIterator<Item = RepositoryId>) -> Vec<Subject> {
@@ -228,7 +228,7 @@ fn wake_schedules_by<K: Clone + Debug + Resource<DynamicType = ()> + Send + Sync
             Some(claim) => Subject::Claim { namespace: schedule.namespace, name: claim.name.clone() },
             None => Subject::Schedule(schedule),
         };
-        Vec::from_iter(ScheduleId::labelled_on(child).map(subject))
+        Vec::from_iter(child.schedule_id().map(subject))
     });
 }
 

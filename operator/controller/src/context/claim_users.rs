@@ -5,10 +5,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use borg_crds::{
-    names::{MetadataExt, SCHEDULE},
-    workloads::placement,
-};
+use borg_cluster::workloads::placement;
+use borg_crds::names::{MetadataExt, SCHEDULE};
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher::Event;
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use borg_crds::api::repository::{RepositoryStatus, StoredRepository};
+use borg_crds::repository::{RepositoryStatus, StoredRepository};
 use kube::core::ObjectMeta;
 
 #[derive(Debug, PartialEq)]

@@ -6,10 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use borg_crds::{
-    contract::{integrity::Integrity, server::ServerStatus},
-    names::RepositoryId,
-};
+use borg_contract::{integrity::Integrity, names::RepositoryId, server::ServerStatus};
 use jiff::Timestamp;
 
 #[derive(Default)]

@@ -17,7 +17,8 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use borg_crds::{api::schedule::StoredSchedule, plan::RepositoryObjects};
+use borg_cluster::plan::RepositoryObjects;
+use borg_crds::schedule::StoredSchedule;
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::net::TcpListener;
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use borg_crds::{
-    contract::server::ServerStatus,
+use borg_cluster::{
     deletion::records::{Deletion, Record},
     plan::RepositoryObjects,
 };
+use borg_contract::server::ServerStatus;
 use serde_json::json;
 
 use crate::{

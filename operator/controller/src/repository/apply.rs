@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use borg_crds::{deletion::Stage, names::RepositoryId, plan::Step, workloads::progress::pod_refusal};
+use borg_cluster::{deletion::Stage, plan::Step, workloads::progress::pod_refusal};
+use borg_contract::names::RepositoryId;
 use serde_json::json;
 
 use super::{decide, observe::Observed, report};

@@ -2,13 +2,20 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use borg_crds::{
-    api::{repository::DEFINITION_NAME, schedule::StoredSchedule},
-    client::{self, server_status, serving_pod},
-    contract::server::{HTTP_PORT, ServerStatus},
+use borg_cluster::{
+    client,
+    client::{server_status, serving_pod},
     deletion::{Activity, Context},
-    names::{MetadataExt, PASSPHRASE_COPY, RepositoryId},
     plan::{Object, RepositoryObjects},
+};
+use borg_contract::{
+    names::RepositoryId,
+    server::{HTTP_PORT, ServerStatus},
+};
+use borg_crds::{
+    names::{MetadataExt, PASSPHRASE_COPY},
+    repository::DEFINITION_NAME,
+    schedule::StoredSchedule,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, Secret, ServiceAccount};

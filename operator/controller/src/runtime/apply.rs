@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use borg_crds::{
+use borg_cluster::{
     client::{Namespaced, is_stale, perform},
-    names::MetadataExt,
     plan::{Object, Step, merge_patch},
 };
+use borg_crds::names::MetadataExt;
 use kube::{
     Api, Client,
     api::{Patch, PatchParams},

@@ -1,6 +1,6 @@
 //! Builds status conditions, and keeps their transition times while their status stays the same.
 
-use borg_crds::values::text::{printable, truncate};
+use borg_contract::values::text::{printable, truncate};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 

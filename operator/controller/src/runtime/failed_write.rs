@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use borg_crds::{
-    api::repository::reason::WRITE_REFUSED,
-    plan::{Action, Step},
-};
+use borg_cluster::plan::{Action, Step};
+use borg_contract::reason::WRITE_REFUSED;
 
 use super::readiness::{Health, Readiness};
 

@@ -2,11 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use borg_crds::{
-    names::MetadataExt,
-    values::period::after,
-    workloads::mounts::{may_wait_for_volume, mount_failure},
-};
+use borg_cluster::workloads::mounts::{may_wait_for_volume, mount_failure};
+use borg_contract::values::period::after;
+use borg_crds::names::MetadataExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{Api, Client, api::ListParams};

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use borg_crds::{api::schedule::Phase, names::ScheduleId, plan::Step};
+use borg_cluster::plan::Step;
+use borg_contract::names::ScheduleId;
+use borg_crds::schedule::Phase;
 use serde_json::json;
 
 use super::{

@@ -2,20 +2,25 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use borg_crds::{
-    api::schedule::{Phase, ScheduleSpec, StoredSchedule},
+use borg_cluster::{
     client::Namespaced,
-    contract::{
-        job::JobReport,
-        kept::{KEPT_ARCHIVES_FILE, KeptArchives},
-    },
-    names::{DRILL_TASK, MetadataExt, PASSPHRASE_COPY, SCHEDULE, ScheduleId, TASK},
     plan::{Object, RepositoryObjects},
-    values::{period::after, text::is_dotted_name},
     workloads::{
         pods::DefaultUser,
-        progress::{ended_beside_sidecar, pod_problem},
+        progress::{ended_beside_sidecar, job_report, phase_of, pod_problem},
     },
+};
+use borg_contract::{
+    job::{
+        JobReport,
+        kept::{KEPT_ARCHIVES_FILE, KeptArchives},
+    },
+    names::ScheduleId,
+    values::{period::after, text::is_dotted_name},
+};
+use borg_crds::{
+    names::{DRILL_TASK, MetadataExt, PASSPHRASE_COPY, SCHEDULE, ScheduleMarks, TASK},
+    schedule::{Phase, ScheduleSpec, StoredSchedule},
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -172,7 +177,7 @@ impl Observed {
             pod.label(SCHEDULE) == Some(&self.id.name)
                 && pod.metadata.creation_timestamp >= self.schedule.metadata.creation_timestamp
         });
-        own.filter_map(JobReport::of)
+        own.filter_map(job_report)
     }
 
     /// The latest that a run or a prune has reported of the schedule's archives.
@@ -194,7 +199,7 @@ impl Observed {
     /// The Job's phase, or that of its borg container if a sidecar keeps the Job from ending.
     pub fn phase_of(&self, job: &Job) -> Phase {
         let is_final = |(phase, time): &_| *phase == Phase::Completed || after(*time, SIDECAR_PATIENCE) <= self.now;
-        self.ended_beside_sidecar(job).filter(is_final).map_or(Phase::of(job), |(phase, _)| phase)
+        self.ended_beside_sidecar(job).filter(is_final).map_or(phase_of(job), |(phase, _)| phase)
     }
 
     pub fn ended_beside_sidecar(&self, job: &Job) -> Option<(Phase, Timestamp)> {

@@ -3,12 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::{
-        description::Description,
-        job::{ArchiveChoice, JobReport},
-        reading::FileEntry,
-    },
+use borg_contract::{
+    job::{ArchiveChoice, JobReport, description::Description, reading::FileEntry},
     values::archive_path::ArchivePath,
 };
 use jiff::Timestamp;

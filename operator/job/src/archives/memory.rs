@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use borg_crds::contract::{kept::KeptArchives, notice::RolledBack};
+use borg_contract::{job::kept::KeptArchives, notice::RolledBack};
 use jiff::Timestamp;
 
 use super::{
@@ -70,7 +70,7 @@ fn newest<T>(mut oldest_first: Vec<T>, count: usize) -> Vec<T> {
 
 #[cfg(test)]
 mod tests {
-    use borg_crds::api::schedule::Retention;
+    use borg_contract::job::Retention;
 
     use super::*;
 

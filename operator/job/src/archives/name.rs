@@ -1,6 +1,6 @@
 //! The names of a schedule's archives: `NAMESPACE.SCHEDULE.TIME`, plus a suffix unless the archive is complete.
 
-use borg_crds::{
+use borg_contract::{
     names::{ARCHIVE_TIME, PARTIAL_SUFFIX},
     values::period::is_in_the_future,
 };

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use borg_crds::{api::schedule::Retention, values::period::after};
+use borg_contract::{job::Retention, values::period::after};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -3,10 +3,9 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::schedule::HeldArchive,
-    contract::{
-        job::{ACCESS_DIR, BackupRequest, Holds, JobReport, REPOSITORY_ID_FILE},
+use borg_contract::{
+    job::{
+        ACCESS_DIR, BackupRequest, HeldArchive, Holds, JobReport, REPOSITORY_ID_FILE,
         kept::{KEPT_ARCHIVES_FILE, KeptArchives},
     },
     values::{passphrase, period::after},

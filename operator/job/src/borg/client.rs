@@ -13,12 +13,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use borg_crds::{
-    contract::{
-        job::{ACCESS_DIR, KNOWN_HOSTS_FILE, PASSPHRASE_DIR, PASSPHRASE_FILE, SSH_KEY_FILE},
-        notice::in_namespace,
-    },
+use borg_contract::{
+    job::{ACCESS_DIR, KNOWN_HOSTS_FILE, PASSPHRASE_DIR, PASSPHRASE_FILE, SSH_KEY_FILE},
     names::ScheduleId,
+    notice::in_namespace,
     values::passphrase,
 };
 use borg_storage::format::disk;

@@ -1,9 +1,9 @@
 //! Turns borg's failures into messages that give the cause and a command that fixes it.
 
 use anyhow::{Error, anyhow};
-use borg_crds::{
-    contract::server::FULL_ADVICE,
+use borg_contract::{
     names::{RepositoryId, ScheduleId},
+    server::FULL_ADVICE,
 };
 
 use super::log::Log;

@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::reading::{FileEntry, FileType},
+use borg_contract::{
+    job::reading::{FileEntry, FileType},
     values::archive_path::{ArchivePath, escape},
 };
 use jiff::{civil::DateTime, tz::Offset};

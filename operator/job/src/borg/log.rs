@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
-use borg_crds::contract::notice::{NoticeCode, RolledBack};
+use borg_contract::notice::{NoticeCode, RolledBack};
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 

@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use borg_crds::contract::{
+use borg_contract::{
     notice::in_namespace,
     server::{TURN_GRANTED, TURN_REQUEST},
 };

@@ -8,10 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    contract::{
+use borg_contract::{
+    job::{
+        DATA_DIR,
         description::Description,
-        job::DATA_DIR,
         reading::{FileEntry, FileType},
     },
     values::archive_path::ArchivePath,

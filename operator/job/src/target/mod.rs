@@ -11,11 +11,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{contract::job::DATA_DIR, values::archive_path::ArchivePath};
+use borg_contract::{job::DATA_DIR, values::archive_path::ArchivePath};
 use borg_storage::format::disk;
-use rustix::fs::statvfs;
-
 pub use plan::Plan;
+use rustix::fs::statvfs;
 
 /// A volume that cannot be listed is assumed to hold data.
 pub fn holds_data() -> bool {

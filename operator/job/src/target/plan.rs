@@ -7,9 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::{
-        job::{DATA_DIR, ExtractRequest},
+use borg_contract::{
+    job::{
+        DATA_DIR, ExtractRequest,
         reading::{Change, ChangeAction, FileEntry, FileType},
     },
     values::archive_path::{ArchivePath, unescape},

@@ -5,8 +5,8 @@
 use std::io;
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::job::{BackupRequest, JobReport},
+use borg_contract::{
+    job::{BackupRequest, JobReport},
     values::text::sha256,
 };
 

@@ -5,8 +5,8 @@
 use std::{fs::DirEntry, io, path::Path};
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::job::{BackupRequest, DATA_DIR, DUMP_DIR, JobReport},
+use borg_contract::{
+    job::{BackupRequest, DATA_DIR, DUMP_DIR, JobReport},
     names::ScheduleId,
     values::size::Size,
 };

@@ -7,11 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    api::schedule::ChangeDetection,
-    contract::{
+use borg_contract::{
+    job::{
+        BackupRequest, ChangeDetection, JobReport,
         description::{Description, User},
-        job::{BackupRequest, JobReport},
     },
     names::allow_root_command,
     values::{size::Size, text::truncate},

@@ -1,8 +1,8 @@
 //! A drill: proves that the schedule's newest archive can be restored.
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::job::{ArchiveChoice, ExtractRequest, JobReport},
+use borg_contract::{
+    job::{ArchiveChoice, ExtractRequest, JobReport},
     names::ScheduleId,
     values::size::Size,
 };

@@ -10,8 +10,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_crds::{
-    contract::job::{DATA_DIR, ExtractRequest, JobReport},
+use borg_contract::{
+    job::{DATA_DIR, ExtractRequest, JobReport},
     values::{archive_path::ArchivePath, size::Size},
 };
 use rustix::process::getuid;

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use borg_crds::{
-    contract::reading::{FileEntry, FileType},
+use borg_contract::{
+    job::reading::{FileEntry, FileType},
     values::archive_path::{ArchivePath, unescape},
 };
 

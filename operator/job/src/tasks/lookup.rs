@@ -3,8 +3,8 @@
 use std::thread;
 
 use anyhow::{Result, anyhow};
-use borg_crds::{
-    contract::job::{ArchiveChoice, JobReport},
+use borg_contract::{
+    job::{ArchiveChoice, JobReport},
     values::archive_path::ArchivePath,
 };
 

@@ -3,7 +3,7 @@
 
 use std::{thread, time::Duration};
 
-use borg_crds::values::archive_path::ArchivePath;
+use borg_contract::values::archive_path::ArchivePath;
 
 use crate::{borg::client::tell_extracted, target};
 

@@ -14,8 +14,8 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_crds::{
-    contract::job::{PING_RESULT_DIR, PING_URL_DIR, PING_URL_FILE},
+use borg_contract::{
+    job::{PING_RESULT_DIR, PING_URL_DIR, PING_URL_FILE},
     values::passphrase,
 };
 use signal_hook::consts::SIGTERM;

@@ -1,7 +1,7 @@
 //! `schedule prune`: applies retention without making a backup, so it also works on a full repository.
 
 use anyhow::{Result, bail};
-use borg_crds::contract::job::{BackupRequest, JobReport};
+use borg_contract::job::{BackupRequest, JobReport};
 
 use crate::{
     archives::series::{IfEmpty, Series, report_removals},

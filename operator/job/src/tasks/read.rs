@@ -9,13 +9,13 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::{
+use borg_contract::{
+    job::{
+        JobReport,
         description::Description,
-        job::JobReport,
         reading::{ArchiveEntry, ArchiveState, FileEntry, FileType, Question},
-        server::SCRATCH_DIR,
     },
+    server::SCRATCH_DIR,
     values::archive_path::ArchivePath,
 };
 use jiff::tz::Offset;

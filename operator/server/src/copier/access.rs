@@ -4,14 +4,13 @@
 use std::{env, fs, path::Path};
 
 use anyhow::{Result, anyhow};
-use borg_crds::{
-    api::repository::{ObjectLock, OffsiteSpec},
-    contract::offsite::{AUTHORITY_DIR, AUTHORITY_FILE, CREDENTIALS_DIR},
+use borg_contract::{
+    offsite::{AUTHORITY_DIR, AUTHORITY_FILE, CREDENTIALS_DIR, ObjectLock, OffsiteSpec},
     values::{bucket::BucketUrl, passphrase, size::Size},
 };
-use borg_storage::copy::{
+use borg_storage::offsite::{
+    Policy,
     bucket::{Address, Bucket, CredentialSource, Credentials, LockMode},
-    offsite::Policy,
 };
 
 pub fn open(spec: &OffsiteSpec) -> Result<Bucket> {

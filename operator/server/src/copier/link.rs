@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use borg_crds::contract::offsite::{CopierReport, OffsiteSettings, reason};
+use borg_contract::offsite::{CopierReport, OffsiteSettings, reason};
 use serde::de::DeserializeOwned;
 
 use super::POLL;

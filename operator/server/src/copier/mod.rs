@@ -17,11 +17,8 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_crds::contract::offsite::{CopierProblem, CopierReport, reason};
-use borg_storage::copy::{
-    bucket::{self, ErrorKind},
-    offsite::{NoChoice, Refusal},
-};
+use borg_contract::offsite::{CopierProblem, CopierReport, reason};
+use borg_storage::offsite::{NoChoice, Refusal, bucket, bucket::ErrorKind};
 use jiff::Timestamp;
 use link::{Disconnected, Link, NewOrders};
 use round::{Ended, Rounds};

@@ -1,10 +1,10 @@
 //! Has the server save the ledger, and keeps the copier's report in step with it.
 
 use anyhow::Result;
-use borg_crds::contract::offsite::CheckpointSummary;
+use borg_contract::offsite::CheckpointSummary;
 use borg_storage::{
-    copy::offsite::{Host, Kept, Ledger, Policy},
     format::disk::checksum,
+    offsite::{Host, Kept, Ledger, Policy},
 };
 use jiff::Timestamp;
 

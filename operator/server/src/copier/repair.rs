@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_storage::copy::{bucket::Bucket, checkpoint::Snapshot, offsite::Ledger};
+use borg_storage::{
+    checkpoint::Snapshot,
+    offsite::{Ledger, bucket::Bucket},
+};
 use jiff::Timestamp;
 use tracing::{info, warn};
 

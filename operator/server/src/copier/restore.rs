@@ -3,12 +3,15 @@
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use borg_crds::{
-    contract::offsite::{CheckpointSummary, OffsiteSettings, Origin},
+use borg_contract::{
     names::RESTORE_FROM,
+    offsite::{CheckpointSummary, OffsiteSettings, Origin},
     values::bucket::RestorePoint,
 };
-use borg_storage::copy::offsite::{self, Catalog, Choice, Listed, NoChoice};
+use borg_storage::{
+    offsite,
+    offsite::{Catalog, Choice, Listed, NoChoice},
+};
 use tracing::info;
 
 use super::{access, link::Link};

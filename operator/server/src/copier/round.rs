@@ -4,14 +4,11 @@
 use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use borg_crds::{contract::offsite::OffsiteSettings, values::period::after};
+use borg_contract::{offsite::OffsiteSettings, values::period::after};
 use borg_storage::{
-    copy::{
-        bucket::{self, Bucket},
-        checkpoint::Snapshot,
-        offsite::{Host, Ledger, SegmentChanged, Writer},
-    },
+    checkpoint::Snapshot,
     format::disk::unless_missing,
+    offsite::{Host, Ledger, SegmentChanged, Writer, bucket, bucket::Bucket},
 };
 use jiff::Timestamp;
 use tracing::{info, warn};

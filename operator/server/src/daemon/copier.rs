@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use borg_crds::contract::offsite::LINK_DIR;
+use borg_contract::offsite::LINK_DIR;
 use borg_storage::format::disk::unless_missing;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{net::UnixListener, time::sleep};

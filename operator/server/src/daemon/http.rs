@@ -7,7 +7,7 @@ use std::{
 };
 
 use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
-use borg_crds::contract::server::{HTTP_PORT, ServerStatus};
+use borg_contract::server::{HTTP_PORT, ServerStatus};
 use tokio::{net::TcpListener, sync::watch};
 
 use super::status;

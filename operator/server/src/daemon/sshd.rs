@@ -10,9 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SSH_PORT},
+use borg_contract::{
     names::USER,
+    server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SSH_PORT},
 };
 use borg_job::container::{self, runtime_dir};
 use rustix::process::Pid;

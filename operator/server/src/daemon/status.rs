@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use borg_crds::contract::{
+use borg_contract::{
     integrity::DamageKind,
     server::{ServerStatus, authorized_keys_digest},
 };

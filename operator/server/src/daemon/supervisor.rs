@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::server::UPGRADE_PORT;
+use borg_contract::server::UPGRADE_PORT;
 use borg_job::container::runtime_dir;
 use borg_storage::format::{disk::unless_missing, locks};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};

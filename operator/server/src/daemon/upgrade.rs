@@ -3,7 +3,7 @@
 
 use std::{convert::Infallible, io, time::Duration};
 
-use borg_crds::contract::server::UPGRADE_PROTOCOL;
+use borg_contract::server::UPGRADE_PROTOCOL;
 use rustix::process::{Pid, test_kill_process};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

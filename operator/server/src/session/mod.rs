@@ -17,12 +17,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    contract::{
-        notice::{NoticeCode, RolledBack},
-        safeguards::undo_advice,
-        server::{BORG_2_REFUSAL, TURN_GRANTED, TURN_REQUEST, VERSION_REQUEST, authorized_grants, set_aside_advice},
-    },
+use borg_contract::{
+    notice::{NoticeCode, RolledBack},
+    safeguards::undo_advice,
+    server::{BORG_2_REFUSAL, TURN_GRANTED, TURN_REQUEST, VERSION_REQUEST, authorized_grants, set_aside_advice},
     values::{keys::Access, period::after, size::Size},
 };
 use borg_job::container::tell;

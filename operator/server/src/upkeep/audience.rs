@@ -1,7 +1,7 @@
 //! Who hears about a task: the plugin that has asked for it, or the log if a timer has started it.
 
 use anyhow::Result;
-use borg_storage::protocol::channel::{Channel, Message, Notice};
+use borg_contract::upkeep::channel::{Channel, Message, Notice};
 use tracing::warn;
 
 pub enum Audience<'a> {

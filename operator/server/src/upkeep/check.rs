@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::integrity::{DamageKind, Integrity};
-use borg_storage::{
-    format::{disk, listing, segments},
-    protocol::upkeep::Outcome,
+use borg_contract::{
+    integrity::{DamageKind, Integrity},
+    upkeep::outcome::Outcome,
 };
+use borg_storage::format::{disk, listing, segments};
 use jiff::Timestamp;
 
 use super::{audience::Audience, expect_repository, progress};

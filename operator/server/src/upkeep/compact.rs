@@ -3,11 +3,11 @@
 use std::{io::ErrorKind, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use borg_crds::contract::safeguards::Obstacle;
-use borg_storage::{
-    format::{config::Config, disk, hints::Hints, listing, segments},
-    protocol::{channel::Channel, upkeep::Outcome},
+use borg_contract::{
+    safeguards::Obstacle,
+    upkeep::{channel::Channel, outcome::Outcome},
 };
+use borg_storage::format::{config::Config, disk, hints::Hints, listing, segments};
 use jiff::Timestamp;
 
 use super::{audience::Audience, check::Check, progress};

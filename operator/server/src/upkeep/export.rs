@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use borg_contract::upkeep::{
+    channel::{Channel, Message},
+    inventory::Inventory,
+};
 use borg_job::container::runtime_dir;
 use borg_storage::{
-    copy,
-    format::disk,
-    protocol::{
-        channel::{Channel, Message},
-        inventory::Inventory,
-    },
+    export,
+    format::{disk, inventory},
 };
 use jiff::Timestamp;
 
@@ -23,11 +23,11 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
     // An export must work on a full volume too.
     let [persistent, temporary] = markers(repository);
     disk::replace(&persistent, b"").or_else(|_| disk::replace(&temporary, b""))?;
-    copy::send(channel, repository, |channel| {
+    export::send(channel, repository, |channel| {
         let _turn = link::wait_for_turn(repository, channel)?;
         let history = history::update(repository, |history| Ok(history.clone()));
         let history = history.or_else(|_| history::current(repository))?;
-        match (Inventory::of(repository), layout::trouble(repository, &history.integrity)) {
+        match (inventory::read(repository), layout::trouble(repository, &history.integrity)) {
             (Err(_), Some(trouble)) if history.is_damaged() => bail!("{}", trouble.message),
             (inventory, _) => Ok(Inventory {
                 watch: Some(history.watch(Timestamp::now())),

@@ -3,18 +3,18 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
-use borg_crds::values::size::Size;
-use borg_storage::{
-    copy::{self, Staging},
-    format::{
-        disk::{self, unless_missing},
-        nonce,
-    },
-    protocol::{
+use borg_contract::{
+    upkeep::{
         channel::{Channel, Message},
         inventory::{Entry, Inventory},
-        upkeep::Outcome,
+        outcome::Outcome,
     },
+    values::size::Size,
+};
+use borg_storage::{
+    export,
+    export::Staging,
+    format::{disk, disk::unless_missing, inventory, nonce},
 };
 
 use super::{alone, link};
@@ -27,9 +27,9 @@ use crate::volume::{
 };
 
 pub fn run(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
-    let offer = copy::receive_offer(channel)?;
+    let offer = export::receive_offer(channel)?;
     let _lock = link::wait_for(import_lock()?, channel, "Another import is running.")?;
-    if Inventory::of(repository).is_ok_and(|there| is_same(&there, &offer)) {
+    if inventory::read(repository).is_ok_and(|there| is_same(&there, &offer)) {
         channel.send(&Message::Want(Vec::new()))?;
         return Ok(Outcome::default());
     }
@@ -38,7 +38,7 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
     let (staging, assembly) = (Staging(work.join("incoming")), work.join("repository"));
     unless_missing(fs::remove_dir_all(&assembly))?;
     let everything = |offer: &Inventory| expect_room(repository, offer).map(|()| (0..offer.files.len()).collect());
-    let (inventory, _) = copy::receive(channel, offer, &staging, everything)?;
+    let (inventory, _) = export::receive(channel, offer, &staging, everything)?;
 
     alone(repository, channel, |_| {
         expect_empty(repository)?;

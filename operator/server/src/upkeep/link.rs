@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use borg_storage::protocol::channel::{Channel, Message, Notice};
+use borg_contract::upkeep::channel::{Channel, Message, Notice};
 use rustix::{
     event::PollFlags,
     io::{Errno, ioctl_fionbio},

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use borg_crds::contract::integrity::DamageKind;
+use borg_contract::integrity::DamageKind;
 use borg_storage::format::segments;
 
 use super::{audience::Audience, check::Check};

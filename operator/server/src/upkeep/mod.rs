@@ -18,25 +18,24 @@ use std::{io, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
 use audience::Audience;
-use borg_crds::contract::integrity::DamageKind;
-use borg_storage::{
-    format::{config::Config, locks},
-    protocol::{
+use borg_contract::{
+    integrity::DamageKind,
+    upkeep::{
         channel::{Channel, Message},
+        outcome::Outcome,
         task::Task,
-        upkeep::Outcome,
     },
 };
+use borg_storage::format::{config::Config, locks};
 use check::Check;
 use compact::Compaction;
+pub use export::was_exported;
 
 use crate::volume::{
     borg::{self, Lock},
     history::{self, undo},
     layout, leftovers, overview, secret, sessions,
 };
-
-pub use export::was_exported;
 
 /// Fails if a client has committed since the transaction `confirmed_at`, which the user saw when confirming.
 fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> {

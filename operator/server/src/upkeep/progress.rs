@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_storage::protocol::channel::Notice;
+use borg_contract::upkeep::channel::Notice;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 

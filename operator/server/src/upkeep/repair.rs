@@ -3,20 +3,21 @@
 use std::{collections::BTreeMap, fs, path::Path, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use borg_crds::contract::{integrity::DamageKind, offsite::CopierState};
-use borg_job::container::runtime_dir;
-use borg_storage::{
-    copy::{self, Staging, checkpoint::SegmentFile},
-    format::{
-        config::{self, Config},
-        disk::{self, unless_missing},
-        entries,
-    },
-    protocol::{
+use borg_contract::{
+    integrity::DamageKind,
+    offsite::CopierState,
+    upkeep::{
         channel::{Channel, Message, Notice},
         inventory::{Entry, Inventory},
-        upkeep::{DamagedSegment, Outcome},
+        outcome::{DamagedSegment, Outcome},
     },
+};
+use borg_job::container::runtime_dir;
+use borg_storage::{
+    checkpoint::SegmentFile,
+    export,
+    export::Staging,
+    format::{config, config::Config, disk, disk::unless_missing, entries, inventory},
 };
 use jiff::Timestamp;
 
@@ -31,7 +32,7 @@ use crate::volume::{
 };
 
 pub fn run(repository: &Path, channel: &mut Channel, from_copy: bool) -> Result<Outcome> {
-    let offer = from_copy.then(|| copy::receive_offer(channel)).transpose()?;
+    let offer = from_copy.then(|| export::receive_offer(channel)).transpose()?;
     let lock = fs::File::create(runtime_dir().join("repair.lock"))?;
     let _lock = link::wait_for(lock, channel, "Another repair is running.")?;
     let known = history::current(repository)?;
@@ -44,7 +45,7 @@ pub fn run(repository: &Path, channel: &mut Channel, from_copy: bool) -> Result<
     if let Some(offer) = &offer
         && history::current(repository)?.has_shrunk()
     {
-        repair::note_shortened(repository, &Vec::from_iter(offer.segments().filter_map(Entry::as_segment)))?;
+        repair::note_shortened(repository, &Vec::from_iter(offer.segments().filter_map(inventory::as_segment)))?;
     }
     let found = verify::on_request(repository, channel)?.damaged_segments;
     expect_recorded(repository, &found)?;
@@ -101,14 +102,14 @@ fn take_from_copy(repository: &Path, channel: &mut Channel, offer: Inventory) ->
         Space::expect_free(repository, needed)?;
         Ok(offer.files.iter().enumerate().filter(|(_, file)| is_wanted(file)).map(|(position, _)| position).collect())
     };
-    let (offer, _) = copy::receive(channel, offer, &staging, wanted)?;
-    let files: Vec<SegmentFile> = offer.segments().filter_map(Entry::as_segment).collect();
+    let (offer, _) = export::receive(channel, offer, &staging, wanted)?;
+    let files: Vec<SegmentFile> = offer.segments().filter_map(inventory::as_segment).collect();
     let newest_shared = repair::newest_shared(repository, &files)?;
 
     let mut unfit: BTreeMap<u64, String> = damaged.keys().map(|number| (*number, "is not there".to_owned())).collect();
     for entry in offer.files.iter().filter(|file| is_wanted(file)) {
         let draft = staging.path(entry);
-        let Some(file) = Entry::as_segment(entry) else {
+        let Some(file) = inventory::as_segment(entry) else {
             put_config_back(repository, &draft)?;
             continue;
         };

@@ -3,8 +3,8 @@
 use std::{fs, path::Path, thread, time::Duration};
 
 use anyhow::{Result, bail};
-use borg_crds::{
-    contract::safeguards::{Obstacle, SafeguardStatus},
+use borg_contract::{
+    safeguards::{Obstacle, SafeguardStatus},
     values::period::after,
 };
 use borg_job::container::runtime_dir;

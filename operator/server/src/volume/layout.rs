@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::{
+use borg_contract::{
     integrity::{Integrity, Problem},
     notice::UNKNOWN_NAMESPACE,
 };

@@ -6,12 +6,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::{
-    contract::offsite::{LINK_DIR, Origin},
+use borg_contract::{
+    offsite::{LINK_DIR, Origin},
     values::text::sha256,
 };
 use borg_job::container::runtime_dir;
-use borg_storage::{copy::checkpoint::Position, format::disk};
+use borg_storage::{checkpoint::Position, format::disk};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

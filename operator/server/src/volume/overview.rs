@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use borg_crds::values::period::after;
+use borg_contract::values::period::after;
 use borg_job::container::runtime_dir;
 use borg_storage::format::{
     disk::{modified, unless_missing},

@@ -13,16 +13,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use borg_contract::upkeep::outcome::Fault;
 use borg_storage::{
-    copy::checkpoint::SegmentFile,
+    checkpoint::SegmentFile,
     format::{
-        disk,
-        entries::{self, BUFFER_BYTES, Fault},
-        hints::Hints,
-        index::{self, Placed},
-        listing,
-        manifest::MANIFEST_ID,
-        segments::{self, COMMIT_SEGMENT_BYTES},
+        disk, entries, entries::BUFFER_BYTES, hints::Hints, index, index::Placed, listing, manifest::MANIFEST_ID,
+        segments, segments::COMMIT_SEGMENT_BYTES,
     },
 };
 use jiff::Timestamp;

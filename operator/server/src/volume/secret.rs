@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::offsite::{OFFSITE_FILE, OffsiteSettings},
-    contract::safeguards::{SAFEGUARDS_FILE, Safeguards},
-    contract::server::{
+use borg_contract::{
+    offsite::{OFFSITE_FILE, OffsiteSettings},
+    safeguards::{SAFEGUARDS_FILE, Safeguards},
+    server::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SECRET_DIR, SETTINGS_FILE, Settings,
         authorized_grants, public_host_key,
     },

@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
 };
 
-use borg_crds::values::keys::{Access, Grant};
+use borg_contract::values::keys::{Access, Grant};
 use borg_job::container::runtime_dir;
 use borg_storage::format::disk::{self, unless_missing};
 use jiff::Timestamp;

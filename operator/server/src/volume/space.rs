@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use borg_crds::{contract::server::Settings, values::size::Size};
+use borg_contract::{server::Settings, values::size::Size};
 use borg_storage::format::disk::bytes_below;
 
 use super::{

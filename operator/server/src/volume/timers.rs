@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use borg_crds::{
-    contract::safeguards::Obstacle,
+use borg_contract::{
+    safeguards::Obstacle,
     values::period::{after, is_in_the_future},
 };
 use borg_job::container::runtime_dir;

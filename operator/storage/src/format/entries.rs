@@ -1,13 +1,13 @@
 //! Reads a segment entry by entry, as `borg check` does. That needs no key.
 
 use std::{
-    fmt,
     fs::File,
-    io::{self, BufRead, BufReader},
+    io,
+    io::{BufRead, BufReader},
     path::Path,
 };
 
-use serde::{Deserialize, Serialize};
+use borg_contract::upkeep::outcome::Fault;
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -24,27 +24,6 @@ const MAX_ENTRY_BYTES: u32 = 20 << 20;
 const PUT: u8 = 0;
 /// An object's first byte names its kind of key. The other kinds are those of the modes `none` and `authenticated`.
 const ENCRYPTING_KEY_TYPES: [u8; 5] = [0, 1, 3, 4, 5];
-
-/// What is wrong with a segment.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum Fault {
-    Missing,
-    Truncated,
-    Unreadable,
-    #[serde(other)]
-    Corrupted,
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Missing => "is missing",
-            Self::Truncated => "is truncated",
-            Self::Unreadable => "cannot be read",
-            Self::Corrupted => "fails its checksum",
-        })
-    }
-}
 
 /// Whether the segment ends with a complete entry, and every entry matches its CRC.
 pub fn are_intact(segment: &Path) -> io::Result<bool> {

@@ -6,6 +6,7 @@ pub mod entries;
 pub mod hints;
 pub mod index;
 mod integrity;
+pub mod inventory;
 pub mod listing;
 pub mod locks;
 pub mod manifest;

@@ -1,10 +1,12 @@
 //! The labels, annotations and size of the repository's PVC.
 
-use borg_crds::{
-    api::repository::RepositorySpec,
-    names::{HOST_KEY, MetadataExt},
+use borg_cluster::{
     plan::{Action, RepositoryObjects, Step},
     workloads::claims::{capacity, has_volume, request_size, requested_size},
+};
+use borg_crds::{
+    names::{HOST_KEY, MetadataExt},
+    repository::RepositorySpec,
 };
 
 pub fn marks(objects: &RepositoryObjects) -> Option<Step> {

@@ -1,13 +1,20 @@
 //! The server's Deployment. Its pod template contains no uid, time or key, so neither a key change nor a restore
 //! restarts the pod.
 
-use borg_crds::{
-    api::repository::{PodSettings, RepositorySpec},
-    contract::server::{CONTAINER, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
-    names::{APPLIED, DATA_DIR, MetadataExt, RepositoryId, child_metadata, labels, pod_selector},
+use borg_cluster::{
     plan::{Action, Step, Write},
+    workloads::pods::{
+        DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, template, volume,
+    },
+};
+use borg_contract::{
+    names::{DATA_DIR, RepositoryId},
+    server::{CONTAINER, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
     values::text::sha256,
-    workloads::pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, volume},
+};
+use borg_crds::{
+    names::{APPLIED, MetadataExt, child_metadata, labels, pod_selector},
+    repository::{PodSettings, RepositorySpec},
 };
 use k8s_openapi::{
     DeepMerge,
@@ -115,7 +122,7 @@ fn render(observed: &Observed, spec: &RepositorySpec, user: DefaultUser) -> Depl
         volumes: Some(volumes(id)),
         ..PodSpec::default()
     };
-    let mut template = pod.template(labels(id), pod_spec);
+    let mut template = template(&pod, labels(id), pod_spec);
     if let Some(copied) = offsite::copied(observed, spec) {
         offsite::add_copier(&mut template, id, copied);
     }

@@ -2,10 +2,11 @@
 //!
 //! This is a separate Service because a load balancer exposes every port of its Service, and the internal one uses 22.
 
+use borg_cluster::plan::{Action, RepositoryObjects, Step};
+use borg_contract::names::RepositoryId;
 use borg_crds::{
-    api::repository::{RepositorySpec, ServiceSettings, ServiceType},
-    names::{MetadataExt, RepositoryId, child_metadata, gitops, pod_selector},
-    plan::{Action, RepositoryObjects, Step},
+    names::{MetadataExt, child_metadata, gitops, pod_selector},
+    repository::{RepositorySpec, ServiceSettings, ServiceType},
 };
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 

@@ -9,22 +9,24 @@ mod refresh;
 mod secret;
 mod service;
 
-use borg_crds::{
-    api::repository::{RepositorySpec, StoredRepository},
+use borg_cluster::{
+    deletion,
     deletion::{
-        self, Obstacle, Stage,
+        Obstacle, Stage,
         records::{Record, SavedResource},
     },
-    names::{CREATED_BY, MetadataExt, child_metadata},
     plan::{Action, RepositoryObjects, Step},
     workloads::claims::new_claim,
 };
+use borg_crds::{
+    names::{CREATED_BY, MetadataExt, child_metadata},
+    repository::{RepositorySpec, StoredRepository},
+};
+pub use deployment::restart_waits;
 use kube::Resource;
+pub use refresh::server_lags;
 
 use super::observe::Observed;
-
-pub use deployment::restart_waits;
-pub use refresh::server_lags;
 
 /// The steps that protect the data come first. A refused write blocks only itself, except that a refused step of the
 /// deletion lifecycle also blocks the later steps of that lifecycle.

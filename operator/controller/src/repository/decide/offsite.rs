@@ -1,14 +1,19 @@
 //! What `spec.offsite` adds to the server: the copier's container, and its settings in the Secret.
 
-use borg_crds::{
-    api::repository::{OffsiteSpec, RepositorySpec, StoredRepository},
-    contract::{
-        offsite::{AUTHORITY_DIR, AUTHORITY_FILE, COPIER_CONTAINER, CREDENTIALS_DIR, LINK_DIR, OffsiteSettings},
-        server::CONTAINER,
-    },
-    names::{DATA_DIR, MetadataExt, OFFSITE_RELEASE, OFFSITE_SYNC, RESTORE_FROM, RepositoryId},
+use borg_cluster::{
     plan::{Action, Step},
     workloads::pods::{empty_volume, mount, restricted_container, volume},
+};
+use borg_contract::{
+    names::{DATA_DIR, RESTORE_FROM, RepositoryId},
+    offsite::{
+        AUTHORITY_DIR, AUTHORITY_FILE, COPIER_CONTAINER, CREDENTIALS_DIR, LINK_DIR, OffsiteSettings, OffsiteSpec,
+    },
+    server::CONTAINER,
+};
+use borg_crds::{
+    names::{MetadataExt, OFFSITE_RELEASE, OFFSITE_SYNC},
+    repository::{RepositorySpec, StoredRepository},
 };
 use k8s_openapi::api::core::v1::{Container, KeyToPath, PodTemplateSpec, SecretVolumeSource, Volume, VolumeMount};
 

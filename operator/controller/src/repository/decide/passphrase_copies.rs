@@ -1,12 +1,12 @@
 //! Decides when to delete the copies of a repository's passphrase. A copy is kept while it may still decrypt some data.
 
-use borg_crds::{
-    contract::{passphrase_copy::PassphraseCopy, server::ServerStatus},
+use borg_cluster::{
     deletion::records::{Deletion, Protection, Record},
-    names::MetadataExt,
     plan::{Action, RepositoryObjects, Step},
-    workloads::claims::volume_name,
+    workloads::{claims::volume_name, passphrase_copy::PassphraseCopy},
 };
+use borg_contract::server::ServerStatus;
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::core::v1::{PersistentVolume, Secret};
 
 pub fn step(objects: &RepositoryObjects, server: Option<&ServerStatus>, copies: &[Secret]) -> Option<Step> {
@@ -38,7 +38,7 @@ fn is_being_erased(objects: &RepositoryObjects, volume: &PersistentVolume) -> bo
 
 #[cfg(test)]
 mod tests {
-    use borg_crds::plan::Write;
+    use borg_cluster::plan::Write;
     use serde_json::json;
 
     use super::*;

@@ -4,15 +4,17 @@
 
 use std::time::Duration;
 
-use borg_crds::{
+use borg_cluster::{
     client::serving_pod,
-    contract::offsite::OFFSITE_FILE,
-    contract::safeguards::SAFEGUARDS_FILE,
-    contract::server::{AUTHORIZED_KEYS_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
-    names::MetadataExt,
     plan::{Action, Step},
+};
+use borg_contract::{
+    offsite::OFFSITE_FILE,
+    safeguards::SAFEGUARDS_FILE,
+    server::{AUTHORIZED_KEYS_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, authorized_keys_digest},
     values::{period::after, text::sha256},
 };
+use borg_crds::names::MetadataExt;
 use jiff::Timestamp;
 
 use crate::{

@@ -1,18 +1,23 @@
 //! The Secret: the host key, `authorized_keys`, and the settings that change without a restart.
 
-use borg_crds::{
-    api::repository::{RepositorySpec, ScheduleKey},
-    contract::offsite::OFFSITE_FILE,
-    contract::safeguards::{SAFEGUARDS_FILE, Safeguards},
-    contract::server::{
+use borg_cluster::{
+    deletion::Stage,
+    plan::{Action, Step},
+    workloads::claims::requested_size,
+};
+use borg_contract::{
+    names::RepositoryId,
+    offsite::OFFSITE_FILE,
+    safeguards::SAFEGUARDS_FILE,
+    server::{
         AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
         public_host_key,
     },
-    deletion::Stage,
-    names::{MetadataExt, RepositoryId, child_metadata},
-    plan::{Action, Step},
     values::keys::Grant,
-    workloads::claims::requested_size,
+};
+use borg_crds::{
+    names::{MetadataExt, child_metadata},
+    repository::{RepositorySpec, ScheduleKey},
 };
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
@@ -44,7 +49,7 @@ pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option
         let data = secret.data.get_or_insert_default();
         data.extend(files.map(|(name, bytes)| (name.to_owned(), ByteString(bytes))));
         data.remove(SAFEGUARDS_FILE);
-        let safeguards = Safeguards::of(spec).map(|safeguards| json!(safeguards).to_string().into_bytes());
+        let safeguards = spec.safeguards().map(|safeguards| json!(safeguards).to_string().into_bytes());
         data.extend(safeguards.map(|json| (SAFEGUARDS_FILE.to_owned(), ByteString(json))));
         // A spec that is saved on the PVC can be forged, so it never points the copier elsewhere.
         if let Some(resource) = objects.resource.as_ref().filter(|resource| resource.spec().is_ok()) {

@@ -1,10 +1,10 @@
 //! The Service for clients inside the cluster.
 
+use borg_cluster::plan::{Action, RepositoryObjects, Step};
+use borg_contract::server::{SERVICE_PORT, SSH_PORT};
 use borg_crds::{
-    api::repository::RepositorySpec,
-    contract::server::{SERVICE_PORT, SSH_PORT},
     names::{MetadataExt, child_metadata, pod_selector},
-    plan::{Action, RepositoryObjects, Step},
+    repository::RepositorySpec,
 };
 use k8s_openapi::{
     api::core::v1::{Service, ServicePort},

@@ -1,8 +1,6 @@
-use borg_crds::{
-    contract::server::ServerStatus,
-    deletion::records::{Record, SavedResource},
-    names::MetadataExt,
-};
+use borg_cluster::deletion::records::{Record, SavedResource};
+use borg_contract::server::ServerStatus;
+use borg_crds::names::MetadataExt;
 use serde_json::json;
 use ssh_key::{PublicKey, public::Ed25519PublicKey};
 

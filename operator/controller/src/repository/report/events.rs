@@ -1,10 +1,8 @@
 //! Publishes events for the writes and status changes that a user may want to look up later.
 
-use borg_crds::{
-    api::repository::{RepositoryStatus, StoredRepository, condition, reason},
-    contract::offsite,
-    plan::{Action, RepositoryObjects, Step},
-};
+use borg_cluster::plan::{Action, RepositoryObjects, Step};
+use borg_contract::{offsite, reason};
+use borg_crds::repository::{RepositoryStatus, StoredRepository, condition};
 use kube::{
     Resource,
     runtime::events::{Event, EventType},

@@ -1,9 +1,8 @@
 //! The `Exposed` condition, and where clients outside the cluster connect.
 
-use borg_crds::{
-    api::repository::{Endpoint, RepositorySpec, ServiceType, reason},
-    plan::Action,
-};
+use borg_cluster::plan::Action;
+use borg_contract::reason;
+use borg_crds::repository::{Endpoint, RepositorySpec, ServiceType};
 
 use super::{ConditionValue, FailedWrite};
 use crate::repository::observe::Observed;

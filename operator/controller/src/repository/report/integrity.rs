@@ -1,13 +1,7 @@
 //! The conditions `Verified` and `UndoWindow`.
 
-use borg_crds::{
-    api::repository::{RepositorySpec, RepositoryStatus, condition, reason},
-    contract::{
-        offsite::Verdict,
-        safeguards::{self, undo_verdict},
-    },
-    names::RepositoryId,
-};
+use borg_contract::{names::RepositoryId, offsite::Verdict, reason, safeguards, safeguards::undo_verdict};
+use borg_crds::repository::{RepositorySpec, RepositoryStatus, condition};
 
 use super::ConditionValue;
 use crate::repository::observe::Observed;

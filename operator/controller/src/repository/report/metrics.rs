@@ -1,11 +1,11 @@
 //! The gauges about repositories. They are built from the caches at each scrape, so they disappear with the repository.
 
-use borg_crds::{
-    api::repository::{State, condition},
+use borg_cluster::{
     deletion::{ListingEntry, records::Deletion},
-    names::RepositoryId,
     plan::RepositoryObjects,
 };
+use borg_contract::names::RepositoryId;
+use borg_crds::repository::{State, condition};
 use jiff::Timestamp;
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},

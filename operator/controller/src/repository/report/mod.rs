@@ -12,17 +12,22 @@ mod verdict;
 
 use std::time::Duration;
 
-use borg_crds::{
-    api::repository::{RepositorySpec, RepositoryStatus, State, StoredRepository, VolumeProtection, condition},
+use borg_cluster::{
     client::serving_pod,
-    contract::server::ServerStatus,
     deletion::{ListingEntry, Stage},
-    names::{MetadataExt, RepositoryId},
+    workloads::claims::capacity,
+};
+use borg_contract::{
+    names::RepositoryId,
+    server::ServerStatus,
     values::{
         size::Size,
         text::{printable, truncate},
     },
-    workloads::claims::capacity,
+};
+use borg_crds::{
+    names::MetadataExt,
+    repository::{RepositorySpec, RepositoryStatus, State, StoredRepository, VolumeProtection, condition},
 };
 
 use super::{decide, observe::Observed};

@@ -1,14 +1,12 @@
 //! The `Offsite` condition, and what a pending restore means for `Ready`.
 
-use borg_crds::{
-    api::repository::{OffsiteFigures, RepositorySpec, RepositoryStatus, condition},
-    client::serving_pod,
-    contract::{
-        offsite::{OffsiteStatus, Verdict, reason},
-        server::CONTAINER,
-    },
+use borg_cluster::client::serving_pod;
+use borg_contract::{
+    offsite::{OffsiteStatus, Verdict, reason},
+    server::CONTAINER,
     values::text::{printable, truncate},
 };
+use borg_crds::repository::{OffsiteFigures, RepositorySpec, RepositoryStatus, condition};
 
 use super::{ConditionValue, integrity::command};
 use crate::{

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use borg_crds::{
-    api::repository::{RepositorySpec, condition, reason},
-    names::RepositoryId,
+use borg_cluster::{
     plan::Action,
-    values::{period::after, size::Size},
     workloads::claims::{capacity, class_cannot_expand, lowest_request, requested_size},
 };
+use borg_contract::{
+    names::RepositoryId,
+    reason,
+    values::{period::after, size::Size},
+};
+use borg_crds::repository::{RepositorySpec, condition};
 
 use super::{ConditionValue, FailedWrite};
 use crate::repository::observe::Observed;

@@ -1,15 +1,14 @@
 //! Works out from the PVC, the Deployment and the pod whether the server is ready, and if not, why.
 
-use borg_crds::{
-    api::repository::reason,
+use borg_cluster::{
     client::serving_pod,
-    contract::server::CONTAINER,
-    names::{MetadataExt, RepositoryId},
     workloads::{
         claims::{has_volume, storage_class},
         progress::{is_rolled_out, pod_refusal, silent_node, unscheduled},
     },
 };
+use borg_contract::{names::RepositoryId, reason, server::CONTAINER};
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
 use super::offsite;

@@ -1,7 +1,8 @@
 //! The `Stale` condition. Its message gives a time instead of an age, so that the status does not change as time
 //! passes.
 
-use borg_crds::{api::repository::RepositorySpec, values::period::after};
+use borg_contract::values::period::after;
+use borg_crds::repository::RepositorySpec;
 
 use super::ConditionValue;
 use crate::repository::observe::Observed;

@@ -1,9 +1,7 @@
 use std::time::Duration;
 
-use borg_crds::{
-    api::Lenient,
-    contract::integrity::{Damage, DamageKind, Integrity},
-};
+use borg_contract::integrity::{Damage, DamageKind, Integrity};
+use borg_crds::Lenient;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 

@@ -1,10 +1,13 @@
 //! Chooses the most important fact about a repository for the `Ready` condition, and says how to fix a problem.
 
-use borg_crds::{
-    api::repository::{StoredRepository, reason},
+use borg_cluster::{
     deletion::{Delay, Obstacle, Stage, delay, records::SavedResource},
-    names::{MetadataExt, PAUSED, REBIND, RepositoryId},
     plan::RepositoryObjects,
+};
+use borg_contract::{names::RepositoryId, reason};
+use borg_crds::{
+    names::{MetadataExt, PAUSED, REBIND},
+    repository::StoredRepository,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolume;

@@ -1,16 +1,17 @@
 //! The PVC that keeps Borg's cache. It only saves time, so no run depends on it.
 
-use borg_crds::{
-    api::schedule::Phase,
-    contract::job::CACHE_VOLUME,
-    names::{MetadataExt, RUN_REQUESTED, RUN_STARTED},
+use borg_cluster::{
     plan::{Action, Step},
-    values::size::Size,
     workloads::{
         claims::{capacity, new_claim, storage_class, volume_name},
         placement::is_shared,
         progress::unscheduled,
     },
+};
+use borg_contract::{job::CACHE_VOLUME, values::size::Size};
+use borg_crds::{
+    names::{MetadataExt, RUN_REQUESTED, RUN_STARTED},
+    schedule::Phase,
 };
 use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 

@@ -1,15 +1,17 @@
 //! A schedule with a selector does not run. It has a child schedule for each selected PVC, and passes its settings and
 //! its requests for a run on to them.
 
-use borg_crds::{
-    api::{
-        Lenient,
-        repository::condition,
-        schedule::{BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleSpec, StoredSchedule},
-    },
-    names::{MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RUN_WITHDRAWN},
+use borg_cluster::{
     plan::{Action, Step, merge_patch},
     workloads::{placement, selection},
+};
+use borg_crds::{
+    Lenient,
+    names::{
+        MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RUN_WITHDRAWN, ScheduleMarks,
+    },
+    repository::condition,
+    schedule::{BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleSpec, StoredSchedule},
 };
 use k8s_openapi::{
     DeepMerge,

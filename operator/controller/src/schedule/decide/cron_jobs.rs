@@ -1,11 +1,13 @@
 //! The CronJobs that start a schedule's runs and its drills.
 
-use borg_crds::{
-    api::schedule::Source,
-    names::{APPLIED, MetadataExt},
+use borg_cluster::{
     plan::{Action, Step},
-    values::text::sha256,
     workloads::filling::Filling,
+};
+use borg_contract::values::text::sha256;
+use borg_crds::{
+    names::{APPLIED, MetadataExt},
+    schedule::Source,
 };
 use k8s_openapi::api::batch::v1::{CronJob, CronJobSpec};
 use serde_json::json;

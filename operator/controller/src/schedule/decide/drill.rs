@@ -1,10 +1,10 @@
 //! Handles drills whose pod does not start. Such a Job would block every later drill until its deadline.
 
+use borg_cluster::{plan::Step, workloads::progress::phase_of};
+use borg_contract::values::period::after;
 use borg_crds::{
-    api::schedule::Phase,
     names::{GENERATION, MetadataExt},
-    plan::Step,
-    values::period::after,
+    schedule::Phase,
 };
 use k8s_openapi::api::batch::v1::Job;
 
@@ -16,7 +16,7 @@ pub fn stuck(observed: &Observed) -> Option<(&Job, String)> {
     let is_late = |job: &&Job| {
         let is_old =
             job.metadata.creation_timestamp.as_ref().is_some_and(|time| after(time.0, STUCK_AFTER) <= observed.now);
-        is_old && !job.is_deleting() && Phase::of(job) == Phase::Running
+        is_old && !job.is_deleting() && phase_of(job) == Phase::Running
     };
     observed.drills().filter(is_late).find_map(|job| match observed.pods_of(job).first() {
         Some(pod) => Some((job, observed.problem_of(pod).filter(|_| is_pending(pod))?)),

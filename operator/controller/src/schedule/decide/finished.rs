@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use borg_crds::{api::schedule::Phase, names::MetadataExt, plan::Step, values::period::after};
+use borg_cluster::{plan::Step, workloads::progress::phase_of};
+use borg_contract::values::period::after;
+use borg_crds::{names::MetadataExt, schedule::Phase};
 use k8s_openapi::api::batch::v1::Job;
 
 use super::delete;
@@ -37,6 +39,6 @@ pub fn step(observed: &Observed) -> Option<Step> {
 /// A Job that a sidecar keeps active blocks every later run. A pod's own volume stays for as long as the pod does.
 pub fn is_short_lived(observed: &Observed, job: &Job) -> bool {
     let mut volumes = job.spec.iter().flat_map(|spec| &spec.template.spec).flat_map(|pod| pod.volumes.iter().flatten());
-    let keeps_volume = Phase::of(job) != Phase::Running && volumes.any(|volume| volume.ephemeral.is_some());
+    let keeps_volume = phase_of(job) != Phase::Running && volumes.any(|volume| volume.ephemeral.is_some());
     keeps_volume || observed.ended_beside_sidecar(job).is_some()
 }

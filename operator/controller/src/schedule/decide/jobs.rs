@@ -1,17 +1,14 @@
 //! Renders a schedule's Jobs.
 
-use borg_crds::{
-    api::{
-        repository::PodSettings,
-        schedule::{ScheduleSpec, Source},
-    },
-    contract::{
-        description::DescribedClaim,
-        job::{BackupRequest, CACHE_DIR, JobRequest},
-    },
-    names::{GENERATION, MetadataExt},
+use borg_cluster::workloads::{claims, claims::has_volume, drill, job::JobBuilder, placement};
+use borg_contract::{
+    job::{BackupRequest, CACHE_DIR, JobRequest},
     values::cron::Timetable,
-    workloads::{claims::has_volume, drill, job::JobBuilder, placement},
+};
+use borg_crds::{
+    names::{GENERATION, MetadataExt, ScheduleMarks},
+    repository::PodSettings,
+    schedule::{ScheduleSpec, Source},
 };
 use k8s_openapi::api::batch::v1::{CronJobSpec, JobSpec, JobTemplateSpec};
 use kube::core::ObjectMeta;
@@ -84,8 +81,8 @@ fn backup(observed: &Observed, source: &Source) -> JobSpec {
     let Observed { id, spec, .. } = observed;
     let request = JobRequest::Backup(BackupRequest {
         is_without_cache: !cache::is_expected(observed),
-        claim: observed.source.as_ref().map(DescribedClaim::of),
-        ..BackupRequest::of(&observed.schedule, spec)
+        claim: observed.source.as_ref().map(claims::describe),
+        ..observed.schedule.backup_request(spec)
     });
     let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &request)
         .with_access(id, &spec.passphrase_secret_ref)

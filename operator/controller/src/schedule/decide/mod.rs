@@ -11,15 +11,17 @@ pub mod obstacle;
 pub mod passphrase_copy;
 pub mod stuck;
 
-use borg_crds::{
-    api::schedule::{Phase, Source},
-    contract::{
-        job::{JobReport, KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, SSH_KEY_FILE},
-        kept::KEPT_ARCHIVES_FILE,
-        server::public_host_key,
-    },
-    names::{MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
+use borg_cluster::{
     plan::{Action, Object, Step},
+    workloads::progress::{job_report, phase_of},
+};
+use borg_contract::{
+    job::{KNOWN_HOSTS_FILE, REPOSITORY_ID_FILE, SSH_KEY_FILE, kept::KEPT_ARCHIVES_FILE},
+    server::public_host_key,
+};
+use borg_crds::{
+    names::{MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED, ScheduleMarks},
+    schedule::{Phase, Source},
 };
 use k8s_openapi::{
     ByteString,
@@ -96,7 +98,7 @@ fn marks(observed: &Observed) -> Option<Step> {
     let pods = observed.runs().flat_map(|job| observed.pods_of(job));
     let of_children =
         observed.children.iter().filter_map(|child| child.annotation(PINNED_REPOSITORY)).map(str::to_owned);
-    let of_runs = pods.filter_map(|pod| JobReport::of(pod)?.repository);
+    let of_runs = pods.filter_map(|pod| job_report(pod)?.repository);
     let found = of_runs.chain(of_children).find(|found| found.starts_with(&url));
     Action::UpdateRecord.edit(&observed.schedule, |schedule| {
         if let Some(key) = public_key(observed) {
@@ -129,7 +131,7 @@ fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
         return Action::StartRun.edit(schedule, |schedule| schedule.annotate(RUN_STARTED, request));
     }
     // Wait here, because a run takes its lock only after its dump, so two dumps could overlap.
-    if observed.runs().any(|job| Phase::of(job) == Phase::Running) {
+    if observed.runs().any(|job| phase_of(job) == Phase::Running) {
         return None;
     }
     let metadata = named(observed, schedule.job_for(request));

@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use borg_crds::{
-    api::{
-        repository::{condition, reason},
-        schedule::{CLAIM_NOT_FILLED, Phase, ScheduleSpec},
-    },
-    contract::offsite::reason::RESTORING,
+use borg_cluster::{
     deletion::Stage,
-    names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY},
+    workloads::{claims::has_volume, filling, filling::Filling, placement, progress::phase_of, selection},
+};
+use borg_contract::{
+    offsite::reason::RESTORING,
+    reason,
     values::{cron::TimetableError, period::after},
-    workloads::{
-        claims::has_volume,
-        filling::{self, Filling},
-        placement, selection,
-    },
+};
+use borg_crds::{
+    names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY, ScheduleMarks},
+    repository::condition,
+    schedule::{CLAIM_NOT_FILLED, Phase, ScheduleSpec},
 };
 
 use super::{cache, children};
@@ -295,7 +294,7 @@ pub fn cache_trouble(observed: &Observed) -> Option<String> {
                 .to_owned()
         }
         Some(trouble) => trouble,
-        None if job.is_some_and(|job| Phase::of(job) == Phase::Failed) => {
+        None if job.is_some_and(|job| phase_of(job) == Phase::Failed) => {
             format!("The Job {name} that prepares it has failed.")
         }
         None => format!("If this takes long, see `kubectl describe job {name} -n {}`.", observed.id.namespace),

@@ -1,12 +1,14 @@
 //! Copies a generated passphrase to the operator's namespace, so that it survives deletion of the schedule's namespace.
 
-use borg_crds::{
-    contract::passphrase_copy::{PassphraseCopy, generated},
+use borg_cluster::{
     deletion::Stage,
-    names::{MetadataExt, PASSPHRASE_ORIGIN},
     plan::{Action, Step},
-    workloads::claims::volume_name,
+    workloads::{
+        claims::volume_name,
+        passphrase_copy::{PassphraseCopy, generated},
+    },
 };
+use borg_crds::names::{MetadataExt, PASSPHRASE_ORIGIN};
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::{access::access, schedule::observe::Observed};

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use borg_crds::{
-    api::schedule::Phase,
-    contract::job::{DUMP_CONTAINER, container_status},
-    names::{GENERATION, MetadataExt},
+use borg_cluster::{
     plan::{Action, Step},
-    values::period::after,
-    workloads::progress::unscheduled,
+    workloads::progress::{container_status, phase_of, unscheduled},
+};
+use borg_contract::{job::DUMP_CONTAINER, values::period::after};
+use borg_crds::{
+    names::{GENERATION, MetadataExt},
+    schedule::Phase,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
@@ -32,7 +33,7 @@ pub struct Unstarted<'a> {
 }
 
 pub fn unstarted(observed: &Observed) -> impl Iterator<Item = Unstarted<'_>> {
-    observed.runs().filter(|job| Phase::of(job) == Phase::Running).filter_map(|job| {
+    observed.runs().filter(|job| phase_of(job) == Phase::Running).filter_map(|job| {
         let pod = observed.pods_of(job).first().copied();
         let since = match pod {
             Some(pod) => pending_since(pod)?,

@@ -1,11 +1,9 @@
 //! Sums up the children of a schedule with a selector.
 
 use borg_crds::{
-    api::{
-        repository::condition,
-        schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, RESTORABLE, ScheduleStatus, SelectedClaim},
-    },
     names::MetadataExt,
+    repository::condition,
+    schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, RESTORABLE, ScheduleStatus, SelectedClaim},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;

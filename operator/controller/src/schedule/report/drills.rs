@@ -1,10 +1,13 @@
 //! The last drill, and the condition `Restorable`.
 
-use borg_crds::{
-    api::schedule::{DrillResult, Phase},
-    contract::job::{CHECK_CONTAINER, CONTAINER, JobReport, container_status},
-    names::MetadataExt,
+use borg_cluster::workloads::progress::{container_status, job_report};
+use borg_contract::{
+    job::{CHECK_CONTAINER, CONTAINER},
     values::period::after,
+};
+use borg_crds::{
+    names::{MetadataExt, ScheduleMarks},
+    schedule::{DrillResult, Phase},
 };
 use k8s_openapi::api::batch::v1::Job;
 
@@ -25,8 +28,7 @@ pub fn last(observed: &Observed, previous: Option<DrillResult>) -> Option<DrillR
 
 fn result(observed: &Observed, job: &Job) -> Option<DrillResult> {
     let (finish_time, pod) = (observed.finish_time(job)?, observed.pods_of(job).first().copied());
-    let (passed, report) =
-        (observed.phase_of(job) == Phase::Completed, pod.and_then(JobReport::of).unwrap_or_default());
+    let (passed, report) = (observed.phase_of(job) == Phase::Completed, pod.and_then(job_report).unwrap_or_default());
     let exit_code = |name| Some(container_status(pod?, name)?.state.as_ref()?.terminated.as_ref()?.exit_code);
     let archive = report.archive.as_deref().map(archive_name);
     let subject = archive.as_ref().map_or("The newest archive".to_owned(), |name| format!("The archive {name}"));

@@ -1,6 +1,6 @@
 //! Publishes an event when a run or a drill ends, when the schedule stalls, and when archives vanish.
 
-use borg_crds::api::{
+use borg_crds::{
     repository::condition,
     schedule::{ARCHIVES_VANISHED, Phase, Run, ScheduleStatus, StoredSchedule},
 };

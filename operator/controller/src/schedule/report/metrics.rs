@@ -1,6 +1,6 @@
 //! The gauges about schedules, built from their status at each scrape.
 
-use borg_crds::api::{
+use borg_crds::{
     repository::condition,
     schedule::{BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus, StoredSchedule},
 };

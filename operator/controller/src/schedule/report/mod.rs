@@ -7,13 +7,11 @@ pub mod metrics;
 mod outcome;
 mod runs;
 
+use borg_cluster::plan::Action;
 use borg_crds::{
-    api::{
-        repository::condition,
-        schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus},
-    },
     names::{MetadataExt, PAUSED, RUN_STARTED},
-    plan::Action,
+    repository::condition,
+    schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus},
 };
 use jiff::Timestamp;
 

@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use borg_crds::{
-    api::{
-        repository::reason::HISTORY_LOST,
-        schedule::{HeldArchive, Phase, RUN_NOT_STARTING, Run, ScheduleStatus},
-    },
-    contract::job::Holds,
-    names::{ARCHIVE_TIME, MetadataExt, RepositoryId, ScheduleId},
+use borg_contract::{
+    job::{HeldArchive, Holds},
+    names::{ARCHIVE_TIME, RepositoryId, ScheduleId},
+    reason::HISTORY_LOST,
     values::period::after,
+};
+use borg_crds::{
+    names::MetadataExt,
+    schedule::{Phase, RUN_NOT_STARTING, Run, ScheduleStatus},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;

@@ -1,10 +1,10 @@
 //! The list of runs in the status. It builds on the previous status, so a run stays listed after its Job is deleted.
 
+use borg_cluster::workloads::progress::job_report;
+use borg_contract::values::text::{printable, truncate};
 use borg_crds::{
-    api::schedule::{Phase, Run},
-    contract::job::JobReport,
     names::{CANCELLED, MetadataExt},
-    values::text::{printable, truncate},
+    schedule::{Phase, Run},
 };
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
@@ -48,11 +48,9 @@ pub fn list(observed: &Observed) -> Vec<Run> {
 fn describe(observed: &Observed, job: &Job) -> Run {
     let (phase, status, pods) = (observed.phase_of(job), job.status.clone().unwrap_or_default(), observed.pods_of(job));
     let ending = jobs::ending(job);
-    let report =
-        pods.first().and_then(|pod| JobReport::of(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
-    let latest_trouble = pods
-        .iter()
-        .find_map(|pod| JobReport::of(pod).map(|report| report.message).or_else(|| observed.problem_of(pod)));
+    let report = pods.first().and_then(|pod| job_report(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
+    let latest_trouble =
+        pods.iter().find_map(|pod| job_report(pod).map(|report| report.message).or_else(|| observed.problem_of(pod)));
     let latest_trouble = latest_trouble.unwrap_or_default();
     let words = match (phase, ending) {
         (Phase::Completed, _) => report.message,

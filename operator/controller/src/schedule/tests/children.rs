@@ -1,11 +1,9 @@
 //! A schedule with a selector.
 
 use borg_crds::{
-    api::{
-        Lenient,
-        schedule::{ScheduleSpec, StoredSchedule},
-    },
+    Lenient,
     names::{MetadataExt, RUN_REQUESTED, RUN_STARTED, RUN_WITHDRAWN},
+    schedule::{ScheduleSpec, StoredSchedule},
 };
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 //! Drills, and the condition `Restorable`.
 
-use borg_crds::{names::MetadataExt, workloads::drill};
+use borg_cluster::workloads::drill;
+use borg_crds::names::MetadataExt;
 use k8s_openapi::api::batch::v1::Job;
 use serde_json::{Value, json};
 

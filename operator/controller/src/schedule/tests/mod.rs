@@ -5,18 +5,19 @@ mod drills;
 
 use std::time::Duration;
 
-use borg_crds::{
-    api::{
-        Lenient,
-        repository::RepositoryStatus,
-        schedule::{ScheduleStatus, StoredSchedule},
-    },
-    contract::{
-        passphrase_copy::PassphraseCopy,
-        server::{authorized_keys, public_host_key},
-    },
-    names::{MetadataExt, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED, RepositoryId},
+use borg_cluster::{
     plan::{Action, Object, RepositoryObjects, Step, Write},
+    workloads::passphrase_copy::PassphraseCopy,
+};
+use borg_contract::{
+    names::RepositoryId,
+    server::{authorized_keys, public_host_key},
+};
+use borg_crds::{
+    Lenient,
+    names::{MetadataExt, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED},
+    repository::RepositoryStatus,
+    schedule::{ScheduleStatus, StoredSchedule},
 };
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::batch::v1::Job, apimachinery::pkg::apis::meta::v1::Time};

@@ -8,8 +8,8 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_crds::contract::offsite::{CopierReport, OffsiteSettings, Origin};
-use borg_storage::copy::checkpoint::{SegmentFile, Snapshot};
+use borg_contract::offsite::{CopierReport, OffsiteSettings, Origin};
+use borg_storage::checkpoint::{SegmentFile, Snapshot};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::volume::offsite::OriginRecord;

@@ -13,14 +13,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::offsite::reason;
+use borg_contract::offsite::reason;
 use borg_storage::{
-    copy::checkpoint::{Assembly, Snapshot},
+    checkpoint::{Assembly, Snapshot},
     format::disk,
 };
 use jiff::Timestamp;
 use messages::{Failure, Look, Orders, Request};
 use serde_json::value::{RawValue, to_raw_value};
+pub use state::status;
 
 use super::mend;
 use crate::volume::{
@@ -28,8 +29,6 @@ use crate::volume::{
     offsite::{self, OriginRecord},
     secret, sessions,
 };
-
-pub use state::status;
 
 /// Answers the copier on standard input and output until it disconnects.
 pub fn serve(repository: &Path) -> Result<()> {

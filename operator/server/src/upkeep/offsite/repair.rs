@@ -3,9 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
+use borg_contract::upkeep::outcome::Fault;
 use borg_storage::{
-    copy::checkpoint::{Assembly, Contents, SegmentFile},
-    format::{disk::modified, entries::Fault},
+    checkpoint::{Assembly, Contents, SegmentFile},
+    format::disk::modified,
 };
 use jiff::Timestamp;
 

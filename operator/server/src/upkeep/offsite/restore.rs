@@ -4,9 +4,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use borg_crds::{contract::offsite::reason, values::size::Size};
+use borg_contract::{offsite::reason, values::size::Size};
 use borg_storage::{
-    copy::checkpoint::{Assembly, Contents},
+    checkpoint::{Assembly, Contents},
     format::{disk, locks},
 };
 

@@ -8,13 +8,13 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_crds::{
-    contract::offsite::{CopierReport, CopierState, LINK_DIR, OffsiteStatus},
+use borg_contract::{
+    offsite::{CopierReport, CopierState, LINK_DIR, OffsiteStatus},
     values::period::after,
 };
 use borg_job::container::runtime_dir;
 use borg_storage::{
-    copy::checkpoint::Snapshot,
+    checkpoint::Snapshot,
     format::{
         config::Config,
         disk::{modified, unless_missing},

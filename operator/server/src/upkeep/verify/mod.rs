@@ -9,13 +9,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::contract::safeguards::describe_damaged_undo;
-use borg_storage::protocol::{
-    channel::{Channel, Message, Notice},
-    upkeep::{DamagedSegment, Outcome},
+use borg_contract::{
+    safeguards::describe_damaged_undo,
+    upkeep::{
+        channel::{Channel, Message, Notice},
+        outcome::{DamagedSegment, Outcome},
+    },
 };
 use jiff::Timestamp;
 use pass::Pass;
+pub use pass::examine;
 use tracing::info;
 
 use crate::volume::{
@@ -23,8 +26,6 @@ use crate::volume::{
     layout, secret, sessions,
     timers::{Record, VerifyFailure, VerifyProgress},
 };
-
-pub use pass::examine;
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 const SAVE_EVERY: Duration = Duration::from_secs(5);

@@ -11,11 +11,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use borg_contract::upkeep::outcome::Fault;
 use borg_storage::format::{
     disk::{modified, unless_missing},
-    entries::{self, Fault},
+    entries,
     index::NeededSegments,
-    listing::{self, SegmentFile},
+    listing,
+    listing::SegmentFile,
     segments,
 };
 use jiff::Timestamp;

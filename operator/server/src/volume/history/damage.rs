@@ -1,8 +1,10 @@
 //! Distinguishes data loss from borg's normal work, and records it. Borg keeps no such record: it falls back to an
 //! earlier commit, and after a repair its files look the same as after a compaction.
 
-use borg_crds::contract::integrity::{Damage, DamageKind, Integrity};
-use borg_storage::protocol::inventory::KnownLosses;
+use borg_contract::{
+    integrity::{Damage, DamageKind, Integrity},
+    upkeep::inventory::KnownLosses,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

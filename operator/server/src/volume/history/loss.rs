@@ -2,8 +2,8 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use borg_crds::contract::integrity::DamageKind::SegmentsDamaged;
-use borg_storage::format::{entries::Fault, segments::COMMIT_SEGMENT_BYTES};
+use borg_contract::{integrity::DamageKind::SegmentsDamaged, upkeep::outcome::Fault};
+use borg_storage::format::segments::COMMIT_SEGMENT_BYTES;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

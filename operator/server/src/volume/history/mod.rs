@@ -23,13 +23,18 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{contract::integrity::DamageKind, values::keys::Access};
+use borg_contract::{integrity::DamageKind, values::keys::Access};
 use borg_storage::format::{
     config::Config,
     disk::{self, is_checksum},
 };
 use file::{Stored, store};
+pub use file::{last_change, to_checkpoint};
 use jiff::Timestamp;
+pub use older::unreadable_points;
+pub use put_back::{lacks_only_its_commit, last_config, put_back, set_remains_aside};
+pub use record::History;
+pub use rollback::{discard_set_aside, set_aside_at, set_aside_bytes};
 use scan::Depth;
 
 use super::{
@@ -38,12 +43,6 @@ use super::{
     sessions,
     timers::{LastCompaction, Record, VerifyProgress},
 };
-
-pub use file::{last_change, to_checkpoint};
-pub use older::unreadable_points;
-pub use put_back::{lacks_only_its_commit, last_config, put_back, set_remains_aside};
-pub use record::History;
-pub use rollback::{discard_set_aside, set_aside_at, set_aside_bytes};
 
 /// Records what has happened since the last update, applies `change`, and stores the result.
 pub fn update<T>(repository: &Path, change: impl FnOnce(&mut History) -> Result<T>) -> Result<T> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_crds::contract::integrity::DamageKind;
+use borg_contract::integrity::DamageKind;
 use borg_storage::format::{
     config::Config,
     disk::{self, modified, unless_missing},

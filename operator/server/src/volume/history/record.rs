@@ -7,14 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_crds::{
-    contract::{integrity::Integrity, notice::RolledBack},
+use borg_contract::{
+    integrity::Integrity,
+    notice::RolledBack,
+    upkeep::outcome::{Attribution, Transaction, replay_remedy},
     values::{keys::Grant, period::after},
 };
-use borg_storage::{
-    format::manifest::Manifest,
-    protocol::upkeep::{Attribution, Transaction, replay_remedy},
-};
+use borg_storage::format::manifest::Manifest;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

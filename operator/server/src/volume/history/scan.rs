@@ -3,15 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use borg_contract::upkeep::outcome::Fault;
 use borg_storage::format::{
-    config::Config,
-    disk::checksum,
-    entries::Fault,
-    hints::Hints,
-    index::NeededSegments,
-    listing::{self, SegmentFile},
-    manifest,
-    segments::{self, COMMIT_SEGMENT_BYTES},
+    config::Config, disk::checksum, hints::Hints, index::NeededSegments, listing, listing::SegmentFile, manifest,
+    segments, segments::COMMIT_SEGMENT_BYTES,
 };
 use jiff::Timestamp;
 

@@ -1,5 +1,11 @@
-use borg_crds::contract::integrity::DamageKind::{self, CommitLost, ConfigMissing, RepositoryMissing, SegmentsDamaged};
-use borg_storage::format::{entries::Fault, manifest::Manifest};
+use borg_contract::{
+    integrity::{
+        DamageKind,
+        DamageKind::{CommitLost, ConfigMissing, RepositoryMissing, SegmentsDamaged},
+    },
+    upkeep::outcome::Fault,
+};
+use borg_storage::format::manifest::Manifest;
 use jiff::Timestamp;
 
 use super::{

@@ -12,13 +12,11 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_crds::values::period::after;
-use borg_storage::{
-    format::{
-        disk::{self, modified, unless_missing},
-        listing, segments,
-    },
-    protocol::upkeep::Transaction,
+use borg_contract::{upkeep::outcome::Transaction, values::period::after};
+use borg_storage::format::{
+    disk,
+    disk::{modified, unless_missing},
+    listing, segments,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

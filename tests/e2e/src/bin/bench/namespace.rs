@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs, thread, time::Duration};
 
-use borg_crds::names::ScheduleId;
+use borg_contract::names::ScheduleId;
 use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest};
 use jiff::Timestamp;
 use serde_json::{Value, json};

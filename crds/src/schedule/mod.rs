@@ -1,0 +1,16 @@
+//! The `BorgBackupSchedule` resource.
+
+mod definition;
+mod source;
+mod spec;
+mod status;
+mod stored;
+
+pub use definition::definition;
+pub use source::{DumpVolume, Method, Source};
+pub use spec::{BorgBackupSchedule, Cache, Destination, Drill, Ping, Purpose, ScheduleSpec, SecretKey, UrlSecretKey};
+pub use status::{
+    ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, CLAIM_NOT_FILLED, DrillResult, Phase, RESTORABLE, RUN_NOT_STARTING,
+    Run, ScheduleStatus, SelectedClaim,
+};
+pub use stored::StoredSchedule;

@@ -1,0 +1,29 @@
+//! Which archive is wanted, and what of it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::values::archive_path::ArchivePath;
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ArchiveChoice {
+    /// The `NAMESPACE.SCHEDULE` prefix of the archives. If it is absent, the repository must hold only one series.
+    pub series: Option<String>,
+    pub archive: Option<String>,
+    pub before: Option<Timestamp>,
+    /// The paths that are wanted from the archive, each of which it must have. Empty for the whole archive.
+    pub paths: Vec<ArchivePath>,
+    /// The archive must be one that an exact restore can use.
+    pub is_for_exact_restore: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ExtractRequest {
+    pub archive: String,
+    /// Empty for the whole archive.
+    pub paths: Vec<ArchivePath>,
+    /// Also removes what the archive lacks.
+    pub is_exact: bool,
+}

@@ -1,0 +1,125 @@
+//! What a Job is asked to do. The comments on a schedule's settings become descriptions in the CRD.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    choice::{ArchiveChoice, ExtractRequest},
+    description::DescribedClaim,
+    reading::Question,
+};
+use crate::names::ScheduleId;
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum JobRequest {
+    /// Makes the cache volume writable for any user that the runs may use.
+    PrepareCache,
+    Backup(BackupRequest),
+    /// Applies the retention of `backup` without backing up.
+    Prune {
+        backup: BackupRequest,
+        dry_run: bool,
+        release_held: bool,
+        /// Forgets the archives that have vanished.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        accept_loss: bool,
+    },
+    /// Lists the archives that fail borg's authentication. If `confirmed` is that list's digest, authenticates them.
+    Authenticate {
+        backup: BackupRequest,
+        confirmed: Option<String>,
+    },
+    /// Finds the archive to restore and, if the target is mounted, checks whether it holds data.
+    Inspect {
+        url: String,
+        choice: ArchiveChoice,
+    },
+    Restore {
+        url: String,
+        archive: String,
+    },
+    /// `Restore` with options. It has its own name, so that an older image refuses it instead of ignoring the options.
+    Extract {
+        url: String,
+        request: ExtractRequest,
+    },
+    /// Reads the schedule's newest archive, and writes its files into [`DATA_DIR`] if `restores` is true.
+    Drill {
+        url: String,
+        series: String,
+        restores: bool,
+    },
+    /// Runs beside a backup, and tells a monitoring service about it.
+    Ping {
+        claim: Option<String>,
+    },
+    /// Keeps a pod running for as long as the plugin sends `Read` requests to it.
+    StandBy,
+    /// Answers on standard output, as [`super::reading`] describes.
+    Read {
+        url: String,
+        question: Question,
+    },
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BackupRequest {
+    pub url: String,
+    pub series: String,
+    /// Distinguishes this schedule's notes in the cache from those of an earlier schedule with the same name.
+    pub schedule_uid: String,
+    pub is_dump: bool,
+    pub paths: Vec<String>,
+    pub excludes: Vec<String>,
+    pub keep: u32,
+    pub retention: Retention,
+    pub change_detection: ChangeDetection,
+    /// True if the schedule is meant to have no cache, so that a run does not report the cache as missing.
+    pub is_without_cache: bool,
+    pub is_clone: bool,
+    pub exclude_caches: bool,
+    pub compression: Option<String>,
+    /// The source PVC, for the archive's description.
+    pub claim: Option<DescribedClaim>,
+}
+
+impl BackupRequest {
+    pub fn schedule(&self) -> ScheduleId {
+        ScheduleId::of_series(&self.series)
+    }
+}
+
+/// For how many periods the last archive is kept, in addition to the newest `keep` archives. Periods are in UTC.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Retention {
+    /// Keeps the last archive of this many hours, in addition to the newest spec.keep archives (20 by default).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub hourly: Option<u32>,
+    /// Keeps the last archive of this many days, in addition to the newest spec.keep archives (20 by default).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub daily: Option<u32>,
+    /// Keeps the last archive of this many weeks, in addition to the newest spec.keep archives (20 by default).
+    /// A week starts on Monday.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub weekly: Option<u32>,
+    /// Keeps the last archive of this many months, in addition to the newest spec.keep archives (20 by default).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub monthly: Option<u32>,
+    /// Keeps the last archive of this many years, in addition to the newest spec.keep archives (20 by default).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub yearly: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum ChangeDetection {
+    #[default]
+    Ctime,
+    Mtime,
+}
