@@ -2,19 +2,15 @@
 //!
 //! - [`terminal`]: printing, prompts, progress bars and exit codes
 //! - [`local`]: files, ssh keys and programs on the user's machine
-//! - [`cluster`]: the Kubernetes API: connecting, finding and changing objects, and waiting for the operator
+//! - [`cluster`]: the Kubernetes API: connecting, and what commands share about repositories, schedules and the operator
 //! - [`server`]: reaching a repository's server pod, with ssh tunnels and maintenance tasks
-//! - [`repository`]: the commands for repositories, such as `create`, `connect` and `delete`
-//! - [`schedule`]: the `schedule` commands, `coverage`, `restore`, and the commands that read archives
-//! - [`installation`]: `install`, `uninstall`, `version` and `doctor`
+//! - [`commands`]: a folder for each group of commands in `--help`
 //! - [`cli`]: the list of commands, the top-level help and shell completion
 
 mod cli;
 mod cluster;
-mod installation;
+mod commands;
 mod local;
-mod repository;
-mod schedule;
 mod server;
 mod terminal;
 
@@ -25,7 +21,7 @@ use clap::FromArgMatches;
 
 use crate::{
     cli::Cli,
-    repository::key_input,
+    local::key_input,
     terminal::{UsageError, interruption, output, stream::OutputClosed},
 };
 

@@ -5,15 +5,19 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::{complete, completion};
+use super::complete;
 use crate::{
     cluster::ConnectionFlags,
-    installation::{doctor, install, uninstall, version},
-    repository::{
-        add_key, check, client_config, compact, connect, create, delete, export, import, keys, list, offsite, purge,
-        remove_key, repair, resize, rollback, set, status, tunnel, undelete, unlock, verify,
+    commands::{
+        backups::{archives, cat, coverage, ls, restore, schedule},
+        deleting::{delete, purge, undelete},
+        keys,
+        keys::{add_key, remove_key},
+        maintenance::{check, compact, doctor, export, import, offsite, repair, rollback, unlock, verify},
+        repositories::{create, list, resize, set, status},
+        set_up::{completion, install, uninstall, version},
+        using::{client_config, connect, tunnel},
     },
-    schedule::{self, archives, cat, coverage, ls, restore},
 };
 
 #[derive(Subcommand)]
@@ -33,7 +37,7 @@ pub enum Command {
     /// Revoke a key's access and end its sessions
     RemoveKey(remove_key::RemoveKey),
     /// List the keys that have access
-    Keys(keys::Keys),
+    Keys(keys::list::Keys),
     /// Run borg, borgmatic or a script against a repository
     Connect(connect::Connect),
     /// Print the configuration for using borg without `connect`

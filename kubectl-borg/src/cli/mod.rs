@@ -2,7 +2,6 @@
 
 mod command;
 mod complete;
-mod completion;
 #[cfg(test)]
 mod tests;
 

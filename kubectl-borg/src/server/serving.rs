@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use borg_cluster::{client, client::serving_pod, deletion::Stage, plan::RepositoryObjects};
 use borg_contract::{names::RepositoryId, reason, values::keys::Key};
 use borg_crds::{
-    names::{HOST_KEY, MetadataExt},
+    names::MetadataExt,
     repository::{StoredRepository, condition},
 };
 use k8s_openapi::api::core::v1::Pod;
@@ -14,6 +14,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::tunnel;
 use crate::cluster::{
     ApiError, Cluster, Transport,
+    repository::host_key,
     waiting::{self, Waiter},
 };
 
@@ -95,12 +96,6 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
         }
         waiter.pause(&cause).await?;
     }
-}
-
-/// The server's public host key, from the status or, if the BorgBackupRepository was deleted, from the PVC.
-pub fn host_key(objects: &RepositoryObjects) -> Option<&str> {
-    let reported = objects.resource.as_ref().and_then(|resource| resource.status()?.host_key.as_deref());
-    reported.or_else(|| objects.own_claim()?.annotation(HOST_KEY))
 }
 
 /// The parsed [`host_key`]. ssh is told to accept no other key.

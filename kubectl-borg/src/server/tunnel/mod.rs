@@ -19,6 +19,8 @@ use tokio::{
 
 use crate::cluster::{ApiError, Cluster, Transport};
 
+/// `connect` sets this variable if it runs on a terminal. It has become the user's command by the time of an upload.
+pub const SUGGESTS_PROXY: &str = "KUBECTL_BORG_SUGGESTS_PROXY";
 const BUFFER_BYTES: usize = 256 << 10;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -1,0 +1,9 @@
+//! What the commands share that use a BorgBackupSchedule.
+
+pub mod jobs;
+pub mod lookup;
+pub mod origin;
+pub mod passphrases;
+pub mod selector;
+pub mod settings;
+pub mod summary;

@@ -1,0 +1,87 @@
+//! A schedule in one row, and its problems.
+
+use std::time::Duration;
+
+use borg_cluster::workloads::selection;
+use borg_contract::values::period::after;
+use borg_crds::{
+    names::MetadataExt,
+    repository::condition,
+    schedule::{
+        ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, Phase, RESTORABLE, ScheduleSpec, ScheduleStatus, StoredSchedule,
+    },
+};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cluster::waiting;
+
+const MISSED_AFTER: Duration = Duration::from_mins(15);
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub namespace: String,
+    pub name: String,
+    pub state: String,
+    pub source: Option<String>,
+    pub repository: Option<String>,
+    pub schedule: Option<String>,
+    /// `None` while the BackedUp condition is unknown or absent.
+    pub backed_up: Option<bool>,
+    /// `None` while the Restorable condition is unknown or absent.
+    pub restorable: Option<bool>,
+    /// The schedule whose selector this one was created for.
+    pub parent: Option<String>,
+    pub last_run: Option<Phase>,
+    pub last_success: Option<Timestamp>,
+    pub next_run: Option<Timestamp>,
+}
+
+impl Summary {
+    pub fn of(schedule: &StoredSchedule) -> Self {
+        let (spec, status) = (schedule.spec().ok(), schedule.status().cloned().unwrap_or_default());
+        let source = |spec: &ScheduleSpec| match (&spec.source.as_ref()?.dump, spec.claim_selector()) {
+            (Some(dump), _) => Some(format!("dump/{}", dump.image.as_ref()?)),
+            (_, Some(selector)) => Some(format!("selector/{{{}}}", selection::describe(selector))),
+            _ => Some(format!("claim/{}", spec.claim_name()?)),
+        };
+        Self {
+            namespace: schedule.id().namespace,
+            name: schedule.name_str().to_owned(),
+            state: status.condition(condition::SCHEDULING_ACTIVE).map_or("Pending", |found| &found.reason).to_owned(),
+            source: spec.and_then(source),
+            repository: schedule.repository().map(|id| id.to_string()),
+            schedule: spec.and_then(|spec| spec.schedule.clone()),
+            backed_up: status.truth_of(BACKED_UP),
+            restorable: status.truth_of(RESTORABLE),
+            parent: schedule.parent().map(str::to_owned),
+            last_run: status.current_backups.last().map(|run| run.phase),
+            last_success: status.last_success,
+            next_run: status.next_run,
+        }
+    }
+}
+
+pub fn unready(status: &ScheduleStatus) -> Option<String> {
+    match status.condition(condition::READY) {
+        Some(ready) => (ready.status != "True").then(|| ready.message.clone()),
+        None => Some(waiting::UNSEEN.to_owned()),
+    }
+}
+
+pub fn problems(status: &ScheduleStatus) -> Vec<String> {
+    let failed = status.last_finished().filter(|run| run.phase == Phase::Failed);
+    let failed = failed.map(|run| format!("The last run has failed. {}", run.message));
+    let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
+    let missed = missed.map(|due| format!("The run that was due at {due} has not begun."));
+    // `failed` already reports a failed run, and also works with an older operator that has no BackedUp condition.
+    let not_backed_up = status
+        .condition(BACKED_UP)
+        .filter(|found| found.status != "True" && !["RunFailed", "NoRunYet"].contains(&found.reason.as_str()));
+    let not_restorable = status.condition(RESTORABLE).filter(|found| found.status == "False");
+    let others = [not_backed_up, not_restorable, status.holds(ARCHIVES_HELD), status.holds(ARCHIVES_VANISHED)]
+        .map(|found| found.map(|found| found.message.clone()));
+    [unready(status), failed, missed].into_iter().chain(others).flatten().collect()
+}

@@ -1,0 +1,97 @@
+use anyhow::{Result, bail};
+use borg_contract::{job::reading::ArchiveEntry, names::ScheduleId};
+use borg_crds::{names::MetadataExt, schedule::StoredSchedule};
+use clap::Args;
+use kube::api::ListParams;
+
+use crate::{
+    cluster::{
+        Cluster, ConnectionFlags,
+        schedule::origin::{Maker, Origin},
+    },
+    terminal::{
+        UsageError,
+        output::{self, Column, OutputFlags, ago, or_none},
+    },
+};
+
+#[derive(Args)]
+#[command(mut_arg("archive", |flag| flag.help("List only the archive of this name")))]
+#[command(mut_arg("before", |flag| flag.help("List only the archives made up to this time, date or age, such as 3d")))]
+#[command(after_help = "The archives are read by a pod in the cluster, so you need no borg on this machine.
+
+Examples:
+  kubectl borg archives db
+  kubectl borg archives all/db-data --before 7d
+  kubectl borg archives --from backups/main")]
+pub struct Archives {
+    /// A schedule, or NAME/PVC for one PVC of a selector [default: every archive of the repository]
+    name: Option<Maker>,
+    #[command(flatten)]
+    origin: Origin,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+const COLUMNS: [Column<ArchiveEntry>; 6] = [
+    ("ARCHIVE", false, |row| row.name.clone()),
+    ("MADE", false, |row| ago(row.time)),
+    ("STATE", false, |row| format!("{:?}", row.state)),
+    ("PVC", false, |row| or_none(claim_of(row))),
+    ("HELD UNTIL", false, |row| or_none(row.held_until)),
+    ("SCHEDULE", true, |row| or_none(row.schedule.as_ref())),
+];
+
+impl Archives {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        self.origin.read_passphrase()?;
+        let cluster = connection.connect().await?;
+        let schedule = match (&self.origin.from, &self.name) {
+            (Some(_), _) => None,
+            (None, Some(maker)) => Some(maker.schedule(&cluster).await?),
+            (None, None) => Some(schedule_of_only_repository(&cluster).await?),
+        };
+        let mut archives = self.origin.list_archives(&cluster, schedule.as_ref()).await?;
+        if let Some(name) = &self.origin.archive {
+            archives.retain(|archive| archive.name == *name);
+            if archives.is_empty() {
+                bail!("the repository has no archive {name}. To list its archives, leave out --archive.");
+            }
+        } else if let Some(id) = self.name.as_ref().map(|maker| maker.id(&cluster.namespace)) {
+            archives.retain(|archive| is_of(archive, &id));
+        }
+        archives.retain(|archive| self.origin.before.is_none_or(|time| archive.time <= time));
+        if archives.is_empty() {
+            output::note("There is no such archive.");
+        }
+        self.output.print_list(&archives, |row| row.name.clone(), &COLUMNS)
+    }
+}
+
+fn claim_of(archive: &ArchiveEntry) -> Option<&str> {
+    Some(&archive.description.as_ref()?.claim.as_ref()?.name)
+}
+
+/// Whether the schedule has made the archive, itself or through a child.
+fn is_of(archive: &ArchiveEntry, id: &ScheduleId) -> bool {
+    let makers = [Some(id.clone()), claim_of(archive).map(|claim| id.child(claim))];
+    makers.into_iter().flatten().any(|maker| archive.schedule == Some(maker.series()))
+}
+
+async fn schedule_of_only_repository(cluster: &Cluster) -> Result<StoredSchedule> {
+    let mut schedules = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await?.items;
+    schedules.retain(|schedule| !schedule.is_deleting() && schedule.spec().is_ok_and(|spec| !spec.is_access_only()));
+    schedules.sort_by_key(|schedule| {
+        (schedule.repository(), !schedule.status().is_some_and(|status| status.has_access), schedule.parent().is_some())
+    });
+    schedules.dedup_by_key(|schedule| schedule.repository());
+    let cause = match <[_; 1]>::try_from(schedules) {
+        Ok([schedule]) => return Ok(schedule),
+        Err(schedules) if schedules.is_empty() => "has no schedule",
+        Err(_) => "backs up to several repositories",
+    };
+    bail!(UsageError(format!(
+        "the namespace {} {cause}. Name a schedule, or pass --from REPOSITORY.",
+        cluster.namespace
+    )))
+}

@@ -1,0 +1,202 @@
+//! One restore into one PVC: a Job that looks for the archive, and then a Job that extracts it.
+
+use std::fmt;
+
+use anyhow::{Context, Result, bail};
+use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
+use borg_contract::{
+    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, description::DescribedClaim},
+    names::allow_root_command,
+    values::text::sha256,
+};
+use borg_crds::{repository::PodSettings, schedule::StoredSchedule};
+use k8s_openapi::{
+    DeepMerge,
+    api::core::v1::{PersistentVolumeClaim, Pod},
+};
+use kube::api::ListParams;
+use serde::Serialize;
+
+use super::{Restore, target};
+use crate::{
+    cluster::{
+        Cluster,
+        schedule::jobs::{Access, JobFailed, JobSlot, PodRefused, Reader},
+    },
+    terminal::{
+        interruption::{Interrupted, unless_interrupted},
+        output,
+    },
+};
+
+pub struct Destination {
+    pub claim: String,
+    pub choice: ArchiveChoice,
+    /// With --all, the PVC as its archive describes it.
+    pub original: Option<DescribedClaim>,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restored {
+    archive: String,
+    pub claim: String,
+    original_bytes: Option<i64>,
+    /// How many files and directories --exact has removed.
+    removed_count: usize,
+    warning: String,
+}
+
+impl fmt::Display for Restored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Restored {} into the PVC {}.", self.archive, self.claim)?;
+        if self.removed_count > 0 { write!(f, " Paths that were removed: {}.", self.removed_count) } else { Ok(()) }
+    }
+}
+
+impl Restore {
+    /// `None` after a dry run, which prints its own result.
+    pub(super) async fn restore_into_claim(
+        &self,
+        cluster: &Cluster,
+        schedule: Option<&StoredSchedule>,
+        destination: &Destination,
+    ) -> Result<Option<Restored>> {
+        // The Job's name is derived from the PVC's, so that two restores never write to the same PVC at once.
+        let (name, purpose) = (
+            format!("borg-restore-{:.10}", sha256(&destination.claim)),
+            format!("a restore into the PVC {}", destination.claim),
+        );
+        let slot = JobSlot::new(cluster, name, purpose, self.origin.timeout);
+        slot.expect_free().await?;
+        let attempt = async |access: &Access| self.attempt(cluster, access, &slot, destination).await;
+        self.origin.with_access(cluster, schedule, &slot.name, attempt).await
+    }
+
+    /// Restores, and then cleans up whatever the outcome was. An extraction that is still running is left to finish.
+    async fn attempt(
+        &self,
+        cluster: &Cluster,
+        access: &Access,
+        slot: &JobSlot<'_>,
+        destination: &Destination,
+    ) -> Result<Option<Restored>> {
+        let (outcome, claim) =
+            (unless_interrupted(self.restore(cluster, access, slot, destination)).await, &destination.claim);
+        let has_failed_with = |is_cause: fn(&anyhow::Error) -> bool| outcome.as_ref().is_err_and(is_cause);
+        if has_failed_with(anyhow::Error::is::<PodRefused>) {
+            slot.remove().await?;
+        }
+        slot.clean_up().await?;
+        if outcome.is_err() && slot.is_busy().await? {
+            output::note(&format!(
+                "The restore into the PVC {claim} continues in the cluster. {}",
+                slot.how_to_follow()
+            ));
+            return outcome;
+        }
+        access.give_up(cluster).await?;
+        if has_failed_with(anyhow::Error::is::<Interrupted>) && !self.dry_run {
+            output::note(&format!(
+                "The restore into the PVC {claim} was stopped before it was complete. Run this command again to \
+                 restore."
+            ));
+        }
+        outcome
+    }
+
+    async fn restore(
+        &self,
+        cluster: &Cluster,
+        access: &Access,
+        slot: &JobSlot<'_>,
+        destination: &Destination,
+    ) -> Result<Option<Restored>> {
+        let claim = &destination.claim;
+        let target: Option<PersistentVolumeClaim> = cluster.get(claim).await?;
+        target.iter().try_for_each(target::expect_writable)?;
+        access.obtain(cluster).await?;
+        let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
+        let mut settings = self.origin.pod_settings(access)?;
+        settings.security_context.get_or_insert_default().merge_from(self.run_as.clone().unwrap_or_default());
+        target.iter().for_each(|target| placement::join(&mut settings, target, &pods));
+        let default_user = cluster.default_user().await?;
+        let builder = async |settings: &PodSettings, request: JobRequest| {
+            expect_allowed_user(cluster, settings).await?;
+            self.origin.builder(cluster, access, settings, default_user, &request).await
+        };
+        let reading_target = |builder: JobBuilder| match &target {
+            Some(target) => builder.reading(claim, placement::attaches_read_only(target, &pods, default_user)),
+            None => builder,
+        };
+
+        let url = access.spec.repository(&cluster.namespace).url();
+        let choice = ArchiveChoice { is_for_exact_restore: self.exact, ..destination.choice.clone() };
+        let lookup = reading_target(builder(&settings, JobRequest::Inspect { url: url.clone(), choice }).await?);
+        let lookup = slot.start(lookup, true).await?;
+        access.end_with(cluster, Some(&lookup)).await?;
+        output::note(
+            "Looking for the archive. If a backup is running, this waits for it to finish. Nothing is restored yet.",
+        );
+        let found = slot.follow(&lookup).await.context("nothing was restored")?;
+        access.end_with(cluster, None).await?;
+        slot.remove().await?;
+        let archive = found.archive.clone().context("the Job that looks for the archive did not report one.")?;
+        if !found.message.is_empty() {
+            output::warning(&found.message);
+        }
+
+        run_as_reader(&mut settings, found.reader.as_ref().filter(|_| self.run_as.is_none()), default_user);
+        let request = ExtractRequest { archive: archive.clone(), paths: self.path.clone(), is_exact: self.exact };
+        if self.dry_run {
+            let standby = reading_target(builder(&settings, JobRequest::StandBy).await?);
+            return self
+                .preview(&Reader::start(cluster, access, slot, standby).await?, request, claim)
+                .await
+                .map(|()| None);
+        }
+        // An operator of format version 1 has an image that knows only the plain request.
+        let request = match request.paths.is_empty() && !request.is_exact {
+            true => JobRequest::Restore { url, archive: archive.clone() },
+            false => JobRequest::Extract { url, request },
+        };
+        let extraction = builder(&settings, request).await?;
+        let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
+        match target {
+            Some(_) => self.confirm(cluster, claim, &archive, found.target_holds_data).await?,
+            None => self.create_claim(cluster, &access.spec, destination, &found).await?,
+        }
+        let extraction = slot.start(extraction.with_claim(claim, DATA_DIR, false), false).await?;
+        access.end_with(cluster, Some(&extraction)).await?;
+        let done = slot.follow(&extraction).await.map_err(|error| match error.downcast_ref() {
+            Some(JobFailed(report)) if report.is_target_unchanged => {
+                error.context(format!("nothing was restored, and the PVC {claim} is unchanged"))
+            }
+            _ => error.context(format!("the restore into the PVC {claim} is incomplete")),
+        })?;
+        self.mark_as_restored(cluster, destination).await?;
+
+        if !done.message.is_empty() {
+            output::warning(&done.message);
+        }
+        let warning = format!("{} {}", found.message, done.message).trim().to_owned();
+        let (original_bytes, removed_count) = (found.original_bytes, done.removed_count);
+        Ok(Some(Restored { archive, claim: claim.clone(), original_bytes, removed_count, warning }))
+    }
+}
+
+/// Refuses root in a restricted namespace, where Kubernetes would accept the Job but never create its pod.
+async fn expect_allowed_user(cluster: &Cluster, settings: &PodSettings) -> Result<()> {
+    let is_root = settings.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
+    if is_root && cluster.is_restricted().await? {
+        bail!(
+            "nothing was restored. This restore runs as root, to give the files their owners back, but the namespace \
+             {} enforces Pod Security restricted. Run {} first, or pass --run-as 1000 to give every file to that \
+             user.",
+            cluster.namespace,
+            allow_root_command(&cluster.namespace)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+
+use crate::{
+    cluster::{
+        ConnectionFlags,
+        schedule::{jobs::JobLog, lookup},
+    },
+    terminal::output,
+};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  kubectl borg schedule logs db -f")]
+pub struct Logs {
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = lookup::schedule_name)]
+    name: String,
+    /// The Job of the run to show, as `schedule status` lists it [default: the latest run]
+    #[arg(long)]
+    job: Option<String>,
+    /// Follow the log until the run ends
+    #[arg(short, long)]
+    follow: bool,
+}
+
+impl Logs {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let schedule = cluster.schedule(&self.name).await?;
+        lookup::expect_one_source(&schedule)?;
+        let runs = schedule.status().cloned().unwrap_or_default().current_backups;
+        let run = runs.into_iter().rfind(|run| self.job.as_ref().is_none_or(|job| *job == run.job));
+        let run = run.with_context(|| {
+            let which = self.job.as_ref().map_or_else(|| "yet".to_owned(), |job| format!("with the Job {job}"));
+            let status = cluster.command("schedule status", &self.name);
+            format!("the schedule {} has no run {which}. See `{status}`.", self.name)
+        })?;
+        let mut log = JobLog::new(&cluster, &run.job, output::result);
+        if self.follow {
+            log.follow(Duration::MAX).await?;
+        } else if log.catch_up().await?.is_empty() {
+            bail!(
+                "the Job {} has no pod, so there is no log. The run's phase is {}. {}",
+                run.job,
+                run.phase,
+                run.message
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+use anyhow::{Result, anyhow, bail};
+use borg_cluster::plan::Write;
+use borg_crds::{
+    Lenient,
+    names::MetadataExt,
+    schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
+};
+use clap::{Args, ValueEnum};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSecurityContext, Secret};
+use kube::api::ListParams;
+
+use crate::{
+    cluster::{
+        Cluster, ConnectionFlags,
+        change::{ChangeFlags, warn_if_managed},
+        schedule::{
+            lookup,
+            settings::{Settings, checks, reader},
+        },
+    },
+    terminal::output,
+};
+
+#[derive(Args)]
+#[command(
+    after_help = "Settings that you do not name stay as they are, and --unset gives one its default back. A flag \
+that can be repeated replaces its whole list. A run that has started keeps the old settings.
+
+Examples:
+  kubectl borg schedule set db --cron '0 4 * * *' --keep 14
+  kubectl borg schedule set all/db-data --method clone
+  kubectl borg schedule set db --unset exclude,drill"
+)]
+pub struct Set {
+    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    #[arg(value_parser = lookup::schedule_name)]
+    name: String,
+    /// The repository, as NAME or NAMESPACE/NAME; the archives in the present one stay there
+    #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
+    to: Option<Destination>,
+    #[command(flatten)]
+    settings: Settings,
+    /// The Secret with the repository's passphrase; this does not change the passphrase itself
+    #[arg(long, value_name = "SECRET[:KEY]", value_parser = lookup::secret_key)]
+    passphrase_secret: Option<SecretKey>,
+    /// Give a setting its default back; can be repeated
+    #[arg(long, value_name = "SETTING", value_delimiter = ',')]
+    unset: Vec<Setting>,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Setting {
+    Cron,
+    TimeZone,
+    Method,
+    Path,
+    Exclude,
+    ChangeDetection,
+    Compression,
+    Keep,
+    KeepDaily,
+    KeepWeekly,
+    KeepMonthly,
+    KeepYearly,
+    Deadline,
+    Drill,
+    DumpStorage,
+    PingSecret,
+    ServiceAccount,
+    RunAs,
+}
+
+impl Set {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let (cluster, name) = (connection.connect().await?, &self.name);
+        let mut schedule = cluster.schedule(name).await?;
+        self.change.expect_operator(&cluster).await?;
+        warn_if_managed(Some(&schedule));
+        let plan = async |schedule: &StoredSchedule| {
+            let spec = self.changed_spec(&cluster, schedule).await?;
+            let write = Write::edit(schedule, |schedule| schedule.spec = Some(Lenient::Valid(spec)));
+            if let Some(write) = &write {
+                checks::expect_known_fields(&cluster, write).await?;
+            }
+            let is_changed = write.is_some();
+            Ok((write, is_changed))
+        };
+        let outcome = match self.change.update(&cluster, &mut schedule, plan).await? {
+            true => format!("Changed the BorgBackupSchedule {name}."),
+            false => format!("The BorgBackupSchedule {name} has these settings already, so nothing was changed."),
+        };
+        if let Some(mut waiter) = self.change.waiter() {
+            waiter.follow_with(&cluster.command("schedule status", name));
+            let seen = lookup::until(&cluster, name, &mut waiter, lookup::is_settled).await;
+            schedule = seen.map_err(|error| error.context("the settings are saved, but are not in force"))?;
+        }
+        self.change.report(name, Some(&schedule), &outcome)
+    }
+
+    async fn changed_spec(&self, cluster: &Cluster, schedule: &StoredSchedule) -> Result<ScheduleSpec> {
+        let name = &self.name;
+        let before =
+            schedule.spec().map_err(|cause| anyhow!("the BorgBackupSchedule {name} is malformed: {cause}."))?;
+        let mut spec = before.clone();
+        self.unset.iter().for_each(|setting| setting.unset(&mut spec));
+        self.settings.apply(&mut spec)?;
+        spec.source.take_if(|source| before.is_access_only() && *source == Default::default());
+        let has_other_source =
+            (spec.claim_name(), spec.claim_selector()) != (before.claim_name(), before.claim_selector());
+        if let Some(parent) = schedule.parent().filter(|_| has_other_source) {
+            bail!("{name} backs up one PVC for the schedule {parent}, so its source cannot be changed.");
+        }
+        if let Some(destination) = &self.to {
+            spec.destination = destination.clone();
+            checks::usable_destination(cluster, &spec.repository(&cluster.namespace)).await?;
+        }
+        if let Some(reference) = &self.passphrase_secret {
+            let stored = cluster.get::<Secret>(&reference.name).await?.and_then(|secret| secret.data);
+            if stored.is_none_or(|data| !data.contains_key(reference.key())) {
+                bail!("there is no Secret {} with the key {}. Create it first.", reference.name, reference.key());
+            }
+            spec.passphrase_secret_ref = reference.clone();
+        }
+        checks::expect_usable(cluster, before, &spec).await?;
+
+        if has_other_source {
+            warn_about_dropped_claims(cluster, schedule, &spec).await?;
+        }
+
+        let mut user = self.settings.run_as.clone();
+        if let Some(claim) = self.settings.claim.as_ref().filter(|_| has_other_source) {
+            user =
+                reader::credentials(cluster, claim, reader::application(cluster, claim).await?.as_ref(), user).await?;
+            if before.own_source().is_some() {
+                output::warning(&format!(
+                    "the archives of the PVC {claim} continue those of the earlier source, which retention removes in time. \
+                     To keep them apart, create another schedule instead."
+                ));
+            }
+        }
+        if let Some(PodSecurityContext { run_as_user, run_as_group, supplemental_groups, se_linux_options, .. }) = user
+        {
+            let context = spec.pod.get_or_insert_default().security_context.get_or_insert_default();
+            (context.run_as_user, context.run_as_group) = (run_as_user, run_as_group);
+            if has_other_source {
+                (context.supplemental_groups, context.se_linux_options) = (supplemental_groups, se_linux_options);
+            }
+        } else if has_other_source && before.claim_name().is_some() && spec.claim_selector().is_some() {
+            // The user was that of the one PVC's pod. The operator finds the user for each selected PVC.
+            Setting::RunAs.unset(&mut spec);
+        }
+        Ok(spec)
+    }
+}
+
+async fn warn_about_dropped_claims(cluster: &Cluster, schedule: &StoredSchedule, spec: &ScheduleSpec) -> Result<()> {
+    let Some(selected) = schedule.status().map(|status| &status.claims).filter(|claims| !claims.is_empty()) else {
+        return Ok(());
+    };
+    let claims = cluster.call(cluster.api::<PersistentVolumeClaim>().list(&ListParams::default())).await?.items;
+    let kept = checks::sources_among(&claims, spec, &cluster.namespace)?;
+    let is_dropped = |name: &&str| kept.iter().all(|claim| claim.name_str() != *name);
+    let dropped: Vec<&str> = selected.iter().map(|claim| claim.name.as_str()).filter(is_dropped).collect();
+    if !dropped.is_empty() {
+        output::warning(&format!(
+            "the new source replaces the selector, so these PVCs are no longer backed up: {}. Their archives stay.",
+            dropped.join(", ")
+        ));
+    }
+    Ok(())
+}
+
+impl Setting {
+    fn unset(self, spec: &mut ScheduleSpec) {
+        let (source, retention) = (spec.source.get_or_insert_default(), spec.retention.get_or_insert_default());
+        match self {
+            Self::Cron => spec.schedule = None,
+            Self::TimeZone => spec.time_zone = None,
+            Self::Method => source.method = None,
+            Self::Path => source.paths.clear(),
+            Self::Exclude => source.excludes.clear(),
+            Self::ChangeDetection => source.change_detection = None,
+            Self::Compression => spec.compression = None,
+            Self::Keep => spec.keep = None,
+            Self::KeepDaily => retention.daily = None,
+            Self::KeepWeekly => retention.weekly = None,
+            Self::KeepMonthly => retention.monthly = None,
+            Self::KeepYearly => retention.yearly = None,
+            Self::Deadline => spec.deadline = None,
+            Self::Drill => spec.drill = None,
+            Self::DumpStorage => source.dump_volume = None,
+            Self::PingSecret => spec.ping = None,
+            Self::ServiceAccount => spec.service_account_name = None,
+            Self::RunAs => {
+                for context in spec.pod.iter_mut().flat_map(|pod| &mut pod.security_context) {
+                    (context.run_as_user, context.run_as_group, context.supplemental_groups) = (None, None, None);
+                }
+            }
+        }
+        spec.retention.take_if(|retention| *retention == Default::default());
+    }
+}

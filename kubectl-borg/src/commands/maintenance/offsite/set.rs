@@ -1,0 +1,150 @@
+use std::{
+    cell::OnceCell,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use borg_contract::{
+    names::RepositoryId,
+    offsite::{ObjectLock, OffsiteSettings, OffsiteSpec, OffsiteStatus, RestorePolicy},
+    values::bucket::BucketUrl,
+};
+use borg_crds::{
+    repository::{RepositorySpec, StoredRepository},
+    schedule::StoredSchedule,
+};
+use clap::{Args, ValueEnum};
+use kube::api::ListParams;
+
+use crate::{
+    cluster::{
+        Cluster, ConnectionFlags, IfPermitted,
+        change::{ChangeFlags, warn_if_managed},
+    },
+    server::offsite::{copier, settings, settings::OffsiteFlags},
+    terminal::output,
+};
+
+/// The test of the bucket sets only a short lock. A policy that forbids a long one refuses the first upload in this time.
+const FIRST_UPLOAD: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+#[command(after_help = "The command returns once the bucket has proved writable, and lockable if you ask for a lock. \
+The first copy then goes on in the background. Settings that you do not name stay as they are. A new Secret or \
+ServiceAccount restarts the server's pod as soon as no client is connected.
+
+Examples:
+  kubectl borg offsite set photos s3://backups/photos --credentials-secret s3 \\
+    --endpoint https://s3.example --lock compliance
+  kubectl borg offsite set photos s3://backups/photos --keep 90d")]
+pub struct Set {
+    /// The repository's name
+    name: String,
+    /// The bucket, and a prefix that only this repository uses, as s3://BUCKET/PREFIX
+    url: BucketUrl,
+    #[command(flatten)]
+    change: ChangeFlags,
+    #[command(flatten)]
+    flags: OffsiteFlags,
+    /// With if-empty, a new and empty volume first fills itself from the bucket [default: never]
+    #[arg(long, value_name = "WHEN", ignore_case = true)]
+    restore: Option<Restore>,
+    /// Give a setting its default back; can be repeated
+    #[arg(long, value_name = "SETTING", value_delimiter = ',')]
+    unset: Vec<Setting>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Restore {
+    Never,
+    #[value(alias = "IfEmpty")]
+    IfEmpty,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Setting {
+    Endpoint,
+    Region,
+    CaSecret,
+    BandwidthLimit,
+}
+
+impl Set {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let (id, name) = (cluster.repository(&self.name)?, &self.name);
+        let mut objects = cluster.find(&id).await?;
+        self.change.expect_operator(&cluster).await?;
+        warn_if_managed(objects.live_resource());
+        let present = objects.declared().and_then(|saved| saved.spec.offsite);
+        settings::expect_account(&cluster, &self.changed(present.unwrap_or_default())?).await?;
+        let edit = |spec: &mut RepositorySpec, resource: &mut StoredRepository| {
+            let offsite = self.changed(spec.offsite.take().unwrap_or_default())?;
+            Ok((spec.offsite.insert(offsite).clone(), copier::request_round(resource)))
+        };
+        let (offsite, request): (_, String) = self.change.edit_repository(&cluster, &mut objects, edit).await?;
+        settings::warn_about(&offsite);
+        let mut outcome = format!("Set the off-site copy of {name} to {}.", offsite.url);
+        if let Some(mut waiter) = self.change.waiter() {
+            waiter.follow_with(&cluster.command("offsite status", name));
+            let is_asked =
+                |settings: &OffsiteSettings| settings.spec == offsite && copier::has_request(settings, &request);
+            let proved_at = OnceCell::new();
+            let is_done = |OffsiteStatus { report, settings_digest, .. }: &OffsiteStatus| {
+                let has_uploaded =
+                    report.finished == *settings_digest || report.progress.is_some_and(|(done, _)| done > 0);
+                report.proved == *settings_digest
+                    && (has_uploaded || proved_at.get_or_init(Instant::now).elapsed() > FIRST_UPLOAD)
+            };
+            let status = copier::until((&cluster, &id), &mut waiter, false, is_asked, is_done);
+            let status = status.await.with_context(|| {
+                format!("the settings are saved, but the copier of {name} has not been able to use {}", offsite.url)
+            })?;
+            if status.has_key_file {
+                output::warning(
+                    "the repository's key is in a file on a client and is not copied. Keep a copy of that file too.",
+                );
+            }
+            outcome += &format!(
+                " The bucket is writable{}. To wait for the copy, run `{}`.",
+                if offsite.lock() == ObjectLock::None { "" } else { " and enforces locks" },
+                cluster.command("offsite sync", name)
+            );
+        }
+        self.change.report(name, objects.resource.as_ref(), &outcome)?;
+        remind_of_passphrase(&cluster, &id).await
+    }
+
+    fn changed(&self, mut offsite: OffsiteSpec) -> Result<OffsiteSpec> {
+        for setting in &self.unset {
+            match setting {
+                Setting::Endpoint => offsite.endpoint = None,
+                Setting::Region => offsite.region = None,
+                Setting::CaSecret => offsite.ca_secret_ref = None,
+                Setting::BandwidthLimit => offsite.bandwidth_limit = None,
+            }
+        }
+        offsite.url = self.url.to_string();
+        offsite.restore = match self.restore {
+            Some(Restore::Never) => Some(RestorePolicy::Never),
+            Some(Restore::IfEmpty) => Some(RestorePolicy::IfEmpty),
+            None => offsite.restore,
+        };
+        self.flags.apply(&mut offsite).map(|()| offsite)
+    }
+}
+
+/// A generated passphrase exists only in the cluster, and would be lost with it.
+async fn remind_of_passphrase(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+    output::warning("the copy is useless without the repository's passphrase. Keep that outside this cluster.");
+    let schedules = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
+    let own = schedules.into_iter().flatten().find(|schedule| schedule.repository().as_ref() == Some(id));
+    let reference = own.as_ref().and_then(|schedule| schedule.spec().ok()).map(|spec| &spec.passphrase_secret_ref);
+    output::note(&match reference {
+        Some(reference) => {
+            format!("To print the passphrase that the schedules use:\n  {}", reference.print_command(&id.namespace))
+        }
+        None => "If `schedule create` generates the passphrase, pass --save-passphrase FILE to it.".to_owned(),
+    });
+    Ok(())
+}

@@ -1,0 +1,181 @@
+use anyhow::{Context, Result};
+use borg_contract::{
+    names::RepositoryId,
+    upkeep::{
+        outcome::{Attribution, Outcome, Transaction, replay_remedy},
+        task::Task,
+    },
+    values::{keys::KeyList, size::Size},
+};
+use clap::Args;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    cluster::{Cluster, ConnectionFlags, repository::summary},
+    server::upkeep::{UpkeepFlags, confirmed_at},
+    terminal::{
+        output::{self, Column, OutputFlags},
+        prompt,
+    },
+};
+
+#[derive(Args)]
+#[command(after_help = "Without --to, this lists the transactions since the last compaction, and the earlier ones \
+that the undo window keeps. A rollback does not delete the \
+transactions after the one you choose: it sets them aside on the volume.
+
+Examples:
+  kubectl borg rollback photos
+  kubectl borg rollback photos --to 41")]
+pub struct Rollback {
+    /// The repository's name
+    name: String,
+    /// The transaction to roll back to; the repokey from that time is restored too
+    #[arg(long, value_name = "TRANSACTION")]
+    to: Option<u64>,
+    /// Erase the data that was set aside by earlier rollbacks and repairs, or after lost commits
+    #[arg(long, conflicts_with = "to")]
+    discard: bool,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+    /// Do not print the table's header
+    #[arg(long)]
+    no_headers: bool,
+    #[command(flatten)]
+    upkeep: UpkeepFlags,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    transaction: u64,
+    time: Timestamp,
+    keys: Vec<String>,
+    has_other_repokey: bool,
+    #[serde(skip)]
+    author: String,
+}
+
+const COLUMNS: [Column<Row>; 5] = [
+    ("TRANSACTION", false, |row| row.transaction.to_string()),
+    ("TIME", false, |row| row.time.to_string()),
+    ("REPOKEY", false, |row| if row.has_other_repokey { "earlier" } else { "current" }.to_owned()),
+    ("KEY", false, |row| row.author.clone()),
+    ("FINGERPRINT", true, |row| row.keys.join(",")),
+];
+
+impl Rollback {
+    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+        let cluster = connection.connect().await?;
+        let id = cluster.repository(&self.name)?;
+        let keys = summary::all_keys(&cluster.find(&id).await?);
+        let seen = self.upkeep.perform(&cluster, &id, Task::Inspect).await?;
+        if self.discard {
+            return self.discard(&cluster, &id, &seen).await;
+        }
+        let find = |number: Option<u64>| {
+            let found = seen.transactions.iter().find(|transaction| Some(transaction.number) == number);
+            let listing = cluster.command("rollback", &id.name);
+            found.with_context(|| {
+                format!(
+                    "there is no transaction with that number to roll back to. To list them, run \
+                     `{listing}`."
+                )
+            })
+        };
+        if self.to.is_some() {
+            return self.roll_back(&cluster, &id, &keys, &seen, find(self.to)?).await;
+        }
+        self.list(&keys, &seen)?;
+        if !prompt::is_interactive() || self.upkeep.output.is_some() {
+            output::note(&format!(
+                "To roll back to one of these transactions, run `{} --to TRANSACTION`.",
+                cluster.command("rollback", &id.name)
+            ));
+            return Ok(());
+        }
+        let question = "Transaction to return to (leave empty to cancel)";
+        match prompt::ask_or_skip(question, |answer| find(answer.parse().ok()))? {
+            Some(target) => self.roll_back(&cluster, &id, &keys, &seen, target).await,
+            None => Ok(()),
+        }
+    }
+
+    fn list(&self, keys: &KeyList, seen: &Outcome) -> Result<()> {
+        let row = |Transaction { number, act, has_other_repokey }: &Transaction| Row {
+            transaction: *number,
+            time: act.time,
+            keys: act.keys.clone(),
+            has_other_repokey: *has_other_repokey,
+            author: author(keys, act),
+        };
+        let rows: Vec<Row> = seen.transactions.iter().map(row).collect();
+        let output = OutputFlags { output: self.upkeep.output, no_headers: self.no_headers };
+        output.print_list(&rows, |row| row.transaction.to_string(), &COLUMNS)?;
+        if let Some(change) = &seen.repokey_change {
+            output::note(&format!("The repokey was replaced at {}, by {}.", change.time, author(keys, change)));
+        }
+        Ok(())
+    }
+
+    async fn roll_back(
+        &self,
+        cluster: &Cluster,
+        id: &RepositoryId,
+        keys: &KeyList,
+        seen: &Outcome,
+        target: &Transaction,
+    ) -> Result<()> {
+        let (name, time) = (&id.name, target.act.time);
+        let later: Vec<&Transaction> = seen.transactions.iter().filter(|other| other.number > target.number).collect();
+        let repokey = if target.has_other_repokey {
+            " The repokey from that time is restored too, so use the passphrase from that time."
+        } else {
+            ""
+        };
+        let consequence = format!(
+            "This rolls {id} back to {time}, and sets aside {} later transaction{}.{repokey}",
+            later.len(),
+            if later.len() == 1 { "" } else { "s" }
+        );
+        prompt::confirm_by_name(&consequence, name, self.yes)?;
+
+        let confirmed_at = confirmed_at(seen).filter(|_| !self.yes);
+        let task = Task::Rollback { transaction: target.number, confirmed_at };
+        let done = self.upkeep.perform(cluster, id, task).await?;
+        let outcome = if done.changed {
+            let (size, remedy) = (Size(done.bytes).approximate(), replay_remedy(&seen.repository_id));
+            format!("Rolled {name} back to {time}, and set aside {size} of later data.{repokey}\n{remedy}")
+        } else {
+            format!("{name} is already at transaction {}.", target.number)
+        };
+        self.upkeep.report(id, &json!({"transaction": target.number, "setAsideBytes": done.bytes}), &outcome)?;
+        let acts =
+            later.iter().map(|later| &later.act).chain(seen.repokey_change.iter().filter(|_| target.has_other_repokey));
+        let suspects: Vec<&String> = acts.flat_map(|act| &act.keys).collect();
+        for grant in keys.valid.iter().filter(|grant| suspects.iter().any(|key| *key == grant.key.fingerprint())) {
+            output::note(&format!("The key {grant} wrote after that time, and still has access."));
+        }
+        Ok(())
+    }
+
+    async fn discard(&self, cluster: &Cluster, id: &RepositoryId, seen: &Outcome) -> Result<()> {
+        let size = Size(seen.set_aside_bytes).approximate();
+        let consequence = format!("This permanently erases the {size} of data that the server of {id} has set aside.");
+        prompt::confirm_by_name(&consequence, &id.name, self.yes || seen.set_aside_bytes == 0)?;
+        let freed = self.upkeep.perform(cluster, id, Task::Discard).await?.bytes;
+        self.upkeep.report(id, &json!({"freedBytes": freed}), &format!("Freed {}.", Size(freed).approximate()))
+    }
+}
+
+fn author(keys: &KeyList, act: &Attribution) -> String {
+    let name = |fingerprint: &String| match keys.by_fingerprint(fingerprint).map(|grant| grant.key.comment()) {
+        Some("") => fingerprint.clone(),
+        Some(comment) => comment.to_owned(),
+        None => format!("{fingerprint} (removed)"),
+    };
+    if act.keys.is_empty() { "<server>".to_owned() } else { act.keys.iter().map(name).collect::<Vec<_>>().join(" or ") }
+}

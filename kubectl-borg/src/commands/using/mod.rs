@@ -1,0 +1,5 @@
+//! The commands that connect borg to a repository.
+
+pub mod client_config;
+pub mod connect;
+pub mod tunnel;
