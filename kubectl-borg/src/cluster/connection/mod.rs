@@ -2,6 +2,7 @@
 //! kubectl accepts, and runs a credential plugin twice.
 
 mod credentials;
+mod merging;
 mod pem;
 mod plugin;
 pub mod proxy;
@@ -20,8 +21,13 @@ use kube::{
 };
 use rustls::sign::SingleCertAndKey;
 use tokio::sync::Mutex;
+use tower::ServiceExt;
 
-use self::{credentials::Credentials, trust::Tls};
+use self::{
+    credentials::Credentials,
+    merging::{Switch, wrap},
+    trust::Tls,
+};
 use super::selection::Selection;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,7 +53,11 @@ struct Session {
 
 impl Connection {
     async fn send(self: Arc<Self>, request: Request<Body>) -> kube::Result<Response<Body>> {
+        let is_port_forward = request.uri().path().ends_with("/portforward");
         let response = self.client().await?.send(request).await?;
+        if is_port_forward && response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            response.extensions().get().into_iter().for_each(Switch::start_merging);
+        }
         if response.status() == StatusCode::UNAUTHORIZED && self.selection.user.exec.is_some() {
             self.session.lock().await.renew_at = Some(Timestamp::MIN);
         }
@@ -81,10 +91,12 @@ impl Session {
         config.auth_info = AuthInfo { token, token_file: None, exec: None, ..selection.user.clone() };
         let tcp = client::tcp_connector(&config);
         let client = match proxy {
-            None => client::connect_over(config, tls.over(tcp)),
-            Some(proxy) if proxy.is_socks() => client::connect_over(config, tls.over(proxy.socks(tcp))),
+            None => client::connect_over(config, tls.over(tcp).map_response(wrap)),
+            Some(proxy) if proxy.is_socks() => {
+                client::connect_over(config, tls.over(proxy.socks(tcp)).map_response(wrap))
+            }
             // kubectl verifies an https proxy with the cluster's settings too.
-            Some(proxy) => client::connect_over(config, tls.over(proxy.tunnel(tls.over(tcp)))),
+            Some(proxy) => client::connect_over(config, tls.over(proxy.tunnel(tls.over(tcp))).map_response(wrap)),
         };
         Ok(Self { client: client.map_err(|error| anyhow::anyhow!(super::error::cause(&error)))?, renew_at })
     }
