@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Context, Result, bail};
 use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
 use borg_contract::{
-    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, description::DescribedClaim},
+    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest},
     names::allow_root_command,
     values::text::sha256,
 };
@@ -17,7 +17,7 @@ use k8s_openapi::{
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::{Restore, target};
+use super::{flags::Restore, target, target::Destination};
 use crate::{
     cluster::{
         Cluster,
@@ -28,13 +28,6 @@ use crate::{
         output,
     },
 };
-
-pub struct Destination {
-    pub claim: String,
-    pub choice: ArchiveChoice,
-    /// With --all, the PVC as its archive describes it.
-    pub original: Option<DescribedClaim>,
-}
 
 /// This is printed by `-o json`, so its fields are a public format.
 #[derive(Serialize)]

@@ -19,7 +19,7 @@ use borg_crds::schedule::StoredSchedule;
 use borg_storage::format::disk;
 use serde_json::json;
 
-use super::Restore;
+use super::flags::Restore;
 use crate::{
     cluster::{
         Cluster,

@@ -15,7 +15,7 @@ use borg_contract::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Restore, into_claim::Destination};
+use super::{flags::Restore, target::Destination};
 use crate::{
     cluster::Cluster,
     terminal::{interruption::Interrupted, output},

@@ -8,7 +8,7 @@ use borg_contract::job::{
     reading::{Change, ChangeAction, Question},
 };
 
-use super::Restore;
+use super::flags::Restore;
 use crate::{
     cluster::schedule::jobs::{Reader, each_line},
     terminal::{output, stream::ListPrinter},

@@ -13,7 +13,7 @@ use borg_cluster::{
     },
 };
 use borg_contract::{
-    job::{JobReport, description::DescribedClaim},
+    job::{ArchiveChoice, JobReport, description::DescribedClaim},
     values::size::Size,
 };
 use borg_crds::{
@@ -24,11 +24,18 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::{Restore, into_claim::Destination};
+use super::flags::Restore;
 use crate::{
     cluster::{Cluster, MANAGER},
     terminal::{output, prompt},
 };
+
+pub struct Destination {
+    pub claim: String,
+    pub choice: ArchiveChoice,
+    /// With --all, the PVC as its archive describes it.
+    pub original: Option<DescribedClaim>,
+}
 
 impl Restore {
     /// Asks before data is overwritten. With --yes there is no prompt, but a PVC that is in use still causes a warning.

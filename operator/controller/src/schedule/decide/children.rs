@@ -3,7 +3,7 @@
 
 use borg_cluster::{
     plan::{Action, Step, merge_patch},
-    workloads::{placement, selection},
+    workloads::placement,
 };
 use borg_crds::{
     Lenient,
@@ -21,7 +21,11 @@ use kube::{Resource, core::ObjectMeta};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{delete, obstacle};
+use super::{
+    obstacle,
+    owned::delete,
+    selected::{child_for, selected},
+};
 use crate::schedule::observe::Observed;
 
 /// An annotation on a child: an [`Inheritance`] as JSON.
@@ -50,19 +54,6 @@ impl Inheritance {
     fn write(self, child: &mut StoredSchedule) {
         child.annotate(INHERITED, json!(Self { version: 1, ..self }).to_string());
     }
-}
-
-/// The selected PVCs, by name, or what is wrong with the selector.
-pub fn selected(observed: &Observed) -> Result<Vec<&PersistentVolumeClaim>, String> {
-    let mut claims =
-        observed.spec.claim_selector().map_or(Ok(Vec::new()), |wanted| selection::select(wanted, &observed.claims))?;
-    claims.sort_by_key(|claim| claim.name_str());
-    Ok(claims)
-}
-
-pub fn child_for<'a>(observed: &'a Observed, claim: &PersistentVolumeClaim) -> Option<&'a StoredSchedule> {
-    let id = observed.id.child(claim.name_str());
-    observed.children.iter().find(|child| child.name_str() == id.name)
 }
 
 pub fn step(observed: &Observed) -> Option<Step> {

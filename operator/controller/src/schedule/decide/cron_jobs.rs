@@ -12,7 +12,10 @@ use borg_crds::{
 use k8s_openapi::api::batch::v1::{CronJob, CronJobSpec};
 use serde_json::json;
 
-use super::{adopt, delete, jobs, named, obstacle};
+use super::{
+    jobs, obstacle,
+    owned::{adopt, delete, named},
+};
 use crate::schedule::observe::Observed;
 
 pub fn for_runs(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> Option<Step> {

@@ -8,7 +8,7 @@ use borg_crds::{
 };
 use k8s_openapi::api::batch::v1::Job;
 
-use super::{delete, jobs, stuck::STUCK_AFTER};
+use super::{jobs, owned::delete, stuck::STUCK_AFTER};
 use crate::{runtime::jobs::is_pending, schedule::observe::Observed};
 
 /// A drill that is held up, and the cause. Its pod is also Pending while borg restores, which has no such cause.

@@ -7,7 +7,7 @@ use borg_contract::values::period::after;
 use borg_crds::{names::MetadataExt, schedule::Phase};
 use k8s_openapi::api::batch::v1::Job;
 
-use super::delete;
+use super::owned::delete;
 use crate::schedule::observe::{Observed, claims_of};
 
 /// Gives `schedule run` the time to read the end of the log.

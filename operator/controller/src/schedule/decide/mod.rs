@@ -8,11 +8,14 @@ pub mod drill;
 pub mod finished;
 mod jobs;
 pub mod obstacle;
+mod owned;
 pub mod passphrase_copy;
+mod preparation;
+pub mod selected;
 pub mod stuck;
 
 use borg_cluster::{
-    plan::{Action, Object, Step},
+    plan::{Action, Step},
     workloads::progress::{job_report, phase_of},
 };
 use borg_contract::{
@@ -20,16 +23,17 @@ use borg_contract::{
     server::public_host_key,
 };
 use borg_crds::{
-    names::{MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED, ScheduleMarks},
+    names::{MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
     schedule::{Phase, Source},
 };
 use k8s_openapi::{
     ByteString,
     api::{batch::v1::Job, core::v1::Secret},
 };
-use kube::{Resource, core::ObjectMeta};
+use kube::core::ObjectMeta;
 use serde_json::json;
 
+use self::owned::{adopt, named};
 use super::observe::Observed;
 use crate::access::{access, host_key, new_key};
 
@@ -47,8 +51,8 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
         secret(observed),
         marks(observed),
         passphrase_copy::step(observed),
-        runnable.and_then(|_| cache::step(observed)),
-        runnable.and_then(|_| cache::replace_blocked_run(observed)),
+        runnable.and_then(|_| preparation::step(observed)),
+        runnable.and_then(|_| preparation::replace_blocked_run(observed)),
         stuck::give_way(observed),
         cron_jobs::for_runs(observed, source, is_stalled),
         runnable.filter(|_| obstacle::wait(observed).is_none()).and_then(|source| requested_run(observed, source)),
@@ -137,21 +141,4 @@ fn requested_run(observed: &Observed, source: &Source) -> Option<Step> {
     let metadata = named(observed, schedule.job_for(request));
     let metadata = ObjectMeta { annotations: jobs::run_marks(observed).annotations, ..metadata };
     Some(Action::StartRun.create(Job { metadata, spec: Some(jobs::requested_run(observed, source)), status: None }))
-}
-
-fn named(observed: &Observed, name: String) -> ObjectMeta {
-    let mut metadata =
-        ObjectMeta { name: Some(name), namespace: Some(observed.id.namespace.clone()), ..observed.id.marks() };
-    adopt(observed, &mut metadata);
-    metadata
-}
-
-/// Also applied to existing objects, because restoring them from a cluster backup strips their owner references.
-fn adopt(observed: &Observed, metadata: &mut ObjectMeta) {
-    metadata.labels.get_or_insert_default().extend(observed.id.labels());
-    metadata.owner_references = Some(Vec::from_iter(observed.schedule.owner_ref(&())));
-}
-
-fn delete<K: Clone + Into<Object>>(child: Option<&K>) -> Option<Step> {
-    Some(Action::DeleteChild.delete(child?.clone()))
 }

@@ -17,7 +17,7 @@ use borg_crds::{
     schedule::{CLAIM_NOT_FILLED, Phase, ScheduleSpec},
 };
 
-use super::{cache, children};
+use super::{cache, selected::selected};
 use crate::{
     access::{MAX_FROM_ONE_NAMESPACE, MAX_SCHEDULES, access, is_reported},
     runtime::readiness::{Health, Readiness},
@@ -186,7 +186,7 @@ fn source(observed: &Observed) -> Option<Readiness> {
 /// None of these problems stops the children that exist.
 fn selector(observed: &Observed) -> Option<Readiness> {
     let (labels, id) = (selection::describe(observed.spec.claim_selector()?), &observed.id);
-    let claims = match children::selected(observed) {
+    let claims = match selected(observed) {
         Ok(claims) => claims,
         Err(cause) => return stalled(reason::INVALID_SPEC, format!("spec.source.claimSelector is invalid: {cause}.")),
     };

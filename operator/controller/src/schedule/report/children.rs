@@ -10,7 +10,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use crate::{
     runtime::conditions::ConditionValue,
-    schedule::{decide::children, observe::Observed},
+    schedule::{
+        decide::selected::{child_for, selected},
+        observe::Observed,
+    },
 };
 
 /// Each selected PVC, and its child's status if there is one.
@@ -20,9 +23,9 @@ impl<'a> Children<'a> {
     /// `None` if the schedule has no selector.
     pub fn of(observed: &'a Observed) -> Option<Self> {
         observed.spec.claim_selector()?;
-        let claims = children::selected(observed).unwrap_or_default().into_iter();
+        let claims = selected(observed).unwrap_or_default().into_iter();
         let describe = |claim| {
-            let (child, name) = (children::child_for(observed, claim), claim.name_str());
+            let (child, name) = (child_for(observed, claim), claim.name_str());
             (
                 SelectedClaim { name: name.to_owned(), schedule: observed.id.child(name).name },
                 child.and_then(|child| child.status()),
