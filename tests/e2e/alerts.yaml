@@ -23,6 +23,8 @@ tests:
       - {series: 'borg_repository_server_reachable{name="fine"}', values: 1x70}
       - {series: 'borg_repository_server_reachable{name="walled"}', values: 0x70}
       - {series: 'borg_repository_server_reachable{name="orphan"}', values: 0x70}
+      - {series: 'borg_repository_server_too_old{name="pinned"}', values: 1x70}
+      - {series: 'borg_repository_server_too_old{name="fine"}', values: 1x30 0x39}
       - {series: 'borg_repository_verified{name="damaged"}', values: 0x70}
       - {series: 'borg_repository_verified{name="fine"}', values: 1x70}
       - {series: 'borg_repository_verify_due_timestamp_seconds{name="unread"}', values: -1300000x70}
@@ -68,6 +70,7 @@ tests:
           - {labels: '{alertname="BorgRepositoryNearlyFull",name="full"}', value: 1}
           - {labels: '{alertname="BorgRepositoryNotReady",name="flapping"}', value: 1}
           - {labels: '{alertname="BorgRepositoryUnreachable",name="walled"}', value: 1}
+          - {labels: '{alertname="BorgRepositoryServerTooOld",name="pinned"}', value: 1}
           - {labels: '{alertname="BorgRepositoryDamaged",name="damaged"}', value: 1}
           - {labels: '{alertname="BorgRepositoryVerifyOverdue",name="unread"}', value: 1}
           - {labels: '{alertname="BorgRepositoryUndoWindowFailing",name="cramped"}', value: 1}

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use borg_contract::{
-    reason,
+    reason::Reason,
     values::keys::{Access, Grant, Key},
 };
 use jiff::Timestamp;
@@ -159,7 +159,7 @@ impl RepositoryStatus {
 
     /// Whether `borg init` has not run yet. `None` while the operator cannot reach the server.
     pub fn is_empty(&self) -> Option<bool> {
-        let lacks_config = self.damage().is_some_and(|damage| damage.reason == reason::CONFIG_MISSING);
+        let lacks_config = self.damage().is_some_and(|damage| damage.reason == Reason::ConfigMissing);
         self.used_bytes.map(|_| self.repository_id.is_none() && !lacks_config)
     }
 

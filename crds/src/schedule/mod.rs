@@ -10,7 +10,6 @@ pub use definition::definition;
 pub use source::{DumpVolume, Method, Source};
 pub use spec::{BorgBackupSchedule, Cache, Destination, Drill, Ping, Purpose, ScheduleSpec, SecretKey, UrlSecretKey};
 pub use status::{
-    ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, CLAIM_NOT_FILLED, DrillResult, Phase, RESTORABLE, RUN_NOT_STARTING,
-    Run, ScheduleStatus, SelectedClaim,
+    ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, DrillResult, Phase, RESTORABLE, Run, ScheduleStatus, SelectedClaim,
 };
 pub use stored::StoredSchedule;

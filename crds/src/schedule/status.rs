@@ -17,11 +17,6 @@ pub const ARCHIVES_VANISHED: &str = "ArchivesVanished";
 /// The condition that has the result of the last drill.
 pub const RESTORABLE: &str = "Restorable";
 
-/// Why a schedule waits, or is stalled, if its source PVC is to be filled from a backup and has not been.
-pub const CLAIM_NOT_FILLED: &str = "ClaimNotFilled";
-/// Why `BackedUp` is false while a run's pod does not start.
-pub const RUN_NOT_STARTING: &str = "RunNotStarting";
-
 /// The state of the schedule when the operator last observed it.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]

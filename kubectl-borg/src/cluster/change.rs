@@ -21,9 +21,6 @@ use serde::Serialize;
 use super::{Cluster, MANAGER, Presence, waiting::Waiter};
 use crate::terminal::output::{self, Format};
 
-/// If a CRD dropped these fields, a restore would turn into an empty repository, or a safeguard would be missing.
-pub const NEWER_FIELDS: [&str; 3] = ["/offsite", "/undoWindow", "/verifyEvery"];
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum DryRun {
     None,
@@ -158,7 +155,7 @@ impl ChangeFlags {
             edited.spec = Some(Lenient::Valid(spec));
             let write = Write::edit(resource, |resource| *resource = edited);
             if let Some(write) = &write {
-                cluster.expect_fields_to_be_kept(write, &NEWER_FIELDS).await?;
+                cluster.expect_fields_to_be_kept(write).await?;
             }
             Ok((write, value))
         };

@@ -24,7 +24,10 @@ use borg_cluster::{
     client::Namespaced,
     plan::{Object, Write},
 };
-use borg_contract::names::{NameError, RepositoryId, validate_name};
+use borg_contract::{
+    names::{NameError, RepositoryId, validate_name},
+    problem::Problem,
+};
 pub use environment::Environment;
 pub use error::{ApiError, IfPermitted};
 pub use flags::ConnectionFlags;
@@ -108,24 +111,25 @@ impl Cluster {
         self.call(client::perform(&self.client, write, MANAGER, false)).await
     }
 
-    /// An older CRD drops the fields that it does not know, without a word. `fields` are JSON pointers into the spec.
-    pub async fn expect_fields_to_be_kept(&self, write: &Write, fields: &[&str]) -> anyhow::Result<()> {
-        let present = |object: &Object| {
-            let json = object.to_json();
-            fields.iter().filter(|field| json.pointer(&format!("/spec{field}")).is_some()).count()
-        };
-        let wanted = present(write.object());
+    /// A CRD drops the fields that it does not know without a word, which could turn a clone into a live backup, or leave
+    /// out a safeguard. That happens when the plugin is newer than the installation.
+    pub async fn expect_fields_to_be_kept(&self, write: &Write) -> anyhow::Result<()> {
+        let wanted = write.object();
+        let adds_a_field = !matches!(write, Write::Update { before, .. } if before.lacks_field_of(wanted).is_none());
         // Any error is left for the real write to report.
-        if wanted > 0
+        if adds_a_field
             && let Ok(stored) = self.call(client::perform(&self.client, write, MANAGER, true)).await
-            && present(&stored) < wanted
+            && let Some(field) = stored.lacks_field_of(wanted)
         {
             let kind = stored.api_resource().kind;
-            anyhow::bail!(
-                "the cluster's {kind} CRD is too old for these settings. Upgrade it with `kubectl borg install`."
-            );
+            anyhow::bail!("the cluster's {kind} CRD is too old for {field}. Upgrade it with `kubectl borg install`.");
         }
         Ok(())
+    }
+
+    /// A problem of the repository `name`, with commands that the user can paste.
+    pub fn render(&self, name: &str, problem: &Problem) -> String {
+        problem.render(&|verb| self.command(verb, name))
     }
 
     /// A `kubectl borg` command to paste, with the connection flags that the user gave.

@@ -7,7 +7,7 @@ use borg_cluster::{
     plan::{RepositoryObjects, Write},
     workloads::claims::{class_cannot_expand, has_volume, lowest_request, request_size, requested_size, storage_class},
 };
-use borg_contract::{names::RepositoryId, reason, values::size::Size};
+use borg_contract::{names::RepositoryId, reason::Reason, values::size::Size};
 use borg_crds::{
     Lenient,
     repository::{RepositoryStatus, StoredRepository, condition},
@@ -105,7 +105,7 @@ async fn expect_room_to_grow(cluster: &Cluster, objects: &RepositoryObjects, siz
 
 fn refusal(status: &RepositoryStatus) -> Option<&str> {
     let resizing = status.condition(condition::RESIZING)?;
-    reason::is_failed_resize(&resizing.reason).then_some(&resizing.message)
+    Reason::of(&resizing.reason).is_failed_resize().then_some(&resizing.message)
 }
 
 async fn until_resized(cluster: &Cluster, id: &RepositoryId, size: Size, waiter: &mut Waiter) -> Result<String> {
@@ -126,7 +126,7 @@ async fn until_resized(cluster: &Cluster, id: &RepositoryId, size: Size, waiter:
             bail!("{refusal}");
         }
         let resizing = status.condition(condition::RESIZING);
-        let quota_only = resizing.filter(|resizing| resizing.reason == reason::QUOTA_ONLY);
+        let quota_only = resizing.filter(|resizing| resizing.reason == Reason::QuotaOnly);
         let has_grown = status.capacity.as_deref().and_then(Size::from_quantity) >= Some(size);
         if status.holds(condition::RECONCILING).is_none() && (has_grown || quota_only.is_some()) {
             return Ok(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use borg_cluster::{client, client::serving_pod, deletion::Stage, plan::RepositoryObjects};
-use borg_contract::{names::RepositoryId, reason, values::keys::Key};
+use borg_contract::{names::RepositoryId, reason::Reason, values::keys::Key};
 use borg_crds::{
     names::MetadataExt,
     repository::{StoredRepository, condition},
@@ -76,7 +76,7 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
             );
         };
         let status = resource.current_status().cloned().unwrap_or_default();
-        let reason = status.condition(condition::READY).map(|ready| ready.reason.as_str());
+        let reason = status.condition(condition::READY).map(|ready| Reason::of(&ready.reason));
         let mut cause = waiting::progress(&resource).to_owned();
         if status.holds(condition::READY).is_some() {
             match tunnel::probe(cluster, id, Transport::of(cluster)).await {
@@ -87,11 +87,11 @@ pub async fn until_ready(cluster: &Cluster, id: &RepositoryId, waiter: &mut Wait
                     cause = format!("The repository is Ready, but its ssh server does not answer yet: {error:#}")
                 }
             }
-        } else if reason == Some(reason::CLAIM_DELETED) {
+        } else if reason == Some(Reason::ClaimDeleted) {
             cause = format!("The server's pod has not released the deleted PersistentVolumeClaim {} yet.", id.name);
         } else if status.holds(condition::STALLED).is_some() && waiter.has_lasted(&cause, STALL_IS_FINAL) {
             bail!("the repository {} is stalled. {cause}", id.name);
-        } else if reason == Some(reason::CLAIM_UNBOUND) {
+        } else if reason == Some(Reason::ClaimUnbound) {
             cause.extend(waiting::complaint_about(cluster, &id.name).await);
         }
         waiter.pause(&cause).await?;

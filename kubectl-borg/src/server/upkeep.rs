@@ -5,14 +5,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use borg_contract::{
     names::RepositoryId,
-    notice::in_namespace,
-    server::CONTAINER,
+    problem::Problem,
+    server::{CONTAINER, FAILURE_MARK},
     upkeep::{
         channel::{Channel, Closed, Notice},
         outcome::Outcome,
         task::Task,
     },
     values::period::parse_timeout,
+    version,
 };
 use borg_crds::names::MetadataExt;
 use clap::Args;
@@ -25,7 +26,7 @@ use tokio::{
 };
 use tokio_util::io::SyncIoBridge;
 
-use super::serving;
+use super::{serving, serving::Serving, tunnel};
 use crate::{
     cluster::Cluster,
     terminal::{
@@ -62,8 +63,9 @@ impl UpkeepFlags {
         task: Task,
         conversation: impl FnOnce(&mut Channel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let pod = serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?.pod;
-        let path = id.path();
+        let serving = serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?;
+        expect_able(cluster, &serving).await?;
+        let (pod, path) = (serving.pod, id.path());
         let command =
             ["borg-server", "upkeep", "--repository", &path].map(str::to_owned).into_iter().chain(task.arguments());
         let command: Vec<String> = command.collect();
@@ -84,17 +86,20 @@ impl UpkeepFlags {
             relay.abort();
             complaint
         });
-        let (mut progress, namespace) = (Progress::new(self.timeout), id.namespace.clone());
-        let show = move |notice| {
-            progress.show(match notice {
-                Notice::Waiting(cause) => Notice::Waiting(in_namespace(&cause, &namespace)),
-                Notice::Log(text) => Notice::Log(in_namespace(&text, &namespace)),
-                progress @ Notice::Progress { .. } => progress,
-            })
+        let (mut progress, reader, name) = (Progress::new(self.timeout), cluster.clone(), id.name.clone());
+        let show = move |notice| match notice {
+            Notice::Waiting(cause) => progress.wait(&cause),
+            Notice::Blocked(problem) => progress.wait(&reader.render(&name, &problem)),
+            Notice::Warning(problem) => progress.note(&format!("warning: {}", reader.render(&name, &problem))),
+            Notice::Log(text) => progress.note(&text),
+            Notice::Progress { task, done, total, in_bytes } => progress.advance(&task, done, total, in_bytes),
         };
         let mut channel = Channel::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), show);
         match spawn_blocking(move || conversation(&mut channel)).await? {
-            Err(error) if error.is::<Closed>() => Err(explain(id, &with_own_flags(cluster, id, complaint.await?))),
+            Err(error) if error.is::<Closed>() => Err(explain(id, &complaint.await?)),
+            Err(error) if error.is::<Problem>() => {
+                Err(anyhow!("{}: {}", id.name, cluster.render(&id.name, &Problem::of(&error))))
+            }
             outcome => outcome,
         }
     }
@@ -121,23 +126,24 @@ async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {
     String::from_utf8_lossy(&bytes).trim().to_owned()
 }
 
-/// Adds the user's connection flags to commands that the server suggests. It knows neither namespace nor context.
-pub fn with_own_flags(cluster: &Cluster, id: &RepositoryId, complaint: String) -> String {
-    ["check", "compact", "connect", "import", "repair", "resize"].into_iter().fold(complaint, |text, verb| {
-        text.replace(&format!("`kubectl borg {verb} {}", id.name), &format!("`{}", cluster.command(verb, &id.name)))
-    })
-}
-
+/// A failure that the server could not send as a message is the last thing that it has printed.
 fn explain(id: &RepositoryId, complaint: &str) -> anyhow::Error {
-    match complaint.lines().find_map(|line| line.strip_prefix("borg-server: ")) {
+    match complaint.lines().find_map(|line| line.strip_prefix(FAILURE_MARK)) {
         Some(cause) => anyhow!("{}: {cause}", id.name),
-        None if complaint.contains("unrecognized subcommand") || complaint.contains("unexpected argument") => {
-            anyhow!(
-                "the server of {} is too old for this command. Remove spec.image from the BorgBackupRepository, or \
-                 set it to a newer image.",
-                id.name
-            )
-        }
         None => anyhow!("the connection to the server of {} was lost. Run this command again. {complaint}", id.name),
     }
+}
+
+/// Asks the server itself, or goes by the operator's last answer if the user cannot reach the server's port.
+async fn expect_able(cluster: &Cluster, Serving { objects, pod, .. }: &Serving) -> Result<()> {
+    let too_old = match tunnel::status_of_pod(cluster, pod.name_str()).await {
+        Ok(server) => server.care.gate().err(),
+        Err(_) => objects
+            .resource
+            .as_ref()
+            .and_then(|resource| resource.status()?.outdated_image.as_ref())
+            .map(|_| version::too_old()),
+    };
+    let name = &objects.id.name;
+    too_old.map_or(Ok(()), |problem| Err(anyhow!("{name}: {}", cluster.render(name, &problem))))
 }

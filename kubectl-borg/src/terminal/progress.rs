@@ -6,10 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use borg_contract::{
-    upkeep::channel::Notice,
-    values::{size::Size, text::printable},
-};
+use borg_contract::values::{size::Size, text::printable};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output;
@@ -34,22 +31,12 @@ impl Progress {
         Self { timeout, ..Self::default() }
     }
 
-    pub fn show(&mut self, notice: Notice) -> Result<()> {
-        match notice {
-            Notice::Waiting(cause) => return self.wait(&cause),
-            Notice::Log(text) => {
-                self.bar = None;
-                output::note(&text);
-            }
-            Notice::Progress { task, done, total, in_bytes } => {
-                self.advance(printable(&task), done, total, in_bytes)?
-            }
-        }
-        self.waiting_since = None;
-        Ok(())
+    pub fn note(&mut self, text: &str) -> Result<()> {
+        (self.bar, self.waiting_since) = (None, None);
+        output::progress(text)
     }
 
-    fn wait(&mut self, cause: &str) -> Result<()> {
+    pub fn wait(&mut self, cause: &str) -> Result<()> {
         if self.waiting_since.is_none() || self.cause != cause {
             (self.bar, self.cause) = (None, cause.to_owned());
             output::note(&format!("waiting: {cause}"));
@@ -65,7 +52,9 @@ impl Progress {
         Ok(())
     }
 
-    fn advance(&mut self, task: String, done: u64, total: u64, in_bytes: bool) -> Result<()> {
+    pub fn advance(&mut self, task: &str, done: u64, total: u64, in_bytes: bool) -> Result<()> {
+        let task = printable(task);
+        self.waiting_since = None;
         if self.task != (task.clone(), total) {
             (self.task, self.bar, self.tenths_shown) = ((task.clone(), total), None, None);
         }

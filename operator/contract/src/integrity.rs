@@ -1,9 +1,15 @@
-//! The damage that a server has found, and the messages about it that sessions, the operator and the plugin share.
+//! The damage that a server has found, and what to do about it.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::reason;
+use crate::{problem::Problem, reason::Reason};
+
+pub const CHECK: (&str, &str) = ("check", "");
+pub const ACCEPT_LOSS: (&str, &str) = ("check", "--accept-loss");
+pub const REPAIR_FROM_EXPORT: (&str, &str) = ("repair", "--from DIR");
+pub const BORG_REPAIR: (&str, &str) = ("connect", "-- borg check --repair");
+const PUT_BACK: (&str, &str) = ("check", "--put-back");
 
 /// `borg check` names the damaged chunks, but not the archives that need them.
 const LIST_AFFECTED: &str =
@@ -42,13 +48,6 @@ pub enum DamageKind {
     SegmentsDamaged,
 }
 
-/// A condition's reason, and a message that says how to fix the problem.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Problem {
-    pub reason: &'static str,
-    pub message: String,
-}
-
 impl Integrity {
     pub fn has(&self, kind: DamageKind) -> bool {
         self.damage.iter().any(|damage| damage.kind == kind)
@@ -60,49 +59,38 @@ impl Integrity {
         if has_trouble { Some(false) } else { self.checked_at.map(|_| true) }
     }
 
-    /// The problem that the user must fix first. `command` formats a plugin command for this repository.
-    pub fn trouble(&self, command: impl Fn(&str) -> String) -> Option<Problem> {
-        let [check, connect, import, compact, repair] =
-            ["check", "connect", "import", "compact", "repair"].map(command);
+    /// The problem that the user must fix first.
+    pub fn trouble(&self) -> Option<Problem> {
         let Some(Damage { kind, finding, .. }) = self.damage.first() else {
-            let message = format!(
+            let finding = format!(
                 "The server's record of who wrote to the repository was found damaged or deleted at {}, so an \
-                 append-only key may have deleted archives unnoticed. Backups continue, but schedules do not compact. \
-                 If `{connect} -- borg list` shows every archive, run `{check} --accept-loss` and then `{compact}`.",
+                 append-only key may have deleted archives unnoticed. Backups continue, but schedules do not compact.",
                 self.history_lost_at?
             );
-            return Some(Problem { reason: reason::HISTORY_LOST, message });
+            let problem = Problem::new(Reason::HistoryLost, finding)
+                .remedy("To list the archives", &[("connect", "-- borg list")]);
+            return Some(problem.remedy("If none is missing", &[ACCEPT_LOSS, ("compact", "")]));
         };
-        let (reason, advice) = match kind {
-            DamageKind::RepositoryMissing => (
-                reason::REPOSITORY_MISSING,
-                format!(
-                    "To start again with an empty repository, run `{check} --accept-loss`. \
-                     If you have an export, you can then restore it with `{import} DIR`."
-                ),
-            ),
-            DamageKind::ConfigMissing => (
-                reason::CONFIG_MISSING,
-                format!("To restore the server's copy of the config, run `{check} --put-back`."),
-            ),
-            DamageKind::CommitLost => (
-                reason::COMMIT_LOST,
-                format!(
-                    "To write the lost commit again, run `{check} --put-back` before the next backup, or \
-                     `{repair} --from DIR` if more of its files are lost. To continue without that commit, run `{check} --accept-loss`."
-                ),
-            ),
-            DamageKind::SegmentsDamaged if self.awaits_check => (reason::SEGMENTS_DAMAGED, format!("Run `{check}`.")),
-            DamageKind::SegmentsDamaged => (
-                reason::SEGMENTS_DAMAGED,
-                format!(
-                    "The server puts back what an off-site copy has. To use an export, run `{repair} --from DIR`. If \
-                     there is no good copy, list the affected archives with `{connect} -- sh -c '{LIST_AFFECTED}'`. To \
-                     accept their loss, turn off any undo window, and run `{connect} -- borg check --repair` and then \
-                     `{check}`."
-                ),
-            ),
-        };
-        Some(Problem { reason, message: format!("{finding} {advice}") })
+        Some(match kind {
+            DamageKind::RepositoryMissing => Problem::new(Reason::RepositoryMissing, finding)
+                .remedy("To start again with an empty repository", &[ACCEPT_LOSS])
+                .remedy("To restore it from an export after that", &[("import", "DIR")]),
+            DamageKind::ConfigMissing => Problem::new(Reason::ConfigMissing, finding)
+                .remedy("To restore the server's copy of the config", &[PUT_BACK]),
+            DamageKind::CommitLost => Problem::new(Reason::CommitLost, finding)
+                .remedy("To write the lost commit again before the next backup", &[PUT_BACK])
+                .remedy("If more of its files are lost", &[REPAIR_FROM_EXPORT])
+                .remedy("To continue without that commit", &[ACCEPT_LOSS]),
+            DamageKind::SegmentsDamaged if self.awaits_check => {
+                Problem::new(Reason::SegmentsDamaged, finding).remedy("", &[CHECK])
+            }
+            DamageKind::SegmentsDamaged => Problem::new(Reason::SegmentsDamaged, finding)
+                .remedy("The server puts back what an off-site copy has. To use an export", &[REPAIR_FROM_EXPORT])
+                .remedy(
+                    "To list the affected archives if there is no good copy",
+                    &[("connect", &format!("-- sh -c '{LIST_AFFECTED}'"))],
+                )
+                .remedy("To accept their loss, turn off any undo window. After that", &[BORG_REPAIR, CHECK]),
+        })
     }
 }

@@ -5,8 +5,10 @@
 //!
 //! - [`values`]: sizes, periods, cron schedules, ssh keys and passphrases
 //! - [`names`]: the names of repositories and schedules, and what is derived from them
-//! - [`reason`]: the reasons of conditions that another program acts on
+//! - [`reason`]: the reasons that one program gives and another acts on
+//! - [`problem`]: a reason, a finding and its remedies, and the one place that turns them into sentences
 //! - [`integrity`], [`offsite`] and [`safeguards`]: the parts of a server's settings and status
+//! - [`version`]: the gate that decides whether a server is too old
 //! - [`server`]: the server's ports, its Secret and its status
 //! - [`notice`]: what a server tells a Job's borg
 //! - [`upkeep`]: the maintenance tasks that the plugin starts on a server
@@ -17,8 +19,10 @@ pub mod job;
 pub mod names;
 pub mod notice;
 pub mod offsite;
+pub mod problem;
 pub mod reason;
 pub mod safeguards;
 pub mod server;
 pub mod upkeep;
 pub mod values;
+pub mod version;

@@ -2,20 +2,6 @@
 
 use jiff::Timestamp;
 
-/// A server of format version 1 sends no code, and is recognised by this sentence or by [`VERSION_1_FULL`].
-pub(crate) const VERSION_1_COMPACTION_WITHHELD: &str =
-    "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
-const VERSION_1_FULL: &str =
-    "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
-
-/// Follows each command that a server suggests in a notice, because it does not know its own namespace.
-pub const UNKNOWN_NAMESPACE: &str = "-n NAMESPACE";
-
-/// Makes the commands in a server's notice ready to paste.
-pub fn in_namespace(notice: &str, namespace: &str) -> String {
-    notice.replace(UNKNOWN_NAMESPACE, &format!("-n {namespace}"))
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoticeCode {
     Full,
@@ -46,11 +32,6 @@ impl NoticeCode {
 
     pub fn is_in(self, line: &str) -> bool {
         line.contains(self.code())
-            || match self {
-                Self::Full => line.contains(VERSION_1_FULL),
-                Self::CompactionWithheld => line.contains(VERSION_1_COMPACTION_WITHHELD),
-                Self::Damaged | Self::UndoWindow | Self::RolledBack => false,
-            }
     }
 }
 
@@ -87,13 +68,11 @@ mod tests {
     }
 
     #[test]
-    fn a_notice_is_recognised_by_its_code_or_by_its_released_sentence() {
+    fn a_notice_is_recognised_by_its_code() {
         let found = |line: &str| [Full, CompactionWithheld, Damaged].map(|code| code.is_in(line));
         assert_eq!(found("Remote: [repository-full] Any words."), [true, false, false]);
         assert_eq!(found("Remote: [compaction-withheld] Any words."), [false, true, false]);
         assert_eq!(found(&Damaged.line("Any words.")), [false, false, true]);
-        assert_eq!(found(&format!("Remote: {VERSION_1_FULL}")), [true, false, false]);
-        assert_eq!(found(&format!("Remote: {VERSION_1_COMPACTION_WITHHELD}")), [false, true, false]);
         assert_eq!(found("Remote: This ssh key expires soon."), [false; 3]);
     }
 }

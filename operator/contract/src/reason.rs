@@ -1,25 +1,127 @@
-//! The reasons that the plugin acts on.
+//! The reasons that one program gives and another acts on. A condition has a reason's name, so none may be renamed.
 
-pub const CLAIM_DELETED: &str = "ClaimDeleted";
-pub const REPOSITORY_MISSING: &str = "RepositoryMissing";
-pub const CONFIG_MISSING: &str = "ConfigMissing";
-pub const COMMIT_LOST: &str = "CommitLost";
-pub const SEGMENTS_DAMAGED: &str = "SegmentsDamaged";
-pub const HISTORY_LOST: &str = "HistoryLost";
-pub const SERVER_TOO_OLD: &str = "ServerTooOld";
-pub const CLAIM_UNBOUND: &str = "ClaimUnbound";
-pub const HOST_KEY_MISSING: &str = "HostKeyMissing";
-pub const INVALID_SPEC: &str = "InvalidSpec";
-pub const NAME_CLASH: &str = "NameClash";
-pub const WRITE_REFUSED: &str = "WriteRefused";
-pub const SECRET_MISSING: &str = "SecretMissing";
-pub const SHRINK_REFUSED: &str = "ShrinkRefused";
-pub const EXPANSION_REFUSED: &str = "ExpansionRefused";
-pub const EXPANSION_STUCK: &str = "ExpansionStuck";
-pub const QUOTA_ONLY: &str = "QuotaOnly";
-pub const ADDRESS_PENDING: &str = "AddressPending";
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
-/// Whether this reason of the condition `Resizing` needs user action.
-pub fn is_failed_resize(reason: &str) -> bool {
-    [SHRINK_REFUSED, EXPANSION_REFUSED, EXPANSION_STUCK].contains(&reason)
+#[derive(Clone, Copy, Debug, Default, Deserialize, Display, EnumString, IntoStaticStr, PartialEq, Serialize)]
+pub enum Reason {
+    // Whether a repository or a schedule is ready
+    Starting,
+    Updating,
+    InvalidSpec,
+    NameClash,
+    WriteRefused,
+    SecretMissing,
+    HostKeyMissing,
+    ClaimDeleted,
+    ClaimUnbound,
+    ClaimMissing,
+    ServerTooOld,
+
+    // A repository's size and address
+    OutOfSpace,
+    ShrinkRefused,
+    ExpansionRefused,
+    ExpansionStuck,
+    QuotaOnly,
+    AddressPending,
+
+    // Damage
+    NotChecked,
+    RepositoryMissing,
+    ConfigMissing,
+    CommitLost,
+    SegmentsDamaged,
+    IndexDamaged,
+    HistoryLost,
+    VerifyFailed,
+
+    // The undo window
+    Undoable,
+    EarlierSession,
+    NoHardLinks,
+    TooLittleRoom,
+    CompactionFailed,
+    CompactionOverdue,
+    KeptDataDamaged,
+
+    // An off-site copy that works
+    Restoring,
+    StartedEmpty,
+    NothingToCopy,
+    FirstCopy,
+    Copying,
+    Copied,
+    Retrying,
+
+    // An off-site copy in trouble
+    RestartPending,
+    CredentialsMissing,
+    CredentialsRefused,
+    AccessDenied,
+    BucketMissing,
+    WrongRegion,
+    CannotLock,
+    UntrustedCertificate,
+    WrongClock,
+    BucketUnsuitable,
+    BucketUnavailable,
+    BucketChanged,
+    ObjectDamaged,
+    PrefixInUse,
+    Unencrypted,
+    ChoiceNeeded,
+    VolumeTooSmall,
+    RepositoryDamaged,
+    CopyFailed,
+    CopierDown,
+    Lagging,
+
+    // A schedule
+    AccessPending,
+    CachePending,
+    ClaimNotFilled,
+    ClaimUnsuitable,
+    NoClaimSelected,
+    TooManyClaims,
+    NoRunYet,
+    RunNotStarting,
+    RunFailed,
+
+    // A session or a maintenance task
+    IdleSession,
+    /// Any other failure, and any reason that only a later release knows.
+    #[default]
+    #[serde(other)]
+    Failed,
+}
+
+impl Reason {
+    /// The reason that a condition names.
+    pub fn of(name: &str) -> Self {
+        name.parse().unwrap_or_default()
+    }
+
+    /// Whether this reason of the condition `Resizing` needs user action.
+    pub fn is_failed_resize(self) -> bool {
+        matches!(self, Self::ShrinkRefused | Self::ExpansionRefused | Self::ExpansionStuck)
+    }
+
+    /// A schedule that is stalled for such a reason can still read its archives.
+    pub fn is_about_the_source(self) -> bool {
+        matches!(
+            self,
+            Self::ClaimMissing
+                | Self::ClaimNotFilled
+                | Self::ClaimUnsuitable
+                | Self::NoClaimSelected
+                | Self::TooManyClaims
+        )
+    }
+}
+
+impl PartialEq<Reason> for String {
+    fn eq(&self, reason: &Reason) -> bool {
+        self == <&str>::from(reason)
+    }
 }

@@ -7,13 +7,16 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{integrity::Integrity, offsite::OffsiteStatus, safeguards::SafeguardStatus};
 use crate::{
     names::RepositoryId,
+    problem::Problem,
+    reason::Reason,
+    safeguards::{DROP_UNDO, RESIZE},
     values::{
         keys::{self, Access, AuthorizedLine, Grant},
         size::Size,
     },
+    version::ReportedCare,
 };
 
 pub const CONTAINER: &str = "server";
@@ -34,22 +37,23 @@ pub const AUTHORIZED_KEYS_FILE: &str = "authorized_keys";
 pub const SCHEDULE_KEYS_FILE: &str = "schedule_keys";
 pub const HOST_KEY_FILE: &str = "ssh_host_key";
 pub const SETTINGS_FILE: &str = "settings.json";
+/// The server names its namespace in the commands that it suggests to a Borg client.
+pub const NAMESPACE_FILE: &str = "namespace";
+
+/// Begins the last line that `borg-server` prints when it fails.
+pub const FAILURE_MARK: &str = "borg-server: ";
 
 /// The ssh command that only prints the version of the server's borg.
 pub const VERSION_REQUEST: &str = "borg --version serve";
 
 /// The ssh command that keeps the repository for the other sessions of its connection, until its input ends. The server
-/// prints the line [`TURN_GRANTED`] once they have it. A server of format version 1 refuses the command.
+/// prints the line [`TURN_GRANTED`] once they have it.
 pub const TURN_REQUEST: &str = "take-turn";
 pub const TURN_GRANTED: &str = "granted";
 
 /// The error that a Borg 2 client gets.
 pub const BORG_2_REFUSAL: &str =
     "Borg 2 uses a different repository format and protocol from the Borg 1.4 on this server. Use Borg 1.2 or 1.4.";
-
-/// The message that clients and the status show for a full repository.
-pub const FULL_ADVICE: &str =
-    "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
 
 /// The settings that the operator passes to a running server through the Secret.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -68,7 +72,7 @@ pub struct Settings {
 #[serde(default, rename_all = "camelCase")]
 pub struct ServerStatus {
     pub version: String,
-    /// See [`crate::values::keys::KeyList::digest`].
+    /// See [`keys::KeyList::digest`].
     pub keys_digest: String,
     pub schedule_keys_digest: String,
     /// When each accepted key last started a session, by fingerprint.
@@ -93,24 +97,18 @@ pub struct ServerStatus {
     pub full: bool,
     pub disk_bytes: u64,
     pub disk_free_bytes: u64,
-    /// `None` from a server that does not watch for damage.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub integrity: Option<Integrity>,
-    /// Whether an export or an off-site copy was ever started. `None` if the server does not record it.
+
+    /// Whether an export or an off-site copy was ever started. `None` if that is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exported: Option<bool>,
-    /// `None` from a server that cannot copy off-site.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub offsite: Option<OffsiteStatus>,
-    /// `None` from a server that neither verifies by itself nor has an undo window.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub safeguards: Option<SafeguardStatus>,
+    #[serde(flatten)]
+    pub care: ReportedCare,
 }
 
 impl ServerStatus {
     /// Whether the volume is empty only because it has not been filled from its bucket yet.
     pub fn awaits_restore(&self) -> bool {
-        self.offsite.as_ref().is_some_and(|offsite| offsite.awaits_restore)
+        self.care.gate().is_ok_and(|care| care.offsite.awaits_restore)
     }
 
     /// `used_bytes` and its share of the repository's size, as in `1.2Gi (12%)`.
@@ -119,21 +117,17 @@ impl ServerStatus {
         format!("{} ({}%)", Size(used_bytes).approximate(), u128::from(used_bytes) * 100 / u128::from(size))
     }
 
-    /// See [`set_aside_advice`].
-    pub fn set_aside_advice(&self, rollback: &str) -> Option<String> {
-        let quota = self.quota_bytes.saturating_sub(self.set_aside_bytes);
-        set_aside_advice(self.set_aside_bytes, quota, &self.settings, rollback)
-    }
-
-    /// [`FULL_ADVICE`], plus [`set_aside_advice`] if it applies. `rollback` is that command for this repository.
-    pub fn full_advice(&self, rollback: &str) -> String {
-        self.set_aside_advice(rollback).map_or_else(|| FULL_ADVICE.to_owned(), |more| format!("{FULL_ADVICE} {more}"))
-    }
-
-    /// [`Self::full_advice`], and what the undo window adds to it. `command` formats a command for this repository.
-    pub fn space_advice(&self, command: impl Fn(&str) -> String) -> String {
-        let of_window = self.safeguards.as_ref().and_then(|status| status.space_advice(&command("compact")));
-        of_window.into_iter().fold(self.full_advice(&command("rollback")), |advice, more| format!("{advice} {more}"))
+    /// `None` unless the repository is full.
+    pub fn lack_of_space(&self) -> Option<Problem> {
+        let safeguards = self.care.gate().ok().map(|care| care.safeguards);
+        let space = UsedSpace {
+            quota_bytes: self.quota_bytes.saturating_sub(self.set_aside_bytes),
+            storage_bytes: self.settings.storage_bytes,
+            set_aside_bytes: self.set_aside_bytes,
+            undo_bytes: safeguards.map_or(0, |status| status.undo_bytes),
+            has_undo_window: safeguards.is_some_and(|status| status.settings.window().is_some()),
+        };
+        self.full.then(|| space.problem())
     }
 
     /// Whether the disk under the volume can already hold `size`, as with provisioners that do not enforce sizes.
@@ -142,12 +136,42 @@ impl ServerStatus {
     }
 }
 
-/// Advice to discard set-aside data, for a full repository that is limited by its disk rather than by `storage`.
-pub fn set_aside_advice(set_aside_bytes: u64, quota_bytes: u64, settings: &Settings, rollback: &str) -> Option<String> {
-    (set_aside_bytes > 0 && settings.storage_bytes.is_none_or(|storage| quota_bytes < storage)).then(|| {
-        let size = Size(set_aside_bytes).approximate();
-        format!("Data that was set aside uses {size} of the volume. To erase it, run `{rollback} --discard`.")
-    })
+/// What decides the remedies for a full repository.
+#[derive(Default)]
+pub struct UsedSpace {
+    /// Without what is set aside.
+    pub quota_bytes: u64,
+    pub storage_bytes: Option<u64>,
+    pub set_aside_bytes: u64,
+    pub undo_bytes: u64,
+    pub has_undo_window: bool,
+}
+
+impl UsedSpace {
+    pub fn problem(&self) -> Problem {
+        let mut problem = Problem::new(
+            Reason::OutOfSpace,
+            "The repository has run out of space. To free some, run `borg prune` and then `borg compact`.",
+        )
+        .remedy("To make it larger", &[RESIZE]);
+        // What is set aside counts against the disk, and not against `storage`.
+        if self.set_aside_bytes > 0 && self.storage_bytes.is_none_or(|storage| self.quota_bytes < storage) {
+            let size = Size(self.set_aside_bytes).approximate();
+            problem = problem.remedy(
+                format!("Data that was set aside uses {size} of the volume. To erase it"),
+                &[("rollback", "--discard")],
+            );
+        }
+        if self.has_undo_window || self.undo_bytes > 0 {
+            let purpose = format!(
+                "The undo window keeps deleted data for up to twice its length, including {} from earlier compactions. \
+                 To free all of it and give up undoing anything before now",
+                Size(self.undo_bytes).approximate()
+            );
+            problem = problem.remedy(purpose, &[DROP_UNDO]);
+        }
+        problem
+    }
 }
 
 /// Renders `authorized_keys`. It uses only parsed key data and a validated name, so users cannot inject text.

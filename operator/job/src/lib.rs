@@ -28,7 +28,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_contract::{
-    job::{EXIT_PERMANENT_ERROR, ExtractRequest, JobReport, JobRequest, answer::AnswerWriter, reading::Question},
+    job::{EXIT_PERMANENT_ERROR, JobReport, JobRequest, answer::AnswerWriter, reading::Question},
     names::PARTIAL_SUFFIX,
     values::text::{printable, truncate},
 };
@@ -36,7 +36,7 @@ use serde_json::json;
 use signal_hook::{consts::SIGTERM, flag::register_conditional_shutdown};
 
 use crate::{
-    borg::failure::{PermanentError, WRONG_PASSPHRASE},
+    borg::failure::{PermanentError, WrongPassphrase},
     container::tell,
 };
 
@@ -56,7 +56,8 @@ pub fn run(request: &str) -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tell(&format!("Failed: {}", report.message));
-            ExitCode::from(if error.is::<PermanentError>() { EXIT_PERMANENT_ERROR } else { 1 })
+            let is_permanent = error.is::<PermanentError>() || report.is_passphrase_wrong;
+            ExitCode::from(if is_permanent { EXIT_PERMANENT_ERROR } else { 1 })
         }
     }
 }
@@ -64,7 +65,7 @@ pub fn run(request: &str) -> ExitCode {
 fn conclude(report: &mut JobReport, outcome: &Result<()>) {
     if let Err(error) = outcome {
         report.message = format!("{error:#}");
-        report.is_passphrase_wrong = report.message == WRONG_PASSPHRASE;
+        report.is_passphrase_wrong = error.is::<WrongPassphrase>();
     }
     report.message = truncate(&printable(&report.message), MAX_MESSAGE_BYTES);
 }
@@ -116,9 +117,7 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
             tasks::authenticate::run(&backup, confirmed.as_deref(), report)
         }
         JobRequest::Inspect { url, choice } => tasks::lookup::run(&url, &choice, report),
-        JobRequest::Restore { url, archive } => {
-            tasks::extract::run(&url, &ExtractRequest { archive, ..ExtractRequest::default() }, report)
-        }
+
         JobRequest::Extract { url, request } => tasks::extract::run(&url, &request, report),
         JobRequest::Drill { url, series, restores } => tasks::drill::run(&url, &series, restores, report),
         JobRequest::Ping { claim } => tasks::ping::run(claim.as_deref()),

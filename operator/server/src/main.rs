@@ -19,7 +19,7 @@ mod volume;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode, thread, time::Duration};
 
-use borg_contract::{job::REQUEST_VARIABLE, upkeep::task::Task};
+use borg_contract::{job::REQUEST_VARIABLE, problem::Problem, server::FAILURE_MARK, upkeep::task::Task};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -79,18 +79,22 @@ enum Command {
 fn main() -> ExitCode {
     let command = Command::parse();
     let linger = if matches!(command, Command::Session { .. }) { session::REFUSAL_LINGER } else { Duration::ZERO };
-    let outcome = match command {
-        Command::Run { repository } => daemon::supervisor::run(repository).map(|()| ExitCode::SUCCESS),
-        Command::Session { repository, key, command } => session::run(&repository, key, &command),
-        Command::Copier { repository, access } => copier::run(&repository, access).map(|()| ExitCode::SUCCESS),
-        Command::AnswerCopier { repository } => upkeep::offsite::serve(&repository).map(|()| ExitCode::SUCCESS),
-        Command::Chore { chore, repository } => chore.run(&repository).map(|()| ExitCode::SUCCESS),
-        Command::Job { request } => Ok(borg_job::run(&request)),
-        Command::Upkeep { repository, task } => upkeep::run(&repository, &task).map(|()| ExitCode::SUCCESS),
+    let done = |outcome: anyhow::Result<()>| outcome.map(|()| ExitCode::SUCCESS);
+    let (outcome, repository) = match command {
+        Command::Run { repository } => (done(daemon::supervisor::run(repository.clone())), repository),
+        Command::Session { repository, key, command } => (session::run(&repository, key, &command), repository),
+        Command::Copier { repository, access } => (done(copier::run(&repository, access)), repository),
+        Command::AnswerCopier { repository } => (done(upkeep::offsite::serve(&repository)), repository),
+        Command::Chore { chore, repository } => (done(chore.run(&repository)), repository),
+        Command::Upkeep { repository, task } => (done(upkeep::run(&repository, &task)), repository),
+        Command::Job { request } => return borg_job::run(&request),
     };
     // The borg client shows this line. If the pod exits with it, the BorgBackupRepository's status shows it too.
     outcome.unwrap_or_else(|error| {
-        borg_job::container::tell(&format!("borg-server: {error:#}"));
+        borg_job::container::tell(&format!(
+            "{FAILURE_MARK}{}",
+            volume::advice::render(&repository, &Problem::of(&error))
+        ));
         thread::sleep(linger);
         ExitCode::FAILURE
     })

@@ -12,7 +12,7 @@ use std::{
 use anyhow::Result;
 use borg_contract::upkeep::{channel::Channel, inventory::Inventory};
 use borg_storage::{
-    export::{ExportDirectory, Totals, send},
+    export::{ExportDirectory, Exported, Totals, send},
     format::{inventory, segments::COMMIT},
 };
 use tempfile::TempDir;
@@ -34,7 +34,7 @@ impl Write for Faulty {
         match &mut self.1 {
             Fault::CutAfter(0) => Err(io::ErrorKind::BrokenPipe.into()),
             Fault::CutAfter(left) => self.0.write(&bytes[..bytes.len().min(*left)]).inspect(|count| *left -= count),
-            Fault::FlipSevens if bytes[0] == 7 => self.0.write(&vec![8; bytes.len()]),
+            Fault::FlipSevens if bytes.ends_with(&[7; 300]) => self.0.write(&vec![8; bytes.len()]),
             _ => self.0.write(bytes),
         }
     }
@@ -42,6 +42,17 @@ impl Write for Faulty {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// A segment with one object of 300 bytes, whose entry passes its CRC.
+fn segment(filling: u8) -> Vec<u8> {
+    let entry = [&341_u32.to_le_bytes()[..], &[0], &[filling; 332]].concat();
+    [b"BORG_SEG".as_slice(), &crc32fast::hash(&entry).to_le_bytes(), &entry].concat()
+}
+
+fn whole(exported: Exported) -> Totals {
+    assert!(!exported.inventory.is_incomplete(), "{exported:?}");
+    exported.sent
 }
 
 impl Pair {
@@ -63,7 +74,7 @@ impl Pair {
     }
 
     fn commit(&self, number: u64, filling: u8) {
-        self.write(&format!("source/data/0/{number}"), &[filling; 300]);
+        self.write(&format!("source/data/0/{number}"), &segment(filling));
         self.write(&format!("source/data/0/{}", number + 1), &[b"BORG_SEG".as_slice(), &COMMIT].concat());
     }
 
@@ -84,7 +95,7 @@ impl Pair {
                 send(&mut Channel::new(up_in, Faulty(down_out, fault), |_| Ok(())), &source, look)
             });
             let mut channel = Channel::new(down_in, up_out, |_| Ok(()));
-            Ok(ExportDirectory::at(&self.0.path().join("mirror"))?.update(&mut channel)?.1)
+            Ok(ExportDirectory::at(&self.0.path().join("mirror"))?.export(&mut channel, None)?).map(whole)
         })
     }
 

@@ -11,9 +11,12 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_contract::upkeep::{
-    channel::Channel,
-    inventory::{Inventory, KnownLosses},
+use borg_contract::{
+    problem::Problem,
+    upkeep::{
+        channel::Channel,
+        inventory::{Inventory, KnownLosses},
+    },
 };
 use borg_storage::{
     export::{ExportDirectory, Exported, Hold, send},
@@ -55,7 +58,7 @@ impl Place {
         let look = |_: &mut Channel| Ok(Inventory { watch: watch.clone(), ..inventory::read(&source)? });
         thread::scope(|scope| {
             scope.spawn(|| send(&mut Channel::new(up_in, down_out, |_| Ok(())), &source, look));
-            let copy = ExportDirectory::at(&self.path("copy"))?.with_check_command("kubectl borg check photos".into());
+            let copy = ExportDirectory::at(&self.path("copy"))?;
             copy.export(&mut Channel::new(down_in, up_out, |_| Ok(())), Some(keep))
         })
     }
@@ -97,8 +100,8 @@ fn a_damaged_segment_never_replaces_a_good_one_and_never_passes_for_one() {
         place.export(LONG, 0).unwrap();
         let file = fs::File::options().write(true).open(&segment.path).unwrap();
         damage(&file).and_then(|()| file.set_modified(SystemTime::now() + LONG)).unwrap();
-        let refusal = place.export(LONG, 0).unwrap_err().to_string();
-        assert!(refusal.contains("is left as it is. Run `kubectl borg check photos`."), "{refusal}");
+        let refusal = Problem::of(&place.export(LONG, 0).unwrap_err()).render(&str::to_owned);
+        assert!(refusal.ends_with("is left as it is. Run `check`."), "{refusal}");
         assert!(fs::read(place.path(&format!("copy/data/0/{}", segment.number))).unwrap() == good);
 
         place.sh("rm -r copy");

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_cluster::client;
-use borg_contract::{names::RepositoryId, reason};
+use borg_contract::{names::RepositoryId, reason::Reason};
 use borg_crds::repository::{ServiceSettings, ServiceType, StoredRepository, condition};
 use clap::{Args, ValueEnum};
 use ipnet::IpNet;
@@ -85,7 +85,7 @@ pub async fn until_exposed(
                 "\nIts address from outside the cluster is {endpoint}. To set up a client, run `{client_config}`."
             ));
         }
-        if exposed.reason != reason::ADDRESS_PENDING {
+        if exposed.reason != Reason::AddressPending {
             bail!("{} has its settings, but is not exposed outside the cluster. {}", id.name, exposed.message);
         }
         if started.elapsed() > ADDRESS_PATIENCE {

@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use borg_cluster::plan::RepositoryObjects;
 use borg_contract::{
-    reason,
-    safeguards::{SafeguardStatus, undo_verdict},
+    reason::Reason,
+    safeguards::SafeguardStatus,
     server::ServerStatus,
     values::{period::Period, size::Size},
 };
@@ -12,7 +12,7 @@ use borg_crds::repository::{RepositorySpec, StoredRepository, condition};
 use clap::Args;
 use jiff::Timestamp;
 
-use crate::terminal::output;
+use crate::{cluster::Cluster, terminal::output};
 
 #[derive(Args)]
 pub struct SafeguardFlags {
@@ -47,21 +47,27 @@ impl SafeguardFlags {
         }
     }
 
-    /// Fails if an undo window was asked for, and the server cannot keep one.
+    /// Fails if a safeguard was asked for, and the server cannot keep it.
     pub fn expect_in_force(&self, ready: &StoredRepository) -> Result<()> {
-        let found = ready.status().and_then(|status| status.condition(condition::UNDO_WINDOW));
-        match found.filter(|found| self.undo_window.is_some() && found.reason == reason::SERVER_TOO_OLD) {
-            Some(found) => bail!("the undo window is saved, but has no effect. {}", found.message),
+        let is_asked = self.undo_window.is_some() || self.verify_every.as_ref().and_then(Period::length).is_some();
+        let found = ready.status().and_then(|status| status.condition(condition::VERIFIED));
+        match found.filter(|found| is_asked && found.reason == Reason::ServerTooOld) {
+            Some(found) => bail!("the setting is saved, but has no effect. {}", found.message),
             None => Ok(()),
         }
     }
 }
 
-pub fn problems(objects: &RepositoryObjects, server: &ServerStatus, command: &dyn Fn(&str) -> String) -> Vec<String> {
-    let (status, window) = (server.safeguards.as_ref(), objects.declared().and_then(|saved| saved.spec.undo_window));
-    let verdict = window.map(|_| undo_verdict(status, command, Timestamp::now()));
+pub fn problems(cluster: &Cluster, objects: &RepositoryObjects, server: &ServerStatus) -> Vec<String> {
+    let spell = |verb: &str| cluster.command(verb, &objects.id.name);
+    let status = match server.care.gate() {
+        Ok(care) => care.safeguards,
+        Err(too_old) => return vec![too_old.render(&spell)],
+    };
+    let window = objects.declared().and_then(|saved| saved.spec.undo_window);
+    let verdict = window.map(|_| status.undo_verdict(&spell, Timestamp::now()));
     let of_window = verdict.filter(|verdict| verdict.holds == Some(false)).map(|verdict| verdict.message);
-    of_window.into_iter().chain(status.and_then(|status| status.verify_trouble(&command("verify")))).collect()
+    of_window.into_iter().chain(status.verify_trouble().map(|trouble| trouble.render(&spell))).collect()
 }
 
 pub fn rows(status: &SafeguardStatus, set: &str) -> [(&'static str, String); 2] {

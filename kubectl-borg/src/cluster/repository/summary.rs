@@ -8,7 +8,7 @@ use borg_cluster::{
     plan::RepositoryObjects,
     workloads::claims::{capacity, storage_class, volume_name},
 };
-use borg_contract::{reason, values::keys::KeyList};
+use borg_contract::{reason::Reason, values::keys::KeyList};
 use borg_crds::{
     names::MetadataExt,
     repository::{Endpoint, ScheduleKey, State, condition},
@@ -45,6 +45,8 @@ pub struct Summary {
     /// Whether the only known problem is that the server has lost its history.
     #[serde(skip)]
     pub is_history_lost: bool,
+    #[serde(skip)]
+    pub is_server_too_old: bool,
     /// The URL of the off-site copy.
     pub offsite_url: Option<String>,
     /// The condition `Offsite`. `None` before the first checkpoint, and while the server cannot be reached.
@@ -69,6 +71,7 @@ impl Summary {
         let damage = if self.is_history_lost { "history lost" } else { "damaged" };
         let notes = [
             (self.verified == Some(false)).then_some(damage),
+            self.is_server_too_old.then_some("server too old"),
             (self.full == Some(true)).then_some("full"),
             (self.offsite == Some(false)).then_some("off-site failing"),
         ];
@@ -99,7 +102,8 @@ impl Summary {
             stale: status.truth_of(condition::STALE),
             full: status.truth_of(condition::FULL),
             verified: status.truth_of(condition::VERIFIED),
-            is_history_lost: status.damage().is_some_and(|damage| damage.reason == reason::HISTORY_LOST),
+            is_history_lost: status.damage().is_some_and(|damage| damage.reason == Reason::HistoryLost),
+            is_server_too_old: status.outdated_image.is_some(),
             offsite_url: spec.as_ref().and_then(|spec| Some(spec.offsite.as_ref()?.url.clone())),
             offsite: status.truth_of(condition::OFFSITE),
             last_checkpoint_time: status.offsite.as_ref().and_then(|offsite| offsite.last_checkpoint_time),

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use borg_contract::{
     names::{ScheduleId, validate_name},
-    reason,
+    reason::Reason,
     values::text::{is_dotted_name, is_plain_name},
 };
 use borg_crds::{
     names::{MetadataExt, PARENT_SCHEDULE},
     repository::{PodSettings, condition},
-    schedule::{CLAIM_NOT_FILLED, Destination, ScheduleStatus, SecretKey, StoredSchedule},
+    schedule::{Destination, ScheduleStatus, SecretKey, StoredSchedule},
 };
 use k8s_openapi::api::core::v1::PodSecurityContext;
 use kube::api::ListParams;
@@ -55,12 +55,12 @@ pub async fn until_explained(
         }
         let ready = status.and_then(|status| status.condition(condition::READY));
         let mut cause = ready.map_or(waiting::UNSEEN, |ready| &ready.message).to_owned();
-        let refused = ready.filter(|ready| ready.reason == reason::WRITE_REFUSED);
+        let refused = ready.filter(|ready| ready.reason == Reason::WriteRefused);
         if let Some((status, stalled)) =
             status.and_then(|status| Some((status, status.holds(condition::STALLED).or(refused)?)))
         {
             // `schedule create` sometimes creates the Secret only after the schedule has access, so keep waiting.
-            let is_early = stalled.reason == reason::SECRET_MISSING && !status.has_access;
+            let is_early = stalled.reason == Reason::SecretMissing && !status.has_access;
             if is_early {
                 cause = format!("The repository does not accept the ssh key of the schedule {name} yet.");
             } else if waiter.has_lasted(&cause, STALL_IS_FINAL) {
@@ -77,7 +77,9 @@ pub async fn until_explained(
 
 /// Whether the schedule is ready, or waits for its PVC to be filled, which can take any time.
 pub fn is_settled(status: &ScheduleStatus) -> bool {
-    status.condition(condition::READY).is_some_and(|ready| ready.status == "True" || ready.reason == CLAIM_NOT_FILLED)
+    status
+        .condition(condition::READY)
+        .is_some_and(|ready| ready.status == "True" || ready.reason == Reason::ClaimNotFilled)
 }
 
 /// Reads `NAME`, or `NAME/PVC` for the child schedule that backs up that PVC.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use borg_cluster::workloads::selection;
-use borg_contract::values::period::after;
+use borg_contract::{reason::Reason, values::period::after};
 use borg_crds::{
     names::MetadataExt,
     repository::condition,
@@ -76,10 +76,10 @@ pub fn problems(status: &ScheduleStatus) -> Vec<String> {
     let failed = failed.map(|run| format!("The last run has failed. {}", run.message));
     let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
     let missed = missed.map(|due| format!("The run that was due at {due} has not begun."));
-    // `failed` already reports a failed run, and also works with an older operator that has no BackedUp condition.
-    let not_backed_up = status
-        .condition(BACKED_UP)
-        .filter(|found| found.status != "True" && !["RunFailed", "NoRunYet"].contains(&found.reason.as_str()));
+    // `failed` already reports a failed run.
+    let not_backed_up = status.condition(BACKED_UP).filter(|found| {
+        found.status != "True" && !matches!(Reason::of(&found.reason), Reason::RunFailed | Reason::NoRunYet)
+    });
     let not_restorable = status.condition(RESTORABLE).filter(|found| found.status == "False");
     let others = [not_backed_up, not_restorable, status.holds(ARCHIVES_HELD), status.holds(ARCHIVES_VANISHED)]
         .map(|found| found.map(|found| found.message.clone()));

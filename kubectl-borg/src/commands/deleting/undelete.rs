@@ -9,7 +9,7 @@ use borg_cluster::{
     plan::{Action, RepositoryObjects},
     workloads::claims::volume_name,
 };
-use borg_contract::{names::RepositoryId, reason};
+use borg_contract::{names::RepositoryId, reason::Reason};
 use borg_crds::{
     names::{FINALIZER, MetadataExt},
     repository::{VolumeProtection, condition},
@@ -61,7 +61,7 @@ impl Undelete {
         let request = requests::Undelete {
             volume: self.volume.clone(),
             start_empty: self.start_empty,
-            accept_new_host_key: stalled.is_some_and(|stalled| stalled.reason == reason::HOST_KEY_MISSING),
+            accept_new_host_key: stalled.is_some_and(|stalled| stalled.reason == Reason::HostKeyMissing),
             remembered: before.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok()),
         };
         let first = request.next(&before).map_err(|why| explain(&cluster, &id, why))?;

@@ -72,7 +72,6 @@ impl Export {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let check = cluster.command("check", &id.name);
-        let copy = copy.with_check_command(check.clone());
         let export = self
             .upkeep
             .converse(&cluster, &id, Task::Export, move |channel| Ok((copy.export(channel, keep)?, copy.set_aside()?)));

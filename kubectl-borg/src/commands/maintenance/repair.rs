@@ -6,11 +6,7 @@ use borg_storage::{export, export::ExportDirectory};
 use clap::Args;
 use serde_json::json;
 
-use crate::{
-    cluster::ConnectionFlags,
-    local::files::local_directory,
-    server::upkeep::{UpkeepFlags, with_own_flags},
-};
+use crate::{cluster::ConnectionFlags, local::files::local_directory, server::upkeep::UpkeepFlags};
 
 #[derive(Args)]
 #[command(
@@ -53,7 +49,7 @@ impl Repair {
             all => format!("Put back the segments {}.", all.join(", ")),
         };
         if let Some(trouble) = done.trouble {
-            bail!("{name} is not repaired. {work} {}", with_own_flags(&cluster, &id, trouble));
+            bail!("{name} is not repaired. {work} {}", cluster.render(name, &trouble));
         }
         let facts = json!({"changed": done.changed, "repairedSegments": done.repaired_segments});
         self.upkeep.report(&id, &facts, &format!("{work} No errors are left in {name}."))

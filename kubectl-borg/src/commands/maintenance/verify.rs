@@ -5,11 +5,7 @@ use borg_contract::{upkeep::task::Task, values::size::Size};
 use clap::Args;
 use serde_json::json;
 
-use crate::{
-    cluster::ConnectionFlags,
-    server::upkeep::{UpkeepFlags, with_own_flags},
-    terminal::NEEDS_ATTENTION,
-};
+use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags, terminal::NEEDS_ATTENTION};
 
 #[derive(Args)]
 #[command(
@@ -33,7 +29,7 @@ impl Verify {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let found = self.upkeep.perform(&cluster, &id, Task::Verify).await?;
-        let problem = found.trouble.map(|trouble| with_own_flags(&cluster, &id, trouble));
+        let problem = found.trouble.map(|trouble| cluster.render(&id.name, &trouble));
         let read = format!("{} ({} segments, {})", id.name, found.segments, Size(found.bytes).approximate());
         let sentences = match &problem {
             None => format!("No errors found in {read}."),

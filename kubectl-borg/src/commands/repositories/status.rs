@@ -3,7 +3,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use borg_cluster::plan::RepositoryObjects;
 use borg_contract::{
-    reason,
+    problem::Problem,
+    reason::Reason,
     server::ServerStatus,
     values::{keys::Key, period::after, size::Size},
 };
@@ -66,6 +67,7 @@ impl Status {
         };
         let (server, operator) = tokio::join!(tunnel::server_status(&cluster, &id), Presence::look(&cluster));
         let status = objects.resource.as_ref().and_then(|resource| resource.status()).cloned().unwrap_or_default();
+        let ready = status.condition(condition::READY).cloned();
         let mut report = Report {
             summary,
             volume_protection: status.volume_protection,
@@ -79,7 +81,11 @@ impl Status {
         report.problems.extend(problems(&cluster, &objects, &report));
         if let Some(state) = OffsiteState::of(&cluster, &objects, report.server.as_ref()) {
             report.summary.offsite = state.healthy;
-            let is_told = report.problems.iter().any(|problem| problem.contains(&state.message));
+            // An old server is a problem by itself, and the condition Ready repeats what holds up a restore.
+            let is_repeated = |ready: &Condition| {
+                ready.status == "False" && (ready.reason == state.reason || ready.reason == Reason::Restoring)
+            };
+            let is_told = state.reason == Reason::ServerTooOld || ready.as_ref().is_some_and(is_repeated);
             report.problems.extend((state.healthy == Some(false) && !is_told).then_some(state.message));
         }
 
@@ -107,16 +113,22 @@ fn problems(cluster: &Cluster, objects: &RepositoryObjects, report: &Report) -> 
         condition::KEYS_VALID => found.status == "False",
         condition::EXPOSED => found.status == "False",
         condition::STALE => found.status == "True" && report.summary.stale == Some(true),
-        condition::RESIZING => reason::is_failed_resize(&found.reason),
+        condition::RESIZING => Reason::of(&found.reason).is_failed_resize(),
         // These are used only if the server cannot be reached, because its own answer is more recent.
         condition::FULL => found.status == "True" && report.server.is_none(),
-        condition::VERIFIED | condition::UNDO_WINDOW => found.status == "False" && report.server.is_none(),
+        condition::VERIFIED => {
+            (found.status == "False" || found.reason == Reason::ServerTooOld) && report.server.is_none()
+        }
+        condition::UNDO_WINDOW => {
+            found.status == "False" && found.reason != Reason::ServerTooOld && report.server.is_none()
+        }
         _ => false,
     });
     let server = report.server.as_ref();
-    let damage = server.and_then(|server| server.integrity.as_ref()?.trouble(command)).map(|trouble| trouble.message);
-    let full = server.filter(|server| server.full).map(|server| server.space_advice(command));
-    let of_safeguards = server.into_iter().flat_map(|server| safeguards::problems(objects, server, &command));
+    let render = |problem: Problem| problem.render(&command);
+    let damage = server.and_then(|server| server.care.gate().ok()?.integrity.trouble()).map(render);
+    let full = server.and_then(ServerStatus::lack_of_space).map(render);
+    let of_safeguards = server.into_iter().flat_map(|server| safeguards::problems(cluster, objects, server));
     let of_conditions = conditions.map(|found| found.message.clone());
     state.into_iter().chain(damage).chain(of_conditions).chain(full).chain(of_safeguards).collect()
 }
@@ -130,9 +142,10 @@ impl Report {
             summary.stale = Some(false);
         }
         summary.full = Some(server.full);
-        summary.verified = server.integrity.as_ref().and_then(|integrity| integrity.is_verified());
+        let care = server.care.gate().ok();
+        summary.verified = care.and_then(|care| care.integrity.is_verified());
         summary.last_write = server.last_write;
-        let newest = server.offsite.as_ref().and_then(|offsite| offsite.report.newest.as_ref());
+        let newest = care.and_then(|care| care.offsite.report.newest.as_ref());
         summary.last_checkpoint_time = newest.map(|newest| newest.time);
         summary.used_bytes = server.used_bytes.try_into().ok();
         summary.used = Some(server.describe_usage(server.used_bytes));
@@ -176,10 +189,11 @@ impl Report {
             let rollback = cluster.command("rollback", &summary.name);
             let set_aside = format!("{}; to erase it, run `{rollback} --discard`", size(server.set_aside_bytes));
             rows.extend((server.set_aside_bytes > 0).then_some(("Set aside", set_aside)));
-            let checked = server.integrity.as_ref().and_then(|integrity| integrity.checked_at);
+            let care = server.care.gate().ok();
+            let checked = care.and_then(|care| care.integrity.checked_at);
             rows.extend(checked.map(|time| ("Checked", time_and_age(time))));
             let set = cluster.command("set", &summary.name);
-            rows.extend(server.safeguards.iter().flat_map(|status| safeguards::rows(status, &set)));
+            rows.extend(care.iter().flat_map(|care| safeguards::rows(care.safeguards, &set)));
             rows.extend([
                 ("Quota", size(server.quota_bytes)),
                 ("Disk", format!("{} free of {}", size(server.disk_free_bytes), size(server.disk_bytes))),

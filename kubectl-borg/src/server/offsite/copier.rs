@@ -4,11 +4,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use borg_cluster::plan::RepositoryObjects;
 use borg_contract::{
     names::RepositoryId,
-    offsite::{CopierState, OffsiteSettings, OffsiteSpec, OffsiteStatus, Verdict, reason},
+    offsite::{CopierState, OffsiteSettings, OffsiteSpec, OffsiteStatus},
+    problem::Verdict,
+    reason::Reason,
+    server::ServerStatus,
     values::{period::after, size::Size},
 };
 use borg_crds::{
@@ -49,6 +52,10 @@ pub fn has_request(settings: &OffsiteSettings, request: &str) -> bool {
     settings.sync.parse::<Timestamp>().ok() >= request.parse().ok()
 }
 
+pub fn status_in(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<OffsiteStatus> {
+    server.care.gate().map(|care| care.offsite.clone()).map_err(|too_old| anyhow!(cluster.render(&id.name, &too_old)))
+}
+
 pub fn verdict(cluster: &Cluster, id: &RepositoryId, status: &OffsiteStatus) -> Option<Verdict> {
     status.verdict(id, &|verb| cluster.command(verb, &id.name), Timestamp::now())
 }
@@ -73,7 +80,7 @@ pub async fn until(
                 waiter.pause(&format!("The server does not answer yet: {error:#}")).await?;
                 continue;
             }
-            Ok(server) => server.offsite.with_context(|| Verdict::server_too_old(id).message)?,
+            Ok(server) => status_in(cluster, id, &server)?,
         };
         let Some(verdict) = verdict(cluster, id, &status).filter(|_| status.settings.as_ref().is_some_and(&is_asked))
         else {
@@ -84,7 +91,7 @@ pub async fn until(
         if problem.is_none() && is_done(&status) {
             return Ok(status);
         }
-        let is_final = problem.is_some_and(|problem| problem.reason != reason::BUCKET_UNAVAILABLE || !outlasts_outages);
+        let is_final = problem.is_some_and(|problem| problem.reason != Reason::BucketUnavailable || !outlasts_outages);
         let cause = match status.report.progress {
             _ if problem.is_some() || status.copier != CopierState::Running => verdict.message,
             Some(progress) => format!("The copier has transferred {}.", describe_progress(progress)),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use borg_contract::{
-    offsite::{AuthoritySecretKey, ObjectLock, OffsiteSpec, SecretName, Verdict},
+    offsite::{AuthoritySecretKey, ObjectLock, OffsiteSpec, SecretName, account_missing},
     values::{bucket::parse_endpoint, period::Period, size::Size, text::is_dotted_name},
 };
 use clap::{Args, ValueEnum};
@@ -133,7 +133,7 @@ pub async fn expect_account(cluster: &Cluster, spec: &OffsiteSpec) -> Result<()>
     if let Some(name) = &spec.service_account_name
         && let Some(None) = cluster.get::<ServiceAccount>(name).await.if_permitted()?
     {
-        bail!("{}", Verdict::account_missing(&cluster.namespace, name).message);
+        bail!("{}", account_missing(&cluster.namespace, name).message);
     }
     Ok(())
 }

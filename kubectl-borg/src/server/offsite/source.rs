@@ -153,7 +153,8 @@ impl SourceFlags {
 /// A sentence about the checkpoint that the repository was restored from, and notes on what follows from that.
 pub async fn describe_restore(cluster: &Cluster, id: &RepositoryId, spec: &OffsiteSpec) -> String {
     let Ok(server) = tunnel::server_status(cluster, id).await else { return String::new() };
-    let Some(Origin { checkpoint: Some(checkpoint), skipped, .. }) = server.offsite.and_then(|status| status.origin)
+    let Some(Origin { checkpoint: Some(checkpoint), skipped, .. }) =
+        server.care.gate().ok().and_then(|care| care.offsite.origin.clone())
     else {
         return String::new();
     };

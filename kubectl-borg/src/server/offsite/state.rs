@@ -20,12 +20,12 @@ impl State {
     /// The server's own answer is more recent than the condition. `None` if the repository has no off-site copy.
     pub fn of(cluster: &Cluster, objects: &RepositoryObjects, server: Option<&ServerStatus>) -> Option<Self> {
         let spec = objects.declared()?.spec.offsite?;
-        let live = server.and_then(|server| server.offsite.as_ref());
+        let live = server.and_then(|server| Some(server.care.gate().ok()?.offsite));
         let live = live.filter(|status| status.settings.as_ref().is_some_and(|settings| settings.spec == spec));
         // Only the operator knows why a pod has no copier.
         let live = live.filter(|status| status.copier != CopierState::AwaitsRestart);
         if let Some(verdict) = live.and_then(|status| copier::verdict(cluster, &objects.id, status)) {
-            return Some(Self { healthy: verdict.holds, reason: verdict.reason.to_owned(), message: verdict.message });
+            return Some(Self { healthy: verdict.holds, reason: verdict.reason.to_string(), message: verdict.message });
         }
         let status = objects.resource.as_ref().and_then(|resource| resource.current_status());
         let found = status.and_then(|status| status.condition(condition::OFFSITE));

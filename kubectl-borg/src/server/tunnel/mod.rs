@@ -102,12 +102,15 @@ async fn find_pod(cluster: &Cluster, id: &RepositoryId) -> Result<String> {
 
 /// Asks the server directly. This works even if the operator cannot reach it or the BorgBackupRepository is deleted.
 pub async fn server_status(cluster: &Cluster, id: &RepositoryId) -> Result<ServerStatus> {
-    let pod = find_pod(cluster, id).await?;
+    status_of_pod(cluster, &find_pod(cluster, id).await?).await
+}
+
+pub async fn status_of_pod(cluster: &Cluster, pod: &str) -> Result<ServerStatus> {
     let asking = async {
         if Transport::of(cluster) == Transport::Proxy {
-            return proxy::server_status(cluster, &pod).await;
+            return proxy::server_status(cluster, pod).await;
         }
-        let Tunnel { stream, complaint: _alive } = port_forward::open(cluster, &pod, HTTP_PORT).await?;
+        let Tunnel { stream, complaint: _alive } = port_forward::open(cluster, pod, HTTP_PORT).await?;
         Ok(client::server_status(stream).await?)
     };
     timeout(ANSWER_TIMEOUT, asking).await.map_err(|_| anyhow!("the server did not answer a status request in time."))?

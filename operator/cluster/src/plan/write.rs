@@ -58,6 +58,21 @@ objects! {
     Job(Job),
 }
 
+impl Object {
+    /// The path of a field that `other` has in its spec, and this object does not.
+    pub fn lacks_field_of(&self, other: &Self) -> Option<String> {
+        first_missing("spec", other.to_json().get("spec")?, self.to_json().get("spec"))
+    }
+}
+
+fn first_missing(path: &str, wanted: &Value, found: Option<&Value>) -> Option<String> {
+    let Some(found) = found else { return (!wanted.is_null()).then(|| path.to_owned()) };
+    wanted
+        .as_object()?
+        .iter()
+        .find_map(|(name, field)| first_missing(&format!("{path}.{name}"), field, found.get(name)))
+}
+
 /// One API call. Preconditions ensure that it never affects an object other than the one that was read.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
@@ -103,6 +118,14 @@ pub fn merge_patch(before: &Value, after: &Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_dropped_field_is_found_at_any_depth_and_a_changed_or_added_one_is_not() {
+        let wanted = json!({"keep": 1, "unset": null, "source": {"claimName": "a", "method": "Clone"}});
+        let missing = |found| first_missing("spec", &wanted, Some(&found));
+        assert_eq!(missing(json!({"keep": 2, "more": 3, "source": {"claimName": "a", "method": "Live"}})), None);
+        assert_eq!(missing(json!({"keep": 1, "source": {"claimName": "a"}})).unwrap(), "spec.source.method");
+    }
 
     #[test]
     fn a_patch_names_only_what_differs() {

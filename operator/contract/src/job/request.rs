@@ -35,11 +35,7 @@ pub enum JobRequest {
         url: String,
         choice: ArchiveChoice,
     },
-    Restore {
-        url: String,
-        archive: String,
-    },
-    /// `Restore` with options. It has its own name, so that an older image refuses it instead of ignoring the options.
+
     Extract {
         url: String,
         request: ExtractRequest,

@@ -1,8 +1,15 @@
-//! Ready-to-paste commands for use in messages about a schedule.
+//! Ready-to-paste commands for use in messages.
 
 use serde_json::{Value, json};
 
-use super::ScheduleId;
+use super::{RepositoryId, ScheduleId};
+
+impl RepositoryId {
+    /// A `kubectl borg` command for this repository.
+    pub fn command(&self, verb: &str) -> String {
+        format!("kubectl borg {verb} {} -n {}", self.name, self.namespace)
+    }
+}
 
 impl ScheduleId {
     /// A `kubectl borg schedule` command in backticks. `flags` is empty or begins with a space.

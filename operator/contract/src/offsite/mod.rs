@@ -1,17 +1,18 @@
 //! What the operator tells the copier through the server's Secret, and what the server reports about the off-site copy.
 
 mod advice;
-pub mod reason;
 mod spec;
 mod verdict;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use spec::{AuthoritySecretKey, ObjectLock, OffsiteSpec, RestorePolicy, SecretName};
-pub use verdict::Verdict;
+pub use verdict::account_missing;
+
+use crate::reason::Reason;
 
 pub const COPIER_CONTAINER: &str = "copier";
-/// A file in the server's Secret. It is apart from the other settings, which an older server must be able to echo.
+/// A file in the server's Secret.
 pub const OFFSITE_FILE: &str = "offsite.json";
 /// An empty directory that the server and the copier share, for their socket.
 pub const LINK_DIR: &str = "/run/borg-copier";
@@ -32,7 +33,7 @@ pub struct OffsiteSettings {
     pub restore_from: Option<String>,
 }
 
-/// Every server that can copy off-site has this in its status, also while there is no `spec.offsite`.
+/// A server has this in its status also while there is no `spec.offsite`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct OffsiteStatus {
@@ -137,8 +138,7 @@ pub struct CheckpointSummary {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CopierProblem {
-    /// One of [`reason`].
-    pub reason: String,
+    pub reason: Reason,
     /// The cause, as sentences.
     pub message: String,
     /// When the attempts began to fail.

@@ -2,52 +2,35 @@
 
 use jiff::Timestamp;
 
-use super::{CopierProblem, CopierState, OffsiteSpec, OffsiteStatus, Origin, describe_skipped, reason};
-use crate::{names::RepositoryId, values::period::after};
+use super::{CopierProblem, CopierState, OffsiteSpec, OffsiteStatus, Origin, describe_skipped};
+use crate::{
+    names::RepositoryId,
+    problem::{Spell, Verdict},
+    reason::Reason,
+    values::period::after,
+};
 
-/// `holds` is `None` while there is no checkpoint yet and nothing is wrong.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
-    pub holds: Option<bool>,
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Verdict {
-    pub(crate) fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { holds: holds.into(), reason, message: message.into() }
-    }
-
-    pub fn server_too_old(RepositoryId { name, namespace }: &RepositoryId) -> Self {
-        let message = format!(
-            "The server's image is too old to copy to a bucket or to restore from one. To use the default image, run \
-             `kubectl borg set {name} -n {namespace} --unset image`."
-        );
-        Self::new(false, reason::SERVER_TOO_OLD, message)
-    }
-
-    pub fn account_missing(namespace: &str, account: &str) -> Self {
-        let message = format!(
-            "The ServiceAccount {account} does not exist, so nothing is copied. Create it with `kubectl create \
+pub fn account_missing(namespace: &str, account: &str) -> Verdict {
+    let message = format!(
+        "The ServiceAccount {account} does not exist, so nothing is copied. Create it with `kubectl create \
              serviceaccount {account} -n {namespace}`, and link it to a role in AWS."
-        );
-        Self::new(false, reason::CREDENTIALS_MISSING, message)
-    }
+    );
+    Verdict::new(false, Reason::CredentialsMissing, message)
 }
 
-/// The repository that a verdict is about. `command` formats a plugin command for it, given the words after `borg`.
+/// The repository that a verdict is about.
 pub(super) struct Subject<'a> {
     pub id: &'a RepositoryId,
     pub spec: &'a OffsiteSpec,
-    pub command: &'a dyn Fn(&str) -> String,
+    pub command: Spell<'a>,
 }
 
 impl OffsiteStatus {
     /// `None` while the server has no off-site settings.
-    pub fn verdict(&self, id: &RepositoryId, command: &dyn Fn(&str) -> String, now: Timestamp) -> Option<Verdict> {
+    pub fn verdict(&self, id: &RepositoryId, command: Spell<'_>, now: Timestamp) -> Option<Verdict> {
         let subject = Subject { id, spec: &self.settings.as_ref()?.spec, command };
         let mut verdict = self.trouble(&subject, now).unwrap_or_else(|| self.progress(&subject));
-        let key_file = (self.has_key_file && verdict.reason != reason::UNENCRYPTED).then_some(
+        let key_file = (self.has_key_file && verdict.reason != Reason::Unencrypted).then_some(
             "The repository's key is in a file on a client and is not copied, so keep a copy of that file too.",
         );
         let skipped = self.origin.as_ref().and_then(|origin| origin.skipped.as_deref()).map(describe_skipped);
@@ -62,7 +45,7 @@ impl OffsiteStatus {
         let late = self.behind_since.filter(|since| is_overdue(*since));
         // An outage is no trouble for as long as the settings allow the copy to lag.
         let is_bearable = |problem: &&CopierProblem| {
-            problem.reason == reason::BUCKET_UNAVAILABLE
+            problem.reason == Reason::BucketUnavailable
                 && self.report.newest.is_some()
                 && !(late.is_some() || is_overdue(problem.since) || self.report.has_short_locks)
         };
@@ -71,20 +54,23 @@ impl OffsiteStatus {
             self.report.problem.as_ref().filter(|problem| !is_bearable(problem)),
         ) {
             (CopierState::AwaitsRestart, _) => (
-                reason::RESTART_PENDING,
+                Reason::RestartPending,
                 "Copying begins when the server's pod has restarted, which it does once no client is connected."
                     .to_owned(),
             ),
             (CopierState::Down, _) => (
-                reason::COPIER_DOWN,
+                Reason::CopierDown,
                 format!(
                     "The copier is not running, hangs, or keeps crashing. It needs 128Mi of memory. Backups continue. See \
                      `kubectl logs deployment/{name} -n {namespace} -c copier`."
                 ),
             ),
-            (_, Some(problem)) => (reason::known(&problem.reason), self.explain(problem, subject)),
+            (_, Some(problem)) if problem.reason == Reason::Failed => {
+                (Reason::CopyFailed, self.explain(problem, subject))
+            }
+            (_, Some(problem)) => (problem.reason, self.explain(problem, subject)),
             _ if self.report.newest.as_ref().is_some_and(|newest| !newest.complete) => (
-                reason::REPOSITORY_DAMAGED,
+                Reason::RepositoryDamaged,
                 format!(
                     "The repository is damaged, so its newest checkpoint is incomplete. New backups are still copied. \
                      {} To see what to do, run `{}`.",
@@ -95,7 +81,7 @@ impl OffsiteStatus {
                 ),
             ),
             _ if let Some((_, finding)) = &self.report.intrusion => (
-                reason::BUCKET_CHANGED,
+                Reason::BucketChanged,
                 format!(
                     "{finding} Copying goes on, but a restore will ask which checkpoint to take. If this was an attack, \
                      replace the bucket's credentials and check the archives. Then run `{}`.",
@@ -103,7 +89,7 @@ impl OffsiteStatus {
                 ),
             ),
             _ => (
-                reason::LAGGING,
+                Reason::Lagging,
                 format!(
                     "Changes since {:.0} are not in {} yet, which is longer than spec.offsite.maxLag allows. To see the \
                      progress, run `{}`.",
@@ -120,20 +106,28 @@ impl OffsiteStatus {
         let (url, report) = (&spec.url, &self.report);
         let mut verdict = match (&report.newest, &report.problem) {
             _ if self.awaits_restore => {
-                Verdict::new(None, reason::RESTORING, format!("The repository is being restored from {url}."))
+                Verdict::new(None, Reason::Restoring, format!("The repository is being restored from {url}."))
             }
             (_, Some(problem)) => {
-                Verdict::new(true, "Retrying", format!("{} The copier keeps trying.", problem.message))
+                Verdict::new(true, Reason::Retrying, format!("{} The copier keeps trying.", problem.message))
             }
-            _ if report.proved.is_empty() => Verdict::new(None, reason::STARTING, "The copier is testing the bucket."),
-            (Some(_), _) if self.is_current => Verdict::new(true, "Copied", format!("The last commit is in {url}.")),
-            (Some(_), _) => Verdict::new(true, "Copying", format!("The latest changes are being copied to {url}.")),
-            _ if !self.is_empty => Verdict::new(None, "FirstCopy", format!("The first copy to {url} is under way.")),
+            _ if report.proved.is_empty() => Verdict::new(None, Reason::Starting, "The copier is testing the bucket."),
+            (Some(_), _) if self.is_current => {
+                Verdict::new(true, Reason::Copied, format!("The last commit is in {url}."))
+            }
+            (Some(_), _) => {
+                Verdict::new(true, Reason::Copying, format!("The latest changes are being copied to {url}."))
+            }
+            _ if !self.is_empty => {
+                Verdict::new(None, Reason::FirstCopy, format!("The first copy to {url} is under way."))
+            }
             _ if self.origin == Some(Origin::nothing_at(spec)) => {
                 let message = format!("There was nothing to restore in {url}, so the repository has started empty.");
-                Verdict::new(None, reason::STARTED_EMPTY, message)
+                Verdict::new(None, Reason::StartedEmpty, message)
             }
-            _ => Verdict::new(None, "NothingToCopy", "The bucket can be used, and the repository is still empty."),
+            _ => {
+                Verdict::new(None, Reason::NothingToCopy, "The bucket can be used, and the repository is still empty.")
+            }
         };
         if !report.held.is_empty() {
             verdict.message += &format!(
@@ -154,7 +148,7 @@ mod tests {
     use super::*;
 
     /// The verdict at 12:00 on a copy that may lag for an hour, and has one checkpoint unless `report` says otherwise.
-    fn verdict(behind_since: Option<&str>, report: &Value) -> (Option<bool>, &'static str) {
+    fn verdict(behind_since: Option<&str>, report: &Value) -> (Option<bool>, Reason) {
         let mut whole = json!({"proved": "x", "newest": {"id": "a", "complete": true}});
         whole.as_object_mut().unwrap().extend(report.as_object().unwrap().clone());
         let status = json!({"settings": {"spec": {"url": "s3://b", "maxLag": "1h"}}, "report": whole,
@@ -167,23 +161,23 @@ mod tests {
 
     #[test]
     fn an_outage_is_trouble_only_beyond_the_allowed_lag_and_any_other_problem_at_once() {
-        let problem = |reason, since| json!({"reason": reason, "since": format!("2027-01-01T{since}Z")});
-        let outage = |since| problem(reason::BUCKET_UNAVAILABLE, since);
-        let unavailable = (Some(false), reason::BUCKET_UNAVAILABLE);
+        let problem = |reason: &str, since| json!({"reason": reason, "since": format!("2027-01-01T{since}Z")});
+        let outage = |since| problem("BucketUnavailable", since);
+        let unavailable = (Some(false), Reason::BucketUnavailable);
         for (behind_since, report, expected) in [
-            (None, json!({}), (Some(true), "Copied")),
-            (Some("11:30"), json!({}), (Some(true), "Copying")),
-            (Some("10:30"), json!({}), (Some(false), reason::LAGGING)),
-            (Some("11:30"), json!({"newest": null}), (None, "FirstCopy")),
-            (Some("10:30"), json!({"newest": null, "proved": ""}), (Some(false), reason::LAGGING)),
-            (Some("11:30"), json!({"problem": outage("11:30")}), (Some(true), "Retrying")),
+            (None, json!({}), (Some(true), Reason::Copied)),
+            (Some("11:30"), json!({}), (Some(true), Reason::Copying)),
+            (Some("10:30"), json!({}), (Some(false), Reason::Lagging)),
+            (Some("11:30"), json!({"newest": null}), (None, Reason::FirstCopy)),
+            (Some("10:30"), json!({"newest": null, "proved": ""}), (Some(false), Reason::Lagging)),
+            (Some("11:30"), json!({"problem": outage("11:30")}), (Some(true), Reason::Retrying)),
             (Some("10:30"), json!({"problem": outage("11:30")}), unavailable),
             (None, json!({"problem": outage("10:30")}), unavailable),
             (None, json!({"problem": outage("11:30"), "hasShortLocks": true}), unavailable),
             (None, json!({"problem": outage("11:30"), "newest": null}), unavailable),
-            (None, json!({"problem": problem("AccessDenied", "11:59")}), (Some(false), reason::ACCESS_DENIED)),
-            (None, json!({"problem": problem("FromTheFuture", "11:59")}), (Some(false), reason::COPY_FAILED)),
-            (None, json!({"newest": {"complete": false}}), (Some(false), reason::REPOSITORY_DAMAGED)),
+            (None, json!({"problem": problem("AccessDenied", "11:59")}), (Some(false), Reason::AccessDenied)),
+            (None, json!({"problem": problem("FromTheFuture", "11:59")}), (Some(false), Reason::CopyFailed)),
+            (None, json!({"newest": {"complete": false}}), (Some(false), Reason::RepositoryDamaged)),
         ] {
             assert_eq!(verdict(behind_since, &report), expected, "{behind_since:?} {report}");
         }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{inventory::Inventory, outcome::Outcome};
+use crate::problem::Problem;
 
 /// Enough for the names of half a million segments.
 const MAX_LINE_BYTES: u64 = 64 << 20;
@@ -31,6 +32,7 @@ pub enum Message {
     Changed,
     Stored,
     Done(Outcome),
+    Failed(Problem),
 }
 
 /// Information for the waiting user. A notice can come between any two messages.
@@ -38,7 +40,15 @@ pub enum Message {
 #[serde(rename_all = "camelCase")]
 pub enum Notice {
     Waiting(String),
-    Progress { task: String, done: u64, total: u64, in_bytes: bool },
+    /// A wait that may not end by itself.
+    Blocked(Problem),
+    Warning(Problem),
+    Progress {
+        task: String,
+        done: u64,
+        total: u64,
+        in_bytes: bool,
+    },
     Log(String),
 }
 
@@ -83,7 +93,7 @@ impl Channel {
         Ok(self.output.flush().map_err(|_| Closed)?)
     }
 
-    /// Returns the next message that is not a notice.
+    /// Returns the next message that is not a notice. A failure of the other side is returned as its [`Problem`].
     pub fn receive(&mut self) -> Result<Message> {
         loop {
             let mut line = Vec::new();
@@ -93,6 +103,7 @@ impl Channel {
             }
             match serde_json::from_slice(&line).context(OUT_OF_STEP)? {
                 Message::Notice(notice) => self.show(notice)?,
+                Message::Failed(problem) => bail!(problem),
                 message => return Ok(message),
             }
         }

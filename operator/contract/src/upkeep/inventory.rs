@@ -17,7 +17,7 @@ pub struct Inventory {
     /// The segments that the receiver found missing, truncated or damaged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub damaged_segments: Vec<u64>,
-    /// `None` from a server that does not watch for losses.
+    /// `None` in an export of format version 1, and in what the plugin offers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watch: Option<KnownLosses>,
     /// The SHA-256 of each segment that an export has found intact, by number.

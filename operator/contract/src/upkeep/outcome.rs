@@ -5,6 +5,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::problem::Problem;
+
 /// The result of a maintenance task. Each task fills in only the fields that apply to it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,7 +17,7 @@ pub struct Outcome {
     pub bytes: u64,
     pub repository_id: String,
     /// Whether borg's own `append_only` setting is on, or an append-only key has written since the last compaction.
-    /// Also true while there is damage, so that every plugin asks before it compacts.
+    /// Also true while there is damage, so that the plugin asks before it compacts.
     pub append_only: bool,
     /// What the server knows to be wrong with the repository, as a sentence.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,8 +33,8 @@ pub struct Outcome {
     pub segments: u64,
     pub damaged_segments: Vec<DamagedSegment>,
     pub repaired_segments: Vec<u64>,
-    /// What is wrong after a verify or a repair, and what to do about it, as sentences.
-    pub trouble: Option<String>,
+    /// What is wrong after a verify or a repair.
+    pub trouble: Option<Problem>,
     pub has_undo_window: bool,
     /// The space that the undo window keeps from earlier compactions, and when the last of it is freed.
     pub undo_bytes: u64,

@@ -1,4 +1,4 @@
-//! The maintenance tasks of `borg-server upkeep`. They are passed on its command line, which every version can parse.
+//! The maintenance tasks of `borg-server upkeep`. They are passed on its command line.
 
 use clap::Subcommand;
 
@@ -52,7 +52,6 @@ pub enum Task {
 }
 
 impl Task {
-    /// A flag that is not needed is left out, because an older server may not know it.
     pub fn arguments(self) -> Vec<String> {
         let flag = |is_set: bool, flag: &str| is_set.then(|| flag.to_owned());
         let confirmed = |number: Option<u64>| number.map(|number| format!("--confirmed-at={number}"));
@@ -98,6 +97,5 @@ mod tests {
             let server = Task::augment_subcommands(Command::new("upkeep").no_binary_name(true));
             assert_eq!(Task::from_arg_matches(&server.get_matches_from(task.arguments())).unwrap(), task);
         }
-        assert_eq!(Check { put_back: false, accept_loss: false }.arguments(), ["check"]);
     }
 }

@@ -12,7 +12,7 @@ use borg_cluster::{
         progress::{ended_beside_sidecar, job_report, phase_of, pod_problem},
     },
 };
-use borg_contract::{job::JobReport, values::period::after};
+use borg_contract::{job::JobReport, reason::Reason, values::period::after};
 use borg_crds::{
     names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, ScheduleMarks},
     repository::condition,
@@ -29,9 +29,6 @@ use crate::runtime::jobs;
 
 const RETRY_LOOKUP_AFTER: Duration = Duration::from_secs(15);
 const RETRY_EXTRACTION_AFTER: Duration = Duration::from_mins(2);
-/// A schedule that is stalled for one of these reasons can still fill a PVC.
-const STALLS_ABOUT_THE_SOURCE: [&str; 5] =
-    ["ClaimMissing", "ClaimNotFilled", "ClaimUnsuitable", "NoClaimSelected", "TooManyClaims"];
 
 #[derive(Debug)]
 pub enum Next {
@@ -51,8 +48,8 @@ fn progress(reason: &'static str, message: impl Into<String>) -> Next {
     Next::Wait { is_trouble: false, reason, message: message.into() }
 }
 
-fn trouble(reason: &'static str, message: impl Into<String>) -> Next {
-    Next::Wait { is_trouble: true, reason, message: message.into() }
+fn trouble(reason: impl Into<&'static str>, message: impl Into<String>) -> Next {
+    Next::Wait { is_trouble: true, reason: reason.into(), message: message.into() }
 }
 
 pub fn next(observed: &Observed) -> Next {
@@ -119,7 +116,7 @@ fn suitable_storage(observed: &Observed) -> Stage<&Storage> {
     let is_block = claim.spec.as_ref().and_then(|spec| spec.volume_mode.as_deref()) == Some("Block");
     if is_block || !["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany"].iter().any(|mode| has_mode(claim, mode)) {
         return Err(trouble(
-            "ClaimUnsuitable",
+            Reason::ClaimUnsuitable,
             "Files cannot be restored into a block device, or a PVC that is only ReadOnlyMany.",
         ));
     }
@@ -141,7 +138,7 @@ fn usable_schedule(observed: &Observed) -> Stage<&ScheduleSpec> {
     };
     let status = schedule.current_status();
     let stall = status.and_then(|status| status.holds(condition::STALLED));
-    if let Some(stall) = stall.filter(|stall| !STALLS_ABOUT_THE_SOURCE.contains(&stall.reason.as_str())) {
+    if let Some(stall) = stall.filter(|stall| !Reason::of(&stall.reason).is_about_the_source()) {
         return Err(trouble("ScheduleStalled", format!("The schedule {} is stalled. {}", id.name, stall.message)));
     }
     let Some(spec) = schedule.spec().ok().filter(|_| status.is_some_and(|status| status.has_access)) else {
@@ -212,7 +209,7 @@ fn is_repository_new(observed: &Observed) -> bool {
     };
     let watches_for_loss = status
         .condition(condition::VERIFIED)
-        .is_some_and(|found| found.status == "True" || found.reason == "NotChecked");
+        .is_some_and(|found| found.status == "True" || found.reason == Reason::NotChecked);
     let is_unused = observed.schedule.as_ref().is_some_and(|schedule| schedule.pinned_repository().is_none());
     status.is_empty() == Some(true) && watches_for_loss && is_unused
 }

@@ -2,7 +2,7 @@
 
 use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
 use borg_contract::{
-    job::{ArchiveChoice, DATA_DIR, JobRequest, description::User},
+    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, description::User},
     values::{period::parse_past, text::sha256},
 };
 use borg_crds::{
@@ -105,7 +105,8 @@ pub fn extraction(observed: &Observed, spec: &ScheduleSpec, archive: &str, reade
         placement::on_node(settings.affinity.insert(Default::default()), node);
     }
     let (name, url) = (staging_name(&observed.claim), observed.destination.id.url());
-    let builder = builder(observed, spec, settings, &JobRequest::Restore { url, archive: archive.to_owned() });
+    let request = ExtractRequest { archive: archive.to_owned(), ..ExtractRequest::default() };
+    let builder = builder(observed, spec, settings, &JobRequest::Extract { url, request });
     job(observed, name.clone(), builder.with_claim(&name, DATA_DIR, false).owning_its_volumes())
 }
 

@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use borg_contract::{integrity::Integrity, names::RepositoryId, server::ServerStatus};
+use borg_contract::{names::RepositoryId, server::ServerStatus};
 use jiff::Timestamp;
 
 #[derive(Default)]
@@ -33,6 +33,7 @@ pub struct Figures {
     pub full: bool,
     pub sessions: u32,
     pub last_write: Option<Timestamp>,
+    pub is_too_old: bool,
     /// `None` before the first check, unless damage is known.
     pub verified: Option<bool>,
     pub checked_at: Option<Timestamp>,
@@ -52,21 +53,25 @@ pub struct CopyFigures {
 impl From<&ServerStatus> for Figures {
     fn from(server: &ServerStatus) -> Self {
         let &ServerStatus { used_bytes, quota_bytes, full, sessions, last_write, .. } = server;
+        let care = server.care.gate().ok();
         Self {
             used_bytes,
             quota_bytes,
             full,
             sessions,
             last_write,
-            verified: server.integrity.as_ref().and_then(Integrity::is_verified),
-            checked_at: server.integrity.as_ref().and_then(|integrity| integrity.checked_at),
-            verify_due: server.safeguards.as_ref().and_then(|status| status.verify_due),
-            undo_bytes: server.safeguards.as_ref().map(|status| status.undo_bytes),
-            offsite: server.offsite.as_ref().filter(|offsite| offsite.settings.is_some()).map(|offsite| CopyFigures {
-                lag_seconds: offsite.lag_seconds(Timestamp::now()),
-                stored_bytes: offsite.report.stored_bytes,
-                checkpoints: offsite.report.checkpoints,
-                last_checkpoint: offsite.report.newest.as_ref().map(|newest| newest.time),
+            is_too_old: care.is_none(),
+            verified: care.and_then(|care| care.integrity.is_verified()),
+            checked_at: care.and_then(|care| care.integrity.checked_at),
+            verify_due: care.and_then(|care| care.safeguards.verify_due),
+            undo_bytes: care.map(|care| care.safeguards.undo_bytes),
+            offsite: care.map(|care| care.offsite).filter(|offsite| offsite.settings.is_some()).map(|offsite| {
+                CopyFigures {
+                    lag_seconds: offsite.lag_seconds(Timestamp::now()),
+                    stored_bytes: offsite.report.stored_bytes,
+                    checkpoints: offsite.report.checkpoints,
+                    last_checkpoint: offsite.report.newest.as_ref().map(|newest| newest.time),
+                }
             }),
         }
     }

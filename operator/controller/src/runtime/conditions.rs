@@ -1,6 +1,10 @@
 //! Builds status conditions, and keeps their transition times while their status stays the same.
 
-use borg_contract::values::text::{printable, truncate};
+use borg_contract::{
+    problem::Verdict,
+    reason::Reason,
+    values::text::{printable, truncate},
+};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -15,12 +19,18 @@ pub struct ConditionValue {
 }
 
 impl ConditionValue {
-    pub fn new(holds: impl Into<Option<bool>>, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { holds: holds.into(), reason, message: message.into() }
+    pub fn new(holds: impl Into<Option<bool>>, reason: impl Into<&'static str>, message: impl Into<String>) -> Self {
+        Self { holds: holds.into(), reason: reason.into(), message: message.into() }
     }
 
     pub fn server_not_reached() -> Self {
         Self::new(None, "ServerNotReached", "The operator cannot reach the repository's server.")
+    }
+
+    /// The earlier value, if that was trouble. It does not go away while the server cannot be asked.
+    pub fn still_false(earlier: Option<&Condition>) -> Option<Self> {
+        let earlier = earlier.filter(|earlier| earlier.status == "False")?;
+        Some(Self::new(false, Reason::of(&earlier.reason), &earlier.message))
     }
 
     pub fn dated(self, kind: &str, previous: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
@@ -34,6 +44,12 @@ impl ConditionValue {
             observed_generation: generation,
             last_transition_time: since.map_or(Time(now), |earlier| earlier.last_transition_time.clone()),
         }
+    }
+}
+
+impl From<Verdict> for ConditionValue {
+    fn from(Verdict { holds, reason, message }: Verdict) -> Self {
+        Self::new(holds, reason, message)
     }
 }
 

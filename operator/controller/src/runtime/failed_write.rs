@@ -3,7 +3,7 @@
 use std::fmt;
 
 use borg_cluster::plan::{Action, Step};
-use borg_contract::reason::WRITE_REFUSED;
+use borg_contract::reason::Reason;
 
 use super::readiness::{Health, Readiness};
 
@@ -38,7 +38,7 @@ impl FailedWrite {
     /// spec.
     pub fn verdict(&self) -> Readiness {
         let health = if self.is_invalid { Health::Stalled } else { Health::Waiting };
-        health.because(WRITE_REFUSED, self.to_string())
+        health.because(Reason::WriteRefused, self.to_string())
     }
 
     pub fn is_about(&self, step: &Step) -> bool {

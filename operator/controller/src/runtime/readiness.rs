@@ -15,8 +15,8 @@ pub enum Health {
 }
 
 impl Health {
-    pub fn because(self, reason: &'static str, message: impl Into<String>) -> Readiness {
-        Readiness { health: self, reason, message: message.into() }
+    pub fn because(self, reason: impl Into<&'static str>, message: impl Into<String>) -> Readiness {
+        Readiness { health: self, reason: reason.into(), message: message.into() }
     }
 }
 

@@ -161,7 +161,9 @@ impl<'a> Series<'a> {
     pub fn compact(&self) -> Result<Option<String>> {
         let (log, subject) = (self.client.perform(&mut self.client.command("compact"))?, &self.client.subject);
         let cause = || if log.has_undo_window { subject.compacts_by_itself() } else { subject.compaction_withheld() };
-        Ok(log.is_compaction_withheld.then(cause))
+        // A server that has not granted the turn may not have said that it withholds the compaction either.
+        let doubt = || format!("The server has not confirmed the compaction. See {}.", subject.command("status"));
+        Ok(log.is_compaction_withheld.then(cause).or_else(|| (!self.client.has_turn()).then(doubt)))
     }
 
     /// Reports which archives there are, and which of them are held.

@@ -16,7 +16,6 @@ use anyhow::{Context, Result, anyhow};
 use borg_contract::{
     job::{ACCESS_DIR, KNOWN_HOSTS_FILE, PASSPHRASE_DIR, PASSPHRASE_FILE, SSH_KEY_FILE},
     names::ScheduleId,
-    notice::in_namespace,
     values::passphrase,
 };
 use borg_storage::format::disk;
@@ -82,8 +81,11 @@ impl Client {
         self.turn = Turn::wait(
             ssh.envs(self.environment.iter().filter(|(name, _)| !name.starts_with("BORG_")).cloned()),
             &runtime_dir().join(SSH_SOCKET),
-            self.subject.repository.namespace.clone(),
         );
+    }
+
+    pub fn has_turn(&self) -> bool {
+        self.turn.is_some()
     }
 
     pub fn command(&self, subcommand: &str) -> Command {
@@ -153,8 +155,7 @@ pub fn location(archive: &str) -> String {
 pub fn run<T>(borg: &mut Command, read: impl FnOnce(ChildStdout) -> T) -> Result<(Log, T)> {
     let mut child = borg.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("borg has no output")?;
-    let namespace = repository_namespace(borg);
-    let following = thread::spawn(move || follow(stderr, &namespace, |_, _| ()));
+    let following = thread::spawn(move || follow(stderr, |_, _| ()));
     let value = read(stdout);
     let log = following.join().map_err(|_| anyhow!("cannot follow borg's log"))??;
     Ok((Log { code: exit_code(child)?, ..log }, value))
@@ -164,13 +165,8 @@ pub fn run<T>(borg: &mut Command, read: impl FnOnce(ChildStdout) -> T) -> Result
 pub fn run_listing(borg: &mut Command, visit: impl FnMut(&str, &[u8])) -> Result<Log> {
     let mut child =
         borg.arg("--list").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
-    let log = follow(child.stderr.take().context("borg has no output")?, &repository_namespace(borg), visit)?;
+    let log = follow(child.stderr.take().context("borg has no output")?, visit)?;
     Ok(Log { code: exit_code(child)?, ..log })
-}
-
-fn repository_namespace(borg: &Command) -> String {
-    let url = borg.get_envs().find(|(name, _)| *name == "BORG_REPO").and_then(|(_, url)| url?.to_str());
-    Subject::new(url.unwrap_or_default(), None).repository.namespace
 }
 
 fn exit_code(mut child: Child) -> io::Result<i32> {
@@ -190,13 +186,13 @@ pub fn tell_extracted(percent: impl Display) {
     tell(&format!("Extracting: {percent}%"));
 }
 
-fn follow(stderr: impl Read, namespace: &str, mut visit: impl FnMut(&str, &[u8])) -> io::Result<Log> {
+fn follow(stderr: impl Read, mut visit: impl FnMut(&str, &[u8])) -> io::Result<Log> {
     let (mut log, mut tenths, mut logged) = (Log::default(), 0, 0);
     for line in BufReader::new(stderr).split(b'\n') {
         match log.read(&line?) {
             Entry::Show(text) if logged < MAX_LOGGED_WARNINGS => {
                 logged += 1;
-                tell(&in_namespace(&text, namespace));
+                tell(&text);
             }
             Entry::Extracted { done, total } => {
                 let reached = done.saturating_mul(10) / total.max(1);

@@ -3,7 +3,7 @@
 use anyhow::{Error, anyhow};
 use borg_contract::{
     names::{RepositoryId, ScheduleId},
-    server::FULL_ADVICE,
+    server::UsedSpace,
 };
 
 use super::log::Log;
@@ -13,10 +13,6 @@ pub const MISSING: i32 = 13;
 pub const REPLAY: i32 = 64;
 const KILLED: i32 = 128 + 9;
 
-/// [`crate::run`] recognises a wrong passphrase by comparing the whole error with this text, so add nothing to it.
-pub const WRONG_PASSPHRASE: &str = "The passphrase is wrong: the passphrase in the schedule's Secret does not open \
-    the repository. Put the passphrase that the repository was created with into the Secret that \
-    spec.passphraseSecretRef names. For a restore with --from, pass it with --passphrase-file instead.";
 pub const UNENCRYPTED: &str = "The repository is not encrypted, and schedules and restores work only with encrypted \
     repositories. Use a new, empty repository.";
 
@@ -24,6 +20,15 @@ pub const UNENCRYPTED: &str = "The repository is not encrypted, and schedules an
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct PermanentError(pub String);
+
+/// No retry can fix this either, but the plugin may have another passphrase to try.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "The passphrase is wrong: the passphrase in the schedule's Secret does not open the repository. Put the passphrase \
+     that the repository was created with into the Secret that spec.passphraseSecretRef names. For a restore with \
+     --from, pass it with --passphrase-file instead."
+)]
+pub struct WrongPassphrase;
 
 /// A failure that borg has no specific exit code for, such as a cache that it cannot read or write.
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +51,7 @@ impl Subject {
 
     /// A `kubectl borg` command on the repository, in backticks.
     pub fn command(&self, verb: &str) -> String {
-        format!("`kubectl borg {verb} {} -n {}`", self.repository.name, self.repository.namespace)
+        format!("`{}`", self.repository.command(verb))
     }
 
     /// `None` if borg succeeded or only warned. Warnings are left for the caller to judge.
@@ -56,7 +61,7 @@ impl Subject {
         Some(match log.code {
             0 | 1 | 100..=127 => return None,
             KILLED => anyhow!("Borg was killed, most likely because it ran out of memory. {}", self.memory_advice()),
-            52 => permanent(WRONG_PASSPHRASE),
+            52 => WrongPassphrase.into(),
             _ if log.is_repository_damaged => permanent(&self.damage()),
             MISSING => permanent("The repository is empty: `borg init` has not run on it."),
             60 => permanent(UNENCRYPTED),
@@ -142,7 +147,9 @@ impl Subject {
     }
 
     fn full(&self) -> String {
-        let Some(schedule) = &self.schedule else { return FULL_ADVICE.to_owned() };
+        let Some(schedule) = &self.schedule else {
+            return UsedSpace::default().problem().render(&|verb| self.repository.command(verb));
+        };
         let RepositoryId { name, namespace } = &self.repository;
         format!(
             "The repository {} has run out of space. Remove the archives that retention does not keep with {}, or \
@@ -166,7 +173,8 @@ mod tests {
     #[test]
     fn warnings_are_not_failures_and_errors_say_whether_a_retry_can_help() {
         assert!(failure(&recorded("latin1")).is_none());
-        assert!(failure(&recorded("wrong-passphrase")).unwrap().is::<PermanentError>());
+        assert!(failure(&recorded("wrong-passphrase")).unwrap().is::<WrongPassphrase>());
+        assert!(failure(&Log { code: MISSING, ..Log::default() }).unwrap().is::<PermanentError>());
         assert!(failure(&recorded("full-cache")).unwrap().is::<LocalFailure>());
     }
 

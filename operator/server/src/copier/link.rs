@@ -8,12 +8,19 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use borg_contract::offsite::{CopierReport, OffsiteSettings, reason};
+use borg_contract::{
+    offsite::{CopierReport, OffsiteSettings},
+    problem::Problem,
+    reason::Reason,
+};
 use serde::de::DeserializeOwned;
 
 use super::POLL;
 use crate::{
-    upkeep::offsite::messages::{self, Failure, Orders, Request},
+    upkeep::offsite::{
+        messages,
+        messages::{Orders, Request},
+    },
     volume::offsite,
 };
 
@@ -48,7 +55,7 @@ impl Link {
 
     pub fn call<T: DeserializeOwned>(&mut self, request: &Request, payload: &[u8]) -> Result<T> {
         messages::send(self.stream.get_mut(), request, payload).map_err(|_| Disconnected)?;
-        let reply = messages::receive::<Result<T, Failure>>(&mut self.stream).ok().flatten();
+        let reply = messages::receive::<Result<T, Problem>>(&mut self.stream).ok().flatten();
         Ok(reply.ok_or(Disconnected)?.0?)
     }
 
@@ -69,7 +76,7 @@ impl Link {
     pub fn progress(&mut self, done: u64, total: u64) -> Result<()> {
         self.report.progress = Some((done, total));
         // A transfer shows that the bucket is back. It does not show that a damaged object has been mended.
-        self.report.problem.take_if(|problem| done > 0 && problem.reason != reason::OBJECT_DAMAGED);
+        self.report.problem.take_if(|problem| done > 0 && problem.reason != Reason::ObjectDamaged);
         if self.reported.elapsed() < POLL {
             return Ok(());
         }

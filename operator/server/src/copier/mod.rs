@@ -17,14 +17,16 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_contract::offsite::{CopierProblem, CopierReport, reason};
+use borg_contract::{
+    offsite::{CopierProblem, CopierReport},
+    problem::Problem,
+    reason::Reason,
+};
 use borg_storage::offsite::{NoChoice, Refusal, bucket, bucket::ErrorKind};
 use jiff::Timestamp;
 use link::{Disconnected, Link, NewOrders};
 use round::{Ended, Rounds};
 use tracing::{info, warn};
-
-use crate::upkeep::offsite::messages::Failure;
 
 const POLL: Duration = Duration::from_millis(250);
 /// The longest pauses after a failure. New settings, new credentials and a new backup end any pause.
@@ -61,9 +63,9 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
             Err(error) if error.is::<Disconnected>() => return Err(error),
             Err(error) if error.is::<NewOrders>() => Duration::ZERO,
             Err(error) => {
-                let Failure { reason, message } = classify(error);
-                warn!(reason, message);
-                let longest = if reason == reason::BUCKET_UNAVAILABLE { DURING_OUTAGE } else { UNTIL_MENDED };
+                let Problem { reason, finding: message, .. } = classify(error);
+                warn!(%reason, message);
+                let longest = if reason == Reason::BucketUnavailable { DURING_OUTAGE } else { UNTIL_MENDED };
                 let since = link.report.problem.as_ref().map_or_else(Timestamp::now, |earlier| earlier.since);
                 link.report.problem =
                     Some(CopierProblem { reason, message, since, settings_digest: link.settings_digest.clone() });
@@ -75,29 +77,29 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
     }
 }
 
-fn classify(error: anyhow::Error) -> Failure {
+fn classify(error: anyhow::Error) -> Problem {
     let reason = match (error.downcast_ref::<bucket::Error>(), error.downcast_ref::<Refusal>()) {
         (Some(error), _) => match error.kind {
-            ErrorKind::CredentialsMissing => reason::CREDENTIALS_MISSING,
-            ErrorKind::CredentialsRefused => reason::CREDENTIALS_REFUSED,
-            ErrorKind::AccessDenied | ErrorKind::ObjectLocked => reason::ACCESS_DENIED,
-            ErrorKind::BucketMissing => reason::BUCKET_MISSING,
-            ErrorKind::WrongRegion => reason::WRONG_REGION,
-            ErrorKind::CannotLock => reason::CANNOT_LOCK,
-            ErrorKind::UntrustedCertificate => reason::UNTRUSTED_CERTIFICATE,
-            ErrorKind::WrongClock => reason::WRONG_CLOCK,
-            ErrorKind::Unsuitable => reason::BUCKET_UNSUITABLE,
-            ErrorKind::Unavailable => reason::BUCKET_UNAVAILABLE,
-            ErrorKind::ObjectMissing | ErrorKind::Damaged => reason::OBJECT_DAMAGED,
+            ErrorKind::CredentialsMissing => Reason::CredentialsMissing,
+            ErrorKind::CredentialsRefused => Reason::CredentialsRefused,
+            ErrorKind::AccessDenied | ErrorKind::ObjectLocked => Reason::AccessDenied,
+            ErrorKind::BucketMissing => Reason::BucketMissing,
+            ErrorKind::WrongRegion => Reason::WrongRegion,
+            ErrorKind::CannotLock => Reason::CannotLock,
+            ErrorKind::UntrustedCertificate => Reason::UntrustedCertificate,
+            ErrorKind::WrongClock => Reason::WrongClock,
+            ErrorKind::Unsuitable => Reason::BucketUnsuitable,
+            ErrorKind::Unavailable => Reason::BucketUnavailable,
+            ErrorKind::ObjectMissing | ErrorKind::Damaged => Reason::ObjectDamaged,
         },
-        (_, Some(Refusal::Unencrypted)) => reason::UNENCRYPTED,
-        (_, Some(_)) => reason::PREFIX_IN_USE,
-        _ if error.is::<NoChoice>() => reason::CHOICE_NEEDED,
+        (_, Some(Refusal::Unencrypted)) => Reason::Unencrypted,
+        (_, Some(_)) => Reason::PrefixInUse,
+        _ if error.is::<NoChoice>() => Reason::ChoiceNeeded,
         _ => {
             return error.downcast().unwrap_or_else(|other| {
-                Failure::new(reason::COPY_FAILED, format!("The copier has failed: {other:#}."))
+                Problem::new(Reason::CopyFailed, format!("The copier has failed: {other:#}."))
             });
         }
     };
-    Failure::new(reason, error.to_string())
+    Problem::new(reason, error.to_string())
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use borg_contract::problem::Problem;
 use borg_storage::{
     checkpoint::Snapshot,
     offsite::{Ledger, bucket::Bucket},
@@ -14,7 +15,7 @@ use jiff::Timestamp;
 use tracing::{info, warn};
 
 use super::link::Link;
-use crate::upkeep::offsite::messages::{Failure, Request};
+use crate::upkeep::offsite::messages::Request;
 
 /// A disk that damages the same segment again and again would otherwise fill with the copies that are set aside.
 const MAX_REPAIRS: u8 = 3;
@@ -33,7 +34,7 @@ pub struct Repairs {
     /// The stamp of the last snapshot whose sizes the server has compared with the copy's.
     compared: String,
     /// Why the server could not take the last download.
-    pub refusal: Option<String>,
+    pub refusal: Option<Problem>,
 }
 
 impl Repairs {
@@ -62,7 +63,7 @@ impl Repairs {
             if bytes >= BATCH_BYTES || position + 1 == files.len() {
                 match download(link, bucket, ledger, &std::mem::take(&mut batch)) {
                     // New backups are copied all the same.
-                    Err(error) if error.is::<Failure>() => self.refusal = Some(error.to_string()),
+                    Err(error) if error.is::<Problem>() => self.refusal = Some(Problem::of(&error)),
                     outcome => repaired.extend(outcome?),
                 }
                 bytes = 0;

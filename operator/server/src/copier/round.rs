@@ -16,7 +16,10 @@ use tracing::{info, warn};
 use super::{access, link::Link, recorder::Recorder, repair::Repairs};
 use crate::{
     upkeep::offsite::messages::{Look, Orders, Request},
-    volume::offsite::{self, OriginRecord},
+    volume::{
+        advice,
+        offsite::{self, OriginRecord},
+    },
 };
 
 /// This finds the commits of a session that is still running or was killed. It needs no request.
@@ -234,7 +237,7 @@ impl Round<'_> {
         link.report.notes.extend(
             refusal.map(|cause| format!("What has expired cannot be deleted, which is tried again each day. {cause}")),
         );
-        let refusal = self.session.repairs.refusal.as_ref();
+        let refusal = self.session.repairs.refusal.as_ref().map(|refusal| advice::render(self.repository, refusal));
         link.report.notes.extend(refusal.map(|cause| format!("A damaged segment cannot be put back. {cause}")));
         if let Some(pause) = retry {
             return Ended::Overtaken(pause);

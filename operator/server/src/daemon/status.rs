@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use borg_contract::{
     integrity::DamageKind,
     server::{ServerStatus, authorized_keys_digest},
+    version::ReportedCare,
 };
 use borg_storage::format::config::Config;
 
@@ -34,9 +35,9 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
     let repository_id = config.map(|config| config.get("id")).or_else(remembered);
     let set_aside_bytes = history::set_aside_bytes(repository)?;
     let is_copied = upkeep::was_exported(repository).map(|was| was || offsite::was_ever_used(repository));
+    let offsite = upkeep::offsite::status(repository, &history, awaits_restore)?;
+    let safeguards = upkeep::timed::status(repository, &history)?;
     Ok(ServerStatus {
-        offsite: Some(upkeep::offsite::status(repository, &history, awaits_restore)?),
-        safeguards: Some(upkeep::timed::status(repository, &history)?),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         keys_digest: authorized_keys_digest(&keys),
         schedule_keys_digest: authorized_keys_digest(&schedule_keys),
@@ -55,6 +56,6 @@ pub fn read(repository: &Path, host_key: String) -> Result<ServerStatus> {
         disk_bytes: disk.total_bytes,
         disk_free_bytes: disk.free_bytes,
         exported: is_copied.filter(|_| history.integrity.history_lost_at.is_none()),
-        integrity: Some(history.integrity),
+        care: ReportedCare::new(history.integrity, offsite, safeguards),
     })
 }

@@ -16,6 +16,8 @@ use tracing::warn;
 use super::sshd::Sshd;
 
 const MAX_REQUEST_BYTES: usize = 16 << 10;
+/// Proxies on the way add headers of their own.
+const MAX_HEADERS: usize = 512;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Each connection gets a separate sshd, so `MaxStartups` does not limit their number.
 const MAX_CONNECTIONS: usize = 100;
@@ -43,12 +45,15 @@ pub async fn serve(listener: &TcpListener, sshd: &Sshd) -> Infallible {
 async fn upgrade(mut connection: TcpStream) -> io::Result<Option<std::net::TcpStream>> {
     let mut request = Vec::new();
     // The client sends nothing more until it has the answer, so this loop cannot consume any ssh traffic.
-    while !request.ends_with(b"\r\n\r\n") {
+    let is_for_ssh = loop {
         if request.len() > MAX_REQUEST_BYTES || connection.read_buf(&mut request).await? == 0 {
             return Ok(None);
         }
-    }
-    if !asks_for_ssh(&String::from_utf8_lossy(&request)) {
+        if let Some(answer) = asks_for_ssh(&request) {
+            break answer;
+        }
+    };
+    if !is_for_ssh {
         connection
             .write_all(b"HTTP/1.1 426 Upgrade Required\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
             .await?;
@@ -62,7 +67,31 @@ async fn upgrade(mut connection: TcpStream) -> io::Result<Option<std::net::TcpSt
     connection.set_nonblocking(false).map(|()| Some(connection))
 }
 
-fn asks_for_ssh(request: &str) -> bool {
-    let mut headers = request.lines().filter_map(|line| line.split_once(':'));
-    headers.any(|(name, value)| name.eq_ignore_ascii_case("upgrade") && value.trim() == UPGRADE_PROTOCOL)
+/// `None` while the request is incomplete.
+fn asks_for_ssh(bytes: &[u8]) -> Option<bool> {
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
+    let mut request = httparse::Request::new(&mut headers);
+    let Ok(status) = request.parse(bytes) else { return Some(false) };
+    let is_ours = |header: &httparse::Header<'_>| {
+        header.name.eq_ignore_ascii_case("upgrade") && header.value == UPGRADE_PROTOCOL.as_bytes()
+    };
+    status.is_complete().then(|| request.headers.iter().any(is_ours))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_request_with_our_protocol_in_its_header_is_upgraded() {
+        for (request, expected) in [
+            ("GET / HTTP/1.1\r\nHost: a\r\nupgrade:  borg-ssh \r\n\r\n", Some(true)),
+            ("GET / HTTP/1.1\r\nUpgrade: borg-ssh\r\n", None),
+            ("GET / HTTP/1.1\r\nUpgrade: websocket\r\nX: Upgrade: borg-ssh\r\n\r\n", Some(false)),
+            ("Upgrade: borg-ssh\r\n\r\n", Some(false)),
+            ("SSH-2.0-OpenSSH_9.2\r\n", Some(false)),
+        ] {
+            assert_eq!(asks_for_ssh(request.as_bytes()), expected, "{request}");
+        }
+    }
 }

@@ -19,8 +19,9 @@ use std::{
 use anyhow::{Context, Result, bail};
 use borg_contract::{
     notice::{NoticeCode, RolledBack},
-    safeguards::undo_advice,
-    server::{BORG_2_REFUSAL, TURN_GRANTED, TURN_REQUEST, VERSION_REQUEST, authorized_grants, set_aside_advice},
+    problem::Problem,
+    reason::Reason,
+    server::{BORG_2_REFUSAL, TURN_GRANTED, TURN_REQUEST, UsedSpace, VERSION_REQUEST, authorized_grants},
     values::{keys::Access, period::after, size::Size},
 };
 use borg_job::container::tell;
@@ -30,12 +31,12 @@ use relay::Relay;
 use turn::Turn;
 
 use crate::volume::{
-    borg,
-    history::{self, History},
-    layout, leftovers, offsite,
+    advice, borg, history,
+    history::History,
+    leftovers, offsite,
     queue::{Need, Place},
-    secret,
-    sessions::{self, Client, Role},
+    secret, sessions,
+    sessions::{Client, Role},
     space::Space,
     usage,
 };
@@ -46,12 +47,6 @@ pub const REFUSAL_LINGER: Duration = Duration::from_secs(1);
 const SMALLEST_QUOTA: u64 = 10_000_000;
 const NO_PLACE: &str = "cannot take a place in the queue";
 const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
-
-// Runs on an image of format version 1 know no notice codes and search for these exact sentences. Do not reword them.
-const COMPACTION_WITHHELD: &str =
-    "The repository has append-only clients, so `kubectl borg compact` is up to its owner.";
-const FULL: &str =
-    "The repository has run out of space. Run `borg prune` and then `borg compact`, or `kubectl borg resize`.";
 
 pub fn run(repository: &Path, fingerprint: String, command: &[OsString]) -> Result<ExitCode> {
     let request = env::var_os("SSH_ORIGINAL_COMMAND").unwrap_or_default();
@@ -144,9 +139,9 @@ fn serve(repository: &Path, client: &Client, command: &[OsString], turn: Turn) -
     let Space { settings, usage, budget, .. } = Space::measure(repository)?;
     settings.notice.iter().for_each(|notice| tell(notice));
     let history = history::current(repository)?;
-    match layout::trouble_for_notice(repository, &history.integrity) {
-        Some(trouble) if history.is_damaged() => tell(&NoticeCode::Damaged.line(&trouble.message)),
-        Some(trouble) => tell(&trouble.message),
+    match history.integrity.trouble().map(|trouble| advice::render(repository, &trouble)) {
+        Some(trouble) if history.is_damaged() => tell(&NoticeCode::Damaged.line(&trouble)),
+        Some(trouble) => tell(&trouble),
         None => {}
     }
     // `borg init` gets no quota, because it would store the quota permanently in the repository's config.
@@ -160,7 +155,7 @@ fn serve(repository: &Path, client: &Client, command: &[OsString], turn: Turn) -
         } else if is_schedule(client)? {
             let is_withheld = has_append_only_clients(&history, &config)?;
             if is_withheld {
-                tell(&NoticeCode::CompactionWithheld.line(COMPACTION_WITHHELD));
+                tell(&NoticeCode::CompactionWithheld.line("The repository has append-only clients."));
             }
             if is_withheld || history.is_damaged() {
                 borg.arg("--append-only");
@@ -168,18 +163,21 @@ fn serve(repository: &Path, client: &Client, command: &[OsString], turn: Turn) -
             }
         }
         if budget.full {
-            let [resize, rollback, compact] =
-                ["resize", "rollback", "compact"].map(|verb| layout::notice_command(repository, verb));
-            tell(&NoticeCode::Full.line(&format!("{FULL} To resize this repository, run `{resize} SIZE`.")));
-            let set_aside = history::set_aside_bytes(repository)?;
-            let quota = budget.quota_bytes + usage.undo_bytes;
-            set_aside_advice(set_aside, quota, &settings, &rollback).inspect(|advice| tell(advice));
-            undo_advice(client.is_guarded, usage.undo_bytes, &compact).inspect(|advice| tell(advice));
+            let space = UsedSpace {
+                quota_bytes: budget.quota_bytes + usage.undo_bytes,
+                storage_bytes: settings.storage_bytes,
+                set_aside_bytes: history::set_aside_bytes(repository)?,
+                undo_bytes: usage.undo_bytes,
+                has_undo_window: client.is_guarded,
+            };
+            let mut problem = space.problem();
             if !client.is_guarded && (client.access == Access::AppendOnly || config.is_append_only()) {
-                tell(&format!(
-                    "Your access is append-only, so `borg compact` frees no space. Run `{compact}` instead."
-                ));
+                problem = problem.remedy(
+                    "Your access is append-only, so `borg compact` frees no space. Instead",
+                    &[("compact", "")],
+                );
             }
+            tell(&NoticeCode::Full.line(&advice::render(repository, &problem)));
         }
         if !budget.takes_backups {
             relay.refuses_data = true;
@@ -193,11 +191,9 @@ fn serve(repository: &Path, client: &Client, command: &[OsString], turn: Turn) -
 }
 
 fn explain_undo_window(repository: &Path) -> String {
-    format!(
-        "Nothing is compacted, because the repository has an undo window. The server compacts by itself, once in each \
-         window. To see when, run `{}`.",
-        layout::notice_command(repository, "status")
-    )
+    let finding = "Nothing is compacted, because the repository has an undo window. The server compacts by itself, once in \
+        each window.";
+    advice::render(repository, &Problem::new(Reason::Undoable, finding).remedy("To see when", &[("status", "")]))
 }
 
 /// A key that is in neither file counts as a schedule's key. That can happen briefly while the Secret changes.
@@ -228,12 +224,6 @@ fn check_request(request: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn notices_keep_the_sentences_that_version_1_searches_for() {
-        assert!(NoticeCode::CompactionWithheld.is_in(COMPACTION_WITHHELD));
-        assert!(NoticeCode::Full.is_in(FULL));
-    }
 
     #[test]
     fn only_borg_1_is_served() {

@@ -15,6 +15,7 @@ use super::request::Request;
 use crate::{
     poll::is_ready,
     volume::{
+        advice,
         queue::{Need, Place, Ticket, Wait},
         sessions,
     },
@@ -40,7 +41,7 @@ impl Turn {
 
     /// No maintenance starts for as long as the returned file is open.
     pub fn pass_gate(&mut self) -> io::Result<File> {
-        self.wait(MAINTENANCE, |_, _| false)?;
+        self.wait(MAINTENANCE, Duration::ZERO, |_, _| false)?;
         let gate = sessions::gate()?;
         if gate.try_lock_shared().is_err() {
             self.tell_once(MAINTENANCE);
@@ -52,8 +53,8 @@ impl Turn {
     }
 
     pub fn wait_as_run(&mut self) -> io::Result<()> {
-        self.wait(MAINTENANCE, |_, _| false)?;
-        self.wait(CLIENTS, |_, _| false).map(drop)
+        self.wait(MAINTENANCE, Duration::ZERO, |_, _| false)?;
+        self.wait(CLIENTS, TELL_AFTER, |_, _| false).map(drop)
     }
 
     /// Waits until borg can have the lock that `open` asks for. Returns false if the client has waited long enough.
@@ -63,19 +64,28 @@ impl Turn {
         }
         let patience =
             Patience { lock_wait: open.lock_wait(), came_after_maintenance: self.has_waited_for_maintenance };
-        self.wait(CLIENTS, |wait, waited| wait.in_the_way.iter().any(|other| patience.ends_behind(other, waited)))
+        self.wait(CLIENTS, TELL_AFTER, |wait, waited| {
+            wait.in_the_way.iter().any(|other| patience.ends_behind(other, waited))
+        })
     }
 
-    fn wait(&mut self, cause: &str, gives_up: impl Fn(&Wait, Duration) -> bool) -> io::Result<bool> {
+    fn wait(
+        &mut self,
+        cause: &str,
+        tell_after: Duration,
+        gives_up: impl Fn(&Wait, Duration) -> bool,
+    ) -> io::Result<bool> {
         let started = Instant::now();
         while !self.place.is_served()
             && let Some(wait) = self.place.advance()?
         {
             let waited = started.elapsed();
             let is_over = gives_up(&wait, waited);
-            if waited >= TELL_AFTER || cause == MAINTENANCE || is_over {
+            if waited >= tell_after || is_over {
                 self.tell_once(cause);
-                wait.describe_idle(&self.repository).iter().for_each(|notice| self.tell_once(notice));
+                if let Some(idle) = wait.idle_session() {
+                    self.tell_once(&advice::render(&self.repository, &idle));
+                }
             }
             if is_over {
                 return self.place.stop_waiting().map(|()| false);

@@ -14,6 +14,7 @@ impl Audience<'_> {
         match (self, notice) {
             (Self::Plugin(channel), notice) => channel.send(&Message::Notice(notice))?,
             (Self::Log, Notice::Log(text)) => warn!("{text}"),
+            (Self::Log, Notice::Warning(problem)) => warn!("{problem}"),
             (Self::Log, _) => {}
         }
         Ok(())

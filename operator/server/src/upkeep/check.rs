@@ -4,18 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    integrity::{DamageKind, Integrity},
-    upkeep::outcome::Outcome,
+    integrity::{ACCEPT_LOSS, BORG_REPAIR, DamageKind, Integrity, REPAIR_FROM_EXPORT},
+    problem::Problem,
+    reason::Reason,
+    upkeep::{channel::Notice, outcome::Outcome},
 };
 use borg_storage::format::{disk, listing, segments};
 use jiff::Timestamp;
 
 use super::{audience::Audience, expect_repository, progress};
-use crate::volume::{
-    borg,
-    history::{self, History},
-    layout,
-};
+use crate::volume::{borg, history, history::History};
 
 const FINDING: &str = "borg has found damage in the repository's segments or index.";
 
@@ -42,26 +40,28 @@ impl Check {
         let missing =
             before.hidden_from_check().into_iter().find(|number| listing::size_among(&all, *number).is_none());
         if let Some(number) = missing.filter(|_| !self.accept_loss) {
-            let [repair, check] = ["repair", "check"].map(|verb| layout::plugin_command(repository, verb));
+            let finding = format!(
+                "the segment {number} is missing, which borg's check cannot see because the index was lost too."
+            );
             bail!(
-                "the segment {number} is missing, which borg's check cannot see because the index was lost too. To put it \
-                 back from an export, run `{repair} --from DIR`. To go on without its data, run `{check} --accept-loss`."
+                Problem::new(Reason::SegmentsDamaged, finding)
+                    .remedy("To put it back from an export", &[REPAIR_FROM_EXPORT])
+                    .remedy("To go on without its data", &[ACCEPT_LOSS])
             );
         }
         // Borg's check would pass, although no client can use the repository.
         if listing::committed(repository)?.is_empty() && before.integrity.has(DamageKind::CommitLost) {
-            let [repair, connect] = ["repair", "connect"].map(|verb| layout::plugin_command(repository, verb));
             bail!(
-                "the repository has no commit left. To put back what is missing from an export, run `{repair} --from \
-                 DIR`. To save what can be saved, run `{connect} -- borg check --repair`."
+                Problem::new(Reason::CommitLost, "the repository has no commit left.")
+                    .remedy("To put back what is missing from an export", &[REPAIR_FROM_EXPORT])
+                    .remedy("To save what can be saved", &[BORG_REPAIR])
             );
         }
         let after = self.by_borg(repository, audience)?;
-        if let Some(trouble) = layout::trouble(repository, &after.integrity).filter(|_| after.is_damaged()) {
-            bail!("{}", trouble.message);
-        }
-        if let Some(trouble) = layout::trouble_for_notice(repository, &after.integrity) {
-            audience.warn(&trouble.message)?;
+        match after.integrity.trouble() {
+            Some(trouble) if after.is_damaged() => bail!(trouble),
+            Some(trouble) => audience.notify(Notice::Warning(trouble))?,
+            None => {}
         }
         Ok(Outcome { changed, repository_id: after.repository_id, ..Outcome::default() })
     }
@@ -87,7 +87,7 @@ impl Check {
                 // Report only this damage, because no other loss can be accepted until borg's check passes.
                 let mut alone = History::default();
                 note(&mut alone);
-                bail!("{}", layout::trouble(repository, &alone.integrity).context(FINDING)?.message)
+                bail!(alone.integrity.trouble().context(FINDING)?)
             }
             _ => bail!(
                 "borg did not finish its check ({status}). The server may have too little memory or disk space; see \
@@ -110,12 +110,14 @@ impl Check {
             recorded => recorded?,
         };
         for damage in cleared.iter().filter(|damage| damage.kind == DamageKind::SegmentsDamaged) {
-            let (time, connect) = (damage.found_at, layout::notice_command(repository, "connect"));
-            let text = format!(
-                "the damage that was found at {time} is gone. Unless you restored the damaged segment from a copy, \
-                 archives may lack files. To check the archives, run `{connect} -- borg check`."
+            let finding = format!(
+                "the damage that was found at {} is gone. Unless you restored the damaged segment from a copy, archives \
+                 may lack files.",
+                damage.found_at
             );
-            audience.warn(&text)?;
+            let doubt = Problem::new(Reason::SegmentsDamaged, finding)
+                .remedy("To check the archives", &[("connect", "-- borg check")]);
+            audience.notify(Notice::Warning(doubt))?;
         }
         Ok(history)
     }

@@ -4,6 +4,9 @@ use std::{io::ErrorKind, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use borg_contract::{
+    integrity::CHECK,
+    problem::Problem,
+    reason::Reason,
     safeguards::Obstacle,
     upkeep::{channel::Channel, outcome::Outcome},
 };
@@ -34,7 +37,7 @@ impl Compaction {
     pub fn on_request(&self, repository: &Path, channel: &mut Channel) -> Result<Outcome> {
         match self.run(repository, &mut Audience::Plugin(channel))? {
             Ok(outcome) => Ok(outcome),
-            Err(obstacle) => bail!("{}", obstacle.verdict(&|verb| layout::plugin_command(repository, verb)).message),
+            Err(obstacle) => bail!(obstacle.problem()),
         }
     }
 
@@ -100,8 +103,8 @@ impl Compaction {
             // Borg would otherwise do nothing, and call that success.
             disk::replace(&layout::own(repository, APPEND_ONLY_LIFTED), b"")?;
             if !borg::configure(repository, "append_only", "0") {
-                let check = layout::plugin_command(repository, "check");
-                bail!("cannot turn off the repository's append_only setting for the compaction. Run `{check}`.");
+                let finding = "cannot turn off the repository's append_only setting for the compaction.";
+                bail!(Problem::new(Reason::CompactionFailed, finding).remedy("", &[CHECK]));
             }
         }
         let mut borg = borg::command("compact");

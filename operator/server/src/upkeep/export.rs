@@ -24,11 +24,11 @@ pub fn run(repository: &Path, channel: &mut Channel) -> Result<()> {
     let [persistent, temporary] = markers(repository);
     disk::replace(&persistent, b"").or_else(|_| disk::replace(&temporary, b""))?;
     export::send(channel, repository, |channel| {
-        let _turn = link::wait_for_turn(repository, channel)?;
+        let _turn = link::wait_for_turn(channel)?;
         let history = history::update(repository, |history| Ok(history.clone()));
         let history = history.or_else(|_| history::current(repository))?;
-        match (inventory::read(repository), layout::trouble(repository, &history.integrity)) {
-            (Err(_), Some(trouble)) if history.is_damaged() => bail!("{}", trouble.message),
+        match (inventory::read(repository), history.integrity.trouble()) {
+            (Err(_), Some(trouble)) if history.is_damaged() => bail!(trouble),
             (inventory, _) => Ok(Inventory {
                 watch: Some(history.watch(Timestamp::now())),
                 history: history::to_checkpoint(repository, &history)?,

@@ -4,6 +4,9 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
+    problem::Problem,
+    reason::Reason,
+    safeguards::RESIZE,
     upkeep::{
         channel::{Channel, Message},
         inventory::{Entry, Inventory},
@@ -87,8 +90,8 @@ fn expect_room(repository: &Path, offer: &Inventory) -> Result<()> {
     let room = Space::room_for(repository, &layout::own(repository, IMPORT_DIRECTORY), &usage)?;
     if offer.bytes() > room.0 {
         let (needed, room) = (Size(offer.bytes()).approximate(), room.approximate());
-        let resize = layout::plugin_command(repository, "resize");
-        bail!("the import needs {needed}, but there is room for only {room}. Run `{resize} SIZE` first.");
+        let finding = format!("the import needs {needed}, but there is room for only {room}.");
+        bail!(Problem::new(Reason::VolumeTooSmall, finding).remedy("To make room", &[RESIZE]));
     }
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use std::{
     fs::{File, TryLockError},
-    io::{self, BufWriter, Read, Write},
+    io,
+    io::{BufWriter, Read, Write},
     os::fd::AsFd,
-    path::Path,
     thread,
     time::{Duration, Instant},
 };
@@ -48,13 +48,13 @@ pub fn open() -> io::Result<Channel> {
 }
 
 /// Waits until those who came earlier are done. Those who come later wait for as long as the result is kept.
-pub fn wait_for_turn(repository: &Path, channel: &mut Channel) -> Result<(Place, File)> {
+pub fn wait_for_turn(channel: &mut Channel) -> Result<(Place, File)> {
     let (mut place, mut told_at) = (Place::take(Need::Maintenance, "", None)?, None::<Instant>);
     while let Some(wait) = place.advance()? {
         if told_at.is_none_or(|time| time.elapsed() >= PAUSE) {
-            let idle = wait.describe_idle(repository);
-            let cause = idle.map_or(TURN.to_owned(), |idle| format!("{TURN} {idle}"));
-            channel.send(&Message::Notice(Notice::Waiting(cause)))?;
+            channel.send(&Message::Notice(
+                wait.idle_session().map_or(Notice::Waiting(TURN.to_owned()), Notice::Blocked),
+            ))?;
             told_at = Some(Instant::now());
         }
         pause_unless_plugin_leaves(wait.pause.min(PAUSE))?;

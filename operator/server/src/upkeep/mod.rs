@@ -16,10 +16,13 @@ mod verify;
 
 use std::{io, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use audience::Audience;
 use borg_contract::{
     integrity::DamageKind,
+    problem::Problem,
+    reason::Reason,
+    safeguards::RESIZE,
     upkeep::{
         channel::{Channel, Message},
         outcome::Outcome,
@@ -31,11 +34,7 @@ use check::Check;
 use compact::Compaction;
 pub use export::was_exported;
 
-use crate::volume::{
-    borg::{self, Lock},
-    history::{self, undo},
-    layout, leftovers, overview, secret, sessions,
-};
+use crate::volume::{borg, borg::Lock, history, history::undo, leftovers, overview, secret, sessions};
 
 /// Fails if a client has committed since the transaction `confirmed_at`, which the user saw when confirming.
 fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> {
@@ -52,6 +51,11 @@ fn expect_unchanged(repository: &Path, confirmed_at: Option<u64>) -> Result<()> 
 pub fn run(repository: &Path, task: &Task) -> Result<()> {
     let _registration = sessions::register(None).context("the server is not ready. Try again.")?;
     let channel = &mut link::open()?;
+    // If the plugin has gone, or is in the middle of a file, it gets the failure from standard error.
+    perform(repository, task, channel).inspect_err(|error| drop(channel.send(&Message::Failed(Problem::of(error)))))
+}
+
+fn perform(repository: &Path, task: &Task, channel: &mut Channel) -> Result<()> {
     // Data that was set aside can be listed and erased even if the repository is missing.
     match task {
         Task::Import | Task::Unlock | Task::Check { .. } => {}
@@ -85,15 +89,15 @@ pub fn run(repository: &Path, task: &Task) -> Result<()> {
 fn expect_repository(repository: &Path) -> Result<()> {
     let integrity = history::current(repository)?.integrity;
     let is_unusable = integrity.has(DamageKind::RepositoryMissing) || integrity.has(DamageKind::ConfigMissing);
-    if let Some(trouble) = layout::trouble(repository, &integrity).filter(|_| is_unusable) {
-        bail!("{}", trouble.message);
+    if let Some(trouble) = integrity.trouble().filter(|_| is_unusable) {
+        bail!(trouble);
     }
     Config::read(repository)?.map(drop).context("the repository is empty, because `borg init` has not run.")
 }
 
 /// Runs `work` once the clients that came earlier have left. Later ones wait until it is done.
 fn alone<T>(repository: &Path, channel: &mut Channel, work: impl FnOnce(&mut Channel) -> Result<T>) -> Result<T> {
-    let _turn = link::wait_for_turn(repository, channel)?;
+    let _turn = link::wait_for_turn(channel)?;
     link::confirm(channel)?;
     with_the_gate(repository, || work(channel))
 }
@@ -169,7 +173,7 @@ fn roll_back(repository: &Path, channel: &mut Channel, transaction: u64) -> Resu
     let request = history::update(repository, |history| undo::request_rollback(repository, history, transaction));
     let changed = request.map_err(|error| match error.downcast_ref().map(io::Error::kind) {
         Some(io::ErrorKind::StorageFull) => {
-            anyhow!("{error:#}. Run `{} SIZE`, and then roll back.", layout::plugin_command(repository, "resize"))
+            Problem::new(Reason::OutOfSpace, format!("{error:#}")).remedy("Before you roll back", &[RESIZE]).into()
         }
         _ => error,
     })?;

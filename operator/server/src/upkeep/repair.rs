@@ -6,6 +6,9 @@ use anyhow::{Context, Result, ensure};
 use borg_contract::{
     integrity::DamageKind,
     offsite::CopierState,
+    problem::Problem,
+    reason::Reason,
+    safeguards::RESIZE,
     upkeep::{
         channel::{Channel, Message, Notice},
         inventory::{Entry, Inventory},
@@ -83,8 +86,8 @@ fn expect_recorded(repository: &Path, found: &[DamagedSegment]) -> Result<()> {
         return Ok(());
     };
     history::want_verify(repository).with_context(|| {
-        let resize = layout::plugin_command(repository, "resize");
-        format!("the segment {segment} {fault}, and was not repaired. If the volume is full, run `{resize} SIZE` first")
+        Problem::new(Reason::SegmentsDamaged, format!("the segment {segment} {fault}, and was not repaired"))
+            .remedy("If the volume is full", &[RESIZE])
     })
 }
 

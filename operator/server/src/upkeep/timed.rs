@@ -107,8 +107,8 @@ impl Chore {
 fn in_turn(repository: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
     let mut place = Place::take(Need::Maintenance, "", None)?;
     while let Some(wait) = place.advance()? {
-        if let Some(cause) = wait.describe_idle(repository) {
-            bail!("{cause}");
+        if let Some(idle) = wait.idle_session() {
+            bail!(idle);
         }
         thread::sleep(wait.pause.max(Duration::from_millis(200)));
     }

@@ -10,10 +10,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_contract::{
-    integrity::{Integrity, Problem},
-    notice::UNKNOWN_NAMESPACE,
-};
 use borg_storage::format::config;
 use rustix::{
     fs::Access,
@@ -31,27 +27,6 @@ pub fn volume_lock(repository: &Path) -> PathBuf {
 /// A path in the server's own directory on the volume.
 pub fn own(repository: &Path, name: &str) -> PathBuf {
     volume_root(repository).join(".borg-server").join(name)
-}
-
-/// The plugin's command `verb` for this repository, for a maintenance error. The plugin finds such commands
-/// in an error and adds the user's own flags, such as `-n`.
-pub fn plugin_command(repository: &Path, verb: &str) -> String {
-    format!("kubectl borg {verb} {}", repository.file_name().unwrap_or_default().display())
-}
-
-/// Like [`plugin_command`], for text that a plain borg client may show unchanged.
-pub fn notice_command(repository: &Path, verb: &str) -> String {
-    format!("{} {UNKNOWN_NAMESPACE}", plugin_command(repository, verb))
-}
-
-/// The problem that the user has to fix first, worded for a maintenance error.
-pub fn trouble(repository: &Path, integrity: &Integrity) -> Option<Problem> {
-    integrity.trouble(|verb| plugin_command(repository, verb))
-}
-
-/// Like [`trouble`], for text that a plain borg client may show unchanged.
-pub fn trouble_for_notice(repository: &Path, integrity: &Integrity) -> Option<Problem> {
-    integrity.trouble(|verb| notice_command(repository, verb))
 }
 
 /// If an adopted PVC has a repository under another name, links `repository` to it instead of serving an empty one.

@@ -1,5 +1,6 @@
 //! The repository's volume and the mounted Secret: where things are, how much space is left, and who has written.
 
+pub mod advice;
 pub mod borg;
 pub mod budget;
 pub mod history;

@@ -8,6 +8,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use borg_contract::{
     offsite::{LINK_DIR, Origin},
+    problem::Problem,
+    reason::Reason,
     values::text::sha256,
 };
 use borg_job::container::runtime_dir;
@@ -91,11 +93,8 @@ pub fn awaits_restore(repository: &Path) -> Result<bool> {
 
 pub fn expect_no_pending_restore(repository: &Path) -> Result<()> {
     if awaits_restore(repository)? {
-        bail!(
-            "the repository has not been restored from its off-site copy yet, and cannot be used until then. To see \
-             the progress, run `{}`.",
-            layout::notice_command(repository, "offsite status")
-        );
+        let finding = "the repository has not been restored from its off-site copy yet, and cannot be used until then.";
+        bail!(Problem::new(Reason::Restoring, finding).remedy("To see the progress", &[("offsite status", "")]));
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use borg_contract::{
     offsite::{OFFSITE_FILE, OffsiteSettings},
     safeguards::{SAFEGUARDS_FILE, Safeguards},
     server::{
-        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SECRET_DIR, SETTINGS_FILE, Settings,
+        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, NAMESPACE_FILE, SCHEDULE_KEYS_FILE, SECRET_DIR, SETTINGS_FILE, Settings,
         authorized_grants, public_host_key,
     },
     values::{keys::Grant, text::sha256},
@@ -26,6 +26,10 @@ pub fn path(name: &str) -> PathBuf {
 pub fn host_key() -> Result<String> {
     let private = fs::read(path(HOST_KEY_FILE)).context("cannot read the host key")?;
     public_host_key(&private).context("the Secret's host key is malformed")
+}
+
+pub fn namespace() -> Option<String> {
+    read(NAMESPACE_FILE).ok().filter(|namespace| !namespace.is_empty())
 }
 
 pub fn settings() -> Result<Settings> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use borg_contract::{server::Settings, values::size::Size};
+use borg_contract::{problem::Problem, reason::Reason, safeguards::RESIZE, server::Settings, values::size::Size};
 use borg_storage::format::disk::bytes_below;
 
 use super::{
@@ -41,13 +41,10 @@ impl Space {
     /// Fails unless the disk can take `bytes` more, and still has room for the server's own records.
     pub fn expect_free(repository: &Path, bytes: u64) -> Result<()> {
         let free = Self::measure(repository)?.disk.free_bytes.saturating_sub(4 << 20);
-        ensure!(
-            bytes <= free,
-            "the repair needs {} beside the damaged segments, but the volume has only {} free. Run `{} SIZE` first.",
-            Size(bytes).approximate(),
-            Size(free).approximate(),
-            layout::plugin_command(repository, "resize")
-        );
+        let [needed, available] = [bytes, free].map(|bytes| Size(bytes).approximate());
+        let finding =
+            format!("the repair needs {needed} beside the damaged segments, but the volume has only {available} free.");
+        ensure!(bytes <= free, Problem::new(Reason::VolumeTooSmall, finding).remedy("To make room", &[RESIZE]));
         Ok(())
     }
 

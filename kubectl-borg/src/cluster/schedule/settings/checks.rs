@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, anyhow, bail};
 use borg_cluster::{
     client,
-    plan::Write,
     workloads::{claims::storage_class, selection},
 };
 use borg_contract::{
@@ -25,10 +24,6 @@ use crate::{
     cluster::{Cluster, IfPermitted},
     terminal::output,
 };
-
-/// The fields of a spec that format version 1 does not have.
-const NEWER_FIELDS: [&str; 6] =
-    ["/source/method", "/source/excludeCaches", "/compression", "/drill", "/ping", "/serviceAccountName"];
 
 /// Checks that the schedule may use the repository, and returns the repository's status. If the user may not read the
 /// repository, this returns `None`, and the operator reports any problem later.
@@ -88,11 +83,6 @@ pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
         warn_about_retained_clones(cluster, &sources).await?;
     }
     Ok(())
-}
-
-/// A CRD that dropped one of them would, for example, turn a clone into a live backup.
-pub async fn expect_known_fields(cluster: &Cluster, write: &Write) -> Result<()> {
-    cluster.expect_fields_to_be_kept(write, &NEWER_FIELDS).await
 }
 
 fn volumes(spec: &ScheduleSpec) -> impl Iterator<Item = &DumpVolume> {

@@ -149,12 +149,7 @@ impl Restore {
                 .await
                 .map(|()| None);
         }
-        // An operator of format version 1 has an image that knows only the plain request.
-        let request = match request.paths.is_empty() && !request.is_exact {
-            true => JobRequest::Restore { url, archive: archive.clone() },
-            false => JobRequest::Extract { url, request },
-        };
-        let extraction = builder(&settings, request).await?;
+        let extraction = builder(&settings, JobRequest::Extract { url, request }).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
         match target {
             Some(_) => self.confirm(cluster, claim, &archive, found.target_holds_data).await?,

@@ -2,12 +2,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use borg_cluster::plan::Write;
-use borg_contract::values::period::parse_timeout;
+use borg_contract::{reason::Reason, values::period::parse_timeout};
 use borg_crds::{
     names::{MetadataExt, RUN_REQUESTED, RUN_STARTED},
     repository::condition,
     schedule,
-    schedule::{BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleStatus, SelectedClaim, StoredSchedule},
+    schedule::{BACKED_UP, Phase, ScheduleStatus, SelectedClaim, StoredSchedule},
 };
 use clap::{ArgAction, Args};
 use jiff::Timestamp;
@@ -225,7 +225,10 @@ async fn until_hopeless(cluster: &Cluster, schedule: &StoredSchedule, request: &
         {
             return "the run was cancelled before it started.".to_owned();
         }
-        match status.condition(BACKED_UP).filter(|found| found.reason == RUN_NOT_STARTING && own.parent().is_some()) {
+        match status
+            .condition(BACKED_UP)
+            .filter(|found| found.reason == Reason::RunNotStarting && own.parent().is_some())
+        {
             Some(stuck) if last_unstuck.elapsed() >= STUCK_IS_FINAL => return stuck.message.clone(),
             Some(_) => {}
             None => last_unstuck = Instant::now(),

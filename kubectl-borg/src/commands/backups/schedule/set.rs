@@ -82,7 +82,7 @@ impl Set {
             let spec = self.changed_spec(&cluster, schedule).await?;
             let write = Write::edit(schedule, |schedule| schedule.spec = Some(Lenient::Valid(spec)));
             if let Some(write) = &write {
-                checks::expect_known_fields(&cluster, write).await?;
+                cluster.expect_fields_to_be_kept(write).await?;
             }
             let is_changed = write.is_some();
             Ok((write, is_changed))

@@ -8,7 +8,7 @@ use borg_cluster::{
     plan::RepositoryObjects,
     workloads::claims::{has_volume, storage_class, volume_name},
 };
-use borg_contract::reason;
+use borg_contract::reason::Reason;
 use borg_crds::{
     names::MetadataExt,
     repository::{StoredRepository, condition},
@@ -76,9 +76,9 @@ pub async fn repository(cluster: &Cluster, name: &str) -> Result<(CheckResult, R
         bail!("the repository {name} is deleted. To recover it, run `{}`.", cluster.command("undelete", name));
     };
     let stalled = resource.current_status().and_then(|status| status.holds(condition::STALLED));
-    if let Some(stalled) = stalled
-        .filter(|stalled| [reason::INVALID_SPEC, reason::NAME_CLASH, reason::WRITE_REFUSED].contains(&&*stalled.reason))
-    {
+    if let Some(stalled) = stalled.filter(|stalled| {
+        [Reason::InvalidSpec, Reason::NameClash, Reason::WriteRefused].contains(&Reason::of(&stalled.reason))
+    }) {
         bail!("{}", stalled.message);
     }
     let finding = if objects.is_paused() { "paused, so changes do not take effect" } else { "exists" };

@@ -110,7 +110,7 @@ impl Doctor {
         chain.add("borg", to_server::borg(&cluster, &objects.id, &server, &answer))?;
         chain.add("free space", to_server::space(&cluster, &objects.id, &server))?;
         chain.add("locks", to_server::locks(&cluster, &objects.id, &server))?;
-        if let Some(problem) = safeguards::problems(&objects, &server, &|verb| cluster.command(verb, name)).pop() {
+        if let Some(problem) = safeguards::problems(&cluster, &objects, &server).pop() {
             chain.add("safeguards", Err(anyhow!(problem)))?;
         }
         if let Some(state) = OffsiteState::of(&cluster, &objects, Some(&server)) {

@@ -115,9 +115,8 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
             complaint(answer)
         );
     }
-    let trouble = server.integrity.as_ref().and_then(|integrity| integrity.trouble(|verb| cluster.command(verb, name)));
-    if let Some(trouble) = trouble {
-        bail!("{}", trouble.message);
+    if let Some(trouble) = server.care.gate().ok().and_then(|care| care.integrity.trouble()) {
+        bail!(cluster.render(name, &trouble));
     }
     if !server.initialized {
         let (connect, import) = (cluster.command("connect", name), cluster.command("import", name));
@@ -130,18 +129,8 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
 }
 
 pub fn space(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus) -> Result<CheckResult> {
-    if server.full {
-        let [resize, compact, rollback] = ["resize", "compact", "rollback"].map(|verb| cluster.command(verb, &id.name));
-        let of_window = server.safeguards.as_ref().and_then(|status| status.space_advice(&compact));
-        let discard: String = server
-            .set_aside_advice(&rollback)
-            .into_iter()
-            .chain(of_window)
-            .map(|advice| format!(" {advice}"))
-            .collect();
-        bail!(
-            "the repository has run out of space. Run `{resize} SIZE`, or `borg prune` and then `{compact}`.{discard}"
-        );
+    if let Some(lack) = server.lack_of_space() {
+        bail!(cluster.render(&id.name, &lack));
     }
     Ok(CheckResult::Ok(format!("{} left", Size(server.quota_bytes.saturating_sub(server.used_bytes)).approximate())))
 }

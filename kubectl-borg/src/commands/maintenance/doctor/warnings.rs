@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use borg_cluster::{plan::RepositoryObjects, workloads::placement};
-use borg_contract::reason;
+use borg_contract::reason::Reason;
 use borg_crds::{
     names::MetadataExt,
     repository::condition,
@@ -15,7 +15,7 @@ use crate::cluster::{Cluster, IfPermitted, schedule::settings::reader::rereading
 
 pub fn of_volume(objects: &RepositoryObjects) -> Option<String> {
     let resizing = objects.resource.as_ref()?.status()?.condition(condition::RESIZING)?;
-    reason::is_failed_resize(&resizing.reason).then(|| resizing.message.clone())
+    Reason::of(&resizing.reason).is_failed_resize().then(|| resizing.message.clone())
 }
 
 /// Covers the schedules of this namespace that back up to the repository, if the user may list them.

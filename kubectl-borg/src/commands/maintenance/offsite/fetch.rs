@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_contract::{offsite::describe_skipped, upkeep::channel::Notice, values::size::Size};
+use borg_contract::{offsite::describe_skipped, values::size::Size};
 use borg_storage::{
     checkpoint::{Assembly, Contents},
     format::disk,
@@ -82,8 +82,7 @@ impl Fetch {
         let assembly = Assembly::begin(&directory, contents).with_context(unwritable)?;
         let progress = Mutex::new(Progress::default());
         let show = |done, total| {
-            let notice = Notice::Progress { task: "Fetching".to_owned(), done, total, in_bytes: true };
-            progress.lock().unwrap_or_else(PoisonError::into_inner).show(notice)
+            progress.lock().unwrap_or_else(PoisonError::into_inner).advance("Fetching", done, total, true)
         };
         let place = |number, pack: &[u8]| assembly.place(number, pack).with_context(unwritable);
         offsite::download((&bucket, &catalog), assembly.contents(), &assembly.wanted_packs(), DOWNLOADS, place, show)

@@ -36,8 +36,8 @@ impl Release {
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         let mut objects = cluster.find(&id).await?;
         copier::spec_of(&cluster, &objects)?;
-        let report = tunnel::server_status(&cluster, &id).await?.offsite.map(|status| status.report);
-        let report = report.filter(|report| !report.volume.is_empty()).with_context(|| {
+        let report = copier::status_in(&cluster, &id, &tunnel::server_status(&cluster, &id).await?)?.report;
+        let report = Some(report).filter(|report| !report.volume.is_empty()).with_context(|| {
             format!("the copier of {name} has not reported yet. See `{}`.", cluster.command("offsite status", name))
         })?;
         let (held, mut consequences) = (report.held.join(", "), Vec::new());

@@ -62,7 +62,7 @@ impl Status {
         let server = tunnel::server_status(&cluster, &id).await;
         let state = State::of(&cluster, &objects, server.as_ref().ok());
         let state = state.ok_or_else(|| anyhow::anyhow!("{} has no off-site copy.", id.name))?;
-        let live = server.as_ref().ok().and_then(|server| server.offsite.as_ref());
+        let live = server.as_ref().ok().and_then(|server| Some(server.care.gate().ok()?.offsite));
         let report = Report::new(&spec, state, live);
         if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
             output::print_fields(report.rows(&spec, live))?;

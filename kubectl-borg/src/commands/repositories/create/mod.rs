@@ -18,7 +18,7 @@ use clap::Args;
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
-        change::{ChangeFlags, DryRun, NEWER_FIELDS},
+        change::{ChangeFlags, DryRun},
         repository::{
             command_line, exposure, exposure::ExposureFlags, repository_size, safeguards::SafeguardFlags, warn_if_short,
         },
@@ -189,7 +189,7 @@ impl Create {
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
             let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
-            cluster.expect_fields_to_be_kept(&write, &NEWER_FIELDS).await?;
+            cluster.expect_fields_to_be_kept(&write).await?;
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }

@@ -51,7 +51,8 @@ pub fn server_lags(observed: &Observed) -> bool {
         || server.keys_digest != authorized_keys_digest(&text(AUTHORIZED_KEYS_FILE))
         || server.schedule_keys_digest != authorized_keys_digest(&text(SCHEDULE_KEYS_FILE))
         || server.settings != serde_json::from_str(&text(SETTINGS_FILE)).unwrap_or_default()
-        || (server.safeguards.as_ref())
-            .is_some_and(|status| status.settings != serde_json::from_str(&text(SAFEGUARDS_FILE)).unwrap_or_default())
-        || server.offsite.as_ref().is_some_and(|offsite| offsite.settings_digest != sha256(&text(OFFSITE_FILE)))
+        || server.care.gate().is_ok_and(|care| {
+            care.safeguards.settings != serde_json::from_str(&text(SAFEGUARDS_FILE)).unwrap_or_default()
+                || care.offsite.settings_digest != sha256(&text(OFFSITE_FILE))
+        })
 }

@@ -10,8 +10,8 @@ use borg_contract::{
     offsite::OFFSITE_FILE,
     safeguards::SAFEGUARDS_FILE,
     server::{
-        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings, authorized_keys,
-        public_host_key,
+        AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, NAMESPACE_FILE, SCHEDULE_KEYS_FILE, SETTINGS_FILE, Settings,
+        authorized_keys, public_host_key,
     },
     values::keys::Grant,
 };
@@ -44,6 +44,7 @@ pub fn step(observed: &Observed, spec: &RepositorySpec, stage: &Stage) -> Option
             (HOST_KEY_FILE, host_key.unwrap_or_default()),
             (AUTHORIZED_KEYS_FILE, keys_file(&spec.keys().valid)),
             (SCHEDULE_KEYS_FILE, keys_file(&of_schedules)),
+            (NAMESPACE_FILE, objects.id.namespace.clone().into_bytes()),
             (SETTINGS_FILE, json!(settings).to_string().into_bytes()),
         ];
         let data = secret.data.get_or_insert_default();

@@ -1,7 +1,7 @@
 //! Publishes events for the writes and status changes that a user may want to look up later.
 
 use borg_cluster::plan::{Action, RepositoryObjects, Step};
-use borg_contract::{offsite, reason};
+use borg_contract::reason::Reason;
 use borg_crds::repository::{RepositoryStatus, StoredRepository, condition};
 use kube::{
     Resource,
@@ -71,23 +71,21 @@ fn for_changes(before: &RepositoryStatus, after: &RepositoryStatus) -> Vec<Event
             continue;
         }
         let was_updating = earlier.is_some_and(|earlier| earlier.status == "Unknown");
-        let type_ = match (now.type_.as_str(), now.status.as_str(), now.reason.as_str()) {
+        let type_ = match (now.type_.as_str(), now.status.as_str(), Reason::of(&now.reason)) {
             (condition::READY, "True", _) if !was_updating => EventType::Normal,
             (condition::VERIFIED, "True", _) if before.damage().is_some() => EventType::Normal,
-            (condition::RESIZING, "True", _) | (condition::RESIZING, _, reason::QUOTA_ONLY) => EventType::Normal,
-            (condition::RECONCILING, "True", "Starting" | "Updating" | reason::CLAIM_UNBOUND) => continue,
-            (condition::RECONCILING, _, offsite::reason::RESTORING) => EventType::Normal,
-            (condition::OFFSITE, _, offsite::reason::RESTART_PENDING) => continue,
+            (condition::RESIZING, "True", _) | (condition::RESIZING, _, Reason::QuotaOnly) => EventType::Normal,
+            (condition::RECONCILING, "True", Reason::Starting | Reason::Updating | Reason::ClaimUnbound) => continue,
+            (condition::RECONCILING, _, Reason::Restoring) => EventType::Normal,
+            (condition::OFFSITE, _, Reason::RestartPending) => continue,
             (condition::OFFSITE, "True", _) if earlier.is_none_or(|earlier| earlier.status != "True") => {
                 EventType::Normal
             }
-            (condition::OFFSITE, "False", _) | (condition::OFFSITE, _, offsite::reason::STARTED_EMPTY) => {
-                EventType::Warning
-            }
+            (condition::OFFSITE, "False", _) | (condition::OFFSITE, _, Reason::StartedEmpty) => EventType::Warning,
             (condition::STALLED | condition::RECONCILING | condition::FULL | condition::STALE, "True", _)
-            | (condition::EXPOSED, _, reason::WRITE_REFUSED | reason::NAME_CLASH)
+            | (condition::EXPOSED, _, Reason::WriteRefused | Reason::NameClash)
             | (condition::KEYS_VALID | condition::VERIFIED | condition::UNDO_WINDOW, "False", _)
-            | (condition::RESIZING, _, reason::SHRINK_REFUSED | reason::EXPANSION_REFUSED) => EventType::Warning,
+            | (condition::RESIZING, _, Reason::ShrinkRefused | Reason::ExpansionRefused) => EventType::Warning,
             _ => continue,
         };
         let generation = after.observed_generation.unwrap_or_default();

@@ -1,7 +1,7 @@
 //! The `Exposed` condition, and where clients outside the cluster connect.
 
 use borg_cluster::plan::Action;
-use borg_contract::reason;
+use borg_contract::reason::Reason;
 use borg_crds::repository::{Endpoint, RepositorySpec, ServiceType};
 
 use super::{ConditionValue, FailedWrite};
@@ -35,13 +35,13 @@ pub(super) fn finding(
             failed_writes.iter().find(|failed_write| failed_write.action == Action::Expose),
             endpoint(observed, spec),
         ) {
-            (Some(failed_write), _) => ConditionValue::new(false, reason::WRITE_REFUSED, failed_write.to_string()),
+            (Some(failed_write), _) => ConditionValue::new(false, Reason::WriteRefused, failed_write.to_string()),
             _ if is_taken => {
                 let message = format!(
                     "The Service {name} belongs to something else, so the operator does not change it. The repository \
                      cannot be exposed until that Service is deleted."
                 );
-                ConditionValue::new(false, reason::NAME_CLASH, message)
+                ConditionValue::new(false, Reason::NameClash, message)
             }
             (None, Some(endpoint)) => {
                 ConditionValue::new(true, "HasAddress", format!("The repository is exposed at {endpoint}."))
@@ -50,7 +50,7 @@ pub(super) fn finding(
                 let message = format!(
                     "The Service {name} has no address yet. See `kubectl describe service {name} -n {namespace}`."
                 );
-                ConditionValue::new(false, reason::ADDRESS_PENDING, message)
+                ConditionValue::new(false, Reason::AddressPending, message)
             }
         },
     )

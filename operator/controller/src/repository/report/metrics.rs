@@ -20,9 +20,12 @@ use crate::{
 /// A gauge's name, its help text, and its value for a repository. An unknown value has no series.
 type Definition = (&'static str, &'static str, fn(&RepositoryObjects, Option<&Figures>) -> Option<i64>);
 
-const GAUGES: [Definition; 22] = [
+const GAUGES: [Definition; 23] = [
     ("server_reachable", "Whether the operator can reach the repository's server", |_, server| {
         Some(server.is_some().into())
+    }),
+    ("server_too_old", "Whether the server's image is too old for anything but serving Borg clients", |_, server| {
+        Some(server?.is_too_old.into())
     }),
     ("used_bytes", "The space that the repository uses", |_, server| server?.used_bytes.try_into().ok()),
     ("quota_bytes", "The space that the repository may use", |_, server| server?.quota_bytes.try_into().ok()),

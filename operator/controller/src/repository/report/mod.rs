@@ -103,7 +103,7 @@ pub fn status(
         used_bytes,
         used: server.zip(used_bytes).map(|(server, bytes)| server.describe_usage(bytes.unsigned_abs())),
         undo_bytes: server
-            .and_then(|server| server.safeguards.as_ref()?.undo_bytes.try_into().ok())
+            .and_then(|server| server.care.gate().ok()?.safeguards.undo_bytes.try_into().ok())
             .filter(|bytes| *bytes > 0),
         last_write: server.and_then(|server| server.last_write),
         offsite: offsite::figures(observed),
@@ -162,11 +162,12 @@ fn keys(RepositoryId { name, namespace }: &RepositoryId, spec: &RepositorySpec) 
 }
 
 fn fullness(observed: &Observed) -> ConditionValue {
-    let command = |verb: &str| integrity::command(&observed.objects.id, verb);
-    match &observed.server {
+    match observed.server.as_ref().map(ServerStatus::lack_of_space) {
         None => ConditionValue::server_not_reached(),
-        Some(server) if server.full => ConditionValue::new(true, "OutOfSpace", server.space_advice(command)),
-        Some(_) => ConditionValue::new(false, "HasSpace", ""),
+        Some(Some(lack)) => {
+            ConditionValue::new(true, lack.reason, lack.render(&|verb| observed.objects.id.command(verb)))
+        }
+        Some(None) => ConditionValue::new(false, "HasSpace", ""),
     }
 }
 

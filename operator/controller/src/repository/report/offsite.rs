@@ -2,26 +2,33 @@
 
 use borg_cluster::client::serving_pod;
 use borg_contract::{
-    offsite::{OffsiteStatus, Verdict, reason},
+    offsite::{OffsiteStatus, account_missing},
+    problem::Verdict,
+    reason::Reason,
     server::CONTAINER,
     values::text::{printable, truncate},
+    version,
 };
 use borg_crds::repository::{OffsiteFigures, RepositorySpec, RepositoryStatus, condition};
 
-use super::{ConditionValue, integrity::command};
+use super::ConditionValue;
 use crate::{
     repository::{decide::offsite, observe::Observed},
     runtime::readiness::{Health, Readiness},
 };
 
 fn of_server(observed: &Observed) -> Option<&OffsiteStatus> {
-    observed.server.as_ref()?.offsite.as_ref()
+    Some(observed.server.as_ref()?.care.gate().ok()?.offsite)
+}
+
+fn too_old(observed: &Observed) -> Verdict {
+    version::too_old().verdict(&|verb| observed.objects.id.command(verb))
 }
 
 fn verdict(observed: &Observed) -> Option<Verdict> {
     let id = &observed.objects.id;
-    let of_account = observed.missing_account.as_ref().map(|account| Verdict::account_missing(&id.namespace, account));
-    of_account.or_else(|| of_server(observed)?.verdict(id, &|verb| command(id, verb), observed.now))
+    let of_account = observed.missing_account.as_ref().map(|account| account_missing(&id.namespace, account));
+    of_account.or_else(|| of_server(observed)?.verdict(id, &|verb| id.command(verb), observed.now))
 }
 
 pub(super) fn finding(
@@ -30,16 +37,15 @@ pub(super) fn finding(
     previous: &RepositoryStatus,
 ) -> Option<ConditionValue> {
     spec.offsite.as_ref()?;
-    let too_old = offsite::is_image_outdated(observed, spec).then(|| Verdict::server_too_old(&observed.objects.id));
-    let verdict = too_old.or_else(|| verdict(observed));
+    let verdict = offsite::is_image_outdated(observed, spec).then(|| too_old(observed)).or_else(|| verdict(observed));
     // Trouble does not go away while the server or its copier starts.
-    let is_unknown = verdict.as_ref().is_none_or(|verdict| verdict.reason == reason::STARTING);
-    let known = previous.condition(condition::OFFSITE).filter(|known| is_unknown && known.status == "False");
+    let is_unknown = verdict.as_ref().is_none_or(|verdict| verdict.reason == Reason::Starting);
+    let known = ConditionValue::still_false(previous.condition(condition::OFFSITE)).filter(|_| is_unknown);
     Some(match (known, verdict) {
-        (Some(known), _) => ConditionValue::new(false, reason::known(&known.reason), &known.message),
-        (_, Some(Verdict { holds, reason, message })) => ConditionValue::new(holds, reason, message),
+        (Some(known), _) => known,
+        (_, Some(verdict)) => verdict.into(),
         _ if observed.server.is_some() => {
-            ConditionValue::new(None, reason::STARTING, "The server is loading the settings.")
+            ConditionValue::new(None, Reason::Starting, "The server is loading the settings.")
         }
         _ => ConditionValue::server_not_reached(),
     })
@@ -48,18 +54,18 @@ pub(super) fn finding(
 /// Why the repository is not ready, if its volume has to be restored first.
 pub(super) fn pending_restore(observed: &Observed) -> Option<Readiness> {
     if offsite::withholds_keys(observed, &observed.objects.declared()?.spec) {
-        let Verdict { reason, message, .. } = Verdict::server_too_old(&observed.objects.id);
+        let Verdict { reason, message, .. } = too_old(observed);
         return Some(Health::Stalled.because(reason, message));
     }
     let status = of_server(observed).filter(|status| status.awaits_restore)?;
     let Verdict { holds, reason, message } = verdict(observed)?;
-    let needs_user = holds == Some(false) && reason != reason::BUCKET_UNAVAILABLE && status.current_problem().is_some();
+    let needs_user = holds == Some(false) && reason != Reason::BucketUnavailable && status.current_problem().is_some();
     Some(match holds {
         _ if needs_user => Health::Stalled.because(reason, format!("The repository cannot be restored. {message}")),
         Some(false) => {
-            Health::Waiting.because(reason::RESTORING, format!("The repository is not restored yet. {message}"))
+            Health::Waiting.because(Reason::Restoring, format!("The repository is not restored yet. {message}"))
         }
-        _ => Health::Waiting.because(reason::RESTORING, message),
+        _ => Health::Waiting.because(Reason::Restoring, message),
     })
 }
 
@@ -77,7 +83,7 @@ pub(super) fn figures(observed: &Observed) -> Option<OffsiteFigures> {
 /// It is remembered while the server is away, or the pod would get a copier again at each restart.
 pub(super) fn outdated_image(observed: &Observed, previous: &RepositoryStatus) -> Option<String> {
     let Some(server) = &observed.server else { return previous.outdated_image.clone() };
-    let containers = &serving_pod(&observed.pods).filter(|_| server.offsite.is_none())?.spec.as_ref()?.containers;
+    let containers = &serving_pod(&observed.pods).filter(|_| server.care.gate().is_err())?.spec.as_ref()?.containers;
     containers.iter().find(|container| container.name == CONTAINER)?.image.clone()
 }
 

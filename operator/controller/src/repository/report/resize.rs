@@ -8,7 +8,7 @@ use borg_cluster::{
 };
 use borg_contract::{
     names::RepositoryId,
-    reason,
+    reason::Reason,
     values::{period::after, size::Size},
 };
 use borg_crds::repository::{RepositorySpec, condition};
@@ -40,13 +40,13 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
             ),
             (None, None) => format!("The PVC {name} cannot shrink from {requested} to {wanted}. {way_back}"),
         };
-        return ConditionValue::new(false, reason::SHRINK_REFUSED, message);
+        return ConditionValue::new(false, Reason::ShrinkRefused, message);
     }
     let has_room = observed.server.as_ref().is_some_and(|server| server.disk_can_hold(wanted));
     let quota_only = || {
         let message =
             format!("The StorageClass does not enforce the size of a volume, so only the quota was set to {wanted}.");
-        ConditionValue::new(false, reason::QUOTA_ONLY, message)
+        ConditionValue::new(false, Reason::QuotaOnly, message)
     };
     if let Some(failed_write) = failed_writes
         .iter()
@@ -55,7 +55,7 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
         return if !class_cannot_expand(&failed_write.message) {
             ConditionValue::new(
                 false,
-                reason::EXPANSION_REFUSED,
+                Reason::ExpansionRefused,
                 format!("The PVC {name} cannot grow: {}. {way_back}", failed_write.message),
             )
         } else if has_room {
@@ -63,7 +63,7 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
         } else {
             ConditionValue::new(
                 false,
-                reason::EXPANSION_REFUSED,
+                Reason::ExpansionRefused,
                 format!("The StorageClass of the PVC {name} cannot expand volumes. {way_back}"),
             )
         };
@@ -80,7 +80,7 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
     let has_lasted = |time: Duration| since.is_some_and(|since| after(since, time) <= observed.now);
     let was_quota_only = previous
         .and_then(|status| status.condition(condition::RESIZING))
-        .is_some_and(|found| found.reason == reason::QUOTA_ONLY);
+        .is_some_and(|found| found.reason == Reason::QuotaOnly);
     if has_room && !is_taken_up && (was_quota_only || has_lasted(USUAL_RESPONSE)) {
         quota_only()
     } else if is_infeasible || (!is_taken_up && has_lasted(LATEST_RESPONSE)) {
@@ -94,7 +94,7 @@ pub(super) fn finding(observed: &Observed, spec: &RepositorySpec, failed_writes:
              as far as possible, run `kubectl borg resize {name} {} -n {namespace}`.",
             lowest_request(claim).unwrap_or(requested)
         );
-        ConditionValue::new(true, reason::EXPANSION_STUCK, message)
+        ConditionValue::new(true, Reason::ExpansionStuck, message)
     } else {
         ConditionValue::new(true, "Expanding", format!("The PVC {name} is growing from {capacity} to {wanted}.{notes}"))
     }

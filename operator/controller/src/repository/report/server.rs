@@ -7,7 +7,7 @@ use borg_cluster::{
         progress::{is_rolled_out, pod_refusal, silent_node, unscheduled},
     },
 };
-use borg_contract::{names::RepositoryId, reason, server::CONTAINER};
+use borg_contract::{names::RepositoryId, reason::Reason, server::CONTAINER};
 use borg_crds::names::MetadataExt;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 
@@ -19,7 +19,7 @@ use crate::{
 
 pub(super) fn verdict(observed: &Observed) -> Readiness {
     let objects = &observed.objects;
-    let starting = || Health::Waiting.because("Starting", "The server is starting.");
+    let starting = || Health::Waiting.because(Reason::Starting, "The server is starting.");
     let (Some(claim), Some(deployment)) = (objects.own_claim(), objects.own(&objects.deployment)) else {
         return starting();
     };
@@ -40,7 +40,7 @@ pub(super) fn verdict(observed: &Observed) -> Readiness {
         return pods.find_map(|pod| node_trouble(observed, pod).or_else(|| pod_trouble(pod))).unwrap_or_else(starting);
     }
     if decide::server_lags(observed) {
-        return Health::Updating.because("Updating", "The server is loading the new keys and settings.");
+        return Health::Updating.because(Reason::Updating, "The server is loading the new keys and settings.");
     }
     if let Some(pending) = offsite::pending_restore(observed) {
         return pending;
@@ -78,7 +78,7 @@ fn unbound(claim: &PersistentVolumeClaim, other_class: Option<&str>) -> Readines
         (None, None) => "It names no StorageClass, and the cluster has no default StorageClass.".to_owned(),
         (None, Some(class)) => format!("Its StorageClass is \"{class}\"."),
     };
-    Health::Waiting.because(reason::CLAIM_UNBOUND, format!("The PVC {name} is not bound to a volume yet. {detail}"))
+    Health::Waiting.because(Reason::ClaimUnbound, format!("The PVC {name} is not bound to a volume yet. {detail}"))
 }
 
 fn node_trouble(observed: &Observed, pod: &Pod) -> Option<Readiness> {

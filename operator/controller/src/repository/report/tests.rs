@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use borg_contract::integrity::{Damage, DamageKind, Integrity};
+use borg_contract::{
+    integrity::{Damage, DamageKind, Integrity},
+    version::ReportedCare,
+};
 use borg_crds::Lenient;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
@@ -103,7 +106,12 @@ fn a_running_backup_rewrites_the_usage_only_at_each_hundredth() {
 fn damage_stays_while_the_server_is_away_and_out_of_ready() {
     let mut observed = running(json!({"storage": "1Gi"}));
     let mut look = |server: Option<Option<Integrity>>| {
-        observed.server = server.map(|integrity| ServerStatus { integrity, ..ServerStatus::default() });
+        let care = |integrity| ReportedCare::new(integrity, Default::default(), Default::default());
+        let status = |integrity: Option<_>| ServerStatus {
+            care: integrity.map(care).unwrap_or_default(),
+            ..ServerStatus::default()
+        };
+        observed.server = server.map(status);
         let status = report(&observed);
         observed.objects.resource.as_mut().unwrap().status = Some(Lenient::Valid(status.clone()));
         let verified = status.condition(condition::VERIFIED).unwrap();

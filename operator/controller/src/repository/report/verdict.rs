@@ -4,7 +4,7 @@ use borg_cluster::{
     deletion::{Delay, Obstacle, Stage, delay, records::SavedResource},
     plan::RepositoryObjects,
 };
-use borg_contract::{names::RepositoryId, reason};
+use borg_contract::{names::RepositoryId, reason::Reason};
 use borg_crds::{
     names::{MetadataExt, PAUSED, REBIND},
     repository::StoredRepository,
@@ -12,7 +12,7 @@ use borg_crds::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolume;
 
-use super::{FailedWrite, integrity::command, server};
+use super::{FailedWrite, server};
 use crate::{
     repository::{decide, observe::Observed},
     runtime::readiness::{Health, Readiness},
@@ -20,7 +20,7 @@ use crate::{
 
 pub(super) fn of(observed: &Observed, resource: &StoredRepository, failed_writes: &[FailedWrite]) -> Readiness {
     let objects = &observed.objects;
-    let undelete = format!("`{}`", command(&objects.id, "undelete"));
+    let undelete = format!("`{}`", objects.id.command("undelete"));
     if objects.is_paused() {
         return paused(objects, resource);
     }
@@ -82,25 +82,25 @@ fn deleted(observed: &Observed, purge_at: Timestamp, undelete: &str) -> Readines
              {until}"
         ),
     };
-    let purge = command(&observed.objects.id, "purge");
+    let purge = observed.objects.id.command("purge");
     Health::Deleted
         .because("PurgeDelayed", format!("The purge is delayed because {cause}. To purge now, run `{purge}`."))
 }
 
 fn blocked(objects: &RepositoryObjects, obstacle: Obstacle, undelete: &str) -> Readiness {
     let name = &objects.id.name;
-    let start_empty = format!("To start again with no data, run `{} --start-empty`.", command(&objects.id, "undelete"));
+    let start_empty = format!("To start again with no data, run `{} --start-empty`.", objects.id.command("undelete"));
     match obstacle {
         Obstacle::ForeignClaim => clash(objects, "PersistentVolumeClaim"),
         Obstacle::ClaimDeleted if objects.bound_volume().is_some() => Health::Stalled.because(
-            reason::CLAIM_DELETED,
+            Reason::ClaimDeleted,
             format!(
                 "The PVC {name} is being deleted, but its PersistentVolume is retained with the data. To bind it \
                  again, run {undelete}."
             ),
         ),
         Obstacle::ClaimDeleted => Health::Stalled.because(
-            reason::CLAIM_DELETED,
+            Reason::ClaimDeleted,
             format!(
                 "The PVC {name} is being deleted and its PersistentVolume is not protected, so the data will be lost \
                  when the server's pod stops. Copy the data now, or set the PersistentVolume's reclaim policy to \
@@ -108,7 +108,7 @@ fn blocked(objects: &RepositoryObjects, obstacle: Obstacle, undelete: &str) -> R
             ),
         ),
         Obstacle::ClaimMissing => Health::Stalled.because(
-            "ClaimMissing",
+            Reason::ClaimMissing,
             format!(
                 "The PVC {name} is missing, and the operator does not replace it with an empty one. Restore the PVC \
                  if you can. {start_empty}"
@@ -133,7 +133,7 @@ fn who_may_rebind(is_from_this_namespace: bool) -> &'static str {
 fn unusable(objects: &RepositoryObjects, resource: &StoredRepository, undelete: &str) -> Option<Readiness> {
     if let Err(cause) = SavedResource::of(resource) {
         return Some(
-            Health::Stalled.because(reason::INVALID_SPEC, format!("The BorgBackupRepository is invalid: {cause}.")),
+            Health::Stalled.because(Reason::InvalidSpec, format!("The BorgBackupRepository is invalid: {cause}.")),
         );
     }
     // A PV that was restored too has no uid in its claimRef, and Kubernetes binds it.
@@ -157,7 +157,7 @@ fn unusable(objects: &RepositoryObjects, resource: &StoredRepository, undelete: 
             "The repository's PVC was restored, but the Secret with its ssh host key was not. Restore the Secret too, \
              or run {undelete} to generate a new host key."
         );
-        return Some(Health::Stalled.because(reason::HOST_KEY_MISSING, message));
+        return Some(Health::Stalled.because(Reason::HostKeyMissing, message));
     }
     decide::clashes(objects).first().map(|kind| clash(objects, kind))
 }
@@ -170,5 +170,5 @@ fn clash(objects: &RepositoryObjects, kind: &str) -> Readiness {
         "The {kind} {name} belongs to something else, so the operator does not change it. Give the repository another \
          name, or {advice}."
     );
-    Health::Stalled.because(reason::NAME_CLASH, message)
+    Health::Stalled.because(Reason::NameClash, message)
 }

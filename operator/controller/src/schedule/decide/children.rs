@@ -5,13 +5,14 @@ use borg_cluster::{
     plan::{Action, Step, merge_patch},
     workloads::placement,
 };
+use borg_contract::reason::Reason;
 use borg_crds::{
     Lenient,
     names::{
         MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RUN_WITHDRAWN, ScheduleMarks,
     },
     repository::condition,
-    schedule::{BACKED_UP, Phase, RUN_NOT_STARTING, ScheduleSpec, StoredSchedule},
+    schedule::{BACKED_UP, Phase, ScheduleSpec, StoredSchedule},
 };
 use k8s_openapi::{
     DeepMerge,
@@ -170,11 +171,10 @@ fn pass_on_request(observed: &Observed, pairs: &[(&PersistentVolumeClaim, &Store
 /// Whether the child runs or is about to. One that cannot run does not hold up the others.
 fn is_busy(child: &StoredSchedule, request: Option<&str>) -> bool {
     let status = child.status().cloned().unwrap_or_default();
-    let reason = |kind: &str| status.condition(kind).map(|found| found.reason.as_str());
-    let is_starting_up =
-        matches!(reason(condition::READY), None | Some(obstacle::ACCESS_PENDING | obstacle::CACHE_PENDING));
-    let can_run =
-        (is_starting_up || status.holds(condition::READY).is_some()) && reason(BACKED_UP) != Some(RUN_NOT_STARTING);
+    let reason = |kind: &str| status.condition(kind).map(|found| Reason::of(&found.reason));
+    let is_starting_up = matches!(reason(condition::READY), None | Some(Reason::AccessPending | Reason::CachePending));
+    let can_run = (is_starting_up || status.holds(condition::READY).is_some())
+        && reason(BACKED_UP) != Some(Reason::RunNotStarting);
     let runs = &status.current_backups;
     let is_unrecorded = |request: &str| runs.iter().all(|run| run.job != child.job_for(request));
     let is_due = child.open_request().is_some()

@@ -7,14 +7,13 @@ use borg_cluster::{
     workloads::{claims::has_volume, filling, filling::Filling, placement, progress::phase_of, selection},
 };
 use borg_contract::{
-    offsite::reason::RESTORING,
-    reason,
+    reason::Reason,
     values::{cron::TimetableError, period::after},
 };
 use borg_crds::{
     names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY, ScheduleMarks},
     repository::condition,
-    schedule::{CLAIM_NOT_FILLED, Phase, ScheduleSpec},
+    schedule::{Phase, ScheduleSpec},
 };
 
 use super::{cache, selected::selected};
@@ -24,18 +23,15 @@ use crate::{
     schedule::observe::Observed,
 };
 
-pub const ACCESS_PENDING: &str = "AccessPending";
-pub const CACHE_PENDING: &str = "CachePending";
-
 /// The repository's status can still say that it is empty for a moment after the first run.
 const STATUS_LAG: Duration = Duration::from_secs(60);
 const CACHE_PATIENCE: Duration = Duration::from_secs(45);
 
-fn stalled(reason: &'static str, message: String) -> Option<Readiness> {
+fn stalled(reason: impl Into<&'static str>, message: String) -> Option<Readiness> {
     Some(Health::Stalled.because(reason, message))
 }
 
-fn waiting(reason: &'static str, message: String) -> Option<Readiness> {
+fn waiting(reason: impl Into<&'static str>, message: String) -> Option<Readiness> {
     Some(Health::Waiting.because(reason, message))
 }
 
@@ -56,7 +52,7 @@ pub fn stall_of_any_source(observed: &Observed) -> Option<Readiness> {
 
 fn invalid_spec(observed: &Observed) -> Option<Readiness> {
     if let Err(cause) = observed.schedule.spec() {
-        return stalled(reason::INVALID_SPEC, format!("The BorgBackupSchedule is invalid: {cause}."));
+        return stalled(Reason::InvalidSpec, format!("The BorgBackupSchedule is invalid: {cause}."));
     }
     match observed.spec.timetable() {
         Err(error @ TimetableError::Line(_)) => stalled("InvalidSchedule", error.to_string()),
@@ -79,7 +75,7 @@ fn clash(observed: &Observed) -> Option<Readiness> {
     ];
     if spec.passphrase_secret_ref.name == id.access_secret() || spec.claim_name() == Some(&id.cache()) {
         return stalled(
-            reason::NAME_CLASH,
+            Reason::NameClash,
             format!(
                 "The schedule needs the names {} and {} for its own Secret and cache PVC, but its passphrase Secret \
                  or source PVC has one of them. Give the schedule another name.",
@@ -90,7 +86,7 @@ fn clash(observed: &Observed) -> Option<Readiness> {
     }
     let (kind, name) = foreign.into_iter().flatten().next()?;
     stalled(
-        reason::NAME_CLASH,
+        Reason::NameClash,
         format!(
             "The {kind} {name} belongs to something else, so the operator does not change it. Give the schedule \
              another name."
@@ -156,11 +152,11 @@ fn source(observed: &Observed) -> Option<Readiness> {
              spec.source.claimName.",
             observed.id.name, observed.id.namespace
         );
-        return stalled("ClaimMissing", message);
+        return stalled(Reason::ClaimMissing, message);
     };
     if claim.spec.as_ref().and_then(|spec| spec.volume_mode.as_deref()) == Some("Block") {
         return stalled(
-            "ClaimUnsuitable",
+            Reason::ClaimUnsuitable,
             format!(
                 "The source PVC {name} is a block device, so it has no files to back up. Use spec.source.dump \
                  instead."
@@ -168,12 +164,12 @@ fn source(observed: &Observed) -> Option<Readiness> {
         );
     }
     if Filling::of(claim) == Some(Filling::Bypassed) {
-        return stalled(CLAIM_NOT_FILLED, filling::bypass_advice(claim, &observed.id.name));
+        return stalled(Reason::ClaimNotFilled, filling::bypass_advice(claim, &observed.id.name));
     }
     let is_exclusive = placement::has_mode(claim, "ReadWriteOncePod") && !observed.spec.is_cloned();
     let user = placement::user_of(name, &observed.pods).filter(|_| is_exclusive)?;
     stalled(
-        "ClaimUnsuitable",
+        Reason::ClaimUnsuitable,
         format!(
             "The source PVC {name} is ReadWriteOncePod and the pod {} is using it, so a backup cannot mount it. If \
              its storage can clone, back up a clone with {}. Otherwise use spec.source.dump.",
@@ -188,7 +184,7 @@ fn selector(observed: &Observed) -> Option<Readiness> {
     let (labels, id) = (selection::describe(observed.spec.claim_selector()?), &observed.id);
     let claims = match selected(observed) {
         Ok(claims) => claims,
-        Err(cause) => return stalled(reason::INVALID_SPEC, format!("spec.source.claimSelector is invalid: {cause}.")),
+        Err(cause) => return stalled(Reason::InvalidSpec, format!("spec.source.claimSelector is invalid: {cause}.")),
     };
     if claims.is_empty() {
         let message = format!(
@@ -196,7 +192,7 @@ fn selector(observed: &Observed) -> Option<Readiness> {
              `kubectl get pvc -n {} --show-labels`.",
             id.namespace
         );
-        return stalled("NoClaimSelected", message);
+        return stalled(Reason::NoClaimSelected, message);
     }
     if claims.len() > ScheduleSpec::MAX_SELECTED_CLAIMS {
         let message = format!(
@@ -206,7 +202,7 @@ fn selector(observed: &Observed) -> Option<Readiness> {
             ScheduleSpec::MAX_SELECTED_CLAIMS,
             id.namespace
         );
-        return stalled("TooManyClaims", message);
+        return stalled(Reason::TooManyClaims, message);
     }
     let claim = claims.iter().find(|claim| observed.taken_names.contains(&id.child(claim.name_str()).name))?.name_str();
     let other = id.child(claim);
@@ -216,7 +212,7 @@ fn selector(observed: &Observed) -> Option<Readiness> {
         other.name,
         other.command("delete", "")
     );
-    stalled(reason::NAME_CLASH, message)
+    stalled(Reason::NameClash, message)
 }
 
 fn passphrase(observed: &Observed) -> Option<Readiness> {
@@ -242,7 +238,7 @@ fn passphrase(observed: &Observed) -> Option<Readiness> {
             observed.destination.id.name
         );
     }
-    stalled(reason::SECRET_MISSING, message)
+    stalled(Reason::SecretMissing, message)
 }
 
 /// Whether the destination's server accepts the schedule's key.
@@ -257,15 +253,17 @@ pub fn has_access(observed: &Observed) -> bool {
 pub fn wait(observed: &Observed) -> Option<Readiness> {
     if !has_access(observed) {
         return waiting(
-            ACCESS_PENDING,
+            Reason::AccessPending,
             format!("Waiting for the repository {} to accept the schedule's ssh key.", observed.destination.id),
         );
     }
     let destination = observed.destination.resource.as_ref().and_then(|resource| resource.status());
-    if destination.and_then(|status| status.condition(condition::READY)).is_some_and(|ready| ready.reason == RESTORING)
+    if destination
+        .and_then(|status| status.condition(condition::READY))
+        .is_some_and(|ready| ready.reason == Reason::Restoring)
     {
         return waiting(
-            ACCESS_PENDING,
+            Reason::AccessPending,
             format!("Waiting for the repository {} to be restored.", observed.destination.id),
         );
     }
@@ -275,11 +273,11 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
             "The source PVC {name} has not been filled from a backup yet. `kubectl describe pvc {name} -n {namespace}` \
              shows the progress."
         );
-        return waiting(CLAIM_NOT_FILLED, message);
+        return waiting(Reason::ClaimNotFilled, message);
     }
     // The cache only saves time, so after a short wait runs start without it.
     let created = observed.own(observed.cache.as_ref())?.metadata.creation_timestamp.as_ref()?;
-    waiting(CACHE_PENDING, cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
+    waiting(Reason::CachePending, cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
 }
 
 /// Why runs cannot use the cache.

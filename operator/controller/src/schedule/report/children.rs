@@ -1,5 +1,6 @@
 //! Sums up the children of a schedule with a selector.
 
+use borg_contract::reason::Reason;
 use borg_crds::{
     names::MetadataExt,
     repository::condition,
@@ -55,7 +56,7 @@ impl<'a> Children<'a> {
             None if self.all_hold(BACKED_UP) => {
                 ConditionValue::new(true, "RunCompleted", "Every selected PVC is backed up.")
             }
-            None => ConditionValue::new(None, "NoRunYet", "Not every selected PVC has been backed up yet."),
+            None => ConditionValue::new(None, Reason::NoRunYet, "Not every selected PVC has been backed up yet."),
         }
     }
 

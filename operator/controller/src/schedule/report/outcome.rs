@@ -6,12 +6,12 @@ use std::time::Duration;
 use borg_contract::{
     job::{HeldArchive, Holds},
     names::{ARCHIVE_TIME, RepositoryId, ScheduleId},
-    reason::HISTORY_LOST,
+    reason::Reason,
     values::period::after,
 };
 use borg_crds::{
     names::MetadataExt,
-    schedule::{Phase, RUN_NOT_STARTING, Run, ScheduleStatus},
+    schedule::{Phase, Run, ScheduleStatus},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -44,7 +44,7 @@ pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timesta
     let id = &observed.id;
     if let Some(run) = stuck(observed).next() {
         let message = format!("The Job {} has not started. {}", run.job.name_str(), run.cause(observed));
-        return ConditionValue::new(false, RUN_NOT_STARTING, message);
+        return ConditionValue::new(false, Reason::RunNotStarting, message);
     }
     if let Some(damage) = destination_damage(observed) {
         let message = format!("The repository {} is damaged. {}", observed.destination.id, damage.message);
@@ -53,7 +53,7 @@ pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timesta
     let (last, run_now) = (Run::last_finished(runs), id.command("run", ""));
     match (last, overdue_since(observed, last_success), last_success) {
         (Some(run), ..) if run.phase == Phase::Failed => {
-            ConditionValue::new(false, "RunFailed", format!("The last run has failed. {}", run.message))
+            ConditionValue::new(false, Reason::RunFailed, format!("The last run has failed. {}", run.message))
         }
         (Some(run), ..) if run.archive.is_some() && !run.has_backed_up() => {
             let expected = match observed.spec.claim_name() {
@@ -82,14 +82,14 @@ pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timesta
             ConditionValue::new(None, "ResultUnknown", message)
         }
         (.., Some(time)) => ConditionValue::new(true, "RunCompleted", format!("The last backup was made at {time}.")),
-        (.., None) => ConditionValue::new(None, "NoRunYet", "No run has finished yet."),
+        (.., None) => ConditionValue::new(None, Reason::NoRunYet, "No run has finished yet."),
     }
 }
 
 /// A lost history is ignored because it endangers no archive. A namespace without access is told nothing.
 fn destination_damage(observed: &Observed) -> Option<&Condition> {
     access(&observed.destination, &observed.id.namespace)?;
-    observed.destination.resource.as_ref()?.status()?.damage().filter(|damage| damage.reason != HISTORY_LOST)
+    observed.destination.resource.as_ref()?.status()?.damage().filter(|damage| damage.reason != Reason::HistoryLost)
 }
 
 fn overdue_since(observed: &Observed, last_success: Option<Timestamp>) -> Option<Timestamp> {

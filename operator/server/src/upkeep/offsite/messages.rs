@@ -64,20 +64,6 @@ pub enum Look {
     Changed(Box<Snapshot>),
 }
 
-/// An error that has a reason for the condition `Offsite`. Its message is whole sentences.
-#[derive(Debug, Deserialize, Serialize, thiserror::Error)]
-#[error("{message}")]
-pub struct Failure {
-    pub reason: String,
-    pub message: String,
-}
-
-impl Failure {
-    pub fn new(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.to_owned(), message: message.into() }
-    }
-}
-
 pub fn send(output: &mut impl Write, message: &impl Serialize, payload: &[u8]) -> Result<()> {
     let mut line = serde_json::to_vec(&(message, payload.len()))?;
     line.push(b'\n');

@@ -13,13 +13,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_contract::offsite::reason;
+use borg_contract::{problem::Problem, reason::Reason};
 use borg_storage::{
     checkpoint::{Assembly, Snapshot},
     format::disk,
 };
 use jiff::Timestamp;
-use messages::{Failure, Look, Orders, Request};
+use messages::{Look, Orders, Request};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::status;
 
@@ -42,10 +42,10 @@ pub fn serve(repository: &Path) -> Result<()> {
     Ok(())
 }
 
-fn as_failure(error: anyhow::Error) -> Failure {
+fn as_failure(error: anyhow::Error) -> Problem {
     let is_full = |cause: &io::Error| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
-    let reason = if error.downcast_ref().is_some_and(is_full) { reason::VOLUME_TOO_SMALL } else { reason::COPY_FAILED };
-    error.downcast().unwrap_or_else(|other| Failure::new(reason, format!("The server has failed: {other:#}.")))
+    let reason = if error.downcast_ref().is_some_and(is_full) { Reason::VolumeTooSmall } else { Reason::CopyFailed };
+    error.downcast().unwrap_or_else(|other| Problem::new(reason, format!("The server has failed: {other:#}.")))
 }
 
 fn answer(
@@ -113,7 +113,7 @@ fn look(repository: &Path, known_stamp: &str) -> Result<Look> {
         Ok((look, history.integrity.damage.first().cloned()))
     })?;
     match (look, damage) {
-        (Look::Empty, Some(damage)) => bail!(Failure::new(reason::REPOSITORY_DAMAGED, damage.finding)),
+        (Look::Empty, Some(damage)) => bail!(Problem::new(Reason::RepositoryDamaged, damage.finding)),
         (look, _) => Ok(look),
     }
 }

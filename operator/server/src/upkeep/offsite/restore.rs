@@ -4,13 +4,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use borg_contract::{offsite::reason, values::size::Size};
+use borg_contract::{problem::Problem, reason::Reason, values::size::Size};
 use borg_storage::{
     checkpoint::{Assembly, Contents},
     format::{disk, locks},
 };
 
-use super::messages::Failure;
 use crate::volume::{
     borg, history, layout,
     leftovers::RESTORE_DIRECTORY,
@@ -29,8 +28,8 @@ pub fn begin(repository: &Path, contents: &[u8]) -> Result<Assembly> {
     if contents.bytes() > room.0 {
         let (needed, room) = (Size(contents.bytes()).approximate(), room.approximate());
         let enough = Size::to_hold(contents.bytes().saturating_add(largest_segment_bytes));
-        bail!(Failure::new(
-            reason::VOLUME_TOO_SMALL,
+        bail!(Problem::new(
+            Reason::VolumeTooSmall,
             format!("The checkpoint needs {needed}, but there is room for only {room}. A size of {enough} is enough.")
         ));
     }
@@ -39,7 +38,7 @@ pub fn begin(repository: &Path, contents: &[u8]) -> Result<Assembly> {
 
 pub fn finish(repository: &Path, assembly: &Assembly, record: &OriginRecord) -> Result<()> {
     if let Some(damage) = assembly.damaged() {
-        bail!(Failure::new(reason::OBJECT_DAMAGED, damage));
+        bail!(Problem::new(Reason::ObjectDamaged, damage));
     }
     let work = layout::own(repository, RESTORE_DIRECTORY);
     assembly.finish().context("cannot write to the volume")?;

@@ -10,7 +10,9 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_contract::{
-    safeguards::describe_damaged_undo,
+    problem::Problem,
+    reason::Reason,
+    safeguards::damaged_undo,
     upkeep::{
         channel::{Channel, Message, Notice},
         outcome::{DamagedSegment, Outcome},
@@ -22,8 +24,9 @@ pub use pass::examine;
 use tracing::info;
 
 use crate::volume::{
-    history::{self, History, undo::Removed},
-    layout, secret, sessions,
+    history,
+    history::{History, undo::Removed},
+    secret, sessions,
     timers::{Record, VerifyFailure, VerifyProgress},
 };
 
@@ -66,16 +69,13 @@ pub fn on_request(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
 pub fn describe(repository: &Path, history: &History) -> Outcome {
     let damaged = history.damaged_segments().into_iter().map(|(segment, fault)| DamagedSegment { segment, fault });
     let of_index = history.needs_new_index.then(|| {
-        format!(
-            "The repository's index is damaged or missing. The server makes a new one once no client is connected. To \
-             wait for that, run `{}`.",
-            layout::plugin_command(repository, "repair")
-        )
+        let finding =
+            "The repository's index is damaged or missing. The server makes a new one once no client is connected.";
+        Problem::new(Reason::IndexDamaged, finding).remedy("To wait for that", &[("repair", "")])
     });
-    let trouble = layout::trouble(repository, &history.integrity).map(|trouble| trouble.message).or(of_index);
+
     let has_damaged_undo = Removed::all(repository).is_ok_and(|all| all.iter().any(Removed::is_damaged));
-    let trouble =
-        trouble.or(has_damaged_undo.then(|| describe_damaged_undo(&|verb| layout::plugin_command(repository, verb))));
+    let trouble = history.integrity.trouble().or(of_index).or(has_damaged_undo.then(damaged_undo));
     Outcome { damaged_segments: damaged.collect(), trouble, ..Outcome::default() }
 }
 

@@ -109,7 +109,7 @@ impl History {
     fn suspect(&mut self, finding: &str, now: Timestamp) -> &mut Loss {
         self.note(SegmentsDamaged, finding, now);
         if self.integrity.awaits_check {
-            self.set_finding(finding);
+            self.set_finding(finding, false);
         }
         self.verify_wanted_at = Some(now);
         self.loss.get_or_insert_default()
@@ -119,7 +119,7 @@ impl History {
         let loss = self.suspect(finding, now);
         (loss.needs_check, loss.has_put_back) = (true, false);
         if loss.segments.is_empty() {
-            self.set_finding(finding);
+            self.set_finding(finding, false);
         }
     }
 
@@ -222,13 +222,14 @@ impl History {
     }
 
     fn update_finding(&mut self) {
-        if let Some(finding) = self.loss.as_ref().map(Loss::finding) {
-            self.set_finding(&finding);
+        if let Some((finding, awaits_check)) = self.loss.as_ref().map(|loss| (loss.finding(), loss.segments.is_empty()))
+        {
+            self.set_finding(&finding, awaits_check);
         }
     }
 
-    fn set_finding(&mut self, finding: &str) {
-        self.integrity.awaits_check = finding == UNPROVEN;
+    fn set_finding(&mut self, finding: &str, awaits_check: bool) {
+        self.integrity.awaits_check = awaits_check;
         let of_segments = self.integrity.damage.iter_mut().filter(|damage| damage.kind == SegmentsDamaged);
         of_segments.for_each(|damage| finding.clone_into(&mut damage.finding));
     }

@@ -6,7 +6,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_contract::integrity::DamageKind;
+use borg_contract::{
+    integrity::{ACCEPT_LOSS, DamageKind, REPAIR_FROM_EXPORT},
+    problem::Problem,
+    reason::Reason,
+};
 use borg_storage::format::{
     config::Config,
     disk::{self, modified, unless_missing},
@@ -79,13 +83,15 @@ fn shape_if_whole(repository: &Path, lost: &LostCommit) -> Result<Option<CommitS
 fn commit(repository: &Path, lost: &LostCommit) -> Result<()> {
     let aside = set_aside_at(repository, lost.found_at);
     let Some(CommitSegments { transaction, .. }) = shape_if_whole(repository, lost)? else {
-        bail!(
+        let finding = format!(
             "the lost commit cannot be written again, because its segments have changed too. The segments that were \
-             left when the loss was found are in {} in the server's pod. To take the others from an export, run \
-             `{} --from DIR`. To continue without the commit, run `{} --accept-loss`.",
-            aside.display(),
-            layout::plugin_command(repository, "repair"),
-            layout::plugin_command(repository, "check")
+             left when the loss was found are in {} in the server's pod.",
+            aside.display()
+        );
+        bail!(
+            Problem::new(Reason::CommitLost, finding)
+                .remedy("To take the others from an export", &[REPAIR_FROM_EXPORT])
+                .remedy("To continue without the commit", &[ACCEPT_LOSS])
         );
     };
     let per_directory = Config::read(repository)?.and_then(|config| config.get("segments_per_dir").parse().ok());

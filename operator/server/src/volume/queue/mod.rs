@@ -7,23 +7,22 @@
 mod order;
 
 use std::{
-    fs::{self, File, TryLockError},
-    io::{self, BufReader},
+    fs,
+    fs::{File, TryLockError},
+    io,
+    io::BufReader,
     os::unix::fs::FileExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, SystemTime},
 };
 
+use borg_contract::{problem::Problem, reason::Reason};
 use borg_job::container::runtime_dir;
 use borg_storage::format::disk;
 use order::Stage;
-
-use super::{
-    layout,
-    sessions::{self, inheritable},
-};
-
 pub use order::{Need, Ticket};
+
+use super::{sessions, sessions::inheritable};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -117,18 +116,16 @@ impl Place {
 }
 
 impl Wait {
-    pub fn describe_idle(&self, repository: &Path) -> Option<String> {
+    pub fn idle_session(&self) -> Option<Problem> {
         let Ticket { key, need, .. } = self.idle.as_ref()?;
-        let keys = layout::notice_command(repository, "keys");
         let example = if *need == Need::Write {
             "`borg with-lock`, or a backup that has stalled or has nothing to send"
         } else {
             "a `borg mount`"
         };
-        Some(format!(
-            "An idle session of the ssh key {key} has the repository, such as {example}. It has to end first. To see \
-             whose key that is, run `{keys}`."
-        ))
+        let finding =
+            format!("An idle session of the ssh key {key} has the repository, such as {example}. It has to end first.");
+        Some(Problem::new(Reason::IdleSession, finding).remedy("To see whose key that is", &[("keys", "")]))
     }
 }
 

@@ -74,12 +74,7 @@ impl ExportDirectory {
         for file in next.segments().filter(|file| next.has_damage_in(file)) {
             unless_missing(fs::remove_file(self.staging().path(file)))?;
         }
-        bail!(
-            "the repository's segment {number} is missing, truncated or damaged, so the export in {} is left as it \
-             is. Run `{}`.",
-            self.root.display(),
-            self.check_command()
-        )
+        bail!(self.left_alone(&format!("the repository's segment {number} is missing, truncated or damaged")))
     }
 }
 

@@ -18,9 +18,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use borg_contract::upkeep::{
-    channel::{Channel, Message, Notice},
-    inventory::{Entry, Inventory},
+use borg_contract::{
+    integrity::CHECK,
+    problem::Problem,
+    reason::Reason,
+    upkeep::{
+        channel::{Channel, Message},
+        inventory::{Entry, Inventory},
+    },
 };
 
 use super::{SetAside, Staging, Totals, receive, receive_offer};
@@ -37,7 +42,6 @@ const HARMLESS: [&str; 3] = [OWN_DIRECTORY, "lost+found", ".DS_Store"];
 
 pub struct ExportDirectory {
     root: PathBuf,
-    check_command: Option<String>,
     /// The record that was read last, and the version of its file. It can take a tenth of a second to read.
     last_read: Mutex<Option<(Entry, Arc<Inventory>)>>,
 }
@@ -54,7 +58,7 @@ pub struct Exported {
 
 impl ExportDirectory {
     fn new(root: PathBuf) -> Self {
-        Self { root, check_command: None, last_read: Mutex::default() }
+        Self { root, last_read: Mutex::default() }
     }
 
     /// Opens an existing export to access its earlier states. Unlike [`Self::at`], this accepts an export that borg has
@@ -88,35 +92,10 @@ impl ExportDirectory {
         })
     }
 
-    /// Sets the command that errors suggest when the repository is damaged. Only the caller knows its name.
-    #[must_use]
-    pub fn with_check_command(self, command: String) -> Self {
-        Self { check_command: Some(command), ..self }
-    }
-
     /// Updates the directory, and sets the replaced files aside for the duration `keep`, or forever with `None`.
     ///
     /// Damaged segments are copied only where there is no better copy, and the result is then incomplete.
     pub fn export(&self, channel: &mut Channel, keep: Option<Duration>) -> Result<Exported> {
-        self.receive(channel, keep, Self::inspect)
-    }
-
-    /// Like [`Self::export`], but does not check the segments for damage, and nothing that it sets aside expires.
-    pub fn update(&self, channel: &mut Channel) -> Result<(Inventory, Totals)> {
-        let Exported { inventory, sent, set_aside } = self.receive(channel, None, |_, _| Ok(()))?;
-        if let Some((hold, state)) = set_aside.and_then(|state| Some((state.hold()?, state))) {
-            channel
-                .show(Notice::Log(format!("warning: {hold}. The replaced files are in {}.", state.path.display())))?;
-        }
-        Ok((inventory, sent))
-    }
-
-    fn receive(
-        &self,
-        channel: &mut Channel,
-        keep: Option<Duration>,
-        inspect: fn(&Self, &mut Inventory) -> Result<()>,
-    ) -> Result<Exported> {
         // Both sides list their segments at the same time.
         let present = listing::all(&self.root).with_context(|| format!("cannot read {}", self.root.display()))?;
         let offer = receive_offer(channel)?;
@@ -127,7 +106,7 @@ impl ExportDirectory {
         if let Some(current) = self.record_if_unchanged(&inventory)? {
             inventory = current;
         } else {
-            inspect(self, &mut inventory)?;
+            self.inspect(&mut inventory)?;
             self.expect_no_new_damage(&inventory)?;
             self.expect_nothing_in_the_way()?;
             set_aside = self.keep_earlier(&inventory, keep)?;
@@ -191,19 +170,11 @@ impl ExportDirectory {
             bail!("{place} is the export of another repository. Specify another directory.");
         }
         if let Some(lost) = offer.lost_segment.filter(|_| current.is_some()) {
-            let check = self.check_command();
-            bail!(
-                "the repository has lost its segment {lost}, so the export in {place} is left as it is. Run \
-                 `{check}`."
-            );
+            bail!(self.left_alone(&format!("the repository has lost its segment {lost}")));
         }
         // Once borg has fallen back behind a lost commit, only the server's record tells that from a rollback.
         if offer.has_known_damage() && current.as_ref().is_some_and(|current| !offer.continues(current)) {
-            bail!(
-                "the repository is damaged and lacks the latest state of the export, so the export in {place} is left \
-                 as it is. Run `{}`.",
-                self.check_command()
-            );
+            bail!(self.left_alone("the repository is damaged and lacks the latest state of the export"));
         }
         // Download damaged segments again, so that the damage is either detected again or replaced with good data.
         let intact =
@@ -297,8 +268,9 @@ impl ExportDirectory {
         self.last_read.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
-    fn check_command(&self) -> &str {
-        self.check_command.as_deref().unwrap_or("kubectl borg check NAME -n NAMESPACE")
+    fn left_alone(&self, damage: &str) -> Problem {
+        let finding = format!("{damage}, so the export in {} is left as it is.", self.root.display());
+        Problem::new(Reason::RepositoryDamaged, finding).remedy("", &[CHECK])
     }
 
     fn staging(&self) -> Staging {

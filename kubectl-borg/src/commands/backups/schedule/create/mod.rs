@@ -90,7 +90,7 @@ impl Create {
         }
         self.change.expect_operator(&cluster).await?;
         let new = StoredSchedule::new(cluster.metadata(name), spec.clone());
-        checks::expect_known_fields(&cluster, &Write::Create(new.into())).await?;
+        cluster.expect_fields_to_be_kept(&Write::Create(new.into())).await?;
         let secret = self.passphrase.plan(&cluster, &spec, given, self.change.is_dry()).await?;
         let is_empty = match destination.and_then(|status| status.is_empty()) {
             // The status may predate a `borg init`, so ask the server. If that fails, the schedule's own status answers
