@@ -19,7 +19,8 @@ use borg_contract::{
     },
 };
 use borg_storage::{
-    export::{ExportDirectory, Exported, Hold, send},
+    checkpoint::Hold,
+    export::{ExportDirectory, Exported, send},
     format::{inventory, segments},
 };
 use jiff::Timestamp;

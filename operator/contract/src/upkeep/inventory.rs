@@ -1,6 +1,6 @@
 //! The files that make up a repository at one commit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -71,14 +71,6 @@ impl Inventory {
 
     pub fn segments(&self) -> impl Iterator<Item = &Entry> {
         self.files.iter().filter(|file| file.name.starts_with("data/"))
-    }
-
-    /// Whether backups and compaction can have turned `earlier` into this, as opposed to a rollback, restore or damage.
-    pub fn continues(&self, earlier: &Self) -> bool {
-        let now: HashMap<&str, &Entry> = self.segments().map(|file| (file.name.as_str(), file)).collect();
-        let last = |inventory: &Self| inventory.segments().filter_map(Entry::segment).max();
-        last(self) >= last(earlier)
-            && earlier.segments().all(|old| now.get(old.name.as_str()).is_none_or(|new| *new == old))
     }
 }
 

@@ -214,19 +214,19 @@ impl Round<'_> {
         if self.session.repairs.report_first(self.recorder.link, self.ledger, &snapshot)? {
             return Ok(false);
         }
-        let (batch, damaged) = match self.writer().copy_segments(repository, &snapshot) {
+        let batch = match self.writer().copy_segments(repository, &snapshot) {
             Err(error) if error.is::<SegmentChanged>() => return Ok(false),
             copied => copied?,
         };
-        if let Some(&segment) = damaged.iter().find(|number| !self.session.repairs.failed.contains(number)) {
+        if let Some(&segment) = batch.damaged.iter().find(|number| !self.session.repairs.failed.contains(number)) {
             warn!(segment, "a segment is damaged or missing, and is not copied");
-            let files = snapshot.segments.iter().filter(|file| damaged.contains(&file.number)).copied().collect();
+            let files = snapshot.segments.iter().filter(|file| batch.damaged.contains(&file.number)).copied().collect();
             // The checkpoint waits for the next round, which tries a repair, and whose snapshot knows of the damage.
             return self.recorder.link.call(&Request::NoteDamage(files), &[]).map(|()| false);
         }
         // Another repository may have begun to use the prefix during a long first copy.
         self.writer().claim(repository, Some(&snapshot))?;
-        self.writer().publish(snapshot, &batch, damaged.is_empty(), storage_bytes)?;
+        self.writer().publish(snapshot, batch, storage_bytes)?;
         info!(checkpoint = self.ledger.newest().map(|newest| newest.id.as_str()), "made a checkpoint");
         Ok(true)
     }

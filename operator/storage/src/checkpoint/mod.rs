@@ -3,6 +3,7 @@
 
 mod assembly;
 mod contents;
+mod hold;
 mod snapshot;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::format::disk::checksum;
 
 pub use assembly::Assembly;
 pub use contents::{Contents, Object, Part, Segment};
+pub use hold::Hold;
 pub use snapshot::Snapshot;
 
 pub use crate::format::listing::SegmentFile;

@@ -13,8 +13,10 @@ use borg_contract::upkeep::inventory::{Entry, Inventory};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Hold;
-use crate::format::{disk, disk::unless_missing, inventory, inventory::CONFIG};
+use crate::{
+    checkpoint::Hold,
+    format::{disk, disk::unless_missing, inventory, inventory::CONFIG},
+};
 
 const RECORD: &str = "checkpoint.json";
 const VERSION: u32 = 1;

@@ -8,12 +8,10 @@
 
 mod aside;
 mod directory;
-mod hold;
 mod staging;
 mod transfer;
 
 pub use aside::SetAside;
 pub use directory::{ExportDirectory, Exported};
-pub use hold::Hold;
 pub use staging::Staging;
 pub use transfer::{Totals, receive, receive_offer, send};

@@ -6,6 +6,7 @@ use std::{
     io,
 };
 
+use borg_contract::upkeep::inventory::KnownLosses;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ use super::{
     bucket::{Lock, LockMode, Receipt},
     names,
 };
-use crate::checkpoint::{Contents, FORMAT_VERSION, Object, Position, Segment, SegmentFile, Snapshot};
+use crate::checkpoint::{Contents, FORMAT_VERSION, Hold, Object, Position, Segment, SegmentFile, Snapshot};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,10 +81,13 @@ pub(super) struct Recorded {
 }
 
 impl Kept {
-    /// Without a rollback, a repository goes back only if someone has put older files onto its volume.
-    fn has_lost_since(&self, earlier: &Self) -> bool {
-        let has_gone_back = self.transaction < earlier.transaction && self.rolled_back_at == earlier.rolled_back_at;
-        !self.is_complete || self.whole_since != earlier.whole_since || has_gone_back
+    /// The state that it is of, for a comparison with `now`. `copied` are the segments that were copied before `now`.
+    fn state(&self, mut copied: Vec<SegmentFile>, now: &Snapshot) -> Snapshot {
+        copied.retain(|file| file.number <= self.transaction);
+        let losses = KnownLosses { whole_since: self.whole_since, is_damaged: !self.is_complete };
+        // A new repokey loses nothing here, because every checkpoint carries the earlier ones.
+        let state = Snapshot::new(now.config.clone(), copied, losses);
+        Snapshot { transaction: self.transaction, rolled_back_at: self.rolled_back_at, ..state }
     }
 
     /// Whether it gives an undamaged repository back, as far as is known.
@@ -159,7 +163,14 @@ impl Ledger {
         object
     }
 
-    /// Adds a checkpoint that needs these objects. After a loss, it holds the last complete one.
+    /// Holds the last complete checkpoint if the repository has lost anything since.
+    pub(super) fn hold_before(&mut self, now: &Snapshot, copied: Vec<SegmentFile>) {
+        if let Some(earlier) = self.checkpoints.iter_mut().rfind(|earlier| earlier.is_whole()) {
+            earlier.is_held |= Hold::between(&earlier.state(copied, now), now).is_some();
+        }
+    }
+
+    /// Adds a checkpoint that needs these objects.
     pub(super) fn add(&mut self, kept: Kept, objects: impl Iterator<Item = u64>) {
         let sequence = kept.position.sequence;
         for number in objects {
@@ -167,8 +178,7 @@ impl Ledger {
                 recorded.needed_by = Some((recorded.needed_by.map_or(sequence, |(first, _)| first), sequence));
             }
         }
-        let last_complete = self.checkpoints.iter_mut().rfind(|earlier| earlier.is_whole());
-        last_complete.into_iter().for_each(|earlier| earlier.is_held |= kept.has_lost_since(earlier));
+
         self.checkpoints.push(kept);
     }
 

@@ -26,7 +26,7 @@ pub use fetch::download;
 pub use ledger::{Kept, Ledger};
 pub use read_back::ReadBack;
 pub use retention::Policy;
-pub use writer::{Host, Refusal, SegmentChanged, Writer};
+pub use writer::{Batch, Host, Refusal, SegmentChanged, Writer};
 
 /// How many small requests run at once.
 const SMALL_REQUESTS: usize = 8;

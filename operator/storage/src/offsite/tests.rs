@@ -24,19 +24,8 @@ fn file(number: u64) -> SegmentFile {
 }
 
 fn snapshot(segments: &[u64]) -> Snapshot {
-    let (segments, losses) =
-        (segments.iter().copied().map(file).collect(), KnownLosses { whole_since: day(0), is_damaged: false });
-    let (config, history) = Default::default();
-    Snapshot {
-        config,
-        segments,
-        losses,
-        lacking: Vec::new(),
-        nonce: None,
-        rolled_back_at: None,
-        history,
-        configs: Default::default(),
-    }
+    let losses = KnownLosses { whole_since: day(0), is_damaged: false };
+    Snapshot::new(String::new(), segments.iter().copied().map(file).collect(), losses)
 }
 
 fn store(ledger: &mut Ledger, name: String, now: Timestamp) -> u64 {
@@ -50,7 +39,10 @@ fn store(ledger: &mut Ledger, name: String, now: Timestamp) -> u64 {
 
 /// Makes a checkpoint of those segments, with a pack for each new one. Returns the packs that it needs.
 fn checkpoint(ledger: &mut Ledger, segments: &[u64], is_complete: bool, now: Timestamp) -> Vec<u64> {
-    for file in ledger.plan(&snapshot(segments), POLICY.lock) {
+    let mut state = snapshot(segments);
+    state.losses.is_damaged = !is_complete;
+    ledger.hold_before(&state, ledger.files());
+    for file in ledger.plan(&state, POLICY.lock) {
         let pack = store(ledger, format!("{}/packs/{}", ledger.volume, file.number), now);
         let parts = vec![Part { pack, offset: 0, bytes: 100 }];
         ledger.segments.insert(file.number, Segment { file, sha256: String::new(), parts });
@@ -157,6 +149,18 @@ fn the_last_complete_checkpoint_before_damage_stays_until_it_is_released() {
         tend(&mut ledger, day(today));
     }
     assert_eq!(ids(&ledger), ["5"]);
+}
+
+#[test]
+fn older_files_on_the_volume_hold_a_checkpoint_even_if_new_backups_have_passed_its_commit() {
+    let mut ledger = Ledger::new().unwrap();
+    checkpoint(&mut ledger, &[1, 2, 3], true, day(0));
+    let mut now = snapshot(&[1, 2, 3, 4, 5]);
+    ledger.hold_before(&now, ledger.files());
+    assert!(!ledger.checkpoints[0].is_held);
+    now.segments[2].modified = day(1);
+    ledger.hold_before(&now, ledger.files());
+    assert!(ledger.checkpoints[0].is_held);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::{
     names::{self, CONTENTS},
 };
 use crate::{
-    checkpoint::{Checkpoint, Contents, FORMAT_VERSION, Object, Position, Snapshot},
+    checkpoint::{Checkpoint, Contents, FORMAT_VERSION, Object, Position, SegmentFile, Snapshot},
     format::disk::checksum,
 };
 
@@ -27,6 +27,14 @@ pub struct Writer<'a> {
     pub policy: Policy,
     pub ledger: &'a mut Ledger,
     pub host: &'a mut dyn Host,
+}
+
+/// The segments of one snapshot, once they are uploaded.
+pub struct Batch {
+    id: String,
+    /// Those that are damaged or missing, and so were not uploaded.
+    pub damaged: Vec<u64>,
+    copied_before: Vec<SegmentFile>,
 }
 
 /// A compaction or a rollback has overtaken the copy. What was uploaded stays of use for a new snapshot.
@@ -69,21 +77,21 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Uploads what the bucket lacks, and returns the ID of the batch and the segments that are damaged or missing.
-    pub fn copy_segments(&mut self, repository: &Path, snapshot: &Snapshot) -> Result<(String, Vec<u64>)> {
+    /// Uploads what the bucket lacks.
+    pub fn copy_segments(&mut self, repository: &Path, snapshot: &Snapshot) -> Result<Batch> {
+        let copied_before = self.ledger.files();
         let files = self.ledger.plan(snapshot, self.policy.lock);
-        let batch = self.begin_batch()?;
-        let damaged = self.upload(repository, &files, &batch, snapshot.losses.is_damaged);
+        let id = self.begin_batch()?;
+        let damaged = self.upload(repository, &files, &id, snapshot.losses.is_damaged);
         self.host.save(self.ledger)?;
-        Ok((batch, [damaged?, snapshot.lacking.clone()].concat()))
+        Ok(Batch { id, damaged: [damaged?, snapshot.lacking.clone()].concat(), copied_before })
     }
 
     /// Makes the checkpoint. Its own object comes last, when all that it needs is stored, locked and in the ledger.
     pub fn publish(
         &mut self,
-        snapshot: Snapshot,
-        batch: &str,
-        is_intact: bool,
+        mut snapshot: Snapshot,
+        Batch { id: batch, damaged, copied_before }: Batch,
         storage_bytes: Option<u64>,
     ) -> Result<()> {
         // The lock of an earlier checkpoint that cannot be renewed must not keep this one out.
@@ -92,8 +100,10 @@ impl Writer<'_> {
         {
             return Err(error);
         }
-        let (stamp, transaction, losses) = (snapshot.stamp(), snapshot.transaction(), snapshot.losses.clone());
-        let rolled_back_at = snapshot.rolled_back_at;
+        let (stamp, transaction, losses) = (snapshot.stamp(), snapshot.transaction, snapshot.losses.clone());
+        snapshot.lacking = damaged;
+        self.ledger.hold_before(&snapshot, copied_before);
+        let (rolled_back_at, complete) = (snapshot.rolled_back_at, !snapshot.is_damaged());
         let contents = self.contents_of(snapshot)?;
         let (stored, volume) = (contents.to_stored()?, self.ledger.volume.clone());
         let (contents_number, object) = self.put(format!("{volume}/{CONTENTS}/{batch}.json.gz"), &stored)?;
@@ -104,7 +114,7 @@ impl Writer<'_> {
             position: Position { volume: volume.clone(), sequence, digest: contents.digest() },
             ancestors: self.ledger.ancestors.clone(),
             transaction,
-            complete: is_intact && !losses.is_damaged,
+            complete,
             bytes: contents.bytes(),
             storage_bytes,
             contents: object,

@@ -1,7 +1,7 @@
 //! Sets aside, recovers and erases the earlier states of an export.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -13,8 +13,8 @@ use jiff::Timestamp;
 
 use super::{CURRENT, ExportDirectory};
 use crate::{
-    checkpoint::{Assembly, Contents, Segment},
-    export::{Hold, SetAside, hold::leaving},
+    checkpoint::{Assembly, Contents, Hold, Segment, Snapshot},
+    export::SetAside,
     format::{config::Config, disk, entries, inventory, inventory::CONFIG, nonce},
 };
 
@@ -111,9 +111,10 @@ impl ExportDirectory {
     pub(super) fn keep_earlier(&self, next: &Inventory, keep: Option<Duration>) -> Result<Option<SetAside>> {
         let Some(current) = self.record(CURRENT)? else { return Ok(None) };
         let staged = next.files.iter().find(|file| file.name == CONFIG).map(|file| fs::read(self.staging().path(file)));
-        let new = Config { text: String::from_utf8_lossy(&staged.transpose()?.unwrap_or_default()).into_owned() };
-        let old = Config::read(&self.root)?.filter(|old| *old != new);
-        let hold = Hold::of(&current, next, old.as_ref().is_some_and(|old| old.get("key") != new.get("key")));
+        let new = String::from_utf8_lossy(&staged.transpose()?.unwrap_or_default()).into_owned();
+        let old = Config::read(&self.root)?.map_or_else(|| new.clone(), |old| old.text);
+        let has_same_config = old == new;
+        let hold = Hold::between(&Snapshot::of_inventory(&current, old), &Snapshot::of_inventory(next, new));
         let leaving = leaving(&current, next);
         if hold.is_none() && old.is_none() && leaving.is_empty() {
             return Ok(None);
@@ -133,4 +134,10 @@ impl ExportDirectory {
         let (due, staying): (Vec<SetAside>, Vec<SetAside>) = self.set_aside()?.into_iter().partition(is_due);
         due.iter().try_for_each(|state| state.erase(&staying))
     }
+}
+
+/// The segments of `current` that `next` removes or replaces.
+fn leaving<'a>(current: &'a Inventory, next: &Inventory) -> Vec<&'a Entry> {
+    let staying: HashSet<&Entry> = next.segments().collect();
+    current.segments().filter(|segment| !staying.contains(segment)).collect()
 }

@@ -29,7 +29,10 @@ use borg_contract::{
 };
 
 use super::{SetAside, Staging, Totals, receive, receive_offer};
-use crate::format::{disk, disk::unless_missing, inventory, inventory::CONFIG, listing, listing::SegmentFile, locks};
+use crate::{
+    checkpoint::Snapshot,
+    format::{disk, disk::unless_missing, inventory, inventory::CONFIG, listing, listing::SegmentFile, locks},
+};
 
 const OWN_DIRECTORY: &str = ".kubectl-borg";
 /// Lists the files in the directory, as the server offered them.
@@ -173,7 +176,9 @@ impl ExportDirectory {
             bail!(self.left_alone(&format!("the repository has lost its segment {lost}")));
         }
         // Once borg has fallen back behind a lost commit, only the server's record tells that from a rollback.
-        if offer.has_known_damage() && current.as_ref().is_some_and(|current| !offer.continues(current)) {
+        let state = |files| Snapshot::of_inventory(files, String::new());
+        if offer.has_known_damage() && current.as_ref().is_some_and(|current| !state(offer).continues(&state(current)))
+        {
             bail!(self.left_alone("the repository is damaged and lacks the latest state of the export"));
         }
         // Download damaged segments again, so that the damage is either detected again or replaced with good data.
