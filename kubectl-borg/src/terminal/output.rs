@@ -33,15 +33,17 @@ pub struct OutputFlags {
     pub no_headers: bool,
 }
 
+/// What `-o json` prints for several things.
+#[derive(Serialize)]
+pub struct List<'a, T> {
+    pub items: &'a [T],
+}
+
 /// A column's title, whether it is shown only with `-o wide`, and the function that renders its cell.
 pub type Column<T> = (&'static str, bool, fn(&T) -> String);
 
 impl OutputFlags {
     pub fn print_list<T: Serialize>(&self, items: &[T], name: fn(&T) -> String, columns: &[Column<T>]) -> Result<()> {
-        #[derive(Serialize)]
-        struct List<'a, T> {
-            items: &'a [T],
-        }
         if print_structured(self.output, &List { items }, items.iter().map(name))? || items.is_empty() {
             return Ok(());
         }

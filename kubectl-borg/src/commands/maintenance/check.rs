@@ -1,6 +1,7 @@
 use anyhow::Result;
 use borg_contract::upkeep::task::Task;
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags};
@@ -29,6 +30,12 @@ pub struct Check {
     upkeep: UpkeepFlags,
 }
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct Checked {
+    sound: bool,
+}
+
 impl Check {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
@@ -41,7 +48,7 @@ impl Check {
                 "{name} is now empty. To restore it from an export, run `{} DIR`.",
                 cluster.command("import", name)
             );
-            return self.upkeep.report(&id, &json!({"sound": false}), &sentence);
+            return self.upkeep.report(&id, &Checked { sound: false }, &sentence);
         }
         let connect = cluster.command("connect", name);
         let restored = if outcome.changed { "Put back what was missing. " } else { "" };
@@ -49,6 +56,6 @@ impl Check {
             "{restored}No errors found in {name}.\nThis checked every segment and the index. It did not check the \
              archives, which needs the passphrase. To check them, run `{connect} -- borg check`."
         );
-        self.upkeep.report(&id, &json!({"sound": true}), &sentence)
+        self.upkeep.report(&id, &Checked { sound: true }, &sentence)
     }
 }

@@ -4,6 +4,7 @@ use borg_contract::{
     values::{keys::Access, size::Size},
 };
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -36,6 +37,14 @@ pub struct Compact {
     upkeep: UpkeepFlags,
 }
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Compacted {
+    freed_bytes: u64,
+    undo_bytes: u64,
+}
+
 impl Compact {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
@@ -53,7 +62,7 @@ impl Compact {
         let mut outcome = format!("Compacted {}, which freed {}.", id.name, Size(done.bytes).approximate());
         let kept = Size(done.undo_bytes).approximate();
         outcome.extend(done.undo_until.map(|time| format!(" The undo window keeps {kept} until {time:.0}.")));
-        self.upkeep.report(&id, &json!({"freedBytes": done.bytes, "undoBytes": done.undo_bytes}), &outcome)
+        self.upkeep.report(&id, &Compacted { freed_bytes: done.bytes, undo_bytes: done.undo_bytes }, &outcome)
     }
 
     /// What the user has to confirm, if anything.

@@ -8,6 +8,8 @@ use borg_contract::{
 };
 use borg_storage::export::{ExportDirectory, Exported, SetAside};
 use clap::Args;
+use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -55,6 +57,36 @@ pub struct Export {
     upkeep: UpkeepFlags,
 }
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Copied {
+    total_bytes: u64,
+    sent_bytes: u64,
+    set_aside: Option<EarlierState>,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct EarlierState {
+    state: String,
+    until: Option<Timestamp>,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct Recovered<'a> {
+    recovered: &'a str,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Released {
+    released: Vec<String>,
+    freed_bytes: u64,
+}
+
 impl Export {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let directory = local_directory(&self.directory)?;
@@ -62,7 +94,7 @@ impl Export {
             ExportDirectory::open(&directory)?.recover(state, &local_directory(target)?)?;
             let sentence =
                 format!("Recovered the repository into {}, as it was in the export before {state}.", target.display());
-            return self.report_local(&json!({"recovered": state}), &sentence);
+            return self.report_local(&Recovered { recovered: state }, &sentence);
         }
         if self.release_held {
             return self.release(&ExportDirectory::open(&directory)?);
@@ -94,8 +126,8 @@ impl Export {
         }
         let [total, now] = [inventory.bytes(), sent.bytes].map(|bytes| Size(bytes).approximate());
         let sentence = format!("Exported {total} to {place} ({now} transferred this time).");
-        let state = set_aside.map(|state| json!({"state": state.name, "until": state.until()}));
-        let facts = json!({"totalBytes": inventory.bytes(), "sentBytes": sent.bytes, "setAside": state});
+        let set_aside = set_aside.map(|state| EarlierState { until: state.until(), state: state.name });
+        let facts = Copied { total_bytes: inventory.bytes(), sent_bytes: sent.bytes, set_aside };
         self.upkeep.report(&id, &facts, &sentence)
     }
 
@@ -139,10 +171,10 @@ impl Export {
             if names.len() == 1 { "" } else { "s" },
             Size(freed).approximate()
         );
-        self.report_local(&json!({"released": names, "freedBytes": freed}), &sentence)
+        self.report_local(&Released { released: names, freed_bytes: freed }, &sentence)
     }
 
-    fn report_local(&self, facts: &serde_json::Value, sentence: &str) -> Result<()> {
+    fn report_local(&self, facts: &impl Serialize, sentence: &str) -> Result<()> {
         self.upkeep.report(&RepositoryId::new("", &self.name), facts, sentence)
     }
 }

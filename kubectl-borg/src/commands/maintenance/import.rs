@@ -7,6 +7,7 @@ use borg_contract::{
 };
 use borg_storage::{export, export::ExportDirectory, format::locks};
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, local::files::local_directory, server::upkeep::UpkeepFlags, terminal::output};
@@ -25,6 +26,14 @@ pub struct Import {
     directory: PathBuf,
     #[command(flatten)]
     upkeep: UpkeepFlags,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Imported {
+    total_bytes: u64,
+    sent_bytes: u64,
 }
 
 impl Import {
@@ -47,7 +56,7 @@ impl Import {
         } else {
             format!("{} already contains that borg repository.", id.name)
         };
-        self.upkeep.report(&id, &json!({"totalBytes": total_bytes, "sentBytes": sent.bytes}), &sentence)?;
+        self.upkeep.report(&id, &Imported { total_bytes, sent_bytes: sent.bytes }, &sentence)?;
         output::note(
             "From now on, write to only one of the two copies. A client that used the old location asks once whether \
              to accept the new one. Set BORG_RELOCATED_REPO_ACCESS_IS_OK=yes to accept it without the question.",

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use borg_contract::upkeep::task::Task;
 use borg_storage::{export, export::ExportDirectory};
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, local::files::local_directory, server::upkeep::UpkeepFlags};
@@ -26,6 +27,14 @@ pub struct Repair {
     from: Option<PathBuf>,
     #[command(flatten)]
     upkeep: UpkeepFlags,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Repaired {
+    changed: bool,
+    repaired_segments: Vec<u64>,
 }
 
 impl Repair {
@@ -51,7 +60,7 @@ impl Repair {
         if let Some(trouble) = done.trouble {
             bail!("{name} is not repaired. {work} {}", cluster.render(name, &trouble));
         }
-        let facts = json!({"changed": done.changed, "repairedSegments": done.repaired_segments});
+        let facts = Repaired { changed: done.changed, repaired_segments: done.repaired_segments };
         self.upkeep.report(&id, &facts, &format!("{work} No errors are left in {name}."))
     }
 }

@@ -67,6 +67,21 @@ const COLUMNS: [Column<Row>; 5] = [
     ("FINGERPRINT", true, |row| row.keys.join(",")),
 ];
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RolledBack {
+    transaction: u64,
+    set_aside_bytes: u64,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Discarded {
+    freed_bytes: u64,
+}
+
 impl Rollback {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
@@ -152,7 +167,7 @@ impl Rollback {
         } else {
             format!("{name} is already at transaction {}.", target.number)
         };
-        self.upkeep.report(id, &json!({"transaction": target.number, "setAsideBytes": done.bytes}), &outcome)?;
+        self.upkeep.report(id, &RolledBack { transaction: target.number, set_aside_bytes: done.bytes }, &outcome)?;
         let acts =
             later.iter().map(|later| &later.act).chain(seen.repokey_change.iter().filter(|_| target.has_other_repokey));
         let suspects: Vec<&String> = acts.flat_map(|act| &act.keys).collect();
@@ -167,7 +182,7 @@ impl Rollback {
         let consequence = format!("This permanently erases the {size} of data that the server of {id} has set aside.");
         prompt::confirm_by_name(&consequence, &id.name, self.yes || seen.set_aside_bytes == 0)?;
         let freed = self.upkeep.perform(cluster, id, Task::Discard).await?.bytes;
-        self.upkeep.report(id, &json!({"freedBytes": freed}), &format!("Freed {}.", Size(freed).approximate()))
+        self.upkeep.report(id, &Discarded { freed_bytes: freed }, &format!("Freed {}.", Size(freed).approximate()))
     }
 }
 

@@ -1,6 +1,7 @@
 use anyhow::Result;
 use borg_contract::upkeep::task::Task;
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags};
@@ -17,12 +18,19 @@ pub struct Unlock {
     upkeep: UpkeepFlags,
 }
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Unlocked {
+    was_locked: bool,
+}
+
 impl Unlock {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let was_locked = self.upkeep.perform(&cluster, &id, Task::Unlock).await?.changed;
         let outcome = if was_locked { format!("Unlocked {}.", id.name) } else { format!("{} is not locked.", id.name) };
-        self.upkeep.report(&id, &json!({"wasLocked": was_locked}), &outcome)
+        self.upkeep.report(&id, &Unlocked { was_locked }, &outcome)
     }
 }

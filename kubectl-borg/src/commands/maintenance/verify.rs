@@ -1,8 +1,12 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use borg_contract::{upkeep::task::Task, values::size::Size};
+use borg_contract::{
+    upkeep::{outcome::DamagedSegment, task::Task},
+    values::size::Size,
+};
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags, terminal::NEEDS_ATTENTION};
@@ -24,6 +28,17 @@ pub struct Verify {
     upkeep: UpkeepFlags,
 }
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Verified {
+    sound: bool,
+    segments: u64,
+    bytes: u64,
+    damaged_segments: Vec<DamagedSegment>,
+    problem: Option<String>,
+}
+
 impl Verify {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
         let cluster = connection.connect().await?;
@@ -39,9 +54,14 @@ impl Verify {
                 format!("Verified {read}.\n{}{problem}", lines.collect::<String>())
             }
         };
-        let facts = json!({"sound": problem.is_none(), "segments": found.segments, "bytes": found.bytes,
-            "damagedSegments": found.damaged_segments, "problem": problem});
+        let facts = Verified {
+            sound: problem.is_none(),
+            segments: found.segments,
+            bytes: found.bytes,
+            damaged_segments: found.damaged_segments,
+            problem,
+        };
         self.upkeep.report(&id, &facts, &sentences)?;
-        Ok(if problem.is_some() { NEEDS_ATTENTION.into() } else { ExitCode::SUCCESS })
+        Ok(if facts.sound { ExitCode::SUCCESS } else { NEEDS_ATTENTION.into() })
     }
 }

@@ -17,6 +17,7 @@ use borg_contract::{
 };
 use borg_crds::schedule::StoredSchedule;
 use borg_storage::format::disk;
+use serde::Serialize;
 use serde_json::json;
 
 use super::flags::Restore;
@@ -44,6 +45,16 @@ impl Listing {
         (&*self.0).rewind()?;
         each_line(&mut BufReader::new(&*self.0), visit)
     }
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Restored<'a> {
+    archive: &'a str,
+    directory: String,
+    original_bytes: u64,
+    warning: String,
 }
 
 impl Restore {
@@ -76,8 +87,7 @@ impl Restore {
         if !warning.is_empty() {
             output::warning(&warning);
         }
-        let facts =
-            json!({"archive": archive, "directory": shown.to_string(), "originalBytes": bytes, "warning": warning});
+        let facts = Restored { archive: &archive, directory: shown.to_string(), original_bytes: bytes, warning };
         if output::print_structured(self.output, &facts, [shown.to_string()])? {
             return Ok(());
         }

@@ -13,9 +13,9 @@ use borg_contract::{
     values::{period::is_in_the_future, text::printable},
 };
 use jiff::Timestamp;
-use serde_json::json;
+use serde::Serialize;
 
-use super::{flags::Restore, target::Destination};
+use super::{flags::Restore, into_claim::Restored, target::Destination};
 use crate::{
     cluster::Cluster,
     terminal::{interruption::Interrupted, output},
@@ -30,6 +30,20 @@ struct Plan<'a> {
     /// What may be a PVC's data, and cannot be restored by this command.
     failures: Vec<String>,
     warnings: Vec<String>,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct Report<'a> {
+    items: Vec<Item>,
+    failures: &'a [String],
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Item {
+    Planned { archive: String, claim: String },
+    Done(Option<Restored>),
 }
 
 impl Restore {
@@ -64,7 +78,7 @@ impl Restore {
             }
         }
         let (names, items): (Vec<_>, Vec<_>) = done.into_iter().unzip();
-        output::print_structured(self.output, &json!({"items": items, "failures": failures}), names)?;
+        output::print_structured(self.output, &Report { items, failures: &failures }, names)?;
         if !failures.is_empty() {
             bail!("not everything in the namespace {namespace} can be counted as restored.\n{}", failures.join("\n"));
         }
@@ -76,16 +90,17 @@ impl Restore {
         cluster: &Cluster,
         destination: &Destination,
         archive: &ArchiveEntry,
-    ) -> Result<(serde_json::Value, String)> {
+    ) -> Result<(Item, String)> {
         let (claim, name) = (&destination.claim, &archive.name);
         if self.dry_run {
             let sentence =
                 format!("Would restore {name}, made {}, into the PVC {claim} (dry run).", output::ago(archive.time));
-            return Ok((json!({"archive": name, "claim": claim}), sentence));
+            return Ok((Item::Planned { archive: name.clone(), claim: claim.clone() }, sentence));
         }
         output::note(&format!("Restoring the PVC {claim}"));
         let done = self.restore_into_claim(cluster, None, destination).await?;
-        Ok((json!(done), done.map(|done| done.to_string()).unwrap_or_default()))
+        let sentence = done.as_ref().map(Restored::to_string).unwrap_or_default();
+        Ok((Item::Done(done), sentence))
     }
 }
 
@@ -193,7 +208,7 @@ impl<'a> Plan<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
 

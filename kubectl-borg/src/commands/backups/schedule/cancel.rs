@@ -7,6 +7,7 @@ use borg_crds::{
 use clap::Args;
 use k8s_openapi::api::batch::v1::Job;
 use kube::api::{ListParams, Patch, PatchParams};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::cluster::{
@@ -27,6 +28,12 @@ pub struct Cancel {
     name: String,
     #[command(flatten)]
     change: ChangeFlags,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct Cancelled<'a> {
+    jobs: &'a [String],
 }
 
 impl Cancel {
@@ -58,7 +65,7 @@ impl Cancel {
             ([], true) => format!("Withdrew the request for a run of {name}."),
             (jobs, _) => format!("Cancelled the backup of {name} in the Job {}.", jobs.join(" and the Job ")),
         };
-        self.change.report_as(&json!({"jobs": jobs}), jobs.iter().map(|job| format!("job.batch/{job}")), &outcome)
+        self.change.report_as(&Cancelled { jobs: &jobs }, jobs.iter().map(|job| format!("job.batch/{job}")), &outcome)
     }
 
     /// Returns the open request, if there was one. The operator may be about to give a child the request `of_parent`,

@@ -69,8 +69,12 @@ impl Drill {
             }
             results.push(result);
         }
-        let facts = if workers == [schedule] { json!(results.first()) } else { json!({"items": results}) };
-        output::print_structured(self.output, &facts, results.iter().filter_map(|result| result.archive.clone()))?;
+        let archives = results.iter().filter_map(|result| result.archive.clone());
+        if workers == [schedule] {
+            output::print_structured(self.output, &results.first(), archives)?;
+        } else {
+            output::print_structured(self.output, &output::List { items: &results }, archives)?;
+        }
         let failures = workers.iter().zip(&results).filter(|(_, result)| !result.passed);
         let failures: Vec<String> = failures
             .map(|(worker, result)| format!("the drill of {} has failed. {}", worker.name_str(), result.message))

@@ -2,11 +2,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use borg_contract::{
-    job::{JobReport, JobRequest},
+    job::{HeldArchive, JobReport, JobRequest},
     values::period::parse_timeout,
 };
 use borg_crds::schedule::ScheduleStatus;
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -61,6 +62,17 @@ pub struct Prune {
     output: Option<Format>,
 }
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Pruned<'a> {
+    removed: &'a [String],
+    removed_count: usize,
+    held_archives: &'a [HeldArchive],
+    dry_run: bool,
+    message: &'a str,
+}
+
 impl Prune {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let (cluster, name) = (connection.connect().await?, &self.name);
@@ -93,8 +105,13 @@ impl Prune {
         let report = report?;
 
         let held = report.holds.map(|holds| holds.archives).unwrap_or_default();
-        let facts = json!({"removed": report.removed, "removedCount": report.removed_count, "heldArchives": held,
-            "dryRun": self.dry_run, "message": report.message});
+        let facts = Pruned {
+            removed: &report.removed,
+            removed_count: report.removed_count,
+            held_archives: &held,
+            dry_run: self.dry_run,
+            message: &report.message,
+        };
         if output::print_structured(self.output, &facts, report.removed.clone())? {
             return Ok(());
         }

@@ -110,7 +110,7 @@ impl Run {
         }
         output::print_structured(
             self.output,
-            &json!({"items": runs}),
+            &output::List { items: &runs },
             runs.iter().filter_map(|one| one.run.archive.clone()),
         )?;
         let failed: Vec<&str> =

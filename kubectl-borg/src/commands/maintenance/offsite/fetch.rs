@@ -14,6 +14,8 @@ use borg_storage::{
     offsite::{Listed, bucket},
 };
 use clap::Args;
+use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -61,6 +63,15 @@ pub struct Fetch {
     output: Option<Format>,
 }
 
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct Fetched<'a> {
+    checkpoint: &'a str,
+    time: Timestamp,
+    bytes: u64,
+    complete: bool,
+}
+
 impl Fetch {
     pub fn run(self) -> Result<ExitCode> {
         let directory = local_directory(&self.directory)?;
@@ -100,7 +111,7 @@ impl Fetch {
         finish(&directory, &assembly).with_context(unwritable)?;
 
         let is_whole = checkpoint.complete && damage.is_none();
-        let facts = json!({"checkpoint": id, "time": time, "bytes": checkpoint.bytes, "complete": is_whole});
+        let facts = Fetched { checkpoint: id, time, bytes: checkpoint.bytes, complete: is_whole };
         if !output::print_structured(self.output, &facts, [id.clone()])? {
             let size = Size(checkpoint.bytes).approximate();
             output::result(&format!(

@@ -3,10 +3,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use borg_cluster::plan::{RepositoryObjects, Write};
 use borg_contract::{
-    offsite::{OffsiteSettings, OffsiteStatus},
+    offsite::{CheckpointSummary, OffsiteSettings, OffsiteStatus},
     values::period::parse_timeout,
 };
 use clap::Args;
+use serde::Serialize;
 
 use crate::{
     cluster::{ConnectionFlags, Presence, change::ChangeFlags, waiting::Waiter},
@@ -30,6 +31,13 @@ pub struct Sync {
     /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct Synced<'a> {
+    url: &'a str,
+    checkpoint: Option<&'a CheckpointSummary>,
 }
 
 impl Sync {
@@ -66,7 +74,7 @@ impl Sync {
             bail!("{}", trouble.message);
         }
         let (url, newest) = (status.report.url, status.report.newest.filter(|_| status.is_current));
-        let facts = serde_json::json!({"url": url, "checkpoint": newest});
+        let facts = Synced { url: &url, checkpoint: newest.as_ref() };
         if output::print_structured(self.output, &facts, [output::resource_name(name)])? {
             return Ok(());
         }

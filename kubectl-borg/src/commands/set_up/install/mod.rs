@@ -7,6 +7,7 @@ use choice::Choice;
 use clap::{ArgAction, Args};
 use kube::api::{Patch, PatchParams};
 use semver::Version;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -39,6 +40,15 @@ pub struct Install {
     allow_downgrade: bool,
     #[command(flatten)]
     change: ChangeFlags,
+}
+
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ManifestList<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    items: &'a [Manifest],
 }
 
 impl Install {
@@ -96,7 +106,7 @@ impl Install {
         if self.change.output == Some(Format::Yaml) {
             return output::print_documents(manifests);
         }
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
+        let list = ManifestList { api_version: "v1", kind: "List", items: manifests };
         self.change.report_as(&list, manifests.iter().map(Manifest::to_string), sentences)
     }
 }
