@@ -89,9 +89,13 @@ fn a_file_as_people_save_it_gives_the_clean_result() {
     ] {
         assert_eq!(lines(&variant), [a.as_str(), b.as_str()], "{}", String::from_utf8_lossy(&variant));
     }
-    // Without a byte-order mark, no encoding is guessed. The key is the same, but an accent in its comment is lost.
+    // Without a byte-order mark, no encoding is guessed.
     let bare = Key::from_entry(&a).unwrap().bare();
-    assert_eq!(lines(utf16(format!("{bare} zoë\r\n"), u16::to_le_bytes)), [format!("{bare} zo\u{fffd}")]);
+    let [little, big] = [u16::to_le_bytes, u16::to_be_bytes].map(|order| utf16(format!("{b}\r\n"), order));
+    for unmarked in [[format!("{a}\n").as_bytes(), &little].concat(), little, big] {
+        assert_eq!(parse_file(&unmarked).unwrap_err().cause, KeyError::NotText);
+    }
+    // An accent in Windows-1252 is lost, but the key is the same.
     assert_eq!(lines([bare.as_bytes(), b" zo\xeb"].concat()), [format!("{bare} zo\u{fffd}")]);
 }
 

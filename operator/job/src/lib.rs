@@ -97,7 +97,7 @@ fn fitted(mut report: JobReport) -> String {
 }
 
 fn perform(request: &str, report: &mut JobReport) -> Result<()> {
-    let request = serde_json::from_str(request).context("This image cannot parse the Job's request")?;
+    let request = serde_json::from_str(request).context("This image cannot parse the Job's request. Use a plugin of the operator's version, which `kubectl borg version` shows")?;
     if !matches!(request, JobRequest::Ping { .. }) {
         // Process 1 ignores a signal that it has no handler for, and would hold up the end of its pod.
         register_conditional_shutdown(SIGTERM, 128 + SIGTERM, Arc::new(AtomicBool::new(true)))?;

@@ -95,7 +95,7 @@ impl Pair {
                 send(&mut Channel::new(up_in, Faulty(down_out, fault), |_| Ok(())), &source, look)
             });
             let mut channel = Channel::new(down_in, up_out, |_| Ok(()));
-            Ok(ExportDirectory::at(&self.0.path().join("mirror"))?.export(&mut channel, None)?).map(whole)
+            ExportDirectory::at(&self.0.path().join("mirror"))?.export(&mut channel, None).map(whole)
         })
     }
 

@@ -1,4 +1,6 @@
 //! Chooses the proxy for the API server, by Go's rules.
+//!
+//! hyper-util's own matching of NO_PROXY is curl's, which knows neither ports nor `*.`, and would disagree with kubectl.
 
 use std::{env, net::IpAddr};
 

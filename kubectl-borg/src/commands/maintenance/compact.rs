@@ -5,7 +5,6 @@ use borg_contract::{
 };
 use clap::Args;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
     cluster::{Cluster, ConnectionFlags, repository::summary},

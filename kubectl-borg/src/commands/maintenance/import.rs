@@ -8,7 +8,6 @@ use borg_contract::{
 use borg_storage::{export, export::ExportDirectory, format::locks};
 use clap::Args;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, local::files::local_directory, server::upkeep::UpkeepFlags, terminal::output};
 

@@ -5,7 +5,6 @@ use borg_contract::upkeep::task::Task;
 use borg_storage::{export, export::ExportDirectory};
 use clap::Args;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, local::files::local_directory, server::upkeep::UpkeepFlags};
 

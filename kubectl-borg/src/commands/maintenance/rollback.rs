@@ -10,7 +10,6 @@ use borg_contract::{
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
     cluster::{Cluster, ConnectionFlags, repository::summary},

@@ -2,7 +2,6 @@ use anyhow::Result;
 use borg_contract::upkeep::task::Task;
 use clap::Args;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags};
 

@@ -7,7 +7,6 @@ use borg_contract::{
 };
 use clap::Args;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{cluster::ConnectionFlags, server::upkeep::UpkeepFlags, terminal::NEEDS_ATTENTION};
 

@@ -18,7 +18,6 @@ use borg_contract::{
 use borg_crds::schedule::StoredSchedule;
 use borg_storage::format::disk;
 use serde::Serialize;
-use serde_json::json;
 
 use super::flags::Restore;
 use crate::{

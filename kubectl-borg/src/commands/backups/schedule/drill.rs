@@ -8,7 +8,6 @@ use borg_crds::{
     schedule::{DrillResult, Phase, ScheduleStatus, StoredSchedule},
 };
 use clap::Args;
-use serde_json::json;
 
 use crate::{
     cluster::{

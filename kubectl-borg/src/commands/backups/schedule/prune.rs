@@ -8,7 +8,6 @@ use borg_contract::{
 use borg_crds::schedule::ScheduleStatus;
 use clap::Args;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
     cluster::{

@@ -12,7 +12,6 @@ use borg_crds::{
 use clap::{ArgAction, Args};
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
     cluster::{

@@ -8,7 +8,6 @@ use clap::{ArgAction, Args};
 use kube::api::{Patch, PatchParams};
 use semver::Version;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
     cluster::{

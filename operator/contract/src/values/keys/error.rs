@@ -39,6 +39,11 @@ pub enum KeyError {
     Pem,
     #[error("this is not an SSH public key. A public key starts with its type, as in `ssh-ed25519 AAAA…`.")]
     NotAKey,
+    #[error(
+        "the file has zero bytes, so it is not text, or is UTF-16 without a byte-order mark, as PowerShell's >> appends it. \
+         Save it as UTF-8."
+    )]
+    NotText,
     #[error("no key was found. Use a public key, such as ~/.ssh/id_ed25519.pub.")]
     Empty,
     #[error("the key file is larger than the limit of {} KiB. Use a file of public keys.", MAX_FILE_BYTES / 1024)]

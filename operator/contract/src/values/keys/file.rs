@@ -36,8 +36,10 @@ fn parse_lines<T: From<Key>>(bytes: &[u8], parse: fn(&str) -> Result<T, KeyError
     if bytes.len() > MAX_FILE_BYTES {
         return Err(KeyError::TooLarge.into());
     }
-    // PowerShell appends UTF-16 without a byte-order mark, which for a key is ASCII with zero bytes in between.
-    let text = UTF_8.decode(bytes).0.replace('\0', "").replace("\r\n", "\n");
+    let text = UTF_8.decode(bytes).0.replace("\r\n", "\n");
+    if text.contains('\0') {
+        return Err(KeyError::NotText.into());
+    }
     if holds_private_key(&text) {
         return Err(KeyError::Private.into());
     }

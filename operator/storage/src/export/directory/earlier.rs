@@ -116,7 +116,7 @@ impl ExportDirectory {
         let has_same_config = old == new;
         let hold = Hold::between(&Snapshot::of_inventory(&current, old), &Snapshot::of_inventory(next, new));
         let leaving = leaving(&current, next);
-        if hold.is_none() && old.is_none() && leaving.is_empty() {
+        if hold.is_none() && has_same_config && leaving.is_empty() {
             return Ok(None);
         }
         let state = SetAside::create(&self.own(DIRECTORY), &self.root, &current, &leaving, hold, keep);
