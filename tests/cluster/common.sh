@@ -2,8 +2,8 @@
 # Settings and helpers for the lab's scripts, which source this file.
 
 ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
-PROFILE=${LAB_PROFILE:-dev}
-BINARIES=${CARGO_TARGET_DIR:-$ROOT/target}/${PROFILE/dev/debug}
+PROFILE=${LAB_PROFILE:-lab}
+BINARIES=${CARGO_TARGET_DIR:-$ROOT/target}/$PROFILE
 TOOLS=${LAB_TOOLS:-/var/cache/borg-lab}
 STATE=${LAB_STATE:-/var/lib/borg-lab}
 NEWEST_KUBERNETES=1.34.3
@@ -26,10 +26,10 @@ PAUSE_IMAGE=lab.test/pause:1
 DATABASE_IMAGE=lab.test/databases:1
 # The nodes have the two images under this name too.
 MIRROR=lab.test/mirror
-# The release that the checkout stays compatible with, where its build is kept, and where the nodes have its images.
-RELEASED_COMMIT=991e5c593cc33cd8ecaadd8ec5dd967ef9877917
+# The commit of each released format version, and where the build of the one that LAB_RELEASED names is kept.
+RELEASES=([1]=991e5c593cc33cd8ecaadd8ec5dd967ef9877917 [2]=571b48e35da5ee459d47bd6ff3cfd875bfb597d5)
+RELEASED_COMMIT=${RELEASES[${LAB_RELEASED:-0}]:-}
 RELEASED=${CARGO_TARGET_DIR:-$ROOT/target}/released/$RELEASED_COMMIT-$PROFILE
-RELEASED_REGISTRY=lab.test/released
 # Where deploy/operator-deployment.yaml expects the images.
 REGISTRY=registry.example
 LAB_PATH=$TOOLS/kubernetes-$KUBERNETES/bin:$TOOLS/bin:$TOOLS/usr/bin:$PATH

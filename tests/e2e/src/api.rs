@@ -46,9 +46,9 @@ pub static KUBECONFIG: LazyLock<Value> = LazyLock::new(|| {
     view.env("KUBECONFIG", setting("BORG_E2E_KUBECONFIG")).json()
 });
 
-/// `object` is written as `KIND/NAME` or `KIND NAME`. Returns null if there is none.
+/// `object` is written as `KIND/NAME` or `KIND NAME`. `None` if there is none.
 #[track_caller]
-pub fn request(method: Method, namespace: &str, object: &str, body: &Value) -> Value {
+pub fn request(method: Method, namespace: &str, object: &str, body: &Value) -> Option<Value> {
     let (kind, name) = object.split_once([' ', '/']).unwrap_or((object, ""));
     let (_, path) = PATHS.iter().find(|(known, _)| *known == kind).unwrap_or_else(|| panic!("no path for {object}"));
     assert!(!name.contains(' ') && name.is_empty() == (method == Method::POST), "{object} is no single object");
@@ -57,7 +57,7 @@ pub fn request(method: Method, namespace: &str, object: &str, body: &Value) -> V
     let request = Request::builder().method(method).uri(url.trim_end_matches('/')).body(body).unwrap();
     let (runtime, client) = &*CONNECTION;
     match runtime.block_on(client.request(request)) {
-        Err(kube::Error::Api(status)) if status.code == 404 => Value::Null,
-        reply => reply.unwrap(),
+        Err(kube::Error::Api(status)) if status.code == 404 => None,
+        reply => Some(reply.unwrap()),
     }
 }

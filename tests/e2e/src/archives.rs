@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write, process::ChildStdin};
 
-use crate::{Output, Process, Run, Sandbox, eventually};
+use crate::{Output, Process, Run, Sandbox, eventually, once};
 
 const DATA_SEED: u64 = 1;
 const DATA_BYTES: usize = 300_000;
@@ -52,10 +52,14 @@ impl Sandbox {
         connect.arg(script).exits(255).prints("Removed").notes("Permission denied (publickey)");
     }
 
-    /// The server's own report, or null.
+    /// The server's own report, once it answers.
+    #[track_caller]
     pub fn server(&self) -> serde_json::Value {
-        let report = self.plugin("status photos -o json").output().stdout;
-        serde_json::from_str::<serde_json::Value>(&report).unwrap_or_default()["server"].take()
+        once("the server answers", || {
+            let report = self.plugin("status photos -o json").output().stdout;
+            Some(serde_json::from_str::<serde_json::Value>(&report).ok()?["server"].take())
+                .filter(|server| server.is_object())
+        })
     }
 
     /// A backup that has the repository's lock, and runs until it is told to finish.

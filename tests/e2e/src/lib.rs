@@ -43,8 +43,17 @@ pub fn setting(name: &str) -> String {
 
 #[track_caller]
 pub fn eventually(what: &str, mut is_true: impl FnMut() -> bool) {
+    once(what, || is_true().then_some(()));
+}
+
+/// Waits until `look` finds something.
+#[track_caller]
+pub fn once<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
-    while !is_true() {
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
         assert!(started.elapsed() < PATIENCE, "timed out waiting until {what}");
         thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(300), Duration::from_secs(3)));
     }

@@ -4,20 +4,37 @@ use http::Method;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Sandbox, api, eventually, sandbox::REPO};
+use crate::{Sandbox, api, eventually, once, sandbox::REPO};
 
 impl Sandbox {
-    /// The object, or null.
-    #[track_caller]
-    pub fn get(&self, kind_and_name: &str) -> Value {
+    pub fn find(&self, kind_and_name: &str) -> Option<Value> {
         api::request(Method::GET, &self.namespace, kind_and_name, &Value::Null)
     }
 
-    /// What `kubectl get` finds, or null.
-    pub fn list(&self, arguments: &str) -> Value {
-        self.kubectl("get --ignore-not-found").words(arguments).json()
+    pub fn has(&self, kind_and_name: &str) -> bool {
+        self.find(kind_and_name).is_some()
     }
 
+    /// Fails if the object is gone, because every field of nothing would pass for unset.
+    #[track_caller]
+    pub fn get(&self, kind_and_name: &str) -> Value {
+        let found = self.find(kind_and_name);
+        assert!(found.is_some(), "there is no {kind_and_name}");
+        found.unwrap()
+    }
+
+    /// The object, once it exists.
+    #[track_caller]
+    pub fn awaited(&self, kind_and_name: &str) -> Value {
+        once(&format!("{kind_and_name} exists"), || self.find(kind_and_name))
+    }
+
+    #[track_caller]
+    pub fn list(&self, arguments: &str) -> Value {
+        self.kubectl("get").words(arguments).json()
+    }
+
+    #[track_caller]
     pub fn resource(&self) -> Value {
         self.get("borgrepo photos")
     }
@@ -49,7 +66,7 @@ impl Sandbox {
     pub fn until_condition(&self, object: &str, kind: &str, reason: &str) -> String {
         let mut found = Value::Null;
         eventually(&format!("{kind} has the reason {reason}"), || {
-            let resource = self.get(object);
+            let resource = self.awaited(object);
             found = condition(&resource, kind);
             found["reason"] == reason && found["observedGeneration"] == resource["metadata"]["generation"]
         });
@@ -65,29 +82,29 @@ impl Sandbox {
     pub fn until_gone(&self, kinds_and_names: &str) {
         let objects: Vec<&str> =
             if kinds_and_names.contains('/') { kinds_and_names.split(' ').collect() } else { vec![kinds_and_names] };
-        let is_gone = || objects.iter().all(|object| self.get(object).is_null());
+        let is_gone = || objects.iter().all(|object| !self.has(object));
         eventually(&format!("{kinds_and_names} is gone"), is_gone);
     }
 
-    /// The repository's first row in `list -A`, or null.
-    pub fn row(&self) -> Value {
+    /// The repository's first row in `list -A`.
+    pub fn find_row(&self) -> Option<Value> {
         let rows = self.plugin("list -A").json()["items"].as_array().unwrap().clone();
-        rows.into_iter().find(|row| row["namespace"] == self.namespace && row["name"] == REPO).unwrap_or_default()
+        rows.into_iter().find(|row| row["namespace"] == self.namespace && row["name"] == REPO)
+    }
+
+    #[track_caller]
+    pub fn row(&self) -> Value {
+        self.find_row().expect("the repository is not listed")
     }
 
     #[track_caller]
     pub fn until_listed_as(&self, state: &str) {
-        eventually(&format!("it is listed as {state}"), || self.row()["state"] == state);
+        eventually(&format!("it is listed as {state}"), || self.find_row().is_some_and(|row| row["state"] == state));
     }
 
     #[track_caller]
     pub fn purge_time(&self) -> Timestamp {
-        let mut time = None;
-        eventually("it has a purge time", || {
-            time = self.row()["purgeAt"].as_str().map(|time| time.parse().unwrap());
-            time.is_some()
-        });
-        time.unwrap()
+        once("it has a purge time", || Some(self.find_row()?["purgeAt"].as_str()?.parse().unwrap()))
     }
 
     pub fn volume(&self) -> String {
@@ -105,7 +122,7 @@ impl Sandbox {
     }
 
     pub fn server_image(&self) -> String {
-        let operator = api::request(Method::GET, "borg-system", "deployment borg-operator", &Value::Null);
+        let operator = api::request(Method::GET, "borg-system", "deployment borg-operator", &Value::Null).unwrap();
         let mut variables = operator["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap().iter();
         variables.find(|variable| variable["name"] == "BORG_SERVER_IMAGE").unwrap()["value"]
             .as_str()

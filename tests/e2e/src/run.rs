@@ -98,7 +98,11 @@ impl Run {
 
     #[track_caller]
     pub fn json(self) -> Value {
-        serde_json::from_str(&self.words("-o json").ok().stdout).unwrap_or(Value::Null)
+        let output = self.words("-o json").ok();
+        match serde_json::from_str(&output.stdout) {
+            Ok(value) => value,
+            Err(error) => panic!("`{}` did not print JSON ({error}):\n{}", output.command, output.stdout),
+        }
     }
 }
 

@@ -78,7 +78,9 @@ impl Sandbox {
 
     #[track_caller]
     pub fn until_pod_is_ready(&self, name: &str) {
-        eventually("the pod is ready", || condition(&self.get(&format!("pod {name}")), "Ready")["status"] == "True");
+        eventually("the pod is ready", || {
+            condition(&self.awaited(&format!("pod {name}")), "Ready")["status"] == "True"
+        });
     }
 
     pub fn in_pod_named(&self, name: &str, script: &str) -> Run {

@@ -127,7 +127,7 @@ impl Sandbox {
         watcher.wait().prints("stopped");
         self.on_server("kill -KILL -1").output();
         self.kubectl("delete pod --force --grace-period=0 -l borg.kopf.dev/repository=photos").ok();
-        eventually("the next server answers", || !self.server().is_null());
+        self.server();
     }
 
     /// Waits for a repository's condition. Annotating the PVC triggers a reconcile at once, which saves some seconds.

@@ -21,7 +21,7 @@ fn without_an_operator_nothing_is_changed_and_nothing_is_lost() {
     t.plugin("uninstall").ok();
     t.plugin("create other --storage 1Gi").exits(1).notes("the operator is not installed");
     t.plugin("status photos").exits(3).prints("not installed");
-    assert_eq!((t.get("borgrepo other"), t.resource()["metadata"]["generation"].take()), (json!(null), json!(1)));
+    assert_eq!((t.find("borgrepo other"), t.resource()["metadata"]["generation"].take()), (None, json!(1)));
 
     t.kubectl("delete borgrepo photos --wait=false").ok();
     t.patch("borgrepo photos", &json!({"metadata": {"finalizers": null}}));
@@ -63,7 +63,7 @@ fn without_rights_on_volumes_it_works_and_says_that_protection_is_off() {
     let operator = Operator::take(&t);
     t.plugin("install --volume-protection=false").ok();
     t.plugin("install").ok();
-    assert!(t.get("clusterrolebinding borg-operator-volumes").is_null());
+    assert!(!t.has("clusterrolebinding borg-operator-volumes"));
 
     t.plugin("create photos --storage 128Mi --ssh-key .ssh/id_ed25519.pub").ok();
     t.store_data();

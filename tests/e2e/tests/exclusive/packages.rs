@@ -13,7 +13,7 @@ fn from_nothing_the_quick_start_works_with_the_plugin_that_krew_installs() {
     operator.erase();
     t.plugin("list").exits(1).notes("Run `kubectl borg install`");
     t.plugin("install --dry-run=server --registry registry.example").ok().prints("(dry run)");
-    assert!(t.get(DEFINITION).is_null());
+    assert!(!t.has(DEFINITION));
 
     let built = t.locate("kubectl-borg");
     let package = t.run("env").arg(project_path("deploy/package")).words("--into target/dist --binary");

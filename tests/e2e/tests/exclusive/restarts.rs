@@ -42,7 +42,7 @@ fn a_deadline_holds_across_a_restart_and_an_overdue_one_is_put_off() {
     let restarted = Timestamp::now();
     operator.start();
     eventually("the claim is gone", || {
-        let is_gone = near.get("pvc photos").is_null();
+        let is_gone = !near.has("pvc photos");
         assert!(!is_gone || Timestamp::now() >= restarted + SignedDuration::from_secs(15), "it was not put off");
         is_gone
     });
@@ -97,7 +97,7 @@ fn killed_after_every_single_write_the_operator_still_converges() {
         }
         lives
     };
-    let state = || t.resource()["status"]["state"].take();
+    let state = || t.awaited("borgrepo photos")["status"]["state"].take();
 
     t.kubectl("delete borgrepo photos --wait=false").ok();
     assert!(lives_until(&|| state() == "Deleted") >= 3);
@@ -110,6 +110,6 @@ fn killed_after_every_single_write_the_operator_still_converges() {
 
     t.plugin("delete photos --yes --wait=false").ok();
     t.plugin("purge photos --yes --wait=false").ok();
-    assert!(lives_until(&|| t.resource().is_null()) >= 5);
+    assert!(lives_until(&|| !t.has("borgrepo photos")) >= 5);
     t.until_gone(&format!("pvc/photos secret/photos service/photos deployment/photos pv/{volume}"));
 }

@@ -16,7 +16,7 @@ fn expect_right_size(t: &Sandbox) {
     let script = "cd /data/photos; find data index.* -type f -printf '%s\\n' | awk '{sum += $1} END {print sum}'";
     let server = t.server();
     let own = server["usedBytes"].as_u64().unwrap()
-        - server["setAsideBytes"].as_u64().unwrap_or_default()
+        - server["setAsideBytes"].as_u64().unwrap()
         - server["safeguards"]["undoBytes"].as_u64().unwrap();
     assert_eq!(own.to_string(), t.on_server(script).ok().stdout.trim());
 }
@@ -50,7 +50,7 @@ fn the_history_stays_small_and_every_commit_can_be_rolled_back_to() {
     t.forget_repository();
     assert_eq!(t.archives(), ["first"]);
     expect_right_size(&t);
-    assert_eq!(t.server()["integrity"]["damage"].as_array().map_or(0, Vec::len), 0);
+    assert_eq!(t.server()["integrity"]["damage"].as_array().unwrap().len(), 0);
 }
 
 #[test]

@@ -7,7 +7,6 @@ use std::{
 };
 
 use borg_e2e::{Sandbox, eventually};
-use serde_json::json;
 
 #[test]
 fn an_earlier_version_of_a_file_is_found_printed_and_restored_without_a_local_borg() {
@@ -55,7 +54,7 @@ fn an_earlier_version_of_a_file_is_found_printed_and_restored_without_a_local_bo
     assert!(t.path("out/html/up/link").is_symlink() && !t.path("out/config").exists());
 
     t.plugin("restore db --path absent").exits(1).notes("has no absent");
-    assert_eq!(t.get("pvc db-restored"), json!(null));
+    assert!(!t.has("pvc db-restored"));
     t.plugin("restore db --path html/up --path html/up/b").ok();
     assert_eq!(
         t.in_claim("db-restored", "ls; cat html/up/b; stat -c %a html | tail -c 4"),

@@ -104,5 +104,5 @@ fn an_exposed_repository_is_reached_from_outside_and_never_on_port_22() {
     t.until("Exposed", "HasAddress");
     t.plugin("delete photos --yes").ok();
     t.plugin("purge photos --yes").ok();
-    assert!(service().is_null());
+    assert!(!t.has("service photos-external"));
 }

@@ -49,7 +49,7 @@ fn everything_is_gone_after_the_grace_period_and_not_before() {
             left.is_empty()
         });
         t.until_gone(EVERYTHING);
-        assert!(t.row().is_null());
+        assert!(t.find_row().is_none());
     }
 }
 

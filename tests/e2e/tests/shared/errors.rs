@@ -31,7 +31,7 @@ fn bad_arguments_are_named() {
         t.plugin(line).exits(code).notes(message);
     }
     t.plugin("create photos --storage 1Gi --grace-period 90s --dry-run").ok().notes("warning: a grace period of 90s");
-    assert!(t.resource().is_null());
+    assert!(!t.has("borgrepo photos"));
 }
 
 #[test]

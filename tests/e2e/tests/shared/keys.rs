@@ -50,7 +50,7 @@ fn bad_keys_are_refused_and_secrets_are_not_repeated() {
     t.plugin("add-key photos").arg(&private).exits(1).never_shows(secret_line);
     create().arg(secret_line).output().never_shows(secret_line);
     create().arg(format!("from=\"10.0.0.1\",no-pty {}", t.own_key())).exits(1).notes("options (from)");
-    assert!(t.resource().is_null());
+    assert!(!t.has("borgrepo photos"));
 }
 
 #[test]

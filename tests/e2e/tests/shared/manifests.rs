@@ -75,7 +75,7 @@ fn an_existing_service_or_claim_is_left_untouched() {
 
         t.apply(&t.manifest(&json!({"deletion": {"gracePeriod": "1s"}})));
         assert!(t.until("Stalled", "NameClash").contains(&format!("The {kind} photos")));
-        assert!(t.get("deployment photos").is_null());
+        assert!(!t.has("deployment photos"));
         t.kubectl("delete borgrepo photos").ok();
 
         assert_eq!(t.get(object), before);
@@ -97,8 +97,9 @@ fn drift_is_repaired() {
     let volume = format!("pv {}", t.volume());
     t.patch(&volume, &json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
     eventually("every child is as before", || {
-        let (service, deployment) = (t.get("service photos")["spec"].take(), t.get("deployment photos")["spec"].take());
-        t.get("secret photos")["data"]["authorized_keys"] == keys
+        let (service, deployment) =
+            (t.awaited("service photos")["spec"].take(), t.awaited("deployment photos")["spec"].take());
+        t.awaited("secret photos")["data"]["authorized_keys"] == keys
             && (service["type"] == "ClusterIP" && service["selector"]["app"].is_null())
             && (deployment["replicas"] == 1 && deployment["template"]["spec"]["nodeSelector"].is_null())
             && t.get("pvc photos")["metadata"]["labels"]["borg.kopf.dev/repository"] == "photos"
@@ -107,7 +108,7 @@ fn drift_is_repaired() {
 
     t.kubectl("delete service,deployment photos --cascade=foreground").ok();
     t.expect_data();
-    assert!(!t.get("service photos").is_null());
+    assert!(t.has("service photos"));
     assert_eq!(t.host_key(), host_key);
 }
 

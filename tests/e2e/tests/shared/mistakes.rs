@@ -51,7 +51,7 @@ fn the_volume_of_a_deleted_namespace_is_erased_at_the_deadline() {
     let volume = t.volume();
     delete_namespace(&t);
     t.until_gone(&format!("pv {volume}"));
-    assert!(t.row().is_null());
+    assert!(t.find_row().is_none());
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_new_namespace_of_the_same_name_gets_neither_an_empty_repository_nor_the_old
 
     t.apply(&managed(&t));
     t.until("Stalled", "VolumeRetained");
-    assert!(t.get("pvc photos").is_null());
+    assert!(!t.has("pvc photos"));
     t.plugin("undelete photos").exits(1).notes("not the one that the volume came from");
     t.plugin("undelete photos --yes").ok();
     t.expect_data();
@@ -95,7 +95,7 @@ fn a_deleted_claim_is_bound_again_with_rights_in_the_namespace_alone() {
 
     delete_claim(&t);
     t.until("Stalled", "VolumeRetained");
-    assert!(t.get("pvc photos").is_null());
+    assert!(!t.has("pvc photos"));
     t.kubectl("delete borgrepo photos --wait=false").ok();
     t.until("Ready", "Deleted");
     t.plugin("undelete photos").env("KUBECONFIG", &tenant).ok();

@@ -40,7 +40,7 @@ impl<'a> SecondNode<'a> {
 
     /// The nodes of the pods with that label that are not being deleted.
     fn has(&self, label: &str) -> Vec<bool> {
-        let pods = self.t.list(&format!("pods -l {label}"))["items"].as_array().cloned().unwrap_or_default();
+        let pods = self.t.list(&format!("pods -l {label}"))["items"].as_array().cloned().unwrap();
         let living = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         living.map(|pod| pod["spec"]["nodeName"] == self.name).collect()
     }
@@ -85,7 +85,7 @@ fn runs_restores_and_caches_go_where_the_volume_is() {
     let spec = json!({"source": {"claimName": "there"}, "schedule": NEVER_SOON, "pod": node.preferring("NotIn")});
     t.apply(&t.schedule_manifest(&spec));
     eventually("the cache is prepared", || {
-        t.get("pvc db-borg-cache")["metadata"]["annotations"]["borg.kopf.dev/prepared"].is_string()
+        t.awaited("pvc db-borg-cache")["metadata"]["annotations"]["borg.kopf.dev/prepared"].is_string()
     });
     let cache = t.get("pvc db-borg-cache")["spec"].take();
     assert_eq!([&cache["storageClassName"], &cache["resources"]["requests"]["storage"]], [&class, "256Mi"]);
@@ -157,7 +157,7 @@ fn a_selector_covers_each_pvc_with_its_owner_and_on_its_node_and_one_that_fails_
     t.plugin("schedule set all/locked --exclude private").ok();
     t.plugin("schedule set all --keep 3").ok();
     let locked = format!("borgschedule {}", runs[2]["schedule"].as_str().unwrap());
-    eventually("the child has the parent's setting", || t.get(&locked)["spec"]["keep"] == 3);
+    eventually("the child has the parent's setting", || t.awaited(&locked)["spec"]["keep"] == 3);
     assert_eq!(t.get(&locked)["spec"]["source"]["excludes"], json!(["private"]));
     t.kubectl("delete pod/db pod/locked pvc/db pvc/locked").ok();
     drop(node);

@@ -41,7 +41,7 @@ fn a_generated_passphrase_comes_back_with_its_namespace_and_goes_with_the_purge(
     again.ok().notes("the operator's copy");
     t.run_schedule();
     purge(&t);
-    assert!(t.list(&copy).is_null());
+    t.kubectl("get").words(&copy).exits(1).notes("NotFound");
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn each_question_takes_its_answer_and_ctrl_c_changes_nothing() {
     answer("install --dry-run -o name", "borg-server images:", "registry.example", 0);
     interrupt("create", "Name:");
     interrupt("create photos --storage 128Mi", "me@work");
-    assert!(t.resource().is_null());
+    assert!(!t.has("borgrepo photos"));
     start("create", "Name:");
     terminal.enter("photos");
     terminal.until_shown("Size");
@@ -55,7 +55,7 @@ fn each_question_takes_its_answer_and_ctrl_c_changes_nothing() {
     interrupt("purge photos", name);
     assert_eq!(t.row()["state"], "Deleted");
     answer("purge photos", name, "photos", 0);
-    assert!(t.row().is_null());
+    assert!(t.find_row().is_none());
 
     // Ctrl-C works again once the list of keys has been answered.
     start("create other --storage 128Mi --image localhost:1/absent:1", "me@work");

@@ -29,7 +29,7 @@ fn verify_names_each_damaged_segment_beside_a_backup_and_repair_takes_only_the_r
     output.exited(0).never_shows("Waiting");
     t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
     let finding = format!("{flipped} fails its checksum, {cut} is truncated, and {deleted} is missing");
-    eventually("the next server answers", || !t.server().is_null());
+    t.server();
     t.plugin("status photos").exits(3).prints(&finding);
     // The operator may have seen two of them before the verify.
     eventually("the condition names all three", || t.soon("Verified", "SegmentsDamaged").contains(&finding));

@@ -41,7 +41,7 @@ fn the_archive_before_a_source_shrank_is_held_even_without_the_cache() {
     t.plugin("schedule run db").ok().prints("shrunk from 200").prints(&format!("{full} is held until"));
     let cache = t.get("pvc db-borg-cache")["metadata"]["uid"].take();
     t.kubectl("delete pvc db-borg-cache --wait=false").ok();
-    borg_e2e::eventually("the cache is new", || t.get("pvc db-borg-cache")["metadata"]["uid"] != cache);
+    borg_e2e::eventually("the cache is new", || t.awaited("pvc db-borg-cache")["metadata"]["uid"] != cache);
     let last = t.run_schedule();
     assert_eq!(files_in(&t, &full).lines().filter(|name| name.starts_with("file-")).count(), 200);
 

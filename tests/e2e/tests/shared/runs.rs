@@ -59,7 +59,7 @@ fn a_repository_that_was_initialised_a_moment_ago_gets_no_new_passphrase() {
     // The second user may not ask the server.
     for flags in ["-- true", "--as scheduler -- true"] {
         create().words(flags).exits(1).notes("has a passphrase already");
-        assert!(t.get("secret db-borg").is_null());
+        assert!(!t.has("secret db-borg"));
     }
 }
 

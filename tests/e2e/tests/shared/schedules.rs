@@ -79,12 +79,12 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     let from = || shop.plugin(&format!("restore db --from {repository} --passphrase-file passphrase"));
     shop.write("passphrase", "wrong");
     from().exits(1).notes("The passphrase is wrong");
-    assert!(shop.get("pvc db-restored").is_null());
+    assert!(!shop.has("pvc db-restored"));
     shop.write("passphrase", format!("\u{feff}{passphrase}\r\n"));
     from().ok();
     assert!(shop.in_claim("db-restored", LISTING).starts_with(listing));
     eventually("the restore has left nothing behind", || {
-        !has_key() && shop.list("secrets,jobs,borgschedule")["items"].as_array().is_none_or(Vec::is_empty)
+        !has_key() && shop.list("secrets,jobs,borgschedule")["items"] == json!([])
     });
 }
 
@@ -102,7 +102,7 @@ fn each_obstacle_has_its_own_reason() {
     assert!(!t.get("secret db-borg-ssh")["data"].to_string().contains("known_hosts"));
     allow(&owner, &[&t.namespace]);
     t.until_schedule("Scheduled");
-    let is_suspended = || t.get("cronjob db")["spec"]["suspend"] == true;
+    let is_suspended = || t.awaited("cronjob db")["spec"]["suspend"] == true;
     assert!(!is_suspended());
 
     change(json!({"schedule": "0 25 * * *"}), "InvalidSchedule");
@@ -138,5 +138,5 @@ fn each_obstacle_has_its_own_reason() {
 
     t.plugin("schedule delete db").ok();
     t.until_gone("cronjob/db secret/db-borg-ssh pvc/db-borg-cache");
-    assert!(!t.get("secret db-borg").is_null());
+    assert!(t.has("secret db-borg"));
 }

@@ -29,7 +29,7 @@ fn a_small_database_with_an_exporter_is_backed_up_and_restored_under_a_limit_ran
     create.arg("0 3 1 1 sat-sun").input("correct horse").ok().notes("as the user 999");
     t.patch("borgschedule db", &json!({"spec": {"suspend": true}}));
     t.plugin("schedule run db").ok().never_shows("cache");
-    assert!(t.get("pvc db-borg-cache").is_null());
+    assert!(!t.has("pvc db-borg-cache"));
     t.plugin("restore db --to-claim data").exits(1).notes("--yes");
     for job in ["backup", "inspect"] {
         let pod: Value = serde_json::from_str(jobs.line_with(job).split_once(' ').unwrap().1).unwrap();

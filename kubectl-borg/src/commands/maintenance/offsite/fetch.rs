@@ -16,7 +16,6 @@ use borg_storage::{
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::{
     local::files::local_directory,
@@ -111,7 +110,7 @@ impl Fetch {
         finish(&directory, &assembly).with_context(unwritable)?;
 
         let is_whole = checkpoint.complete && damage.is_none();
-        let facts = Fetched { checkpoint: id, time, bytes: checkpoint.bytes, complete: is_whole };
+        let facts = Fetched { checkpoint: id, time: *time, bytes: checkpoint.bytes, complete: is_whole };
         if !output::print_structured(self.output, &facts, [id.clone()])? {
             let size = Size(checkpoint.bytes).approximate();
             output::result(&format!(

@@ -1,6 +1,6 @@
 //! A repository of 100,000 segment files with a rollback point for each commit, beside one of 100.
 
-use borg_e2e::{Sandbox, eventually};
+use borg_e2e::Sandbox;
 
 use crate::{
     measure::{ROUNDS, Samples, seconds},
@@ -101,7 +101,7 @@ fn memory(t: &Sandbox) {
     t.kubectl("exec deployment/photos -- python3 -c").arg(AS_RELEASED).ok();
     watch("the first start on a history of format version 1", &|| {
         t.kubectl("delete pod -l borg.kopf.dev/repository=photos").ok();
-        eventually("the next server answers", || !t.server().is_null());
+        t.server();
     });
     t.plugin("set photos --undo-window 7d").ok();
     let before = t.last_transaction();

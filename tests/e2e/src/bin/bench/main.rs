@@ -1,7 +1,6 @@
 //! `tests/bench`. The two sides of each comparison are measured alternately in the same run.
 
 mod age;
-mod chaos;
 mod latency;
 mod measure;
 mod namespace;
@@ -12,12 +11,11 @@ mod restic;
 mod scale;
 mod schedule;
 mod transfer;
-mod tuning;
 mod verify;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 22] = [
+const BENCHMARKS: [(&str, fn()); 21] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -36,7 +34,6 @@ const BENCHMARKS: [(&str, fn()); 22] = [
     ("age", age::run),
     ("restic-large", restic::large_files),
     ("restic-small", restic::small_files),
-    ("tuning", tuning::run),
     ("archives", restic::among_many_archives),
     // These benchmarks leave their objects behind, so they run last.
     ("schedules", scale::schedules),
@@ -45,11 +42,9 @@ const BENCHMARKS: [(&str, fn()); 22] = [
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let number =
-        |position: usize, default| arguments.get(position).map_or(default, |text| text.parse().expect("a number"));
+
     match arguments.first().map(String::as_str) {
-        Some("chaos") => chaos::run(number(1, 200), number(2, 1), arguments.get(3).map(String::as_str)),
-        Some("converge-once") => scale::converge_once(number(1, 100) as usize),
+        Some("converge-once") => scale::converge_once(arguments[1].parse().expect("a number")),
         Some("compare-rounds") => scale::compare_rounds(),
         _ => return run(&arguments),
     }

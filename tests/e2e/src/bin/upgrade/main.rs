@@ -2,6 +2,7 @@
 
 mod deletion;
 mod mixed;
+mod offsite;
 mod schedules;
 mod upkeep;
 mod versions;
@@ -24,9 +25,9 @@ const CASES: [Case; 14] = [
     ("schedule_of_a_claim", schedules::of_a_claim),
     ("schedule_in_another_namespace", schedules::in_another_namespace),
     ("generated_passphrase", schedules::with_a_generated_passphrase),
-    ("old_plugin", mixed::old_plugin),
+    ("new_plugin_first", mixed::new_plugin_first),
     ("pinned_server", mixed::pinned_server),
-    ("offsite", mixed::offsite),
+    ("offsite", offsite::copy),
 ];
 
 /// Runs each job in a thread named after it. A job that panics gives `None`.

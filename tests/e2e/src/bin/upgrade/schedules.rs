@@ -62,7 +62,7 @@ pub fn with_a_generated_passphrase() -> Proof {
         until_schedule_is_new(&t);
         t.kubectl("delete namespace").arg(&t.namespace).ok();
         t.plugin("undelete photos").ok();
-        assert!(t.get("secret db-borg").is_null());
+        assert!(!t.has("secret db-borg"));
         t.plugin("restore db --from photos").ok().prints(&archive);
         expect_dump_in(&t, "db-restored");
     })

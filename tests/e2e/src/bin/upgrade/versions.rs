@@ -4,6 +4,13 @@ use std::fs;
 
 use borg_e2e::{Run, Sandbox, condition, eventually, setting};
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Whether the release's server is too old for anything but serving Borg clients.
+pub fn is_too_old() -> bool {
+    setting("BORG_E2E_FORMAT_VERSION") == "1"
+}
+
 /// Upgrades as a user does: replaces the plugin and installs again. Returns once the new operator is running.
 pub fn upgrade() {
     let t = Sandbox::with_repository("");
@@ -11,13 +18,18 @@ pub fn upgrade() {
     assert!(fs::read(&installed).unwrap() == fs::read(setting("BORG_E2E_OLD_PLUGIN")).unwrap());
     fs::remove_file(&installed).unwrap();
     fs::copy(setting("BORG_E2E_NEW_PLUGIN"), &installed).unwrap();
-    t.plugin("install --registry").arg(setting("BORG_E2E_REGISTRY")).ok();
-    assert_ne!(t.server_image(), old_image);
+    t.plugin("install").ok();
+    let (repository, old_tag) = old_image.rsplit_once(':').unwrap();
+    assert_ne!(old_tag, VERSION, "nodes would keep the image that they have");
+    assert_eq!(t.server_image(), format!("{repository}:{VERSION}"));
     until_server_is_new(&t);
+    eventually("the server states the new version", || t.resource()["status"]["serverVersion"] == VERSION);
+    t.plugin("version").ok().prints(&format!("Operator: {VERSION}"));
 }
 
-pub fn old_plugin(t: &Sandbox, arguments: &str) -> Run {
-    t.run("env").arg(setting("BORG_E2E_OLD_PLUGIN")).words(arguments)
+/// The checkout's plugin, also before it is installed.
+pub fn new_plugin(t: &Sandbox, arguments: &str) -> Run {
+    t.run("env").arg(setting("BORG_E2E_NEW_PLUGIN")).words(arguments)
 }
 
 #[track_caller]

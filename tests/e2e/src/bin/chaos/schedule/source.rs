@@ -10,7 +10,7 @@ use std::{
 use borg_e2e::{Sandbox, random_bytes};
 use fastrand::Rng;
 
-use crate::chaos::export::Files;
+use crate::export::Files;
 
 /// The directory that holds all of the application's files.
 pub const ROOT: &str = "files";

@@ -1,4 +1,4 @@
-//! `tests/bench chaos`: a client, a schedule, an off-site copy and an undo window work under faults, each with a
+//! `tests/chaos`: a client, a schedule, an off-site copy and an undo window work under faults, each with a
 //! repository of its own.
 
 mod clients;
@@ -8,7 +8,7 @@ mod offsite;
 mod schedule;
 mod upkeep;
 
-use std::{thread, time::Instant};
+use std::{env, thread, time::Instant};
 
 use fastrand::Rng;
 
@@ -24,8 +24,13 @@ struct Outcome {
 
 type Workload = fn(usize, Rng) -> Outcome;
 
+fn main() {
+    let number = |position, default| env::args().nth(position).map_or(default, |text| text.parse().expect("a number"));
+    run(number(1, 200), number(2, 1), env::args().nth(3).as_deref());
+}
+
 /// With `only`, that workload gets the same faults as beside the others.
-pub fn run(count: u64, seed: u64, only: Option<&str>) {
+fn run(count: u64, seed: u64, only: Option<&str>) {
     let (started, mut random, share) = (Instant::now(), Rng::with_seed(seed), count as usize / SLOW_SHARE);
     let workloads: [(&str, Workload, usize); 4] = [
         ("client", clients::run, count as usize - 3 * share),

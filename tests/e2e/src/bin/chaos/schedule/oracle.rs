@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::source::{ROOT, Source};
-use crate::chaos::export::{Export, Files};
+use crate::export::{Export, Files};
 
 pub const KEEP: usize = 2;
 const KEPT_PARTIAL: usize = 3;

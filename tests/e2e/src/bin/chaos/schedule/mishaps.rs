@@ -9,7 +9,7 @@ use super::{
     shop::{Shop, Survival},
     source::{self, LATIN_1, PLAIN, Source, USUAL_BYTES, USUAL_FILES},
 };
-use crate::chaos::{clients::kill_server, export::Export};
+use crate::{clients::kill_server, export::Export};
 
 fn pause(random: &mut Rng, most_millis: u64) {
     thread::sleep(Duration::from_millis(random.u64(..most_millis)));

@@ -8,7 +8,7 @@ use std::{
 use fastrand::Rng;
 
 use super::shop::{Shop, Survival};
-use crate::chaos::export::{DIRECTORY, Export, files_below};
+use crate::export::{DIRECTORY, Export, files_below};
 
 /// Returns the damaged content of a segment, or `None` to delete the segment.
 type Harm = fn(Vec<u8>, &mut Rng) -> Option<Vec<u8>>;

@@ -9,7 +9,7 @@ use super::{
     oracle::{KEEP, Oracle},
     source::{ROOT, Source},
 };
-use crate::chaos::export::Export;
+use crate::export::Export;
 
 pub struct Shop {
     pub t: Sandbox,
