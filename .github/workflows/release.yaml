@@ -1,4 +1,4 @@
-# Runs for a tag such as v0.1.0. It needs the variables REGISTRY and REGISTRY_USER, and the secret REGISTRY_PASSWORD.
+# Runs for a tag such as v0.2.0. It needs the variables REGISTRY and REGISTRY_USER, and the secret REGISTRY_PASSWORD.
 name: Release
 
 on:

@@ -6,8 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use borg_contract::values::text::sha256;
 use borg_crds::{definitions, repository::condition};
 use serde_json::Value;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -18,6 +21,21 @@ fn expect_all(list: &str, exists: impl Fn(&str) -> bool) {
     let released = fs::read_to_string(in_project("tests/released").join(list)).unwrap();
     let missing: Vec<&str> = released.lines().filter(|line| !line.starts_with('#') && !exists(line)).collect();
     assert!(missing.is_empty(), "these of tests/released/{list} are gone: {missing:#?}");
+}
+
+/// With the same version, an upgrade would apply the new CRDs and leave every node on the images that it has.
+#[test]
+fn crds_that_differ_from_the_last_releases_have_a_version_of_their_own() {
+    let released = fs::read_to_string(in_project("tests/released/crds.txt")).unwrap();
+    let (version, digest) = released.lines().last().unwrap().split_once(' ').unwrap();
+    let has_changed = sha256(&fs::read_to_string(in_project("crds/crds.yaml")).unwrap()) != digest;
+    assert!(!has_changed || version != VERSION, "the CRDs have changed since {version}, so raise the version");
+}
+
+#[test]
+fn the_changelog_begins_with_this_version() {
+    let changelog = fs::read_to_string(in_project("CHANGELOG.md")).unwrap();
+    assert_eq!(changelog.lines().find_map(|line| line.strip_prefix("## ")), Some(VERSION));
 }
 
 fn each(list: &Value) -> impl Iterator<Item = &Value> {
@@ -59,8 +77,26 @@ fn every_released_field_still_has_its_type() {
 
 #[test]
 fn every_released_condition_still_has_its_type() {
-    use condition::{EXPOSED, FULL, KEYS_VALID, READY, RECONCILING, RESIZING, SCHEDULING_ACTIVE, STALE, STALLED};
-    let types = [EXPOSED, FULL, KEYS_VALID, READY, RECONCILING, RESIZING, SCHEDULING_ACTIVE, STALE, STALLED];
+    use borg_crds::schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, RESTORABLE};
+    use condition::*;
+    let types = [
+        EXPOSED,
+        FULL,
+        KEYS_VALID,
+        OFFSITE,
+        READY,
+        RECONCILING,
+        RESIZING,
+        SCHEDULING_ACTIVE,
+        STALE,
+        STALLED,
+        UNDO_WINDOW,
+        VERIFIED,
+        ARCHIVES_HELD,
+        ARCHIVES_VANISHED,
+        BACKED_UP,
+        RESTORABLE,
+    ];
     expect_all("conditions.txt", |kind| types.contains(&kind));
 }
 

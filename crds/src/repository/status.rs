@@ -99,7 +99,7 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offsite: Option<OffsiteFigures>,
 
-    /// The server's image, if it has turned out to be too old for spec.offsite.
+    /// The server's image, if it has turned out to be too old for anything but serving Borg clients.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outdated_image: Option<String>,
 

@@ -6,7 +6,6 @@ use borg_cluster::{
     deletion::records::{Deletion, Record},
     plan::RepositoryObjects,
 };
-use borg_contract::server::ServerStatus;
 use serde_json::json;
 
 use crate::{
@@ -22,19 +21,23 @@ fn scrape() -> String {
     let condition =
         |kind| json!({"type": kind, "status": "True", "reason": "", "message": "", "lastTransitionTime": TIME});
     let mut live = running(json!({"storage": "1Gi"})).objects;
-    live.resource.as_mut().unwrap().status = Some(parse(json!({"conditions": [condition("Stale")]})));
+    live.resource.as_mut().unwrap().status =
+        Some(parse(json!({"conditions": (["Stale", "UndoWindow", "Offsite"].map(condition))})));
     let mut deleted = RepositoryObjects { resource: None, ..live.clone() };
     parse::<Deletion>(json!({"state": "scheduled", "resourceUid": "r1", "deletedAt": TIME, "purgeAt": TIME}))
         .write(deleted.claim.as_mut().unwrap());
     let run = json!({"phase": "Completed", "startTime": TIME, "finishTime": TIME, "originalBytes": 1});
-    let status =
-        json!({"conditions": [condition("Ready")], "currentBackups": [run], "lastSuccess": TIME, "nextRun": TIME});
-    let schedule = parse(json!({"metadata": {"name": "db", "namespace": "home"}, "status": status}));
+    let status = json!({"conditions": (["Ready", "BackedUp", "Restorable"].map(condition)), "currentBackups": [run],
+        "lastSuccess": TIME, "nextRun": TIME, "lastDrill": {"finishTime": TIME}});
+    let spec = json!({"destination": {"name": "main"}, "passphraseSecretRef": {"name": "p"}, "schedule": "@daily"});
+    let schedule = parse(json!({"metadata": {"name": "db", "namespace": "home"}, "spec": spec, "status": status}));
 
     let metrics = Metrics::default();
     metrics.record_reconcile(Duration::from_secs(1), None);
     let servers = crate::context::Servers::default();
-    servers.record(&live.id, Some(&ServerStatus { last_write: TIME.parse().ok(), ..ServerStatus::default() }));
+    let server = json!({"lastWrite": TIME, "integrity": {"checkedAt": TIME}, "safeguards": {"verifyDue": TIME},
+        "offsite": {"settings": {}, "report": {"newest": {"time": TIME}}}});
+    servers.record(&live.id, Some(&parse(server)));
     super::render(&metrics, &servers, &[live, deleted], &[schedule]).unwrap()
 }
 
