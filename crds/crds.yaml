@@ -1077,7 +1077,9 @@ spec:
                     type: string
                 type: object
               outdatedImage:
-                description: The server's image, if it has turned out to be too old for spec.offsite.
+                description: >-
+                  The server's image, if it has turned out to be too old for anything but serving
+                  Borg clients.
                 nullable: true
                 type: string
               purgeAt:

@@ -64,6 +64,13 @@ spec:
           annotations:
             summary: The operator cannot reach the server of the repository {{ $labels.namespace }}/{{ $labels.name }}
             description: The repository's used space and last write are unknown, so the alerts about them cannot fire. Allow the operator to reach port 8080 of the server's pod.
+        - alert: BorgRepositoryServerTooOld
+          expr: borg_repository_server_too_old == 1
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: The server of {{ $labels.namespace }}/{{ $labels.name }} is too old to find damage, keep an undo window or copy off-site
+            description: To use the default image, run kubectl borg set {{ $labels.name }} -n {{ $labels.namespace }} --unset image
         - alert: BorgRepositoryDamaged
           expr: borg_repository_verified == 0
           for: 1m

@@ -186,7 +186,7 @@ metadata:
   labels:
     app.kubernetes.io/name: borg-operator
     app.kubernetes.io/part-of: kubectl-borg
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   # There is no leader election. Every write has a precondition, so a brief overlap does no harm.
   replicas: 1
@@ -208,7 +208,7 @@ spec:
       # Checks that the server image runs. Otherwise the operator would roll a broken image out to every repository.
       initContainers:
         - name: server-image
-          image: registry.example/borg-server:0.1.0
+          image: registry.example/borg-server:0.2.0
           command: [borg-server, --version]
           resources:
             requests: {cpu: 10m, memory: 64Mi}
@@ -219,9 +219,9 @@ spec:
             capabilities: {drop: [ALL]}
       containers:
         - name: operator
-          image: registry.example/borg-operator:0.1.0
+          image: registry.example/borg-operator:0.2.0
           env:
-            - {name: BORG_SERVER_IMAGE, value: "registry.example/borg-server:0.1.0"}
+            - {name: BORG_SERVER_IMAGE, value: "registry.example/borg-server:0.2.0"}
             - {name: BORG_VOLUME_PROTECTION, value: "true"}
             - {name: BORG_PASSPHRASE_COPIES, value: "true"}
           ports:
