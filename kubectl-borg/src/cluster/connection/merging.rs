@@ -4,13 +4,13 @@
 //! kubelet and the container runtime each pay for every one. It has no setting for that, so this works beneath it.
 
 use std::{
-    io,
+    io, iter,
     pin::Pin,
     sync::{Arc, OnceLock},
     task::{Context, Poll},
 };
 
-use futures::{SinkExt, StreamExt};
+use futures::{FutureExt, SinkExt, StreamExt};
 use hyper_util::{
     client::legacy::connect::{Connected, Connection},
     rt::TokioIo,
@@ -18,7 +18,10 @@ use hyper_util::{
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf, ReadHalf};
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{self, Message, protocol::Role},
+    tungstenite::{
+        self, Message,
+        protocol::{Role, WebSocketConfig},
+    },
 };
 
 /// So a merged message has at most 256 KiB. The API server allows 32 MiB.
@@ -62,14 +65,19 @@ impl<C> Merging<C> {
     }
 }
 
-/// Takes only the messages that are there already, so none waits for another.
+/// Takes only what kube can send at once, so no message waits for later input.
 async fn relay(frames: impl AsyncRead + Unpin, connection: Writer) -> tungstenite::Result<()> {
-    let from_kube = WebSocketStream::from_raw_socket(tokio::io::join(frames, tokio::io::sink()), Role::Server, None);
+    // tungstenite clears this whole buffer before each read.
+    let config = Some(WebSocketConfig::default().read_buffer_size(16 << 10));
+    let from_kube = WebSocketStream::from_raw_socket(tokio::io::join(frames, tokio::io::sink()), Role::Server, config);
     let to_pod = WebSocketStream::from_raw_socket(tokio::io::join(tokio::io::empty(), connection), Role::Client, None);
-    let (mut batches, mut to_pod) = (from_kube.await.ready_chunks(MESSAGES_AT_ONCE), to_pod.await);
-    while let Some(batch) = batches.next().await {
-        // An error can only be the end of the pipe, and what came before it must still be sent.
-        let messages: Vec<Message> = batch.into_iter().map_while(Result::ok).collect();
+    let (mut from_kube, mut to_pod) = (from_kube.await, to_pod.await);
+    // An error can only be the end of the pipe, and what came before it must still be sent.
+    while let Some(Ok(first)) = from_kube.next().await {
+        // kube's task gives way after every second message. This lets it go on until it has nothing left.
+        tokio::task::yield_now().await;
+        let ready = iter::from_fn(|| from_kube.next().now_or_never()??.ok());
+        let messages: Vec<Message> = iter::once(first).chain(ready).take(MESSAGES_AT_ONCE).collect();
         for message in merge(&messages) {
             to_pod.feed(message).await?;
         }

@@ -33,7 +33,9 @@ fn every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page() {
     for (path, _) in &pages {
         assert!(readme.contains(&format!("(docs/{})", path.rsplit_once("/docs/").unwrap().1)), "{path}");
     }
-    pages.extend(["README.md", "CHANGELOG.md"].map(|name| (project_path(name).display().to_string(), project_file(name))));
+    pages.extend(
+        ["README.md", "CHANGELOG.md"].map(|name| (project_path(name).display().to_string(), project_file(name))),
+    );
     let anchor = |heading: &str| {
         heading.to_lowercase().replace(|c: char| !c.is_alphanumeric() && !" -".contains(c), "").trim().replace(' ', "-")
     };
