@@ -23,8 +23,8 @@ use crate::{
 /// Long enough for a pod to drain and its replacement to start.
 const PATIENCE: Duration = Duration::from_secs(90);
 const LARGE_UPLOAD_BYTES: u64 = 256 << 20;
-const FASTER_WAY: &str = "Large uploads are up to twice as fast with `kubectl borg connect --transport proxy`. To keep \
-    the default without this note, pass `--transport port-forward`.\n";
+const FASTER_WAY: &str = "Large uploads are faster with `kubectl borg connect --transport proxy`. To keep the default \
+    without this note, pass `--transport port-forward`.\n";
 
 #[derive(Args)]
 pub struct Tunnel {
