@@ -81,9 +81,8 @@ pub(super) struct Recorded {
 }
 
 impl Kept {
-    /// The state that it is of, for a comparison with `now`. `copied` are the segments that were copied before `now`.
-    fn state(&self, mut copied: Vec<SegmentFile>, now: &Snapshot) -> Snapshot {
-        copied.retain(|file| file.number <= self.transaction);
+    /// The state that it is of, for a comparison with `now`. `copied` are those of its segments that are still known.
+    fn state(&self, copied: Vec<SegmentFile>, now: &Snapshot) -> Snapshot {
         let losses = KnownLosses { whole_since: self.whole_since, is_damaged: !self.is_complete };
         // A new repokey loses nothing here, because every checkpoint carries the earlier ones.
         let state = Snapshot::new(now.config.clone(), copied, losses);
@@ -164,10 +163,21 @@ impl Ledger {
     }
 
     /// Holds the last complete checkpoint if the repository has lost anything since.
-    pub(super) fn hold_before(&mut self, now: &Snapshot, copied: Vec<SegmentFile>) {
-        if let Some(earlier) = self.checkpoints.iter_mut().rfind(|earlier| earlier.is_whole()) {
-            earlier.is_held |= Hold::between(&earlier.state(copied, now), now).is_some();
+    pub(super) fn hold_before(&mut self, now: &Snapshot) {
+        let last_whole = self.checkpoints.iter_mut().rfind(|earlier| earlier.is_whole());
+        if let Some(earlier) = last_whole.filter(|earlier| !earlier.is_held) {
+            let copied = self.segments.range(..=earlier.transaction).map(|(_, segment)| segment.file).collect();
+            earlier.is_held = Hold::between(&earlier.state(copied, now), now).is_some();
         }
+    }
+
+    /// Records a segment of `now` that is stored. One that it replaces may be the last sign that the volume went back,
+    /// and the round may end before its checkpoint, so the hold cannot wait for that.
+    pub(super) fn record_segment(&mut self, segment: Segment, now: &Snapshot) {
+        if self.segments.get(&segment.file.number).is_some_and(|replaced| replaced.sha256 != segment.sha256) {
+            self.hold_before(now);
+        }
+        self.segments.insert(segment.file.number, segment);
     }
 
     /// Adds a checkpoint that needs these objects.

@@ -21,7 +21,7 @@ use super::{
     names::PACKS,
 };
 use crate::{
-    checkpoint::{Part, Segment, SegmentFile},
+    checkpoint::{Part, Segment, SegmentFile, Snapshot},
     format::{
         disk::{modified, unless_missing},
         entries,
@@ -49,6 +49,7 @@ struct Packer<'scope, 'env, 'writer> {
     writer: &'env mut Writer<'writer>,
     scope: &'scope Scope<'scope, 'env>,
     batch: &'env str,
+    snapshot: &'env Snapshot,
     results: (Sender<Upload>, Receiver<Upload>),
     uploads: usize,
     shared: Pack,
@@ -61,20 +62,21 @@ struct Packer<'scope, 'env, 'writer> {
 }
 
 impl Writer<'_> {
-    /// Adds `files` to the ledger's segments, and returns the numbers of those that are damaged. With `is_suspect`,
-    /// each is checked before any of it is sent.
+    /// Adds `files` to the ledger's segments, and returns the numbers of those that are damaged. If the
+    /// snapshot knows of damage, each is checked before any of it is sent.
     pub(super) fn upload(
         &mut self,
         repository: &Path,
         files: &[SegmentFile],
         batch: &str,
-        is_suspect: bool,
+        snapshot: &Snapshot,
     ) -> Result<Vec<u64>> {
         thread::scope(|scope| {
             let mut packer = Packer {
                 writer: self,
                 scope,
                 batch,
+                snapshot,
                 results: mpsc::channel(),
                 uploads: 0,
                 shared: Pack::default(),
@@ -86,9 +88,7 @@ impl Writer<'_> {
             };
             let mut damaged = Vec::new();
             let mut outcome = files.iter().try_for_each(|file| {
-                packer
-                    .add(repository, file, is_suspect)
-                    .map(|is_intact| damaged.extend((!is_intact).then_some(file.number)))
+                packer.add(repository, file).map(|is_intact| damaged.extend((!is_intact).then_some(file.number)))
             });
             // What was read before a segment changed is still of use to the next attempt.
             if outcome.as_ref().err().is_none_or(|error| error.is::<SegmentChanged>()) {
@@ -104,7 +104,7 @@ impl Writer<'_> {
 
 impl Packer<'_, '_, '_> {
     /// Returns whether the segment is intact. If it is not, no checkpoint will refer to what was sent of it.
-    fn add(&mut self, repository: &Path, file: &SegmentFile, is_suspect: bool) -> Result<bool> {
+    fn add(&mut self, repository: &Path, file: &SegmentFile) -> Result<bool> {
         let path = file.path_in(repository);
         let unreadable = || format!("cannot read {}", path.display());
         let Some(input) = unless_missing(File::open(&path)).with_context(unreadable)? else { bail!(SegmentChanged) };
@@ -113,7 +113,7 @@ impl Packer<'_, '_, '_> {
             _ => bail!(SegmentChanged),
         };
         expect_unchanged()?;
-        if is_suspect && !entries::are_intact(&path).unwrap_or(false) {
+        if self.snapshot.losses.is_damaged && !entries::are_intact(&path).unwrap_or(false) {
             return if path.exists() { Ok(false) } else { bail!(SegmentChanged) };
         }
         let mut reader = Reader {
@@ -215,7 +215,8 @@ impl Packer<'_, '_, '_> {
         let ledger = &mut *self.writer.ledger;
         let is_stored =
             |segment: &mut Segment| segment.parts.iter().all(|part| ledger.objects.contains_key(&part.pack));
-        ledger.segments.extend(self.pending.extract_if(.., is_stored).map(|segment| (segment.file.number, segment)));
+        let stored: Vec<Segment> = self.pending.extract_if(.., is_stored).collect();
+        stored.into_iter().for_each(|segment| ledger.record_segment(segment, self.snapshot));
     }
 }
 

@@ -41,12 +41,12 @@ fn store(ledger: &mut Ledger, name: String, now: Timestamp) -> u64 {
 fn checkpoint(ledger: &mut Ledger, segments: &[u64], is_complete: bool, now: Timestamp) -> Vec<u64> {
     let mut state = snapshot(segments);
     state.losses.is_damaged = !is_complete;
-    ledger.hold_before(&state, ledger.files());
     for file in ledger.plan(&state, POLICY.lock) {
         let pack = store(ledger, format!("{}/packs/{}", ledger.volume, file.number), now);
         let parts = vec![Part { pack, offset: 0, bytes: 100 }];
-        ledger.segments.insert(file.number, Segment { file, sha256: String::new(), parts });
+        ledger.record_segment(Segment { file, sha256: String::new(), parts }, &state);
     }
+    ledger.hold_before(&state);
     let packs: Vec<u64> = ledger.segments.values().map(|segment| segment.parts[0].pack).collect();
     let sequence = ledger.checkpoints.last().map_or(1, |last| last.position.sequence + 1);
     let (id, position) =
@@ -153,14 +153,17 @@ fn the_last_complete_checkpoint_before_damage_stays_until_it_is_released() {
 
 #[test]
 fn older_files_on_the_volume_hold_a_checkpoint_even_if_new_backups_have_passed_its_commit() {
-    let mut ledger = Ledger::new().unwrap();
-    checkpoint(&mut ledger, &[1, 2, 3], true, day(0));
-    let mut now = snapshot(&[1, 2, 3, 4, 5]);
-    ledger.hold_before(&now, ledger.files());
-    assert!(!ledger.checkpoints[0].is_held);
-    now.segments[2].modified = day(1);
-    ledger.hold_before(&now, ledger.files());
-    assert!(ledger.checkpoints[0].is_held);
+    // The same bytes with another time are what moving a volume leaves.
+    for (sha256, is_held) in [("", false), ("other", true)] {
+        let mut ledger = Ledger::new().unwrap();
+        checkpoint(&mut ledger, &[1, 2, 3], true, day(0));
+        let mut now = snapshot(&[1, 2, 3, 4, 5]);
+        now.segments[2].modified = day(1);
+        ledger.record_segment(Segment { file: now.segments[2], sha256: sha256.to_owned(), parts: Vec::new() }, &now);
+        assert_eq!(ledger.checkpoints[0].is_held, is_held, "in a round that ends before its checkpoint");
+        ledger.hold_before(&now);
+        assert_eq!(ledger.checkpoints[0].is_held, is_held);
+    }
 }
 
 #[test]

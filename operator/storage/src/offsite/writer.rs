@@ -10,7 +10,7 @@ use super::{
     names::{self, CONTENTS},
 };
 use crate::{
-    checkpoint::{Checkpoint, Contents, FORMAT_VERSION, Object, Position, SegmentFile, Snapshot},
+    checkpoint::{Checkpoint, Contents, FORMAT_VERSION, Object, Position, Snapshot},
     format::disk::checksum,
 };
 
@@ -34,7 +34,6 @@ pub struct Batch {
     id: String,
     /// Those that are damaged or missing, and so were not uploaded.
     pub damaged: Vec<u64>,
-    copied_before: Vec<SegmentFile>,
 }
 
 /// A compaction or a rollback has overtaken the copy. What was uploaded stays of use for a new snapshot.
@@ -79,19 +78,18 @@ impl Writer<'_> {
 
     /// Uploads what the bucket lacks.
     pub fn copy_segments(&mut self, repository: &Path, snapshot: &Snapshot) -> Result<Batch> {
-        let copied_before = self.ledger.files();
         let files = self.ledger.plan(snapshot, self.policy.lock);
         let id = self.begin_batch()?;
-        let damaged = self.upload(repository, &files, &id, snapshot.losses.is_damaged);
+        let damaged = self.upload(repository, &files, &id, snapshot);
         self.host.save(self.ledger)?;
-        Ok(Batch { id, damaged: [damaged?, snapshot.lacking.clone()].concat(), copied_before })
+        Ok(Batch { id, damaged: [damaged?, snapshot.lacking.clone()].concat() })
     }
 
     /// Makes the checkpoint. Its own object comes last, when all that it needs is stored, locked and in the ledger.
     pub fn publish(
         &mut self,
         mut snapshot: Snapshot,
-        Batch { id: batch, damaged, copied_before }: Batch,
+        Batch { id: batch, damaged }: Batch,
         storage_bytes: Option<u64>,
     ) -> Result<()> {
         // The lock of an earlier checkpoint that cannot be renewed must not keep this one out.
@@ -102,7 +100,7 @@ impl Writer<'_> {
         }
         let (stamp, transaction, losses) = (snapshot.stamp(), snapshot.transaction, snapshot.losses.clone());
         snapshot.lacking = damaged;
-        self.ledger.hold_before(&snapshot, copied_before);
+        self.ledger.hold_before(&snapshot);
         let (rolled_back_at, complete) = (snapshot.rolled_back_at, !snapshot.is_damaged());
         let contents = self.contents_of(snapshot)?;
         let (stored, volume) = (contents.to_stored()?, self.ledger.volume.clone());
