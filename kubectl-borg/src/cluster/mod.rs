@@ -129,12 +129,21 @@ impl Cluster {
 
     /// A problem of the repository `name`, with commands that the user can paste.
     pub fn render(&self, name: &str, problem: &Problem) -> String {
-        problem.render(&|verb| self.command(verb, name))
+        let text = problem.render(&|verb| self.command(verb, name));
+        // Pasted as it is, a command inside a finding could reach a repository of the same name somewhere else.
+        if problem.finding.contains("`kubectl borg ") && !self.pinned.as_given.is_empty() {
+            return format!("{text} Add `{}` after the name in each command.", self.flags().trim_start());
+        }
+        text
     }
 
     /// A `kubectl borg` command to paste, with the connection flags that the user gave.
     pub fn command(&self, verb: &str, name: &str) -> String {
-        let flags = self.pinned.as_given.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
-        flags.fold(format!("kubectl borg {verb} {name}"), |line, word| format!("{line} {word}"))
+        format!("kubectl borg {verb} {name}{}", self.flags())
+    }
+
+    fn flags(&self) -> String {
+        let words = self.pinned.as_given.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
+        words.fold(String::new(), |line, word| format!("{line} {word}"))
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 use borg_contract::{
     names::RepositoryId,
     problem::Problem,
+    reason::Reason,
     server::{CONTAINER, FAILURE_MARK},
     upkeep::{
         channel::{Channel, Closed, Notice},
@@ -96,7 +97,7 @@ impl UpkeepFlags {
         };
         let mut channel = Channel::new(SyncIoBridge::new(stdout), SyncIoBridge::new(input), show);
         match spawn_blocking(move || conversation(&mut channel)).await? {
-            Err(error) if error.is::<Closed>() => Err(explain(id, &complaint.await?)),
+            Err(error) if error.is::<Closed>() => Err(explain(cluster, id, &complaint.await?)),
             Err(error) if error.is::<Problem>() => {
                 Err(anyhow!("{}: {}", id.name, cluster.render(&id.name, &Problem::of(&error))))
             }
@@ -127,9 +128,9 @@ async fn read_complaint(mut stderr: impl AsyncRead + Unpin) -> String {
 }
 
 /// A failure that the server could not send as a message is the last thing that it has printed.
-fn explain(id: &RepositoryId, complaint: &str) -> anyhow::Error {
+fn explain(cluster: &Cluster, id: &RepositoryId, complaint: &str) -> anyhow::Error {
     match complaint.lines().find_map(|line| line.strip_prefix(FAILURE_MARK)) {
-        Some(cause) => anyhow!("{}: {cause}", id.name),
+        Some(cause) => anyhow!("{}: {}", id.name, cluster.render(&id.name, &Problem::new(Reason::Failed, cause))),
         None => anyhow!("the connection to the server of {} was lost. Run this command again. {complaint}", id.name),
     }
 }

@@ -115,7 +115,7 @@ fn back_up(
         Err(error) if !(error.is::<LocalFailure>() && cache.is_on_its_volume()) => {
             bail!(PermanentError(format!("The backup is complete, but retention failed. {error:#}")))
         }
-        outcome => outcome?,
+        outcome => notes.extend(outcome?),
     }
     notes.extend(remarks(&series, &log));
     Ok(notes)
@@ -180,13 +180,11 @@ fn hold_if_shrunk(
     Ok(Some(note))
 }
 
-fn apply_retention(series: &mut Series<'_>, log: &Log, report: &mut JobReport) -> Result<()> {
+/// Returns a note if the compaction that it has asked for may not have happened.
+fn apply_retention(series: &mut Series<'_>, log: &Log, report: &mut JobReport) -> Result<Option<String>> {
     let expired = series.expired(false);
     series.remove(&expired, report)?;
-    if !expired.is_empty() && !log.is_compaction_withheld {
-        series.compact()?;
-    }
-    Ok(())
+    if expired.is_empty() || log.is_compaction_withheld { Ok(None) } else { series.compact() }
 }
 
 fn remarks(series: &Series<'_>, log: &Log) -> Vec<String> {

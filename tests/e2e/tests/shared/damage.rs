@@ -185,7 +185,7 @@ fn when_set_aside_data_fills_the_volume_the_advice_is_to_discard_it() {
     t.back_up("more", &more).exits(2);
 
     let discard = "rollback photos --discard";
-    t.borg("list").ok().notes("rollback photos -n NAMESPACE --discard").never_shows(CODE);
+    t.borg("list").ok().notes(&format!("rollback photos -n {} --discard", t.namespace)).never_shows(CODE);
     t.plugin("status photos").exits(3).prints(discard);
     t.plugin("doctor photos").exits(3).prints(discard);
     let message = t.until("Full", "OutOfSpace");

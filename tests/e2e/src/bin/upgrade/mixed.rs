@@ -89,7 +89,9 @@ fn expect_maintenance(t: &Sandbox) {
     let largest = t.segments().into_iter().max_by_key(|(_, bytes)| *bytes).unwrap().0;
     t.harm(&Harm::Flip(50_000).script(largest));
     t.plugin("verify photos").exits(3).prints("fails its checksum");
-    t.plugin("check photos").exits(1).notes("borg has found damage").never_shows("connection");
+    let own_flag = format!("-n {}", t.namespace);
+    let check = t.plugin("check photos").words(&own_flag).exits(1);
+    check.notes("borg has found damage").notes(&own_flag).never_shows("connection");
     t.plugin("repair photos --from copy").ok().prints("Put back");
     t.plugin("check photos").ok();
 }
