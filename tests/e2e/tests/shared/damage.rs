@@ -109,7 +109,7 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     let is_not_compacted = || used(&t) > Sandbox::data().len() as u64;
 
     t.harm("truncate -s 100 /data/.borg-server/history.json");
-    compact_as_schedule(&t).notes("is up to its owner").never_shows(CODE);
+    compact_as_schedule(&t).notes("[compaction-withheld]").never_shows(CODE);
     assert!(is_not_compacted());
     t.on_server("test $(cat /data/.borg-server/history.json.damaged-* | wc -c) = 100").ok();
     t.back_up("second", b"second").ok().notes("found damaged or deleted");
@@ -120,7 +120,7 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     t.advised(&message, "borg list").ok().prints("second");
     t.advised(&message, "--accept-loss").ok();
     t.plugin("status photos").ok();
-    compact_as_schedule(&t).notes("is up to its owner");
+    compact_as_schedule(&t).notes("[compaction-withheld]");
     assert!(is_not_compacted());
 
     t.harm("rm -r /data/.borg-server");
@@ -132,7 +132,7 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     t.back_up("third", &Sandbox::data()).ok();
     t.borg("delete ::third").ok();
     t.harm(&format!("cp -p {LARGEST_SEGMENT} /tmp/good; truncate -s -1 {LARGEST_SEGMENT}"));
-    compact_as_schedule(&t).notes(CODE).never_shows("is up to its owner");
+    compact_as_schedule(&t).notes(CODE).never_shows("[compaction-withheld]");
     assert!(is_not_compacted());
     t.on_server(&format!("cp -p /tmp/good {LARGEST_SEGMENT}")).ok();
     t.plugin("check photos").ok();
