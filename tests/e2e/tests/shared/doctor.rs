@@ -40,7 +40,10 @@ fn each_link_up_to_the_pod_is_named() {
 fn each_link_behind_the_pod_is_named_and_its_remedy_fixes_it() {
     let t = Sandbox::with_repository("");
     let doctor = || t.plugin("doctor photos");
-    let fix = |link: &str| t.run("sh -ec").arg(broken(doctor(), link)[0].replace("SIZE", "256Mi")).ok();
+    let fix = |link: &str| {
+        let remedy = broken(doctor(), link).into_iter().find(|command| !command.starts_with("borg ")).unwrap();
+        t.run("sh -ec").arg(remedy.replace("SIZE", "256Mi")).ok()
+    };
     let proxy = Proxy::reading(&t);
     proxy.set(Fault::NoUpgrades("websocket"));
     assert_eq!(
