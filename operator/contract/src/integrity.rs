@@ -12,8 +12,11 @@ pub const BORG_REPAIR: (&str, &str) = ("connect", "-- borg check --repair");
 const PUT_BACK: (&str, &str) = ("check", "--put-back");
 
 /// `borg check` names the damaged chunks, but not the archives that need them.
-const LIST_AFFECTED: &str =
-    r#"borg list --short | while read -r a; do borg extract -n "::$a" </dev/null 2>/dev/null || echo "$a"; done"#;
+/// `borg check` would pass over chunks that its repair has replaced with zeros.
+pub const LIST_AFFECTED: (&str, &str) = (
+    "connect",
+    r#"-- sh -c 'borg list --short | while read -r a; do borg extract -n "::$a" </dev/null 2>/dev/null || echo "$a"; done'"#,
+);
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -86,10 +89,8 @@ impl Integrity {
             }
             DamageKind::SegmentsDamaged => Problem::new(Reason::SegmentsDamaged, finding)
                 .remedy("The server puts back what an off-site copy has. To use an export", &[REPAIR_FROM_EXPORT])
-                .remedy(
-                    "To list the affected archives if there is no good copy",
-                    &[("connect", &format!("-- sh -c '{LIST_AFFECTED}'"))],
-                )
+                .remedy("To list the affected archives if there is no good copy", &[LIST_AFFECTED])
+                .remedy("To keep a copy of what is left", &[("export", "NEW_DIR")])
                 .remedy("To accept their loss, turn off any undo window. After that", &[BORG_REPAIR, CHECK]),
         })
     }

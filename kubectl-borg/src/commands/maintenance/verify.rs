@@ -50,7 +50,7 @@ impl Verify {
             Some(problem) => {
                 let lines =
                     found.damaged_segments.iter().map(|one| format!("Segment {} {}.\n", one.segment, one.fault));
-                format!("Verified {read}.\n{}{problem}", lines.collect::<String>())
+                format!("Found trouble in {read}.\n{}{problem}", lines.collect::<String>())
             }
         };
         let facts = Verified {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    integrity::{ACCEPT_LOSS, BORG_REPAIR, DamageKind, Integrity, REPAIR_FROM_EXPORT},
+    integrity::{ACCEPT_LOSS, BORG_REPAIR, DamageKind, Integrity, LIST_AFFECTED, REPAIR_FROM_EXPORT},
     problem::Problem,
     reason::Reason,
     upkeep::{channel::Notice, outcome::Outcome},
@@ -116,7 +116,7 @@ impl Check {
                 damage.found_at
             );
             let doubt = Problem::new(Reason::SegmentsDamaged, finding)
-                .remedy("To check the archives", &[("connect", "-- borg check")]);
+                .remedy("To list the archives that cannot be extracted", &[LIST_AFFECTED]);
             audience.notify(Notice::Warning(doubt))?;
         }
         Ok(history)

@@ -160,7 +160,7 @@ fn an_export_keeps_what_the_repository_has_lost_and_gives_it_back() {
     let repair = t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
     t.harm(&format!("rm {LARGEST_SEGMENT}"));
     repair.output().notes(CODE);
-    t.plugin("check photos").ok().notes("archives may lack files");
+    t.plugin("check photos").ok().notes("archives may lack files").notes("borg extract -n");
     let message = t.plugin("export photos copy --keep 1s").ok().notes("warning: the repository has lost data").stderr;
     t.plugin("compact photos").ok();
     t.plugin("export photos copy --keep 1s").ok().notes("is kept until").never_shows("warning");

@@ -40,7 +40,7 @@ pub enum KeyError {
     #[error("this is not an SSH public key. A public key starts with its type, as in `ssh-ed25519 AAAA…`.")]
     NotAKey,
     #[error(
-        "the file has zero bytes, so it is not text, or is UTF-16 without a byte-order mark, as PowerShell's >> appends it. \
+        "the file contains NUL bytes, so it is not text, or is UTF-16 without a byte-order mark, as PowerShell's >> appends it. \
          Save it as UTF-8."
     )]
     NotText,
