@@ -1,6 +1,6 @@
 //! A repository in each state of deletion.
 
-use borg_e2e::Sandbox;
+use borg_e2e::{Sandbox, eventually};
 use serde_json::{Value, json};
 
 use crate::{Proof, versions::until_server_is_new};
@@ -76,7 +76,9 @@ fn standing(t: &Sandbox) -> [Value; 2] {
 
 fn expect_in_service(t: &Sandbox, volume: &str) {
     until_server_is_new(t);
-    assert_eq!((t.volume().as_str(), standing(t)), (volume, [json!("Ready"), Value::Null]));
+    // It can be Pending once more, while the server loads its settings without the purge date.
+    eventually("it is Ready and has no purge date", || standing(t) == [json!("Ready"), Value::Null]);
+    assert_eq!(t.volume(), volume);
     t.expect_data();
     t.back_up("later", b"later").ok();
 }
