@@ -36,7 +36,7 @@ pub fn export() -> Proof {
     t.borg_as(".ssh/id_ed25519", "create ::undone -").input(random_bytes(2, 100_000)).ok();
     t.plugin("export photos copy").ok();
     t.plugin(&rollback).ok();
-    t.plugin("export photos copy").ok().notes("set-aside");
+    t.plugin("export photos copy").ok();
     let set_aside =
         t.run("find copy/.kubectl-borg/set-aside -type f -exec sha256sum {} +").ok().prints("/data/").stdout;
     Box::new(move || {
