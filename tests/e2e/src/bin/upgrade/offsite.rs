@@ -33,6 +33,8 @@ fn made_by_the_release() -> Proof {
         other.until_ready();
         other.expect_data();
         other.expect_archive("later", b"later");
+        // Without this, the closure would take only the endpoint, and the server would end before the upgrade.
+        drop(s3);
     })
 }
 
