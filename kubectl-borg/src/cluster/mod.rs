@@ -132,18 +132,25 @@ impl Cluster {
         let text = problem.render(&|verb| self.command(verb, name));
         // Pasted as it is, a command inside a finding could reach a repository of the same name somewhere else.
         if problem.finding.contains("`kubectl borg ") && !self.pinned.as_given.is_empty() {
-            return format!("{text} Add `{}` after the name in each command.", self.flags().trim_start());
+            return format!(
+                "{text} Add `{}` after the name in each command.",
+                quoted(&self.pinned.as_given).trim_start()
+            );
         }
         text
     }
 
     /// A `kubectl borg` command to paste, with the connection flags that the user gave.
     pub fn command(&self, verb: &str, name: &str) -> String {
-        format!("kubectl borg {verb} {name}{}", self.flags())
+        command_with(&self.pinned.as_given, verb, name)
     }
+}
 
-    fn flags(&self) -> String {
-        let words = self.pinned.as_given.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
-        words.fold(String::new(), |line, word| format!("{line} {word}"))
-    }
+fn command_with(flags: &[String], verb: &str, name: &str) -> String {
+    format!("kubectl borg {verb} {name}{}", quoted(flags))
+}
+
+/// Each word has a space before it.
+fn quoted(words: &[String]) -> String {
+    words.iter().fold(String::new(), |line, word| format!("{line} {}", shlex::try_quote(word).unwrap_or_default()))
 }

@@ -21,9 +21,7 @@ use crate::{cluster::ConnectionFlags, terminal::output};
 
 /// Like `Cluster::command`, for messages that are written before there is a connection to the cluster.
 pub fn command_line(connection: &ConnectionFlags, verb: &str, name: &str) -> String {
-    let flags = connection.arguments();
-    let quoted = flags.iter().map(|word| shlex::try_quote(word).unwrap_or_default());
-    quoted.fold(format!("kubectl borg {verb} {name}"), |line, word| format!("{line} {word}"))
+    super::command_with(&connection.arguments(), verb, name)
 }
 
 pub fn repository_size(text: &str) -> Result<Size, SizeError> {
