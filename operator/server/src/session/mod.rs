@@ -41,7 +41,7 @@ use crate::volume::{
     usage,
 };
 
-/// A borg client that sees its connection end does not read the message that came just before.
+/// A borg client that gets an error, or sees its connection end, does not read the notice that came just before.
 pub const REFUSAL_LINGER: Duration = Duration::from_secs(1);
 /// Borg refuses a smaller quota.
 const SMALLEST_QUOTA: u64 = 10_000_000;

@@ -11,7 +11,7 @@ use std::{
 use borg_job::container::tell;
 use rustix::event::PollFlags;
 
-use super::request::Request;
+use super::{REFUSAL_LINGER, request::Request};
 use crate::{
     poll::is_ready,
     volume::{
@@ -88,6 +88,8 @@ impl Turn {
                 }
             }
             if is_over {
+                // Borg's refusal could otherwise overtake the notice that explains it.
+                thread::sleep(REFUSAL_LINGER);
                 return self.place.stop_waiting().map(|()| false);
             }
             pause_unless_client_leaves(wait.pause)?;
