@@ -71,6 +71,11 @@ enum Source {
 }
 
 impl ConnectionFlags {
+    /// The same flags, for another namespace.
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self.clone() }
+    }
+
     /// Reads the kubeconfig, and runs its credential plugin. Nothing is sent to the cluster yet.
     pub async fn connect(&self) -> Result<Cluster> {
         let unusable = |error: Error| {

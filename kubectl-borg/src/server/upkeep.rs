@@ -44,7 +44,7 @@ const SERVER_START: Duration = Duration::from_mins(5);
 pub struct UpkeepFlags {
     /// How long to wait for a running backup to finish, such as 10m [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Format>,
@@ -64,9 +64,7 @@ impl UpkeepFlags {
         task: Task,
         conversation: impl FnOnce(&mut Channel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let serving = serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?;
-        expect_able(cluster, &serving).await?;
-        let (pod, path) = (serving.pod, id.path());
+        let (pod, path) = (self.expect_able(cluster, id, task).await?, id.path());
         let command =
             ["borg-server", "upkeep", "--repository", &path].map(str::to_owned).into_iter().chain(task.arguments());
         let command: Vec<String> = command.collect();
@@ -99,10 +97,28 @@ impl UpkeepFlags {
         match spawn_blocking(move || conversation(&mut channel)).await? {
             Err(error) if error.is::<Closed>() => Err(explain(cluster, id, &complaint.await?)),
             Err(error) if error.is::<Problem>() => {
-                Err(anyhow!("{}: {}", id.name, cluster.render(&id.name, &Problem::of(&error))))
+                let problem = Problem::of(&error);
+                let finding = format!("{}: {}", id.name, cluster.render(&id.name, &problem));
+                Err(Problem::new(problem.reason, finding).into())
             }
             outcome => outcome,
         }
+    }
+
+    /// Returns the server's pod, unless it is too old for `task`. That is asked of the server itself, or taken from the
+    /// operator's last answer if the user cannot reach the server's port.
+    pub async fn expect_able(&self, cluster: &Cluster, id: &RepositoryId, task: Task) -> Result<Pod> {
+        let Serving { objects, pod, .. } =
+            serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?;
+        let too_old = match tunnel::status_of_pod(cluster, pod.name_str()).await {
+            Ok(server) => server.gate_for(task).err(),
+            Err(_) => objects
+                .resource
+                .as_ref()
+                .and_then(|resource| resource.status()?.outdated_image.as_ref())
+                .map(|_| version::too_old()),
+        };
+        too_old.map_or(Ok(pod), |problem| Err(anyhow!("{}: {}", id.name, cluster.render(&id.name, &problem))))
     }
 
     /// Prints `sentences`, or `facts` if `-o` asks for structured output.
@@ -133,18 +149,4 @@ fn explain(cluster: &Cluster, id: &RepositoryId, complaint: &str) -> anyhow::Err
         Some(cause) => anyhow!("{}: {}", id.name, cluster.render(&id.name, &Problem::new(Reason::Failed, cause))),
         None => anyhow!("the connection to the server of {} was lost. Run this command again. {complaint}", id.name),
     }
-}
-
-/// Asks the server itself, or goes by the operator's last answer if the user cannot reach the server's port.
-async fn expect_able(cluster: &Cluster, Serving { objects, pod, .. }: &Serving) -> Result<()> {
-    let too_old = match tunnel::status_of_pod(cluster, pod.name_str()).await {
-        Ok(server) => server.care.gate().err(),
-        Err(_) => objects
-            .resource
-            .as_ref()
-            .and_then(|resource| resource.status()?.outdated_image.as_ref())
-            .map(|_| version::too_old()),
-    };
-    let name = &objects.id.name;
-    too_old.map_or(Ok(()), |problem| Err(anyhow!("{name}: {}", cluster.render(name, &problem))))
 }

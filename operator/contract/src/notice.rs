@@ -8,6 +8,8 @@ pub enum NoticeCode {
     /// The session is served append-only, so a schedule's compaction would do nothing.
     CompactionWithheld,
     Damaged,
+    /// The archives may name chunks that are gone, which borg would take for stored.
+    ArchivesUnchecked,
     /// The session is served append-only, and the server compacts by itself.
     UndoWindow,
     /// See [`RolledBack`].
@@ -20,6 +22,7 @@ impl NoticeCode {
             Self::Full => "[repository-full]",
             Self::CompactionWithheld => "[compaction-withheld]",
             Self::Damaged => "[repository-damaged]",
+            Self::ArchivesUnchecked => "[archives-unchecked]",
             Self::UndoWindow => "[undo-window]",
             Self::RolledBack => "[rolled-back]",
         }

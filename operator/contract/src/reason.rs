@@ -33,6 +33,9 @@ pub enum Reason {
     CommitLost,
     SegmentsDamaged,
     IndexDamaged,
+    DamageSuspected,
+    ArchivesUnproven,
+    ArchivesUnchecked,
     HistoryLost,
     VerifyFailed,
 

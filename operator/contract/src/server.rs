@@ -51,6 +51,9 @@ pub const VERSION_REQUEST: &str = "borg --version serve";
 pub const TURN_REQUEST: &str = "take-turn";
 pub const TURN_GRANTED: &str = "granted";
 
+/// The ssh command by which a Job says that an archive lacks data. The server cannot see that without the passphrase.
+pub const LOSS_REPORT: &str = "report-loss";
+
 /// The error that a Borg 2 client gets.
 pub const BORG_2_REFUSAL: &str =
     "Borg 2 uses a different repository format and protocol from the Borg 1.4 on this server. Use Borg 1.2 or 1.4.";

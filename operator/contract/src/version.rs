@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     integrity::Integrity, offsite::OffsiteStatus, problem::Problem, reason::Reason, safeguards::SafeguardStatus,
+    server::ServerStatus, upkeep::task::Task,
 };
 
 /// What a server says about the care that it takes of its repository. It can be read only through [`Self::gate`].
@@ -43,6 +44,18 @@ impl ReportedCare {
     }
 }
 
+impl ServerStatus {
+    /// Fails if the server is too old for `task`.
+    pub fn gate_for(&self, task: Task) -> Result<(), Problem> {
+        self.care.gate()?;
+        if self.version == "0.1.0" && matches!(task, Task::ReportDamage | Task::Check { archives_checked: true, .. }) {
+            let finding = "The server's image is too old to keep track of whether the archives are whole.";
+            return Err(Problem { finding: finding.to_owned(), ..too_old() });
+        }
+        Ok(())
+    }
+}
+
 /// What the gate says of a server that is too old, for those who only remember that it was.
 pub fn too_old() -> Problem {
     let finding = "The server's image is too old for an undo window, an off-site copy, maintenance or finding damage. It \
@@ -54,7 +67,7 @@ pub fn too_old() -> Problem {
 mod tests {
     use serde_json::{Value, from_value, json};
 
-    use crate::{reason::Reason, server::ServerStatus};
+    use crate::{reason::Reason, server::ServerStatus, upkeep::task::Task};
 
     fn refusal(status: Value) -> Option<Reason> {
         from_value::<ServerStatus>(status).unwrap().care.gate().err().map(|problem| problem.reason)
@@ -65,6 +78,16 @@ mod tests {
         assert_eq!(refusal(json!({"version": "0.1.0", "sessions": 1})), Some(Reason::ServerTooOld));
         assert_eq!(refusal(json!({"version": "0.1.0", "integrity": {}})), Some(Reason::ServerTooOld));
         assert_eq!(refusal(json!({"version": "0.1.0", "integrity": {}, "offsite": {}, "safeguards": {}})), None);
+    }
+
+    #[test]
+    fn the_second_server_of_0_1_0_is_too_old_only_to_record_a_check_of_the_archives() {
+        let is_able = |version: &str, archives_checked| {
+            let status = json!({"version": version, "integrity": {}, "offsite": {}, "safeguards": {}});
+            let task = Task::Check { put_back: false, accept_loss: false, archives_checked };
+            from_value::<ServerStatus>(status).unwrap().gate_for(task).is_ok()
+        };
+        assert_eq!([is_able("0.1.0", false), is_able("0.1.0", true), is_able("0.2.0", true)], [true, false, true]);
     }
 
     #[test]

@@ -6,7 +6,7 @@
 //! - `cache`: manages the PVC that keeps Borg's cache between runs
 //! - `selection`: turns a schedule's paths and excludes into Borg's arguments
 //! - `archives/`: names a schedule's archives, chooses one to read, and decides which are kept, held or removed,
-//!   and notices those that vanish
+//!   and notices those that vanish or lack data
 //! - `target/`: compares an archive with the volume that it is restored into, and clears the way
 //! - `tasks/`: does the work that a Job is asked for, such as a backup, a restore or a drill
 
@@ -116,8 +116,8 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
         JobRequest::Authenticate { backup, confirmed } => {
             tasks::authenticate::run(&backup, confirmed.as_deref(), report)
         }
+        JobRequest::Repair { backup, is_confirmed } => tasks::repair::run(&backup, is_confirmed, report),
         JobRequest::Inspect { url, choice } => tasks::lookup::run(&url, &choice, report),
-
         JobRequest::Extract { url, request } => tasks::extract::run(&url, &request, report),
         JobRequest::Drill { url, series, restores } => tasks::drill::run(&url, &series, restores, report),
         JobRequest::Ping { claim } => tasks::ping::run(claim.as_deref()),

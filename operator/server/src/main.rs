@@ -1,40 +1,21 @@
-//! `borg-server` serves one Borg repository and never has its passphrase. Each folder uses only the folders that are
-//! listed above it.
-//!
-//! - [`volume`]: the layout of the volume, the mounted Secret, the quota, and the history of commits and damage
-//! - [`session`]: one ssh connection; sshd runs this as the forced command of every key
-//! - [`upkeep`]: maintenance (compact, check, verify, repair, unlock, rollback, import, export), started through
-//!   `pods/exec` or by a timer, and the writes that the copier asks for
-//! - [`copier`]: the second container of the pod, which keeps the off-site copy
-//! - [`daemon`]: process 1 of the pod, which runs sshd and the timers, and answers HTTP requests
-//!
-//! Backups and restores run in separate pods with the same image. `borg-server job` hands them to [`borg_job`].
+//! The command line of `borg-server`. The library says where the code is.
 
-mod copier;
-mod daemon;
-mod poll;
-mod session;
-mod upkeep;
-mod volume;
-
-use std::{ffi::OsString, path::PathBuf, process::ExitCode, thread, time::Duration};
+use std::{ffi::OsString, process::ExitCode, thread, time::Duration};
 
 use borg_contract::{job::REQUEST_VARIABLE, problem::Problem, server::FAILURE_MARK, upkeep::task::Task};
+use borg_job::container::tell;
+use borg_server::{copier, daemon, session, upkeep, volume::Volume};
 use clap::Parser;
 
 #[derive(Parser)]
 #[command(about, version)]
 enum Command {
     /// Lock the volume, start sshd and answer /healthz and /status
-    Run {
-        /// The repository's directory, directly below the volume's root
-        #[arg(long)]
-        repository: PathBuf,
-    },
+    Run(Volume),
     /// Serve one ssh client; sshd runs this command
     Session {
-        #[arg(long, env = daemon::sshd::REPOSITORY_VARIABLE)]
-        repository: PathBuf,
+        #[command(flatten)]
+        volume: Volume,
         /// The fingerprint of the client's key
         #[arg(long)]
         key: String,
@@ -44,30 +25,27 @@ enum Command {
     },
     /// Run one maintenance task for the plugin, which communicates over standard input and output
     Upkeep {
-        #[arg(long)]
-        repository: PathBuf,
+        #[command(flatten)]
+        volume: Volume,
         #[command(subcommand)]
         task: Task,
     },
     /// Do one chore that a timer has found to be due
     Chore {
-        chore: upkeep::timed::Chore,
-        #[arg(long)]
-        repository: PathBuf,
+        chore: upkeep::timed::Timed,
+        #[command(flatten)]
+        volume: Volume,
     },
     /// Copy the repository to its bucket, in a container of its own
     Copier {
-        #[arg(long)]
-        repository: PathBuf,
+        #[command(flatten)]
+        volume: Volume,
         /// Names the Secrets and the ServiceAccount that the pod was started with
         #[arg(long)]
         access: String,
     },
     /// Answer the copier, which is connected to standard input and output
-    AnswerCopier {
-        #[arg(long)]
-        repository: PathBuf,
-    },
+    AnswerCopier(Volume),
     /// Back up or restore, in a Job
     Job {
         /// The request that describes the work, as JSON
@@ -80,21 +58,18 @@ fn main() -> ExitCode {
     let command = Command::parse();
     let linger = if matches!(command, Command::Session { .. }) { session::REFUSAL_LINGER } else { Duration::ZERO };
     let done = |outcome: anyhow::Result<()>| outcome.map(|()| ExitCode::SUCCESS);
-    let (outcome, repository) = match command {
-        Command::Run { repository } => (done(daemon::supervisor::run(repository.clone())), repository),
-        Command::Session { repository, key, command } => (session::run(&repository, key, &command), repository),
-        Command::Copier { repository, access } => (done(copier::run(&repository, access)), repository),
-        Command::AnswerCopier { repository } => (done(upkeep::offsite::serve(&repository)), repository),
-        Command::Chore { chore, repository } => (done(chore.run(&repository)), repository),
-        Command::Upkeep { repository, task } => (done(upkeep::run(&repository, &task)), repository),
+    let (outcome, volume) = match command {
+        Command::Run(volume) => (done(daemon::supervisor::run(&volume)), volume),
+        Command::Session { volume, key, command } => (session::run(&volume, key, &command), volume),
+        Command::Copier { volume, access } => (done(copier::run(&volume, access)), volume),
+        Command::AnswerCopier(volume) => (done(upkeep::offsite::serve(&volume)), volume),
+        Command::Chore { chore, volume } => (done(chore.run(&volume)), volume),
+        Command::Upkeep { volume, task } => (done(upkeep::run(&volume, task)), volume),
         Command::Job { request } => return borg_job::run(&request),
     };
     // The borg client shows this line. If the pod exits with it, the BorgBackupRepository's status shows it too.
     outcome.unwrap_or_else(|error| {
-        borg_job::container::tell(&format!(
-            "{FAILURE_MARK}{}",
-            volume::advice::render(&repository, &Problem::of(&error))
-        ));
+        tell(&format!("{FAILURE_MARK}{}", volume.render(&Problem::of(&error))));
         thread::sleep(linger);
         ExitCode::FAILURE
     })

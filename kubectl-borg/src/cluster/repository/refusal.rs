@@ -29,8 +29,13 @@ pub fn explain(cluster: &Cluster, id: &RepositoryId, refusal: RequestError) -> E
             )
         }
         RequestError::HasClaim => anyhow!(
-            "{name} already has a PersistentVolumeClaim, so it cannot be given a different volume. Use another \
-             repository name."
+            "{name} already has a PersistentVolumeClaim, so it cannot be given a different volume. To get a retained \
+             PersistentVolume back under another name, run `{} --volume VOLUME --new-name NEW_NAME`.",
+            cluster.command("undelete", name)
+        ),
+        RequestError::NameTaken => anyhow!(
+            "the namespace already has a repository or a PersistentVolumeClaim of the name that --new-name gives. Choose \
+             another name."
         ),
     }
 }

@@ -201,11 +201,12 @@ impl Origin {
     }
 
     /// Every archive of the repository, oldest first.
+    /// Also returns whether the server has said that the repository is damaged.
     pub async fn list_archives(
         &self,
         cluster: &Cluster,
         schedule: Option<&StoredSchedule>,
-    ) -> Result<Vec<ArchiveEntry>> {
+    ) -> Result<(Vec<ArchiveEntry>, bool)> {
         let collect = |answer: &mut dyn std::io::BufRead| {
             let mut archives: Vec<ArchiveEntry> = Vec::new();
             each_line(answer, |archive| {
@@ -215,7 +216,9 @@ impl Origin {
             archives.sort_by_key(|archive| archive.time);
             Ok(archives)
         };
-        self.with_reader(cluster, schedule, async |reader| Ok(reader.ask(Question::Archives, collect).await?.0)).await
+        let (archives, report) =
+            self.with_reader(cluster, schedule, async |reader| reader.ask(Question::Archives, collect).await).await?;
+        Ok((archives, report.is_repository_damaged))
     }
 
     /// The schedule's pod settings, with those of --pod on top.

@@ -1,5 +1,8 @@
 use anyhow::{Result, bail};
-use borg_contract::{job::reading::ArchiveEntry, names::ScheduleId};
+use borg_contract::{
+    job::reading::{ArchiveEntry, ArchiveState},
+    names::ScheduleId,
+};
 use borg_crds::{names::MetadataExt, schedule::StoredSchedule};
 use clap::Args;
 use kube::api::ListParams;
@@ -51,7 +54,12 @@ impl Archives {
             (None, Some(maker)) => Some(maker.schedule(&cluster).await?),
             (None, None) => Some(schedule_of_only_repository(&cluster).await?),
         };
-        let mut archives = self.origin.list_archives(&cluster, schedule.as_ref()).await?;
+        let (mut archives, is_damaged) = self.origin.list_archives(&cluster, schedule.as_ref()).await?;
+        if is_damaged {
+            output::warning("the repository is damaged, so it is not known which of its archives are complete.");
+            let complete = archives.iter_mut().filter(|archive| archive.state == ArchiveState::Complete);
+            complete.for_each(|archive| archive.state = ArchiveState::Unknown);
+        }
         if let Some(name) = &self.origin.archive {
             archives.retain(|archive| archive.name == *name);
             if archives.is_empty() {

@@ -64,9 +64,11 @@ impl Purge {
             );
         }
         self.change.expect_operator(&cluster).await?;
+        let (subject, afterwards) = self.describe(&before);
         if next != NextStep::Done {
             let is_in_use = tunnel::server_status(&cluster, &id).await.is_ok_and(|server| server.sessions > 0);
-            let consequence = consequence(&before, volume, is_in_use && self.volume.is_none());
+            let erased = if subject == id.name { format!("the repository {id}") } else { subject.clone() };
+            let consequence = consequence(&erased, &afterwards, volume, is_in_use && self.volume.is_none());
             prompt::confirm_by_name(&consequence, &id.name, self.yes || self.change.is_dry())?;
         }
 
@@ -89,7 +91,7 @@ impl Purge {
             withdraw(&cluster, &self.change, &id, purged).await?;
         }
         let Some(mut waiter) = self.change.waiter() else {
-            let outcome = format!("Started purging {}.{}", id.name, left_alone(&before));
+            let outcome = format!("Started purging {subject}.{afterwards}");
             return self.change.report(&id.name, before.resource.as_ref(), &outcome);
         };
         waiter.follow_with(&cluster.command("status", &id.name));
@@ -118,8 +120,20 @@ impl Purge {
         self.change.report(
             &id.name,
             before.resource.as_ref(),
-            &format!("Purged {}.{}{}", id.name, note.unwrap_or_default(), left_alone(&before)),
+            &format!("Purged {subject}.{}{afterwards}", note.unwrap_or_default()),
         )
+    }
+
+    /// What is purged, and a sentence about what is not.
+    fn describe(&self, objects: &RepositoryObjects) -> (String, String) {
+        let name = &objects.id.name;
+        let has_more = objects.own_claim().is_some() || objects.retained_volumes().nth(1).is_some();
+        match self.volume.as_ref().filter(|_| has_more) {
+            Some(volume) => {
+                (format!("the retained PersistentVolume {volume}"), format!(" The rest of {name} is left as it is."))
+            }
+            None => (name.clone(), left_alone(objects)),
+        }
     }
 
     fn volume_of<'a>(&self, objects: &'a RepositoryObjects) -> Option<&'a PersistentVolume> {
@@ -173,12 +187,12 @@ fn is_left_by_its_policy(volume: &PersistentVolume) -> bool {
     Protection::any(volume).is_some_and(|was| was.reclaim_policy == "Retain")
 }
 
-fn consequence(objects: &RepositoryObjects, volume: Option<&PersistentVolume>, is_in_use: bool) -> String {
-    let mut sentences = format!("This permanently erases every archive in the repository {}.", objects.id);
+fn consequence(subject: &str, afterwards: &str, volume: Option<&PersistentVolume>, is_in_use: bool) -> String {
+    let mut sentences = format!("This permanently erases every archive in {subject}.");
     if volume.is_some_and(is_left_by_its_policy) {
         sentences.push_str(" Its PersistentVolume had the reclaim policy Retain, so you have to delete that yourself.");
     }
-    sentences.push_str(&left_alone(objects));
+    sentences.push_str(afterwards);
     if is_in_use {
         sentences.push_str(" A client is connected to the repository right now.");
     }

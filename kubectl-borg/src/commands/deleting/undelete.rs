@@ -12,7 +12,7 @@ use borg_cluster::{
 use borg_contract::{names::RepositoryId, reason::Reason};
 use borg_crds::{
     names::{FINALIZER, MetadataExt},
-    repository::{VolumeProtection, condition},
+    repository::{StoredRepository, VolumeProtection, condition},
 };
 use clap::Args;
 use k8s_openapi::api::core::v1::PersistentVolume;
@@ -34,13 +34,17 @@ use crate::{
 
 Examples:
   kubectl borg undelete photos
-  kubectl borg undelete photos -n a-deleted-namespace")]
+  kubectl borg undelete photos -n a-deleted-namespace
+  kubectl borg undelete photos --volume pvc-1234 --new-name photos-old")]
 pub struct Undelete {
     /// The repository's name
     name: String,
     /// The retained PersistentVolume to use, if the repository has several
     #[arg(long)]
     volume: Option<String>,
+    /// Bring the retained PersistentVolume back as a repository of this name, without an off-site copy or an external address
+    #[arg(long, value_name = "NEW_NAME", conflicts_with = "start_empty")]
+    new_name: Option<String>,
     /// Give up on a lost PVC, and start again with an empty volume
     #[arg(long, conflicts_with = "volume")]
     start_empty: bool,
@@ -54,7 +58,19 @@ pub struct Undelete {
 impl Undelete {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
-        let id = cluster.repository(&self.name)?;
+        let mut id = cluster.repository(&self.name)?;
+        if let Some(name) = &self.new_name {
+            let target = cluster.repository(name)?;
+            self.hand_over(&cluster, &id, &target).await?;
+            if self.change.is_dry() {
+                return self.change.report(
+                    name,
+                    None::<&StoredRepository>,
+                    &format!("Undeleted {} as {name}.", id.name),
+                );
+            }
+            id = target;
+        }
         let before = cluster.find(&id).await?;
         let status = before.live_resource().and_then(|resource| resource.current_status());
         let stalled = status.and_then(|status| status.holds(condition::STALLED));
@@ -97,6 +113,23 @@ impl Undelete {
             _ => format!("Undeleted {}.", id.name),
         };
         self.change.report(&id.name, resource.as_ref(), &outcome)
+    }
+
+    async fn hand_over(&self, cluster: &Cluster, id: &RepositoryId, target: &RepositoryId) -> Result<()> {
+        let (mut objects, target) = (cluster.objects(id).await?, cluster.objects(target).await?);
+        // An earlier attempt has got this far.
+        let has_it = |volume: &PersistentVolume| match &self.volume {
+            Some(name) => volume.name_str() == name,
+            None => objects.retained_volumes().next().is_none(),
+        };
+        if target.volumes.iter().any(|volume| volume.belongs_to(&target.id) && has_it(volume)) {
+            return Ok(());
+        }
+        let plan = async |objects: &RepositoryObjects| {
+            let step = requests::hand_over(objects, self.volume.as_deref(), &target);
+            Ok((Some(step.map_err(|why| explain(cluster, id, why))?.write), ()))
+        };
+        self.change.update(cluster, &mut objects, plan).await
     }
 
     fn confirm(&self, objects: &RepositoryObjects, volume: Option<&PersistentVolume>) -> Result<()> {

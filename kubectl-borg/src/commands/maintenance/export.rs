@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use borg_contract::{
     names::RepositoryId,
+    problem::Problem,
+    reason::Reason,
     upkeep::task::Task,
     values::{period::Period, size::Size},
 };
@@ -102,24 +104,33 @@ impl Export {
         let (copy, keep) = (ExportDirectory::at(&directory)?, self.keep.length());
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
-        let check = cluster.command("check", &id.name);
+        let repair = cluster.command("repair", &id.name);
         let export = self
             .upkeep
             .converse(&cluster, &id, Task::Export, move |channel| Ok((copy.export(channel, keep)?, copy.set_aside()?)));
-        let (Exported { inventory, sent, set_aside }, all) = export.await?;
+        let exported = export.await;
+        let has_met_damage = match &exported {
+            Ok((exported, _)) => exported.inventory.is_incomplete(),
+            Err(error) => Problem::of(error).reason == Reason::RepositoryDamaged,
+        };
+        // The checksums are checked here, so the server knows nothing of a wrong one.
+        if has_met_damage && let Err(error) = self.upkeep.perform(&cluster, &id, Task::ReportDamage).await {
+            output::warning(&format!("the server could not be told of the damage: {error:#}"));
+        }
+        let (Exported { inventory, sent, set_aside }, all) = exported?;
         self.tell_what_is_kept(&directory, set_aside.as_ref(), &all);
         let place = self.directory.display();
         if let Some(first) = inventory.damaged_segments.first() {
             bail!(
                 "the export in {place} is incomplete, because the segment {first} of {} is missing, truncated or \
-                 damaged (affected segments: {}). Everything else was copied. Run `{check}`.",
+                 damaged (affected segments: {}). Everything else was copied. To see what to do, run `{repair}`.",
                 id.name,
                 inventory.damaged_segments.len()
             );
         }
         if inventory.has_known_damage() {
             output::warning(&format!(
-                "the server knows of damage in {}, so the export's earlier states do not expire. Run `{check}`.",
+                "the server knows of damage in {}, so the export's earlier states do not expire. To see what to do, run `{repair}`.",
                 id.name
             ));
         }

@@ -56,6 +56,7 @@ impl Import {
             format!("{} already contains that borg repository.", id.name)
         };
         self.upkeep.report(&id, &Imported { total_bytes, sent_bytes: sent.bytes }, &sentence)?;
+        outcome.trouble.inspect(|trouble| output::warning(&cluster.render(&id.name, trouble)));
         output::note(
             "From now on, write to only one of the two copies. A client that used the old location asks once whether \
              to accept the new one. Set BORG_RELOCATED_REPO_ACCESS_IS_OK=yes to accept it without the question.",

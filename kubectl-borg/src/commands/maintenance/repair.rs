@@ -11,8 +11,8 @@ use crate::{cluster::ConnectionFlags, local::files::local_directory, server::upk
 #[derive(Args)]
 #[command(
     after_help = "This verifies the repository, and puts back each damaged or missing segment that the copy has. \
-It also makes a lost config or index again. The damaged files are set aside. It needs no passphrase, and never runs \
-`borg check --repair`, which would make a loss final. From the off-site copy, the server also does this by itself.
+It also makes a lost config, commit or index again. The damaged files are set aside. It needs no passphrase, and gives \
+up no data. From the off-site copy, the server also does this by itself.
 
 Examples:
   kubectl borg repair photos --from /mnt/usb/photos

@@ -171,8 +171,12 @@ impl Report {
         );
         if !self.retained_volumes.is_empty() {
             let (names, size) = (self.retained_volumes.join(", "), Size(self.retained_bytes).approximate());
-            let purge = format!("to erase one, run `{} --volume VOLUME`", cluster.command("purge", &summary.name));
-            rows.push(("Retained", format!("{names}; {size} in total, not counted by any ResourceQuota; {purge}")));
+            let [undelete, purge] = ["undelete", "purge"].map(|verb| cluster.command(verb, &summary.name));
+            let ways = format!(
+                "to get one back under another name, run `{undelete} --volume VOLUME --new-name NEW_NAME`; to erase one, run \
+                 `{purge} --volume VOLUME`"
+            );
+            rows.push(("Retained", format!("{names}; {size} in total, not counted by any ResourceQuota; {ways}")));
         }
         rows.extend(summary.external.as_ref().map(|endpoint| ("External", endpoint.to_string())));
         let last_write = match (summary.last_write, &self.server) {
@@ -204,6 +208,8 @@ impl Report {
         rows.push(("Off-site", or_none(offsite)));
         rows.push(("Grace period", or_none(summary.grace_period.as_ref())));
         rows.extend(summary.purge_at.map(|time| ("Purge", time.to_string())));
+        let doubt = self.server.as_ref().and_then(|server| server.care.gate().ok()?.integrity.doubt());
+        rows.extend(doubt.map(|doubt| ("Note", cluster.render(&summary.name, &doubt))));
         let resizing = self.conditions.iter().filter(|found| found.type_ == condition::RESIZING);
         let notes = resizing.filter(|found| !found.message.is_empty() && !self.problems.contains(&found.message));
         rows.extend(notes.map(|found| ("Note", found.message.clone())));

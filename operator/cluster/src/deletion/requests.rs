@@ -40,6 +40,8 @@ pub enum RequestError {
     WhichVolume(Vec<String>),
     /// The repository already has a PVC, so it cannot use another PV.
     HasClaim,
+    /// Something else has the name that a PV was to get.
+    NameTaken,
 }
 
 /// The options of an `undelete`.
@@ -144,6 +146,34 @@ impl Undelete {
             }
         }
     }
+}
+
+/// Reserves a retained PV for the name of `target`, which an ordinary `undelete` of that name then brings back.
+pub fn hand_over(
+    objects: &RepositoryObjects,
+    volume: Option<&str>,
+    target: &RepositoryObjects,
+) -> Result<Step, RequestError> {
+    if target.resource.is_some() || target.claim.is_some() || target.retained_volumes().next().is_some() {
+        return Err(RequestError::NameTaken);
+    }
+    let volume = choose_volume(objects, volume)?.ok_or(RequestError::NotFound)?;
+    if objects.claim.as_ref().is_some_and(|claim| volume_name(claim) == Some(volume.name_str())) {
+        return Err(RequestError::NotDeleted);
+    }
+    let cancelled = cancellation(target, Deletion::original(volume))?;
+    let step = Action::UpdateRecord.edit(volume, |volume| {
+        cancelled.inspect(|cancelled| cancelled.write(volume));
+        // The repository that has the old name still uses its address and its place in the bucket.
+        if let Some(mut saved) = SavedResource::any(volume) {
+            (saved.spec.service, saved.spec.offsite) = (None, None);
+            saved.write(volume);
+        }
+        volume.mark_for(&target.id);
+        let reference = volume.spec.as_mut().and_then(|spec| spec.claim_ref.as_mut());
+        reference.into_iter().for_each(|reference| reference.name = Some(target.id.name.clone()));
+    });
+    step.ok_or(RequestError::NameTaken)
 }
 
 /// Cancels the PV's deadline and assigns the PV to this namespace. Only this step needs permissions on PVs.

@@ -43,7 +43,9 @@ pub enum ArchiveState {
     Complete,
     Partial,
     Empty,
-    /// No schedule has made the archive, so nothing has checked that it is complete.
+    /// A repair has taken lost files out of the archive.
+    Damaged,
+    /// Nothing shows that the archive is complete: no schedule has made it, or the repository is damaged.
     Unknown,
 }
 

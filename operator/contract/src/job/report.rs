@@ -20,8 +20,17 @@ pub struct JobReport {
     pub files: Option<i64>,
     /// The newest of the removed archives, as many as fit into the report.
     pub removed: Vec<String>,
-    /// How many archives retention has removed, or how many paths an exact restore has removed.
+    /// How many archives retention has removed or a repair has found lost, or how many paths an exact restore has
+    /// removed.
     pub removed_count: usize,
+    /// How many archives a repair has found to lack files.
+    pub damaged_count: usize,
+    /// True if the archives were not all whole when a repair began.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_repair: bool,
+    /// True if the server has said that the repository is damaged, while the archives were listed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_repository_damaged: bool,
     /// Absent unless the Job has listed the schedule's archives.
     pub holds: Option<Holds>,
     pub kept: Option<KeptArchives>,

@@ -30,6 +30,11 @@ pub enum JobRequest {
         backup: BackupRequest,
         confirmed: Option<String>,
     },
+    /// Names what the repository's archives have lost. If `is_confirmed`, repairs them.
+    Repair {
+        backup: BackupRequest,
+        is_confirmed: bool,
+    },
     /// Finds the archive to restore and, if the target is mounted, checks whether it holds data.
     Inspect {
         url: String,

@@ -17,6 +17,9 @@ pub struct Inventory {
     /// The segments that the receiver found missing, truncated or damaged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub damaged_segments: Vec<u64>,
+    /// Whether these are the remains of a repository, which a download or a recovery has marked as such.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_salvaged: bool,
     /// `None` in an export of format version 1, and in what the plugin offers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watch: Option<KnownLosses>,

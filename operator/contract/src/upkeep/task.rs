@@ -8,13 +8,18 @@ pub enum Task {
     Inspect,
     /// Read every segment, and record the result
     Check {
-        /// First restore a missing config or a lost commit
+        /// First do what `repair` does
         #[arg(long)]
         put_back: bool,
-        /// Stop reporting a lost commit, history or repository
+        /// Give up the data that is known to be damaged or lost
         #[arg(long)]
         accept_loss: bool,
+        /// Record that someone with the passphrase has found every archive whole
+        #[arg(long)]
+        archives_checked: bool,
     },
+    /// Record that the plugin has received a damaged segment, which makes a verify due
+    ReportDamage,
     /// Read every segment without locking the repository, and record the result
     Verify,
     /// Verify, and put back what is damaged or missing
@@ -57,9 +62,11 @@ impl Task {
         let confirmed = |number: Option<u64>| number.map(|number| format!("--confirmed-at={number}"));
         let (name, rest) = match self {
             Self::Inspect => ("inspect", vec![]),
-            Self::Check { put_back, accept_loss } => {
-                ("check", vec![flag(put_back, "--put-back"), flag(accept_loss, "--accept-loss")])
+            Self::Check { put_back, accept_loss, archives_checked } => {
+                let checked = flag(archives_checked, "--archives-checked");
+                ("check", vec![flag(put_back, "--put-back"), flag(accept_loss, "--accept-loss"), checked])
             }
+            Self::ReportDamage => ("report-damage", vec![]),
             Self::Verify => ("verify", vec![]),
             Self::Repair { from_copy } => ("repair", vec![flag(from_copy, "--from-copy")]),
             Self::Compact { threshold, drop_undo, confirmed_at } => {
@@ -87,13 +94,13 @@ mod tests {
     #[test]
     fn the_server_reads_each_task_as_the_plugin_wrote_it() {
         let with_flags = [
-            Check { put_back: true, accept_loss: false },
-            Check { put_back: false, accept_loss: true },
+            Check { put_back: true, accept_loss: false, archives_checked: true },
+            Check { put_back: false, accept_loss: true, archives_checked: false },
             Compact { threshold: 10, drop_undo: true, confirmed_at: Some(7) },
             Repair { from_copy: true },
             Rollback { transaction: 3, confirmed_at: None },
         ];
-        for task in [Inspect, Verify, Unlock, Discard, Import, Export].into_iter().chain(with_flags) {
+        for task in [Inspect, ReportDamage, Verify, Unlock, Discard, Import, Export].into_iter().chain(with_flags) {
             let server = Task::augment_subcommands(Command::new("upkeep").no_binary_name(true));
             assert_eq!(Task::from_arg_matches(&server.get_matches_from(task.arguments())).unwrap(), task);
         }

@@ -136,6 +136,11 @@ impl JsonSchema for Period {
     }
 }
 
+/// Rounds down.
+pub fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

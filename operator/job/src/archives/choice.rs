@@ -9,7 +9,10 @@ use borg_contract::{
 };
 use jiff::Timestamp;
 
-use super::name::{Archive, Kind, Listing};
+use super::{
+    name,
+    name::{Archive, Kind, Listing},
+};
 use crate::borg::{
     client::{self, Client, literal},
     failure::{MISSING, PermanentError},
@@ -132,7 +135,14 @@ fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<C
              --archive {larger} to restore the last archive from before it shrank."
         )
     });
-    let warnings: Vec<String> = misdated.into_iter().chain(held).collect();
+    let is_skipped = |archive: &&Archive| {
+        (archive.kind, &*archive.series) == (Kind::Damaged, series)
+            && choice.before.is_none_or(|time| archive.time <= time)
+    };
+    let damaged = scheduled.iter().rfind(is_skipped).filter(|archive| archive.time > chosen.time).map(|archive| {
+        format!("The newer archive {} has lost files, so it is restored only if --archive names it.", archive.name)
+    });
+    let warnings: Vec<String> = misdated.into_iter().chain(held).chain(damaged).collect();
     Ok(Chosen { name: chosen.name.clone(), warning: (!warnings.is_empty()).then(|| warnings.join(" ")) })
 }
 
@@ -148,8 +158,8 @@ fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
                 hold.of_kind(Kind::Whole).name
             ));
         }
-        Some(Archive { kind: Kind::Whole, .. }) | None => None,
-        Some(_) => Some(format!("The archive {name} is not a complete backup, and may lack files.")),
+        _ if name::as_damaged(name).is_some() => None,
+        _ => Some(format!("The archive {name} is not a complete backup, and may lack files.")),
     };
     Ok(Chosen { name: name.to_owned(), warning })
 }
@@ -237,5 +247,7 @@ mod tests {
         assert!(chosen(&names, json!({})).unwrap().warning.unwrap().contains(&format!("--archive {} ", names[0])));
         assert!(chosen(&names, json!({"archive": names[3]})).unwrap().warning.unwrap().contains("may lack files"));
         assert!(chosen(&names, json!({"archive": names[1]})).unwrap_err().contains("only marks a hold"));
+        let repaired = [names[0], "shop.db.2026-01-02T03-00-00Z.damaged"];
+        assert!(chosen(&repaired, json!({})).unwrap().warning.unwrap().contains(repaired[1]));
     }
 }

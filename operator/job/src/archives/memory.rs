@@ -29,7 +29,10 @@ pub fn vanished(
     let archive = |second, kind| Some(Archive::new(series, Timestamp::from_second(second).ok()?, kind));
     let whole = |second| archive(second, Kind::Whole);
     let names: HashSet<&str> = present.iter().map(|archive| archive.name.as_str()).collect();
-    let is_absent = |archive: &Archive| !names.contains(archive.name.as_str());
+    let is_absent = |archive: &Archive| {
+        let is_there = |archive: &Archive| names.contains(archive.name.as_str());
+        !(is_there(archive) || (archive.kind == Kind::Whole && is_there(&archive.of_kind(Kind::Damaged))))
+    };
     let is_rolled_back = |archive: &Archive| {
         let rollback = rollback.filter(|rollback| rollback.at > memory.time);
         rollback.is_some_and(|rollback| archive.time >= rollback.to || !is_absent(&archive.of_kind(Kind::Partial)))

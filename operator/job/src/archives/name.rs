@@ -8,6 +8,7 @@ use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::Deserialize;
 
 const CHECKPOINT: &str = ".checkpoint";
+const DAMAGED: &str = ".damaged";
 const HELD_UNTIL: &str = ".held-until-";
 
 /// The output of `borg list --json`.
@@ -45,6 +46,8 @@ pub enum Kind {
     Whole,
     /// Every archive starts as partial, and stays partial unless its run verifies that it is complete.
     Partial,
+    /// It was complete, until data was lost and a repair took those files out of it.
+    Damaged,
     /// An archive without files. Retention counts these separately, so that they never displace a partial archive.
     Empty,
     /// A checkpoint that borg left behind in an interrupted run.
@@ -67,6 +70,7 @@ impl Archive {
         let suffix = match kind {
             Kind::Whole => String::new(),
             Kind::Partial => PARTIAL_SUFFIX.to_owned(),
+            Kind::Damaged => DAMAGED.to_owned(),
             Kind::Empty => format!(".empty{PARTIAL_SUFFIX}"),
             Kind::Checkpoint => CHECKPOINT.to_owned(),
             Kind::Hold(until) => format!("{HELD_UNTIL}{}", until.strftime(ARCHIVE_TIME)),
@@ -95,7 +99,7 @@ impl Archive {
             return Some(Self { name: name.to_owned(), kind: Kind::Checkpoint, ..whole });
         }
         let hold = suffix.strip_prefix(HELD_UNTIL).and_then(parse_time).map(Kind::Hold);
-        let kinds = [Kind::Whole, Kind::Partial, Kind::Empty].into_iter().chain(hold);
+        let kinds = [Kind::Whole, Kind::Partial, Kind::Damaged, Kind::Empty].into_iter().chain(hold);
         kinds.map(|kind| whole.of_kind(kind)).find(|archive| archive.name == name)
     }
 
@@ -103,6 +107,15 @@ impl Archive {
     pub fn is_from_the_future(&self, now: Timestamp) -> bool {
         is_in_the_future(self.time, now)
     }
+}
+
+/// The name of any archive once it has lost files. `None` if its name already says that it is not complete.
+pub fn as_damaged(name: &str) -> Option<String> {
+    let looks_complete = match Archive::parse(name) {
+        Some(archive) => archive.kind == Kind::Whole,
+        None => !name.ends_with(DAMAGED) && !name.contains(CHECKPOINT),
+    };
+    looks_complete.then(|| format!("{name}{DAMAGED}"))
 }
 
 fn parse_time(text: &str) -> Option<Timestamp> {
@@ -129,6 +142,7 @@ mod tests {
         for (suffix, kind) in [
             ("", Kind::Whole),
             (".partial", Kind::Partial),
+            (".damaged", Kind::Damaged),
             (".empty.partial", Kind::Empty),
             (".checkpoint.2", Kind::Checkpoint),
             (".partial.checkpoint", Kind::Checkpoint),

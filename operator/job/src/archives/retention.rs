@@ -43,11 +43,15 @@ impl Policy<'_> {
         let dated = || archives.iter().filter(|archive| !archive.is_from_the_future(self.now));
         let whole: Vec<&Archive> = dated().filter(|archive| archive.kind == Kind::Whole).rev().collect();
         let mut kept = self.kept_by_the_rules(&whole);
+        // A damaged archive stays for as long as it would have, but takes the place of no complete one.
+        let is_backup = |archive: &&Archive| matches!(archive.kind, Kind::Whole | Kind::Damaged);
+        let backups: Vec<&Archive> = dated().filter(is_backup).rev().collect();
+        kept.extend(self.kept_by_the_rules(&backups));
         let mut seen: HashMap<Kind, usize> = HashMap::new();
-        for archive in dated().filter(|archive| archive.kind != Kind::Whole).rev() {
+        for archive in dated().filter(|archive| !is_backup(archive)).rev() {
             let rank = *seen.entry(archive.kind).and_modify(|count| *count += 1).or_default();
             if let Kind::Hold(until) = archive.kind {
-                let held = whole.iter().find(|held| held.time == archive.time);
+                let held = backups.iter().find(|held| held.time == archive.time);
                 if let Some(held) = held.filter(|_| self.now < until && !self.releases_held) {
                     kept.extend([&*held.name, &*archive.name]);
                 }
@@ -144,6 +148,12 @@ mod tests {
         assert_eq!(gone(&archives, 1, 8, false), [0]);
         assert_eq!(gone(&archives, 1, 33, false), [0, 1, 2]);
         assert_eq!(gone(&archives, 1, 8, true), [0, 1, 2, 3, 4, 5, 6]);
+    }
+
+    #[test]
+    fn a_damaged_archive_expires_by_the_rules_and_displaces_no_complete_one() {
+        let archives = [(1, Kind::Whole), (2, Kind::Whole), (3, Kind::Damaged), (4, Kind::Damaged), (5, Kind::Damaged)];
+        assert_eq!(gone(&archives, 2, 99, false), [2]);
     }
 
     #[test]

@@ -41,6 +41,7 @@ pub struct Series<'a> {
     pub client: Client,
     /// Oldest first.
     pub archives: Vec<Archive>,
+    /// What the server said when the archives were listed, or one was last renamed.
     pub is_repository_damaged: bool,
     /// When the archives were listed. The whole run uses this time, so that an archive cannot expire halfway through.
     pub now: Timestamp,
@@ -59,7 +60,7 @@ impl<'a> Series<'a> {
     /// Lists the schedule's archives. Fails if the repository's id differs from the one that earlier runs used.
     pub fn open(request: &'a BackupRequest, cache: &Cache, if_empty: IfEmpty, report: &mut JobReport) -> Result<Self> {
         let mut client = Client::new(&request.url, Some(request.schedule()), &cache.base)?;
-        client.take_turn(&request.url);
+        client.take_turn();
         let from_operator = unless_missing(fs::read_to_string(Path::new(ACCESS_DIR).join(REPOSITORY_ID_FILE)))?;
         // The cache also stores the pinned id, for runs while the operator is down.
         let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));
@@ -124,7 +125,8 @@ impl<'a> Series<'a> {
     /// Renames `archive` so that its suffix says `kind`, and returns the renamed archive.
     pub fn rename(&mut self, archive: &Archive, kind: Kind) -> Result<Archive> {
         let renamed = archive.of_kind(kind);
-        self.client.perform(self.client.command("rename").arg(location(&archive.name)).arg(&renamed.name))?;
+        let log = self.client.perform(self.client.command("rename").arg(location(&archive.name)).arg(&renamed.name))?;
+        self.is_repository_damaged = log.is_repository_damaged;
         self.archives.retain(|known| known.name != archive.name);
         self.add(renamed.clone());
         Ok(renamed)
@@ -160,6 +162,9 @@ impl<'a> Series<'a> {
     /// Returns a sentence that says why, if the server does not let a schedule compact.
     pub fn compact(&self) -> Result<Option<String>> {
         let (log, subject) = (self.client.perform(&mut self.client.command("compact"))?, &self.client.subject);
+        if log.is_repository_damaged {
+            return Ok(Some(format!("Nothing was compacted. {}", subject.damage())));
+        }
         let cause = || if log.has_undo_window { subject.compacts_by_itself() } else { subject.compaction_withheld() };
         // A server that has not granted the turn may not have said that it withholds the compaction either.
         let doubt = || format!("The server has not confirmed the compaction. See {}.", subject.command("status"));

@@ -15,7 +15,9 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use borg_contract::{
     job::{ACCESS_DIR, KNOWN_HOSTS_FILE, PASSPHRASE_DIR, PASSPHRASE_FILE, SSH_KEY_FILE},
-    names::ScheduleId,
+    names::{DATA_DIR, ScheduleId},
+    notice::NoticeCode,
+    server::LOSS_REPORT,
     values::passphrase,
 };
 use borg_storage::format::disk;
@@ -39,6 +41,8 @@ const MAX_LOGGED_WARNINGS: usize = 100;
 pub struct Client {
     pub subject: Subject,
     environment: Vec<(&'static str, OsString)>,
+    /// The server, as ssh names it.
+    login: String,
     has_run_borg: AtomicBool,
     turn: Option<Turn>,
 }
@@ -70,18 +74,28 @@ impl Client {
             ("LC_ALL", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ]);
-        Ok(Self { subject: Subject::new(url, schedule), environment, has_run_borg: false.into(), turn: None })
+        let login = url.rsplit_once(&format!("{DATA_DIR}/")).map_or(url, |(login, _)| login).to_owned();
+        Ok(Self { subject: Subject::new(url, schedule), environment, login, has_run_borg: false.into(), turn: None })
     }
 
     /// Waits for the repository, and keeps other clients from it for as long as this one lasts.
-    pub fn take_turn(&mut self, url: &str) {
-        let Some((login, _)) = url.strip_prefix("ssh://").and_then(|rest| rest.split_once('/')) else { return };
+    pub fn take_turn(&mut self) {
+        self.turn = Turn::wait(self.ssh().args(["-M", &self.login]), &runtime_dir().join(SSH_SOCKET));
+    }
+
+    /// Tells the server that an archive lacks data, so that it stops every schedule from building on that.
+    pub fn report_loss(&self) {
+        let report = self.ssh().args([&self.login, LOSS_REPORT]).stdin(Stdio::null()).output();
+        if !report.is_ok_and(|report| report.status.success()) {
+            tell("The server could not be told that an archive lacks data.");
+        }
+    }
+
+    fn ssh(&self) -> Command {
         let mut ssh = Command::new("ssh");
-        ssh.args(ssh_options(ATTEMPTS_FOR_A_TURN).split(' ')).args(["-M", &format!("ssh://{login}")]);
-        self.turn = Turn::wait(
-            ssh.envs(self.environment.iter().filter(|(name, _)| !name.starts_with("BORG_")).cloned()),
-            &runtime_dir().join(SSH_SOCKET),
-        );
+        ssh.args(ssh_options(ATTEMPTS_FOR_A_TURN).split(' '));
+        ssh.envs(self.environment.iter().filter(|(name, _)| !name.starts_with("BORG_")).cloned());
+        ssh
     }
 
     pub fn has_turn(&self) -> bool {
@@ -101,6 +115,9 @@ impl Client {
 
     /// Fails if borg reported an error. Warnings are left for the caller to judge.
     pub fn unless_failed(&self, log: Log) -> Result<Log> {
+        if log.has_met_a_loss {
+            self.report_loss();
+        }
         self.subject.failure(&log).map_or(Ok(log), Err)
     }
 
@@ -155,16 +172,24 @@ pub fn location(archive: &str) -> String {
 pub fn run<T>(borg: &mut Command, read: impl FnOnce(ChildStdout) -> T) -> Result<(Log, T)> {
     let mut child = borg.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("borg has no output")?;
-    let following = thread::spawn(move || follow(stderr, |_, _| ()));
+    let following = thread::spawn(move || follow(stderr, drop));
     let value = read(stdout);
     let log = following.join().map_err(|_| anyhow!("cannot follow borg's log"))??;
     Ok((Log { code: exit_code(child)?, ..log }, value))
 }
 
 /// Runs `borg` with `--list`, and gives the status letter and the path of each file to `visit`.
-pub fn run_listing(borg: &mut Command, visit: impl FnMut(&str, &[u8])) -> Result<Log> {
-    let mut child =
-        borg.arg("--list").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
+pub fn run_listing(borg: &mut Command, mut visit: impl FnMut(&str, &[u8])) -> Result<Log> {
+    run_visiting(borg.arg("--list"), |entry| {
+        if let Entry::Listed { status, path } = entry {
+            visit(&status, &path);
+        }
+    })
+}
+
+/// Runs `borg`, and gives the files and the findings in its log to `visit`.
+pub fn run_visiting(borg: &mut Command, visit: impl FnMut(Entry)) -> Result<Log> {
+    let mut child = borg.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot start borg")?;
     let log = follow(child.stderr.take().context("borg has no output")?, visit)?;
     Ok(Log { code: exit_code(child)?, ..log })
 }
@@ -186,10 +211,14 @@ pub fn tell_extracted(percent: impl Display) {
     tell(&format!("Extracting: {percent}%"));
 }
 
-fn follow(stderr: impl Read, mut visit: impl FnMut(&str, &[u8])) -> io::Result<Log> {
+fn follow(stderr: impl Read, mut visit: impl FnMut(Entry)) -> io::Result<Log> {
+    /// The server says that to each of a Job's borg commands.
+    static HAS_TOLD_OF_DAMAGE: AtomicBool = AtomicBool::new(false);
     let (mut log, mut tenths, mut logged) = (Log::default(), 0, 0);
     for line in BufReader::new(stderr).split(b'\n') {
         match log.read(&line?) {
+            Entry::Show(text)
+                if NoticeCode::Damaged.is_in(&text) && HAS_TOLD_OF_DAMAGE.swap(true, Ordering::Relaxed) => {}
             Entry::Show(text) if logged < MAX_LOGGED_WARNINGS => {
                 logged += 1;
                 tell(&text);
@@ -200,7 +229,7 @@ fn follow(stderr: impl Read, mut visit: impl FnMut(&str, &[u8])) -> io::Result<L
                     tell_extracted(reached * 10);
                 }
             }
-            Entry::Listed { status, path } => visit(&status, &path),
+            entry @ (Entry::Listed { .. } | Entry::Found(_)) => visit(entry),
             Entry::Show(_) | Entry::Nothing => {}
         }
     }

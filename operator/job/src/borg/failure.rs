@@ -62,7 +62,11 @@ impl Subject {
             0 | 1 | 100..=127 => return None,
             KILLED => anyhow!("Borg was killed, most likely because it ran out of memory. {}", self.memory_advice()),
             52 => WrongPassphrase.into(),
-            _ if log.is_repository_damaged => permanent(&self.damage()),
+            95 | 96 => permanent(&self.unauthenticated()),
+            // While it reads the comments of archives, borg has no exit code of its own for this.
+            _ if cause.contains("Archive authentication") => permanent(&self.unauthenticated()),
+            14 | 20 => permanent(&self.full()),
+            _ if log.is_repository_damaged && !log.is_repository_full => permanent(&self.damage()),
             MISSING => permanent("The repository is empty: `borg init` has not run on it."),
             60 => permanent(UNENCRYPTED),
             42..=44 => permanent(
@@ -70,10 +74,6 @@ impl Subject {
                  repository that was created with repokey encryption.",
             ),
             61..=REPLAY => permanent(&self.replay()),
-            95 | 96 => permanent(&self.unauthenticated()),
-            // While it reads the comments of archives, borg has no exit code of its own for this.
-            _ if cause.contains("Archive authentication") => permanent(&self.unauthenticated()),
-            14 | 20 => permanent(&self.full()),
             _ if log.is_repository_full => permanent(&self.full()),
             12 | 17 | 90 | 92 => permanent(&self.unreadable(cause)),
             80 | 81 => anyhow!("The connection to the repository failed. {}", log.last_notice),
@@ -86,9 +86,17 @@ impl Subject {
         format!("The repository {} is damaged. Run {} to see what to do.", self.repository, self.command("status"))
     }
 
+    pub fn tainted_archive(&self) -> PermanentError {
+        PermanentError(format!("The new archive may refer to damaged data. {}", self.damage()))
+    }
+
     fn unreadable(&self, cause: &str) -> String {
-        let (check, cause) = (self.command("check"), cause.trim_end_matches('.'));
-        format!("Borg found damaged or missing data in the repository {}: {cause}. Run {check}.", self.repository)
+        let cause = cause.trim_end_matches('.');
+        format!(
+            "Borg found damaged or missing data in the repository {}: {cause}. To see how much is affected, run {}.",
+            self.repository,
+            self.command("verify")
+        )
     }
 
     pub fn compaction_withheld(&self) -> String {
@@ -131,7 +139,7 @@ impl Subject {
         )
     }
 
-    fn unauthenticated(&self) -> String {
+    pub fn unauthenticated(&self) -> String {
         let advice = match &self.schedule {
             Some(schedule) => format!(
                 "List the affected archives with {}. If you recognise all of them, run {}.",
@@ -184,7 +192,7 @@ mod tests {
             (20, "`kubectl borg schedule prune db -n shop`"),
             (20, "`kubectl borg status main -n backups`"),
             (64, "`kubectl delete pvc db-borg-cache -n shop`"),
-            (90, "`kubectl borg check main -n backups`"),
+            (90, "`kubectl borg verify main -n backups`"),
             (95, "`kubectl borg schedule authenticate db -n shop --yes`"),
             (KILLED, "`kubectl patch borgschedule db -n shop "),
         ] {

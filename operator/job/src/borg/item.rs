@@ -97,7 +97,7 @@ fn parse(record: &[u8]) -> Result<FileEntry> {
 }
 
 /// Python represents a byte that is not UTF-8 by the code point U+DC00 plus that byte.
-fn unquote(literal: &str) -> Option<Vec<u8>> {
+pub fn unquote(literal: &str) -> Option<Vec<u8>> {
     let (mut rest, mut bytes) = (literal.get(1..literal.len().checked_sub(1)?)?, Vec::new());
     while let Some((plain, escape)) = rest.split_once('\\') {
         bytes.extend(plain.bytes());

@@ -6,6 +6,8 @@ use borg_contract::notice::{NoticeCode, RolledBack};
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
+use super::finding::Finding;
+
 const CHANGED: i32 = 100;
 const VANISHED: i32 = 107;
 /// Borg's exit code when there were warnings of several kinds.
@@ -17,6 +19,7 @@ const MIXED: i32 = 1;
 struct Line {
     r#type: String,
     name: String,
+    levelname: String,
     msgid: Option<String>,
     /// Bytes, because borg writes a file name that is not UTF-8 with escapes that no string can hold.
     message: Option<ByteBuf>,
@@ -39,6 +42,7 @@ pub enum Entry {
         status: String,
         path: Vec<u8>,
     },
+    Found(Finding),
     Nothing,
 }
 
@@ -62,6 +66,9 @@ pub struct Log {
     pub rollback: Option<RolledBack>,
     pub is_repository_full: bool,
     pub is_repository_damaged: bool,
+    pub has_unchecked_archives: bool,
+    /// Whether borg has met a loss that only the passphrase shows: a chunk that is zeroed or fails its authentication.
+    pub has_met_a_loss: bool,
     /// The last line from the server or from ssh.
     pub last_notice: String,
 }
@@ -106,6 +113,21 @@ impl Log {
         if text.trim().is_empty() || line.r#type.starts_with("progress_") || line.r#type.starts_with("question_") {
             return Entry::Nothing;
         }
+        if line.name == "borg.archive" && line.msgid.is_none() {
+            match Finding::parse(&text) {
+                Some(finding) => return self.read_finding(finding, &line.levelname, &bytes),
+                None if line.levelname == "INFO" => return Entry::Nothing,
+                None => {}
+            }
+        }
+        self.has_met_a_loss |= match line.msgid.as_deref() {
+            Some("BackupError" | "DecompressionError") => true,
+            // The server itself sees a wrong checksum of a segment, which a copy can still repair.
+            Some("IntegrityError") => {
+                ["MAC Authentication failed", "id verification failed"].iter().any(|words| text.contains(words))
+            }
+            _ => false,
+        };
         match (line.name.as_str(), line.msgid.as_deref()) {
             // Borg relays the server's and ssh's stderr through this logger, so a file name cannot fake a notice.
             ("root", None) if text.starts_with("Remote: ") => return self.read_notice(text),
@@ -130,9 +152,21 @@ impl Log {
         Entry::Show(text)
     }
 
+    /// A finding is a doubt too, for every caller but the one that has asked for findings.
+    fn read_finding(&mut self, finding: Finding, level: &str, message: &[u8]) -> Entry {
+        if level != "INFO" {
+            self.unrecognised.add(message);
+        }
+        Entry::Found(finding)
+    }
+
     fn read_notice(&mut self, text: String) -> Entry {
         if NoticeCode::CompactionWithheld.is_in(&text) {
             (self.is_compaction_withheld, self.has_undo_window) = (true, NoticeCode::UndoWindow.is_in(&text));
+            return Entry::Nothing;
+        }
+        if NoticeCode::ArchivesUnchecked.is_in(&text) {
+            self.has_unchecked_archives = true;
             return Entry::Nothing;
         }
         if let Some(rollback) = RolledBack::parse(&text) {

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod failure;
+pub mod finding;
 pub mod item;
 pub mod log;
 mod turn;

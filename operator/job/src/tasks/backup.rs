@@ -106,6 +106,10 @@ fn back_up(
     }
     let mut notes = Vec::from_iter(hold_if_shrunk(request, &mut series, cache, content, report)?);
     let archive = series.rename(&draft, Kind::Whole)?;
+    if series.is_repository_damaged {
+        series.rename(&archive, Kind::Partial)?;
+        bail!(series.client.subject.tainted_archive());
+    }
     cache.set_note(CONTENT_NOTE, Some(&serde_json::to_string(&(&archive.name, content))?));
     report.archive = Some(archive.name);
     series.report(report);

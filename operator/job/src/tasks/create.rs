@@ -20,7 +20,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    archives::{retention::Content, series::fresh_marker},
+    archives::{loss, loss::Losses, retention::Content, series::fresh_marker},
     borg::{
         client::{self, Client, literal, location},
         failure::PermanentError,
@@ -95,11 +95,8 @@ impl Creation<'_> {
         if log.failed_files.count > 0 {
             bail!(PermanentError(self.describe_unreadable(&log.failed_files)));
         }
-        if log.is_repository_damaged {
-            bail!(PermanentError(format!(
-                "The new archive may refer to damaged data. {}",
-                self.client.subject.damage()
-            )));
+        if log.is_repository_damaged || (log.has_unchecked_archives && !self.has_every_chunk()?) {
+            bail!(self.client.subject.tainted_archive());
         }
         if let Some(doubt) = log.doubt_about_archive() {
             let again = self.request.schedule().command("run", "");
@@ -108,6 +105,16 @@ impl Creation<'_> {
         self.expect_every_path()?;
         let is_small = content.files > 0 && content.bytes < SMALL_ARCHIVE_BYTES;
         Ok((log, if is_small { measure(self.request, self.client, self.archive)? } else { content }))
+    }
+
+    /// Borg stores no chunk that another archive names, even if the repository has lost it.
+    fn has_every_chunk(&self) -> Result<bool> {
+        let mut check = loss::check_command(self.client);
+        let is_whole = loss::check(self.client, check.arg(location(self.archive)), &mut Losses::new())?;
+        if !is_whole {
+            self.client.report_loss();
+        }
+        Ok(is_whole)
     }
 
     /// Borg answers a malformed regular expression with a traceback that does not name it.

@@ -36,7 +36,7 @@ pub fn run(url: &str, series: &str, restores: bool, report: &mut JobReport) -> R
     tell(&format!("Reading {}", request.archive));
     match extract::doubt_about_reading(&client, &request)? {
         Some(doubt) => {
-            bail!(PermanentError(format!("The archive is damaged: {doubt} Run {}.", client.subject.command("check"))))
+            bail!(PermanentError(format!("The archive is damaged: {doubt} {}", client.subject.damage())))
         }
         None => Ok(()),
     }

@@ -11,3 +11,4 @@ mod milestones;
 pub mod ping;
 pub mod prune;
 pub mod read;
+pub mod repair;

@@ -72,7 +72,7 @@ pub fn attend() -> io::Result<File> {
 pub fn answer(url: &str, question: &Question, output: impl Write, report: &mut JobReport) -> Result<()> {
     let (client, mut output) = (Client::new(url, None, &runtime_dir())?, BufWriter::with_capacity(FRAME_BYTES, output));
     match question {
-        Question::Archives => archives(&client)?.iter().try_for_each(|entry| write_line(&mut output, entry))?,
+        Question::Archives => archives(&client, report)?.iter().try_for_each(|entry| write_line(&mut output, entry))?,
         Question::Files(wanted) => {
             let archive = choice::find(&client, wanted, report)?;
             choice::for_each_wanted(&client, &archive, &wanted.paths, |item| write_line(&mut output, &item))?;
@@ -95,9 +95,10 @@ fn write_line(output: &mut impl Write, value: &impl Serialize) -> Result<()> {
     Ok(output.write_all(b"\n")?)
 }
 
-fn archives(client: &Client) -> Result<Vec<ArchiveEntry>> {
+fn archives(client: &Client, report: &mut JobReport) -> Result<Vec<ArchiveEntry>> {
     let mut list = client.command("list");
     let (log, listing) = client::run_for_json::<Listing>(list.args(["--consider-checkpoints", "--format={comment}"]))?;
+    report.is_repository_damaged = log.is_repository_damaged;
     if log.code == MISSING && !log.is_repository_damaged {
         return Ok(Vec::new());
     }
@@ -114,11 +115,16 @@ fn entry(listed: &Listed, scheduled: &[Archive]) -> Option<ArchiveEntry> {
         Some(Kind::Hold(_)) => return None,
         Some(Kind::Whole) => ArchiveState::Complete,
         Some(Kind::Partial | Kind::Checkpoint) => ArchiveState::Partial,
+        Some(Kind::Damaged) => ArchiveState::Damaged,
         Some(Kind::Empty) => ArchiveState::Empty,
         None => ArchiveState::Unknown,
     };
     let holds = scheduled.iter().filter_map(|hold| match hold.kind {
-        Kind::Hold(until) if hold.of_kind(Kind::Whole).name == listed.name => Some(until),
+        Kind::Hold(until)
+            if [Kind::Whole, Kind::Damaged].iter().any(|kind| hold.of_kind(*kind).name == listed.name) =>
+        {
+            Some(until)
+        }
         _ => None,
     });
     let started = Offset::UTC.to_timestamp(listed.start).unwrap_or_default();

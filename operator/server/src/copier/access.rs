@@ -1,7 +1,7 @@
 //! Opens the bucket with the Secrets that are mounted into the copier. They are read each time they are needed, so they
 //! can be rotated.
 
-use std::{env, fs, path::Path};
+use std::{env, fs};
 
 use anyhow::{Result, anyhow};
 use borg_contract::{
@@ -13,7 +13,9 @@ use borg_storage::offsite::{
     bucket::{Address, Bucket, CredentialSource, Credentials, LockMode},
 };
 
-pub fn open(spec: &OffsiteSpec) -> Result<Bucket> {
+use crate::volume::Volume;
+
+pub fn open(volume: &Volume, spec: &OffsiteSpec) -> Result<Bucket> {
     let BucketUrl { bucket, prefix } =
         spec.url.parse().map_err(|cause| anyhow!("spec.offsite.url is invalid: {cause}"))?;
     let address = Address {
@@ -21,13 +23,16 @@ pub fn open(spec: &OffsiteSpec) -> Result<Bucket> {
         prefix,
         endpoint: spec.endpoint.clone(),
         region: spec.region.clone(),
-        authorities: spec.ca_secret_ref.as_ref().map(|_| authority().unwrap_or_default()),
+        authorities: spec.ca_secret_ref.as_ref().map(|_| authority(volume).unwrap_or_default()),
         bytes_per_second: spec.bandwidth_limit.as_deref().and_then(Size::from_quantity).map(|size| size.0),
     };
     // The environment is used only if the spec asks for a ServiceAccount, whose cloud then sets its variables.
     let credentials = match spec.service_account_name {
         Some(_) => CredentialSource::new(|name| env::var(name).ok()),
-        None => CredentialSource::of_keys(secret_value),
+        None => CredentialSource::of_keys({
+            let volume = volume.clone();
+            move |name| secret_value(&volume, name)
+        }),
     };
     Ok(Bucket::new(&address, credentials)?)
 }
@@ -42,15 +47,15 @@ pub fn policy(spec: &OffsiteSpec) -> Policy {
 }
 
 /// What the Secrets hold now, to notice when they change.
-pub fn mounted() -> (Option<Credentials>, Option<Vec<u8>>) {
-    (Credentials::from_variables(secret_value), authority())
+pub fn mounted(volume: &Volume) -> (Option<Credentials>, Option<Vec<u8>>) {
+    (Credentials::from_variables(|name| secret_value(volume, name)), authority(volume))
 }
 
 /// A key is saved in the same ways as a passphrase, with a line ending or a byte-order mark.
-fn secret_value(name: &str) -> Option<String> {
-    passphrase::read(&fs::read(Path::new(CREDENTIALS_DIR).join(name)).ok()?).ok()
+fn secret_value(volume: &Volume, name: &str) -> Option<String> {
+    passphrase::read(&fs::read(volume.in_pod(CREDENTIALS_DIR).join(name)).ok()?).ok()
 }
 
-fn authority() -> Option<Vec<u8>> {
-    fs::read(Path::new(AUTHORITY_DIR).join(AUTHORITY_FILE)).ok()
+fn authority(volume: &Volume) -> Option<Vec<u8>> {
+    fs::read(volume.in_pod(AUTHORITY_DIR).join(AUTHORITY_FILE)).ok()
 }

@@ -21,7 +21,7 @@ use crate::{
         messages,
         messages::{Orders, Request},
     },
-    volume::offsite,
+    volume::{Volume, offsite},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -43,9 +43,9 @@ pub struct Link {
 
 impl Link {
     /// Waits for the server, which listens only once it owns the volume.
-    pub fn connect(report: CopierReport) -> Self {
+    pub fn connect(volume: &Volume, report: CopierReport) -> Self {
         loop {
-            if let Ok(stream) = UnixStream::connect(offsite::socket()) {
+            if let Ok(stream) = UnixStream::connect(offsite::socket(volume)) {
                 let (stream, (settings, settings_digest)) = (BufReader::new(stream), Default::default());
                 return Self { stream, report, settings, settings_digest, reported: Instant::now() };
             }

@@ -11,7 +11,6 @@ mod restore;
 mod round;
 
 use std::{
-    path::Path,
     thread,
     time::{Duration, Instant},
 };
@@ -28,20 +27,22 @@ use link::{Disconnected, Link, NewOrders};
 use round::{Ended, Rounds};
 use tracing::{info, warn};
 
+use crate::volume::Volume;
+
 const POLL: Duration = Duration::from_millis(250);
 /// The longest pauses after a failure. New settings, new credentials and a new backup end any pause.
 const DURING_OUTAGE: Duration = Duration::from_mins(1);
 const UNTIL_MENDED: Duration = Duration::from_mins(10);
 
 /// `access` says which Secrets the pod was started with. Returns only when the server has gone.
-pub fn run(repository: &Path, access: String) -> Result<()> {
+pub fn run(volume: &Volume, access: String) -> Result<()> {
     tracing_subscriber::fmt().json().with_writer(std::io::stderr).init();
-    let mut link = Link::connect(CopierReport { access, ..CopierReport::default() });
+    let mut link = Link::connect(volume, CopierReport { access, ..CopierReport::default() });
     let (mut rounds, mut last_inputs, mut due, mut backoff) = (Rounds::default(), None, Instant::now(), POLL);
     loop {
         let orders = link.report()?;
         let settings = orders.settings.clone().filter(|settings| settings.spec.access() == link.report.access);
-        let inputs = Some((orders.clone(), access::mounted()));
+        let inputs = Some((orders.clone(), access::mounted(volume)));
         let Some(settings) = settings.filter(|_| inputs != last_inputs || Instant::now() >= due) else {
             thread::sleep(POLL);
             continue;
@@ -49,8 +50,8 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
         last_inputs = inputs;
         link.begin_round(&settings, &orders.settings_digest);
         let outcome = match orders.awaits_restore {
-            true => restore::run(&mut link, &settings).map(|()| Ended::Finished(Duration::ZERO)),
-            false => rounds.run(repository, &mut link, &settings, &orders),
+            true => restore::run(volume, &mut link, &settings).map(|()| Ended::Finished(Duration::ZERO)),
+            false => rounds.run(volume, &mut link, &settings, &orders),
         };
         link.report.progress = None;
         let pause = match outcome {
@@ -70,7 +71,7 @@ pub fn run(repository: &Path, access: String) -> Result<()> {
                 link.report.problem =
                     Some(CopierProblem { reason, message, since, settings_digest: link.settings_digest.clone() });
                 backoff = (backoff * 2).min(longest);
-                rounds.until_renewal(&settings).map_or(backoff, |pause| pause.min(backoff))
+                rounds.until_renewal(volume, &settings).map_or(backoff, |pause| pause.min(backoff))
             }
         };
         due = Instant::now() + pause.max(POLL);

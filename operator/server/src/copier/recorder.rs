@@ -6,12 +6,12 @@ use borg_storage::{
     format::disk::checksum,
     offsite::{Host, Kept, Ledger, Policy},
 };
-use jiff::Timestamp;
 
 use super::link::Link;
-use crate::upkeep::offsite::messages::Request;
+use crate::{upkeep::offsite::messages::Request, volume::Volume};
 
 pub struct Recorder<'a> {
+    volume: &'a Volume,
     pub link: &'a mut Link,
     url: &'a str,
     pub policy: Policy,
@@ -20,8 +20,8 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(link: &'a mut Link, url: &'a str, policy: Policy) -> Self {
-        Self { link, url, policy, saved: String::new() }
+    pub fn new(volume: &'a Volume, link: &'a mut Link, url: &'a str, policy: Policy) -> Self {
+        Self { volume, link, url, policy, saved: String::new() }
     }
 
     pub fn summarise(&mut self, ledger: &Ledger) {
@@ -36,7 +36,7 @@ impl<'a> Recorder<'a> {
         report.stamp = ledger.stamp(self.policy.lock).unwrap_or_default().to_owned();
         report.read_back_at = ledger.read_back.finished_at;
         report.behind_since = ledger.behind_since;
-        report.has_short_locks = ledger.has_short_locks(&self.policy, Timestamp::now());
+        report.has_short_locks = ledger.has_short_locks(&self.policy, self.volume.now());
         let unreleased = ledger.intrusion.clone().filter(|intrusion| !intrusion.is_released);
         report.intrusion = unreleased.map(|intrusion| (intrusion.id, intrusion.finding));
         let mut broken = ledger.stored().filter(|kept| kept.stamp.is_empty());

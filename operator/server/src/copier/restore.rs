@@ -15,14 +15,17 @@ use borg_storage::{
 use tracing::info;
 
 use super::{access, link::Link};
-use crate::{upkeep::offsite::messages::Request, volume::offsite::OriginRecord};
+use crate::{
+    upkeep::offsite::messages::Request,
+    volume::{Volume, offsite::OriginRecord},
+};
 
 const DOWNLOADS: usize = 3;
 
-pub fn run(link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
+pub fn run(volume: &Volume, link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
     let point = settings.restore_from.as_deref().map(str::parse).transpose();
     let point = point.map_err(|cause| NoChoice(format!("The annotation {RESTORE_FROM} is invalid: {cause}.")))?;
-    let (bucket, url) = (access::open(&settings.spec)?, &settings.spec.url);
+    let (bucket, url) = (access::open(volume, &settings.spec)?, &settings.spec.url);
     let catalog = Catalog::read(&bucket)?;
     let choice = match point {
         None if catalog.first_object().is_none() => {

@@ -1,7 +1,7 @@
 //! One round of the copier: renew the locks, put back what is damaged on the volume, check the bucket, delete what has
 //! expired, copy what is new, and read a part of the copy back if that is due.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, time::Duration};
 
 use anyhow::{Context, Result};
 use borg_contract::{offsite::OffsiteSettings, values::period::after};
@@ -16,10 +16,7 @@ use tracing::{info, warn};
 use super::{access, link::Link, recorder::Recorder, repair::Repairs};
 use crate::{
     upkeep::offsite::messages::{Look, Orders, Request},
-    volume::{
-        advice,
-        offsite::{self, OriginRecord},
-    },
+    volume::{Volume, offsite, offsite::OriginRecord},
 };
 
 /// This finds the commits of a session that is still running or was killed. It needs no request.
@@ -60,17 +57,17 @@ pub enum Ended {
 impl Rounds {
     pub fn run(
         &mut self,
-        repository: &Path,
+        volume: &Volume,
         link: &mut Link,
         settings: &OffsiteSettings,
         orders: &Orders,
     ) -> Result<Ended> {
         let url = &settings.spec.url;
         let known = self.ledger.take().filter(|(known, _)| known == url);
-        let (_, ledger) = self.ledger.insert(known.map_or_else(|| load(repository, url), Ok)?);
+        let (_, ledger) = self.ledger.insert(known.map_or_else(|| load(volume, url), Ok)?);
         let released: Vec<String> = settings.release.split(',').map(|id| id.trim().to_owned()).collect();
         ledger.release(&released);
-        let mut recorder = Recorder::new(link, url, access::policy(&settings.spec));
+        let mut recorder = Recorder::new(volume, link, url, access::policy(&settings.spec));
         recorder.summarise(ledger);
 
         let digest = recorder.link.settings_digest.clone();
@@ -78,13 +75,13 @@ impl Rounds {
             Some(session) => session,
             None => Session {
                 settings_digest: digest,
-                bucket: access::open(&settings.spec)?,
+                bucket: access::open(volume, &settings.spec)?,
                 next_audit: Timestamp::MIN,
                 refusal: None,
                 repairs: Repairs::default(),
             },
         };
-        let mut round = Round { repository, ledger, recorder, session: &mut session, orders };
+        let mut round = Round { volume, ledger, recorder, session: &mut session, orders };
         // This comes first: the worse the state of the volume, the more the checkpoints have to stay locked.
         let renewed = round.writer().renew_locks();
         let worked = round.work();
@@ -95,14 +92,14 @@ impl Rounds {
     }
 
     /// The time until locks have to be renewed, unless that is overdue. No pause after a failure may be longer.
-    pub fn until_renewal(&self, settings: &OffsiteSettings) -> Option<Duration> {
+    pub fn until_renewal(&self, volume: &Volume, settings: &OffsiteSettings) -> Option<Duration> {
         let due = self.ledger.as_ref()?.1.next_renewal(&access::policy(&settings.spec))?;
-        due.duration_since(Timestamp::now()).try_into().ok()
+        due.duration_since(volume.now()).try_into().ok()
     }
 }
 
-fn load(repository: &Path, url: &str) -> Result<(String, Ledger)> {
-    let path = offsite::ledger_file(repository, url);
+fn load(volume: &Volume, url: &str) -> Result<(String, Ledger)> {
+    let path = offsite::ledger_file(volume, url);
     let stored = unless_missing(fs::read(&path)).with_context(|| format!("cannot read {}", path.display()))?;
     let ledger = stored.as_deref().and_then(Ledger::parse);
     if stored.is_some() && ledger.is_none() {
@@ -112,7 +109,7 @@ fn load(repository: &Path, url: &str) -> Result<(String, Ledger)> {
 }
 
 struct Round<'a> {
-    repository: &'a Path,
+    volume: &'a Volume,
     ledger: &'a mut Ledger,
     recorder: Recorder<'a>,
     session: &'a mut Session,
@@ -135,7 +132,7 @@ impl Round<'_> {
         let known_stamp = if is_known { self.recorder.link.report.stamp.clone() } else { String::new() };
         let look = self.recorder.link.call(&Request::Look { known_stamp }, &[])?;
         if let Look::Changed(snapshot) = &look {
-            self.ledger.fall_behind(snapshot, Timestamp::now());
+            self.ledger.fall_behind(snapshot, self.volume.now());
             self.recorder.save(self.ledger)?;
         }
         Ok(look)
@@ -145,12 +142,14 @@ impl Round<'_> {
     fn work(&mut self) -> Result<Option<Duration>> {
         // This comes before the snapshot, so that damage which can be undone makes no checkpoint incomplete.
         self.session.repairs.run(self.recorder.link, &self.session.bucket, self.ledger, self.orders.repair_asked_at)?;
-        let (look, repository, link) = (self.look()?, self.repository, &self.recorder.link);
+        let (look, volume, link) = (self.look()?, self.volume, &self.recorder.link);
         let is_proved = link.report.proved == link.settings_digest;
         match &look {
             Look::Busy => return Ok(Some(WHILE_BUSY)),
-            Look::Changed(snapshot) => self.writer().claim(repository, Some(snapshot))?,
-            Look::Empty if !is_proved || self.ledger.newest().is_some() => self.writer().claim(repository, None)?,
+            Look::Changed(snapshot) => self.writer().claim(&volume.repository, Some(snapshot))?,
+            Look::Empty if !is_proved || self.ledger.newest().is_some() => {
+                self.writer().claim(&volume.repository, None)?
+            }
             Look::Empty | Look::Unchanged => {}
         }
         if !is_proved {
@@ -206,15 +205,15 @@ impl Round<'_> {
     /// Returns whether it has made a checkpoint.
     fn copy(&mut self, snapshot: Snapshot) -> Result<bool> {
         let origin =
-            OriginRecord::read(self.repository)?.filter(|record| record.repository_id == self.ledger.repository_id);
+            OriginRecord::read(self.volume)?.filter(|record| record.repository_id == self.ledger.repository_id);
         if let Some(record) = origin.filter(|_| self.ledger.ancestors.is_empty()) {
             self.ledger.ancestors = record.lineage;
         }
-        let (repository, storage_bytes) = (self.repository, self.orders.storage_bytes);
+        let (volume, storage_bytes) = (self.volume, self.orders.storage_bytes);
         if self.session.repairs.report_first(self.recorder.link, self.ledger, &snapshot)? {
             return Ok(false);
         }
-        let batch = match self.writer().copy_segments(repository, &snapshot) {
+        let batch = match self.writer().copy_segments(&volume.repository, &snapshot) {
             Err(error) if error.is::<SegmentChanged>() => return Ok(false),
             copied => copied?,
         };
@@ -225,7 +224,7 @@ impl Round<'_> {
             return self.recorder.link.call(&Request::NoteDamage(files), &[]).map(|()| false);
         }
         // Another repository may have begun to use the prefix during a long first copy.
-        self.writer().claim(repository, Some(&snapshot))?;
+        self.writer().claim(&volume.repository, Some(&snapshot))?;
         self.writer().publish(snapshot, batch, storage_bytes)?;
         info!(checkpoint = self.ledger.newest().map(|newest| newest.id.as_str()), "made a checkpoint");
         Ok(true)
@@ -237,7 +236,7 @@ impl Round<'_> {
         link.report.notes.extend(
             refusal.map(|cause| format!("What has expired cannot be deleted, which is tried again each day. {cause}")),
         );
-        let refusal = self.session.repairs.refusal.as_ref().map(|refusal| advice::render(self.repository, refusal));
+        let refusal = self.session.repairs.refusal.as_ref().map(|refusal| self.volume.render(refusal));
         link.report.notes.extend(refusal.map(|cause| format!("A damaged segment cannot be put back. {cause}")));
         if let Some(pause) = retry {
             return Ended::Overtaken(pause);

@@ -3,7 +3,6 @@
 use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr},
-    path::PathBuf,
 };
 
 use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
@@ -11,6 +10,7 @@ use borg_contract::server::{HTTP_PORT, ServerStatus};
 use tokio::{net::TcpListener, sync::watch};
 
 use super::status;
+use crate::volume::Volume;
 
 /// Where the server is between start-up and shutdown.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Phase {
 
 #[derive(Clone)]
 struct Server {
-    repository: PathBuf,
+    volume: Volume,
     phase: watch::Receiver<Phase>,
 }
 
@@ -35,10 +35,10 @@ pub async fn listen(port: u16) -> io::Result<TcpListener> {
     }
 }
 
-pub async fn serve(repository: PathBuf, phase: watch::Receiver<Phase>) -> io::Result<()> {
+pub async fn serve(volume: Volume, phase: watch::Receiver<Phase>) -> io::Result<()> {
     let listener = listen(HTTP_PORT).await?;
     let routes = Router::new().route("/healthz", get(health)).route("/status", get(report));
-    axum::serve(listener, routes.with_state(Server { repository, phase })).await
+    axum::serve(listener, routes.with_state(Server { volume, phase })).await
 }
 
 async fn health(State(server): State<Server>) -> Result<&'static str, Unavailable> {
@@ -49,7 +49,7 @@ async fn report(State(server): State<Server>) -> Result<Json<ServerStatus>, Unav
     let host_key = server.host_key()?;
     let failed = |error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n"));
     // A slow disk must not hold up the health check.
-    let status = tokio::task::spawn_blocking(move || status::read(&server.repository, host_key)).await;
+    let status = tokio::task::spawn_blocking(move || status::read(&server.volume, host_key)).await;
     status.map_err(|error| failed(error.into()))?.map(Json).map_err(failed)
 }
 

@@ -3,7 +3,7 @@
 mod copier;
 mod http;
 mod lease;
-pub mod sshd;
+mod sshd;
 mod status;
 pub mod supervisor;
 mod timers;

@@ -5,7 +5,7 @@ use std::{
     fs, io,
     net::TcpStream,
     os::fd::OwnedFd,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, Stdio},
 };
 
@@ -14,27 +14,28 @@ use borg_contract::{
     names::USER,
     server::{AUTHORIZED_KEYS_FILE, HOST_KEY_FILE, SCHEDULE_KEYS_FILE, SSH_PORT},
 };
-use borg_job::container::{self, runtime_dir};
+use borg_job::container;
 use rustix::process::Pid;
 
-use crate::volume::{borg, secret};
+use crate::volume::{REPOSITORY_VARIABLE, Volume, borg};
 
-pub const REPOSITORY_VARIABLE: &str = "BORG_SERVER_REPOSITORY";
 const SSHD: &str = "/usr/sbin/sshd";
 
 /// sshd writes this file once it listens.
-pub fn pid_file() -> PathBuf {
-    runtime_dir().join("sshd.pid")
+pub fn pid_file(volume: &Volume) -> PathBuf {
+    volume.runtime("sshd.pid")
 }
 
 pub struct Sshd {
+    configuration: PathBuf,
     account: [(&'static str, OsString); 3],
 }
 
 impl Sshd {
-    pub fn configure(repository: &Path) -> Result<Self> {
-        fs::write(runtime_dir().join("sshd_config"), configuration(repository, &borg::host_id()))?;
-        Ok(Self { account: container::user_environment()? })
+    pub fn configure(volume: &Volume) -> Result<Self> {
+        let path = volume.runtime("sshd_config");
+        fs::write(&path, configuration(volume, &borg::host_id()))?;
+        Ok(Self { configuration: path, account: container::user_environment()? })
     }
 
     pub fn listen(&self) -> Result<Pid> {
@@ -54,13 +55,13 @@ impl Sshd {
 
     fn command(&self) -> Command {
         let mut sshd = Command::new(SSHD);
-        sshd.arg("-e").arg("-f").arg(runtime_dir().join("sshd_config"));
+        sshd.arg("-e").arg("-f").arg(&self.configuration);
         sshd.stdin(Stdio::null()).envs(self.account.clone());
         sshd
     }
 }
 
-fn configuration(repository: &Path, hostname: &str) -> String {
+fn configuration(volume: &Volume, hostname: &str) -> String {
     // StrictModes would reject the Secret's mount, whose directory is world-writable. The keepalives stop proxies from
     // closing the connection after 60 idle seconds, and free a vanished client's lock in under three minutes.
     format!(
@@ -85,10 +86,10 @@ ClientAliveInterval 15
 ClientAliveCountMax 8
 SetEnv BORG_HOST_ID={hostname} {REPOSITORY_VARIABLE}={repository}
 ",
-        host_key = secret::path(HOST_KEY_FILE).display(),
-        pid_file = pid_file().display(),
-        authorized_keys = secret::path(AUTHORIZED_KEYS_FILE).display(),
-        schedule_keys = secret::path(SCHEDULE_KEYS_FILE).display(),
-        repository = repository.display(),
+        host_key = volume.secret(HOST_KEY_FILE).display(),
+        pid_file = pid_file(volume).display(),
+        authorized_keys = volume.secret(AUTHORIZED_KEYS_FILE).display(),
+        schedule_keys = volume.secret(SCHEDULE_KEYS_FILE).display(),
+        repository = volume.repository.display(),
     )
 }

@@ -6,14 +6,13 @@ use std::{
     fs::File,
     io,
     os::unix::process::CommandExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, Stdio},
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::Result;
-use borg_job::container::runtime_dir;
 use clap::ValueEnum;
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
@@ -24,15 +23,19 @@ use tokio::{
 use tracing::warn;
 
 use crate::{
-    upkeep::timed::Chore,
-    volume::history::{self, History},
+    history,
+    history::{As, History},
+    upkeep::timed::Timed,
+    volume::Volume,
 };
 
 const TICK: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);
 
 struct Timer {
-    chore: Chore,
+    chore: Timed,
+    /// The process has a lock on this file.
+    lock_file: PathBuf,
     process: Option<Pid>,
     /// The time since which the chore was due when it was last started. If that stays the same, it has failed.
     started_for: Option<Timestamp>,
@@ -44,9 +47,10 @@ struct Timer {
 /// The history, and when it was stored.
 type Known = (Option<Timestamp>, Arc<History>);
 
-pub async fn run(repository: &Path) -> Infallible {
+pub async fn run(volume: &Volume) -> Infallible {
     let timer = |&chore| Timer {
         chore,
+        lock_file: volume.runtime(&format!("chore-{}.lock", name(chore))),
         process: None,
         started_for: None,
         pause: TICK,
@@ -54,10 +58,10 @@ pub async fn run(repository: &Path) -> Infallible {
         retry_at: Instant::now(),
     };
     let (mut timers, mut known, mut has_warned) =
-        (Vec::from_iter(Chore::value_variants().iter().map(timer)), None, false);
+        (Vec::from_iter(Timed::value_variants().iter().map(timer)), None, false);
     loop {
         sleep(TICK).await;
-        let outcome = tick(repository, &mut timers, &mut known).await;
+        let outcome = tick(volume, &mut timers, &mut known).await;
         if let Some(error) = outcome.as_ref().err().filter(|_| !has_warned) {
             warn!(error = format!("{error:#}"), "cannot start the chores that are due");
         }
@@ -65,39 +69,39 @@ pub async fn run(repository: &Path) -> Infallible {
     }
 }
 
-async fn tick(repository: &Path, timers: &mut [Timer], known: &mut Option<Known>) -> Result<()> {
-    let (path, earlier) = (repository.to_owned(), known.take());
+async fn tick(volume: &Volume, timers: &mut [Timer], known: &mut Option<Known>) -> Result<()> {
+    let (path, earlier) = (volume.clone(), known.take());
     // A slow disk must not hold up the health check.
     let (now_known, dues) = spawn_blocking(move || look(&path, earlier)).await??;
     *known = Some(now_known);
     for (timer, due) in timers.iter_mut().zip(dues) {
         timer.watch();
-        due.map(|due| timer.start(repository, due)).transpose()?;
+        due.map(|due| timer.start(volume, due)).transpose()?;
     }
     Ok(())
 }
 
-fn look(repository: &Path, known: Option<Known>) -> Result<(Known, Vec<Option<Timestamp>>)> {
-    let stored_at = history::last_change(repository);
+fn look(volume: &Volume, known: Option<Known>) -> Result<(Known, Vec<Option<Timestamp>>)> {
+    let stored_at = history::last_change(volume);
     let history = match known.filter(|(known_at, _)| *known_at == stored_at) {
         Some((_, history)) => history,
-        None => Arc::new(history::stored(repository)?),
+        None => Arc::new(history::read(volume, As::Stored)?),
     };
-    let dues = Chore::value_variants().iter().map(|chore| chore.due(repository, &history)).collect::<Result<_>>()?;
+    let dues = Timed::value_variants().iter().map(|chore| chore.due(volume, &history)).collect::<Result<_>>()?;
     Ok(((stored_at, history), dues))
 }
 
 impl Timer {
-    fn start(&mut self, repository: &Path, due: Timestamp) -> io::Result<()> {
+    fn start(&mut self, volume: &Volume, due: Timestamp) -> io::Result<()> {
         let is_repeat = self.started_for == Some(due);
-        let lock = File::create(lock_file(self.chore))?;
+        let lock = File::create(&self.lock_file)?;
         if (is_repeat && Instant::now() < self.retry_at) || lock.try_lock().is_err() {
             return Ok(());
         }
         self.pause = if is_repeat { (self.pause * 2).min(LONGEST_PAUSE) } else { TICK };
         (self.started_for, self.started_at, self.retry_at) = (Some(due), Instant::now(), Instant::now() + self.pause);
         let mut command = Command::new(env::current_exe()?);
-        command.arg("chore").arg(name(self.chore)).arg("--repository").arg(repository).process_group(0);
+        command.arg("chore").arg(name(self.chore)).arg("--repository").arg(&volume.repository).process_group(0);
         // The process has the lock for as long as it lives.
         self.process = Some(Pid::from_child(&command.stdin(lock).stdout(Stdio::null()).spawn()?));
         Ok(())
@@ -105,7 +109,7 @@ impl Timer {
 
     /// If the chore fails, the pause begins at its end, and is long enough for a slow chore to leave the clients their time.
     fn watch(&mut self) {
-        self.process.take_if(|_| File::open(lock_file(self.chore)).is_ok_and(|lock| lock.try_lock().is_ok()));
+        self.process.take_if(|_| File::open(&self.lock_file).is_ok_and(|lock| lock.try_lock().is_ok()));
         if self.process.is_some() {
             self.retry_at = Instant::now() + self.pause.max(self.started_at.elapsed() * 4);
         }
@@ -116,16 +120,12 @@ impl Drop for Timer {
     /// The server waits for its other chores before it exits, but a verify can take days.
     fn drop(&mut self) {
         self.watch();
-        if let Some(process) = self.process.filter(|_| self.chore == Chore::Verify) {
+        if let Some(process) = self.process.filter(|_| self.chore == Timed::Verify) {
             let _ = kill_process(process, Signal::KILL);
         }
     }
 }
 
-fn name(chore: Chore) -> String {
+fn name(chore: Timed) -> String {
     chore.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-}
-
-fn lock_file(chore: Chore) -> PathBuf {
-    runtime_dir().join(format!("chore-{}.lock", name(chore)))
 }

@@ -6,26 +6,37 @@
 //!
 //! Borg drops `--append-only` for a client that asks to create the repository, even if that fails because it exists.
 //! The client could then destroy it. And an append-only borg ignores a compaction without a word.
+//!
+//! While the repository is damaged, a compaction could erase the only good copy of some data, so it does nothing.
 
 use std::{
+    fs::File,
     io::{self, Read, Write},
+    os::fd::AsFd,
     path::PathBuf,
     process::{Command, ExitStatus, Stdio},
     thread,
 };
 
 use anyhow::{Context, Result};
+use borg_contract::notice::NoticeCode;
 use borg_job::container::tell;
 use borg_storage::format::{segments, tee::Tee};
 use rustix::pipe::fcntl_setpipe_size;
 
-use super::{REFUSAL_LINGER, request::Request, turn::Turn};
+use super::{
+    REFUSAL_LINGER, answers, record,
+    request::Request,
+    turn::{Admission, Turn},
+};
+use crate::volume::Volume;
 
 /// Borg itself takes no more.
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
 const PIPE_BYTES: usize = 1 << 20;
 const FULL: &str = "The backup is refused, because the repository is full.";
 const APPEND_ONLY: &str = "The repository is in append-only mode, so it cannot be deleted or replaced.";
+const NOT_COMPACTED: &str = "Nothing is compacted, because the repository is damaged.";
 
 #[derive(Default)]
 pub struct Relay {
@@ -37,11 +48,13 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn run(self, borg: &mut Command, mut turn: Turn) -> Result<ExitStatus> {
-        let mut borg = borg.stdin(Stdio::piped()).spawn().context("cannot start borg")?;
-        let mut requests = borg.stdin.take().context("borg has no input")?;
+    pub fn run(self, volume: &Volume, borg: &mut Command, mut turn: Turn) -> Result<ExitStatus> {
+        let mut borg = borg.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start borg")?;
+        let (mut requests, answers) = borg.stdin.take().zip(borg.stdout.take()).context("borg has no input")?;
         // With larger pipes, sshd and borg wait for each other less often. A failure only costs speed.
-        let _ = (fcntl_setpipe_size(io::stdin(), PIPE_BYTES), fcntl_setpipe_size(&requests, PIPE_BYTES));
+        for pipe in [io::stdin().as_fd(), requests.as_fd(), answers.as_fd()] {
+            let _ = fcntl_setpipe_size(pipe, PIPE_BYTES);
+        }
         turn.watch(borg.id())?;
         // When its input closes, borg rolls back the open transaction, releases its lock and exits.
         thread::spawn(move || {
@@ -52,6 +65,15 @@ impl Relay {
                 thread::sleep(REFUSAL_LINGER);
             }
         });
+        // `Stdout` would flush at every line ending in a chunk.
+        let (client, mut recorded) = (File::from(io::stdout().as_fd().try_clone_to_owned()?), Vec::new());
+        // If the client has gone, borg finds its output closed.
+        let _ = answers::forward(answers, client, |sign| {
+            if !recorded.contains(&sign) {
+                recorded.push(sign);
+                record(volume, sign);
+            }
+        });
         Ok(borg.wait()?)
     }
 
@@ -60,11 +82,12 @@ impl Relay {
         &self,
         client: &mut impl Read,
         borg: &mut impl Write,
-        mut gets_turn: impl FnMut(&Request) -> io::Result<bool>,
+        mut gets_turn: impl FnMut(&Request) -> io::Result<Admission>,
         mut tell: impl FnMut(&str),
     ) -> io::Result<Option<&'static str>> {
         let (mut bytes, mut may_have_created, mut has_turn) = (Vec::new(), false, false);
-        while !has_turn || self.refuses_data || self.is_append_only {
+        let mut is_damaged = false;
+        while !has_turn || is_damaged || self.refuses_data || self.is_append_only {
             // Borg gets the client's own bytes, and not a re-encoded copy.
             bytes.clear();
             let mut input = Tee(client.take(MAX_REQUEST_BYTES), |read| bytes.extend_from_slice(read));
@@ -73,12 +96,16 @@ impl Relay {
             if let refusal @ Some(_) = self.refusal(&request, may_have_created)? {
                 return Ok(refusal);
             }
-            self.on_compaction.iter().filter(|_| request.compacts()).for_each(|notice| tell(notice));
-            if !has_turn && request.calls("open") {
-                has_turn = gets_turn(&request)?;
-                if !has_turn {
+            if request.compacts() && is_damaged {
+                tell(&NoticeCode::Damaged.line(NOT_COMPACTED));
+                bytes = request.with("compact", false)?;
+            } else if request.compacts() {
+                self.on_compaction.iter().for_each(|notice| tell(notice));
+            } else if !has_turn && request.calls("open") {
+                match gets_turn(&request)? {
+                    Admission::Served { is_damaged: now } => (has_turn, is_damaged) = (true, now),
                     // The client then gets borg's own error and exit code.
-                    bytes = request.without_lock_wait()?;
+                    Admission::GivesUp => bytes = request.with("lock_wait", 0)?,
                 }
             }
             borg.write_all(&bytes)?;
@@ -104,6 +131,8 @@ mod tests {
 
     use super::*;
 
+    const SERVED: Admission = Admission::Served { is_damaged: false };
+
     fn encoded(value: &Value) -> Vec<u8> {
         let mut bytes = Vec::new();
         rmpv::encode::write_value(&mut bytes, value).unwrap();
@@ -122,13 +151,13 @@ mod tests {
     /// What borg gets, and what the client is told.
     fn through(relay: &Relay, requests: &[u8]) -> (Vec<u8>, String) {
         let (mut forwarded, mut told) = (Vec::new(), String::new());
-        let refusal = relay.forward(&mut &*requests, &mut forwarded, |_| Ok(true), |notice| told += notice);
+        let refusal = relay.forward(&mut &*requests, &mut forwarded, |_| Ok(SERVED), |notice| told += notice);
         (forwarded, told + refusal.ok().flatten().unwrap_or_default())
     }
 
     #[test]
     fn a_client_that_gets_no_turn_does_not_wait_for_the_lock_again() {
-        for (gets_turn, lock_wait) in [(true, 60), (false, 0)] {
+        for (gets_turn, lock_wait) in [(SERVED, 60), (Admission::GivesUp, 0)] {
             let with_wait = |seconds: u8| [request("open", "lock_wait", seconds), about("get", [1; 32])].concat();
             let mut forwarded = Vec::new();
             let _ = Relay::default().forward(&mut &*with_wait(60), &mut forwarded, |_| Ok(gets_turn), |_| ());
@@ -152,6 +181,14 @@ mod tests {
             let requests = [about("put", [1; 32]), request("commit", "compact", compacts)].concat();
             assert_eq!(through(&relay, &requests), (requests, told.to_owned()));
         }
+    }
+
+    #[test]
+    fn nothing_is_compacted_in_a_damaged_repository() {
+        let requests = |compacts| [request("open", "lock_wait", 1), request("commit", "compact", compacts)].concat();
+        let (damaged, mut forwarded, mut told) = (Admission::Served { is_damaged: true }, Vec::new(), String::new());
+        let _ = Relay::default().forward(&mut &*requests(true), &mut forwarded, |_| Ok(damaged), |line| told += line);
+        assert_eq!((forwarded, told), (requests(false), NoticeCode::Damaged.line(NOT_COMPACTED)));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use borg_storage::format::manifest::MANIFEST_ID;
 use rmpv::Value;
 
-use crate::volume::queue::Need;
+use crate::access::queue::Need;
 
 pub struct Request(pub Value);
 
@@ -53,17 +53,17 @@ impl Request {
         Duration::try_from_secs_f64(self.arguments("lock_wait", 2).last()?.as_f64()?).ok()
     }
 
-    /// The bytes of an `open` that fails at once if the repository is locked.
-    pub fn without_lock_wait(mut self) -> std::io::Result<Vec<u8>> {
-        let arguments = values_mut(&mut self.0, "a");
-        arguments.flat_map(|named| values_mut(named, "lock_wait")).for_each(|value| *value = 0.into());
+    /// The bytes of this request with another value for one of its arguments.
+    pub fn with(mut self, name: &str, new: impl Into<Value>) -> std::io::Result<Vec<u8>> {
+        let (arguments, new) = (values_mut(&mut self.0, "a"), new.into());
+        arguments.flat_map(|named| values_mut(named, name)).for_each(|value| value.clone_from(&new));
         let mut bytes = Vec::new();
         rmpv::encode::write_value(&mut bytes, &self.0)?;
         Ok(bytes)
     }
 }
 
-fn values<'a>(map: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> {
+pub fn values<'a>(map: &'a Value, name: &str) -> impl Iterator<Item = &'a Value> {
     let pairs = map.as_map().into_iter().flatten();
     pairs.filter(move |(key, _)| key.as_slice() == Some(name.as_bytes())).map(|(_, value)| value)
 }

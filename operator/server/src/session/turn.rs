@@ -1,10 +1,9 @@
 //! A client's wait in the queue, and what it is told meanwhile.
 
 use std::{
-    fs::{self, File},
-    io,
-    path::{Path, PathBuf},
-    thread,
+    fs,
+    fs::File,
+    io, thread,
     time::{Duration, Instant},
 };
 
@@ -13,12 +12,15 @@ use rustix::event::PollFlags;
 
 use super::{REFUSAL_LINGER, request::Request};
 use crate::{
-    poll::is_ready,
-    volume::{
-        advice,
+    access::{
         queue::{Need, Place, Ticket, Wait},
         sessions,
     },
+    history,
+    history::As,
+    poll::is_ready,
+    upkeep::repair::commit,
+    volume::Volume,
 };
 
 const MAINTENANCE: &str = "Waiting for maintenance on the repository (such as a check or a compaction) to finish.";
@@ -27,22 +29,31 @@ const CLIENTS: &str = "Waiting for the clients that came earlier to finish with 
 const TELL_AFTER: Duration = Duration::from_secs(1);
 const LOOK_FOR_ACTIVITY: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy)]
+pub enum Admission {
+    Served {
+        is_damaged: bool,
+    },
+    /// The client has waited for as long as it wanted to.
+    GivesUp,
+}
+
 pub struct Turn {
     place: Place,
-    repository: PathBuf,
+    volume: Volume,
     told: Vec<String>,
     has_waited_for_maintenance: bool,
 }
 
 impl Turn {
-    pub fn new(place: Place, repository: &Path) -> Self {
-        Self { place, repository: repository.to_owned(), told: Vec::new(), has_waited_for_maintenance: false }
+    pub fn new(place: Place, volume: &Volume) -> Self {
+        Self { place, volume: volume.clone(), told: Vec::new(), has_waited_for_maintenance: false }
     }
 
     /// No maintenance starts for as long as the returned file is open.
     pub fn pass_gate(&mut self) -> io::Result<File> {
         self.wait(MAINTENANCE, Duration::ZERO, |_, _| false)?;
-        let gate = sessions::gate()?;
+        let gate = sessions::gate(&self.volume)?;
         if gate.try_lock_shared().is_err() {
             self.tell_once(MAINTENANCE);
             gate.lock_shared()?;
@@ -57,16 +68,25 @@ impl Turn {
         self.wait(CLIENTS, TELL_AFTER, |_, _| false).map(drop)
     }
 
-    /// Waits until borg can have the lock that `open` asks for. Returns false if the client has waited long enough.
-    pub fn wait_to(&mut self, open: &Request) -> io::Result<bool> {
+    /// Waits until borg can have the lock that `open` asks for.
+    pub fn wait_to(&mut self, open: &Request) -> io::Result<Admission> {
         if !self.place.is_served() {
             self.place.declare(open.need())?;
         }
         let patience =
             Patience { lock_wait: open.lock_wait(), came_after_maintenance: self.has_waited_for_maintenance };
-        self.wait(CLIENTS, TELL_AFTER, |wait, waited| {
-            wait.in_the_way.iter().any(|other| patience.ends_behind(other, waited))
-        })
+        let gives_up = |wait: &Wait, waited| wait.in_the_way.iter().any(|other| patience.ends_behind(other, waited));
+        if !self.wait(CLIENTS, TELL_AFTER, gives_up)? {
+            return Ok(Admission::GivesUp);
+        }
+        // Those who came earlier may have found damage meanwhile.
+        let stored = || history::read(&self.volume, As::Stored);
+        if stored().is_ok_and(|history| history.integrity.lost_commit().is_some())
+            && let Err(error) = commit::write_again(&self.volume)
+        {
+            tell(&format!("The server cannot put the lost commit back: {error:#}"));
+        }
+        Ok(Admission::Served { is_damaged: !stored().is_ok_and(|history| !history.integrity.is_damaged()) })
     }
 
     fn wait(
@@ -84,7 +104,7 @@ impl Turn {
             if waited >= tell_after || is_over {
                 self.tell_once(cause);
                 if let Some(idle) = wait.idle_session() {
-                    self.tell_once(&advice::render(&self.repository, &idle));
+                    self.tell_once(&self.volume.render(&idle));
                 }
             }
             if is_over {

@@ -17,11 +17,12 @@ use rustix::{
 };
 
 use crate::{
-    poll::is_ready,
-    volume::{
+    access::{
         queue::{Need, Place},
         sessions,
     },
+    poll::is_ready,
+    volume::Volume,
 };
 
 const TURN: &str = "A backup or another session is running.";
@@ -48,8 +49,8 @@ pub fn open() -> io::Result<Channel> {
 }
 
 /// Waits until those who came earlier are done. Those who come later wait for as long as the result is kept.
-pub fn wait_for_turn(channel: &mut Channel) -> Result<(Place, File)> {
-    let (mut place, mut told_at) = (Place::take(Need::Maintenance, "", None)?, None::<Instant>);
+pub fn wait_for_turn(volume: &Volume, channel: &mut Channel) -> Result<(Place, File)> {
+    let (mut place, mut told_at) = (Place::take(volume, Need::Maintenance, "", None)?, None::<Instant>);
     while let Some(wait) = place.advance()? {
         if told_at.is_none_or(|time| time.elapsed() >= PAUSE) {
             channel.send(&Message::Notice(
@@ -59,7 +60,7 @@ pub fn wait_for_turn(channel: &mut Channel) -> Result<(Place, File)> {
         }
         pause_unless_plugin_leaves(wait.pause.min(PAUSE))?;
     }
-    Ok((place, wait_for(sessions::gate()?, channel, TURN)?))
+    Ok((place, wait_for(sessions::gate(volume)?, channel, TURN)?))
 }
 
 /// Makes sure that the plugin still wants the task, after it has waited for its turn.

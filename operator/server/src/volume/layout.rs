@@ -1,7 +1,4 @@
-//! Where things are on the volume and in the pod.
-//!
-//! The repository is in a directory with the repository's name. Plain borg needs only that directory, and clients
-//! cannot reach anything else. A lock file and the server's own directory are next to it.
+//! Makes sure that the server can use the volume as it finds it.
 
 use std::{
     fs, io,
@@ -16,25 +13,11 @@ use rustix::{
     process::{getgid, getuid},
 };
 
-pub fn volume_root(repository: &Path) -> &Path {
-    repository.parent().unwrap_or(repository)
-}
-
-pub fn volume_lock(repository: &Path) -> PathBuf {
-    volume_root(repository).join(".borg-server.lock")
-}
-
-/// A path in the server's own directory on the volume.
-pub fn own(repository: &Path, name: &str) -> PathBuf {
-    volume_root(repository).join(".borg-server").join(name)
-}
-
 /// If an adopted PVC has a repository under another name, links `repository` to it instead of serving an empty one.
-pub fn link_existing_repository(repository: &Path) -> Result<()> {
+pub fn link_existing_repository(root: &Path, repository: &Path) -> Result<()> {
     if fs::symlink_metadata(repository).is_ok() {
         return Ok(());
     }
-    let root = volume_root(repository);
     let mut names = vec![PathBuf::from(".")];
     for entry in fs::read_dir(root).with_context(|| format!("cannot read {}", root.display()))? {
         let entry = entry?;
@@ -100,7 +83,7 @@ mod tests {
     fn a_repository_under_another_name_or_at_the_root_is_linked() {
         for name in ["old", "."] {
             let volume = volume_with(&[name]);
-            link_existing_repository(&volume.path().join("new")).unwrap();
+            link_existing_repository(volume.path(), &volume.path().join("new")).unwrap();
             assert_eq!(fs::read_link(volume.path().join("new")).unwrap(), Path::new(name));
         }
     }
@@ -115,15 +98,15 @@ mod tests {
     #[test]
     fn an_empty_volume_is_left_for_borg_init() {
         let volume = volume_with(&[]);
-        link_existing_repository(&volume.path().join("new")).unwrap();
+        link_existing_repository(volume.path(), &volume.path().join("new")).unwrap();
         assert_eq!(fs::read_dir(volume.path()).unwrap().count(), 0);
     }
 
     #[test]
     fn several_repositories_are_not_guessed_between() {
         let volume = volume_with(&["a", "b"]);
-        let error = link_existing_repository(&volume.path().join("new")).unwrap_err();
+        let error = link_existing_repository(volume.path(), &volume.path().join("new")).unwrap_err();
         assert!(error.to_string().contains("several repositories"));
-        link_existing_repository(&volume.path().join("a")).unwrap();
+        link_existing_repository(volume.path(), &volume.path().join("a")).unwrap();
     }
 }

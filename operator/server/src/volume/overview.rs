@@ -11,7 +11,6 @@ use std::{
 };
 
 use borg_contract::values::period::after;
-use borg_job::container::runtime_dir;
 use borg_storage::format::{
     disk::{modified, unless_missing},
     listing::{self, SegmentFile, Tally},
@@ -19,6 +18,8 @@ use borg_storage::format::{
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::Volume;
 
 /// With fewer segments, each listing looks at all of them.
 const LARGE: usize = 1000;
@@ -61,14 +62,14 @@ impl AsRef<[SegmentFile]> for Overview {
 }
 
 impl Overview {
-    pub fn of(repository: &Path) -> io::Result<Self> {
-        Self::since(repository, remembered())
+    pub fn of(volume: &Volume) -> io::Result<Self> {
+        Self::since(&volume.repository, remembered(volume), volume.now())
     }
 
     /// Looks at every segment, unless `summary` still holds.
-    pub fn since(repository: &Path, summary: Option<Summary>) -> io::Result<Self> {
-        match listing::with_last_commit(repository, || list(repository, summary.as_ref()))? {
-            (overview, None) if overview.earlier.tally.count > 0 => Self::since(repository, None),
+    pub fn since(repository: &Path, summary: Option<Summary>, now: Timestamp) -> io::Result<Self> {
+        match listing::with_last_commit(repository, || list(repository, summary.as_ref(), now))? {
+            (overview, None) if overview.earlier.tally.count > 0 => Self::since(repository, None, now),
             (overview, last_commit) => Ok(Self { last_commit, ..overview }),
         }
     }
@@ -79,14 +80,14 @@ impl Overview {
     }
 
     /// Lets the next listings leave out all but the newest segments.
-    pub fn remember(&self) -> io::Result<()> {
+    pub fn remember(&self, volume: &Volume) -> io::Result<()> {
         match self.summary() {
             Some(summary) if summary == self.earlier => Ok(()),
             Some(summary) => {
-                let draft = path().with_extension("draft");
-                fs::write(&draft, serde_json::to_vec(&summary)?).and_then(|()| fs::rename(draft, path()))
+                let draft = path(volume).with_extension("draft");
+                fs::write(&draft, serde_json::to_vec(&summary)?).and_then(|()| fs::rename(draft, path(volume)))
             }
-            None => forget(),
+            None => forget(volume),
         }
     }
 
@@ -106,40 +107,40 @@ impl Overview {
     }
 }
 
-fn list(repository: &Path, summary: Option<&Summary>) -> io::Result<Overview> {
-    let (now, mut files, mut settled, mut summed) = (Timestamp::now(), Vec::new(), BTreeMap::new(), 0);
+fn list(repository: &Path, summary: Option<&Summary>, now: Timestamp) -> io::Result<Overview> {
+    let (mut files, mut settled, mut summed) = (Vec::new(), BTreeMap::new(), 0);
     let earlier = summary.cloned().unwrap_or(Summary { counted_at: now, ..Summary::default() });
     for directory in segments::numbered(&repository.join("data"), "")? {
         let (time, known) = (modified(&directory.metadata), earlier.directories.get(&directory.number).copied());
         settled.extend((after(time, SETTLING) < now).then_some((directory.number, time)));
         summed += match known.unwrap_or_default() {
             Directory { count, modified: Some(known) } if known == time => count,
-            Directory { modified: Some(_), .. } => return list(repository, None),
+            Directory { modified: Some(_), .. } => return list(repository, None, now),
             Directory { modified: None, .. } => listing::add_directory(&directory, earlier.end, &mut files)?,
         };
     }
     if summed != earlier.tally.count {
-        return list(repository, None);
+        return list(repository, None, now);
     }
     files.sort_unstable_by_key(|file| file.number);
     Ok(Overview { earlier, files, last_commit: None, settled })
 }
 
-pub fn remembered() -> Option<Summary> {
-    serde_json::from_slice(&fs::read(path()).ok()?).ok()
+pub fn remembered(volume: &Volume) -> Option<Summary> {
+    serde_json::from_slice(&fs::read(path(volume)).ok()?).ok()
 }
 
 /// Makes the next listing look at every segment.
-pub fn forget() -> io::Result<()> {
-    unless_missing(fs::remove_file(path())).map(drop)
+pub fn forget(volume: &Volume) -> io::Result<()> {
+    unless_missing(fs::remove_file(path(volume))).map(drop)
 }
 
-pub fn recount_due() -> Option<Timestamp> {
-    remembered().map(|summary| after(summary.counted_at, RECOUNT))
+pub fn recount_due(volume: &Volume) -> Option<Timestamp> {
+    remembered(volume).map(|summary| after(summary.counted_at, RECOUNT))
 }
 
-fn path() -> PathBuf {
-    runtime_dir().join("segment-summary")
+fn path(volume: &Volume) -> PathBuf {
+    volume.runtime("segment-summary")
 }
 
 #[cfg(test)]
@@ -163,7 +164,7 @@ mod tests {
         let volume = tempfile::tempdir().unwrap();
         let repository = volume.path();
         let look = |summary: &Option<Summary>| {
-            let overview = Overview::since(repository, summary.clone()).unwrap();
+            let overview = Overview::since(repository, summary.clone(), Timestamp::now()).unwrap();
             let whole = Tally::default().plus(&listing::all(repository).unwrap());
             assert_eq!(overview.earlier.tally.plus(&overview.files), whole);
             (overview.files.len(), overview.summary())

@@ -1,9 +1,6 @@
-//! Reads the mounted Secret, which changes while the server runs.
+//! The settings, which are in the mounted Secret and change while the server runs.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{fs, io, path::PathBuf};
 
 use anyhow::{Context, Result};
 use borg_contract::{
@@ -18,56 +15,61 @@ use borg_contract::{
 use borg_storage::format::disk::unless_missing;
 use serde::de::DeserializeOwned;
 
-pub fn path(name: &str) -> PathBuf {
-    Path::new(SECRET_DIR).join(name)
-}
+use super::Volume;
 
-/// The public half of the host key.
-pub fn host_key() -> Result<String> {
-    let private = fs::read(path(HOST_KEY_FILE)).context("cannot read the host key")?;
-    public_host_key(&private).context("the Secret's host key is malformed")
-}
-
-pub fn namespace() -> Option<String> {
-    read(NAMESPACE_FILE).ok().filter(|namespace| !namespace.is_empty())
-}
-
-pub fn settings() -> Result<Settings> {
-    or_default(SETTINGS_FILE)
-}
-
-pub fn safeguards() -> Result<Safeguards> {
-    or_default(SAFEGUARDS_FILE)
-}
-
-fn or_default<T: Default + DeserializeOwned>(name: &str) -> Result<T> {
-    match read(name)?.as_str() {
-        "" => Ok(T::default()),
-        json => serde_json::from_str(json).with_context(|| format!("the Secret's {name} is malformed")),
+impl Volume {
+    pub(crate) fn secret(&self, name: &str) -> PathBuf {
+        self.in_pod(SECRET_DIR).join(name)
     }
-}
 
-/// The settings of the off-site copy, if there is one, and the digest of their file.
-pub fn offsite() -> Result<(Option<OffsiteSettings>, String)> {
-    let json = read(OFFSITE_FILE)?;
-    let settings = (!json.is_empty()).then(|| serde_json::from_str(&json)).transpose();
-    Ok((settings.context("the Secret's off-site settings are malformed")?, sha256(&json)))
-}
+    /// The public half of the host key.
+    pub(crate) fn host_key(&self) -> Result<String> {
+        let private = fs::read(self.secret(HOST_KEY_FILE)).context("cannot read the host key")?;
+        public_host_key(&private).context("the Secret's host key is malformed")
+    }
 
-pub fn authorized_keys() -> io::Result<String> {
-    read(AUTHORIZED_KEYS_FILE)
-}
+    pub(super) fn namespace(&self) -> Option<String> {
+        self.read(NAMESPACE_FILE).ok().filter(|namespace| !namespace.is_empty())
+    }
 
-pub fn schedule_keys() -> io::Result<String> {
-    read(SCHEDULE_KEYS_FILE)
-}
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        self.parse_or_default(SETTINGS_FILE)
+    }
 
-pub fn grants() -> io::Result<Vec<Grant>> {
-    Ok(authorized_grants(&(authorized_keys()? + &schedule_keys()?)))
-}
+    pub(crate) fn safeguards(&self) -> Result<Safeguards> {
+        self.parse_or_default(SAFEGUARDS_FILE)
+    }
 
-/// A missing file reads as empty. The read is tried twice, because a file can seem to be missing for an instant while
-/// the kubelet updates the mount.
-fn read(name: &str) -> io::Result<String> {
-    Ok(unless_missing(fs::read_to_string(path(name)).or_else(|_| fs::read_to_string(path(name))))?.unwrap_or_default())
+    /// The settings of the off-site copy, if there is one, and the digest of their file.
+    pub(crate) fn offsite(&self) -> Result<(Option<OffsiteSettings>, String)> {
+        let json = self.read(OFFSITE_FILE)?;
+        let settings = (!json.is_empty()).then(|| serde_json::from_str(&json)).transpose();
+        Ok((settings.context("the Secret's off-site settings are malformed")?, sha256(&json)))
+    }
+
+    pub(crate) fn authorized_keys(&self) -> io::Result<String> {
+        self.read(AUTHORIZED_KEYS_FILE)
+    }
+
+    pub(crate) fn schedule_keys(&self) -> io::Result<String> {
+        self.read(SCHEDULE_KEYS_FILE)
+    }
+
+    pub(crate) fn grants(&self) -> io::Result<Vec<Grant>> {
+        Ok(authorized_grants(&(self.authorized_keys()? + &self.schedule_keys()?)))
+    }
+
+    fn parse_or_default<T: Default + DeserializeOwned>(&self, name: &str) -> Result<T> {
+        match self.read(name)?.as_str() {
+            "" => Ok(T::default()),
+            json => serde_json::from_str(json).with_context(|| format!("the Secret's {name} is malformed")),
+        }
+    }
+
+    /// A missing file reads as empty. The read is tried twice, because a file can seem to be missing for an instant
+    /// while the kubelet updates the mount.
+    fn read(&self, name: &str) -> io::Result<String> {
+        let read = || fs::read_to_string(self.secret(name));
+        Ok(unless_missing(read().or_else(|_| read()))?.unwrap_or_default())
+    }
 }

@@ -1,11 +1,10 @@
 //! How much space a repository takes.
 
-use std::{fs, io, path::Path};
+use std::{fs, io};
 
-use borg_job::container::runtime_dir;
 use borg_storage::format::{disk::modified, hints::Hints, segments};
 
-use super::{history::undo, overview::Overview};
+use super::{Volume, kept, overview::Overview};
 
 /// Measured from file names and sizes only.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -22,18 +21,13 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn of(repository: &Path) -> io::Result<Self> {
-        Self::by(repository, None)
-    }
-
-    /// A `listing` that was just made saves making another.
-    pub fn by(repository: &Path, listing: Option<Overview>) -> io::Result<Self> {
-        let mut usage = Self { undo_bytes: undo::bytes(repository)?, ..Self::default() };
-        if let Some(index) = segments::index(repository)? {
+    pub fn of(volume: &Volume) -> io::Result<Self> {
+        let mut usage = Self { undo_bytes: kept::bytes(volume)?, ..Self::default() };
+        if let Some(index) = segments::index(&volume.repository)? {
             usage.transaction = Some(index.number);
             usage.index_bytes = index.metadata.len();
         }
-        let Overview { earlier, files, .. } = listing.map_or_else(|| Overview::of(repository), Ok)?;
+        let Overview { earlier, files, .. } = Overview::of(volume)?;
         // Without an index, borg replays every segment.
         let indexed = files.partition_point(|file| usage.transaction.is_none_or(|last| file.number <= last));
         let (committed, all) = (earlier.tally.plus(files.split_at(indexed).0), earlier.tally.plus(&files));
@@ -49,14 +43,14 @@ impl Usage {
 }
 
 /// The usage that borg compares with its quota. The hints grow with the repository, so each is read only once.
-pub fn counted_by_borg(repository: &Path) -> Option<u64> {
-    let (index, note) = (segments::index(repository).ok()??, runtime_dir().join("quota-use"));
+pub fn counted_by_borg(volume: &Volume) -> Option<u64> {
+    let (index, note) = (segments::index(&volume.repository).ok()??, volume.runtime("quota-use"));
     let version = (index.number, modified(&index.metadata));
     let noted = fs::read(&note).ok().and_then(|json| serde_json::from_slice::<(_, u64)>(&json).ok());
     if let Some((_, bytes)) = noted.filter(|(noted_for, _)| version == *noted_for) {
         return Some(bytes);
     }
-    let bytes = Hints::read(repository, index.number)?.quota_use()?;
+    let bytes = Hints::read(&volume.repository, index.number)?.quota_use()?;
     let _ = fs::write(note, serde_json::to_vec(&(version, bytes)).ok()?);
     Some(bytes)
 }
@@ -67,20 +61,20 @@ mod tests {
 
     #[test]
     fn segments_after_the_last_index_are_uncommitted() {
-        let repository = tempfile::tempdir().unwrap();
-        fs::create_dir_all(repository.path().join("data/0")).unwrap();
+        let (_directory, volume) = Volume::temporary(jiff::Timestamp::now);
+        fs::create_dir_all(volume.repository.join("data/0")).unwrap();
         for (name, size) in [("index.9", 1), ("index.10", 7), ("index.tmp", 99), ("data/0/10", 100), ("data/0/11", 30)]
         {
-            fs::write(repository.path().join(name), vec![0; size]).unwrap();
+            fs::write(volume.repository.join(name), vec![0; size]).unwrap();
         }
-        let usage = Usage::of(repository.path()).unwrap();
+        let usage = Usage::of(&volume).unwrap();
         assert_eq!((usage.transaction, usage.index_bytes), (Some(10), 7));
         assert_eq!((usage.committed_bytes, usage.uncommitted_bytes), (100, 30));
     }
 
     #[test]
     fn a_repository_before_borg_init_is_empty() {
-        let volume = tempfile::tempdir().unwrap();
-        assert_eq!(Usage::of(&volume.path().join("new")).unwrap(), Usage::default());
+        let (_directory, volume) = Volume::temporary(jiff::Timestamp::now);
+        assert_eq!(Usage::of(&volume).unwrap(), Usage::default());
     }
 }

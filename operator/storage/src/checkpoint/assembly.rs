@@ -19,7 +19,7 @@ use super::{Contents, Part, Segment, SegmentFile};
 use crate::format::{
     disk::{self, unless_missing},
     entries::BUFFER_BYTES,
-    nonce, segments,
+    nonce, salvage, segments,
 };
 
 const README: &str = "This is a Borg Backup repository.\n";
@@ -149,6 +149,9 @@ impl Assembly {
             disk::sync_directory(&directory.path)?;
         }
         disk::sync_directory(&self.directory.join("data"))?;
+        if self.unmatched().next().is_some() {
+            salvage::mark(&self.directory)?;
+        }
         disk::replace(&self.directory.join("README"), README.as_bytes())?;
         nonce::write_above(&self.directory, self.contents.nonce.as_deref())?;
         disk::replace(&self.directory.join("config"), self.contents.config.as_bytes())

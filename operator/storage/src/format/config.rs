@@ -39,6 +39,11 @@ impl Config {
         first.map(|(_, value)| value).into_iter().chain(lines.take_while(is_continuation)).map(str::trim).collect()
     }
 
+    /// The path below the repository at which borg looks for that segment.
+    pub fn segment_name(&self, number: u64) -> Option<String> {
+        Some(format!("data/{}/{number}", number.checked_div(self.get("segments_per_dir").parse().ok()?)?))
+    }
+
     /// Whether borg itself treats every client as append-only, and so compacts nothing.
     pub fn is_append_only(&self) -> bool {
         ["1", "yes", "true", "on"].contains(&self.get("append_only").to_lowercase().as_str())

@@ -1,6 +1,6 @@
 //! Lists the files that make up a repository at its last commit.
 
-use std::{fs, path::Path};
+use std::{fs, fs::File, io, path::Path};
 
 use anyhow::{Context, Result, bail};
 use borg_contract::upkeep::inventory::{Entry, Inventory};
@@ -9,12 +9,13 @@ use super::{
     config::Config,
     disk::{is_checksum, modified, unless_missing},
     hints::Hints,
-    index::NeededSegments,
+    index::{NeededSegments, read_array},
     listing::{self, SegmentFile},
-    segments,
+    salvage, segments,
 };
 
 pub(crate) const CONFIG: &str = "config";
+const ATTIC_MAGIC: [u8; 8] = *b"ATTICSEG";
 const PLAIN_FILES: [&str; 4] = [CONFIG, "README", "nonce", "transactions"];
 const INDEX_FILES: [&str; 3] = ["index", "hints", "integrity"];
 
@@ -59,7 +60,29 @@ pub fn read(repository: &Path) -> Result<Inventory> {
             needs.unwrap_or_default().unmet(size_of).first().copied()
         }
     };
-    Ok(Inventory { repository_id: config.get("id"), files, lost_segment, ..Inventory::default() })
+    let is_salvaged = salvage::is_marked(repository).with_context(unreadable)?;
+    Ok(Inventory { repository_id: config.get("id"), files, lost_segment, is_salvaged, ..Inventory::default() })
+}
+
+/// Fails, and says why, if borg could not open or read the repository, although its files are all there.
+pub(crate) fn expect_borg_1(repository: &Path) -> Result<()> {
+    let (place, config) = (repository.display(), Config::read(repository)?.context("the config has vanished")?);
+    for name in ["segments_per_dir", "max_segment_size"] {
+        if !config.get(name).parse::<u64>().is_ok_and(|value| value > 0) {
+            bail!("borg cannot open {place}, because its config has no valid {name}. Take the config from a copy.");
+        }
+    }
+    // An upgrade that was interrupted leaves segments of both formats.
+    let is_attic = |file: &SegmentFile| {
+        io::Result::Ok(read_array(&mut File::open(file.path_in(repository))?)? == Some(ATTIC_MAGIC))
+    };
+    // A segment that cannot be read is reported when it is sent.
+    if listing::all(repository)?.iter().any(|file| is_attic(file).unwrap_or(false)) {
+        bail!(
+            "{place} is in the format of Attic, which borg cannot open. Convert it with `borg upgrade`, and use the result."
+        );
+    }
+    Ok(())
 }
 
 /// The other side chooses the file names, so reject any name that could point outside the repository.

@@ -11,5 +11,6 @@ pub mod listing;
 pub mod locks;
 pub mod manifest;
 pub mod nonce;
+pub mod salvage;
 pub mod segments;
 pub mod tee;

@@ -49,7 +49,7 @@ enum Item {
 impl Restore {
     pub(super) async fn restore_namespace(&self, cluster: &Cluster) -> Result<()> {
         let namespace = self.from_namespace.as_ref().unwrap_or(&cluster.namespace);
-        let archives = self.origin.list_archives(cluster, None).await?;
+        let (archives, _) = self.origin.list_archives(cluster, None).await?;
         let Plan { claims, dumps, mut failures, warnings } =
             plan(&archives, namespace, self.origin.before, Timestamp::now());
         warnings.iter().for_each(|warning| output::warning(warning));

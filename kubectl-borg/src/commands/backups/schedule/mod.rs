@@ -8,6 +8,7 @@ mod drill;
 mod list;
 mod logs;
 mod prune;
+mod repair;
 mod run;
 mod set;
 mod status;
@@ -44,6 +45,8 @@ pub enum Schedule {
     Logs(logs::Logs),
     /// Remove the archives that retention does not keep, without making a backup
     Prune(prune::Prune),
+    /// After a loss of data, name what the archives lack and repair them
+    Repair(repair::Repair),
     /// Accept archives that an old Borg client has renamed or recreated
     Authenticate(authenticate::Authenticate),
     /// Pause a schedule's automatic runs
@@ -66,6 +69,7 @@ impl Schedule {
             Self::Run(command) => command.run(connection).await,
             Self::Logs(command) => command.run(connection).await,
             Self::Prune(command) => command.run(connection).await,
+            Self::Repair(command) => command.run(connection).await,
             Self::Authenticate(command) => command.run(connection).await,
             Self::Suspend(command) => command.run(connection, true).await,
             Self::Resume(command) => command.run(connection, false).await,

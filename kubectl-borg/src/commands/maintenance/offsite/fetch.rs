@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use borg_contract::{offsite::describe_skipped, values::size::Size};
 use borg_storage::{
     checkpoint::{Assembly, Contents},
-    format::disk,
+    format::{disk, salvage},
     offsite,
     offsite::{Listed, bucket},
 };
@@ -54,7 +54,7 @@ pub struct Fetch {
     directory: PathBuf,
     #[command(flatten)]
     point: PointFlags,
-    /// If objects in the bucket are damaged, keep what can be had, for `borg check --repair`
+    /// If objects in the bucket are damaged, keep what can be had; after `import`, `schedule repair` names what is lost
     #[arg(long)]
     salvage: bool,
     /// The output format
@@ -104,8 +104,11 @@ impl Fetch {
         if let Some(damage) = damage.as_ref().filter(|_| !self.salvage) {
             bail!(
                 "the checkpoint {id} cannot be fetched whole. {damage} {choose_another} To keep what can be had of this one, pass --salvage. If the repository still exists, \
- delete that object and run `offsite sync`, which uploads it again."
+                 delete that object and run `offsite sync`, which uploads it again."
             );
+        }
+        if !checkpoint.complete {
+            salvage::mark(&directory).with_context(unwritable)?;
         }
         finish(&directory, &assembly).with_context(unwritable)?;
 

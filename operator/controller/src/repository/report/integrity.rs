@@ -12,7 +12,11 @@ pub(super) fn finding(observed: &Observed, previous: &RepositoryStatus) -> Condi
         Some(Err(too_old)) => return ConditionValue::new(None, too_old.reason, too_old.render(&spell)),
         Some(Ok(care)) => care,
     };
-    match (care.integrity.trouble(), care.safeguards.verify_trouble(), care.integrity.checked_at) {
+    match (
+        care.integrity.trouble(),
+        care.safeguards.verify_trouble().or_else(|| care.integrity.doubt()),
+        care.integrity.checked_at,
+    ) {
         (Some(trouble), ..) => trouble.verdict(&spell).into(),
         (_, Some(failure), _) => ConditionValue::new(None, failure.reason, failure.render(&spell)),
         (.., Some(time)) => ConditionValue::new(true, "CheckPassed", format!("A check found no damage at {time}.")),

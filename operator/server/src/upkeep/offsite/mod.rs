@@ -1,15 +1,15 @@
 //! The server's side of the off-site copy. The copier has the credentials and cannot write to the volume, so it asks
 //! this process, which has no credentials, for every write.
 
-pub mod messages;
+pub(crate) mod messages;
 mod repair;
 mod restore;
 mod state;
 
 use std::{
     collections::BTreeSet,
-    io::{self, BufWriter, ErrorKind},
-    path::Path,
+    io,
+    io::{BufWriter, ErrorKind},
 };
 
 use anyhow::{Context, Result, bail};
@@ -18,25 +18,25 @@ use borg_storage::{
     checkpoint::{Assembly, Snapshot},
     format::disk,
 };
-use jiff::Timestamp;
 use messages::{Look, Orders, Request};
 use serde_json::value::{RawValue, to_raw_value};
-pub use state::status;
+pub(crate) use state::status;
 
-use super::mend;
-use crate::volume::{
-    history::{self, History},
-    offsite::{self, OriginRecord},
-    secret, sessions,
+use super::repair::commit;
+use crate::{
+    access::sessions,
+    history,
+    history::{As, History},
+    volume::{Volume, configs, offsite, offsite::OriginRecord},
 };
 
 /// Answers the copier on standard input and output until it disconnects.
-pub fn serve(repository: &Path) -> Result<()> {
-    let _presence = state::note_start()?;
+pub fn serve(volume: &Volume) -> Result<()> {
+    let _presence = state::note_start(volume)?;
     let (mut input, mut output) = (io::stdin().lock(), BufWriter::new(io::stdout().lock()));
     let mut assembly = None;
     while let Some((request, payload)) = messages::receive(&mut input)? {
-        let reply = answer(repository, request, &payload, &mut assembly).map_err(as_failure);
+        let reply = answer(volume, request, &payload, &mut assembly).map_err(as_failure);
         messages::send(&mut output, &reply, &[])?;
     }
     Ok(())
@@ -48,69 +48,66 @@ fn as_failure(error: anyhow::Error) -> Problem {
     error.downcast().unwrap_or_else(|other| Problem::new(reason, format!("The server has failed: {other:#}.")))
 }
 
-fn answer(
-    repository: &Path,
-    request: Request,
-    payload: &[u8],
-    assembly: &mut Option<Assembly>,
-) -> Result<Box<RawValue>> {
+fn answer(volume: &Volume, request: Request, payload: &[u8], assembly: &mut Option<Assembly>) -> Result<Box<RawValue>> {
     const NOT_BEGUN: &str = "no download has begun";
     match request {
         Request::Report(report) => {
-            state::keep_report(&report)?;
-            return Ok(to_raw_value(&orders(repository)?)?);
+            state::keep_report(volume, &report)?;
+            return Ok(to_raw_value(&orders(volume)?)?);
         }
-        Request::Look { known_stamp } => return Ok(to_raw_value(&look(repository, &known_stamp)?)?),
+        Request::Look { known_stamp } => return Ok(to_raw_value(&look(volume, &known_stamp)?)?),
         Request::BeginRestore => {
-            return Ok(to_raw_value(&assembly.insert(restore::begin(repository, payload)?).wanted_packs())?);
+            return Ok(to_raw_value(&assembly.insert(restore::begin(volume, payload)?).wanted_packs())?);
         }
         Request::ListDamage => {
-            return Ok(to_raw_value(&Vec::from_iter(history::stored(repository)?.damaged_segments().keys()))?);
+            return Ok(to_raw_value(&Vec::from_iter(
+                history::read(volume, As::Stored)?.integrity.damaged_segments().keys(),
+            ))?);
         }
         Request::BeginRepair => {
-            return Ok(to_raw_value(&assembly.insert(repair::begin(repository, payload)?).wanted_packs())?);
+            return Ok(to_raw_value(&assembly.insert(repair::begin(volume, payload)?).wanted_packs())?);
         }
         Request::FinishRepair(of_copy) => {
-            return Ok(to_raw_value(&repair::finish(repository, &assembly.take().context(NOT_BEGUN)?, &of_copy)?)?);
+            return Ok(to_raw_value(&repair::finish(volume, &assembly.take().context(NOT_BEGUN)?, &of_copy)?)?);
         }
-        Request::SaveLedger { url } => disk::replace(&offsite::ledger_file(repository, &url), payload)
+        Request::SaveLedger { url } => disk::replace(&offsite::ledger_file(volume, &url), payload)
             .context("cannot write the record of the off-site copy to the volume")?,
-        Request::NoteDamage(files) => repair::note_damage(repository, &files)?,
-        Request::NoteShortened(of_copy) => crate::volume::repair::note_shortened(repository, &of_copy)?,
-        Request::StartEmpty(origin) => OriginRecord { origin, ..OriginRecord::default() }.write(repository)?,
+        Request::NoteDamage(files) => repair::note_damage(volume, &files)?,
+        Request::NoteShortened(of_copy) => super::repair::segment::note_shortened(volume, &of_copy)?,
+        Request::StartEmpty(origin) => OriginRecord { origin, ..OriginRecord::default() }.write(volume)?,
         Request::PlacePack(number) => {
             assembly.as_ref().context(NOT_BEGUN)?.place(number, payload).context("cannot write to the volume")?;
         }
-        Request::FinishRestore(record) => restore::finish(repository, &assembly.take().context(NOT_BEGUN)?, &record)?,
+        Request::FinishRestore(record) => restore::finish(volume, &assembly.take().context(NOT_BEGUN)?, &record)?,
     }
     Ok(to_raw_value(&())?)
 }
 
-fn orders(repository: &Path) -> Result<Orders> {
-    let (settings, settings_digest) = secret::offsite()?;
+fn orders(volume: &Volume) -> Result<Orders> {
+    let (settings, settings_digest) = volume.offsite()?;
     Ok(Orders {
         settings,
         settings_digest,
-        storage_bytes: secret::settings()?.storage_bytes,
-        verify_every: secret::safeguards()?.verify_interval(),
-        repair_asked_at: offsite::repair_asked_at(),
-        awaits_restore: offsite::awaits_restore(repository)?,
-        last_activity: history::last_change(repository),
+        storage_bytes: volume.settings()?.storage_bytes,
+        verify_every: volume.safeguards()?.verify_interval(),
+        repair_asked_at: offsite::repair_asked_at(volume),
+        awaits_restore: offsite::awaits_restore(volume)?,
+        last_activity: history::last_change(volume),
     })
 }
 
-fn look(repository: &Path, known_stamp: &str) -> Result<Look> {
+fn look(volume: &Volume, known_stamp: &str) -> Result<Look> {
     // A rollback runs under the history's lock, so no snapshot is taken in the middle of one.
-    let (look, damage) = history::update(repository, |history| {
-        if state::glance(repository, history)?.is_some_and(|(stamp, _)| stamp == known_stamp) {
+    let (look, damage) = history::change(volume, |history| {
+        if state::glance(volume, history)?.is_some_and(|(stamp, _)| stamp == known_stamp) {
             return Ok((Look::Unchanged, None));
         }
-        let look = match Snapshot::list(repository, history.watch(Timestamp::now()))? {
+        let look = match Snapshot::list(&volume.repository, history.integrity.known_losses(volume.now()))? {
             None => Look::Empty,
             Some(snapshot) if snapshot.stamp() == known_stamp => Look::Unchanged,
-            Some(snapshot) => complete(repository, snapshot, history)?,
+            Some(snapshot) => complete(volume, snapshot, history)?,
         };
-        Ok((look, history.integrity.damage.first().cloned()))
+        Ok((look, history.report().damage.into_iter().next()))
     })?;
     match (look, damage) {
         (Look::Empty, Some(damage)) => bail!(Problem::new(Reason::RepositoryDamaged, damage.finding)),
@@ -118,15 +115,16 @@ fn look(repository: &Path, known_stamp: &str) -> Result<Look> {
     }
 }
 
-fn complete(repository: &Path, mut snapshot: Snapshot, history: &History) -> Result<Look> {
+fn complete(volume: &Volume, mut snapshot: Snapshot, history: &History) -> Result<Look> {
     // The server is about to write a lost commit again.
-    if !snapshot.confirm(repository, !sessions::running()?.is_empty())? || mend::can_put_back(repository, history)? {
+    if !snapshot.confirm(&volume.repository, !sessions::running(volume)?.is_empty())?
+        || commit::that_can_be_written(volume, history)?.is_some()
+    {
         return Ok(Look::Busy);
     }
-    (snapshot.history, snapshot.configs) =
-        (history::to_checkpoint(repository, history)?, history::configs(repository)?);
+    (snapshot.history, snapshot.configs) = (history.to_checkpoint(volume)?, configs::all(volume)?);
     // The index misses no deletion that was cut off, but a new index would.
-    let lacking = snapshot.lacking.iter().copied().chain(history.damaged_segments().into_keys());
+    let lacking = snapshot.lacking.iter().copied().chain(history.integrity.damaged_segments().into_keys());
     snapshot.lacking = BTreeSet::from_iter(lacking).into_iter().collect();
     snapshot.rolled_back_at = history.rolled_back_at();
     Ok(Look::Changed(snapshot.into()))

@@ -1,8 +1,6 @@
 //! Fills a new volume from a checkpoint. The repository is assembled in a separate directory, and moved into place with
 //! one rename when it is whole.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
 use borg_contract::{problem::Problem, reason::Reason, values::size::Size};
 use borg_storage::{
@@ -10,21 +8,18 @@ use borg_storage::{
     format::{disk, locks},
 };
 
-use crate::volume::{
-    borg, history, layout,
-    leftovers::RESTORE_DIRECTORY,
-    offsite::{self, OriginRecord},
-    sessions,
-    space::Space,
-    usage::Usage,
+use crate::{
+    access::sessions,
+    history,
+    history::Arrival,
+    volume::{Volume, borg, leftovers::RESTORE_DIRECTORY, offsite, offsite::OriginRecord, space::Space, usage::Usage},
 };
 
-pub fn begin(repository: &Path, contents: &[u8]) -> Result<Assembly> {
-    ensure!(offsite::awaits_restore(repository)?, "the volume is not empty");
-    let (contents, work): (Contents, _) =
-        (serde_json::from_slice(contents)?, layout::own(repository, RESTORE_DIRECTORY));
+pub fn begin(volume: &Volume, contents: &[u8]) -> Result<Assembly> {
+    ensure!(offsite::awaits_restore(volume)?, "the volume is not empty");
+    let (contents, work): (Contents, _) = (serde_json::from_slice(contents)?, volume.own(RESTORE_DIRECTORY));
     let largest_segment_bytes = contents.segments.iter().map(|segment| segment.file.bytes).max().unwrap_or_default();
-    let room = Space::room_for(repository, &work, &Usage { largest_segment_bytes, ..Usage::default() })?;
+    let room = Space::room_for(volume, &work, &Usage { largest_segment_bytes, ..Usage::default() })?;
     if contents.bytes() > room.0 {
         let (needed, room) = (Size(contents.bytes()).approximate(), room.approximate());
         let enough = Size::to_hold(contents.bytes().saturating_add(largest_segment_bytes));
@@ -36,24 +31,27 @@ pub fn begin(repository: &Path, contents: &[u8]) -> Result<Assembly> {
     Assembly::begin(&work, contents).context("cannot write to the volume")
 }
 
-pub fn finish(repository: &Path, assembly: &Assembly, record: &OriginRecord) -> Result<()> {
+pub fn finish(volume: &Volume, assembly: &Assembly, record: &OriginRecord) -> Result<()> {
     if let Some(damage) = assembly.damaged() {
         bail!(Problem::new(Reason::ObjectDamaged, damage));
     }
-    let work = layout::own(repository, RESTORE_DIRECTORY);
+    let work = volume.own(RESTORE_DIRECTORY);
     assembly.finish().context("cannot write to the volume")?;
     // This builds the index. Several clients that each tried to build it would wait for one another's locks.
     locks::clear(&work)?;
-    let status = borg::command("check").arg("--repository-only").arg(&work).status().context("cannot start borg")?;
+    let status =
+        borg::command(volume, "check").arg("--repository-only").arg(&work).status().context("cannot start borg")?;
     ensure!(status.success(), "borg's check of the restored repository has failed ({status}); see the server's log");
 
-    let gate = sessions::gate()?;
+    let gate = sessions::gate(volume)?;
     gate.lock()?;
-    ensure!(offsite::awaits_restore(repository)?, "the volume is not empty");
-    record.write(repository)?;
+    ensure!(offsite::awaits_restore(volume)?, "the volume is not empty");
+    record.write(volume)?;
     let Contents { history, configs, .. } = assembly.contents();
     let is_complete = record.origin.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.complete);
-    history::take_over(repository, history, configs, is_complete, || {
-        disk::move_file(&work, repository).context("cannot move the restored repository into place")
-    })
+    // Borg's check has read every segment.
+    let arrival = Arrival { history, configs, has_lost_data: !is_complete, faults: &[] };
+    let install =
+        || disk::move_file(&work, &volume.repository).context("cannot move the restored repository into place");
+    history::change(volume, |history| history.take_over(volume, &arrival, install))
 }

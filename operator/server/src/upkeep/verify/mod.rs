@@ -3,13 +3,13 @@
 mod pass;
 
 use std::{
-    path::Path,
-    thread,
+    io, thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 use borg_contract::{
+    integrity::REPAIR,
     problem::Problem,
     reason::Reason,
     safeguards::damaged_undo,
@@ -18,16 +18,20 @@ use borg_contract::{
         outcome::{DamagedSegment, Outcome},
     },
 };
-use jiff::Timestamp;
 use pass::Pass;
 pub use pass::examine;
 use tracing::info;
 
-use crate::volume::{
+use crate::{
+    access::sessions,
     history,
-    history::{History, undo::Removed},
-    secret, sessions,
-    timers::{Record, VerifyFailure, VerifyProgress},
+    history::{As, History},
+    integrity::Observation,
+    volume::{
+        Volume,
+        kept::Removed,
+        records::{Record, VerifyFailure, VerifyProgress},
+    },
 };
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
@@ -39,8 +43,8 @@ const REST_BESIDE_CLIENTS: u32 = 29;
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
 /// `verify`: reads everything at full speed.
-pub fn on_request(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
-    let (mut pass, mut reported) = (Pass::begin(repository, None)?, Instant::now());
+pub fn on_request(volume: &Volume, channel: &mut Channel) -> Result<Outcome> {
+    let (mut pass, mut reported) = (Pass::begin(volume, None)?, Instant::now());
     let mut report = |progress: &VerifyProgress| {
         if reported.elapsed() >= REPORT_EVERY {
             let (task, done, total) = ("Verifying".to_owned(), progress.done_bytes, progress.total_bytes);
@@ -50,47 +54,67 @@ pub fn on_request(repository: &Path, channel: &mut Channel) -> Result<Outcome> {
         Ok(true)
     };
     pass.read_all(&mut || (), &mut report)?;
+    pass.read_kept(&mut || ())?;
     let history = match pass.finish() {
         Ok(history) => history,
         // What was found must be told, also on a full disk.
         Err(error) => {
             let text = format!("warning: the server cannot record this verify: {error:#}");
             channel.send(&Message::Notice(Notice::Log(text)))?;
-            let mut history = history::current(repository)?;
-            history.note_segments(pass.unrecorded.clone(), Timestamp::now());
-            VerifyFailure { cause: format!("{}: {error:#}", pass.describe_unrecorded()) }.write(repository)?;
+            let mut history = history::read(volume, As::Now)?;
+            history.observe(&Observation::Faults(&pass.unrecorded), volume.now());
+            VerifyFailure { cause: format!("{}: {error:#}", pass.describe_unrecorded()) }.write(volume)?;
             history
         }
     };
-    Ok(Outcome { segments: pass.segments, bytes: pass.progress.done_bytes, ..describe(repository, &history) })
+    let report = history.report();
+    if let Some(doubt) = report.doubt().filter(|_| report.trouble().is_none()) {
+        channel.send(&Message::Notice(Notice::Warning(doubt)))?;
+    }
+    Ok(Outcome { segments: pass.segments, bytes: pass.progress.done_bytes, ..describe(volume, &history) })
+}
+
+/// Reads the repository's segments at full speed, for a task that depends on the result.
+pub fn segments(volume: &Volume) -> Result<History> {
+    let mut pass = Pass::begin(volume, None)?;
+    pass.read_all(&mut || (), &mut |_| Ok(true))?;
+    pass.finish()
+}
+
+/// `None` also if another verify or a check has read everything since.
+pub fn progress(volume: &Volume, history: &History) -> io::Result<Option<VerifyProgress>> {
+    Ok(VerifyProgress::read(volume)?.filter(|progress| history.integrity.read_at() < Some(progress.started_at)))
 }
 
 /// What is wrong with the repository, for the plugin.
-pub fn describe(repository: &Path, history: &History) -> Outcome {
-    let damaged = history.damaged_segments().into_iter().map(|(segment, fault)| DamagedSegment { segment, fault });
-    let of_index = history.needs_new_index.then(|| {
+pub fn describe(volume: &Volume, history: &History) -> Outcome {
+    let damaged =
+        history.integrity.damaged_segments().into_iter().map(|(segment, fault)| DamagedSegment { segment, fault });
+    let of_index = history.integrity.has_wrong_index().then(|| {
         let finding =
             "The repository's index is damaged or missing. The server makes a new one once no client is connected.";
-        Problem::new(Reason::IndexDamaged, finding).remedy("To wait for that", &[("repair", "")])
+        Problem::new(Reason::IndexDamaged, finding).remedy("To wait for that", &[REPAIR])
     });
 
-    let has_damaged_undo = Removed::all(repository).is_ok_and(|all| all.iter().any(Removed::is_damaged));
-    let trouble = history.integrity.trouble().or(of_index).or(has_damaged_undo.then(damaged_undo));
+    let has_damaged_undo = Removed::all(volume).is_ok_and(|all| all.iter().any(Removed::is_damaged));
+    let trouble = history.report().trouble().or(of_index).or(has_damaged_undo.then(damaged_undo));
     Outcome { damaged_segments: damaged.collect(), trouble, ..Outcome::default() }
 }
 
 /// Reads slowly, and goes on where an earlier process has stopped.
-pub fn in_the_background(repository: &Path) -> Result<()> {
+pub fn in_the_background(volume: &Volume) -> Result<()> {
     rustix::process::nice(19)?;
-    let history = history::stored(repository)?;
-    let mut pass = Pass::begin(repository, VerifyProgress::current(repository, &history)?)?;
+    let history = history::read(volume, As::Stored)?;
+    // While there is damage, schedules fail, so finding all of it is urgent. It can be in what was read before.
+    let suspected_at = history.integrity.suspected_at();
+    let earlier = progress(volume, &history)?.filter(|earlier| suspected_at <= Some(earlier.started_at));
+    let mut pass = Pass::begin(volume, earlier)?;
     info!(from_segment = pass.progress.next_segment, "verifying");
     let (mut rested, mut saved) = (Instant::now(), None::<Instant>);
-    // While there is damage, schedules fail, so finding all of it is urgent.
-    let rest_alone = if history.is_damaged() { 0 } else { REST_ALONE };
+    let rest_alone = if suspected_at.is_some() { 0 } else { REST_ALONE };
     let mut rest = || {
         if rested.elapsed() >= STINT {
-            let has_clients = sessions::running().is_ok_and(|running| !running.is_empty());
+            let has_clients = sessions::running(volume).is_ok_and(|running| !running.is_empty());
             thread::sleep(
                 (rested.elapsed() * if has_clients { REST_BESIDE_CLIENTS } else { rest_alone }).min(LONGEST_REST),
             );
@@ -103,13 +127,16 @@ pub fn in_the_background(repository: &Path) -> Result<()> {
         }
         saved = Some(Instant::now());
         // Without this record, a restart only costs time.
-        let _ = progress.write(repository);
-        let is_overtaken = history::stored(repository)?.last_read_at() > Some(progress.started_at);
-        Ok(!is_overtaken && secret::safeguards()?.verify_interval().is_some())
+        let _ = progress.write(volume);
+        let now = history::read(volume, As::Stored)?.integrity;
+        let is_overtaken = now.read_at() > Some(progress.started_at)
+            || (suspected_at.is_none() && now.suspected_at() > Some(progress.started_at));
+        Ok(!is_overtaken && (now.suspected_at().is_some() || volume.safeguards()?.verify_interval().is_some()))
     };
     if pass.read_all(&mut rest, &mut save)? {
+        pass.read_kept(&mut rest)?;
         let history = pass.finish().with_context(|| pass.describe_unrecorded())?;
-        info!(segments = pass.segments, is_damaged = history.is_damaged(), "the verify has ended");
+        info!(segments = pass.segments, is_damaged = history.integrity.is_damaged(), "the verify has ended");
     }
-    Ok(VerifyProgress::remove(repository)?)
+    Ok(VerifyProgress::remove(volume)?)
 }

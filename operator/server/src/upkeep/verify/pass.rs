@@ -20,19 +20,24 @@ use borg_storage::format::{
     listing::SegmentFile,
     segments,
 };
-use jiff::Timestamp;
 use rustix::fs::{Advice, fadvise};
 use tracing::warn;
 
-use crate::volume::{
-    borg::{self, Lock},
-    history::{self, History, undo::Removed},
-    sessions,
-    timers::{Record, VerifyFailure, VerifyProgress},
+use crate::{
+    access::sessions,
+    history,
+    history::{As, History},
+    integrity::Observation,
+    volume::{
+        Volume, borg,
+        borg::Lock,
+        kept::Removed,
+        records::{Record, VerifyFailure, VerifyProgress},
+    },
 };
 
 pub struct Pass<'a> {
-    repository: &'a Path,
+    volume: &'a Volume,
     pub progress: VerifyProgress,
     pub segments: u64,
     /// The segments that were known to be damaged at the start, and those of them that have turned out to be intact.
@@ -42,13 +47,13 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn begin(repository: &'a Path, earlier: Option<VerifyProgress>) -> Result<Self> {
-        let history = history::update_and_compare(repository, |_| Ok(())).or_else(|_| history::current(repository))?;
-        let fresh = VerifyProgress { started_at: Timestamp::now(), next_segment: 0, done_bytes: 0, total_bytes: 0 };
-        // A segment that is cut between two entries passes its CRCs.
-        let suspects = history.damaged_segments().into_iter().filter(|(_, fault)| *fault != Fault::Truncated);
-        let (progress, suspects) = (earlier.unwrap_or(fresh), suspects.map(|(number, _)| number).collect());
-        Ok(Self { repository, progress, segments: 0, suspects, cleared: Vec::new(), unrecorded: Vec::new() })
+    pub fn begin(volume: &'a Volume, earlier: Option<VerifyProgress>) -> Result<Self> {
+        let compared = history::change(volume, |history| history.compare(volume).map(|()| history.clone()));
+        let history = compared.or_else(|_| history::read(volume, As::Now))?;
+        let fresh = VerifyProgress { started_at: volume.now(), next_segment: 0, done_bytes: 0, total_bytes: 0 };
+        let (progress, suspects) =
+            (earlier.unwrap_or(fresh), history.integrity.damaged_segments().into_keys().collect());
+        Ok(Self { volume, progress, segments: 0, suspects, cleared: Vec::new(), unrecorded: Vec::new() })
     }
 
     /// Calls `rest` after each read, and `report` after each segment. Returns false as soon as `report` does.
@@ -60,7 +65,7 @@ impl<'a> Pass<'a> {
         // A compaction moves what has not been read yet to new segments.
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) {
-            let mut left = listing::committed(self.repository).context("cannot list the segments")?;
+            let mut left = listing::committed(&self.volume.repository).context("cannot list the segments")?;
             left.retain(|segment| segment.number >= self.progress.next_segment);
             self.progress.total_bytes = self.progress.done_bytes + left.iter().map(|found| found.bytes).sum::<u64>();
             for segment in &left {
@@ -72,17 +77,17 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        self.read_kept(rest).map(|()| true)
+        Ok(true)
     }
 
     /// Reads what the undo window keeps from earlier compactions.
-    fn read_kept(&self, rest: &mut dyn FnMut()) -> Result<()> {
-        for removed in Removed::all(self.repository)?.into_iter().filter(Removed::is_settled) {
+    pub fn read_kept(&self, rest: &mut dyn FnMut()) -> Result<()> {
+        for removed in Removed::all(self.volume)?.into_iter().filter(Removed::is_settled) {
             if !removed.is_whole(|path| examine(path, rest).is_none())? {
                 // A rollback or `compact --drop-undo` may be taking its files away.
-                let gate = sessions::gate()?;
+                let gate = sessions::gate(self.volume)?;
                 gate.lock_shared()?;
-                removed.note_damage()?;
+                removed.note_damage(self.volume)?;
             }
         }
         Ok(())
@@ -91,7 +96,7 @@ impl<'a> Pass<'a> {
     /// Returns false if the segment is gone.
     fn read(&mut self, segment: &SegmentFile, rest: &mut dyn FnMut()) -> Result<bool> {
         let version = |path: &Path| fs::metadata(path).ok().map(|found| (found.ino(), found.len(), modified(&found)));
-        let path = segment.path_in(self.repository);
+        let path = segment.path_in(&self.volume.repository);
         let before = version(&path);
         // A network file system can fail once and then recover.
         let fault = match examine(&path, rest) {
@@ -107,11 +112,14 @@ impl<'a> Pass<'a> {
                 let note = |history: &mut History| {
                     if is_real(history) {
                         warn!(segment = number, %fault, "a segment is damaged");
-                        history.note_verified_segment(number, fault, started_at, Timestamp::now());
+                        history.observe(
+                            &Observation::FaultInVerify { segment: number, fault, started_at },
+                            self.volume.now(),
+                        );
                     }
                     Ok(())
                 };
-                if history::update(self.repository, note).is_err() && is_real(&history::current(self.repository)?) {
+                if history::change(self.volume, note).is_err() && is_real(&history::read(self.volume, As::Now)?) {
                     self.unrecorded.push((number, fault));
                 }
             }
@@ -127,23 +135,23 @@ impl<'a> Pass<'a> {
     }
 
     pub fn finish(&self) -> Result<History> {
-        let (repository, started_at) = (self.repository, self.progress.started_at);
-        let has_damaged_index = match segments::index(repository)? {
+        let (volume, started_at) = (self.volume, self.progress.started_at);
+        let is_index_damaged = match segments::index(&volume.repository)? {
             Some(index) => !NeededSegments::read(&index.path).is_ok_and(|needs| needs.is_some()) && index.path.exists(),
             // A listing can miss the index in the instant in which borg replaces it.
-            None => segments::index(repository)?.is_none() && borg::lock(repository)? != Lock::Held,
+            None => segments::index(&volume.repository)?.is_none() && borg::lock(volume)? != Lock::Held,
         };
-        history::update_and_compare(repository, |history| {
-            history.note_intact(&self.cleared);
-            history.note_segments(self.unrecorded.clone(), Timestamp::now());
-            history.needs_new_index |= has_damaged_index && history.last_commit().is_some();
-            Ok(())
-        })?;
-        let history = history::update(repository, |history| {
-            history.finish_verify(started_at, Timestamp::now());
+        let history = history::change(volume, |history| {
+            history.compare(volume)?;
+            for &(segment, fault) in &self.unrecorded {
+                history.observe(&Observation::FaultInVerify { segment, fault, started_at }, volume.now());
+            }
+            let is_index_damaged = is_index_damaged && history.last_commit().is_some();
+            history
+                .observe(&Observation::Verified { started_at, intact: &self.cleared, is_index_damaged }, volume.now());
             Ok(history.clone())
         })?;
-        VerifyFailure::remove(repository)?;
+        VerifyFailure::remove(volume)?;
         Ok(history)
     }
 }

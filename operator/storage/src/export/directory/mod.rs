@@ -19,7 +19,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    integrity::CHECK,
+    integrity::REPAIR,
     problem::Problem,
     reason::Reason,
     upkeep::{
@@ -86,6 +86,7 @@ impl ExportDirectory {
     /// The files of any borg repository. If it is an export, this adds what the export has recorded about them.
     pub fn offer(root: &Path) -> Result<Inventory> {
         let found = inventory::read(root)?;
+        inventory::expect_borg_1(root)?;
         // The files are of use without their record.
         let record = Self::new(root.to_owned()).record(CURRENT).ok().flatten().map(Arc::unwrap_or_clone);
         let names = |inventory: &Inventory| inventory.segments().map(|file| file.name.clone()).collect::<HashSet<_>>();
@@ -275,7 +276,7 @@ impl ExportDirectory {
 
     fn left_alone(&self, damage: &str) -> Problem {
         let finding = format!("{damage}, so the export in {} is left as it is.", self.root.display());
-        Problem::new(Reason::RepositoryDamaged, finding).remedy("", &[CHECK])
+        Problem::new(Reason::RepositoryDamaged, finding).remedy("To see what to do", &[REPAIR])
     }
 
     fn staging(&self) -> Staging {

@@ -1,0 +1,97 @@
+//! `schedule repair`: finds what the repository's archives have lost, and leaves only archives that can be extracted.
+//!
+//! Every step works in an append-only session, and is an ordinary commit that a rollback can undo. A Job that is killed
+//! leaves what the next one finds again.
+
+use anyhow::{Result, bail, ensure};
+use borg_contract::job::{BackupRequest, JobReport};
+
+use crate::{
+    archives::{
+        loss::{self, Loss, Losses},
+        name::{self, Listing},
+    },
+    borg::{
+        client::{Client, location},
+        failure::PermanentError,
+        item,
+    },
+    container::{runtime_dir, tell},
+};
+
+/// The paths go on a command line.
+const FILES_AT_ONCE: usize = 200;
+
+/// Unless `is_confirmed`, this changes nothing.
+pub fn run(request: &BackupRequest, is_confirmed: bool, report: &mut JobReport) -> Result<()> {
+    let mut client = Client::new(&request.url, Some(request.schedule()), &runtime_dir())?;
+    client.take_turn();
+    tell("Reading and decrypting every archive");
+    let (mut losses, check) = (Losses::new(), || loss::check_command(&client));
+    let mut is_consistent = loss::check(&client, check().arg("--verify-data"), &mut losses)?;
+    if is_consistent {
+        loss::count_files(&client, &mut losses)?;
+    }
+    report.needs_repair = !is_consistent || !losses.is_empty();
+    if !report.needs_repair {
+        return Ok(());
+    }
+    client.report_loss();
+    if is_confirmed && !is_consistent {
+        tell("Repairing the archives");
+        let mut repair = check();
+        repair.args(["--verify-data", "--repair"]).env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
+        loss::check(&client, &mut repair, &mut losses)?;
+        loss::count_files(&client, &mut losses)?;
+    }
+    losses.iter().for_each(|(archive, loss)| describe(archive, loss));
+    report.removed_count = losses.values().filter(|loss| loss.is_gone).count();
+    report.damaged_count = losses.len() - report.removed_count;
+    if !is_confirmed {
+        return Ok(());
+    }
+
+    let listing: Listing = client.ask(client.command("list").arg("--consider-checkpoints"))?;
+    for archive in listing.archives.iter().map(|listed| &listed.name).filter(|name| losses.contains_key(*name)) {
+        drop_broken_files(&client, &mark(&client, archive)?)?;
+    }
+    losses.clear();
+    is_consistent = loss::check(&client, &mut check(), &mut losses)?;
+    if !is_consistent || !losses.is_empty() {
+        bail!(PermanentError("Borg still finds errors in the archives after their repair. See its log above.".into()));
+    }
+    Ok(())
+}
+
+fn describe(archive: &str, loss: &Loss) {
+    if loss.is_gone {
+        tell(&format!("Lost: the whole archive {archive}"));
+    } else if loss.lacks_items {
+        tell(&format!("Lost from {archive}: a part of its list of files, so their names are not known"));
+    }
+    loss.files.iter().for_each(|path| tell(&format!("Lost from {archive}: {path}")));
+}
+
+/// Gives the archive a name that says that it lacks files, and returns that name.
+fn mark(client: &Client, archive: &str) -> Result<String> {
+    let Some(marked) = name::as_damaged(archive) else { return Ok(archive.to_owned()) };
+    client.perform(client.command("rename").arg(location(archive)).arg(&marked))?;
+    tell(&format!("Renamed {archive} to {marked}"));
+    Ok(marked)
+}
+
+/// A hard link takes over the content of a file that is dropped, and is broken in its turn.
+fn drop_broken_files(client: &Client, archive: &str) -> Result<()> {
+    let mut before = Vec::new();
+    loop {
+        let broken = loss::survey(client, archive)?.broken;
+        if broken.is_empty() {
+            return Ok(());
+        }
+        ensure!(broken != before, "Borg has not removed the broken files from the archive {archive}.");
+        for files in broken.chunks(FILES_AT_ONCE) {
+            client.perform(client.command("recreate").args(files.iter().map(item::exclude)).arg(location(archive)))?;
+        }
+        before = broken;
+    }
+}

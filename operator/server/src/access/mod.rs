@@ -1,0 +1,4 @@
+//! Who is using the repository, and who is waiting for it.
+
+pub mod queue;
+pub mod sessions;
