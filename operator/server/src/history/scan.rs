@@ -26,7 +26,8 @@ pub(super) enum Scan {
     /// Holds the repository ID from the config, if there is one.
     NoSegments(Option<String>),
     NoConfig,
-    NoCommit(String),
+    /// Holds the repository ID, and the transaction of the index.
+    NoCommit(String, Option<u64>),
     Committed(Box<RepositoryState>, Config),
 }
 
@@ -53,8 +54,8 @@ impl History {
             Scan::Committed(seen, _) => self.advance(seen),
             Scan::NoConfig => self.observe(&Observation::NoConfig, now),
             // `borg init` is making another repository.
-            Scan::NoSegments(Some(id)) | Scan::NoCommit(id) if *id != self.repository_id => {}
-            Scan::NoCommit(_) => self.observe(&Observation::NoCommit, now),
+            Scan::NoSegments(Some(id)) | Scan::NoCommit(id, None) if *id != self.repository_id => {}
+            Scan::NoCommit(_, index) => self.observe(&Observation::NoCommit { index: *index }, now),
             Scan::NoSegments(None) if may_be_deleted && self.last_commit().is_some() && !self.integrity.is_gone() => {
                 self.reset()
             }
@@ -109,7 +110,9 @@ fn scan(
     }
     let Some(config) = config else { return Ok((Scan::NoConfig, listing)) };
     let (repository_id, committed, earlier) = (config.get("id"), listing.committed(), &listing.earlier);
-    let Some(last) = committed.last() else { return Ok((Scan::NoCommit(repository_id), listing)) };
+    let Some(last) = committed.last() else {
+        return Ok((Scan::NoCommit(repository_id, index.map(|index| index.number)), listing));
+    };
 
     let manifest =
         manifest::find_with(repository, |number| Some(listing::find(committed, number)?.path_in(repository)))?;

@@ -207,7 +207,7 @@ fn files_that_vanish_are_damage_unless_a_client_with_full_access_deleted_the_rep
         damage(&history)
     };
     assert_eq!(after(&[Scan::NoConfig], true), [ConfigMissing]);
-    assert_eq!(after(&[Scan::NoCommit("id".to_owned())], false), [CommitLost]);
+    assert_eq!(after(&[Scan::NoCommit("id".to_owned(), None)], false), [CommitLost]);
     assert_eq!(after(&[Scan::NoSegments(Some("id".to_owned()))], true), [RepositoryMissing]);
     assert_eq!(after(&[Scan::NoSegments(None)], false), [RepositoryMissing]);
     assert_eq!(after(&[Scan::NoConfig, Scan::NoSegments(None)], true), []);

@@ -15,7 +15,10 @@ pub enum Observation<'a> {
         /// Whether a client may have made it since the last listing.
         is_from_a_client: bool,
     },
-    NoCommit,
+    /// There are only segments, and perhaps the index of that transaction.
+    NoCommit {
+        index: Option<u64>,
+    },
     NoConfig,
     NoSegments,
     /// A client, a Job or an export has met damage.

@@ -56,8 +56,8 @@ fn findings(loss: &Loss) -> Vec<(DamageKind, String, Timestamp)> {
         (DamageKind::CommitLost, finding, lost.found_at)
     });
     // The lost commit may be all that is missing.
-    let segments =
-        loss.segments.as_ref().filter(|bad| commit.is_none() || bad.shortfall.is_some() || !bad.named.is_empty());
+    let is_more = |bad: &&BadSegments| bad.shortfall.is_some() || !bad.named.is_empty() || bad.check == Check::Failed;
+    let segments = loss.segments.as_ref().filter(|bad| commit.is_none() || is_more(bad));
     let all = [
         loss.repository.map(|time| (DamageKind::RepositoryMissing, NO_SEGMENTS.to_owned(), time)),
         loss.config.map(|time| (DamageKind::ConfigMissing, NO_CONFIG.to_owned(), time)),

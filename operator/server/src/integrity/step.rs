@@ -14,9 +14,13 @@ pub fn step(state: State, observation: &Observation<'_>, now: Timestamp) -> Stat
         (State::Empty, Observation::Files { is_from_a_client: true, .. }) => {
             (Watch::begin(Archives::Watched, now), Loss::default())
         }
-        (State::Empty, Observation::Files { .. } | Observation::NoConfig | Observation::Arrived { .. }) => {
-            (Watch::begin(Archives::Unchecked, now), Loss::default())
-        }
+        (
+            State::Empty,
+            Observation::Files { .. }
+            | Observation::NoCommit { index: Some(_) }
+            | Observation::NoConfig
+            | Observation::Arrived { .. },
+        ) => (Watch::begin(Archives::Unchecked, now), Loss::default()),
         (State::Empty, _) => return State::Empty,
         (State::Sound(watch), _) => (watch, Loss::default()),
         (State::Suspect(watch, time), _) => (watch, Loss { suspected_at: Some(time), ..Loss::default() }),
@@ -38,9 +42,11 @@ fn apply(watch: &mut Watch, loss: &mut Loss, observation: &Observation<'_>, now:
             (loss.repository, loss.config) = (None, None);
             files::compare(watch, loss, files, recorded.as_ref(), now);
         }
-        Observation::NoCommit => {
+        Observation::NoCommit { index } => {
             (loss.repository, loss.config) = (None, None);
-            if let Some(number) = watch.last.as_ref().map(|last| last.number) {
+            if let Some(number) =
+                watch.last.as_ref().map(|last| last.number).or(index.filter(|_| loss.commit.is_none()))
+            {
                 files::lose_commit(watch, loss, number, None, now);
             }
         }
@@ -85,7 +91,8 @@ fn apply(watch: &mut Watch, loss: &mut Loss, observation: &Observation<'_>, now:
         Observation::CheckPassed => {
             // Borg's check passes as soon as the index has forgotten what is lost. The sizes still show it. It does not
             // look at the segments of a lost commit, which may yet be put back.
-            if loss.segments.take_if(|_| loss.commit.is_none()).is_some_and(|bad| !bad.has_every_byte()) {
+            if let Some(bad) = loss.segments.take_if(|_| loss.commit.is_none()).filter(|bad| !bad.has_every_byte()) {
+                watch.last.iter_mut().for_each(|last| last.extent = last.extent - bad.shortfall.unwrap_or_default());
                 watch.lose_data(now);
             }
             (watch.read_at, watch.passed_at, watch.index) = (Some(now), Some(now), Index::Usable);
@@ -95,7 +102,10 @@ fn apply(watch: &mut Watch, loss: &mut Loss, observation: &Observation<'_>, now:
 
         Observation::PutBack(number) => {
             if let Some(bad) = &mut loss.segments {
-                bad.named.remove(&number);
+                // Borg may have built its index from the shortened segment, and nothing in the index shows that.
+                if bad.named.remove(&number) == Some(Fault::Truncated) {
+                    watch.index = Index::Wrong;
+                }
                 if bad.check == Check::Failed {
                     bad.check = Check::Due;
                 }

@@ -83,6 +83,11 @@ impl Repository {
         self.segments.iter().rfind(|(_, segment)| segment.is_commit()).map(|(number, _)| *number)
     }
 
+    /// The transaction of an index that borg was killed before it could replace.
+    pub fn outdated_index(&self) -> Option<u64> {
+        self.index.as_ref().map(|index| index.transaction).filter(|indexed| Some(*indexed) < self.last_commit())
+    }
+
     /// Brings the index up to the last commit.
     pub fn open(&mut self) -> Result<(), Error> {
         let last = self.last_commit().filter(|_| self.has_config).ok_or(Error::CannotOpen)?;

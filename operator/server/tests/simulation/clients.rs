@@ -89,7 +89,7 @@ impl World {
     pub fn repair_behind_the_servers_back(&mut self) -> Outcome {
         self.scan()?;
         let repository = &mut self.volume.repository;
-        if !repository.has_config || repository.segments.is_empty() {
+        if !repository.has_config || repository.segments.is_empty() || repository.outdated_index().is_some() {
             return Err(Stopped);
         }
         repository.cut_out_damage(&mut self.clock);

@@ -8,7 +8,7 @@ mod oracle;
 mod owner;
 mod world;
 
-use std::env;
+use std::{collections::BTreeMap, env};
 
 use borg::Repository;
 use borg_contract::problem::Command;
@@ -57,7 +57,9 @@ fn source(random: &mut Rng) -> Vec<u32> {
 
 /// Returns whether the damage is of a kind that no listing has to show.
 fn harm(repository: &mut Repository, random: &mut Rng) -> bool {
-    let numbers = Vec::from_iter(repository.segments.keys().copied());
+    // Nothing says which segments a commit should have until borg has indexed it. docs/failures.md has that limit.
+    let newest = repository.outdated_index().unwrap_or(u64::MAX);
+    let numbers = Vec::from_iter(repository.segments.range(..=newest).map(|(number, _)| *number));
     let number = if random.u8(..4) == 0 { numbers.last().copied() } else { random.choice(numbers) };
     let Some((number, segment)) = number.and_then(|number| Some((number, repository.segments.get_mut(&number)?)))
     else {
@@ -77,7 +79,7 @@ fn harm(repository: &mut Repository, random: &mut Rng) -> bool {
         _ if random.bool() => repository.segments.retain(|other, _| *other < number),
         _ => segment.rest += 5,
     }
-    repository.segments.get(&number).is_some_and(|segment| !segment.is_intact())
+    newest < u64::MAX || repository.segments.get(&number).is_some_and(|segment| !segment.is_intact())
 }
 
 fn damage(world: &mut World, random: &mut Rng) -> Outcome {
@@ -216,13 +218,11 @@ fn no_history_breaks_a_promise() {
         };
         return assert_eq!(live(seed.parse().unwrap(), None, show), None);
     }
-    let broken = Vec::from_iter((0..HISTORIES).filter_map(|seed| Some((seed, live(seed, None, |_, _| ())?))));
-    assert!(
-        broken.is_empty(),
-        "{} histories break a promise, such as {:#?}",
-        broken.len(),
-        &broken[..broken.len().min(12)]
-    );
+    let mut seeds = BTreeMap::<_, Vec<_>>::new();
+    for seed in 0..HISTORIES {
+        live(seed, None, |_, _| ()).into_iter().for_each(|promise| seeds.entry(promise).or_default().push(seed));
+    }
+    assert!(seeds.is_empty(), "these seeds break a promise: {seeds:?}");
 }
 
 #[test]

@@ -80,8 +80,11 @@ impl World {
     fn record(&mut self, check: Check) -> Outcome {
         let is_flawed = check == Check::AcceptLoss && self.flaw == Some(Flaw::AcceptingALossVerifies);
         let given_up = (check == Check::AcceptLoss).then_some(Observation::CommitGivenUp);
-        let proven = (check == Check::ArchivesChecked || is_flawed).then_some(Observation::ArchivesProven);
-        self.observe(&Vec::from_iter([given_up, Some(Observation::CheckPassed), proven].into_iter().flatten()))?;
+        let [proven, flawed] =
+            [check == Check::ArchivesChecked, is_flawed].map(|is| is.then_some(Observation::ArchivesProven));
+        self.observe(&Vec::from_iter(
+            [given_up, proven, Some(Observation::CheckPassed), flawed].into_iter().flatten(),
+        ))?;
         self.volume.history_lost_at.take_if(|_| check == Check::AcceptLoss);
         self.all_was_read();
         Ok(())

@@ -108,7 +108,11 @@ impl World {
         let last = match repository.last_commit() {
             _ if repository.segments.is_empty() => return self.observe(&[Observation::NoSegments]),
             _ if !repository.has_config => return self.observe(&[Observation::NoConfig]),
-            None => return self.observe(&[Observation::NoCommit]),
+            None => {
+                return self.observe(&[Observation::NoCommit {
+                    index: repository.index.as_ref().map(|index| index.transaction),
+                }]);
+            }
             Some(last) => last,
         };
         let (files, written) = (self.files(last), time(repository.segments[&last].second));
@@ -118,7 +122,10 @@ impl World {
 
         let Volume { repository, state, points, .. } = &mut self.volume;
         let is_same = |number: &u64, point: &Point| {
-            repository.segments.get(number).is_some_and(|file| time(file.second) == point.commit.time)
+            repository
+                .segments
+                .get(number)
+                .is_some_and(|file| time(file.second) == point.commit.time && file.bytes() >= 17)
         };
         points.retain(|number, point| *number <= last && is_same(number, point));
         let commit = Commit { number: last, time: written, extent: files.up_to(last), manifest: None };
@@ -183,14 +190,15 @@ impl World {
         Ok(())
     }
 
-    /// Nothing reads the segments of a commit while it is lost.
+    /// Nothing reads the segments of a commit while it is lost, and only an index that is up to date shows what is missing.
     pub fn all_was_read(&mut self) {
         let repository = &self.volume.repository;
         self.oracle.all_was_read();
-        if repository
-            .segments
-            .iter()
-            .any(|(number, file)| Some(*number) > repository.last_commit() && !file.is_intact())
+        if repository.outdated_index().is_some()
+            || repository
+                .segments
+                .iter()
+                .any(|(number, file)| Some(*number) > repository.last_commit() && !file.is_intact())
         {
             self.oracle.bytes_went_bad();
         }

@@ -22,8 +22,8 @@ fn after_an_accepted_loss_only_a_check_of_the_archives_ends_the_trouble() {
     let before = server.transactions().pop().unwrap();
     fs::remove_file(&server.data_segments()[0]).unwrap();
     server.remove_index();
-    assert_eq!(server.perform(CHECK).unwrap_err().reason, Reason::SegmentsDamaged);
-    assert_eq!(server.perform(RECORD).unwrap_err().reason, Reason::SegmentsDamaged);
+    assert_eq!(server.trouble(), Some(Reason::SegmentsDamaged));
+    assert_eq!(server.perform(RECORD).unwrap().trouble.unwrap().reason, Reason::ArchivesUnproven);
     assert_eq!(server.perform(ACCEPT_LOSS).unwrap().trouble.unwrap().reason, Reason::ArchivesUnproven);
     assert!(server.perform(CHECK).unwrap().trouble.is_some());
     assert_eq!(server.trouble(), Some(Reason::ArchivesUnproven));

@@ -48,6 +48,7 @@ impl Server {
         for directory in ["volume", "pod/tmp/borg-server/sessions", "pod/tmp/borg-server/queue"] {
             fs::create_dir_all(server.path(directory)).unwrap();
         }
+        fs::write(server.path("volume/.borg-server.lock"), "").unwrap();
         server.mount("etc/borg-server/authorized_keys", KEY);
         let fingerprint = Key::from_entry(KEY).unwrap().fingerprint().to_owned();
         let ssh = format!("shift; SSH_ORIGINAL_COMMAND=$* exec '{PROGRAM}' session --key {fingerprint} -- borg serve");

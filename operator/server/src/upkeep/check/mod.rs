@@ -81,7 +81,8 @@ impl Check {
         history::change(volume, |history| {
             let given_up = self.accept_loss.then_some(Observation::CommitGivenUp);
             let proven = self.archives_checked.then_some(Observation::ArchivesProven);
-            for observation in [given_up, Some(Observation::CheckPassed), proven].iter().flatten() {
+            // The owner's word does not cover a loss that only this check confirms.
+            for observation in [given_up, proven, Some(Observation::CheckPassed)].iter().flatten() {
                 history.observe(observation, volume.now());
             }
             history.lost_at.take_if(|_| self.accept_loss);
