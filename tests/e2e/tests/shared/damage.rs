@@ -36,18 +36,18 @@ fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     t.back_up("second", b"second").ok();
     t.harm(&format!("rm {LAST_SEGMENT}"));
     // This makes borg fall back to the previous commit, after which only the server knows of the loss.
-    as_new_client(&t, t.borg("list")).ok().notes(CODE).never_shows("second");
-    let message = t.plugin("check photos").exits(1).notes("has lost its commit").stderr;
-    t.advised(&message, "--put-back").ok().prints("Put back");
+    t.plugin("check photos").exits(1).notes("has lost its commit").notes("repair photos");
+    t.plugin("check photos --put-back").ok().prints("Put back");
     t.expect_archive("second", b"second").never_shows(CODE);
     t.soon("Verified", "CheckPassed");
     t.plugin("status photos").ok().prints("Checked");
     t.plugin("export photos copy").ok();
 
-    t.harm(&format!("rm {LAST_SEGMENT}"));
+    // Without the manifest too, the server cannot write the commit again.
+    t.harm(&format!("rm {LAST_SEGMENT}; rm {LAST_SEGMENT}"));
     t.plugin("export photos copy").exits(1).notes("has lost its commit");
     // Neither borg's fallback nor a later backup makes the export give up the only copy of that commit.
-    as_new_client(&t, t.borg("list")).ok();
+    as_new_client(&t, t.borg("list")).ok().notes(CODE).never_shows("second");
     t.plugin("export photos copy").exits(1).notes("is left as it is");
     as_new_client(&t, t.back_up("third", b"third")).ok().notes(CODE);
     t.plugin("export photos copy").exits(1).notes("is left as it is");
@@ -64,7 +64,7 @@ fn a_lost_commit_is_reported_everywhere_until_it_is_put_back_or_accepted() {
     assert_eq!(t.metric("borg_repository_verified", "photos").as_deref(), Some("0"));
     t.plugin("compact photos").exits(1).notes("only copy left");
 
-    t.advised(&message, "--put-back").exits(1).notes("cannot be written again");
+    t.advised(&message, "repair").exits(1).notes("cannot be written again");
     t.on_server("ls /data/.borg-server/set-aside/*/data/0/*").ok();
     t.advised(&message, "--accept-loss").ok();
     t.plugin("status photos").ok();
@@ -81,12 +81,12 @@ fn a_deleted_config_or_repository_is_damage_and_not_a_new_beginning() {
     assert_eq!((t.server()["initialized"].take(), t.server()["repositoryId"].take()), (json!(true), id.clone()));
     for (command, code) in [("status", 3), ("doctor", 3), ("check", 1), ("compact", 1)] {
         let said = t.plugin(command).arg("photos").exits(code).never_shows("borg init");
-        assert!((said.stdout + &said.stderr).contains("check photos --put-back"), "{command}");
+        assert!((said.stdout + &said.stderr).contains("repair photos"), "{command}");
     }
     t.borg("list").exits(2).notes(CODE);
     let message = t.soon("Verified", "ConfigMissing");
     assert_eq!(t.resource()["status"]["repositoryId"], id);
-    t.advised(&message, "--put-back").ok();
+    t.advised(&message, "repair").ok();
     t.expect_data().never_shows(CODE);
 
     t.harm("rm -r /data/photos/data");
@@ -157,10 +157,11 @@ fn an_export_keeps_what_the_repository_has_lost_and_gives_it_back() {
     t.plugin("export photos copy").ok().never_shows("held");
 
     // Only the repairing session sees this loss.
-    let repair = t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
+    let repair = t.borg("check --repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
     t.harm(&format!("rm {LARGEST_SEGMENT}"));
     repair.output().notes(CODE);
     t.plugin("check photos").ok().notes("archives may lack files").notes("borg extract -n");
+    t.plugin("check photos --archives-checked").ok();
     let message = t.plugin("export photos copy --keep 1s").ok().notes("warning: the repository has lost data").stderr;
     t.plugin("compact photos").ok();
     t.plugin("export photos copy --keep 1s").ok().notes("is kept until").never_shows("warning");
@@ -222,8 +223,8 @@ fn a_restore_that_cannot_finish_leaves_the_files_in_the_pvc_alone() {
     t.plugin("schedule status db").exits(3).prints("is damaged");
     restore_fails().notes(CODE).never_shows("-n NAMESPACE");
 
+    let message = t.advised(&message, "--accept-loss").ok().stderr;
     t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES").output();
-    t.plugin("check photos").ok();
     // Borg 1.2.4 writes the archives that it repairs without their authentication.
     t.plugin("schedule authenticate db --yes").ok();
     restore_fails().notes("--to-claim NEW_NAME");

@@ -22,6 +22,7 @@ mod exact;
 mod filling;
 mod keys;
 mod kubeconfigs;
+mod losses;
 mod manifests;
 mod manual;
 mod mistakes;

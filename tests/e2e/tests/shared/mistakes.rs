@@ -128,9 +128,20 @@ fn starting_empty_is_explicit_and_keeps_the_old_volume() {
     delete_claim(&t);
     t.plugin("undelete photos --volume").arg(&old).ok();
     t.expect_data();
-    t.plugin("purge photos --yes --volume").arg(&empty).ok();
+    let purged = t.plugin("purge photos --yes --volume").arg(&empty).ok().never_shows("Purged photos");
+    purged.prints(&format!("Purged the retained PersistentVolume {empty}."));
     t.until_gone(&format!("pv {empty}"));
     t.expect_data();
+
+    delete_claim(&t);
+    t.plugin("undelete photos --start-empty --yes").ok();
+    let message = t.plugin("undelete photos --volume").arg(&old).exits(1).stderr;
+    t.advised(&message.replace("NEW_NAME", "photos"), "--new-name").exits(1);
+    t.advised(&message.replace("NEW_NAME", "earlier"), "--new-name").ok();
+    let list = t.plugin("connect earlier -- borg list --short").env("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes");
+    list.ok().prints("first");
+    assert_eq!(t.server()["initialized"], false);
+    t.plugin("list -o wide").ok().never_shows("Orphaned");
 }
 
 #[test]

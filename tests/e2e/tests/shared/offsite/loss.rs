@@ -1,6 +1,6 @@
 //! The cluster is lost, or there is none.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use borg_e2e::{Front, S3, Sandbox, Trouble, eventually, random_bytes, shell_blocks};
 use serde_json::json;
@@ -84,6 +84,7 @@ fn without_a_cluster_the_plugin_or_a_shell_rebuilds_the_repository_and_notices_d
     assert!(!t.path("damaged/config").exists());
     fetch("salvaged --salvage").exits(3).notes("borg check");
     t.local_borg("salvaged", "check").exits(1);
+    expect_whole_backups_after_importing(&t.path("salvaged"));
     s3.put("plain", &pack, &good);
     fetch("damaged").ok().prints(&checkpoint);
     t.run("diff -r damaged/data").arg(format!("{fetched}/data")).ok();
@@ -96,6 +97,22 @@ fn without_a_cluster_the_plugin_or_a_shell_rebuilds_the_repository_and_notices_d
     assert_ne!(t.sync(), checkpoint);
     fetch("lacking").ok();
     t.plugin("offsite status photos").ok().prints("Objects have vanished").prints(&checkpoint);
+}
+
+/// Follows the advice for a client with its own borg.
+fn expect_whole_backups_after_importing(salvaged: &Path) {
+    let t = Sandbox::with_repository("");
+    let message = t.plugin("import photos").arg(salvaged).output().stderr;
+    let message = t.advised(&message, "--accept-loss").ok().stderr;
+    t.plugin("verify photos").exits(3);
+    t.advised(&message, "--repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES").output();
+    assert_eq!(t.advised(&message, "borg extract").ok().stdout, "large\n");
+    t.borg("delete ::large").ok();
+    t.advised(&message, "--archives-checked").ok();
+    t.soon("Verified", "CheckPassed");
+    let same = random_bytes(2, 20 << 20);
+    t.back_up("again", &same).ok();
+    t.expect_archive("again", &same).never_shows("damaged");
 }
 
 #[test]

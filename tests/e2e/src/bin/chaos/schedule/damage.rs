@@ -1,4 +1,4 @@
-//! Damages a segment on the server, and restores it from the export.
+//! Damages a segment on the server, and restores it from the export or gives it up.
 
 use std::{
     fs,
@@ -16,20 +16,67 @@ type Harm = fn(Vec<u8>, &mut Rng) -> Option<Vec<u8>>;
 /// Segments that hold only commits or deletions are smaller than this.
 const LEAST_DATA_BYTES: usize = 2000;
 
+const FLIP: Harm = |mut bytes, random| {
+    let position = random.usize(..bytes.len());
+    bytes[position] ^= 0xff;
+    Some(bytes)
+};
+const CUT: Harm = |bytes, random| Some(bytes[..random.usize(..bytes.len())].to_vec());
+const DELETE: Harm = |_, _| None;
+
 pub fn flip_byte(shop: &mut Shop, random: &mut Rng) -> Survival {
-    strike(shop, random, |mut bytes, random| {
-        let position = random.usize(..bytes.len());
-        bytes[position] ^= 0xff;
-        Some(bytes)
-    })
+    strike(shop, random, FLIP)
 }
 
 pub fn cut_short(shop: &mut Shop, random: &mut Rng) -> Survival {
-    strike(shop, random, |bytes, random| Some(bytes[..random.usize(..bytes.len())].to_vec()))
+    strike(shop, random, CUT)
 }
 
 pub fn delete(shop: &mut Shop, random: &mut Rng) -> Survival {
-    strike(shop, random, |_, _| None)
+    strike(shop, random, DELETE)
+}
+
+pub fn accept_loss(shop: &mut Shop, random: &mut Rng) -> Survival {
+    harm_any(shop, random);
+    if random.bool() {
+        shop.t.harm("rm /data/photos/index.*");
+    }
+    give_up(shop)
+}
+
+/// The volume is lost after all that was left of the repository has been exported.
+pub fn salvage(shop: &mut Shop, random: &mut Rng) -> Survival {
+    harm_any(shop, random);
+    shop.t.run("rm -rf salvaged").ok();
+    shop.t.plugin("export photos salvaged").exits(1);
+    shop.t.harm("rm -r /data/photos");
+    shop.expect_success("check photos --accept-loss")?;
+    shop.expect_success("import photos salvaged")?;
+    give_up(shop)
+}
+
+fn harm_any(shop: &Shop, random: &mut Rng) {
+    let harm = [FLIP, CUT, DELETE][random.usize(..3)];
+    let (segment, _, bad) = choose(shop, random, harm);
+    store(shop, &segment, bad.as_deref());
+}
+
+fn give_up(shop: &mut Shop) -> Survival {
+    let expect_damage = |shop: &mut Shop| {
+        let is_noticed = !shop.t.plugin("verify photos").succeeds();
+        shop.oracle.expect(is_noticed, "the repository is verified, although nobody has repaired its archives");
+    };
+    expect_damage(shop);
+    shop.expect_success("check photos --accept-loss")?;
+    expect_damage(shop);
+    let run = shop.run();
+    shop.expect_phase(&run, "Failed");
+
+    let report = shop.expect_success("schedule repair db --yes")?;
+    shop.expect_success("verify photos")?;
+    let listed = shop.export()?;
+    shop.oracle.judge_repair(Export(&shop.t), &report, listed);
+    shop.good_run()
 }
 
 fn strike(shop: &mut Shop, random: &mut Rng, harm: Harm) -> Survival {

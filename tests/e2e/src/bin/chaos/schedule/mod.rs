@@ -19,7 +19,7 @@ use super::{
 
 type Cause = fn(&mut Shop, &mut Rng) -> Survival;
 
-const FAULTS: [Fault<Cause>; 12] = [
+const FAULTS: [Fault<Cause>; 14] = [
     ("source shrunk", 6, mishaps::shrink),
     ("source vanished", 3, mishaps::vanish),
     ("file unreadable", 2, mishaps::lock_file),
@@ -32,6 +32,8 @@ const FAULTS: [Fault<Cause>; 12] = [
     ("byte flipped", 2, damage::flip_byte),
     ("segment cut short", 2, damage::cut_short),
     ("segment deleted", 2, damage::delete),
+    ("loss accepted", 2, damage::accept_loss),
+    ("salvaged and imported", 2, damage::salvage),
 ];
 
 /// Returns whether the shop is still usable. The oracle's findings during this step are prefixed with `name`.
@@ -65,11 +67,12 @@ pub fn run(count: usize, mut random: Rng) -> Outcome {
     }
     step(&mut shop, "the last run", |shop, _| shop.close(), random.fork());
 
-    let Figures { runs, completed, partial, held, removed, exports, compared, lost } = shop.oracle.figures;
+    let Figures { runs, completed, partial, held, removed, exports, compared, lost, given_up } = shop.oracle.figures;
     let figures = vec![
         faults::tally(&faults),
         format!("{runs} runs, {completed} reported as Completed, {lost} promised archives lost"),
         format!("{partial} partial archives, {held} held after a shrinking, {removed} removed by retention"),
+        format!("{given_up} archives named as lost or damaged by a repair"),
         format!("{exports} exports, {compared} archives extracted from them and compared"),
     ];
     Outcome { figures, findings: shop.oracle.findings }

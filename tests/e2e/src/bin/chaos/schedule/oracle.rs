@@ -42,6 +42,7 @@ pub struct Figures {
     pub exports: usize,
     pub compared: usize,
     pub lost: usize,
+    pub given_up: usize,
 }
 
 /// `NAMESPACE.SCHEDULE.TIME`, which is the whole name of a backup.
@@ -124,6 +125,24 @@ impl Oracle {
         let old = self.by_age().0.iter().map(|backup| &backup.archive);
         let stray: Vec<&String> = old.filter(|old| self.listed.contains(*old) && !is_explained(old)).collect();
         self.expect(stray.is_empty(), format!("{stray:?} are beyond keep, and not listed as held"));
+    }
+
+    /// After a repair, every archive can be extracted, and only those that `report` names have lost anything.
+    pub fn judge_repair(&mut self, export: Export, report: &str, listed: BTreeSet<String>) {
+        let losses = Vec::from_iter(report.lines().filter(|line| line.starts_with("Lost")));
+        let is_named = |archive: &&String| losses.iter().any(|line| line.contains(*archive));
+        for archive in Vec::from_iter(self.listed.iter().filter(is_named).cloned()) {
+            self.figures.given_up += 1;
+            self.write_off(&archive);
+        }
+        for archive in &listed {
+            self.expect(export.extract(archive).is_ok(), format!("{archive} cannot be extracted after the repair"));
+        }
+        self.listed = listed.clone();
+        self.judge_all(export);
+        // A damaged archive is no backup, so retention now counts from the next run.
+        self.forget_archives();
+        self.listed = listed;
     }
 
     /// Expects every guaranteed archive to exist, and the latest backups to have the right content.

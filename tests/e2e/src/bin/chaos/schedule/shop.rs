@@ -72,6 +72,15 @@ impl Shop {
         self.oracle.expect(run["phase"] == phase, otherwise)
     }
 
+    /// Returns what the plugin has written to its standard error.
+    pub fn expect_success(&mut self, command: &str) -> Result<String, Ruined> {
+        let output = self.t.plugin(command).output();
+        if output.status.success() {
+            return Ok(output.stderr);
+        }
+        Err(self.ruined(format!("`{command}` fails: {}", output.stderr.trim())))
+    }
+
     pub fn good_run(&mut self) -> Survival {
         let run = self.run();
         self.expect_phase(&run, "Completed");
