@@ -102,7 +102,7 @@ fn a_damaged_segment_never_replaces_a_good_one_and_never_passes_for_one() {
         let file = fs::File::options().write(true).open(&segment.path).unwrap();
         damage(&file).and_then(|()| file.set_modified(SystemTime::now() + LONG)).unwrap();
         let refusal = Problem::of(&place.export(LONG, 0).unwrap_err()).render(&str::to_owned);
-        assert!(refusal.ends_with("is left as it is. Run `check`."), "{refusal}");
+        assert!(refusal.ends_with("is left as it is. To see what to do, run `repair`."), "{refusal}");
         assert!(fs::read(place.path(&format!("copy/data/0/{}", segment.number))).unwrap() == good);
 
         place.sh("rm -r copy");

@@ -29,7 +29,7 @@ pub use proxy::{Fault, Proxy};
 pub use run::{Output, Process, Run};
 pub use s3::{ACCESS_KEY, Front, S3, SECRET_KEY, Stored, Trouble};
 pub use sandbox::Sandbox;
-pub use schedules::{NEVER_SOON, claim_manifest};
+pub use schedules::{claim_manifest, never_soon};
 pub use terminal::Terminal;
 pub use volume::Harm;
 

@@ -4,8 +4,11 @@ use serde_json::{Value, json};
 
 use crate::{Run, Sandbox, condition, eventually};
 
-/// A cron schedule so rare that no run starts by itself during a test.
-pub const NEVER_SOON: &str = "0 3 1 1 *";
+/// A cron schedule that starts no run during a test, whatever today is. Neither month has summer time in Europe.
+pub fn never_soon() -> String {
+    let is_early_in_the_year = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).month() <= 6;
+    format!("0 3 1 {} *", if is_early_in_the_year { 12 } else { 2 })
+}
 
 pub fn claim_manifest(name: &str, size: &str, class: Option<&str>) -> Value {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": size}}});
@@ -15,7 +18,7 @@ pub fn claim_manifest(name: &str, size: &str, class: Option<&str>) -> Value {
 impl Sandbox {
     /// `schedule create db` for the PVC `data`, with `flags`. It runs only when it is asked to.
     pub fn create_schedule(&self, flags: &str) -> Run {
-        self.plugin("schedule create db --claim data").words(flags).arg("--cron").arg(NEVER_SOON)
+        self.plugin("schedule create db --claim data").words(flags).arg("--cron").arg(never_soon())
     }
 
     /// Creates the schedule `db` for the repository `photos`, with the passphrase that [`Self::borg`] uses.

@@ -114,7 +114,7 @@ impl Point {
 
     fn is_whole_after(&self, unlisted: usize, segments: &[Segment]) -> bool {
         let Some(position) = self.segments.checked_sub(unlisted + 1) else { return unlisted > 0 };
-        let commit = segments.get(position).filter(|commit| commit.bytes >= COMMIT_SEGMENT_BYTES);
+        let commit = segments.get(position);
         commit.is_some_and(|commit| commit.number == self.transaction && whole_second(commit.modified) == self.act.time)
     }
 }

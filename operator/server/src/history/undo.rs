@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, io, time::Duration};
 
 use anyhow::{Result, ensure};
 use borg_contract::upkeep::outcome::Transaction;
-use borg_storage::format::listing;
+use borg_storage::format::{listing, segments::COMMIT_SEGMENT_BYTES};
 use serde::{Deserialize, Serialize};
 
 use super::{History, older, record::Point};
@@ -73,7 +73,12 @@ pub fn request_rollback(volume: &Volume, history: &mut History, transaction: u64
     let is_needed = whole.request_rollback(transaction, volume.now())?;
     let Some(rollback) = whole.rollback.clone().filter(|_| is_needed) else { return Ok(false) };
     let (to, segments) = (&rollback.to, segments_as_of(volume, transaction)?);
-    ensure!(to.is_whole_in(&segments), "cannot roll back, because segments of transaction {transaction} are missing");
+    // What is left of a commit that was cut short and given up passes every checksum.
+    let has_commit = segments.iter().any(|found| found.number == transaction && found.bytes >= COMMIT_SEGMENT_BYTES);
+    ensure!(
+        has_commit && to.is_whole_in(&segments),
+        "cannot roll back, because segments of transaction {transaction} are missing"
+    );
     ensure!(
         configs::find(volume, &to.repokey)?.is_some(),
         "cannot roll back, because the server's copy of that transaction's repokey is missing"

@@ -182,7 +182,8 @@ impl World {
             self.volume.state.obstacle_to_rollback(target, asked_at).map_or(Ok(()), |_| Err(Stopped))?;
         }
         let extent = self.files(target).up_to(target);
-        if extent.segments != point.commit.extent.segments || !self.volume.repository.has_config {
+        let lacks_commit = self.volume.repository.segments.get(&target).is_none_or(|file| file.bytes() < 17);
+        if lacks_commit || extent.segments != point.commit.extent.segments || !self.volume.repository.has_config {
             return Err(Stopped);
         }
         let is_as_recorded =

@@ -122,10 +122,7 @@ impl World {
 
         let Volume { repository, state, points, .. } = &mut self.volume;
         let is_same = |number: &u64, point: &Point| {
-            repository
-                .segments
-                .get(number)
-                .is_some_and(|file| time(file.second) == point.commit.time && file.bytes() >= 17)
+            repository.segments.get(number).is_some_and(|file| time(file.second) == point.commit.time)
         };
         points.retain(|number, point| *number <= last && is_same(number, point));
         let commit = Commit { number: last, time: written, extent: files.up_to(last), manifest: None };

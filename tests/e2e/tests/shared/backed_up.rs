@@ -1,10 +1,10 @@
 //! A schedule that makes no backups never looks healthy, and says why.
 
-use borg_e2e::{NEVER_SOON, Sandbox, condition};
+use borg_e2e::{Sandbox, condition, never_soon};
 use serde_json::{Value, json};
 
 fn apply_as(t: &Sandbox, name: &str, change: impl FnOnce(&mut Value)) {
-    let mut manifest = t.schedule_manifest(&json!({"schedule": NEVER_SOON}));
+    let mut manifest = t.schedule_manifest(&json!({"schedule": never_soon()}));
     manifest["metadata"]["name"] = json!(name);
     change(&mut manifest["spec"]);
     t.apply(&manifest);

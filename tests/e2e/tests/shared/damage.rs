@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use borg_e2e::{Output, Run, Sandbox, condition, eventually, random_bytes};
+use borg_e2e::{Output, Run, Sandbox, condition, eventually, never_soon, random_bytes};
 use serde_json::json;
 
 const CODE: &str = "[repository-damaged]";
@@ -100,7 +100,7 @@ fn a_deleted_config_or_repository_is_damage_and_not_a_new_beginning() {
 #[test]
 fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     let t = Sandbox::with_data("");
-    t.apply(&t.schedule_manifest(&json!({"schedule": "0 3 1 1 *"})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     t.new_key("web", "web");
     t.plugin("add-key photos web.pub --append-only").ok();
     t.borg_as("web", "delete ::first").ok();
@@ -217,7 +217,7 @@ fn a_restore_that_cannot_finish_leaves_the_files_in_the_pvc_alone() {
     };
 
     t.harm(&format!("printf damage | dd of={LARGEST_SEGMENT} bs=1 seek=1500000 conv=notrunc"));
-    restore_fails().notes("kubectl borg check photos");
+    restore_fails().notes("kubectl borg verify photos");
     let message = t.plugin("check photos").exits(1).stderr;
     t.until_condition("borgschedule db", "BackedUp", "RepositoryDamaged");
     t.plugin("schedule status db").exits(3).prints("is damaged");

@@ -1,6 +1,6 @@
 //! States that a schedule could not leave by itself, and the ways out of them.
 
-use borg_e2e::{NEVER_SOON, Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::json;
 
 /// Borg 1.2.4 writes a renamed archive without authentication. This script makes later versions do the same.
@@ -41,7 +41,7 @@ fn an_archive_that_an_old_client_renamed_can_be_restored_and_authenticated() {
 fn a_finished_dump_does_not_keep_a_pvc_and_no_request_strands_a_job() {
     let t = Sandbox::with_repository("");
     t.start_app("echo precious > file");
-    let mut manifest = t.schedule_manifest(&json!({"schedule": NEVER_SOON}));
+    let mut manifest = t.schedule_manifest(&json!({"schedule": never_soon()}));
     let source = &mut manifest["spec"]["source"];
     source["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
     source["dump"]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);

@@ -1,6 +1,6 @@
 //! Drills, which prove that an archive restores.
 
-use borg_e2e::{NEVER_SOON, Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::json;
 
 #[test]
@@ -13,7 +13,7 @@ fn a_drill_passes_on_a_good_dump_and_fails_on_one_that_is_cut_short() {
         gzip -t /restore/rows.gz";
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
     let source = json!({"dump": {"image": t.server_image(), "command": dump("")}, "volumes": volumes});
-    t.apply(&t.schedule_manifest(&json!({"source": source, "schedule": NEVER_SOON})));
+    t.apply(&t.schedule_manifest(&json!({"source": source, "schedule": never_soon()})));
     t.plugin("schedule drill db").exits(1).notes("has no archive");
     t.run_schedule();
     t.plugin("schedule drill db").ok().prints("was read and decrypted");
@@ -31,7 +31,7 @@ fn a_drill_passes_on_a_good_dump_and_fails_on_one_that_is_cut_short() {
     t.plugin("schedule set db --drill").arg("* * * * *").ok();
     let message = t.until_condition("borgschedule db", "Restorable", "DrillFailed");
     assert!(message.contains("unexpected end of file"), "{message}");
-    t.plugin("schedule set db --drill").arg(NEVER_SOON).ok();
+    t.plugin("schedule set db --drill").arg(never_soon()).ok();
     t.plugin("schedule status db").exits(3).prints("did not pass the check");
     t.plugin("coverage").exits(3).prints("Failing").prints("failed");
     eventually("the metric shows it", || t.metric("borg_schedule_restorable", "db").unwrap() == "0");

@@ -1,6 +1,6 @@
 //! Bringing a whole namespace back: `restore --all`, and PVCs that fill themselves through `spec.dataSourceRef`.
 
-use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest, condition, eventually, setting, shell_blocks};
+use borg_e2e::{Sandbox, claim_manifest, condition, eventually, never_soon, setting, shell_blocks};
 use serde_json::{Value, json};
 
 fn filled_claim(name: &str, size: &str, class: Option<&str>, schedule: &str) -> Value {
@@ -14,7 +14,7 @@ fn filled_claim(name: &str, size: &str, class: Option<&str>, schedule: &str) -> 
 /// Two applications that note whether they have started on an empty volume, and a schedule for their PVCs.
 pub fn deploy(shop: &Sandbox, backups: &Sandbox, passphrase: &str) {
     let destination = json!({"name": "photos", "namespace": backups.namespace});
-    let spec = json!({"destination": destination, "passphraseSecretRef": {"name": "all-borg"}, "schedule": NEVER_SOON,
+    let spec = json!({"destination": destination, "passphraseSecretRef": {"name": "all-borg"}, "schedule": never_soon(),
         "source": {"claimSelector": {"matchLabels": {"backup": "yes"}}}});
     let script = "if [ -s starts ]; then echo again; else echo empty; fi >> starts; chmod 600 starts";
     let items = [
@@ -108,7 +108,7 @@ fn the_guide_backs_up_a_namespace_as_printed() {
 #[test]
 fn a_pvc_without_an_archive_waits_and_one_that_its_provisioner_left_empty_is_not_backed_up() {
     let t = Sandbox::with_data("");
-    t.apply(&t.schedule_manifest(&json!({"source": {"claimName": "data"}, "schedule": NEVER_SOON})));
+    t.apply(&t.schedule_manifest(&json!({"source": {"claimName": "data"}, "schedule": never_soon()})));
     let mut claim = filled_claim("data", "64Mi", None, "db");
     claim["metadata"]["annotations"].take();
     t.apply(&claim);

@@ -3,7 +3,7 @@
 use borg_e2e::{Harm, Sandbox, condition, eventually};
 use serde_json::json;
 
-const SUMS: &str = "sha256sum *";
+const SUMS: &str = "find . -maxdepth 1 -type f -exec sha256sum {} + | sort";
 
 fn largest_segment(t: &Sandbox) -> u64 {
     t.segments().into_iter().max_by_key(|(_, bytes)| *bytes).unwrap().0
@@ -13,7 +13,8 @@ fn largest_segment(t: &Sandbox) -> u64 {
 fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_archives() {
     // The key of a schedule in another namespace is append-only.
     let t = Sandbox::new();
-    let owner = Sandbox::with_repository(&format!("--undo-window 7d --allow-namespace {}", t.namespace));
+    let owner = Sandbox::with_repository("--undo-window 7d");
+    owner.plugin("set photos --allow-namespace").arg(&t.namespace).ok();
     t.start_app("head -c 3000000 /dev/urandom > large; echo precious > 'a [b]: *'");
     t.create_schedule(&format!("--to {}/photos --passphrase-file -", owner.namespace)).input("correct horse").ok();
     let first = t.run_schedule();
@@ -23,7 +24,7 @@ fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_ar
     owner.harm(&format!("{}; rm /data/photos/index.*", Harm::Delete.script(lost)));
     let message = owner.plugin("check photos").exits(1).stderr;
     owner.advised(&message, "--accept-loss").ok().notes("schedule repair photos");
-    t.plugin("schedule run db").exits(1).notes("schedule repair");
+    t.plugin("schedule run db").exits(1).notes("is damaged");
     let message = owner.soon("Verified", "ArchivesUnproven");
 
     let before = owner.fingerprint();
@@ -74,7 +75,7 @@ fn a_run_does_not_trust_an_imported_repository_that_has_lost_data_unseen() {
     let t = Sandbox::with_repository("");
     t.start_app("head -c 2000000 /dev/urandom > file");
     // The archive `second` has its list of files in another segment than the file's content.
-    let script = "kubectl exec app -- cat file > file; borg init -e repokey old; borg create old::first file
+    let script = "kubectl exec app -- cat /mnt/file > file; borg init -e repokey old; borg create old::first file
         borg create old::second file .ssh; borg delete old::first
         rm old/data/0/$(ls -S old/data/0 | head -1) old/index.* old/hints.*; borg list old";
     t.run("sh -ec").arg(script).ok();
@@ -85,7 +86,7 @@ fn a_run_does_not_trust_an_imported_repository_that_has_lost_data_unseen() {
 
     t.schedule_data("");
     t.patch("borgschedule db", &json!({"spec": {"retries": 0}}));
-    t.plugin("schedule run db").exits(1).notes("schedule repair");
+    t.plugin("schedule run db").exits(1).notes("is damaged");
     eventually("the server knows", || t.server()["integrity"]["damage"][0]["kind"] == "ArchivesUnproven");
     t.plugin("schedule repair db --yes").ok().notes("Lost from second: file");
     t.run_schedule();

@@ -135,7 +135,7 @@ fn starting_empty_is_explicit_and_keeps_the_old_volume() {
 
     delete_claim(&t);
     t.plugin("undelete photos --start-empty --yes").ok();
-    let message = t.plugin("undelete photos --volume").arg(&old).exits(1).stderr;
+    let message = t.plugin("undelete photos --volume").arg(&old).exits(1).stderr.replace("VOLUME", &old);
     t.advised(&message.replace("NEW_NAME", "photos"), "--new-name").exits(1);
     t.advised(&message.replace("NEW_NAME", "earlier"), "--new-name").ok();
     let list = t.plugin("connect earlier -- borg list --short").env("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes");

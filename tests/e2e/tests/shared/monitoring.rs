@@ -1,6 +1,6 @@
 //! Staleness, the alert rules and the dashboard.
 
-use borg_e2e::{S3, SECRET_KEY, Sandbox, condition, eventually, project_file};
+use borg_e2e::{S3, SECRET_KEY, Sandbox, condition, eventually, never_soon, project_file};
 use serde_json::{Value, json};
 
 fn write_rules(t: &Sandbox) -> Value {
@@ -51,7 +51,7 @@ fn a_real_prometheus_answers_every_query_of_the_dashboard() {
     let offsite = json!({"url": "s3://plain/photos", "endpoint": s3.endpoint, "credentialsSecretRef": {"name": "s3"}});
     t.apply(&t.manifest(&json!({"deletion": {"resource": "Remove"}, "offsite": offsite, "undoWindow": "7d"})));
     t.store_data();
-    t.apply(&t.schedule_manifest(&json!({"schedule": "0 3 1 1 *"})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     t.plugin("schedule run db").ok();
     t.plugin("schedule drill db").ok();
     t.plugin("check photos").ok();

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest, eventually, setting};
+use borg_e2e::{Sandbox, claim_manifest, eventually, never_soon, setting};
 use serde_json::{Value, json};
 
 /// The use of the second node, which one test at a time has. No other test's pods tolerate its taint.
@@ -82,7 +82,7 @@ fn runs_restores_and_caches_go_where_the_volume_is() {
     assert_eq!([node.holds("there"), node.holds("here")], [true, false]);
 
     // No pod uses the source, and the schedule's own pods would rather be on the other node.
-    let spec = json!({"source": {"claimName": "there"}, "schedule": NEVER_SOON, "pod": node.preferring("NotIn")});
+    let spec = json!({"source": {"claimName": "there"}, "schedule": never_soon(), "pod": node.preferring("NotIn")});
     t.apply(&t.schedule_manifest(&spec));
     eventually("the cache is prepared", || {
         t.awaited("pvc db-borg-cache")["metadata"]["annotations"]["borg.kopf.dev/prepared"].is_string()
@@ -107,7 +107,7 @@ fn runs_restores_and_caches_go_where_the_volume_is() {
 fn a_selector_covers_each_pvc_with_its_owner_and_on_its_node_and_one_that_fails_stops_no_other() {
     let t = Sandbox::new();
     t.plugin("create main --storage 128Mi").ok();
-    let create = || t.plugin("schedule create all --selector backup=yes --to main --cron").arg(NEVER_SOON);
+    let create = || t.plugin("schedule create all --selector backup=yes --to main --cron").arg(never_soon());
     create().exits(1).notes("matches no PVC");
     let (node, class) = (SecondNode::take(&t), setting("BORG_E2E_LOCAL_CLASS"));
     let start = |name: &str, uid: u32, preference: &str| {
@@ -138,7 +138,7 @@ fn a_selector_covers_each_pvc_with_its_owner_and_on_its_node_and_one_that_fails_
     let children = t.list("borgschedule -l borg.kopf.dev/parent-schedule=all")["items"].as_array().unwrap().clone();
     let mut minutes: Vec<&str> = children.iter().map(|child| child["spec"]["schedule"].as_str().unwrap()).collect();
     minutes.sort_unstable();
-    assert_eq!(minutes, ["0 3 1 1 *", "1 3 1 1 *", "2 3 1 1 *", "3 3 1 1 *"]);
+    assert_eq!(minutes, ["0", "1", "2", "3"].map(|minute| never_soon().replacen('0', minute, 1)));
     t.plugin("schedule status all").exits(3).prints("The PVC locked: The last run has failed").prints("claim/later");
     assert!(t.until_condition("borgschedule all", "BackedUp", "ClaimNotBackedUp").contains("1 of 4. One is locked"));
     t.plugin("schedule set all --claim web --dry-run").ok().notes("no longer backed up: db, later, locked");

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use borg_e2e::{NEVER_SOON, Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::json;
 
 /// Backs up with a generated passphrase. Returns the arguments with which kubectl finds the operator's copy.
@@ -37,7 +37,7 @@ fn a_generated_passphrase_comes_back_with_its_namespace_and_goes_with_the_purge(
     t.plugin("restore db --from photos").ok().notes("the operator's copy").never_shows(t.read("saved").trim_end());
     assert_eq!(t.in_claim("db-restored", "cat file"), "precious\n");
 
-    let again = t.plugin("schedule create db --claim db-restored --run-as 1234 --to photos --cron").arg(NEVER_SOON);
+    let again = t.plugin("schedule create db --claim db-restored --run-as 1234 --to photos --cron").arg(never_soon());
     again.ok().notes("the operator's copy");
     t.run_schedule();
     purge(&t);

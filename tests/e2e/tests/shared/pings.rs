@@ -1,6 +1,6 @@
 //! Pings to a monitoring service, and the dump's ServiceAccount.
 
-use borg_e2e::{NEVER_SOON, Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::json;
 
 #[test]
@@ -15,7 +15,7 @@ fn a_run_pings_at_its_start_and_its_end_and_does_not_depend_on_it() {
     t.until_pod_is_ready("mock");
     let script = "cd /var/run/secrets/kubernetes.io/serviceaccount; test -s token -a -s ca.crt; cp namespace /dump";
     let dump = json!({"image": t.server_image(), "command": ["sh", "-ec", script]});
-    t.apply(&t.schedule_manifest(&json!({"source": {"dump": dump}, "schedule": NEVER_SOON, "retries": 0})));
+    t.apply(&t.schedule_manifest(&json!({"source": {"dump": dump}, "schedule": never_soon(), "retries": 0})));
     let missing = t.plugin("schedule set db --ping-secret db-ping").exits(1).stderr;
     t.advised(&missing.replace("=URL", "=http://mock:8000/s3cr3t/"), "create secret").ok();
     t.plugin("schedule set db --ping-secret db-ping").ok();

@@ -1,6 +1,6 @@
 //! Clients, runs and maintenance get the repository in the order in which they came.
 
-use borg_e2e::{NEVER_SOON, Process, Sandbox, eventually};
+use borg_e2e::{Process, Sandbox, eventually, never_soon};
 use serde_json::json;
 
 /// A backup with borg's default wait of one second, once the server has told it to wait.
@@ -90,7 +90,7 @@ fn the_servers_own_compaction_takes_its_turn_but_holds_nobody_up_behind_an_idle_
 #[test]
 fn a_run_keeps_its_turn_from_its_first_command_to_its_last() {
     let t = Sandbox::with_data("");
-    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     let running = t.begin_backup(&[], "running");
     let run = t.plugin("schedule run db").spawn();
     assert!(run.line_with("An idle session").contains(&format!("keys photos -n {}`", t.namespace)));

@@ -1,6 +1,6 @@
 //! What a run does with its repository, its source and its own failures.
 
-use borg_e2e::{NEVER_SOON, Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::json;
 
 #[test]
@@ -17,7 +17,7 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
         .ok();
     t.start_app("head -c 5000000 /dev/urandom > old");
     let create =
-        || t.plugin("schedule create db --claim data --to photos --keep 1 --exclude .* --cron").arg(NEVER_SOON);
+        || t.plugin("schedule create db --claim data --to photos --keep 1 --exclude .* --cron").arg(never_soon());
     create().exits(1).notes("has a passphrase already");
     create().words("--passphrase-file -").input("correct horse\n").ok();
     let good = t.plugin("schedule run db").json()["archive"].as_str().unwrap().to_owned();
@@ -51,7 +51,7 @@ fn retention_keeps_to_its_own_archives_and_an_unreadable_file_fails_the_run() {
 #[test]
 fn a_repository_that_was_initialised_a_moment_ago_gets_no_new_passphrase() {
     let t = Sandbox::with_repository("");
-    let create = || t.plugin("schedule create db --to photos --dump-image unused --cron").arg(NEVER_SOON);
+    let create = || t.plugin("schedule create db --to photos --dump-image unused --cron").arg(never_soon());
     t.kubectl("create role schedules --verb=get,list,create --resource=borgrepo,borgschedule,secrets").ok();
     t.kubectl("create rolebinding schedules --role=schedules --user=scheduler").ok();
     t.borg("init --encryption=repokey").ok();
@@ -66,7 +66,7 @@ fn a_repository_that_was_initialised_a_moment_ago_gets_no_new_passphrase() {
 #[test]
 fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     let t = Sandbox::with_data("");
-    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON, "retries": 1})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon(), "retries": 1})));
     let backup = t.begin_backup(&[], "in-the-way");
     let logs = || t.kubectl("logs -l borg.kopf.dev/schedule=db -c borg --ignore-errors").output().stdout;
     t.plugin("schedule run db --wait=false").ok();
@@ -105,7 +105,7 @@ fn a_wrong_passphrase_and_an_unencrypted_or_different_repository_are_refused() {
         t.on_server("rm -rf /data/photos").ok();
         t.borg("init --encryption").arg(mode).env("BORG_PASSPHRASE", passphrase).ok();
     };
-    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     start_over("", "none");
     t.plugin("schedule run db").exits(1).notes("not encrypted");
     start_over("another", "repokey");

@@ -1,6 +1,6 @@
 //! Backing up a PVC to another namespace, and restoring it.
 
-use borg_e2e::{Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::json;
 
 const FILES: &str = "mkdir -p docs/empty cache; head -c 300000 /dev/urandom > 'docs/a $(b) {c}'; chmod 600 docs/a*
@@ -21,7 +21,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     let repository = format!("{}/photos", owner.namespace);
     let create = || {
         shop.plugin(&format!("schedule create db --claim data --to {repository} --keep 7 --exclude cache --cron"))
-            .arg("0 3 1 1 *")
+            .arg(never_soon())
     };
     let refusal = create().exits(1).stderr;
     owner.run("sh -ec").arg(refusal.split('`').nth(1).unwrap()).ok();
@@ -33,7 +33,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     let created = create()
         .env("KUBECONFIG", &tenant)
         .ok()
-        .prints("-01-01T03:00:00Z")
+        .prints("-01T03:00:00Z")
         .notes("user 1234")
         .notes("outside the cluster");
     let show = created.stderr.lines().find(|line| line.trim_start().starts_with("kubectl get secret")).unwrap();
@@ -92,7 +92,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
 fn each_obstacle_has_its_own_reason() {
     let (owner, t) = (Sandbox::with_repository(""), Sandbox::new());
     let elsewhere = json!({"name": "photos", "namespace": owner.namespace});
-    t.apply(&t.schedule_manifest(&json!({"schedule": "0 3 1 1 *"})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     let change = |spec, reason: &str| {
         t.patch("borgschedule db", &json!({"spec": spec}));
         t.until_schedule(reason)
@@ -107,7 +107,7 @@ fn each_obstacle_has_its_own_reason() {
 
     change(json!({"schedule": "0 25 * * *"}), "InvalidSchedule");
     assert!(is_suspended());
-    change(json!({"schedule": "0 3 1 1 *", "timeZone": "Europe/Atlantis"}), "InvalidTimeZone");
+    change(json!({"schedule": never_soon(), "timeZone": "Europe/Atlantis"}), "InvalidTimeZone");
     change(json!({"timeZone": "Europe/Berlin", "passphraseSecretRef": {"name": "absent"}}), "SecretMissing");
     let dump = t.get("borgschedule db")["spec"]["source"]["dump"].take();
     change(
@@ -117,7 +117,7 @@ fn each_obstacle_has_its_own_reason() {
     t.plugin("schedule status db").exits(3).prints("The source PVC absent does not exist");
     change(json!({"source": {"dump": dump, "claimName": null}}), "Scheduled");
     assert!(
-        !is_suspended() && t.get("borgschedule db")["status"]["nextRun"].as_str().unwrap().ends_with("01-01T02:00:00Z")
+        !is_suspended() && t.get("borgschedule db")["status"]["nextRun"].as_str().unwrap().ends_with("-01T02:00:00Z")
     );
     t.plugin("schedule suspend db").ok();
     assert!(is_suspended());

@@ -1,6 +1,6 @@
 //! `set`, `schedule set`, and the guide to changing a passphrase.
 
-use borg_e2e::{NEVER_SOON, Sandbox, shell_blocks};
+use borg_e2e::{Sandbox, never_soon, shell_blocks};
 use serde_json::json;
 
 #[test]
@@ -35,7 +35,7 @@ fn set_changes_what_is_named_and_nothing_else() {
 #[test]
 fn after_the_guides_change_of_passphrase_runs_go_on_and_an_earlier_export_opens_with_the_old_one() {
     let t = Sandbox::with_data("");
-    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     t.plugin("export photos earlier").ok();
     t.write("new.passphrase", "battery staple\n");
     let commands = shell_blocks("docs/guides/change-a-passphrase.md", "## Change it");

@@ -1,6 +1,6 @@
 //! The undo window: what a client with full access can no longer destroy, and what that costs.
 
-use borg_e2e::{Harm, NEVER_SOON, Sandbox, eventually, random_bytes};
+use borg_e2e::{Harm, Sandbox, eventually, never_soon, random_bytes};
 use serde_json::{Value, json};
 
 /// Two requests in MessagePack: `open` with `create`, which fails, and then `destroy`.
@@ -78,7 +78,7 @@ fn an_append_only_schedule_stays_bounded_notices_a_vanished_archive_and_goes_on_
     t.plugin("add-key photos web.pub --append-only").ok();
     let dump =
         json!({"image": t.server_image(), "command": ["sh", "-c", "head -c 25000000 /dev/urandom > /dump/data"]});
-    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON, "keep": 1, "source": {"dump": dump}})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon(), "keep": 1, "source": {"dump": dump}})));
     // Without compaction, the fourth would not fit.
     for _ in 0..4 {
         t.plugin("schedule run db").ok().never_shows("not compacted");

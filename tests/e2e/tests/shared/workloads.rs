@@ -1,6 +1,6 @@
 //! Applications and namespaces as people have them: exporters, LimitRanges, fsGroups, sidecars and large dumps.
 
-use borg_e2e::{NEVER_SOON, Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::{Value, json};
 
 #[test]
@@ -26,7 +26,7 @@ fn a_small_database_with_an_exporter_is_backed_up_and_restored_under_a_limit_ran
 
     let jobs = t.kubectl("get jobs --watch -o").arg("jsonpath={.metadata.name} {.spec.template.spec}{'\\n'}").spawn();
     let create = t.plugin("schedule create db --claim data --to photos --passphrase-file - --cron");
-    create.arg("0 3 1 1 sat-sun").input("correct horse").ok().notes("as the user 999");
+    create.arg(never_soon().replace('*', "sat-sun")).input("correct horse").ok().notes("as the user 999");
     t.patch("borgschedule db", &json!({"spec": {"suspend": true}}));
     t.plugin("schedule run db").ok().never_shows("cache");
     assert!(!t.has("pvc db-borg-cache"));
@@ -51,7 +51,7 @@ fn a_small_database_with_an_exporter_is_backed_up_and_restored_under_a_limit_ran
 #[test]
 fn every_cron_schedule_that_is_accepted_is_one_that_a_cron_job_takes() {
     let t = Sandbox::with_repository("");
-    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON, "suspend": true})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon(), "suspend": true})));
     let lines = ["0 3 * * mon-sun", "0 3 * * 1-7/2", "0 22-2 * nov-feb fri-mon", "5/20 * ? * 7", "0 0 */2 * SUN-SUN"];
     for line in lines {
         t.patch("borgschedule db", &json!({"spec": {"schedule": line}}));
@@ -59,7 +59,7 @@ fn every_cron_schedule_that_is_accepted_is_one_that_a_cron_job_takes() {
     }
 
     // The CronJob that the missing Secret has suspended is already as the suspended schedule wants it.
-    t.patch("borgschedule db", &json!({"spec": {"schedule": NEVER_SOON, "suspend": false}}));
+    t.patch("borgschedule db", &json!({"spec": {"schedule": never_soon(), "suspend": false}}));
     t.until_schedule("Scheduled");
     t.kubectl("delete secret db-borg").ok();
     t.kubectl("annotate borgschedule db look=again").ok();
@@ -100,7 +100,7 @@ fn a_sidecar_that_never_ends_holds_up_neither_runs_nor_restores() {
     let admitted = || t.kubectl("create --dry-run=server -o json -f -").input(trial.to_string()).ok().stdout;
     eventually("pods get the sidecar", || admitted().contains("proxy"));
 
-    t.apply(&t.schedule_manifest(&json!({"schedule": NEVER_SOON})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     t.plugin("schedule run db").ok().prints("Completed").never_shows("could not be used");
     t.plugin("restore db").ok().prints("Restored");
     t.patch("borgschedule db", &json!({"spec": {"source": {"paths": ["absent"]}}}));
@@ -113,7 +113,7 @@ fn a_sidecar_that_never_ends_holds_up_neither_runs_nor_restores() {
 fn a_dump_can_have_a_volume_that_lasts_only_as_long_as_the_run() {
     let t = Sandbox::with_repository("");
     let create = t.plugin("schedule create db --to photos --passphrase-file - --dump-storage 16Mi --cron");
-    let dump = create.arg(NEVER_SOON).arg("--dump-image").arg(t.server_image()).words("-- sh -c");
+    let dump = create.arg(never_soon()).arg("--dump-image").arg(t.server_image()).words("-- sh -c");
     dump.arg("df -m --output=size /dump > /dump/size").input("correct horse").ok();
     t.borg(&format!("extract --stdout ::{} size", t.run_schedule())).ok().prints(" 16\n");
     t.patch("borgschedule db", &json!({"spec": {"source": {"dump": {"command": ["true"]}}}}));

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs, thread, time::Duration};
 
 use borg_contract::names::ScheduleId;
-use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest};
+use borg_e2e::{Sandbox, claim_manifest, never_soon};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -108,7 +108,7 @@ pub fn selector() {
     for (repository, schedule, source) in [("photos", "all", "--selector="), ("small", "alone", "--claim=data-00")] {
         t.plugin(&format!("create {repository} --storage 1Gi --ssh-key .ssh/id_ed25519.pub")).ok();
         let create = format!("schedule create {schedule} --to {repository} {source} --passphrase-file - --cron");
-        t.plugin(&create).arg(NEVER_SOON).input("correct horse").ok();
+        t.plugin(&create).arg(never_soon()).input("correct horse").ok();
     }
     t.plugin("import photos older").ok();
 

@@ -1,6 +1,6 @@
 //! Runs of several schedules that start together on one repository.
 
-use borg_e2e::{NEVER_SOON, Sandbox};
+use borg_e2e::{Sandbox, never_soon};
 use serde_json::json;
 
 use crate::{
@@ -15,7 +15,7 @@ pub fn runs() {
     let t = Sandbox::new();
     t.plugin("create photos --storage 4Gi").ok();
     let dump = json!({"image": t.server_image(), "command": ["sh", "-c", "head -c 32M /dev/urandom > /dump/data"]});
-    let mut manifest = t.schedule_manifest(&json!({"schedule": NEVER_SOON, "source": {"dump": dump}}));
+    let mut manifest = t.schedule_manifest(&json!({"schedule": never_soon(), "source": {"dump": dump}}));
     for number in 0..SCHEDULES {
         manifest["metadata"]["name"] = json!(format!("s{number}"));
         t.apply(&manifest);

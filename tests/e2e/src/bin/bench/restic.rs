@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use borg_e2e::{NEVER_SOON, S3, Sandbox};
+use borg_e2e::{S3, Sandbox, never_soon};
 use serde_json::json;
 
 use crate::{
@@ -93,7 +93,7 @@ impl Bench {
 
     fn schedule(&self, flags: &str) {
         let create = format!("schedule create db --claim data --to photos --passphrase-file - {flags} --cron");
-        self.t.plugin(&create).arg(NEVER_SOON).input("correct horse").ok();
+        self.t.plugin(&create).arg(never_soon()).input("correct horse").ok();
     }
 
     fn stored_mib(&self, repository: &str) -> f64 {

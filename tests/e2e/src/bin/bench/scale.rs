@@ -2,7 +2,7 @@
 
 use std::{io, mem, thread, time::Duration};
 
-use borg_e2e::{NEVER_SOON, Sandbox, claim_manifest, eventually};
+use borg_e2e::{Sandbox, claim_manifest, eventually, never_soon};
 use serde_json::{Value, json};
 
 use crate::measure::{ROUNDS, Samples, peak_memory, processor_seconds, seconds};
@@ -66,7 +66,7 @@ pub fn schedules() {
         let labels = json!({"app.kubernetes.io/name": app, "app.kubernetes.io/part-of": "shop", "pod-template-hash": "5d8f7c9b64"});
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("pod-{number}"), "labels": labels}, "spec": spec})
     };
-    let manifest = t.schedule_manifest(&json!({"schedule": NEVER_SOON}));
+    let manifest = t.schedule_manifest(&json!({"schedule": never_soon()}));
     let schedule = |number| {
         let (mut manifest, app) = (manifest.clone(), format!("app-{number}"));
         (manifest["spec"]["source"], manifest["metadata"]["name"]) = (json!({"claimName": app}), json!(app));
