@@ -129,6 +129,8 @@ impl Log {
             _ => false,
         };
         match (line.name.as_str(), line.msgid.as_deref()) {
+            // `--info` makes the server say this at each commit.
+            (_, None) if text.starts_with("Remote: Storage quota: ") => return Entry::Nothing,
             // Borg relays the server's and ssh's stderr through this logger, so a file name cannot fake a notice.
             ("root", None) if text.starts_with("Remote: ") => return self.read_notice(text),
             ("borg.cache" | "borg.locking", None) => {}

@@ -31,8 +31,9 @@ fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_ar
     t.plugin("schedule repair db --dry-run").ok().notes(&format!("Lost from {second}: ")).notes("large");
     owner.advised(&message, "schedule repair").exits(1).notes("--yes");
     assert_eq!(owner.fingerprint(), before);
-    let repaired = owner.plugin("schedule repair photos --yes").ok().notes(&format!("Lost: the whole archive {first}"));
-    repaired.prints("Archives that are lost: 1.").never_shows(": data/later").never_shows("Traceback");
+    let repaired =
+        owner.plugin("schedule repair photos --yes").ok().notes(&format!("Lost from {first}: a part of its list"));
+    repaired.prints("Archives that lack files: 3.").never_shows(": later").never_shows("Traceback");
     owner.soon("Verified", "CheckPassed");
     t.plugin("archives db").ok().prints(&format!("{second}.damaged"));
     t.plugin("restore db --to-claim rest --archive").arg(format!("{second}.damaged")).ok();
@@ -59,12 +60,12 @@ fn a_run_puts_a_lost_commit_back_and_removes_nothing_once_a_drill_has_met_damage
     t.plugin("schedule drill db").exits(1);
     t.plugin("schedule run db").exits(1).notes("damaged");
     t.plugin("schedule prune db").exits(1);
-    assert_eq!(t.archives()[..2], [version_a.clone(), version_b]);
+    assert_eq!(t.archives()[..2], [version_a.clone(), version_b.clone()]);
     assert!(t.soon("Verified", "SegmentsDamaged").contains("fails its checksum"));
     t.plugin("restore db --archive").arg(&version_a).ok();
     assert_eq!(t.in_claim("db-restored", SUMS), sum);
 
-    t.plugin("schedule repair db --yes").ok().notes(": data/file");
+    t.plugin("schedule repair db --yes").ok().notes(&format!("Lost from {version_b}: file"));
     t.run_schedule();
     t.plugin("schedule drill db").ok();
     assert!(t.archives().contains(&version_a), "it is one of the two latest that are whole");
