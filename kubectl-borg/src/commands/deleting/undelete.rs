@@ -43,7 +43,7 @@ pub struct Undelete {
     #[arg(long)]
     volume: Option<String>,
     /// Bring the retained PersistentVolume back as a repository of this name, without an off-site copy or an external address
-    #[arg(long, value_name = "NEW_NAME", conflicts_with = "start_empty")]
+    #[arg(long, value_name = "NEW_NAME", requires = "volume")]
     new_name: Option<String>,
     /// Give up on a lost PVC, and start again with an empty volume
     #[arg(long, conflicts_with = "volume")]
@@ -58,10 +58,10 @@ pub struct Undelete {
 impl Undelete {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
-        let mut id = cluster.repository(&self.name)?;
+        let (mut id, mut is_confirmed) = (cluster.repository(&self.name)?, false);
         if let Some(name) = &self.new_name {
             let target = cluster.repository(name)?;
-            self.hand_over(&cluster, &id, &target).await?;
+            is_confirmed = self.hand_over(&cluster, &id, &target).await?;
             if self.change.is_dry() {
                 return self.change.report(
                     name,
@@ -81,7 +81,9 @@ impl Undelete {
             remembered: before.resource.as_ref().and_then(|resource| SavedResource::of(resource).ok()),
         };
         let first = request.next(&before).map_err(|why| explain(&cluster, &id, why))?;
-        self.confirm(&before, request.volume_to_rebind(&before).map_err(|why| explain(&cluster, &id, why))?)?;
+        if !is_confirmed {
+            self.confirm(&before, request.volume_to_rebind(&before).map_err(|why| explain(&cluster, &id, why))?)?;
+        }
 
         let mut resource = self.carry_out(&cluster, &request, before.clone()).await?.resource;
         // A purge may have started meanwhile. That can only be detected for a volume that this user could see before.
@@ -115,21 +117,19 @@ impl Undelete {
         self.change.report(&id.name, resource.as_ref(), &outcome)
     }
 
-    async fn hand_over(&self, cluster: &Cluster, id: &RepositoryId, target: &RepositoryId) -> Result<()> {
+    /// Returns false if an earlier attempt has done that, so that nothing was confirmed.
+    async fn hand_over(&self, cluster: &Cluster, id: &RepositoryId, target: &RepositoryId) -> Result<bool> {
         let (mut objects, target) = (cluster.objects(id).await?, cluster.objects(target).await?);
-        // An earlier attempt has got this far.
-        let has_it = |volume: &PersistentVolume| match &self.volume {
-            Some(name) => volume.name_str() == name,
-            None => objects.retained_volumes().next().is_none(),
-        };
-        if target.volumes.iter().any(|volume| volume.belongs_to(&target.id) && has_it(volume)) {
-            return Ok(());
+        let is_named = |volume: &PersistentVolume| Some(volume.name_str()) == self.volume.as_deref();
+        if target.volumes.iter().any(|volume| volume.belongs_to(&target.id) && is_named(volume)) {
+            return Ok(false);
         }
+        self.confirm(&objects, objects.retained_volume(self.volume.as_deref()))?;
         let plan = async |objects: &RepositoryObjects| {
             let step = requests::hand_over(objects, self.volume.as_deref(), &target);
             Ok((Some(step.map_err(|why| explain(cluster, id, why))?.write), ()))
         };
-        self.change.update(cluster, &mut objects, plan).await
+        self.change.update(cluster, &mut objects, plan).await.map(|()| true)
     }
 
     fn confirm(&self, objects: &RepositoryObjects, volume: Option<&PersistentVolume>) -> Result<()> {

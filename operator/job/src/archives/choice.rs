@@ -158,7 +158,7 @@ fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
                 hold.of_kind(Kind::Whole).name
             ));
         }
-        _ if name::as_damaged(name).is_some() => None,
+        _ if name::as_damaged(name, &[]).is_some() => None,
         _ => Some(format!("The archive {name} is not a complete backup, and may lack files.")),
     };
     Ok(Chosen { name: name.to_owned(), warning })

@@ -55,9 +55,9 @@ pub fn check_command(client: &Client) -> Command {
     check
 }
 
-/// Runs a [`check_command`], and adds what it finds to `losses`. Returns whether borg had no complaint.
+/// Runs a [`check_command`], and adds what it finds to `losses`. Returns whether borg has found nothing that does harm.
 pub fn check(client: &Client, borg: &mut Command, losses: &mut Losses) -> Result<bool> {
-    let (mut archive, mut is_unauthenticated) = (String::new(), false);
+    let (mut archive, mut is_unauthenticated, mut has_orphans) = (String::new(), false, false);
     let log = client::run_visiting(borg, |entry| match entry {
         Entry::Found(Finding::Archive(name)) => archive = name,
         Entry::Found(Finding::LostFile(file)) => {
@@ -67,13 +67,14 @@ pub fn check(client: &Client, borg: &mut Command, losses: &mut Losses) -> Result
         Entry::Found(Finding::LostItems) => losses.entry(archive.clone()).or_default().lacks_items = true,
         Entry::Found(Finding::LostArchive) => losses.entry(archive.clone()).or_default().is_gone = true,
         Entry::Found(Finding::Unauthenticated) => is_unauthenticated = true,
+        Entry::Found(Finding::Orphans) => has_orphans = true,
         _ => {}
     })?;
     let log = client.unless_failed(log)?;
     if is_unauthenticated {
         bail!(PermanentError(client.subject.unauthenticated()));
     }
-    Ok(log.code == 0)
+    Ok(log.code == 0 || (has_orphans && log.unrecognised.count == 0))
 }
 
 /// Adds the complete archives of schedules that list fewer files than they were made with. An earlier
@@ -82,29 +83,32 @@ pub fn count_files(client: &Client, losses: &mut Losses) -> Result<()> {
     let Info { archives } = client.ask(client.command("info").arg("--glob-archives=*"))?;
     let is_complete = |name: &str| Archive::parse(name).is_some_and(|archive| archive.kind == Kind::Whole);
     for Counted { name, stats } in archives.into_iter().filter(|archive| is_complete(&archive.name)) {
-        if survey(client, &name)?.files < stats.nfiles {
+        if survey(client, client.command("list").arg(location(&name)))?.files < stats.nfiles {
             losses.entry(name).or_default().lacks_items = true;
         }
     }
     Ok(())
 }
 
-#[derive(Default)]
-pub struct Survey {
-    files: u64,
-    /// The files in which borg has replaced lost content with zeros.
-    pub broken: Vec<ArchivePath>,
+/// The files in which borg has replaced lost content with zeros. A checkpoint can have a part of a file too.
+pub fn broken_files(client: &Client, archive: &str) -> Result<Vec<ArchivePath>> {
+    Ok(survey(client, client.command("list").args(["--consider-part-files", &location(archive)]))?.broken)
 }
 
-pub fn survey(client: &Client, archive: &str) -> Result<Survey> {
-    let mut list = client.command("list");
-    list.args(["--format={type}\t{health}\t{bpath!a}{NUL}", &location(archive)]);
-    let (log, survey) = client::run(&mut list, |items| {
+#[derive(Default)]
+struct Survey {
+    /// As in borg's own count, a file with several hard links counts once.
+    files: u64,
+    broken: Vec<ArchivePath>,
+}
+
+fn survey(client: &Client, list: &mut Command) -> Result<Survey> {
+    let (log, survey) = client::run(list.arg("--format={mode}\t{health}\t{bpath!a}{NUL}"), |items| {
         let mut survey = Survey::default();
         for record in BufReader::new(items).split(0) {
             let record = String::from_utf8(record?)?;
-            let [kind, health, path] = Vec::from_iter(record.split('\t')).try_into().ok().context(UNREADABLE)?;
-            survey.files += u64::from(kind == "-" || kind == "h");
+            let [mode, health, path] = Vec::from_iter(record.split('\t')).try_into().ok().context(UNREADABLE)?;
+            survey.files += u64::from(mode.starts_with('-'));
             if health == "broken" {
                 survey.broken.push(ArchivePath::from_bytes(&unquote(path).context(UNREADABLE)?)?);
             }

@@ -103,6 +103,11 @@ impl Archive {
         kinds.map(|kind| whole.of_kind(kind)).find(|archive| archive.name == name)
     }
 
+    /// Whether its run has succeeded. A damaged archive may still have the only copy of every other file.
+    pub fn is_backup(&self) -> bool {
+        matches!(self.kind, Kind::Whole | Kind::Damaged)
+    }
+
     /// True if a clock was wrong when the archive was made, or is wrong now. The archive's real age is then unknown.
     pub fn is_from_the_future(&self, now: Timestamp) -> bool {
         is_in_the_future(self.time, now)
@@ -110,12 +115,13 @@ impl Archive {
 }
 
 /// The name of any archive once it has lost files. `None` if its name already says that it is not complete.
-pub fn as_damaged(name: &str) -> Option<String> {
+pub fn as_damaged(name: &str, taken: &[String]) -> Option<String> {
     let looks_complete = match Archive::parse(name) {
         Some(archive) => archive.kind == Kind::Whole,
         None => !name.ends_with(DAMAGED) && !name.contains(CHECKPOINT),
     };
-    looks_complete.then(|| format!("{name}{DAMAGED}"))
+    let mut names = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}.{number}")));
+    names.find_map(|name| Some(name + DAMAGED).filter(|marked| !taken.contains(marked))).filter(|_| looks_complete)
 }
 
 fn parse_time(text: &str) -> Option<Timestamp> {
@@ -160,5 +166,12 @@ mod tests {
         ] {
             assert_eq!(read(by_hand), None, "{by_hand}");
         }
+    }
+
+    #[test]
+    fn an_archive_is_marked_as_damaged_once_and_under_a_name_that_is_free() {
+        let taken = ["daily.damaged".to_owned()];
+        let marked = ["a", "daily", "daily.damaged", "a.checkpoint"].map(|name| as_damaged(name, &taken));
+        assert_eq!(marked.each_ref().map(Option::as_deref), [Some("a.damaged"), Some("daily.2.damaged"), None, None]);
     }
 }

@@ -44,11 +44,10 @@ impl Policy<'_> {
         let whole: Vec<&Archive> = dated().filter(|archive| archive.kind == Kind::Whole).rev().collect();
         let mut kept = self.kept_by_the_rules(&whole);
         // A damaged archive stays for as long as it would have, but takes the place of no complete one.
-        let is_backup = |archive: &&Archive| matches!(archive.kind, Kind::Whole | Kind::Damaged);
-        let backups: Vec<&Archive> = dated().filter(is_backup).rev().collect();
+        let backups: Vec<&Archive> = dated().filter(|archive| archive.is_backup()).rev().collect();
         kept.extend(self.kept_by_the_rules(&backups));
         let mut seen: HashMap<Kind, usize> = HashMap::new();
-        for archive in dated().filter(|archive| !is_backup(archive)).rev() {
+        for archive in dated().filter(|archive| !archive.is_backup()).rev() {
             let rank = *seen.entry(archive.kind).and_modify(|count| *count += 1).or_default();
             if let Kind::Hold(until) = archive.kind {
                 let held = backups.iter().find(|held| held.time == archive.time);

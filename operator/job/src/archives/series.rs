@@ -113,8 +113,13 @@ impl<'a> Series<'a> {
         Policy { keep: self.request.keep, periods: &self.request.retention, releases_held, now: self.now }
     }
 
-    pub fn newest_whole(&self) -> Option<&Archive> {
-        self.archives.iter().rfind(|archive| archive.kind == Kind::Whole && !archive.is_from_the_future(self.now))
+    /// The newest complete archive, and the newest damaged one if that is later.
+    pub fn latest_backups(&self) -> Vec<Archive> {
+        let dated = || self.archives.iter().rev().filter(|archive| !archive.is_from_the_future(self.now));
+        let both = [dated().find(|archive| archive.kind == Kind::Whole), dated().find(|archive| archive.is_backup())];
+        let mut latest = Vec::from_iter(both.into_iter().flatten().cloned());
+        latest.dedup();
+        latest
     }
 
     pub fn add(&mut self, archive: Archive) {
@@ -174,12 +179,12 @@ impl<'a> Series<'a> {
     /// Reports which archives there are, and which of them are held.
     pub fn report(&self, report: &mut JobReport) {
         report.kept = Some(memory::remember(&self.memory, &self.archives));
-        let held = |hold: &Archive| match hold.kind {
-            Kind::Hold(until) => Some(HeldArchive { archive: hold.of_kind(Kind::Whole).name, until }),
-            _ => None,
+        let held = |hold: &Archive| {
+            let Kind::Hold(until) = hold.kind else { return None };
+            let archive = self.archives.iter().find(|archive| archive.is_backup() && archive.time == hold.time)?;
+            Some(HeldArchive { archive: archive.name.clone(), until })
         };
         let mut archives: Vec<HeldArchive> = self.archives.iter().filter_map(held).collect();
-        archives.retain(|held| self.archives.iter().any(|archive| archive.name == held.archive));
         archives.dedup_by(|later, earlier| later.archive == earlier.archive);
         archives.drain(..archives.len().saturating_sub(MAX_REPORTED_HOLDS));
         report.holds = Some(Holds { time: Timestamp::now(), archives });

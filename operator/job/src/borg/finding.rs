@@ -11,6 +11,10 @@ pub enum Finding {
     LostArchive,
     /// A repair would delete this archive.
     Unauthenticated,
+    /// Chunks that no archive names, as after a read error in a backup. They do no harm, but make the check fail.
+    Orphans,
+    /// The last line of a check that has failed.
+    Summary,
 }
 
 impl Finding {
@@ -27,6 +31,10 @@ impl Finding {
             Some(Self::Unauthenticated)
         } else if message.starts_with("Archive metadata block ") {
             Some(Self::LostArchive)
+        } else if message.ends_with(" orphaned objects found!") {
+            Some(Self::Orphans)
+        } else if message == "Archive consistency check complete, problems found." {
+            Some(Self::Summary)
         } else {
             message.contains(" [chunk: ").then_some(Self::LostItems)
         }
@@ -46,7 +54,8 @@ mod tests {
             ("item metadata chunk missing [chunk: 000000_ab]", Some(LostItems)),
             ("Archive metadata block ab is missing!", Some(LostArchive)),
             ("Archive TAM authentication issue for archive a: Data integrity error", Some(Unauthenticated)),
-            ("3 orphaned objects found!", None),
+            ("3 orphaned objects found!", Some(Orphans)),
+            ("Repository manifest not found!", None),
         ] {
             assert_eq!(Finding::parse(message), expected, "{message}");
         }

@@ -156,7 +156,7 @@ impl Log {
 
     /// A finding is a doubt too, for every caller but the one that has asked for findings.
     fn read_finding(&mut self, finding: Finding, level: &str, message: &[u8]) -> Entry {
-        if level != "INFO" {
+        if level != "INFO" && !matches!(finding, Finding::Orphans | Finding::Summary) {
             self.unrecognised.add(message);
         }
         Entry::Found(finding)

@@ -95,7 +95,7 @@ fn back_up(
     if content.files == 0 {
         report.archive = Some(series.rename(&draft, Kind::Empty)?.name);
         // After a disaster a PVC can come back empty. Empty archives must not displace the real backups.
-        if series.archives.iter().any(|archive| archive.kind == Kind::Whole) {
+        if series.archives.iter().any(Archive::is_backup) {
             bail!(PermanentError(describe_emptied_source(request)));
         }
         return Ok(vec![
@@ -104,7 +104,10 @@ fn back_up(
                 .to_owned(),
         ]);
     }
-    let mut notes = Vec::from_iter(hold_if_shrunk(request, &mut series, cache, content, report)?);
+    let mut notes = Vec::new();
+    for previous in series.latest_backups() {
+        notes.extend(hold_if_shrunk(request, &mut series, cache, &previous, content, report)?);
+    }
     let archive = series.rename(&draft, Kind::Whole)?;
     if series.is_repository_damaged {
         series.rename(&archive, Kind::Partial)?;
@@ -156,10 +159,10 @@ fn hold_if_shrunk(
     request: &BackupRequest,
     series: &mut Series<'_>,
     cache: &Cache,
+    previous: &Archive,
     now: Content,
     report: &mut JobReport,
 ) -> Result<Option<String>> {
-    let Some(previous) = series.newest_whole().cloned() else { return Ok(None) };
     let noted = cache.note(CONTENT_NOTE).and_then(|json| serde_json::from_str::<(String, Content)>(&json).ok());
     let before = match noted {
         Some((name, content)) if name == previous.name => content,
@@ -168,7 +171,7 @@ fn hold_if_shrunk(
     if !now.has_shrunk_from(before) {
         return Ok(None);
     }
-    let until = series.hold(&previous, report)?;
+    let until = series.hold(previous, report)?;
     let [before, now] = [before, now].map(|Content { files, bytes }| {
         format!("{files} {} ({})", if files == 1 { "file" } else { "files" }, Size(bytes).approximate())
     });

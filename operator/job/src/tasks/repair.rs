@@ -48,12 +48,23 @@ pub fn run(request: &BackupRequest, is_confirmed: bool, report: &mut JobReport) 
     report.removed_count = losses.values().filter(|loss| loss.is_gone).count();
     report.damaged_count = losses.len() - report.removed_count;
     if !is_confirmed {
+        if losses.is_empty() {
+            tell("Borg has found the errors above, and can name the files that they affect only as it repairs them");
+        }
         return Ok(());
     }
 
     let listing: Listing = client.ask(client.command("list").arg("--consider-checkpoints"))?;
-    for archive in listing.archives.iter().map(|listed| &listed.name).filter(|name| losses.contains_key(*name)) {
-        drop_broken_files(&client, &mark(&client, archive)?)?;
+    let names = Vec::from_iter(listing.archives.into_iter().map(|listed| listed.name));
+    let is_damaged = |name: &str| losses.contains_key(name) && names.iter().any(|listed| listed == name);
+    // An interrupted `borg recreate` leaves its copy, and the next one then refuses to start.
+    let (copies, others): (Vec<_>, Vec<_>) =
+        names.iter().partition(|name| name.strip_suffix(".recreate").is_some_and(is_damaged));
+    for copy in copies {
+        client.perform(client.command("delete").arg(location(copy)))?;
+    }
+    for archive in others.into_iter().filter(|name| is_damaged(name)) {
+        drop_broken_files(&client, &mark(&client, archive, &names)?)?;
     }
     losses.clear();
     is_consistent = loss::check(&client, &mut check(), &mut losses)?;
@@ -73,8 +84,8 @@ fn describe(archive: &str, loss: &Loss) {
 }
 
 /// Gives the archive a name that says that it lacks files, and returns that name.
-fn mark(client: &Client, archive: &str) -> Result<String> {
-    let Some(marked) = name::as_damaged(archive) else { return Ok(archive.to_owned()) };
+fn mark(client: &Client, archive: &str, taken: &[String]) -> Result<String> {
+    let Some(marked) = name::as_damaged(archive, taken) else { return Ok(archive.to_owned()) };
     client.perform(client.command("rename").arg(location(archive)).arg(&marked))?;
     tell(&format!("Renamed {archive} to {marked}"));
     Ok(marked)
@@ -84,7 +95,7 @@ fn mark(client: &Client, archive: &str) -> Result<String> {
 fn drop_broken_files(client: &Client, archive: &str) -> Result<()> {
     let mut before = Vec::new();
     loop {
-        let broken = loss::survey(client, archive)?.broken;
+        let broken = loss::broken_files(client, archive)?;
         if broken.is_empty() {
             return Ok(());
         }

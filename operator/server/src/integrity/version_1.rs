@@ -76,10 +76,15 @@ impl Version1 {
             LostCommit { found_at, number: number.unwrap_or_default(), seen }
         });
         let segments = found_at(DamageKind::SegmentsDamaged).or(commit.as_ref().map(|lost| lost.found_at));
+        let missing = |shape: Shape| {
+            let named = before.segments.range(..=shape.transaction);
+            Extent::new(named.filter(|(_, fault)| **fault == Fault::Missing).count(), 0)
+        };
+        let shortfall = before.shape.filter(|_| commit.is_none()).map(missing);
         let segments = segments.map(|found_at| BadSegments {
             found_at,
-            // The next listing measures it against the shape from before the damage.
-            shortfall: before.shape.filter(|_| commit.is_none()).map(|_| Extent::NONE),
+            // The next listing measures the bytes, and must not take the missing segments for a compaction.
+            shortfall,
             check: match (before.segments.is_empty() && commit.is_none(), before.needs_check) {
                 (true, _) => Check::Due,
                 (_, true) => Check::Failed,

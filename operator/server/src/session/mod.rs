@@ -47,6 +47,7 @@ use crate::{
 pub const REFUSAL_LINGER: Duration = Duration::from_secs(1);
 /// Borg refuses a smaller quota.
 const SMALLEST_QUOTA: u64 = 10_000_000;
+const ACCESS_CHANGED: &str = "this ssh key's access has changed since you connected. Connect again.";
 const NO_PLACE: &str = "cannot take a place in the queue";
 const EXPIRY_WARNING: Duration = Duration::from_hours(14 * 24);
 
@@ -57,13 +58,14 @@ pub fn run(volume: &Volume, fingerprint: String, command: &[OsString]) -> Result
     if request == VERSION_REQUEST {
         return Err(borg::command(volume, "--version").stdout(io::stdout()).exec()).context("cannot start borg");
     }
-    if request == LOSS_REPORT {
-        record(volume, Sign::LostChunk);
-        return Ok(ExitCode::SUCCESS);
-    }
     let access = if command.iter().any(|word| word == "--append-only") { Access::AppendOnly } else { Access::Full };
     let mut client =
         Client { fingerprint, access, is_guarded: volume.safeguards()?.window().is_some(), role: Role::Alone };
+    if request == LOSS_REPORT {
+        client.grant(&volume.grants()?, volume.now()).context(ACCESS_CHANGED)?;
+        record(volume, Sign::LostChunk);
+        return Ok(ExitCode::SUCCESS);
+    }
     let connection = env::var("SSH_CONNECTION").unwrap_or_default();
     if request == TURN_REQUEST {
         return keep_turn(volume, Client { role: Role::Run, ..client }, connection).map(|()| ExitCode::SUCCESS);
@@ -120,8 +122,7 @@ fn record(volume: &Volume, sign: Sign) {
 fn admit(volume: &Volume, client: &Client) -> Result<History> {
     // An ssh connection that was made before the key was revoked can still ask for a new session.
     let (grants, now) = (volume.grants()?, volume.now());
-    let grant =
-        client.grant(&grants, now).context("this ssh key's access has changed since you connected. Connect again.")?;
+    let grant = client.grant(&grants, now).context(ACCESS_CHANGED)?;
     if let Some(time) = grant.expires.filter(|time| *time < after(now, EXPIRY_WARNING)) {
         tell(&format!("This ssh key expires at {time}."));
     }

@@ -15,7 +15,7 @@ fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_ar
     let t = Sandbox::new();
     let owner = Sandbox::with_repository("--undo-window 7d");
     owner.plugin("set photos --allow-namespace").arg(&t.namespace).ok();
-    t.start_app("head -c 3000000 /dev/urandom > large; echo precious > 'a [b]: *'");
+    t.start_app("head -c 3000000 /dev/urandom > large; ln large link; echo precious > 'a [b]: *'");
     t.create_schedule(&format!("--to {}/photos --passphrase-file -", owner.namespace)).input("correct horse").ok();
     let first = t.run_schedule();
     let lost = largest_segment(&owner);
@@ -38,6 +38,12 @@ fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_ar
     t.plugin("archives db").ok().prints(&format!("{second}.damaged"));
     t.plugin("restore db --to-claim rest --archive").arg(format!("{second}.damaged")).ok();
     assert_eq!(t.in_claim("rest", "ls | grep -v lost+found"), "later\n");
+
+    // A damaged archive is still protected from an emptied source.
+    t.in_app("mkdir .away; mv l[ai]* a* .away").ok();
+    t.plugin("schedule set db --exclude .away").ok();
+    t.plugin("schedule run db").exits(1).notes("The source has no files");
+    t.in_app("mv .away/* .; rmdir .away").ok();
 
     t.run_schedule();
     t.plugin("restore db").ok();
@@ -89,7 +95,12 @@ fn a_run_does_not_trust_an_imported_repository_that_has_lost_data_unseen() {
     t.patch("borgschedule db", &json!({"spec": {"retries": 0}}));
     t.plugin("schedule run db").exits(1).notes("is damaged");
     eventually("the server knows", || t.server()["integrity"]["damage"][0]["kind"] == "ArchivesUnproven");
-    t.plugin("schedule repair db --yes").ok().notes("Lost from second: file");
+    // This is what a repair leaves if it is killed in `borg recreate`.
+    t.plugin("connect photos -- sh -ec")
+        .arg("borg rename ::second second.damaged; borg create ::second.damaged.recreate .ssh")
+        .env("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes")
+        .ok();
+    t.plugin("schedule repair db --yes").ok().notes("Lost from second.damaged: file");
     t.run_schedule();
     t.plugin("schedule drill db").ok();
     t.soon("Verified", "CheckPassed");

@@ -77,7 +77,7 @@ impl Repair {
         let mut found = perform(is_confirmed).await?;
         if found.needs_repair && !is_confirmed && !self.dry_run {
             let consequence = format!(
-                "This removes the files above from their archives in {id}, with whatever is left of their content. To \
+                "This removes the files that lack data from their archives in {id}, with whatever is left of their content. To \
                  keep that, first run `{} NEW_DIR`.",
                 owner.command("export", &id.name)
             );
