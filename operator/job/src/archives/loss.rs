@@ -18,6 +18,11 @@ use crate::borg::{
     item::unquote,
     log::Entry,
 };
+use crate::container::tell;
+
+const UNREADABLE: &str = "Borg's list of files cannot be read";
+/// A checkpoint leaves parts of a file in an archive, which borg hides but checks.
+const WITH_PARTS: &str = "--consider-part-files";
 
 /// What one archive lacks.
 #[derive(Default)]
@@ -25,7 +30,7 @@ pub struct Loss {
     pub is_gone: bool,
     /// Whether files are missing from its list, so that not even their names are known.
     pub lacks_items: bool,
-    /// The files that are listed, but lack some of their content. Borg's log spells them for people.
+    /// The files that are listed, but lack some of their content.
     pub files: BTreeSet<String>,
 }
 
@@ -58,6 +63,7 @@ pub fn check_command(client: &Client) -> Command {
 /// Runs a [`check_command`], and adds what it finds to `losses`. Returns whether borg has found nothing that does harm.
 pub fn check(client: &Client, borg: &mut Command, losses: &mut Losses) -> Result<bool> {
     let (mut archive, mut is_unauthenticated, mut has_orphans) = (String::new(), false, false);
+    let mut lacks_manifest = false;
     let log = client::run_visiting(borg, |entry| match entry {
         Entry::Found(Finding::Archive(name)) => archive = name,
         Entry::Found(Finding::LostFile(file)) => {
@@ -68,54 +74,93 @@ pub fn check(client: &Client, borg: &mut Command, losses: &mut Losses) -> Result
         Entry::Found(Finding::LostArchive) => losses.entry(archive.clone()).or_default().is_gone = true,
         Entry::Found(Finding::Unauthenticated) => is_unauthenticated = true,
         Entry::Found(Finding::Orphans) => has_orphans = true,
+        Entry::Found(Finding::LostManifest) => lacks_manifest = true,
         _ => {}
     })?;
     let log = client.unless_failed(log)?;
     if is_unauthenticated {
-        bail!(PermanentError(client.subject.unauthenticated()));
+        let subject = &client.subject;
+        bail!(PermanentError(if lacks_manifest {
+            subject.unauthenticated_without_manifest()
+        } else {
+            subject.unauthenticated()
+        }));
+    }
+    if lacks_manifest {
+        tell(
+            "Lost: the list of archives. Borg makes it again from those that are left, so an archive that is lost too \
+             is neither named nor counted",
+        );
     }
     Ok(log.code == 0 || (has_orphans && log.unrecognised.count == 0))
 }
 
-/// Adds the complete archives of schedules that list fewer files than they were made with. An earlier
-/// `borg check --repair` drops the files of a lost part of the list, and leaves no other trace of that.
-pub fn count_files(client: &Client, losses: &mut Losses) -> Result<()> {
-    let Info { archives } = client.ask(client.command("info").arg("--glob-archives=*"))?;
-    let is_complete = |name: &str| Archive::parse(name).is_some_and(|archive| archive.kind == Kind::Whole);
-    for Counted { name, stats } in archives.into_iter().filter(|archive| is_complete(&archive.name)) {
-        if survey(client, client.command("list").arg(location(&name)))?.files < stats.nfiles {
-            losses.entry(name).or_default().lacks_items = true;
-        }
+/// Lists every archive, which only works once borg's check has no complaint. That check misses what an earlier repair has
+/// left: a file with zeros whose chunks a later backup has stored again, and a list that is shorter than it was.
+pub fn survey_all(client: &Client, losses: &mut Losses) -> Result<()> {
+    let Info { archives } = client.ask(client.command("info").args([WITH_PARTS, "--glob-archives=*"]))?;
+    for Counted { name, stats } in archives {
+        let Survey { files, broken } = survey(client, &name)?;
+        let is_complete = Archive::parse(&name).is_some_and(|archive| archive.kind == Kind::Whole);
+        let loss = losses.entry(name).or_default();
+        loss.lacks_items |= is_complete && files < stats.nfiles;
+        loss.files = broken.iter().map(ArchivePath::to_string).collect();
     }
+    losses.retain(|_, loss| loss.is_gone || loss.lacks_items || !loss.files.is_empty());
     Ok(())
 }
 
-/// The files in which borg has replaced lost content with zeros. A checkpoint can have a part of a file too.
-pub fn broken_files(client: &Client, archive: &str) -> Result<Vec<ArchivePath>> {
-    Ok(survey(client, client.command("list").args(["--consider-part-files", &location(archive)]))?.broken)
-}
-
-#[derive(Default)]
-struct Survey {
+#[derive(Debug, Default, PartialEq)]
+pub struct Survey {
     /// As in borg's own count, a file with several hard links counts once.
     files: u64,
-    broken: Vec<ArchivePath>,
+    /// The files in which borg has replaced lost content with zeros. A hard link comes before the file that it leads to,
+    /// because `borg recreate` fails if it has to hand broken content on.
+    pub broken: Vec<ArchivePath>,
 }
 
-fn survey(client: &Client, list: &mut Command) -> Result<Survey> {
-    let (log, survey) = client::run(list.arg("--format={mode}\t{health}\t{bpath!a}{NUL}"), |items| {
-        let mut survey = Survey::default();
-        for record in BufReader::new(items).split(0) {
-            let record = String::from_utf8(record?)?;
-            let [mode, health, path] = Vec::from_iter(record.split('\t')).try_into().ok().context(UNREADABLE)?;
-            survey.files += u64::from(mode.starts_with('-'));
-            if health == "broken" {
-                survey.broken.push(ArchivePath::from_bytes(&unquote(path).context(UNREADABLE)?)?);
-            }
-        }
-        Ok(survey)
-    })?;
+pub fn survey(client: &Client, archive: &str) -> Result<Survey> {
+    let mut list = client.command("list");
+    list.args([WITH_PARTS, "--format={mode}\t{health}\t{bpath!a}\t{path!a}\t{source!a}{NUL}", &location(archive)]);
+    let (log, survey) = client::run(&mut list, |items| Survey::read(BufReader::new(items)))?;
     client.unless_warned(log).and(survey)
 }
 
-const UNREADABLE: &str = "Borg's list of files cannot be read";
+impl Survey {
+    fn read(items: impl BufRead) -> Result<Self> {
+        let (mut survey, mut sources) = (Self::default(), BTreeSet::new());
+        for record in items.split(0) {
+            let record = String::from_utf8(record?)?;
+            let [mode, health, bytes, path, source] =
+                Vec::from_iter(record.split('\t')).try_into().ok().context(UNREADABLE)?;
+            survey.files += u64::from(mode.starts_with('-'));
+            if health == "broken" || (mode.starts_with('h') && sources.contains(source)) {
+                sources.insert(path.to_owned());
+                survey.broken.push(ArchivePath::from_bytes(&unquote(bytes).context(UNREADABLE)?)?);
+            }
+        }
+        survey.broken.reverse();
+        Ok(survey)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_hard_link_to_a_broken_file_is_broken_and_comes_before_it() {
+        let items = [
+            ("-", "broken", "a", ""),
+            ("-", "healthy", "b", ""),
+            ("h", "healthy", "c", "a"),
+            ("h", "healthy", "d", "b"),
+            ("l", "healthy", "e", "a"),
+        ];
+        let list = items
+            .map(|(kind, health, path, source)| format!("{kind}rw\t{health}\tb'{path}'\t'{path}'\t'{source}'\0"))
+            .concat();
+        let broken = [b"c", b"a"].map(|path| ArchivePath::from_bytes(path).unwrap()).into();
+        assert_eq!(Survey::read(list.as_bytes()).unwrap(), Survey { files: 2, broken });
+    }
+}

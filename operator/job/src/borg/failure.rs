@@ -139,6 +139,16 @@ impl Subject {
         )
     }
 
+    /// `schedule authenticate` needs the manifest, and this borg would leave such an archive out of a new one.
+    pub fn unauthenticated_without_manifest(&self) -> String {
+        format!(
+            "The list of archives is lost, and an archive was renamed or recreated with Borg 1.2.4 or older. A later \
+             Borg would leave that archive out of a new list. Make the list with that old Borg, with `{} -- borg check \
+             --archives-only --repair`, and then run this command again.",
+            self.repository.command("connect")
+        )
+    }
+
     pub fn unauthenticated(&self) -> String {
         let advice = match &self.schedule {
             Some(schedule) => format!(

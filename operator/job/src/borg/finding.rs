@@ -9,6 +9,7 @@ pub enum Finding {
     /// A part of the archive's list of files is lost, and with it the names of those files.
     LostItems,
     LostArchive,
+    LostManifest,
     /// A repair would delete this archive.
     Unauthenticated,
     /// Chunks that no archive names, as after a read error in a backup. They do no harm, but make the check fail.
@@ -31,6 +32,8 @@ impl Finding {
             Some(Self::Unauthenticated)
         } else if message.starts_with("Archive metadata block ") {
             Some(Self::LostArchive)
+        } else if message.starts_with("Repository manifest ") {
+            Some(Self::LostManifest)
         } else if message.ends_with(" orphaned objects found!") {
             Some(Self::Orphans)
         } else if message == "Archive consistency check complete, problems found." {
@@ -55,7 +58,8 @@ mod tests {
             ("Archive metadata block ab is missing!", Some(LostArchive)),
             ("Archive TAM authentication issue for archive a: Data integrity error", Some(Unauthenticated)),
             ("3 orphaned objects found!", Some(Orphans)),
-            ("Repository manifest not found!", None),
+            ("Repository manifest not found!", Some(LostManifest)),
+            ("Rebuilding missing manifest", None),
         ] {
             assert_eq!(Finding::parse(message), expected, "{message}");
         }

@@ -28,21 +28,22 @@ pub fn run(request: &BackupRequest, is_confirmed: bool, report: &mut JobReport) 
     client.take_turn();
     tell("Reading and decrypting every archive");
     let (mut losses, check) = (Losses::new(), || loss::check_command(&client));
-    let mut is_consistent = loss::check(&client, check().arg("--verify-data"), &mut losses)?;
+    let is_consistent = loss::check(&client, check().arg("--verify-data"), &mut losses)?;
     if is_consistent {
-        loss::count_files(&client, &mut losses)?;
+        loss::survey_all(&client, &mut losses)?;
     }
     report.needs_repair = !is_consistent || !losses.is_empty();
     if !report.needs_repair {
         return Ok(());
     }
     client.report_loss();
-    if is_confirmed && !is_consistent {
+    if is_confirmed {
+        // This also makes a file whole again whose chunks a later backup has stored.
         tell("Repairing the archives");
         let mut repair = check();
         repair.args(["--verify-data", "--repair"]).env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES");
         loss::check(&client, &mut repair, &mut losses)?;
-        loss::count_files(&client, &mut losses)?;
+        loss::survey_all(&client, &mut losses)?;
     }
     losses.iter().for_each(|(archive, loss)| describe(archive, loss));
     report.removed_count = losses.values().filter(|loss| loss.is_gone).count();
@@ -67,7 +68,7 @@ pub fn run(request: &BackupRequest, is_confirmed: bool, report: &mut JobReport) 
         drop_broken_files(&client, &mark(&client, archive, &names)?)?;
     }
     losses.clear();
-    is_consistent = loss::check(&client, &mut check(), &mut losses)?;
+    let is_consistent = loss::check(&client, &mut check(), &mut losses)?;
     if !is_consistent || !losses.is_empty() {
         bail!(PermanentError("Borg still finds errors in the archives after their repair. See its log above.".into()));
     }
@@ -91,18 +92,11 @@ fn mark(client: &Client, archive: &str, taken: &[String]) -> Result<String> {
     Ok(marked)
 }
 
-/// A hard link takes over the content of a file that is dropped, and is broken in its turn.
 fn drop_broken_files(client: &Client, archive: &str) -> Result<()> {
-    let mut before = Vec::new();
-    loop {
-        let broken = loss::broken_files(client, archive)?;
-        if broken.is_empty() {
-            return Ok(());
-        }
-        ensure!(broken != before, "Borg has not removed the broken files from the archive {archive}.");
-        for files in broken.chunks(FILES_AT_ONCE) {
-            client.perform(client.command("recreate").args(files.iter().map(item::exclude)).arg(location(archive)))?;
-        }
-        before = broken;
+    for files in loss::survey(client, archive)?.broken.chunks(FILES_AT_ONCE) {
+        client.perform(client.command("recreate").args(files.iter().map(item::exclude)).arg(location(archive)))?;
     }
+    let left = loss::survey(client, archive)?.broken;
+    ensure!(left.is_empty(), "Borg has not removed the broken files from the archive {archive}.");
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Data that is lost for good, and the way from there to a backup that is whole.
 
-use borg_e2e::{Harm, Sandbox, condition, eventually};
+use borg_e2e::{Harm, Sandbox, condition, eventually, setting};
 use serde_json::json;
 
 const SUMS: &str = "find . -maxdepth 1 -type f -exec sha256sum {} + | sort";
@@ -33,6 +33,7 @@ fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_ar
     assert_eq!(owner.fingerprint(), before);
     let repaired =
         owner.plugin("schedule repair photos --yes").ok().notes(&format!("Lost from {first}: a part of its list"));
+    let repaired = repaired.notes(": large").notes(": link");
     repaired.prints("Archives that lack files: 3.").never_shows(": later").never_shows("Traceback");
     owner.soon("Verified", "CheckPassed");
     t.plugin("archives db").ok().prints(&format!("{second}.damaged"));
@@ -104,4 +105,23 @@ fn a_run_does_not_trust_an_imported_repository_that_has_lost_data_unseen() {
     t.run_schedule();
     t.plugin("schedule drill db").ok();
     t.soon("Verified", "CheckPassed");
+}
+
+#[test]
+fn a_file_that_an_unfinished_repair_has_left_with_zeros_is_whole_again_once_a_run_has_stored_it() {
+    let t = Sandbox::with_repository("");
+    t.start_app("head -c 2000000 /dev/urandom > file");
+    t.schedule_data("");
+    let first = t.run_schedule();
+    t.harm(&Harm::Flip(100_000).script(largest_segment(&t)));
+    t.plugin("verify photos").exits(3);
+    t.plugin("check photos --accept-loss").ok();
+    let repair = t.plugin("connect photos --").arg(format!("{}/borg", setting("BORG_E2E_NEWER_CLIENTS")));
+    repair.words("check --archives-only --repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES").output();
+    t.plugin("schedule run db").exits(1);
+
+    t.plugin("schedule repair db --dry-run").ok().prints("would be repaired");
+    t.plugin("schedule repair db --yes").ok().prints("Archives that lack files: 0.");
+    t.plugin("restore db").ok().prints(&first);
+    assert_eq!(t.in_claim("db-restored", SUMS), t.in_app(SUMS).ok().stdout);
 }
