@@ -28,7 +28,8 @@ impl Finding {
         if let Some((file, _)) = of_file.iter().find_map(|words| message.rsplit_once(words)) {
             return Some(Self::LostFile(file.to_owned()));
         }
-        if message.starts_with("Archive TAM authentication issue") {
+        // Borg announces the deletion even if it is only checking.
+        if message.starts_with("Archive TAM authentication issue") || message.starts_with("This archive will ") {
             Some(Self::Unauthenticated)
         } else if message.starts_with("Archive metadata block ") {
             Some(Self::LostArchive)

@@ -1,9 +1,14 @@
 //! Data that is lost for good, and the way from there to a backup that is whole.
 
-use borg_e2e::{Harm, Sandbox, condition, eventually, setting};
+use borg_e2e::{Harm, Run, Sandbox, condition, eventually, setting};
 use serde_json::json;
 
 const SUMS: &str = "find . -maxdepth 1 -type f -exec sha256sum {} + | sort";
+
+/// Debian's borg rewrites an archive without its authentication.
+fn newer_borg(t: &Sandbox, arguments: &str) -> Run {
+    t.plugin("connect photos --").arg(format!("{}/borg", setting("BORG_E2E_NEWER_CLIENTS"))).words(arguments)
+}
 
 fn largest_segment(t: &Sandbox) -> u64 {
     t.segments().into_iter().max_by_key(|(_, bytes)| *bytes).unwrap().0
@@ -28,7 +33,7 @@ fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_ar
     let message = owner.soon("Verified", "ArchivesUnproven");
 
     let before = owner.fingerprint();
-    t.plugin("schedule repair db --dry-run").ok().notes(&format!("Lost from {second}: ")).notes("large");
+    t.plugin("schedule repair db --dry-run").ok().notes(&format!("Lost from {second}: a [b]: *"));
     owner.advised(&message, "schedule repair").exits(1).notes("--yes");
     assert_eq!(owner.fingerprint(), before);
     let repaired =
@@ -97,10 +102,9 @@ fn a_run_does_not_trust_an_imported_repository_that_has_lost_data_unseen() {
     t.plugin("schedule run db").exits(1).notes("is damaged");
     eventually("the server knows", || t.server()["integrity"]["damage"][0]["kind"] == "ArchivesUnproven");
     // This is what a repair leaves if it is killed in `borg recreate`.
-    t.plugin("connect photos -- sh -ec")
-        .arg("borg rename ::second second.damaged; borg create ::second.damaged.recreate .ssh")
-        .env("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes")
-        .ok();
+    for command in ["rename ::second second.damaged", "create ::second.damaged.recreate .ssh"] {
+        newer_borg(&t, command).env("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes").ok();
+    }
     t.plugin("schedule repair db --yes").ok().notes("Lost from second.damaged: file");
     t.run_schedule();
     t.plugin("schedule drill db").ok();
@@ -116,8 +120,7 @@ fn a_file_that_an_unfinished_repair_has_left_with_zeros_is_whole_again_once_a_ru
     t.harm(&Harm::Flip(100_000).script(largest_segment(&t)));
     t.plugin("verify photos").exits(3);
     t.plugin("check photos --accept-loss").ok();
-    let repair = t.plugin("connect photos --").arg(format!("{}/borg", setting("BORG_E2E_NEWER_CLIENTS")));
-    repair.words("check --archives-only --repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES").output();
+    newer_borg(&t, "check --archives-only --repair").env("BORG_CHECK_I_KNOW_WHAT_I_AM_DOING", "YES").output();
     t.plugin("schedule run db").exits(1);
 
     t.plugin("schedule repair db --dry-run").ok().prints("would be repaired");
