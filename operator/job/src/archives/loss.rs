@@ -158,7 +158,7 @@ mod tests {
             ("l", "healthy", "e", "a"),
         ];
         let list = items
-            .map(|(kind, health, path, source)| format!("{kind}rw\t{health}\tb'{path}'\t'{path}'\t'{source}'\0"))
+            .map(|(kind, health, path, source)| format!("{kind}rw\t{health}\t'{path}'\t'{path}'\t'{source}'\0"))
             .concat();
         let broken = [b"c", b"a"].map(|path| ArchivePath::from_bytes(path).unwrap()).into();
         assert_eq!(Survey::read(list.as_bytes()).unwrap(), Survey { files: 2, broken });

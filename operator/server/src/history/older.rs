@@ -154,7 +154,7 @@ mod tests {
         let segment = |number| volume.repository.join(format!("data/0/{number}"));
         disk::create_directory(&volume.repository.join("data/0")).unwrap();
         for number in 0..200 {
-            fs::write(segment(number), "").unwrap();
+            fs::write(segment(number), [0; 17]).unwrap();
             let time = whole_second(disk::modified(&segment(number).metadata().unwrap()));
             let point = json!({"transaction": number, "time": time, "keys": [], "segments": number + 1, "repokey": "", "appendOnly": number == 5});
             history.points.push(serde_json::from_value(point).unwrap());
