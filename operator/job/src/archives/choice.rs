@@ -9,10 +9,7 @@ use borg_contract::{
 };
 use jiff::Timestamp;
 
-use super::{
-    name,
-    name::{Archive, Kind, Listing},
-};
+use super::name::{Archive, Kind, Listing, looks_complete};
 use crate::borg::{
     client::{self, Client, literal},
     failure::{MISSING, PermanentError},
@@ -158,7 +155,7 @@ fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
                 hold.of_kind(Kind::Whole).name
             ));
         }
-        _ if name::as_damaged(name, &[]).is_some() => None,
+        _ if looks_complete(name) => None,
         _ => Some(format!("The archive {name} is not a complete backup, and may lack files.")),
     };
     Ok(Chosen { name: name.to_owned(), warning })

@@ -114,14 +114,21 @@ impl Archive {
     }
 }
 
-/// The name of any archive once it has lost files. `None` if its name already says that it is not complete.
-pub fn as_damaged(name: &str, taken: &[String]) -> Option<String> {
-    let looks_complete = match Archive::parse(name) {
+/// Whether nothing in the name of any client's archive says that it may lack files.
+pub fn looks_complete(name: &str) -> bool {
+    match Archive::parse(name) {
         Some(archive) => archive.kind == Kind::Whole,
         None => !name.ends_with(DAMAGED) && !name.contains(CHECKPOINT),
-    };
-    let mut names = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}.{number}")));
-    names.find_map(|name| Some(name + DAMAGED).filter(|marked| !taken.contains(marked))).filter(|_| looks_complete)
+    }
+}
+
+/// The name of any archive once it has lost files. `None` if its name already says that it is not complete.
+pub fn as_damaged(name: &str, taken: &[String]) -> Option<String> {
+    if !looks_complete(name) {
+        return None;
+    }
+    let numbered = (2..).map(|number| format!("{name}.{number}{DAMAGED}"));
+    [format!("{name}{DAMAGED}")].into_iter().chain(numbered).find(|marked| !taken.contains(marked))
 }
 
 fn parse_time(text: &str) -> Option<Timestamp> {
