@@ -17,7 +17,7 @@ use borg_contract::{
 use borg_storage::{
     export,
     export::Staging,
-    format::{disk, disk::unless_missing, inventory, listing, listing::SegmentFile, nonce},
+    format::{disk, disk::unless_missing, inventory, listing, nonce},
 };
 
 use super::{alone, link, verify};
@@ -51,8 +51,7 @@ pub fn run(volume: &Volume, channel: &mut Channel) -> Result<Outcome> {
         expect_empty(volume)?;
         staging.install_all(inventory.files.iter(), &assembly)?;
         borg::expect_to_open(volume, &assembly)?;
-        let fault = |file: SegmentFile| Some((file.number, verify::examine(&file.path_in(&assembly), &mut || ())?));
-        let faults = Vec::from_iter(listing::all(&assembly)?.into_iter().filter_map(fault));
+        let faults = verify::faults_among(&assembly, listing::all(&assembly)?);
         // The original may still be written to.
         nonce::renew(&assembly)?;
         if volume.repository.is_symlink() {

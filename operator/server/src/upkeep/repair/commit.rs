@@ -42,9 +42,7 @@ pub fn write_again(volume: &Volume) -> Result<bool> {
         let own = listing::all(repository)?
             .into_iter()
             .filter(|file| Some(file.number) > fallback && file.number < commit.number);
-        let fault =
-            |file: listing::SegmentFile| Some((file.number, verify::examine(&file.path_in(repository), &mut || ())?));
-        let faults = Vec::from_iter(own.filter_map(fault));
+        let faults = verify::faults_among(repository, own);
         if !faults.is_empty() {
             return history::observe(volume, &[Observation::Faults(&faults)]).map(|_| false);
         }

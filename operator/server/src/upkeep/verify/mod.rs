@@ -19,7 +19,7 @@ use borg_contract::{
     },
 };
 use pass::Pass;
-pub use pass::examine;
+pub use pass::{examine, faults_among};
 use tracing::info;
 
 use crate::{

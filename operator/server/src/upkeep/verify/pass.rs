@@ -156,6 +156,12 @@ impl<'a> Pass<'a> {
     }
 }
 
+/// Reads these segments of `repository` at full speed, and records nothing.
+pub fn faults_among(repository: &Path, files: impl IntoIterator<Item = SegmentFile>) -> Vec<(u64, Fault)> {
+    let fault = |file: SegmentFile| Some((file.number, examine(&file.path_in(repository), &mut || ())?));
+    files.into_iter().filter_map(fault).collect()
+}
+
 /// Calls `rest` after each read.
 pub fn examine(path: &Path, rest: &mut dyn FnMut()) -> Option<Fault> {
     let mut read = || -> io::Result<Option<Fault>> {
