@@ -54,6 +54,10 @@ pub const PINNED_REPOSITORY: &str = "borg.kopf.dev/pinned-repository";
 pub const RUN_REQUESTED: &str = "borg.kopf.dev/run-requested";
 /// Annotation on a schedule: the last [`RUN_REQUESTED`] value for which a run was started.
 pub const RUN_STARTED: &str = "borg.kopf.dev/run-started";
+/// The request for the single run of a schedule without a cron schedule.
+pub const ONCE: &str = "once";
+/// Annotation on a schedule with a selector: the settings of children that are gone.
+pub const CHILD_SETTINGS: &str = "borg.kopf.dev/child-settings";
 /// Annotation on a child schedule: the parent's request that `schedule cancel` has withdrawn.
 pub const RUN_WITHDRAWN: &str = "borg.kopf.dev/run-withdrawn";
 
@@ -64,8 +68,13 @@ pub const CANCELLED: &str = "borg.kopf.dev/cancelled";
 
 /// Annotation on a PVC: `Ignore` keeps `kubectl borg coverage` from reporting that it has no backup.
 pub const COVERAGE: &str = "borg.kopf.dev/coverage";
-/// Annotation on a PVC that a restore has created and not completed. No selector selects such a PVC.
+/// Annotation on a PVC that a restore has begun to write to, and has not completed. No run reads such a PVC.
 pub const RESTORING: &str = "borg.kopf.dev/restoring";
+/// Annotation on a PVC that was restored or filled to the end: which series and which source it continues.
+pub const RESTORED: &str = "borg.kopf.dev/restored";
+/// Annotation on a PVC that a restore has made under another name than the original's. A selector selects it only by
+/// its labels.
+pub const SCRATCH: &str = "borg.kopf.dev/scratch";
 /// Annotation on a PVC that is filled from a backup: `Empty` gives it an empty volume if it has no archive.
 pub const IF_NO_ARCHIVE: &str = "borg.kopf.dev/if-no-archive";
 /// Annotation on a PVC that is filled from a backup: the archive to restore.

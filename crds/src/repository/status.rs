@@ -3,6 +3,7 @@
 use std::fmt;
 
 use borg_contract::{
+    notice::RolledBack,
     reason::Reason,
     values::keys::{Access, Grant, Key},
 };
@@ -94,6 +95,10 @@ pub struct RepositoryStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub last_write: Option<Timestamp>,
+
+    /// The last rollback that has undone transactions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_rollback: Option<RolledBack>,
 
     /// The off-site copy. The condition Offsite says whether it is up to date.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,7 +1,7 @@
 //! The spec of a BorgBackupSchedule. The comments on fields become the descriptions in the CRD.
 
 use borg_contract::{
-    job::Retention,
+    job::{Retention, Rules},
     names::RepositoryId,
     values::{
         cron::{Timetable, TimetableError},
@@ -47,18 +47,19 @@ pub struct ScheduleSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
 
-    /// The time zone of the cron schedule, such as Europe/Berlin. Defaults to UTC.
+    /// The time zone of the cron schedule and of retention, such as Europe/Berlin. Defaults to UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
 
     /// How many of the newest complete archives are always kept. Defaults to 20, and must be at least 1.
+    /// If spec.retention is not set either, the last archive of each of the last 14 days is kept too.
     /// This also applies when spec.retention is set: the archives that it selects are kept in addition to these.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<i32>")]
     pub keep: Option<u32>,
 
     /// Older archives to keep in addition to the newest spec.keep archives (20 by default).
-    /// Each rule keeps the last archive of that many hours, days, weeks, months or years, in UTC.
+    /// Each rule keeps the last archive of that many hours, days, weeks, months or years, in spec.timeZone.
     /// A period does not count if it has no archive, or if keep or a shorter rule already keeps its last archive.
     /// While there are too few periods to satisfy a rule, the oldest archive is kept as well.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -192,6 +193,7 @@ pub enum Purpose<'a> {
 
 impl ScheduleSpec {
     pub const DEFAULT_KEEP: u32 = 20;
+    const DEFAULT_RECENT_DAYS: u32 = 14;
     pub const DEFAULT_RETRIES: i32 = 2;
     /// The children of a selector share the repository's lock, and each reads the others' archives into its cache.
     pub const MAX_SELECTED_CLAIMS: usize = 50;
@@ -224,6 +226,14 @@ impl ScheduleSpec {
     /// The source of the schedule's own runs. A schedule with a selector has none, because its children run.
     pub fn own_source(&self) -> Option<&Source> {
         self.source.as_ref().filter(|source| source.claim_selector.is_none())
+    }
+
+    pub fn rules(&self) -> Rules {
+        let retention = self.retention.clone().unwrap_or_default();
+        let is_default = self.keep.is_none() && retention == Retention::default();
+        let time_zone = self.time_zone.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
+        let recent_days = if is_default { Self::DEFAULT_RECENT_DAYS } else { 0 };
+        Rules { keep: self.keep.unwrap_or(Self::DEFAULT_KEEP), retention, recent_days, time_zone }
     }
 
     pub fn is_cloned(&self) -> bool {

@@ -76,8 +76,9 @@ impl StoredSchedule {
             is_dump: source.dump.is_some(),
             paths: source.paths,
             excludes: source.excludes,
-            keep: spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP),
-            retention: spec.retention.clone().unwrap_or_default(),
+            rules: spec.rules(),
+            schedule_created: self.metadata.creation_timestamp.as_ref().map(|time| time.0),
+            drills: self.status().map(ScheduleStatus::drills).unwrap_or_default(),
             change_detection: source.change_detection.unwrap_or(usual_detection),
             is_without_cache: false,
             is_clone,
@@ -85,6 +86,15 @@ impl StoredSchedule {
             compression: spec.compression.clone(),
             claim: None,
         }
+    }
+
+    /// Whether this schedule could initialise a repository with another Secret than that of `other`.
+    pub fn has_other_passphrase_than(&self, other: &Self) -> bool {
+        let secret = |schedule: &Self| {
+            let reference = &schedule.spec().ok()?.passphrase_secret_ref;
+            Some((schedule.id().namespace, reference.name.clone(), reference.key().to_owned()))
+        };
+        self.spec().is_ok_and(|spec| !spec.is_access_only()) && secret(self) != secret(other)
     }
 
     pub fn has_selector(&self) -> bool {

@@ -7,7 +7,6 @@ use borg_cluster::{
     client::{is_stale, perform, retry_on_conflict},
     plan::{Object, RepositoryObjects, Write},
 };
-use borg_contract::values::period::parse_timeout;
 use borg_crds::{
     Lenient,
     names::{MetadataExt, gitops},
@@ -18,7 +17,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use kube::Resource;
 use serde::Serialize;
 
-use super::{Cluster, MANAGER, Presence, waiting::Waiter};
+use super::{Cluster, Deadline, MANAGER, Presence, waiting::Waiter};
 use crate::terminal::output::{self, Format};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -38,9 +37,11 @@ pub struct ChangeFlags {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
     #[arg(default_value_t = true, default_missing_value = "true", hide_possible_values = true)]
     wait: bool,
-    /// How long to wait, such as 90s or 10m
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_timeout)]
-    pub timeout: Duration,
+    /// How long to wait, such as 90s or 10m [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = Deadline::parse)]
+    pub timeout: Option<Deadline>,
+    #[arg(skip = Deadline::from(Duration::from_mins(5)))]
+    usual_deadline: Deadline,
     /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     pub output: Option<Format>,
@@ -76,8 +77,12 @@ impl Editable for StoredSchedule {
 
 impl ChangeFlags {
     /// For a command that does not accept these flags.
-    pub fn with_timeout(timeout: Duration) -> Self {
-        Self { dry_run: DryRun::None, wait: true, timeout, output: None }
+    pub fn with_deadline(usual_deadline: Deadline) -> Self {
+        Self { dry_run: DryRun::None, wait: true, timeout: None, usual_deadline, output: None }
+    }
+
+    pub fn deadline(&self) -> Deadline {
+        self.timeout.as_ref().unwrap_or(&self.usual_deadline).clone()
     }
 
     pub fn is_dry(&self) -> bool {
@@ -86,7 +91,7 @@ impl ChangeFlags {
 
     /// For waiting after the change is saved. `None` with `--wait=false` or in a dry run.
     pub fn waiter(&self) -> Option<Waiter> {
-        (self.wait && !self.is_dry()).then(|| Waiter::for_saved_change(self.timeout))
+        (self.wait && !self.is_dry()).then(|| Waiter::for_saved_change(self.deadline()))
     }
 
     /// Fails if no operator is running to apply the change. With `--wait=false` it only warns.
@@ -134,7 +139,7 @@ impl ChangeFlags {
             state.take_in(written);
             Ok(Some(value))
         };
-        retry_on_conflict(self.timeout, attempt).await
+        retry_on_conflict(self.deadline().length, attempt).await
     }
 
     /// Lets `edit` change the spec and the metadata of the BorgBackupRepository, and returns its result.

@@ -2,6 +2,7 @@
 
 pub mod change;
 mod connection;
+mod deadline;
 mod environment;
 mod error;
 mod flags;
@@ -28,6 +29,7 @@ use borg_contract::{
     names::{NameError, RepositoryId, validate_name},
     problem::Problem,
 };
+pub use deadline::Deadline;
 pub use environment::Environment;
 pub use error::{ApiError, IfPermitted};
 pub use flags::ConnectionFlags;
@@ -37,9 +39,10 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client,
-    api::{ListParams, ObjectMeta, PostParams},
+    api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams},
 };
 pub use operator::{OPERATOR, Presence, USUAL_NAMESPACE, operator_namespace};
+use serde_json::Value;
 pub use transport::Transport;
 
 /// The field manager. It is not `kubectl-borg`, because Flux reverts the fields of managers named `kubectl*`.
@@ -109,6 +112,12 @@ impl Cluster {
     /// Sends `write`, for commands that have no dry run.
     pub async fn write(&self, write: &Write) -> Result<Object, ApiError> {
         self.call(client::perform(&self.client, write, MANAGER, false)).await
+    }
+
+    /// Merges `patch` into the object of that name, whatever else has changed in it.
+    pub async fn patch<K: Namespaced>(&self, name: &str, patch: Value) -> Result<(), ApiError> {
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        self.call(self.api::<K>().patch(name, &params, &Patch::Merge(patch))).await.map(drop)
     }
 
     /// A CRD drops the fields that it does not know without a word, which could turn a clone into a live backup, or leave

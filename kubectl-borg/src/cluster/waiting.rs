@@ -6,24 +6,22 @@ use anyhow::{Result, bail};
 use borg_crds::{
     names::MetadataExt,
     repository::{StoredRepository, condition},
+    schedule::UNSEEN,
 };
 use k8s_openapi::api::core::v1::Event;
 use kube::{Resource, api::ListParams};
 
-use super::Cluster;
+use super::{Cluster, Deadline};
 use crate::terminal::output;
 
 /// A wait that is shorter than this prints nothing.
 const QUIET: Duration = Duration::from_millis(1500);
 
-pub const UNSEEN: &str =
-    "The operator has not processed the latest change yet. If this lasts, check that the operator is running.";
-
 const SAVED: &str = "The change is saved, and the operator keeps working on it.";
 
 pub struct Waiter {
     started: Instant,
-    timeout: Duration,
+    deadline: Deadline,
     cause: String,
     cause_since: Instant,
     is_cause_shown: bool,
@@ -33,11 +31,11 @@ pub struct Waiter {
 }
 
 impl Waiter {
-    pub fn new(timeout: Duration) -> Self {
+    pub fn new(deadline: impl Into<Deadline>) -> Self {
         let now = Instant::now();
         Self {
             started: now,
-            timeout,
+            deadline: deadline.into(),
             cause: String::new(),
             cause_since: now,
             is_cause_shown: false,
@@ -52,8 +50,8 @@ impl Waiter {
     }
 
     /// For waiting on the operator after a write. The timeout error then says that the change is not lost.
-    pub fn for_saved_change(timeout: Duration) -> Self {
-        Self { advice: Some(SAVED.to_owned()), ..Self::new(timeout) }
+    pub fn for_saved_change(deadline: Deadline) -> Self {
+        Self { advice: Some(SAVED.to_owned()), ..Self::new(deadline) }
     }
 
     /// Makes the timeout error say that the change is saved, and that `command` shows its progress.
@@ -71,8 +69,8 @@ impl Waiter {
         if cause != self.cause {
             (self.cause, self.cause_since, self.is_cause_shown) = (cause.to_owned(), Instant::now(), false);
         }
-        if self.started.elapsed() >= self.timeout {
-            let seconds = self.timeout.as_secs();
+        if self.deadline.left().is_zero() {
+            let seconds = self.deadline.length.as_secs();
             let advice = self.advice.as_ref().map(|advice| format!(" {advice}")).unwrap_or_default();
             bail!("timed out after {seconds}s: {cause}{advice}");
         }

@@ -1,6 +1,8 @@
 //! Notices that a server prints to a client and that a Job acts on. Each has a code, so that its wording can change.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoticeCode {
@@ -39,9 +41,13 @@ impl NoticeCode {
 }
 
 /// The repository's last rollback. It tells a schedule that the archives it knew are gone at the owner's wish.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct RolledBack {
+    /// When the repository was rolled back.
+    #[schemars(with = "String")]
     pub at: Timestamp,
+    /// The time of the transaction that it was rolled back to.
+    #[schemars(with = "String")]
     pub to: Timestamp,
 }
 

@@ -84,10 +84,12 @@ pub enum Reason {
     AccessPending,
     CachePending,
     ClaimNotFilled,
+    ClaimNotRestored,
     ClaimUnsuitable,
     NoClaimSelected,
     TooManyClaims,
     NoRunYet,
+    NoArchive,
     RunNotStarting,
     RunFailed,
 
@@ -116,6 +118,7 @@ impl Reason {
             self,
             Self::ClaimMissing
                 | Self::ClaimNotFilled
+                | Self::ClaimNotRestored
                 | Self::ClaimUnsuitable
                 | Self::NoClaimSelected
                 | Self::TooManyClaims

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     names::RepositoryId,
+    notice::RolledBack,
     problem::Problem,
     reason::Reason,
     safeguards::{DROP_UNDO, RESIZE},
@@ -91,6 +92,8 @@ pub struct ServerStatus {
     pub initialized: bool,
     pub repository_id: Option<String>,
     pub last_write: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_rollback: Option<RolledBack>,
     pub used_bytes: u64,
     /// The part of `used_bytes` that rollbacks and repairs have set aside.
     pub set_aside_bytes: u64,

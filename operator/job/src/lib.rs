@@ -10,7 +10,7 @@
 //! - `target/`: compares an archive with the volume that it is restored into, and clears the way
 //! - `tasks/`: does the work that a Job is asked for, such as a backup, a restore or a drill
 
-mod archives;
+pub mod archives;
 mod borg;
 mod cache;
 pub mod container;
@@ -28,7 +28,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_contract::{
-    job::{EXIT_PERMANENT_ERROR, JobReport, JobRequest, answer::AnswerWriter, reading::Question},
+    job::{
+        EXIT_PERMANENT_ERROR, JobReport, JobRequest, answer::AnswerWriter, description::DescribedClaim,
+        reading::Question,
+    },
     names::PARTIAL_SUFFIX,
     values::text::{printable, truncate},
 };
@@ -83,7 +86,8 @@ fn answer(url: &str, question: &Question) -> Result<()> {
 }
 
 /// Drops the oldest names of removed archives until the report fits. The Job's log still lists all of them.
-/// If that is not enough, the schedule remembers fewer of the archives that it keeps.
+/// If that is not enough, the schedule remembers fewer of the archives that it keeps, or a PVC is restored without its
+/// largest annotations.
 fn fitted(mut report: JobReport) -> String {
     while json!(report).to_string().len() > MAX_REPORT_BYTES && !report.removed.is_empty() {
         report.removed.remove(0);
@@ -92,6 +96,12 @@ fn fitted(mut report: JobReport) -> String {
         && let Some(kept) = report.kept.as_mut().filter(|kept| kept.steps.len() > 1)
     {
         kept.thin_out();
+    }
+    if json!(report).to_string().len() > MAX_REPORT_BYTES && report.claim.is_some() {
+        report.message += " The largest annotations of the archive's PVC are left out. Its manifest adds them again.";
+    }
+    while json!(report).to_string().len() > MAX_REPORT_BYTES && report.claim.as_mut().is_some_and(DescribedClaim::shed)
+    {
     }
     json!(report).to_string()
 }
@@ -110,9 +120,11 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
             tasks::ping::announce(outcome.is_ok() && is_whole);
             outcome
         }
-        JobRequest::Prune { backup, dry_run, release_held, accept_loss } => {
-            tasks::prune::run(&backup, &tasks::prune::Options { dry_run, release_held, accept_loss }, report)
-        }
+        JobRequest::Prune { backup, dry_run, release_held, accept_loss, is_abandoned } => tasks::prune::run(
+            &backup,
+            &tasks::prune::Options { dry_run, release_held, accept_loss, is_abandoned },
+            report,
+        ),
         JobRequest::Authenticate { backup, confirmed } => {
             tasks::authenticate::run(&backup, confirmed.as_deref(), report)
         }

@@ -11,7 +11,7 @@ use borg_contract::{
 use borg_crds::{
     names::{MetadataExt, PARENT_SCHEDULE},
     repository::{PodSettings, condition},
-    schedule::{Destination, ScheduleStatus, SecretKey, StoredSchedule},
+    schedule::{Destination, ScheduleStatus, SecretKey, StoredSchedule, UNSEEN},
 };
 use k8s_openapi::api::core::v1::PodSecurityContext;
 use kube::api::ListParams;
@@ -54,7 +54,7 @@ pub async fn until_explained(
             return Ok(schedule);
         }
         let ready = status.and_then(|status| status.condition(condition::READY));
-        let mut cause = ready.map_or(waiting::UNSEEN, |ready| &ready.message).to_owned();
+        let mut cause = ready.map_or(UNSEEN, |ready| &ready.message).to_owned();
         let refused = ready.filter(|ready| ready.reason == Reason::WriteRefused);
         if let Some((status, stalled)) =
             status.and_then(|status| Some((status, status.holds(condition::STALLED).or(refused)?)))
@@ -147,4 +147,23 @@ pub fn pod_settings(text: &str) -> Result<Value> {
         bail!("spec.pod has no field {name}. See `kubectl explain borgschedule.spec.pod`");
     }
     Ok(given.into())
+}
+
+/// Any schedule that reaches the one repository to which the namespace backs up.
+pub async fn schedule_of_only_repository(cluster: &Cluster) -> Result<StoredSchedule> {
+    let mut schedules = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await?.items;
+    schedules.retain(|schedule| !schedule.is_deleting() && schedule.spec().is_ok_and(|spec| !spec.is_access_only()));
+    schedules.sort_by_key(|schedule| {
+        (schedule.repository(), !schedule.status().is_some_and(|status| status.has_access), schedule.parent().is_some())
+    });
+    schedules.dedup_by_key(|schedule| schedule.repository());
+    let cause = match <[_; 1]>::try_from(schedules) {
+        Ok([schedule]) => return Ok(schedule),
+        Err(schedules) if schedules.is_empty() => "has no schedule",
+        Err(_) => "backs up to several repositories",
+    };
+    bail!(UsageError(format!(
+        "the namespace {} {cause}. Name a schedule, or pass --from REPOSITORY.",
+        cluster.namespace
+    )))
 }

@@ -1,24 +1,18 @@
 //! The flags with which `restore`, `archives`, `ls` and `cat` choose a repository and an archive, and reach them.
 
-use std::{cell::OnceCell, path::PathBuf, time::Duration};
+use std::fmt;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use borg_cluster::workloads::{job::JobBuilder, pods::DefaultUser};
 use borg_contract::{
     job::{
         ArchiveChoice, JobRequest,
         reading::{ArchiveEntry, Question},
     },
-    names::{RepositoryId, ScheduleId},
-    values::{
-        archive_path::ArchivePath,
-        period::{parse_past, parse_timeout},
-    },
+    names::ScheduleId,
+    values::{archive_path::ArchivePath, period::parse_past},
 };
-use borg_crds::{
-    repository::PodSettings,
-    schedule::{Destination, StoredSchedule},
-};
+use borg_crds::{names::MetadataExt, repository::PodSettings, schedule::StoredSchedule};
 use clap::{
     Args,
     builder::{OsStringValueParser, TypedValueParser},
@@ -29,13 +23,11 @@ use serde_json::{Value, json};
 use ssh_key::getrandom;
 
 use super::{
-    jobs::{Access, JobFailed, JobSlot, Reader, each_line},
-    lookup, passphrases,
+    jobs::{Access, JobSlot, Reader, each_line},
+    lookup,
+    route::Route,
 };
-use crate::{
-    cluster::Cluster,
-    terminal::{UsageError, interruption::unless_interrupted, output},
-};
+use crate::{cluster::Cluster, terminal::interruption::unless_interrupted};
 
 #[derive(Args)]
 pub struct Origin {
@@ -45,13 +37,8 @@ pub struct Origin {
     /// Use the newest archive made up to this time, date or age, such as 2026-12-24T12:00:00Z or 3d
     #[arg(long, value_name = "TIME", conflicts_with = "archive", value_parser = |text: &str| parse_past(text, Timestamp::now()))]
     pub before: Option<Timestamp>,
-    /// The repository as NAME or NAMESPACE/NAME; use this if the schedule was deleted
-    #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
-    pub from: Option<Destination>,
-    /// A file with the repository's passphrase, or - for standard input [default: the operator's copy of a generated
-    /// passphrase]
-    #[arg(long, value_name = "FILE", requires = "from")]
-    passphrase_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub route: Route,
     /// Settings for the Jobs' pods as JSON or YAML, in the format of a schedule's spec.pod, such as '{nodeSelector:
     /// {disk: ssd}}'
     #[arg(long, value_name = "SETTINGS", value_parser = lookup::pod_settings)]
@@ -59,12 +46,6 @@ pub struct Origin {
     /// Accept an archive that fails borg's authentication, such as one that was renamed with Borg 1.2.4 or older
     #[arg(long)]
     allow_unauthenticated: bool,
-    /// How long to wait, such as 10m [default: no limit]
-    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
-    pub timeout: Option<Duration>,
-    /// The passphrase from the file, or the operator's copy that has worked.
-    #[arg(skip)]
-    passphrase: OnceCell<Vec<u8>>,
 }
 
 /// The schedule that made some archives, written as `NAME`, `NAMESPACE.NAME` or either of those with `/PVC`.
@@ -81,6 +62,13 @@ impl From<String> for Maker {
     }
 }
 
+impl fmt::Display for Maker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.schedule)?;
+        self.claim.iter().try_for_each(|claim| write!(f, "/{claim}"))
+    }
+}
+
 impl Maker {
     pub fn id(&self, own_namespace: &str) -> ScheduleId {
         let (namespace, name) = self.schedule.split_once('.').unwrap_or((own_namespace, &self.schedule));
@@ -93,12 +81,16 @@ impl Maker {
         self.claim.as_deref().or(self.schedule.rsplit('.').next()).unwrap_or_default()
     }
 
-    /// A child schedule is deleted with its PVC. Its parent then gives access to its archives.
+    /// A child schedule is deleted with its PVC. Its parent then gives access to its archives, unless those are in
+    /// another repository. In that case the result has the child's former spec, and no uid.
     pub async fn schedule(&self, cluster: &Cluster) -> Result<StoredSchedule> {
         let parent = cluster.schedule(&self.schedule).await;
         let parent = parent.map_err(|error| anyhow!("{error:#} To do without a schedule, pass --from REPOSITORY."))?;
         let Some(claim) = &self.claim else { return Ok(parent) };
-        Ok(cluster.get(&parent.id().child(claim).name).await?.unwrap_or(parent))
+        let child = cluster.get(&parent.id().child(claim).name).await?;
+        let former =
+            || Some(StoredSchedule::new(cluster.metadata(parent.name_str()), parent.former_child_elsewhere(claim)?));
+        Ok(child.or_else(former).unwrap_or(parent))
     }
 }
 
@@ -107,15 +99,6 @@ pub fn archive_path() -> impl TypedValueParser<Value = ArchivePath> {
 }
 
 impl Origin {
-    /// Call this before anything else is done, so that a wrong file name is reported at once.
-    pub fn read_passphrase(&self) -> Result<()> {
-        if let Some(file) = &self.passphrase_file {
-            let passphrase = passphrases::read(file)?;
-            self.passphrase.get_or_init(|| passphrase);
-        }
-        Ok(())
-    }
-
     pub fn choice(&self, cluster: &Cluster, maker: Option<&Maker>, paths: &[ArchivePath]) -> ArchiveChoice {
         let series = maker.map(|maker| maker.id(&cluster.namespace).series());
         ArchiveChoice {
@@ -129,47 +112,12 @@ impl Origin {
 
     /// The schedule whose key reaches one archive of `maker`. `None` with --from.
     pub async fn schedule(&self, cluster: &Cluster, maker: Option<&Maker>) -> Result<Option<StoredSchedule>> {
-        let Some(maker) = maker.filter(|_| self.from.is_none()) else { return Ok(None) };
+        let Some(maker) = maker.filter(|_| self.route.from.is_none()) else { return Ok(None) };
         let schedule = maker.schedule(cluster).await?;
         if maker.claim.is_none() && self.archive.is_none() {
             lookup::expect_one_source(&schedule)?;
         }
         Ok(Some(schedule))
-    }
-
-    /// Calls `work` with the access of `schedule`, or of a temporary schedule with that name. Where the operator has
-    /// copies of several passphrases, it calls `work` again for as long as the passphrase is wrong.
-    pub async fn with_access<T>(
-        &self,
-        cluster: &Cluster,
-        schedule: Option<&StoredSchedule>,
-        temporary_name: &str,
-        work: impl AsyncFn(&Access) -> Result<T>,
-    ) -> Result<T> {
-        let repository = match (schedule, &self.from) {
-            (Some(schedule), _) => return work(&Access::of(schedule)?).await,
-            (None, Some(repository)) => repository,
-            (None, None) => bail!(UsageError("name a schedule, or pass --from REPOSITORY.".to_owned())),
-        };
-        let access = |passphrase: &[u8]| Access::temporary(cluster, temporary_name, repository, passphrase.to_vec());
-        if let Some(passphrase) = self.passphrase.get() {
-            return work(&access(passphrase)).await;
-        }
-        let mut outcome = Err(anyhow!("no passphrase was tried"));
-        for copy in kept_passphrases(cluster, repository).await? {
-            output::note(&format!(
-                "Using the passphrase that was generated in the namespace {}, from the operator's copy {}. Whoever \
-                 can read Secrets in {} can read it until this command ends.",
-                copy.origin, copy.location, cluster.namespace
-            ));
-            outcome = work(&access(&copy.passphrase)).await;
-            let failure = outcome.as_ref().err().and_then(|error| error.downcast_ref::<JobFailed>());
-            if !failure.is_some_and(|JobFailed(report)| report.is_passphrase_wrong) {
-                self.passphrase.get_or_init(|| copy.passphrase);
-                break;
-            }
-        }
-        outcome
     }
 
     /// Calls `work` with a pod that reads archives, and deletes that pod afterwards.
@@ -184,11 +132,11 @@ impl Origin {
             cluster,
             format!("borg-read-{random:016x}"),
             "the reading of an archive".to_owned(),
-            self.timeout,
+            self.route.deadline(),
         );
         let attempt = async |access: &Access| {
             let reading = async {
-                access.obtain(cluster).await?;
+                access.obtain(cluster, &slot.deadline).await?;
                 let (settings, user) = (self.pod_settings(access)?, cluster.default_user().await?);
                 let builder = self.builder(cluster, access, &settings, user, &JobRequest::StandBy).await?;
                 work(&Reader::start(cluster, access, &slot, builder).await?).await
@@ -197,7 +145,7 @@ impl Origin {
             let cleaned = slot.remove().await.and(access.give_up(cluster).await);
             outcome.and_then(|value| cleaned.map(|()| value))
         };
-        self.with_access(cluster, schedule, &slot.name, attempt).await
+        self.route.with_access(cluster, schedule, &slot.name, attempt).await
     }
 
     /// Every archive of the repository, oldest first.
@@ -240,15 +188,4 @@ impl Origin {
         let workaround = if self.allow_unauthenticated { "ignore_invalid_archive_tam" } else { "" };
         Ok(builder.with_variable("BORG_WORKAROUNDS", workaround))
     }
-}
-
-/// Returns the operator's copies of the repository's passphrase. Fails if there is none.
-async fn kept_passphrases(cluster: &Cluster, repository: &Destination) -> Result<Vec<passphrases::Copy>> {
-    let id = RepositoryId::new(repository.namespace.as_ref().unwrap_or(&cluster.namespace), &repository.name);
-    let cause = match passphrases::copies(cluster, &id).await? {
-        Some(copies) if !copies.is_empty() => return Ok(copies),
-        Some(_) => format!("the operator has no copy of a passphrase for {id}"),
-        None => "you may not read the copies of generated passphrases in the operator's namespace".to_owned(),
-    };
-    bail!(UsageError(format!("{cause}. Pass --passphrase-file FILE.")))
 }

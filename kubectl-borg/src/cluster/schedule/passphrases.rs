@@ -27,6 +27,12 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(passphrase::read(&bytes).map_or(bytes, String::into_bytes))
 }
 
+pub async fn stored(cluster: &Cluster, reference: &SecretKey) -> Result<Vec<u8>> {
+    let (name, key) = (&reference.name, reference.key());
+    let found = cluster.get::<Secret>(name).await?.and_then(|secret| secret.data?.remove(key));
+    found.map(|bytes| bytes.0).with_context(|| format!("there is no Secret {name} with the key {key}."))
+}
+
 /// `origin` tells the operator whether to keep a copy.
 pub fn secret(cluster: &Cluster, reference: &SecretKey, passphrase: &[u8], origin: &str) -> Secret {
     let data = Some([(reference.key().to_owned(), ByteString(passphrase.to_vec()))].into());

@@ -1,22 +1,13 @@
-//! A schedule in one row, and its problems.
-
-use std::time::Duration;
+//! A schedule in one row.
 
 use borg_cluster::workloads::selection;
-use borg_contract::{reason::Reason, values::period::after};
 use borg_crds::{
     names::MetadataExt,
     repository::condition,
-    schedule::{
-        ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, Phase, RESTORABLE, ScheduleSpec, ScheduleStatus, StoredSchedule,
-    },
+    schedule::{BACKED_UP, Phase, RESTORABLE, ScheduleSpec, StoredSchedule},
 };
 use jiff::Timestamp;
 use serde::Serialize;
-
-use crate::cluster::waiting;
-
-const MISSED_AFTER: Duration = Duration::from_mins(15);
 
 /// This is printed by `-o json`, so its fields are a public format.
 #[derive(Serialize)]
@@ -62,26 +53,4 @@ impl Summary {
             next_run: status.next_run,
         }
     }
-}
-
-pub fn unready(status: &ScheduleStatus) -> Option<String> {
-    match status.condition(condition::READY) {
-        Some(ready) => (ready.status != "True").then(|| ready.message.clone()),
-        None => Some(waiting::UNSEEN.to_owned()),
-    }
-}
-
-pub fn problems(status: &ScheduleStatus) -> Vec<String> {
-    let failed = status.last_finished().filter(|run| run.phase == Phase::Failed);
-    let failed = failed.map(|run| format!("The last run has failed. {}", run.message));
-    let missed = status.next_run.filter(|due| after(*due, MISSED_AFTER) < Timestamp::now());
-    let missed = missed.map(|due| format!("The run that was due at {due} has not begun."));
-    // `failed` already reports a failed run.
-    let not_backed_up = status.condition(BACKED_UP).filter(|found| {
-        found.status != "True" && !matches!(Reason::of(&found.reason), Reason::RunFailed | Reason::NoRunYet)
-    });
-    let not_restorable = status.condition(RESTORABLE).filter(|found| found.status == "False");
-    let others = [not_backed_up, not_restorable, status.holds(ARCHIVES_HELD), status.holds(ARCHIVES_VANISHED)]
-        .map(|found| found.map(|found| found.message.clone()));
-    [unready(status), failed, missed].into_iter().chain(others).flatten().collect()
 }

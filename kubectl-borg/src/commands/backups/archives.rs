@@ -3,18 +3,19 @@ use borg_contract::{
     job::reading::{ArchiveEntry, ArchiveState},
     names::ScheduleId,
 };
-use borg_crds::{names::MetadataExt, schedule::StoredSchedule};
 use clap::Args;
-use kube::api::ListParams;
 
 use crate::{
     cluster::{
-        Cluster, ConnectionFlags,
-        schedule::origin::{Maker, Origin},
+        ConnectionFlags,
+        schedule::{
+            lookup,
+            origin::{Maker, Origin},
+        },
     },
     terminal::{
-        UsageError,
-        output::{self, Column, OutputFlags, ago, or_none},
+        output,
+        output::{Column, OutputFlags, ago, or_none},
     },
 };
 
@@ -40,19 +41,19 @@ const COLUMNS: [Column<ArchiveEntry>; 6] = [
     ("ARCHIVE", false, |row| row.name.clone()),
     ("MADE", false, |row| ago(row.time)),
     ("STATE", false, |row| format!("{:?}", row.state)),
-    ("PVC", false, |row| or_none(claim_of(row))),
+    ("PVC", false, |row| or_none(row.claim_name())),
     ("HELD UNTIL", false, |row| or_none(row.held_until)),
     ("SCHEDULE", true, |row| or_none(row.schedule.as_ref())),
 ];
 
 impl Archives {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        self.origin.read_passphrase()?;
+        self.origin.route.read_passphrase()?;
         let cluster = connection.connect().await?;
-        let schedule = match (&self.origin.from, &self.name) {
+        let schedule = match (&self.origin.route.from, &self.name) {
             (Some(_), _) => None,
             (None, Some(maker)) => Some(maker.schedule(&cluster).await?),
-            (None, None) => Some(schedule_of_only_repository(&cluster).await?),
+            (None, None) => Some(lookup::schedule_of_only_repository(&cluster).await?),
         };
         let (mut archives, is_damaged) = self.origin.list_archives(&cluster, schedule.as_ref()).await?;
         if is_damaged {
@@ -76,30 +77,8 @@ impl Archives {
     }
 }
 
-fn claim_of(archive: &ArchiveEntry) -> Option<&str> {
-    Some(&archive.description.as_ref()?.claim.as_ref()?.name)
-}
-
 /// Whether the schedule has made the archive, itself or through a child.
 fn is_of(archive: &ArchiveEntry, id: &ScheduleId) -> bool {
-    let makers = [Some(id.clone()), claim_of(archive).map(|claim| id.child(claim))];
+    let makers = [Some(id.clone()), archive.claim_name().map(|claim| id.child(claim))];
     makers.into_iter().flatten().any(|maker| archive.schedule == Some(maker.series()))
-}
-
-async fn schedule_of_only_repository(cluster: &Cluster) -> Result<StoredSchedule> {
-    let mut schedules = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await?.items;
-    schedules.retain(|schedule| !schedule.is_deleting() && schedule.spec().is_ok_and(|spec| !spec.is_access_only()));
-    schedules.sort_by_key(|schedule| {
-        (schedule.repository(), !schedule.status().is_some_and(|status| status.has_access), schedule.parent().is_some())
-    });
-    schedules.dedup_by_key(|schedule| schedule.repository());
-    let cause = match <[_; 1]>::try_from(schedules) {
-        Ok([schedule]) => return Ok(schedule),
-        Err(schedules) if schedules.is_empty() => "has no schedule",
-        Err(_) => "backs up to several repositories",
-    };
-    bail!(UsageError(format!(
-        "the namespace {} {cause}. Name a schedule, or pass --from REPOSITORY.",
-        cluster.namespace
-    )))
 }

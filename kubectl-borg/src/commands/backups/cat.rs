@@ -32,7 +32,7 @@ pub struct Cat {
 
 impl Cat {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        self.origin.read_passphrase()?;
+        self.origin.route.read_passphrase()?;
         let cluster = connection.connect().await?;
         let schedule = self.origin.schedule(&cluster, Some(&self.name)).await?;
         let question =

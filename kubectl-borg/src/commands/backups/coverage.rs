@@ -1,11 +1,21 @@
 use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Result, bail};
-use borg_cluster::{client, client::Namespaced, plan::RepositoryObjects, workloads::selection::holds_application_data};
+use borg_cluster::{
+    client,
+    client::Namespaced,
+    plan::RepositoryObjects,
+    workloads::{
+        coverage::{State, judge},
+        restoring,
+        selection::holds_application_data,
+    },
+};
 use borg_contract::names::RepositoryId;
 use borg_crds::{
-    names::{COVERAGE, MetadataExt, RESTORING},
-    schedule::{BACKED_UP, RESTORABLE, ScheduleSpec, StoredSchedule},
+    names::{COVERAGE, MetadataExt, SCRATCH},
+    repository::condition,
+    schedule::{RESTORABLE, ScheduleSpec, StoredSchedule},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -14,9 +24,7 @@ use kube::{Api, api::ListParams};
 use serde::{Serialize, Serializer};
 
 use crate::{
-    cluster::{
-        ApiError, Cluster, ConnectionFlags, IfPermitted, Presence, repository::summary::Summary, schedule::summary,
-    },
+    cluster::{ApiError, Cluster, ConnectionFlags, IfPermitted, Presence, repository::summary::Summary},
     terminal::{
         NEEDS_ATTENTION, output,
         output::{Column, OutputFlags, UNKNOWN, ago, or_none},
@@ -24,12 +32,14 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "The command exits with 3 if a PVC has no schedule that runs regularly, or if its backups or \
-drills are in trouble. The annotation borg.kopf.dev/coverage=Ignore excuses a PVC that has no such schedule.
+#[command(
+    after_help = "The command exits with 3 if a PVC has no backup or no schedule that runs regularly, if backups, \
+dumps or drills are in trouble, or if a schedule's repository is full or its off-site copy is failing. The annotation borg.kopf.dev/coverage=Ignore excuses a PVC that has no such schedule.
 
 Examples:
   kubectl borg coverage -n shop
-  kubectl borg coverage -A")]
+  kubectl borg coverage -A"
+)]
 pub struct Coverage {
     /// List the PVCs of all namespaces
     #[arg(short = 'A', long)]
@@ -38,19 +48,13 @@ pub struct Coverage {
     output: OutputFlags,
 }
 
-/// From the best to the worst.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-enum State {
-    Covered,
-    NoBackupYet,
-    Ignored,
-    Failing,
-    /// The PVC's schedule is suspended, or has no cron schedule.
-    NotScheduled,
-    Uncovered,
+/// This is printed by `-o json`, so its fields are a public format.
+#[derive(Serialize)]
+struct Report<'a> {
+    items: &'a [Row],
+    problems: &'a [String],
 }
 
-/// This is printed by `-o json`, so its fields are a public format.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Row {
@@ -97,7 +101,8 @@ impl Coverage {
             .filter(|claim| holds_application_data(claim))
             .map(|claim| Row::of(claim, &schedules))
             .collect();
-        add_offsite(&cluster, &mut rows).await?;
+        let mut others = problems_without_row(&schedules, &claims);
+        others.extend(add_repositories(&cluster, &mut rows, &schedules).await?);
         if rows.is_empty() {
             if !self.all_namespaces && matches!(cluster.namespace_object().await, Ok(None)) {
                 bail!(ApiError::NoNamespace(cluster.namespace));
@@ -108,10 +113,17 @@ impl Coverage {
             ));
         }
         let columns = COLUMNS.split_at((!self.all_namespaces).into()).1;
-        self.output.print_list(&rows, |row| format!("persistentvolumeclaim/{}", row.name), columns)?;
         let of_rows =
             rows.iter().filter_map(|row| Some(format!("{}/{}: {}", row.namespace, row.name, row.problems.first()?)));
-        let problems: Vec<String> = operator.trouble().into_iter().chain(of_rows).collect();
+        let problems: Vec<String> = operator.trouble().into_iter().chain(of_rows).chain(others).collect();
+        let name = |row: &Row| format!("persistentvolumeclaim/{}", row.name);
+        if !output::print_structured(
+            self.output.output,
+            &Report { items: &rows, problems: &problems },
+            rows.iter().map(name),
+        )? {
+            self.output.print_list(&rows, name, columns)?;
+        }
         problems.iter().for_each(|problem| output::warning(problem));
         Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
     }
@@ -130,16 +142,21 @@ impl Row {
             schedule.metadata.namespace == claim.metadata.namespace
                 && schedule.spec().is_ok_and(|spec| reads(spec, name))
         });
-        let best = own.map(|schedule| (judge(schedule), schedule)).min_by_key(|((state, _), _)| *state);
+        let source =
+            |schedule: &StoredSchedule| schedule.spec().is_ok_and(|spec| spec.claim_name().is_some()).then_some(claim);
+        let best = own
+            .map(|schedule| (judge(schedule, source(schedule), Timestamp::now()), schedule))
+            .min_by_key(|((state, _), _)| *state);
         let uncovered = format!(
             "No schedule backs it up. Create one with `kubectl borg schedule create NAME -n {namespace} --claim {name} --to \
              REPOSITORY --cron @daily`, or excuse it with `kubectl annotate pvc {name} -n {namespace} {COVERAGE}=Ignore`."
         );
-        let unfinished = format!(
-            "No selector selects it, because its restore has not been seen to finish. Repeat the restore, or run `kubectl \
-             annotate pvc {name} -n {namespace} {RESTORING}-` if it is complete."
+        let scratch = format!(
+            "It is a scratch copy from a restore. Delete it, or let a selector select it with `kubectl annotate pvc {name} \
+             -n {namespace} {SCRATCH}-`."
         );
-        let uncovered = if claim.annotation(RESTORING).is_some() { unfinished } else { uncovered };
+        let uncovered =
+            restoring::unfinished(claim).or(claim.annotation(SCRATCH).map(|_| scratch)).unwrap_or(uncovered);
         let (verdict, schedule) = best.unzip();
         let (state, problems) = match verdict.unwrap_or((State::Uncovered, vec![uncovered])) {
             (state, _) if state > State::Failing && claim.annotation(COVERAGE) == Some("Ignore") => {
@@ -147,7 +164,8 @@ impl Row {
             }
             verdict => verdict,
         };
-        let status = schedule.and_then(StoredSchedule::status);
+        let status = schedule.and_then(StoredSchedule::current_status);
+        let restorable = status.and_then(|status| status.truth_of(RESTORABLE));
         Self {
             schedule: schedule.map(|schedule| {
                 schedule.parent().map_or(schedule.name_str().to_owned(), |parent| format!("{parent}/{name}"))
@@ -156,8 +174,8 @@ impl Row {
             offsite: None,
             offsite_text: None,
             last_success: status.and_then(|status| status.last_success),
-            last_drill: status.and_then(|status| Some(status.last_drill.as_ref()?.finish_time)),
-            restorable: status.and_then(|status| status.truth_of(RESTORABLE)),
+            last_drill: restorable.and(status).and_then(|status| Some(status.last_drill.as_ref()?.finish_time)),
+            restorable,
             name: name.to_owned(),
             namespace,
             state,
@@ -170,18 +188,55 @@ fn as_text<S: Serializer>(id: &Option<RepositoryId>, serializer: S) -> Result<S:
     id.as_ref().map(ToString::to_string).serialize(serializer)
 }
 
-/// A PVC is covered whatever the state of the off-site copy, which is up to the repository's owner.
-async fn add_offsite(cluster: &Cluster, rows: &mut [Row]) -> Result<()> {
-    let repositories: BTreeSet<RepositoryId> = rows.iter().filter_map(|row| row.repository.clone()).collect();
-    for id in repositories {
+/// The problems of dumps that mount no PVC or only covered ones, and of schedules whose PVC is gone.
+fn problems_without_row(schedules: &[StoredSchedule], claims: &[PersistentVolumeClaim]) -> Vec<String> {
+    let problem = |schedule: &StoredSchedule| {
+        let (id, spec) = (schedule.id(), schedule.spec().ok()?);
+        let is_source = |claim: &PersistentVolumeClaim| {
+            claim.metadata.namespace == schedule.metadata.namespace && spec.claim_name() == Some(claim.name_str())
+        };
+        spec.own_source().filter(|_| !claims.iter().any(|claim| is_source(claim) && holds_application_data(claim)))?;
+        // A dump that was meant to run once is no trouble unless that run is.
+        let problems = match (spec.timetable(), schedule.status()) {
+            (Ok(None), Some(status)) => status.problems(Timestamp::now()),
+            _ => judge(schedule, None, Timestamp::now()).1,
+        };
+        Some(format!(
+            "The {} {id}: {}",
+            if spec.claim_name().is_some() { "schedule" } else { "dump" },
+            problems.first()?
+        ))
+    };
+    schedules.iter().filter_map(problem).collect()
+}
+
+/// Gives the rows what is known of their repositories, and returns the problems of the repositories without a row.
+async fn add_repositories(cluster: &Cluster, rows: &mut [Row], schedules: &[StoredSchedule]) -> Result<Vec<String>> {
+    let writers = schedules.iter().filter(|schedule| schedule.spec().is_ok_and(|spec| !spec.is_access_only()));
+    let mut others = Vec::new();
+    for id in BTreeSet::from_iter(writers.filter_map(StoredSchedule::repository)) {
         let resource = cluster.call(client::resource(&cluster.client, &id)).await.if_permitted()?.flatten();
+        let conditions = resource.iter().filter_map(|resource| resource.status()).flat_map(|status| &status.conditions);
+        let mut problems =
+            Vec::from_iter(conditions.filter_map(|found| match (found.type_.as_str(), found.status.as_str()) {
+                (condition::FULL, "True") => Some(format!("The repository {id} is full. {}", found.message)),
+                (condition::OFFSITE, "False") => {
+                    Some(format!("The off-site copy of {id} is failing. {}", found.message))
+                }
+                _ => None,
+            }));
         let summary = Summary::all(&RepositoryObjects { resource, ..RepositoryObjects::empty(id.clone()) }).pop();
+        let mut is_told = false;
         for row in rows.iter_mut().filter(|row| row.repository.as_ref() == Some(&id)) {
             row.offsite = summary.as_ref().and_then(|summary| summary.offsite);
             row.offsite_text = Some(summary.as_ref().map_or(UNKNOWN.to_owned(), Summary::describe_offsite));
+            if row.state == State::Covered && !problems.is_empty() {
+                (row.state, row.problems, is_told) = (State::Failing, problems.clone(), true);
+            }
         }
+        others.extend(problems.drain(usize::from(is_told)..));
     }
-    Ok(())
+    Ok(others)
 }
 
 /// Whether the PVC is the source, or is mounted by the dump.
@@ -189,21 +244,6 @@ fn reads(spec: &ScheduleSpec, claim: &str) -> bool {
     let mut of_dump =
         spec.source.iter().flat_map(|source| &source.volumes).flat_map(|volume| &volume.persistent_volume_claim);
     spec.claim_name() == Some(claim) || of_dump.any(|volume| volume.claim_name == claim)
-}
-
-fn judge(schedule: &StoredSchedule) -> (State, Vec<String>) {
-    let (id, spec, status) =
-        (schedule.id(), schedule.spec().cloned().unwrap_or_default(), schedule.status().cloned().unwrap_or_default());
-    let problems = summary::problems(&status);
-    let idle =
-        |cause: &str, command: String| (State::NotScheduled, vec![format!("Its schedule {cause}. Run {command}.")]);
-    match status.truth_of(BACKED_UP) {
-        _ if spec.suspend => idle("is suspended", id.command("resume", "")),
-        _ if matches!(spec.timetable(), Ok(None)) => idle("runs only once", id.command("set", " --cron @daily")),
-        _ if !problems.is_empty() => (State::Failing, problems),
-        Some(true) => (State::Covered, problems),
-        _ => (State::NoBackupYet, problems),
-    }
 }
 
 #[cfg(test)]
@@ -218,15 +258,14 @@ mod tests {
         let spec = json!({"destination": {"name": "main"}, "passphraseSecretRef": {"name": "p"}, "schedule": "@daily",
             "suspend": suspend, "source": {"claimName": "data"}});
         let metadata = json!({"name": "db", "namespace": namespace});
-        serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": {"conditions": conditions}}))
+        serde_json::from_value(json!({"metadata": metadata, "spec": spec, "status": {"conditions": conditions, "lastBackup": {"claimUid": "u"}}}))
             .unwrap()
     }
 
     #[test]
     fn only_a_working_schedule_of_its_own_namespace_covers_a_pvc() {
         let state = |annotation: &str, schedules: &[StoredSchedule]| {
-            let claim =
-                json!({"metadata": {"name": "data", "namespace": "shop", "annotations": {COVERAGE: annotation}}});
+            let claim = json!({"metadata": {"name": "data", "namespace": "shop", "uid": "u", "annotations": {COVERAGE: annotation}}});
             Row::of(&serde_json::from_value(claim).unwrap(), schedules).state
         };
         let good = [(BACKED_UP, "True")];

@@ -48,7 +48,7 @@ pub struct Ls {
 
 impl Ls {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        self.origin.read_passphrase()?;
+        self.origin.route.read_passphrase()?;
         let cluster = connection.connect().await?;
         let schedule = self.origin.schedule(&cluster, Some(&self.name)).await?;
         let (choice, format) = (self.origin.choice(&cluster, Some(&self.name), self.path.as_slice()), self.output);

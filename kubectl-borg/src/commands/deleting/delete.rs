@@ -64,17 +64,18 @@ impl Delete {
             expect_grace_to_apply(&objects)?;
             self.change.expect_operator(&cluster).await?;
             warn_if_managed(objects.live_resource());
-            let consequence = format!("This deletes the repository {id}. {}", self.fate(&objects));
+            let consequence =
+                format!("This deletes the repository {id}. {}{}", self.fate(&objects), in_use_by(&objects));
             prompt::confirm_by_name(&consequence, &id.name, self.yes || self.change.is_dry())?;
         }
-        let (fate, bucket) = (self.fate(&objects), left_alone(&objects));
+        let (fate, bucket, users) = (self.fate(&objects), left_alone(&objects), in_use_by(&objects));
         self.delete(&cluster, &mut objects).await?;
 
         let confirmed = match self.change.waiter() {
             Some(_) if !objects.is_paused() => self.confirmation(&cluster, &id).await?,
             _ => None,
         };
-        let undelete = format!("\nTo bring it back:\n  {}", cluster.command("undelete", &id.name));
+        let undelete = format!("{users}\nTo bring it back:\n  {}", cluster.command("undelete", &id.name));
         let outcome = match confirmed {
             Some(Stage::Absent | Stage::Purging) => "None of its data is kept.".to_owned(),
             Some(Stage::Orphaned) => {
@@ -161,4 +162,17 @@ fn expect_grace_to_apply(objects: &RepositoryObjects) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Empty if no schedule has a key to the repository.
+fn in_use_by(objects: &RepositoryObjects) -> String {
+    let keys = objects.resource.iter().filter_map(|resource| resource.status()).flat_map(|status| &status.schedules);
+    match Vec::from_iter(keys.map(|key| key.schedule.as_str())).as_slice() {
+        [] => String::new(),
+        names => format!(
+            " These schedules go on backing up to it, and each backup restarts the grace period: {}. To stop one, run \
+             `kubectl borg schedule delete NAME -n NAMESPACE`.",
+            names.join(", ")
+        ),
+    }
 }

@@ -174,7 +174,7 @@ impl Undelete {
         mut objects: RepositoryObjects,
     ) -> Result<RepositoryObjects> {
         let (id, unchanged) = (objects.id.clone(), objects.clone());
-        let mut waiter = Waiter::new(self.change.timeout);
+        let mut waiter = Waiter::new(self.change.deadline());
         waiter.advise(format!("To continue, run `{}` again.", cluster.command("undelete", &id.name)));
         let plan = async |objects: &RepositoryObjects| {
             let next = request.next(objects).map_err(|why| explain(cluster, &id, why))?;

@@ -1,4 +1,7 @@
+use std::time::Duration;
+
 use anyhow::{Context, Result};
+use borg_cluster::client;
 use borg_contract::{
     names::RepositoryId,
     upkeep::{
@@ -10,15 +13,22 @@ use borg_contract::{
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use crate::{
-    cluster::{Cluster, ConnectionFlags, repository::summary},
-    server::upkeep::{UpkeepFlags, confirmed_at},
+    cluster::{Cluster, ConnectionFlags, repository::summary, waiting::Waiter},
+    server::{
+        tunnel,
+        upkeep::{UpkeepFlags, confirmed_at},
+    },
     terminal::{
         output::{self, Column, OutputFlags},
         prompt,
     },
 };
+
+/// The operator asks each server for its status four times a minute.
+const OPERATOR_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 #[command(after_help = "Without --to, this lists the transactions since the last compaction, and the earlier ones \
@@ -161,6 +171,8 @@ impl Rollback {
         let task = Task::Rollback { transaction: target.number, confirmed_at };
         let done = self.upkeep.perform(cluster, id, task).await?;
         let outcome = if done.changed {
+            // Schedules must not go on vouching for archives that are gone. If the operator is down, they say that instead.
+            let _ = timeout(OPERATOR_PATIENCE, until_schedules_know(cluster, id)).await;
             let (size, remedy) = (Size(done.bytes).approximate(), replay_remedy(&seen.repository_id));
             format!("Rolled {name} back to {time}, and set aside {size} of later data.{repokey}\n{remedy}")
         } else {
@@ -192,4 +204,18 @@ fn author(keys: &KeyList, act: &Attribution) -> String {
         None => format!("{fingerprint} (removed)"),
     };
     if act.keys.is_empty() { "<server>".to_owned() } else { act.keys.iter().map(name).collect::<Vec<_>>().join(" or ") }
+}
+
+/// Returns once the operator has put the last rollback into the repository's status, which is where schedules learn of it.
+async fn until_schedules_know(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+    let mut waiter = Waiter::new(Duration::MAX);
+    loop {
+        let resource = cluster.call(client::resource(&cluster.client, id)).await?;
+        let status = resource.as_ref().and_then(|resource| resource.status());
+        let Some(status) = status.filter(|status| !status.schedules.is_empty()) else { return Ok(()) };
+        if status.last_rollback == tunnel::server_status(cluster, id).await?.last_rollback {
+            return Ok(());
+        }
+        waiter.pause("The operator has not told the schedules of the rollback yet.").await?;
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use borg_contract::{job::description::DescribedClaim, values::size::Size};
+use borg_contract::values::size::Size;
 use borg_crds::names::MetadataExt;
 use k8s_openapi::{
     api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimSpec},
@@ -67,17 +67,4 @@ pub fn storage_of(resources: Option<&BTreeMap<String, Quantity>>) -> Option<Size
 
 pub fn quantity(size: Size) -> Quantity {
     Quantity(size.to_string())
-}
-
-/// The PVC as an archive describes it.
-pub fn describe(claim: &PersistentVolumeClaim) -> DescribedClaim {
-    let spec = claim.spec.clone().unwrap_or_default();
-    let storage = spec.resources.and_then(|resources| resources.requests?.remove("storage"));
-    DescribedClaim {
-        name: claim.metadata.name.clone().unwrap_or_default(),
-        storage: storage.unwrap_or_default().0,
-        storage_class_name: spec.storage_class_name,
-        access_modes: spec.access_modes.unwrap_or_default(),
-        labels: claim.metadata.labels.clone().unwrap_or_default(),
-    }
 }

@@ -1,6 +1,6 @@
 //! Which PVCs hold the data of applications, and which of those a selector selects.
 
-use borg_crds::names::{MetadataExt, REPOSITORY, RESTORING, SCHEDULE};
+use borg_crds::names::{MetadataExt, REPOSITORY, SCHEDULE, SCRATCH};
 use k8s_openapi::{api::core::v1::PersistentVolumeClaim, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::core::{Selector, SelectorExt};
 
@@ -17,10 +17,10 @@ pub fn select<'a>(
 ) -> Result<Vec<&'a PersistentVolumeClaim>, String> {
     let selector = Selector::try_from(selector.clone()).map_err(|error| error.to_string())?;
     let matches = |claim: &PersistentVolumeClaim| selector.matches(&claim.metadata.labels.clone().unwrap_or_default());
-    Ok(claims
-        .iter()
-        .filter(|claim| holds_application_data(claim) && claim.annotation(RESTORING).is_none() && matches(claim))
-        .collect())
+    // A trial restore has no labels, so a selector that needs none would back it up by accident.
+    let needs_no_label = selector.matches(&Default::default());
+    let is_trial = |claim: &PersistentVolumeClaim| needs_no_label && claim.annotation(SCRATCH).is_some();
+    Ok(claims.iter().filter(|claim| holds_application_data(claim) && !is_trial(claim) && matches(claim)).collect())
 }
 
 /// The selector as `kubectl get -l` takes it.
@@ -42,7 +42,8 @@ mod tests {
             json!({"name": "labelled", "labels": {"backup": "yes"}}),
             json!({"name": "repository", "labels": {REPOSITORY: "main", "backup": "yes"}}),
             json!({"name": "cache", "labels": {SCHEDULE: "db"}}),
-            json!({"name": "half-restored", "annotations": {RESTORING: "true"}}),
+            json!({"name": "trial", "annotations": {SCRATCH: "true"}}),
+            json!({"name": "adopted", "annotations": {SCRATCH: "true"}, "labels": {"backup": "yes"}}),
             json!({"name": "ephemeral", "ownerReferences": owners}),
             json!({"name": "deleted", "deletionTimestamp": "2026-01-01T00:00:00Z"}),
         ];
@@ -52,7 +53,7 @@ mod tests {
             selected.map(|selected| selected.into_iter().map(MetadataExt::name_str).collect::<Vec<_>>())
         };
         assert_eq!(names(json!({})).unwrap(), ["plain", "labelled"]);
-        assert_eq!(names(json!({"matchLabels": {"backup": "yes"}})).unwrap(), ["labelled"]);
+        assert_eq!(names(json!({"matchLabels": {"backup": "yes"}})).unwrap(), ["labelled", "adopted"]);
         assert!(names(json!({"matchExpressions": [{"key": "backup", "operator": "Like"}]})).is_err());
     }
 }

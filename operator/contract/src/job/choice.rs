@@ -16,6 +16,17 @@ pub struct ArchiveChoice {
     pub paths: Vec<ArchivePath>,
     /// The archive must be one that an exact restore can use.
     pub is_for_exact_restore: bool,
+    /// Present for a restore, which stops instead of choosing an archive that is in doubt.
+    pub restore: Option<RestoreWish>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RestoreWish {
+    /// The PVC that gets the files. Absent for a directory on the user's machine.
+    pub into: Option<String>,
+    /// The PVC whose files the cluster's schedules say are meant.
+    pub of: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

@@ -4,13 +4,14 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::values::{size::Size, text::is_dotted_name};
+use super::rules::Rules;
+use crate::values::{archive_path::ArchivePath, size::Size, text::is_dotted_name};
 
 const ACCESS_MODES: [&str; 4] = ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany", "ReadOnlyMany"];
-/// Such a label would make a restored PVC look like a repository's or a cache's.
-const OWN_LABELS: &str = "borg.kopf.dev/";
 
 /// The user that read the files. In format version 1, the comment has nothing else.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -33,16 +34,41 @@ pub struct Description {
     pub paths: Vec<String>,
     pub excludes: Vec<String>,
     pub exclude_caches: bool,
+    /// Absent in the archives of 0.1.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
+    /// The earlier archive that retention was sparing because drills had failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spared: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DescribedClaim {
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created: Option<Timestamp>,
+    /// If the PVC was restored from this series, the [`Self::lineage`] of the PVC that it took over from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<String>,
     pub storage: String,
     pub storage_class_name: Option<String>,
     pub access_modes: Vec<String>,
     pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// The other fields of the PVC's spec that its manifest has set.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub other_spec: Map<String, Value>,
+}
+
+/// The series whose runs take a restored PVC for the source that they know, and that source's lineage.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Continuation {
+    pub series: String,
+    pub lineage: String,
 }
 
 impl Description {
@@ -51,6 +77,15 @@ impl Description {
     /// `None` for a comment that was written by hand, or in a version that this code does not know.
     pub fn parse(comment: &str) -> Option<Self> {
         serde_json::from_str(comment).ok().filter(|description: &Self| description.version == Self::VERSION)
+    }
+
+    /// Whether the archive's paths include all of those of `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        let parse = |paths: &[String]| {
+            Vec::from_iter(paths.iter().map(|path| ArchivePath::from_bytes(path.as_bytes()).unwrap_or_default()))
+        };
+        let (own, root) = (parse(&self.paths), other.paths.is_empty().then(ArchivePath::default));
+        parse(&other.paths).into_iter().chain(root).all(|path| path.is_within(&own))
     }
 }
 
@@ -70,14 +105,31 @@ impl DescribedClaim {
         Size::from_quantity(&self.storage).filter(|size| size.0 > 0).ok_or("the size is not valid")
     }
 
-    pub fn labels_to_restore(&self) -> BTreeMap<String, String> {
-        self.labels.clone().into_iter().filter(|(name, _)| !name.starts_with(OWN_LABELS)).collect()
+    /// Stays the same from a PVC to the one that is restored in its place.
+    pub fn lineage(&self) -> &str {
+        self.continues.as_ref().or(self.uid.as_ref()).unwrap_or(&self.name)
+    }
+
+    /// Whether this PVC is the one that an archive made at `time` describes as `earlier`, or was restored in its place.
+    pub fn follows(&self, earlier: &Self, time: Timestamp) -> bool {
+        let is_same = match earlier.uid {
+            Some(_) => self.uid == earlier.uid,
+            None => self.name == earlier.name && self.created.is_none_or(|created| created <= time),
+        };
+        is_same || self.lineage() == earlier.lineage()
+    }
+
+    /// Drops the largest annotation, or else the largest label. Returns false if there is neither.
+    pub fn shed(&mut self) -> bool {
+        let entries = if self.annotations.is_empty() { &mut self.labels } else { &mut self.annotations };
+        let largest = entries.iter().max_by_key(|(name, value)| name.len() + value.len()).map(|(name, _)| name.clone());
+        largest.and_then(|name| entries.remove(&name)).is_some()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -93,8 +145,45 @@ mod tests {
         let description = Description::parse(&stored().to_string()).unwrap();
         assert_eq!(json!(description), stored());
         assert_eq!(serde_json::from_value::<User>(stored()).unwrap(), User { uid: 7, gid: 8, groups: vec![9] });
-        let claim = description.claim.unwrap();
-        assert_eq!((claim.check(), json!(claim.labels_to_restore())), (Ok(Size(2 << 30)), json!({"app": "db"})));
+        assert_eq!(description.claim.unwrap().check(), Ok(Size(2 << 30)));
+    }
+
+    #[test]
+    fn the_stored_form_with_rules_and_a_source_is_read() {
+        let mut stored = stored();
+        stored["rules"] =
+            json!({"keep": 2, "retention": {"monthly": 12}, "recentDays": 0, "timeZone": "Europe/London"});
+        stored["spared"] = json!("shop.db.2026-01-01T03-00-00Z");
+        stored["claim"].as_object_mut().unwrap().extend([
+            ("uid".into(), json!("b")),
+            ("created".into(), json!("2026-01-01T00:00:00Z")),
+            ("continues".into(), json!("a")),
+            ("annotations".into(), json!({"meta.helm.sh/release-name": "shop"})),
+            ("otherSpec".into(), json!({"volumeName": "pv"})),
+        ]);
+        assert_eq!(json!(Description::parse(&stored.to_string())), stored);
+    }
+
+    #[test]
+    fn without_a_uid_an_archive_is_of_the_pvc_that_had_its_name_then() {
+        let claim = |fields: Value| serde_json::from_value::<DescribedClaim>(fields).unwrap();
+        let (earlier, made) = (claim(json!({"name": "db"})), "2026-02-01T00:00:00Z".parse().unwrap());
+        let follows = |name: &str, month: u8, continues: Option<&str>| {
+            let created = format!("2026-0{month}-01T00:00:00Z");
+            claim(json!({"name": name, "uid": "u", "created": created, "continues": continues})).follows(&earlier, made)
+        };
+        let cases = [("db", 1, None), ("web", 1, None), ("db", 3, None), ("db", 3, Some(earlier.lineage()))];
+        assert_eq!(cases.map(|(name, month, continues)| follows(name, month, continues)), [true, false, false, true]);
+    }
+
+    #[test]
+    fn paths_cover_what_is_below_them() {
+        let of = |paths: &str| Description {
+            paths: paths.split_whitespace().map(Into::into).collect(),
+            ..Default::default()
+        };
+        let pairs = [("", "a"), ("a", "./a/b"), (".", ""), ("a b", "b"), ("a", ""), ("a", "ab"), ("a/b", "a")];
+        assert_eq!(pairs.map(|(own, other)| of(own).covers(&of(other))), [true, true, true, true, false, false, false]);
     }
 
     #[test]

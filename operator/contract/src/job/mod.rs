@@ -3,13 +3,16 @@
 pub mod answer;
 mod choice;
 pub mod description;
+pub mod doubt;
 pub mod kept;
 mod pod;
 pub mod reading;
 mod report;
 mod request;
+mod rules;
 
-pub use choice::{ArchiveChoice, ExtractRequest};
+pub use choice::{ArchiveChoice, ExtractRequest, RestoreWish};
 pub use pod::*;
-pub use report::{HeldArchive, Holds, JobReport};
-pub use request::{BackupRequest, ChangeDetection, JobRequest, Retention};
+pub use report::{HeldArchive, HoldCause, Holds, JobReport};
+pub use request::{BackupRequest, ChangeDetection, JobRequest};
+pub use rules::{Drills, Retention, Rules};

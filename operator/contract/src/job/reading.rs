@@ -92,3 +92,9 @@ pub enum ChangeAction {
     /// A directory is renamed, because the archive has a file of its name.
     MoveAside,
 }
+
+impl ArchiveEntry {
+    pub fn claim_name(&self) -> Option<&str> {
+        Some(&self.description.as_ref()?.claim.as_ref()?.name)
+    }
+}

@@ -3,8 +3,12 @@
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
-use super::{description::User, kept::KeptArchives};
+use super::{
+    description::{Continuation, DescribedClaim, User},
+    kept::KeptArchives,
+};
 
 /// The result of a Job. It is sent as the container's termination message, which is limited to 4 KiB.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -23,6 +27,8 @@ pub struct JobReport {
     /// How many archives retention has removed or a repair has found lost, or how many paths an exact restore has
     /// removed.
     pub removed_count: usize,
+    /// How many archives stay, or would stay, only because of something other than the present rules and a hold.
+    pub protected_count: usize,
     /// How many archives a repair has found to lack files.
     pub damaged_count: usize,
     /// True if the archives were not all whole when a repair began.
@@ -38,6 +44,15 @@ pub struct JobReport {
     pub unauthenticated: Option<String>,
     /// The user that read the files when the archive was created.
     pub reader: Option<User>,
+    /// The PVC that the archive is of. A run reports only its name and its uid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<DescribedClaim>,
+    /// True if a run has backed up a dump.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_dump: bool,
+    /// What a PVC continues once it has all of the archive. Absent unless the archive is a complete one of a PVC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continuation: Option<Continuation>,
     pub target_holds_data: bool,
     /// True if a restore failed before it wrote anything.
     pub is_target_unchanged: bool,
@@ -65,4 +80,16 @@ pub struct HeldArchive {
     /// When the hold ends, and retention may remove the archive.
     #[schemars(with = "String")]
     pub until: Timestamp,
+
+    /// SourceShrank, or SourceChanged if the next archive is of another PVC.
+    #[schemars(with = "String")]
+    pub reason: HoldCause,
+}
+
+/// These names are stored in the comments of holds, and are reasons of the condition `ArchivesHeld`.
+#[derive(Clone, Copy, Debug, Default, Deserialize, IntoStaticStr, PartialEq, Serialize)]
+pub enum HoldCause {
+    #[default]
+    SourceShrank,
+    SourceChanged,
 }

@@ -1,5 +1,6 @@
 //! What a Job is asked to do. The comments on a schedule's settings become descriptions in the CRD.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +8,7 @@ use super::{
     choice::{ArchiveChoice, ExtractRequest},
     description::DescribedClaim,
     reading::Question,
+    rules::{Drills, Rules},
 };
 use crate::names::ScheduleId;
 
@@ -24,6 +26,9 @@ pub enum JobRequest {
         /// Forgets the archives that have vanished.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         accept_loss: bool,
+        /// No schedule continues the series, so it has no present rules.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_abandoned: bool,
     },
     /// Lists the archives that fail borg's authentication. If `confirmed` is that list's digest, authenticates them.
     Authenticate {
@@ -74,8 +79,11 @@ pub struct BackupRequest {
     pub is_dump: bool,
     pub paths: Vec<String>,
     pub excludes: Vec<String>,
-    pub keep: u32,
-    pub retention: Retention,
+    #[serde(flatten)]
+    pub rules: Rules,
+    /// An archive that records no rules was made under the present ones only if it is newer than this.
+    pub schedule_created: Option<Timestamp>,
+    pub drills: Drills,
     pub change_detection: ChangeDetection,
     /// True if the schedule is meant to have no cache, so that a run does not report the cache as missing.
     pub is_without_cache: bool,
@@ -90,32 +98,6 @@ impl BackupRequest {
     pub fn schedule(&self) -> ScheduleId {
         ScheduleId::of_series(&self.series)
     }
-}
-
-/// For how many periods the last archive is kept, in addition to the newest `keep` archives. Periods are in UTC.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-pub struct Retention {
-    /// Keeps the last archive of this many hours, in addition to the newest spec.keep archives (20 by default).
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>", range(min = 0))]
-    pub hourly: Option<u32>,
-    /// Keeps the last archive of this many days, in addition to the newest spec.keep archives (20 by default).
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>", range(min = 0))]
-    pub daily: Option<u32>,
-    /// Keeps the last archive of this many weeks, in addition to the newest spec.keep archives (20 by default).
-    /// A week starts on Monday.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>", range(min = 0))]
-    pub weekly: Option<u32>,
-    /// Keeps the last archive of this many months, in addition to the newest spec.keep archives (20 by default).
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>", range(min = 0))]
-    pub monthly: Option<u32>,
-    /// Keeps the last archive of this many years, in addition to the newest spec.keep archives (20 by default).
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(with = "Option<i32>", range(min = 0))]
-    pub yearly: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

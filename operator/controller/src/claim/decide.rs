@@ -6,6 +6,7 @@ use borg_cluster::{
     plan::{Action, Object, Step},
     workloads::{
         claims::{has_volume, is_bound, volume_name},
+        description::restored_mark,
         filling,
         filling::Filling,
         placement::has_mode,
@@ -14,7 +15,7 @@ use borg_cluster::{
 };
 use borg_contract::{job::JobReport, reason::Reason, values::period::after};
 use borg_crds::{
-    names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, ScheduleMarks},
+    names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, RESTORED, ScheduleMarks},
     repository::condition,
     schedule::{Phase, ScheduleSpec},
 };
@@ -108,7 +109,12 @@ fn fill(observed: &Observed) -> Stage<()> {
         let describe = format!("kubectl describe pvc {} -n {}", staging.name_str(), observed.id.namespace);
         return Err(progress("Provisioning", format!("Waiting for a volume. If this lasts, see `{describe}`.")));
     };
-    write(Action::UpdateRecord.edit(claim, |claim| claim.annotate(FILLED_VOLUME, volume)))
+    write(Action::UpdateRecord.edit(claim, |filled| {
+        filled.annotate(FILLED_VOLUME, volume);
+        if let Some(continuation) = content.continuation {
+            filled.annotate(RESTORED, restored_mark(claim, continuation));
+        }
+    }))
 }
 
 fn suitable_storage(observed: &Observed) -> Stage<&Storage> {
@@ -132,8 +138,10 @@ fn suitable_storage(observed: &Observed) -> Stage<&Storage> {
 fn usable_schedule(observed: &Observed) -> Stage<&ScheduleSpec> {
     let id = &observed.id;
     let Some(schedule) = observed.schedule.as_ref().filter(|schedule| !schedule.is_deleting()) else {
-        let message =
-            format!("The BorgBackupSchedule {} that spec.dataSourceRef names does not exist. Create it.", id.name);
+        let message = format!(
+            "The BorgBackupSchedule {} that spec.dataSourceRef names does not exist, or does not select this PVC. Create it, or label the PVC.",
+            id.name
+        );
         return Err(trouble("ScheduleNotFound", message));
     };
     let status = schedule.current_status();
@@ -173,12 +181,13 @@ fn look_up(observed: &Observed) -> Stage<Content> {
             archive: Some(archive),
             reader: report.reader,
             warning: report.message,
+            continuation: report.continuation,
         });
     }
     let has_none =
         names_no_archive && (report.has_no_archive || (report.is_repository_empty && is_repository_new(observed)));
     if has_none && observed.claim.annotation(IF_NO_ARCHIVE).is_some() {
-        return Ok(Content { version: Content::VERSION, archive: None, reader: None, warning: String::new() });
+        return Ok(Content { version: Content::VERSION, ..Content::default() });
     }
     retry(observed, job, RETRY_LOOKUP_AFTER)?;
     let annotate = format!("kubectl annotate pvc {} -n {}", observed.claim.name_str(), observed.id.namespace);

@@ -2,7 +2,10 @@
 
 use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
 use borg_contract::{
-    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, description::User},
+    job::{
+        ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, RestoreWish,
+        description::{Continuation, User},
+    },
     values::{period::parse_past, text::sha256},
 };
 use borg_crds::{
@@ -28,7 +31,7 @@ const WISHES: &str = "borg.kopf.dev/fill-wishes";
 const CONTENT: &str = "borg.kopf.dev/fill-content";
 
 /// What the lookup has found. It is fixed once the staging PVC exists, so that two archives are never mixed.
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Content {
     pub version: u32,
     /// `None` for an empty volume.
@@ -37,6 +40,7 @@ pub struct Content {
     /// Why the archive may not be the one that is wanted.
     #[serde(default)]
     pub warning: String,
+    pub continuation: Option<Continuation>,
 }
 
 impl Content {
@@ -71,8 +75,10 @@ pub fn choice(observed: &Observed, spec: &ScheduleSpec) -> Result<ArchiveChoice,
     if archive.is_some() && before.is_some() {
         return Err(format!("The PVC has both of the annotations {ARCHIVE} and {BEFORE}. Remove one."));
     }
-    let maker = spec.claim_selector().map_or(observed.id.clone(), |_| observed.id.child(claim.name_str()));
-    Ok(ArchiveChoice { series: Some(maker.series()), archive, before, ..ArchiveChoice::default() })
+    let maker = spec.claim_selector().map_or(observed.key_owner(), |_| observed.id.child(claim.name_str()));
+    let (into, of) = (Some(claim.name_str().to_owned()), spec.claim_name().map(str::to_owned));
+    let restore = Some(RestoreWish { into, of });
+    Ok(ArchiveChoice { series: Some(maker.series()), archive, before, restore, ..ArchiveChoice::default() })
 }
 
 pub fn lookup(observed: &Observed, spec: &ScheduleSpec, choice: ArchiveChoice) -> Job {
@@ -112,7 +118,7 @@ pub fn extraction(observed: &Observed, spec: &ScheduleSpec, archive: &str, reade
 
 fn builder(observed: &Observed, spec: &ScheduleSpec, settings: PodSettings, request: &JobRequest) -> JobBuilder {
     JobBuilder::new(&observed.image, settings, observed.user, request)
-        .with_access(&observed.id, &spec.passphrase_secret_ref)
+        .with_access(&observed.key_owner(), &spec.passphrase_secret_ref)
         .with_service_account(spec.service_account_name.as_deref())
 }
 

@@ -32,6 +32,7 @@ pub struct Observed {
     pub claim: PersistentVolumeClaim,
     /// The schedule that the PVC names.
     pub id: ScheduleId,
+    /// That schedule, or its child for this PVC if the child backs up to another repository.
     pub schedule: Option<StoredSchedule>,
     /// From the caches.
     pub destination: RepositoryObjects,
@@ -74,6 +75,10 @@ impl Observed {
         };
         let schedule: Option<StoredSchedule> =
             if is_plain_name(&id.name) { named(client, namespace, &id.name).await? } else { None };
+        let schedule = match schedule {
+            Some(parent) if parent.has_selector() => holder_of_archives(client, parent, name).await?,
+            schedule => schedule,
+        };
         let (staging_name, lookup_name, namespaces) =
             (staging_name(&claim), lookup_name(&claim), Api::all(client.clone()));
         let (staging, lookup, extraction, home) = tokio::try_join!(
@@ -111,6 +116,11 @@ impl Observed {
         }))
     }
 
+    /// The schedule whose ssh key the Jobs use.
+    pub fn key_owner(&self) -> ScheduleId {
+        self.schedule.as_ref().map_or(self.id.clone(), StoredSchedule::id)
+    }
+
     pub fn absorb(&mut self, object: Object) {
         match object {
             Object::Claim(claim) if claim.name_str() == self.claim.name_str() => self.claim = *claim,
@@ -121,6 +131,20 @@ impl Observed {
             _ => {}
         }
     }
+}
+
+/// `None` while the PVC's archives are in another repository than the parent's, and its child has yet to be made again.
+async fn holder_of_archives(
+    client: &Client,
+    parent: StoredSchedule,
+    claim: &str,
+) -> kube::Result<Option<StoredSchedule>> {
+    let id = parent.id().child(claim);
+    Ok(match named::<StoredSchedule>(client, &id.namespace, &id.name).await? {
+        Some(child) if child.repository() != parent.repository() => Some(child),
+        None if parent.former_child_elsewhere(claim).is_some() => None,
+        _ => Some(parent),
+    })
 }
 
 impl Storage {

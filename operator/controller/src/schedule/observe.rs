@@ -30,7 +30,7 @@ use k8s_openapi::api::{
 use kube::{Api, Client, Resource, api::ListParams};
 
 use crate::{
-    access::{admitted, is_reported},
+    access::{access, admitted, is_reported},
     context::Operator,
     runtime::{jobs, mount_failures::MountFailures},
 };
@@ -51,6 +51,8 @@ pub struct Observed {
     /// Whether this schedule is left out because the destination has reached its limit of schedules.
     pub is_over_the_limit: bool,
     pub passphrase: Option<Secret>,
+    /// Whether another schedule may give the empty destination a passphrase, while this one has none.
+    pub has_rival: bool,
     pub namespace_uid: String,
     /// The namespace for copies of passphrases, or `None` if copies are turned off.
     pub operator_namespace: Option<String>,
@@ -111,6 +113,12 @@ impl Observed {
             let is_among = |known: &StoredSchedule| known.metadata.uid == schedule.metadata.uid;
             others.iter().any(is_among) && !admitted(&destination, &others).iter().any(|(known, _)| is_among(known))
         };
+        let is_empty = destination.resource.as_ref().and_then(|resource| resource.status()?.is_empty());
+        let has_rival = passphrase.is_none()
+            && is_empty == Some(true)
+            && operator.caches.schedules_to(&destination.id).iter().any(|other| {
+                other.has_other_passphrase_than(&schedule) && access(&destination, &other.id().namespace).is_some()
+            });
         let ending_claims = ending_claims(client, id, &jobs, source.iter().chain(&cache).collect()).await?;
         let mount_failures = MountFailures::read(client, pods.iter(), Timestamp::now()).await;
         let sources: Vec<&str> = claims.iter().map(MetadataExt::name_str).chain(spec.claim_name()).collect();
@@ -128,6 +136,7 @@ impl Observed {
             is_over_the_limit,
             ending_claims,
             passphrase,
+            has_rival,
             pods: pods.into_iter().chain(others).collect(),
             now: Timestamp::now(),
             schedule,

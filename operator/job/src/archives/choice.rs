@@ -1,10 +1,10 @@
 //! Chooses the archive that a restore, a drill or `ls` asks for.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, process::Command};
 
 use anyhow::{Result, bail};
 use borg_contract::{
-    job::{ArchiveChoice, JobReport, description::Description, reading::FileEntry},
+    job::{ArchiveChoice, JobReport, description::Description, doubt::Doubt, reading::FileEntry},
     values::archive_path::ArchivePath,
 };
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ use crate::borg::{
 };
 
 /// Returns the archive's name. The report gets that too, and a warning if the archive may not be the one that is wanted.
-pub fn find(client: &Client, choice: &ArchiveChoice, report: &mut JobReport) -> Result<String> {
+pub(crate) fn find(client: &Client, choice: &ArchiveChoice, report: &mut JobReport) -> Result<String> {
     let (log, listing) = client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"))?;
     let is_intact = !log.is_repository_damaged;
     report.is_repository_empty = log.code == MISSING && is_intact;
@@ -35,20 +35,36 @@ fn has_no_files(listing: &Listing, series: &str) -> bool {
     own.all(|listed| Archive::parse(&listed.name).is_some_and(|archive| archive.kind == Kind::Empty))
 }
 
-pub fn comment_of(client: &Client, archive: &str) -> Result<String> {
+/// Reading a comment takes a request for each archive, so `glob` should match few.
+pub(crate) fn list_with_comments(client: &Client, glob: &str) -> Command {
     let mut list = client.command("list");
-    list.args(["--consider-checkpoints", "--format={comment}", &format!("--glob-archives={}", literal(archive))]);
-    let listing: Listing = client.ask(&mut list)?;
-    Ok(listing
-        .archives
-        .into_iter()
-        .find(|listed| listed.name == archive)
-        .map(|listed| listed.comment)
-        .unwrap_or_default())
+    list.args(["--consider-checkpoints", "--format={comment}", &format!("--glob-archives={}", literal(glob))]);
+    list
+}
+
+/// Returns the comment of `archive`. Fails if a restore has chosen it by default, and it is in doubt.
+pub(crate) fn review(client: &Client, choice: &ArchiveChoice, archive: &str, makes_whole: bool) -> Result<String> {
+    let wish = choice.restore.as_ref().filter(|_| choice.archive.is_none());
+    let series = Archive::parse(archive).filter(|_| wish.is_some()).map(|chosen| format!("{}.*", chosen.series));
+    let listing: Listing = client.ask(&mut list_with_comments(client, series.as_deref().unwrap_or(archive)))?;
+    let entries = listing.entries();
+    let chosen = entries.iter().find(|entry| entry.name == archive);
+    match chosen
+        .zip(wish)
+        .and_then(|(chosen, wish)| Doubt::about(chosen, &entries, wish, makes_whole, Timestamp::now()))
+    {
+        Some(doubt) => bail!(PermanentError(doubt.to_string())),
+        None => Ok(listing
+            .archives
+            .into_iter()
+            .find(|listed| listed.name == archive)
+            .map(|own| own.comment)
+            .unwrap_or_default()),
+    }
 }
 
 /// An exact restore removes what the archive lacks. That is right only if it is known why the archive lacks it.
-pub fn description_for_exact_restore(archive: &str, comment: &str) -> Result<Description, PermanentError> {
+pub(crate) fn description_for_exact_restore(archive: &str, comment: &str) -> Result<Description, PermanentError> {
     let refuse = |cause: &str| {
         PermanentError(format!(
             "The archive {archive} {cause}, so --exact cannot tell which files to remove. Restore it without --exact, \
@@ -62,7 +78,7 @@ pub fn description_for_exact_restore(archive: &str, comment: &str) -> Result<Des
 }
 
 /// Like [`item::for_each`], but fails at the end if the archive has nothing at one of the paths.
-pub fn for_each_wanted(
+pub(crate) fn for_each_wanted(
     client: &Client,
     archive: &str,
     paths: &[ArchivePath],
@@ -83,12 +99,12 @@ pub fn for_each_wanted(
 }
 
 #[derive(Debug)]
-struct Chosen {
-    name: String,
+pub struct Chosen {
+    pub name: String,
     warning: Option<String>,
 }
 
-fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<Chosen, String> {
+pub fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<Chosen, String> {
     if let Some(name) = &choice.archive {
         return choose_by_name(listing, name);
     }
@@ -124,12 +140,12 @@ fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Result<C
     let chosen = dated().rfind(|archive| choice.before.is_none_or(|time| archive.time <= time));
     let chosen = chosen
         .ok_or_else(|| format!("No complete archive is as old as --before asks for. The oldest is {}.", oldest.name))?;
-    let is_hold = |archive: &&Archive| matches!(archive.kind, Kind::Hold(_)) && archive.series == series;
+    let is_hold = |archive: &&Archive| archive.held_until() > Some(now) && archive.series == series;
     let held = scheduled.iter().filter(is_hold).rfind(|hold| hold.time < chosen.time).map(|hold| {
         let larger = hold.of_kind(Kind::Whole).name;
         format!(
-            "The source shrank sharply before this archive was made, so files that you need may be missing. Pass \
-             --archive {larger} to restore the last archive from before it shrank."
+            "The source shrank sharply or was replaced before this archive was made, so files that you need may be \
+             missing. Pass --archive {larger} for the last archive from before that."
         )
     });
     let is_skipped = |archive: &&Archive| {

@@ -1,7 +1,7 @@
 //! Finds the archives that a schedule had kept and that something else has deleted.
 //!
-//! The memory can be older than the last run, whose pod may have been killed. So an archive that is gone counts only if
-//! retention would still keep it.
+//! The memory can be older than the last run, whose pod may have been killed. After such a run, an archive that is gone
+//! counts only if the present rules would still keep it.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -43,7 +43,10 @@ pub fn vanished(
     let absent: Vec<Archive> = memory.archives().into_iter().filter_map(whole).chain(holds).filter(is_absent).collect();
     let mut all = [present, &absent].concat();
     all.sort_by_key(|archive| archive.time);
-    let expired = policy.expired(&all);
+    let remembered = memory.archives().last().copied();
+    let has_missed_a_run =
+        present.iter().any(|archive| archive.is_backup() && Some(archive.time.as_second()) > remembered);
+    let expired = if has_missed_a_run { policy.expired(&all) } else { Vec::new() };
     let new = absent.iter().filter(|archive| archive.kind == Kind::Whole && !expired.contains(archive)).cloned();
     let earlier = memory.vanished.iter().copied().filter_map(whole).filter(is_absent);
     let times: BTreeSet<i64> =
@@ -53,10 +56,7 @@ pub fn vanished(
 
 /// What to remember of `present`, beside the fields of `base`.
 pub fn remember(base: &KeptArchives, present: &[Archive]) -> KeptArchives {
-    let hold = |archive: &Archive| match archive.kind {
-        Kind::Hold(until) => Some((archive.time.as_second(), until.as_second())),
-        _ => None,
-    };
+    let hold = |archive: &Archive| Some((archive.time.as_second(), archive.held_until()?.as_second()));
     let mut memory =
         KeptArchives { holds: newest(present.iter().filter_map(hold).collect(), MAX_HOLDS), ..base.clone() };
     let whole = present.iter().filter(|archive| archive.kind == Kind::Whole);
@@ -73,7 +73,7 @@ fn newest<T>(mut oldest_first: Vec<T>, count: usize) -> Vec<T> {
 
 #[cfg(test)]
 mod tests {
-    use borg_contract::job::Retention;
+    use borg_contract::job::{Retention, Rules};
 
     use super::*;
 
@@ -93,7 +93,8 @@ mod tests {
 
     /// The days of the vanished archives, on day 10 and with `keep: 3`.
     fn missed(memory: &KeptArchives, present: &[i64], rollback: Option<(i64, i64)>) -> Vec<i64> {
-        let policy = Policy { keep: 3, periods: &Retention::default(), releases_held: false, now: day(10) };
+        let rules = Rules { keep: 3, ..Rules::default() };
+        let policy = Policy::of(&rules, day(10));
         let rollback = rollback.map(|(at, to)| RolledBack { at: day(at), to: day(to) });
         let times = vanished(memory, "shop.db", &archives(present), &policy, rollback);
         times.iter().map(|second| (second - day(0).as_second()) / DAY).collect()
@@ -105,6 +106,7 @@ mod tests {
         assert_eq!(missed(&memory, &[1, 2, 4], None), [0; 0]);
         assert_eq!(missed(&memory, &[], None), [1, 2, 4]);
         assert_eq!(missed(&memory, &[2, 5], None), [4]);
+        assert_eq!(missed(&remembered(&archives(&[1, 2, 3, 4])), &[2, 3, 4], None), [1], "earlier rules had kept it");
         assert_eq!(missed(&memory, &[1], Some((10, 3))), [2]);
         assert_eq!(missed(&memory, &[1, 2], Some((8, 3))), [4], "the memory is from after that rollback");
     }
@@ -119,10 +121,11 @@ mod tests {
 
     #[test]
     fn retention_alone_never_raises_an_alarm_however_old_the_memory_is() {
-        let periods = &Retention { daily: Some(3), weekly: Some(3), monthly: Some(4), ..Retention::default() };
+        let retention = Retention { daily: Some(3), weekly: Some(3), monthly: Some(4), ..Retention::default() };
+        let rules = Rules { keep: 2, retention, ..Rules::default() };
         let (mut random, mut present, mut memory) = (fastrand::Rng::with_seed(1), Vec::new(), KeptArchives::default());
         for today in 0..400 {
-            let policy = Policy { keep: 2, periods, releases_held: false, now: day(today) };
+            let policy = Policy::of(&rules, day(today));
             assert_eq!(vanished(&memory, "shop.db", &present, &policy, None), [0; 0], "{today}");
             present.extend(archives(&[today]).into_iter().filter(|_| random.u8(..4) > 0));
             let expired: Vec<Archive> = policy.expired(&present).into_iter().cloned().collect();

@@ -1,8 +1,9 @@
-//! The archives of one schedule: their names, and which of them are kept.
+//! The archives of one schedule: their names, which of them is restored, and which are kept.
 
 pub mod choice;
-pub mod loss;
-pub mod memory;
+pub(crate) mod loss;
+mod memory;
 pub mod name;
 pub mod retention;
 pub mod series;
+pub(crate) mod session;

@@ -1,11 +1,18 @@
 //! The names of a schedule's archives: `NAMESPACE.SCHEDULE.TIME`, plus a suffix unless the archive is complete.
 
+use std::sync::Arc;
+
 use borg_contract::{
+    job::{
+        HoldCause, Rules,
+        description::{Continuation, Description},
+        reading::{ArchiveEntry, ArchiveState},
+    },
     names::{ARCHIVE_TIME, PARTIAL_SUFFIX},
     values::period::is_in_the_future,
 };
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const CHECKPOINT: &str = ".checkpoint";
 const DAMAGED: &str = ".damaged";
@@ -63,6 +70,17 @@ pub struct Archive {
     pub series: String,
     pub time: Timestamp,
     pub kind: Kind,
+    /// Absent unless the archive's comment was listed, and is a description.
+    pub description: Option<Arc<Description>>,
+    /// Means something only for a hold.
+    pub hold_cause: HoldCause,
+}
+
+/// The comment of a hold.
+#[derive(Default, Deserialize, Serialize)]
+pub struct HoldComment {
+    pub version: u32,
+    pub reason: HoldCause,
 }
 
 impl Archive {
@@ -80,12 +98,14 @@ impl Archive {
             series: series.to_owned(),
             time,
             kind,
+            description: None,
+            hold_cause: HoldCause::default(),
         }
     }
 
     /// The archive of the same series and time that is of `kind`.
     pub fn of_kind(&self, kind: Kind) -> Self {
-        Self::new(&self.series, self.time, kind)
+        Self { description: self.description.clone(), ..Self::new(&self.series, self.time, kind) }
     }
 
     /// `None` for any name that no run could have made.
@@ -106,6 +126,26 @@ impl Archive {
     /// Whether its run has succeeded. A damaged archive may still have the only copy of every other file.
     pub fn is_backup(&self) -> bool {
         matches!(self.kind, Kind::Whole | Kind::Damaged)
+    }
+
+    /// `None` unless this is a hold.
+    pub fn held_until(&self) -> Option<Timestamp> {
+        if let Kind::Hold(until) = self.kind { Some(until) } else { None }
+    }
+
+    /// Whether this hold is on `other`.
+    pub fn protects(&self, other: &Self) -> bool {
+        other.is_backup() && (other.time, &other.series) == (self.time, &self.series)
+    }
+
+    /// What a PVC continues once this archive has been restored into it.
+    pub fn continuation(&self) -> Option<Continuation> {
+        let claim = self.description.as_ref()?.claim.as_ref().filter(|_| self.kind == Kind::Whole)?;
+        Some(Continuation { series: self.series.clone(), lineage: claim.lineage().to_owned() })
+    }
+
+    pub fn rules(&self) -> Option<&Rules> {
+        self.description.as_ref()?.rules.as_ref()
     }
 
     /// True if a clock was wrong when the archive was made, or is wrong now. The archive's real age is then unknown.
@@ -138,11 +178,62 @@ fn parse_time(text: &str) -> Option<Timestamp> {
 impl Listing {
     /// The archives that were made by runs of any schedule, oldest first.
     pub fn scheduled(&self) -> Vec<Archive> {
-        let mut archives: Vec<Archive> =
-            self.archives.iter().filter_map(|listed| Archive::parse(&listed.name)).collect();
+        let mut archives: Vec<Archive> = self.archives.iter().filter_map(Listed::archive).collect();
         archives.sort_by_key(|archive| archive.time);
         archives
     }
+
+    /// Every archive as users see it, oldest first.
+    pub fn entries(&self) -> Vec<ArchiveEntry> {
+        let mut entries = entries(&self.scheduled());
+        let by_hand = self.archives.iter().filter(|listed| Archive::parse(&listed.name).is_none());
+        entries.extend(by_hand.map(|listed| ArchiveEntry {
+            name: listed.name.clone(),
+            time: Offset::UTC.to_timestamp(listed.start).unwrap_or_default(),
+            state: ArchiveState::Unknown,
+            schedule: None,
+            held_until: None,
+            description: Description::parse(&listed.comment),
+        }));
+        entries.sort_by_key(|entry| entry.time);
+        entries
+    }
+}
+
+impl Listed {
+    fn archive(&self) -> Option<Archive> {
+        let archive = Archive::parse(&self.name)?;
+        Some(match archive.kind {
+            Kind::Hold(_) => {
+                let HoldComment { reason, .. } = serde_json::from_str(&self.comment).unwrap_or_default();
+                Archive { hold_cause: reason, ..archive }
+            }
+            _ => Archive { description: Description::parse(&self.comment).map(Arc::new), ..archive },
+        })
+    }
+}
+
+/// A hold gets no entry, and is shown with the archive that it protects.
+pub fn entries(archives: &[Archive]) -> Vec<ArchiveEntry> {
+    let holds = Vec::from_iter(archives.iter().filter_map(|hold| Some((hold, hold.held_until()?))));
+    let entry = |archive: &Archive| {
+        let state = match archive.kind {
+            Kind::Hold(_) => return None,
+            Kind::Whole => ArchiveState::Complete,
+            Kind::Partial | Kind::Checkpoint => ArchiveState::Partial,
+            Kind::Damaged => ArchiveState::Damaged,
+            Kind::Empty => ArchiveState::Empty,
+        };
+        Some(ArchiveEntry {
+            name: archive.name.clone(),
+            time: archive.time,
+            state,
+            schedule: Some(archive.series.clone()),
+            held_until: holds.iter().filter(|(hold, _)| hold.protects(archive)).map(|(_, until)| *until).max(),
+            description: archive.description.as_deref().cloned(),
+        })
+    };
+    archives.iter().filter_map(entry).collect()
 }
 
 #[cfg(test)]

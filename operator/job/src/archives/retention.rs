@@ -5,8 +5,11 @@ use std::{
     time::Duration,
 };
 
-use borg_contract::{job::Retention, values::period::after};
-use jiff::Timestamp;
+use borg_contract::{
+    job::{Retention, Rules},
+    values::period::after,
+};
+use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::name::{Archive, Kind};
@@ -29,74 +32,124 @@ impl Content {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Policy<'a> {
-    pub keep: u32,
-    pub periods: &'a Retention,
-    /// Set by `schedule prune --held`: held and unfinished archives lose their protection.
+    /// The present rules. `None` if no schedule continues the series.
+    pub rules: Option<&'a Rules>,
+    /// An archive that records no rules stays, unless it is newer than this.
+    pub schedule_created: Option<Timestamp>,
+    /// The archive that stays because drills are failing.
+    pub spared: Option<&'a str>,
+    /// Set by `schedule prune --held`: nothing but the present rules keeps an archive.
     pub releases_held: bool,
     pub now: Timestamp,
 }
 
-impl Policy<'_> {
+impl<'r> Policy<'r> {
+    /// For archives that were all made under `rules`.
+    pub fn of(rules: &'r Rules, now: Timestamp) -> Self {
+        Self { rules: Some(rules), schedule_created: Some(Timestamp::MIN), spared: None, releases_held: false, now }
+    }
+
     /// Returns the `archives` of one schedule that no rule or hold keeps. Both lists are oldest first.
     pub fn expired<'a>(&self, archives: &'a [Archive]) -> Vec<&'a Archive> {
+        let backups = self.backups(archives);
+        let mut kept = self.rules.map(|rules| kept_by(rules, &backups)).unwrap_or_default();
+        if !self.releases_held {
+            kept.extend(self.protected(archives));
+        }
         let dated = || archives.iter().filter(|archive| !archive.is_from_the_future(self.now));
-        let whole: Vec<&Archive> = dated().filter(|archive| archive.kind == Kind::Whole).rev().collect();
-        let mut kept = self.kept_by_the_rules(&whole);
-        // A damaged archive stays for as long as it would have, but takes the place of no complete one.
-        let backups: Vec<&Archive> = dated().filter(|archive| archive.is_backup()).rev().collect();
-        kept.extend(self.kept_by_the_rules(&backups));
+        let newest_whole = backups.iter().find(|archive| archive.kind == Kind::Whole).copied();
         let mut seen: HashMap<Kind, usize> = HashMap::new();
         for archive in dated().filter(|archive| !archive.is_backup()).rev() {
             let rank = *seen.entry(archive.kind).and_modify(|count| *count += 1).or_default();
-            if let Kind::Hold(until) = archive.kind {
-                let held = backups.iter().find(|held| held.time == archive.time);
+            if let Some(until) = archive.held_until() {
+                let held = backups.iter().find(|held| archive.protects(held));
                 if let Some(held) = held.filter(|_| self.now < until && !self.releases_held) {
                     kept.extend([&*held.name, &*archive.name]);
                 }
-            } else if self.keeps_unfinished(archive, rank, whole.first().copied()) {
+            } else if self.keeps_unfinished(archive, rank, newest_whole) {
                 kept.insert(&archive.name);
             }
         }
         dated().filter(|archive| !kept.contains(&*archive.name)).collect()
     }
 
-    /// Keeps the newest `keep` archives, and adds those of each period rule. As in `borg prune`, a period whose last
-    /// archive is already kept does not count towards a later rule.
-    fn kept_by_the_rules<'a>(&self, latest_first: &[&'a Archive]) -> HashSet<&'a str> {
-        let mut kept: HashSet<&str> =
-            latest_first.iter().take(self.keep.max(1) as usize).map(|kept| &*kept.name).collect();
-        for (count, period) in [
-            (self.periods.hourly, "%F %H"),
-            (self.periods.daily, "%F"),
-            (self.periods.weekly, "%G %V"),
-            (self.periods.monthly, "%Y %m"),
-            (self.periods.yearly, "%Y"),
-        ] {
-            let (mut periods, mut left) = (HashSet::new(), count.unwrap_or_default());
-            for archive in latest_first {
-                if left > 0 && periods.insert(archive.time.strftime(period).to_string()) && kept.insert(&archive.name) {
-                    left -= 1;
-                }
+    /// The archives that the present rules would let go, but that their own rules or a failed drill keep.
+    pub fn protected<'a>(&self, archives: &'a [Archive]) -> HashSet<&'a str> {
+        let backups = self.backups(archives);
+        let mut verdicts = Vec::from_iter(self.rules.map(|rules| (rules, kept_by(rules, &backups))));
+        let present = verdicts.first().map(|(_, kept)| kept.clone()).unwrap_or_default();
+        let mut is_protected = |archive: &'a Archive| {
+            let Some(own) = archive.rules() else {
+                return self.schedule_created.is_none_or(|created| archive.time < created);
+            };
+            if verdicts.iter().all(|(rules, _)| *rules != own) {
+                verdicts.push((own, kept_by(own, &backups)));
             }
-            // If there are fewer periods than the rule asks for, the oldest archive is kept too.
-            kept.extend(latest_first.last().filter(|_| left > 0).map(|oldest| &*oldest.name));
-        }
-        kept
+            verdicts.iter().any(|(rules, kept)| *rules == own && kept.contains(&*archive.name))
+        };
+        let unwanted = backups.iter().filter(|archive| !present.contains(&*archive.name));
+        let protected = unwanted.filter(|archive| self.spared == Some(&archive.name) || is_protected(archive));
+        protected.map(|archive| &*archive.name).collect()
+    }
+
+    /// Latest first.
+    fn backups<'a>(&self, archives: &'a [Archive]) -> Vec<&'a Archive> {
+        archives.iter().rev().filter(|archive| archive.is_backup() && !archive.is_from_the_future(self.now)).collect()
     }
 
     /// `rank` is the number of newer archives of the same kind.
     fn keeps_unfinished(&self, archive: &Archive, rank: usize, newest_whole: Option<&Archive>) -> bool {
         if self.releases_held {
-            return rank == 0 && newest_whole.is_none();
+            return rank == 0 && newest_whole.is_none() && self.rules.is_some();
         }
         let is_superseded = newest_whole.is_some_and(|whole| whole.time > archive.time);
         rank < KEPT_UNFINISHED && (!is_superseded || self.now < after(archive.time, HOLD))
     }
 }
 
+/// A damaged archive stays for as long as it would have, but takes the place of no complete one.
+fn kept_by<'a>(rules: &Rules, latest_first: &[&'a Archive]) -> HashSet<&'a str> {
+    let Some(zone) = rules.time_zone.as_deref().map_or(Some(TimeZone::UTC), |name| TimeZone::get(name).ok()) else {
+        // Nothing shows that rules which cannot be read let an archive go.
+        return latest_first.iter().map(|archive| &*archive.name).collect();
+    };
+    let whole = Vec::from_iter(latest_first.iter().copied().filter(|archive| archive.kind == Kind::Whole));
+    let mut kept = select(rules, &zone, &whole);
+    if whole.len() < latest_first.len() {
+        kept.extend(select(rules, &zone, latest_first));
+    }
+    kept
+}
+
+/// Keeps the newest `keep` archives, and adds those of each period rule. As in `borg prune`, a period whose last
+/// archive is already kept does not count towards a later rule.
+fn select<'a>(rules: &Rules, zone: &TimeZone, latest_first: &[&'a Archive]) -> HashSet<&'a str> {
+    let mut kept: HashSet<&str> =
+        latest_first.iter().take(rules.keep.max(1) as usize).map(|kept| &*kept.name).collect();
+    let last_of_each = |period: &'static str| {
+        let mut seen = HashSet::new();
+        let is_last =
+            move |archive: &&&Archive| seen.insert(zone.to_datetime(archive.time).strftime(period).to_string());
+        latest_first.iter().filter(is_last).map(|archive| &*archive.name)
+    };
+    let Retention { hourly, daily, weekly, monthly, yearly } = rules.retention;
+    for (count, period) in [(hourly, "%F %H"), (daily, "%F"), (weekly, "%G %V"), (monthly, "%Y %m"), (yearly, "%Y")] {
+        let count = count.unwrap_or_default() as usize;
+        if last_of_each(period).filter(|name| kept.insert(name)).take(count).count() < count {
+            // If there are fewer periods than the rule asks for, the oldest archive is kept too.
+            kept.extend(latest_first.last().map(|oldest| &*oldest.name));
+        }
+    }
+    kept.extend(last_of_each("%F").take(rules.recent_days as usize));
+    kept
+}
+
 #[cfg(test)]
 mod tests {
+    use borg_contract::job::description::Description;
+
     use super::*;
 
     fn day(number: u64) -> Timestamp {
@@ -106,22 +159,65 @@ mod tests {
     /// The positions of the archives that are removed on the day `today`.
     fn gone(archives: &[(u64, Kind)], keep: u32, today: u64, releases_held: bool) -> Vec<usize> {
         let all: Vec<Archive> = archives.iter().map(|(on, kind)| Archive::new("shop.db", day(*on), *kind)).collect();
-        let expired = Policy { keep, periods: &Retention::default(), releases_held, now: day(today) }.expired(&all);
+        let rules = Rules { keep, ..Rules::default() };
+        let expired = Policy { releases_held, ..Policy::of(&rules, day(today)) }.expired(&all);
         (0..all.len()).filter(|position| expired.contains(&&all[*position])).collect()
     }
 
     #[test]
     fn a_year_of_nights_leaves_the_days_weeks_and_months() {
-        let periods = &Retention { weekly: Some(2), monthly: Some(2), ..Retention::default() };
+        let retention = Retention { weekly: Some(2), monthly: Some(2), ..Retention::default() };
+        let left = after_runs(&Rules { keep: 2, retention, ..Rules::default() }, (0..365).map(day), "%m-%d");
+        assert_eq!(left, ["10-31", "11-30", "12-20", "12-27", "12-30", "12-31"]);
+    }
+
+    /// The times of the archives that are left after a run at each of the `times`.
+    fn after_runs(rules: &Rules, times: impl Iterator<Item = Timestamp>, format: &str) -> Vec<String> {
         let mut archives = Vec::new();
-        for now in (0..365).map(day) {
+        for now in times {
             archives.push(Archive::new("shop.db", now, Kind::Whole));
-            let policy = Policy { keep: 2, periods, releases_held: false, now };
-            let gone: Vec<Archive> = policy.expired(&archives).into_iter().cloned().collect();
+            let gone: Vec<Archive> = Policy::of(rules, now).expired(&archives).into_iter().cloned().collect();
             archives.retain(|archive| !gone.contains(archive));
         }
-        let days: Vec<String> = archives.iter().map(|archive| archive.time.strftime("%m-%d").to_string()).collect();
-        assert_eq!(days, ["10-31", "11-30", "12-20", "12-27", "12-30", "12-31"]);
+        archives.iter().map(|archive| archive.time.strftime(format).to_string()).collect()
+    }
+
+    #[test]
+    fn the_recent_days_add_to_hourly_runs_and_nothing_to_daily_ones() {
+        let rules = Rules { keep: 20, recent_days: 14, ..Rules::default() };
+        let left = after_runs(&rules, (0..24 * 30 - 3).map(|hour| day(0) + Duration::from_hours(hour)), "%d %H");
+        assert_eq!((left.len(), &*left[0], &*left[12], &*left[13]), (33, "17 23", "29 23", "30 04"));
+        assert_eq!(after_runs(&rules, (0..50).map(day), "").len(), 20);
+    }
+
+    #[test]
+    fn a_month_begins_at_midnight_in_the_time_zone() {
+        let (retention, zone) = (Retention { monthly: Some(12), ..Retention::default() }, "Europe/London");
+        let first_of = |month| jiff::civil::date(2026, month, 1).in_tz(zone).unwrap().timestamp();
+        let rules = Rules { keep: 1, retention, time_zone: Some(zone.to_owned()), recent_days: 0 };
+        assert_eq!(after_runs(&rules, (1..=12).map(first_of), "").len(), 12);
+    }
+
+    #[test]
+    fn an_archive_stays_while_its_own_rules_keep_it_or_are_unknown() {
+        let made_under = |on: u64, rules: Option<Rules>| Archive {
+            description: Some(Description { rules, ..Description::default() }.into()),
+            ..Archive::new("shop.db", day(on), Kind::Whole)
+        };
+        let keep = |keep| Rules { keep, ..Rules::default() };
+        let unreadable = Rules { time_zone: Some("Mars/Olympus".into()), ..keep(1) };
+        let rules = [None, None, Some(unreadable), Some(keep(3)), Some(keep(3)), Some(keep(1)), Some(keep(1))];
+        let archives = Vec::from_iter((0..).zip(rules).map(|(on, rules)| made_under(on, rules)));
+        let present = keep(1);
+        let policy = Policy { schedule_created: Some(day(1)), ..Policy::of(&present, day(6)) };
+        let gone = |policy: Policy<'_>| {
+            Vec::from_iter((0..7).filter(|position| policy.expired(&archives).contains(&&archives[*position])))
+        };
+        assert_eq!(gone(policy), [1, 3, 5]);
+        assert_eq!(gone(Policy { spared: Some(&archives[3].name), ..policy }), [1, 5]);
+        assert_eq!(gone(Policy { releases_held: true, ..policy }), [0, 1, 2, 3, 4, 5]);
+        assert_eq!(gone(Policy { rules: None, ..policy }), [1, 3, 5]);
+        assert_eq!(gone(Policy { rules: None, releases_held: true, ..policy }).len(), 7);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use borg_contract::{
     job::{
-        DATA_DIR, ExtractRequest,
+        ArchiveChoice, DATA_DIR, ExtractRequest,
         reading::{Change, ChangeAction, FileEntry, FileType},
     },
     values::archive_path::{ArchivePath, unescape},
@@ -48,7 +48,8 @@ impl Plan {
         let ExtractRequest { archive, paths, is_exact } = request;
         let (mut plan, mut search) = (Self::default(), None);
         if *is_exact {
-            let description = choice::description_for_exact_restore(archive, &choice::comment_of(client, archive)?)?;
+            let comment = choice::review(client, &ArchiveChoice::default(), archive, false)?;
+            let description = choice::description_for_exact_restore(archive, &comment)?;
             search = Some(Search::new(client, description, paths)?).filter(|_| super::holds_data());
         }
         choice::for_each_wanted(client, archive, paths, |item| {

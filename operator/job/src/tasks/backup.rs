@@ -6,19 +6,20 @@ use std::{fs::DirEntry, io, path::Path};
 
 use anyhow::{Result, bail};
 use borg_contract::{
-    job::{BackupRequest, DATA_DIR, DUMP_DIR, JobReport},
+    job::{BackupRequest, DATA_DIR, DUMP_DIR, HoldCause, JobReport, description::User},
     names::ScheduleId,
     values::size::Size,
 };
 use borg_storage::format::disk;
 use jiff::Timestamp;
+use rustix::process::{getgid, getgroups, getuid};
 
 use super::create::{Creation, measure};
 use crate::{
     archives::{
         name::{Archive, Kind},
         retention::Content,
-        series::{IfEmpty, KEPT_NOTE, Series},
+        session::{IfEmpty, KEPT_NOTE, Session},
     },
     borg::{
         failure::{LocalFailure, PermanentError},
@@ -81,21 +82,20 @@ fn back_up(
     cache: &Cache,
     report: &mut JobReport,
 ) -> Result<Vec<String>> {
-    let mut series = Series::open(request, cache, IfEmpty::Initialise, report)?;
-    let unverified = cache.note(UNVERIFIED_NOTE).and_then(|name| Archive::parse(&name));
-    if let Some(archive) = unverified.filter(|archive| series.archives.contains(archive)) {
-        series.rename(&archive, Kind::Partial)?;
+    let mut session = Session::open(request, cache, IfEmpty::Initialise, report)?;
+    let unverified = cache.note(UNVERIFIED_NOTE);
+    if let Some(archive) = session.series.archives.iter().find(|archive| unverified.as_ref() == Some(&archive.name)) {
+        session.rename(&archive.clone(), Kind::Partial)?;
     }
     cache.set_note(UNVERIFIED_NOTE, None);
 
-    let draft = unused_name(request, &series)?;
+    let draft = session.series.draft(own_user()?);
     tell(&format!("Backing up to {}", draft.of_kind(Kind::Whole).name));
-    let (log, content) =
-        Creation { request, client: &series.client, root, selection, archive: &draft.name }.run(report)?;
+    let (log, content) = Creation { request, client: &session.client, root, selection, draft: &draft }.run(report)?;
     if content.files == 0 {
-        report.archive = Some(series.rename(&draft, Kind::Empty)?.name);
+        report.archive = Some(session.rename(&draft, Kind::Empty)?.name);
         // After a disaster a PVC can come back empty. Empty archives must not displace the real backups.
-        if series.archives.iter().any(Archive::is_backup) {
+        if session.series.archives.iter().any(Archive::is_backup) {
             bail!(PermanentError(describe_emptied_source(request)));
         }
         return Ok(vec![
@@ -105,26 +105,26 @@ fn back_up(
         ]);
     }
     let mut notes = Vec::new();
-    for previous in series.latest_backups() {
-        notes.extend(hold_if_shrunk(request, &mut series, cache, &previous, content, report)?);
+    for previous in session.series.latest_backups() {
+        notes.extend(hold_if_needed(request, &mut session, cache, &previous, content, report)?);
     }
-    let archive = series.rename(&draft, Kind::Whole)?;
-    if series.is_repository_damaged {
-        series.rename(&archive, Kind::Partial)?;
-        bail!(series.client.subject.tainted_archive());
+
+    let archive = session.rename(&draft, Kind::Whole)?;
+    if session.is_repository_damaged {
+        session.rename(&archive, Kind::Partial)?;
+        bail!(session.client.subject.tainted_archive());
     }
     cache.set_note(CONTENT_NOTE, Some(&serde_json::to_string(&(&archive.name, content))?));
-    report.archive = Some(archive.name);
-    series.report(report);
+    session.series.report_backup(&archive, report);
 
-    match apply_retention(&mut series, &log, report) {
+    match apply_retention(&mut session, &log, report) {
         // A retry would only create another archive, so the error is permanent unless the cache caused it.
         Err(error) if !(error.is::<LocalFailure>() && cache.is_on_its_volume()) => {
             bail!(PermanentError(format!("The backup is complete, but retention failed. {error:#}")))
         }
         outcome => notes.extend(outcome?),
     }
-    notes.extend(remarks(&series, &log));
+    notes.extend(remarks(&session, &log));
     Ok(notes)
 }
 
@@ -147,17 +147,15 @@ fn describe_emptied_source(request: &BackupRequest) -> String {
     )
 }
 
-/// The new name sorts last, even if the previous archive was made on a node whose clock was slightly ahead.
-fn unused_name(request: &BackupRequest, series: &Series<'_>) -> Result<Archive> {
-    let last = series.archives.iter().rfind(|archive| !archive.is_from_the_future(series.now));
-    let second = series.now.as_second().max(last.map_or(0, |last| last.time.as_second() + 1));
-    Ok(Archive::new(&request.series, Timestamp::from_second(second)?, Kind::Partial))
+fn own_user() -> io::Result<User> {
+    let groups = getgroups()?.iter().map(|group| group.as_raw().into()).collect();
+    Ok(User { uid: getuid().as_raw().into(), gid: getgid().as_raw().into(), groups })
 }
 
-/// Holds the previous archive if the new one is much smaller, and returns a note that tells the user.
-fn hold_if_shrunk(
+/// Holds the previous archive if the new one is much smaller or of another source, and returns a note for the user.
+fn hold_if_needed(
     request: &BackupRequest,
-    series: &mut Series<'_>,
+    session: &mut Session<'_>,
     cache: &Cache,
     previous: &Archive,
     now: Content,
@@ -166,35 +164,36 @@ fn hold_if_shrunk(
     let noted = cache.note(CONTENT_NOTE).and_then(|json| serde_json::from_str::<(String, Content)>(&json).ok());
     let before = match noted {
         Some((name, content)) if name == previous.name => content,
-        _ => measure(request, &series.client, &previous.name)?,
+        _ => measure(request, &session.client, &previous.name)?,
     };
-    if !now.has_shrunk_from(before) {
-        return Ok(None);
-    }
-    let until = series.hold(previous, report)?;
+    let Some(hold) = session.series.hold_for(previous, before, now, Timestamp::now()) else { return Ok(None) };
     let [before, now] = [before, now].map(|Content { files, bytes }| {
         format!("{files} {} ({})", if files == 1 { "file" } else { "files" }, Size(bytes).approximate())
     });
-    let (schedule, held) = (request.schedule(), &previous.name);
-    let note = format!(
-        "The source has shrunk from {before} to {now}. In case data was lost, the previous archive {held} is held \
-         until {until}, and retention does not remove it before then. To get the files back, run `kubectl borg \
-         restore {} -n {} --archive {held}`. If the change was intended, you can release the hold with {}.",
+    let change = match hold.hold_cause {
+        HoldCause::SourceShrank => format!("The source has shrunk from {before} to {now}."),
+        HoldCause::SourceChanged => format!("The source is another one than before. It had {before}, and has {now}."),
+    };
+    let (schedule, held, until) = (request.schedule(), &previous.name, hold.held_until().unwrap_or_default());
+    session.store_hold(hold, report)?;
+    Ok(Some(format!(
+        "{change} In case data was lost, the previous archive {held} is held until {until}, and retention does not \
+         remove it before then. To get the files back, run `kubectl borg restore {} -n {} --archive {held}`. If the \
+         change was intended, you can release the hold with {}.",
         schedule.name,
         schedule.namespace,
         schedule.command("prune", " --held")
-    );
-    Ok(Some(note))
+    )))
 }
 
 /// Returns a note if the compaction that it has asked for may not have happened.
-fn apply_retention(series: &mut Series<'_>, log: &Log, report: &mut JobReport) -> Result<Option<String>> {
-    let expired = series.expired(false);
-    series.remove(&expired, report)?;
-    if expired.is_empty() || log.is_compaction_withheld { Ok(None) } else { series.compact() }
+fn apply_retention(session: &mut Session<'_>, log: &Log, report: &mut JobReport) -> Result<Option<String>> {
+    let expired = session.series.expired(session.series.policy());
+    session.remove(&expired, report)?;
+    if expired.is_empty() || log.is_compaction_withheld { Ok(None) } else { session.compact() }
 }
 
-fn remarks(series: &Series<'_>, log: &Log) -> Vec<String> {
+fn remarks(Session { series, client, .. }: &Session<'_>, log: &Log) -> Vec<String> {
     let tallies = [
         ("changed while being read", &log.changed_files),
         ("disappeared before being read", &log.vanished_files),
@@ -213,6 +212,6 @@ fn remarks(series: &Series<'_>, log: &Log) -> Vec<String> {
     let vanished = series.memory.vanished.len();
     notes.extend((vanished > 0).then(|| format!("Something else has deleted {vanished} of this schedule's archives.")));
     let awaits_owner = log.is_compaction_withheld && !log.has_undo_window;
-    notes.extend(awaits_owner.then(|| series.client.subject.compaction_withheld()));
+    notes.extend(awaits_owner.then(|| client.subject.compaction_withheld()));
     notes
 }

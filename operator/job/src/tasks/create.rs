@@ -8,19 +8,16 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    job::{
-        BackupRequest, ChangeDetection, JobReport,
-        description::{Description, User},
-    },
+    job::{BackupRequest, ChangeDetection, JobReport},
     names::allow_root_command,
     values::{size::Size, text::truncate},
 };
-use rustix::process::{getgid, getgroups, getuid};
+use rustix::process::getuid;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    archives::{loss, loss::Losses, retention::Content, series::fresh_marker},
+    archives::{loss, loss::Losses, name::Archive, retention::Content, session::fresh_marker},
     borg::{
         client::{self, Client, literal, location},
         failure::PermanentError,
@@ -73,7 +70,7 @@ pub struct Creation<'a> {
     pub client: &'a Client,
     pub root: &'a Path,
     pub selection: &'a Selection,
-    pub archive: &'a str,
+    pub draft: &'a Archive,
 }
 
 impl Creation<'_> {
@@ -86,7 +83,7 @@ impl Creation<'_> {
         let [read, added] =
             [stats.original_size, stats.deduplicated_size].map(|bytes| Size(bytes.unsigned_abs()).approximate());
         tell(&format!("Archived {read}, of which {added} are new in the repository"));
-        report.archive = Some(self.archive.to_owned());
+        report.archive = Some(self.draft.name.clone());
         report.files = content.files.try_into().ok();
         report.original_bytes = Some(stats.original_size);
         report.compressed_bytes = Some(stats.compressed_size);
@@ -104,13 +101,13 @@ impl Creation<'_> {
         }
         self.expect_every_path()?;
         let is_small = content.files > 0 && content.bytes < SMALL_ARCHIVE_BYTES;
-        Ok((log, if is_small { measure(self.request, self.client, self.archive)? } else { content }))
+        Ok((log, if is_small { measure(self.request, self.client, &self.draft.name)? } else { content }))
     }
 
     /// Borg stores no chunk that another archive names, even if the repository has lost it.
     fn has_every_chunk(&self) -> Result<bool> {
         let mut check = loss::check_command(self.client);
-        let is_whole = loss::check(self.client, check.arg(location(self.archive)), &mut Losses::new())?;
+        let is_whole = loss::check(self.client, check.arg(location(&self.draft.name)), &mut Losses::new())?;
         if !is_whole {
             self.client.report_loss();
         }
@@ -135,10 +132,10 @@ impl Creation<'_> {
     fn create(&self) -> Result<(Log, Stats)> {
         let mut borg = self.client.command("create");
         borg.current_dir(self.root).arg("--numeric-ids");
-        borg.arg(format!("--comment={}", literal(&serde_json::to_string(&self.description()?)?)));
+        borg.arg(format!("--comment={}", literal(&serde_json::to_string(&self.draft.description.as_deref())?)));
         borg.args(self.request.compression.iter().map(|method| format!("--compression={method}")));
         borg.arg(format!("--pattern=+pf:{}", runtime_dir().join(MARKER).display()));
-        borg.args(&self.selection.patterns).arg(location(self.archive)).args(&self.selection.starts);
+        borg.args(&self.selection.patterns).arg(location(&self.draft.name)).args(&self.selection.starts);
         borg.arg(if self.request.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
         if !self.request.is_dump && self.request.change_detection == ChangeDetection::Mtime {
             // A file has another inode in every clone.
@@ -149,13 +146,6 @@ impl Creation<'_> {
         Ok((log, created.context("Borg did not report the archive that it created")?.archive.stats))
     }
 
-    fn description(&self) -> Result<Description> {
-        let groups = getgroups()?.iter().map(|group| group.as_raw().into()).collect();
-        let BackupRequest { claim, paths, excludes, exclude_caches, .. } = self.request.clone();
-        let reader = User { uid: getuid().as_raw().into(), gid: getgid().as_raw().into(), groups };
-        Ok(Description { version: Description::VERSION, reader, claim, paths, excludes, exclude_caches })
-    }
-
     /// Borg does not warn when an exclude matches a whole path of `spec.source.paths`, so the archive is checked.
     fn expect_every_path(&self) -> Result<()> {
         let paths = &self.selection.paths;
@@ -163,7 +153,7 @@ impl Creation<'_> {
             return Ok(());
         }
         let mut list = self.client.command("list");
-        list.args(["--format={bpath}{NUL}", &location(self.archive)]);
+        list.args(["--format={bpath}{NUL}", &location(&self.draft.name)]);
         let (log, listed) =
             client::run(list.args(paths.iter().map(|path| format!("pf:{}", path.display()))), io::read_to_string)?;
         self.client.unless_warned(log)?;

@@ -1,15 +1,15 @@
 //! Finds the archive that a restore asks for, and reports what the restore needs to know about it.
 
-use std::thread;
+use std::{sync::Arc, thread};
 
 use anyhow::{Result, anyhow};
 use borg_contract::{
-    job::{ArchiveChoice, JobReport},
+    job::{ArchiveChoice, JobReport, description::Description},
     values::archive_path::ArchivePath,
 };
 
 use crate::{
-    archives::choice,
+    archives::{choice, name::Archive},
     borg::client::Client,
     container::{has_room_for_two, runtime_dir},
     target,
@@ -19,7 +19,8 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
     report.target_holds_data = target::holds_data();
     let client = Client::new(url, None, &runtime_dir())?;
     let archive = choice::find(&client, wanted, report)?;
-    let read_comment = || choice::comment_of(&client, &archive);
+    let makes_whole = wanted.paths.is_empty() && !report.target_holds_data;
+    let read_comment = || choice::review(&client, wanted, &archive, makes_whole);
     // Each of the two spends most of its time on starting borg.
     let (comment, totals) = thread::scope(|scope| {
         let beside = has_room_for_two().then(|| scope.spawn(read_comment));
@@ -33,6 +34,9 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
     }
     // An archive that was made by hand can have any comment, so a comment that does not parse is ignored.
     report.reader = serde_json::from_str(&comment).ok();
+    let description = Description::parse(&comment).map(Arc::new);
+    report.claim = description.as_ref().and_then(|description| description.claim.clone());
+    report.continuation = Archive::parse(&archive).and_then(|named| Archive { description, ..named }.continuation());
     let (bytes, files) = totals?;
     (report.original_bytes, report.files) = (Some(bytes), Some(files));
     Ok(())

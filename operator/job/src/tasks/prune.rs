@@ -4,7 +4,10 @@ use anyhow::{Result, bail};
 use borg_contract::job::{BackupRequest, JobReport};
 
 use crate::{
-    archives::series::{IfEmpty, Series, report_removals},
+    archives::{
+        retention::Policy,
+        session::{IfEmpty, Session, report_removals},
+    },
     borg::failure::PermanentError,
     cache::Cache,
 };
@@ -13,29 +16,44 @@ pub struct Options {
     pub dry_run: bool,
     pub release_held: bool,
     pub accept_loss: bool,
+    pub is_abandoned: bool,
 }
 
 pub fn run(request: &BackupRequest, options: &Options, report: &mut JobReport) -> Result<()> {
-    let &Options { dry_run, release_held, accept_loss } = options;
-    let mut series = Series::open(request, &Cache::scratch(), IfEmpty::Fail, report)?;
+    let outcome = prune(request, options, report);
+    if options.is_abandoned {
+        // The operator would take these for facts about the schedule whose key this Job has borrowed.
+        (report.kept, report.holds) = (None, None);
+    }
+    outcome
+}
+
+fn prune(request: &BackupRequest, options: &Options, report: &mut JobReport) -> Result<()> {
+    let &Options { dry_run, release_held, accept_loss, is_abandoned } = options;
+    let mut session = Session::open(request, &Cache::scratch(), IfEmpty::Fail, report)?;
+    let series = &mut session.series;
+    report.has_no_archive = series.archives.is_empty();
     if accept_loss && !dry_run {
         series.memory.vanished.clear();
         series.report(report);
     }
-    if series.is_repository_damaged {
-        let damage = series.client.subject.damage();
+    if session.is_repository_damaged {
+        let damage = session.client.subject.damage();
         bail!(PermanentError(format!(
             "No archive was removed, because an older archive may be the only intact one. {damage}"
         )));
     }
-    let expired = series.expired(release_held);
+    let policy = series.policy();
+    let policy = Policy { rules: policy.rules.filter(|_| !is_abandoned), releases_held: release_held, ..policy };
+    report.protected_count = policy.protected(&series.archives).len();
+    let expired = series.expired(policy);
     if dry_run {
         report_removals(&expired, "Would remove", report);
         return Ok(());
     }
-    series.remove(&expired, report)?;
+    session.remove(&expired, report)?;
     // Even if no archive was removed, compaction frees the space that a failed backup has used.
     // The plugin takes an empty message to mean that the repository was compacted.
-    report.message = series.compact()?.unwrap_or_default();
+    report.message = session.compact()?.unwrap_or_default();
     Ok(())
 }

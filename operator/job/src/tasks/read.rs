@@ -12,22 +12,18 @@ use anyhow::{Result, bail};
 use borg_contract::{
     job::{
         JobReport,
-        description::Description,
-        reading::{ArchiveEntry, ArchiveState, FileEntry, FileType, Question},
+        reading::{ArchiveEntry, FileEntry, FileType, Question},
     },
     server::SCRATCH_DIR,
     values::archive_path::ArchivePath,
 };
-use jiff::tz::Offset;
 use serde::Serialize;
 
 use crate::{
-    archives::{
-        choice,
-        name::{Archive, Kind, Listed, Listing},
-    },
+    archives::{choice, name::Listing},
     borg::{
-        client::{self, Client, location},
+        client,
+        client::{Client, location},
         failure::{MISSING, PermanentError},
         item,
     },
@@ -75,6 +71,9 @@ pub fn answer(url: &str, question: &Question, output: impl Write, report: &mut J
         Question::Archives => archives(&client, report)?.iter().try_for_each(|entry| write_line(&mut output, entry))?,
         Question::Files(wanted) => {
             let archive = choice::find(&client, wanted, report)?;
+            if wanted.restore.is_some() && wanted.archive.is_none() {
+                choice::review(&client, wanted, &archive, false)?;
+            }
             choice::for_each_wanted(&client, &archive, &wanted.paths, |item| write_line(&mut output, &item))?;
         }
         Question::File { choice, path } => {
@@ -96,46 +95,14 @@ fn write_line(output: &mut impl Write, value: &impl Serialize) -> Result<()> {
 }
 
 fn archives(client: &Client, report: &mut JobReport) -> Result<Vec<ArchiveEntry>> {
-    let mut list = client.command("list");
-    let (log, listing) = client::run_for_json::<Listing>(list.args(["--consider-checkpoints", "--format={comment}"]))?;
+    let (log, listing) = client::run_for_json::<Listing>(&mut choice::list_with_comments(client, "*"))?;
     report.is_repository_damaged = log.is_repository_damaged;
     if log.code == MISSING && !log.is_repository_damaged {
         return Ok(Vec::new());
     }
     client.unless_warned(log)?;
     let Some(listing) = listing else { bail!("Borg's list of archives could not be parsed") };
-    let scheduled = listing.scheduled();
-    Ok(listing.archives.iter().filter_map(|listed| entry(listed, &scheduled)).collect())
-}
-
-/// `None` for a hold, which is shown with the archive that it protects.
-fn entry(listed: &Listed, scheduled: &[Archive]) -> Option<ArchiveEntry> {
-    let archive = Archive::parse(&listed.name);
-    let state = match archive.as_ref().map(|archive| archive.kind) {
-        Some(Kind::Hold(_)) => return None,
-        Some(Kind::Whole) => ArchiveState::Complete,
-        Some(Kind::Partial | Kind::Checkpoint) => ArchiveState::Partial,
-        Some(Kind::Damaged) => ArchiveState::Damaged,
-        Some(Kind::Empty) => ArchiveState::Empty,
-        None => ArchiveState::Unknown,
-    };
-    let holds = scheduled.iter().filter_map(|hold| match hold.kind {
-        Kind::Hold(until)
-            if [Kind::Whole, Kind::Damaged].iter().any(|kind| hold.of_kind(*kind).name == listed.name) =>
-        {
-            Some(until)
-        }
-        _ => None,
-    });
-    let started = Offset::UTC.to_timestamp(listed.start).unwrap_or_default();
-    Some(ArchiveEntry {
-        name: listed.name.clone(),
-        time: archive.as_ref().map_or(started, |archive| archive.time),
-        state,
-        schedule: archive.map(|archive| archive.series),
-        held_until: holds.max(),
-        description: Description::parse(&listed.comment),
-    })
+    Ok(listing.entries())
 }
 
 /// The item that has the content of `path`. Borg stores that only under the first name of a file with hard links.

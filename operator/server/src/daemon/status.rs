@@ -50,6 +50,7 @@ pub fn read(volume: &Volume, host_key: String) -> Result<ServerStatus> {
         initialized: repository_id.is_some() || lacks_config,
         repository_id,
         last_write: history.last_write,
+        last_rollback: history.last_rollback(),
         keys_last_used: history.keys_last_used,
         used_bytes: usage.total_bytes() + set_aside_bytes + usage.undo_bytes,
         set_aside_bytes,

@@ -11,18 +11,15 @@ use borg_cluster::{
 use borg_contract::{job::JobRequest, names::ScheduleId};
 use borg_crds::{
     names::{MetadataExt, ScheduleMarks},
-    repository::PodSettings,
-    schedule::{Destination, ScheduleSpec, SecretKey, StoredSchedule},
+    repository::{PodSettings, condition::STALLED},
+    schedule::{DESTINATION_DELETED, ScheduleSpec, ScheduleStatus, SecretKey, StoredSchedule},
 };
 use k8s_openapi::api::{batch::v1::Job, core::v1::Secret};
-use kube::{
-    Resource,
-    api::{Patch, PatchParams},
-};
+use kube::Resource;
 use serde_json::json;
 
 use crate::cluster::{
-    Cluster, IfPermitted, Presence,
+    Cluster, Deadline, IfPermitted, Presence,
     schedule::{lookup, passphrases},
     waiting::Waiter,
 };
@@ -52,18 +49,22 @@ impl Access {
     }
 
     /// The temporary schedule is subject to the repository's `allowedNamespaces`, and owns its passphrase Secret.
-    pub fn temporary(cluster: &Cluster, name: &str, repository: &Destination, passphrase: Vec<u8>) -> Self {
+    pub fn temporary(cluster: &Cluster, name: &str, like: &ScheduleSpec, passphrase: Vec<u8>) -> Self {
         let reference = SecretKey { name: name.to_owned(), key: None };
-        let spec = ScheduleSpec::access_only(repository.clone(), reference);
+        let spec =
+            ScheduleSpec { pod: like.pod.clone(), ..ScheduleSpec::access_only(like.destination.clone(), reference) };
         Self { spec, id: ScheduleId::new(&cluster.namespace, name), origin: Origin::Temporary { passphrase } }
     }
 
     /// Returns once the repository accepts the schedule's ssh key.
-    pub async fn obtain(&self, cluster: &Cluster) -> Result<()> {
+    pub async fn obtain(&self, cluster: &Cluster, deadline: &Deadline) -> Result<()> {
         if let Origin::Temporary { passphrase } = &self.origin {
-            self.create(cluster, passphrase).await?;
+            self.create(cluster, passphrase, deadline).await?;
         }
-        lookup::until(cluster, &self.id.name, &mut Waiter::new(PATIENCE), |status| status.has_access).await?;
+        let is_served = |status: &ScheduleStatus| {
+            status.has_access && status.holds(STALLED).is_none_or(|stall| stall.reason != DESTINATION_DELETED)
+        };
+        lookup::until(cluster, &self.id.name, &mut Waiter::new(deadline.or_after(PATIENCE)), is_served).await?;
         let name = &self.spec.passphrase_secret_ref.name;
         let missing = || {
             format!(
@@ -74,12 +75,12 @@ impl Access {
         cluster.get::<Secret>(name).await?.with_context(missing).map(drop)
     }
 
-    async fn create(&self, cluster: &Cluster, passphrase: &[u8]) -> Result<()> {
+    async fn create(&self, cluster: &Cluster, passphrase: &[u8], deadline: &Deadline) -> Result<()> {
         if let Some(trouble) = Presence::of_operator(cluster).await?.trouble() {
             bail!("{trouble}");
         }
         self.give_up(cluster).await?;
-        let (name, mut waiter) = (&self.id.name, Waiter::new(PATIENCE));
+        let (name, mut waiter) = (&self.id.name, Waiter::new(deadline.or_after(PATIENCE)));
         while cluster.get::<Secret>(name).await?.is_some() {
             waiter.pause(&format!("The Secret {name} of an earlier restore has not been deleted yet.")).await?;
         }
@@ -96,16 +97,16 @@ impl Access {
     pub async fn end_with(&self, cluster: &Cluster, job: Option<&Job>) -> Result<()> {
         if self.origin != Origin::UsersSchedule {
             let owners = Vec::from_iter(job.and_then(|job| job.owner_ref(&())));
-            let patch = Patch::Merge(json!({"metadata": {"ownerReferences": owners}}));
-            let (api, params) = (cluster.api::<StoredSchedule>(), PatchParams::default());
-            cluster.call(api.patch(&self.id.name, &params, &patch)).await.if_permitted()?;
+            cluster
+                .patch::<StoredSchedule>(&self.id.name, json!({"metadata": {"ownerReferences": owners}}))
+                .await
+                .if_permitted()?;
         }
         Ok(())
     }
 
     /// Builds a Job that mounts no PVC, and has the same pod settings as the schedule's runs.
     pub async fn plain_builder(&self, cluster: &Cluster, request: &JobRequest) -> Result<JobBuilder> {
-        self.obtain(cluster).await?;
         self.builder(cluster, &self.spec.pod.clone().unwrap_or_default(), cluster.default_user().await?, request).await
     }
 

@@ -21,7 +21,7 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use kube::api::{ListParams, LogParams};
 
 use crate::cluster::{
-    ApiError, Cluster,
+    ApiError, Cluster, Deadline,
     waiting::{self, Waiter},
 };
 
@@ -77,19 +77,20 @@ impl<'a> JobLog<'a> {
 
     /// Follows the Job until it ends, and returns its final phase and its last pod. Reconnects if the log stream
     /// breaks.
-    pub async fn follow(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
-        self.watch(timeout, false).await
+    pub async fn follow(&mut self, deadline: &Deadline) -> Result<(Phase, Option<Pod>)> {
+        self.watch(deadline, false).await
     }
 
     /// Like [`Self::follow`], but returns as soon as the borg container runs.
-    pub async fn until_started(&mut self, timeout: Duration) -> Result<(Phase, Option<Pod>)> {
-        self.watch(timeout, true).await
+    pub async fn until_started(&mut self, deadline: &Deadline) -> Result<(Phase, Option<Pod>)> {
+        self.watch(deadline, true).await
     }
 
-    async fn watch(&mut self, timeout: Duration, stops_at_start: bool) -> Result<(Phase, Option<Pod>)> {
-        let following = tokio::time::timeout(timeout, self.poll(stops_at_start)).await;
-        following
-            .map_err(|_| anyhow!("timed out after {}s while waiting for the Job {}.", timeout.as_secs(), self.job))?
+    async fn watch(&mut self, deadline: &Deadline, stops_at_start: bool) -> Result<(Phase, Option<Pod>)> {
+        let following = tokio::time::timeout(deadline.left(), self.poll(stops_at_start)).await;
+        following.map_err(|_| {
+            anyhow!("timed out after {}s while waiting for the Job {}.", deadline.length.as_secs(), self.job)
+        })?
     }
 
     async fn poll(&mut self, stops_at_start: bool) -> Result<(Phase, Option<Pod>)> {

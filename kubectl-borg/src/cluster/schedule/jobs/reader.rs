@@ -22,7 +22,10 @@ use tokio::{
 use tokio_util::io::SyncIoBridge;
 
 use super::{Access, JobFailed, JobLog, JobSlot};
-use crate::{cluster::Cluster, terminal::output};
+use crate::{
+    cluster::{Cluster, Deadline},
+    terminal::output,
+};
 
 const BUFFER_BYTES: usize = 1 << 20;
 const QUIET: Duration = Duration::from_secs(15);
@@ -31,7 +34,7 @@ pub struct Reader<'a> {
     cluster: &'a Cluster,
     pod: String,
     url: String,
-    timeout: Duration,
+    deadline: Deadline,
 }
 
 impl<'a> Reader<'a> {
@@ -39,10 +42,10 @@ impl<'a> Reader<'a> {
     pub async fn start(cluster: &'a Cluster, access: &Access, slot: &JobSlot<'_>, builder: JobBuilder) -> Result<Self> {
         let job = slot.start(builder, true).await?;
         access.end_with(cluster, Some(&job)).await?;
-        match JobLog::new(cluster, &slot.name, output::progress).until_started(slot.timeout).await? {
+        match JobLog::new(cluster, &slot.name, output::progress).until_started(&slot.deadline).await? {
             (Phase::Running, Some(pod)) => {
                 let url = access.spec.repository(&cluster.namespace).url();
-                Ok(Self { cluster, pod: pod.name_str().to_owned(), url, timeout: slot.timeout })
+                Ok(Self { cluster, pod: pod.name_str().to_owned(), url, deadline: slot.deadline.clone() })
             }
             (_, pod) => bail!(
                 "the pod that reads the archives did not start. If the operator is older than this plugin, upgrade it with \
@@ -94,8 +97,8 @@ impl<'a> Reader<'a> {
                 (Ok(_), _) => bail!("the pod has sent more data than the archive's list of files accounts for."),
             }
         });
-        let seconds = self.timeout.as_secs();
-        timeout(self.timeout, reading)
+        let seconds = self.deadline.length.as_secs();
+        timeout(self.deadline.left(), reading)
             .await
             .ok()
             .with_context(|| format!("timed out after {seconds}s while reading the archive."))??

@@ -1,7 +1,7 @@
 //! Runs the plugin's Jobs one after the other under a fixed name. Only one Job can have that name, so two commands
 //! never work on the same PVC or task at once.
 
-use std::{cell::RefCell, time::Duration};
+use std::cell::RefCell;
 
 use anyhow::{Result, bail};
 use borg_cluster::{
@@ -18,7 +18,7 @@ use kube::core::ObjectMeta;
 
 use super::JobLog;
 use crate::{
-    cluster::{Cluster, waiting::Waiter},
+    cluster::{Cluster, Deadline, waiting::Waiter},
     terminal::output,
 };
 
@@ -37,13 +37,13 @@ pub struct JobSlot<'a> {
     /// Describes the Jobs in messages, for example "a restore into the PVC data".
     purpose: String,
     cluster: &'a Cluster,
-    pub timeout: Duration,
+    pub deadline: Deadline,
     started: RefCell<Option<Job>>,
 }
 
 impl<'a> JobSlot<'a> {
-    pub fn new(cluster: &'a Cluster, name: String, purpose: String, timeout: Option<Duration>) -> Self {
-        Self { name, purpose, cluster, timeout: timeout.unwrap_or(Duration::MAX), started: RefCell::default() }
+    pub fn new(cluster: &'a Cluster, name: String, purpose: String, deadline: Deadline) -> Self {
+        Self { name, purpose, cluster, deadline, started: RefCell::default() }
     }
 
     /// Whether a Job of this name is running and is not read-only.
@@ -70,7 +70,7 @@ impl<'a> JobSlot<'a> {
 
     /// Like [`Self::start`], for a Job with the labels and annotations of `marks`.
     pub async fn start_marked(&self, spec: JobSpec, marks: ObjectMeta, is_read_only: bool) -> Result<Job> {
-        let mut waiter = Waiter::new(self.timeout);
+        let mut waiter = Waiter::new(self.deadline.clone());
         while let Some(earlier) = self.cluster.get::<Job>(&self.name).await? {
             // Another command may have started a Job while this one was waiting at a prompt.
             self.expect_free().await?;
@@ -93,7 +93,7 @@ impl<'a> JobSlot<'a> {
     /// Prints the Job's log until it ends.
     pub async fn follow(&self, job: &Job) -> Result<JobReport> {
         let mut log = JobLog::new(self.cluster, &self.name, print);
-        let (phase, pod) = log.follow(self.timeout).await?;
+        let (phase, pod) = log.follow(&self.deadline).await?;
         let owners = || pod.iter().flat_map(|pod| pod.metadata.owner_references.iter().flatten());
         if owners().any(|owner| owner.uid != job.uid_str()) {
             bail!("another command has replaced the Job {}.", self.name);
@@ -102,7 +102,7 @@ impl<'a> JobSlot<'a> {
             self.remove().await?;
         }
         // A Job ends a moment after its pod. Until then, the next step would mistake it for a running Job.
-        let mut waiter = Waiter::new(self.timeout);
+        let mut waiter = Waiter::new(self.deadline.clone());
         while self.is_busy().await? {
             waiter.pause(&format!("Kubernetes has not marked the Job {} as complete yet.", self.name)).await?;
         }

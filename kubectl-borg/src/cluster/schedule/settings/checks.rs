@@ -11,7 +11,7 @@ use borg_contract::{
 };
 use borg_crds::{
     names::MetadataExt,
-    repository::RepositoryStatus,
+    repository::StoredRepository,
     schedule::{DumpVolume, ScheduleSpec},
 };
 use k8s_openapi::api::{
@@ -25,9 +25,9 @@ use crate::{
     terminal::output,
 };
 
-/// Checks that the schedule may use the repository, and returns the repository's status. If the user may not read the
+/// Checks that the schedule may use the repository, and returns the repository. If the user may not read the
 /// repository, this returns `None`, and the operator reports any problem later.
-pub async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<Option<RepositoryStatus>> {
+pub async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<Option<StoredRepository>> {
     let Some(found) = cluster.call(client::resource(&cluster.client, id)).await.if_permitted()? else {
         return Ok(None);
     };
@@ -44,7 +44,7 @@ pub async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<
              `kubectl borg set {name} -n {namespace} --allow-namespace {own}`."
         );
     }
-    Ok(resource.status().cloned())
+    Ok(Some(resource))
 }
 
 /// Checks what differs between `before` and `spec`. Skips each check that the user lacks the permission for.

@@ -60,13 +60,16 @@ pub struct Settings {
     compression: Option<String>,
     /// The cron schedule, such as '0 3 * * *' [default: run once, now]
     #[arg(long, value_name = "LINE")]
-    cron: Option<String>,
-    /// The time zone of the cron schedule, such as Europe/Berlin [default: UTC]
+    pub cron: Option<String>,
+    /// The time zone of the cron schedule and of retention, such as Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<String>,
     /// How many of the newest archives to keep, also when other --keep flags are given [default: 20]
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
     keep: Option<u32>,
+    /// Keep the last archive of this many hours, in addition to the newest 20 (see --keep)
+    #[arg(long, value_name = "COUNT")]
+    keep_hourly: Option<u16>,
     /// Keep the last archive of this many days, in addition to the newest 20 (see --keep)
     #[arg(long, value_name = "COUNT")]
     keep_daily: Option<u16>,
@@ -137,9 +140,9 @@ impl Settings {
             self.ping_secret.clone().map(|SecretKey { name, key }| Ping { url_secret_ref: UrlSecretKey { name, key } });
         replace(&mut spec.ping, ping);
         let mut retention = spec.retention.take().unwrap_or_default();
-        let Retention { daily, weekly, monthly, yearly, .. } = &mut retention;
-        let counts = [self.keep_daily, self.keep_weekly, self.keep_monthly, self.keep_yearly];
-        for (rule, count) in [daily, weekly, monthly, yearly].into_iter().zip(counts) {
+        let Retention { hourly, daily, weekly, monthly, yearly } = &mut retention;
+        let counts = [self.keep_hourly, self.keep_daily, self.keep_weekly, self.keep_monthly, self.keep_yearly];
+        for (rule, count) in [hourly, daily, weekly, monthly, yearly].into_iter().zip(counts) {
             replace(rule, count.map(u32::from));
         }
         spec.retention = (retention != Retention::default()).then_some(retention);

@@ -38,7 +38,7 @@ pub struct Restore {
     /// Restore into this new or empty directory on this machine instead
     #[arg(long, value_name = "DIR", conflicts_with_all = ["to_claim", "exact", "dry_run", "storage", "storage_class", "run_as"])]
     pub(super) to_dir: Option<PathBuf>,
-    /// Restore every PVC of the namespace, under its own name, size, StorageClass and labels
+    /// Restore every PVC of the namespace, as its manifest made it, and each dump into a PVC
     #[arg(long, requires = "from", conflicts_with_all = ["name", "to_claim", "to_dir", "archive", "path", "storage"])]
     pub(super) all: bool,
     /// With --all, the namespace in which the backups were made [default: the namespace to restore into]
@@ -55,7 +55,7 @@ pub struct Restore {
     pub(super) dry_run: bool,
     #[command(flatten)]
     pub(super) origin: Origin,
-    /// The size of a new PVC [default: enough for the archive, and at least the size of the source PVC]
+    /// The size of a new PVC [default: that of the source PVC, and for a copy at least what the archive needs]
     #[arg(long, value_name = "SIZE")]
     pub(super) storage: Option<Size>,
     /// The StorageClass of a new PVC [default: that of the source PVC, or the cluster's default]

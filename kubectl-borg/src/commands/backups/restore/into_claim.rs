@@ -9,7 +9,7 @@ use borg_contract::{
     names::allow_root_command,
     values::text::sha256,
 };
-use borg_crds::{repository::PodSettings, schedule::StoredSchedule};
+use borg_crds::{names::RESTORING, repository::PodSettings, schedule::StoredSchedule};
 use k8s_openapi::{
     DeepMerge,
     api::core::v1::{PersistentVolumeClaim, Pod},
@@ -17,7 +17,7 @@ use k8s_openapi::{
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::{flags::Restore, target, target::Destination};
+use super::{fence::Fence, flags::Restore, target, target::Destination};
 use crate::{
     cluster::{
         Cluster,
@@ -61,10 +61,10 @@ impl Restore {
             format!("borg-restore-{:.10}", sha256(&destination.claim)),
             format!("a restore into the PVC {}", destination.claim),
         );
-        let slot = JobSlot::new(cluster, name, purpose, self.origin.timeout);
+        let slot = JobSlot::new(cluster, name, purpose, self.origin.route.deadline());
         slot.expect_free().await?;
         let attempt = async |access: &Access| self.attempt(cluster, access, &slot, destination).await;
-        self.origin.with_access(cluster, schedule, &slot.name, attempt).await
+        self.origin.route.with_access(cluster, schedule, &slot.name, attempt).await
     }
 
     /// Restores, and then cleans up whatever the outcome was. An extraction that is still running is left to finish.
@@ -75,17 +75,21 @@ impl Restore {
         slot: &JobSlot<'_>,
         destination: &Destination,
     ) -> Result<Option<Restored>> {
-        let (outcome, claim) =
-            (unless_interrupted(self.restore(cluster, access, slot, destination)).await, &destination.claim);
+        let (fence, claim) = (Fence::new(cluster, &self.path), &destination.claim);
+        let outcome = unless_interrupted(self.restore(cluster, access, slot, &fence, destination)).await;
         let has_failed_with = |is_cause: fn(&anyhow::Error) -> bool| outcome.as_ref().is_err_and(is_cause);
         if has_failed_with(anyhow::Error::is::<PodRefused>) {
             slot.remove().await?;
+            fence.may_have_written.set(false);
         }
+        fence.abandon().await?;
         slot.clean_up().await?;
         if outcome.is_err() && slot.is_busy().await? {
             output::note(&format!(
-                "The restore into the PVC {claim} continues in the cluster. {}",
-                slot.how_to_follow()
+                "The restore into the PVC {claim} continues in the cluster. {} No run reads the PVC until you repeat \
+                 this command, or see the Job succeed and run `kubectl annotate pvc {claim} -n {} {RESTORING}-`.",
+                slot.how_to_follow(),
+                cluster.namespace
             ));
             return outcome;
         }
@@ -104,12 +108,13 @@ impl Restore {
         cluster: &Cluster,
         access: &Access,
         slot: &JobSlot<'_>,
+        fence: &Fence<'_>,
         destination: &Destination,
     ) -> Result<Option<Restored>> {
         let claim = &destination.claim;
         let target: Option<PersistentVolumeClaim> = cluster.get(claim).await?;
         target.iter().try_for_each(target::expect_writable)?;
-        access.obtain(cluster).await?;
+        access.obtain(cluster, &slot.deadline).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         let mut settings = self.origin.pod_settings(access)?;
         settings.security_context.get_or_insert_default().merge_from(self.run_as.clone().unwrap_or_default());
@@ -119,22 +124,25 @@ impl Restore {
             expect_allowed_user(cluster, settings).await?;
             self.origin.builder(cluster, access, settings, default_user, &request).await
         };
-        let reading_target = |builder: JobBuilder| match &target {
+        let reading = |target: Option<&PersistentVolumeClaim>, builder: JobBuilder| match target {
             Some(target) => builder.reading(claim, placement::attaches_read_only(target, &pods, default_user)),
             None => builder,
         };
-
         let url = access.spec.repository(&cluster.namespace).url();
-        let choice = ArchiveChoice { is_for_exact_restore: self.exact, ..destination.choice.clone() };
-        let lookup = reading_target(builder(&settings, JobRequest::Inspect { url: url.clone(), choice }).await?);
-        let lookup = slot.start(lookup, true).await?;
-        access.end_with(cluster, Some(&lookup)).await?;
+        let look_up = async |settings: &PodSettings, target: Option<&PersistentVolumeClaim>, choice: ArchiveChoice| {
+            let lookup = reading(target, builder(settings, JobRequest::Inspect { url: url.clone(), choice }).await?);
+            let lookup = slot.start(lookup, true).await?;
+            access.end_with(cluster, Some(&lookup)).await?;
+            let found = slot.follow(&lookup).await.context("nothing was restored")?;
+            access.end_with(cluster, None).await?;
+            slot.remove().await.map(|()| found)
+        };
+
         output::note(
             "Looking for the archive. If a backup is running, this waits for it to finish. Nothing is restored yet.",
         );
-        let found = slot.follow(&lookup).await.context("nothing was restored")?;
-        access.end_with(cluster, None).await?;
-        slot.remove().await?;
+        let choice = ArchiveChoice { is_for_exact_restore: self.exact, ..destination.choice.clone() };
+        let mut found = look_up(&settings, target.as_ref(), choice.clone()).await?;
         let archive = found.archive.clone().context("the Job that looks for the archive did not report one.")?;
         if !found.message.is_empty() {
             output::warning(&found.message);
@@ -143,27 +151,41 @@ impl Restore {
         run_as_reader(&mut settings, found.reader.as_ref().filter(|_| self.run_as.is_none()), default_user);
         let request = ExtractRequest { archive: archive.clone(), paths: self.path.clone(), is_exact: self.exact };
         if self.dry_run {
-            let standby = reading_target(builder(&settings, JobRequest::StandBy).await?);
+            let standby = reading(target.as_ref(), builder(&settings, JobRequest::StandBy).await?);
             return self
                 .preview(&Reader::start(cluster, access, slot, standby).await?, request, claim)
                 .await
                 .map(|()| None);
         }
-        let extraction = builder(&settings, JobRequest::Extract { url, request }).await?;
+        let extraction = builder(&settings, JobRequest::Extract { url: url.clone(), request }).await?;
+        let target = match target {
+            Some(target) => target,
+            None => {
+                let (new, may_hold_data) =
+                    self.create_claim(cluster, &access.spec, destination, &found, &fence.mark).await?;
+                if may_hold_data {
+                    let choice = ArchiveChoice { archive: Some(archive.clone()), ..choice };
+                    found.target_holds_data = look_up(&settings, Some(&new), choice).await?.target_holds_data;
+                }
+                new
+            }
+        };
+        self.confirm(cluster, claim, &found).await?;
+        fence.raise(&target, &slot.deadline).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
-        match target {
-            Some(_) => self.confirm(cluster, claim, &archive, found.target_holds_data).await?,
-            None => self.create_claim(cluster, &access.spec, destination, &found).await?,
-        }
+        fence.may_have_written.set(true);
         let extraction = slot.start(extraction.with_claim(claim, DATA_DIR, false), false).await?;
         access.end_with(cluster, Some(&extraction)).await?;
         let done = slot.follow(&extraction).await.map_err(|error| match error.downcast_ref() {
             Some(JobFailed(report)) if report.is_target_unchanged => {
+                fence.may_have_written.set(false);
                 error.context(format!("nothing was restored, and the PVC {claim} is unchanged"))
             }
-            _ => error.context(format!("the restore into the PVC {claim} is incomplete")),
+            _ => error.context(format!(
+                "the restore into the PVC {claim} is incomplete, and no run reads the PVC until one is complete"
+            )),
         })?;
-        self.mark_as_restored(cluster, destination).await?;
+        self.mark_as_restored(cluster, fence, &target, destination, &found).await?;
 
         if !done.message.is_empty() {
             output::warning(&done.message);

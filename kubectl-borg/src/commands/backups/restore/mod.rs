@@ -1,12 +1,17 @@
+mod fence;
 mod flags;
 mod into_claim;
 mod local;
 mod namespace;
+mod original;
 mod preview;
 mod target;
 
 use anyhow::{Result, bail};
-use borg_contract::values::text::is_dotted_name;
+use borg_contract::{
+    job::{ArchiveChoice, RestoreWish},
+    values::text::is_dotted_name,
+};
 
 pub use self::flags::Restore;
 use self::target::Destination;
@@ -17,20 +22,29 @@ use crate::{
 
 impl Restore {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let stem = self.name.as_ref().map(Maker::short_name).or(self.origin.from.as_ref().map(|from| &*from.name));
+        let stem =
+            self.name.as_ref().map(Maker::short_name).or(self.origin.route.from.as_ref().map(|from| &*from.name));
         let claim = self.to_claim.clone().unwrap_or_else(|| format!("{}-restored", stem.unwrap_or_default()));
         if !claim.starts_with(char::is_alphanumeric) || !is_dotted_name(&claim) {
             bail!(UsageError(format!(
                 "\"{claim}\" is not a valid name for a PVC. Use lower-case letters, digits and hyphens."
             )));
         }
-        self.origin.read_passphrase()?;
+        self.origin.route.read_passphrase()?;
         let cluster = connection.connect().await?;
         if self.all {
             return self.restore_namespace(&cluster).await;
         }
         let schedule = self.origin.schedule(&cluster, self.name.as_ref()).await?;
-        let choice = self.origin.choice(&cluster, self.name.as_ref(), &self.path);
+        let of_schedule = schedule.as_ref().and_then(|own| own.spec().ok()?.claim_name().map(str::to_owned));
+        let mut wish =
+            RestoreWish { into: None, of: self.name.as_ref().and_then(|maker| maker.claim.clone()).or(of_schedule) };
+        if self.to_dir.is_none() {
+            wish.into = Some(claim.clone());
+            wish.of = if fence::readers(&cluster, &claim).await?.is_empty() { wish.of } else { wish.into.clone() };
+        }
+        let choice =
+            ArchiveChoice { restore: Some(wish), ..self.origin.choice(&cluster, self.name.as_ref(), &self.path) };
         if let Some(directory) = &self.to_dir {
             return self.restore_locally(&cluster, schedule.as_ref(), choice, directory).await;
         }

@@ -5,28 +5,36 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use borg_contract::{
     job::{
-        ArchiveChoice,
+        ArchiveChoice, RestoreWish,
         description::DescribedClaim,
+        doubt::Doubt,
         reading::{ArchiveEntry, ArchiveState},
     },
     names::ScheduleId,
     values::{period::is_in_the_future, text::printable},
 };
+use borg_crds::{
+    names::MetadataExt,
+    schedule::{ChildSettings, StoredSchedule},
+};
 use jiff::Timestamp;
+use kube::api::ListParams;
 use serde::Serialize;
 
 use super::{flags::Restore, into_claim::Restored, target::Destination};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, IfPermitted},
     terminal::{interruption::Interrupted, output},
 };
+
+const ONE_BY_ONE: &str = "Use that with --to-claim PVC, instead of --all.";
 
 #[derive(Debug, Default)]
 struct Plan<'a> {
     /// For each PVC, its newest complete archive.
     claims: BTreeMap<&'a str, (&'a DescribedClaim, &'a ArchiveEntry)>,
-    /// The schedules whose archives are dumps, and so belong to no PVC.
-    dumps: Vec<&'a str>,
+    /// The newest dump of each schedule, by the name of the PVC that it gets.
+    dumps: BTreeMap<String, &'a ArchiveEntry>,
     /// What may be a PVC's data, and cannot be restored by this command.
     failures: Vec<String>,
     warnings: Vec<String>,
@@ -50,24 +58,33 @@ impl Restore {
     pub(super) async fn restore_namespace(&self, cluster: &Cluster) -> Result<()> {
         let namespace = self.from_namespace.as_ref().unwrap_or(&cluster.namespace);
         let (archives, _) = self.origin.list_archives(cluster, None).await?;
-        let Plan { claims, dumps, mut failures, warnings } =
-            plan(&archives, namespace, self.origin.before, Timestamp::now());
+        let mut plan = plan(&archives, namespace, self.origin.before, Timestamp::now());
+        self.leave_out_claims_backed_up_elsewhere(cluster, namespace, &mut plan).await?;
+        let Plan { claims, dumps, mut failures, warnings } = plan;
         warnings.iter().for_each(|warning| output::warning(warning));
-        for series in dumps {
-            output::note(&format!(
-                "The archives of {series} are dumps. To restore one, pass {series} instead of --all."
-            ));
-        }
-        if claims.is_empty() && failures.is_empty() {
+        if claims.is_empty() && dumps.is_empty() && failures.is_empty() {
             bail!(
                 "the repository has no archive of a PVC from the namespace {namespace}. To see what it has, use `kubectl \
                  borg archives` with the same --from. If the backups were made in another namespace, pass --from-namespace."
             );
         }
+        for (claim, archive) in &dumps {
+            output::note(&format!(
+                "The archive {} is a dump. It goes into the PVC {claim}, from where you load it.",
+                archive.name
+            ));
+        }
+        let claims =
+            claims.into_iter().map(|(claim, (original, archive))| (claim.to_owned(), Some(original.clone()), archive));
         let mut done = Vec::new();
-        for (claim, (original, archive)) in claims {
+        for (claim, original, archive) in claims.chain(dumps.into_iter().map(|(claim, archive)| (claim, None, archive)))
+        {
+            if self.origin.route.deadline().left().is_zero() {
+                failures.push(format!("The PVC {claim} was not begun within --timeout."));
+                continue;
+            }
             let choice = ArchiveChoice { archive: Some(archive.name.clone()), ..ArchiveChoice::default() };
-            let destination = Destination { claim: claim.to_owned(), choice, original: Some(original.clone()) };
+            let destination = Destination { claim: claim.clone(), choice, original };
             match self.restore_one(cluster, &destination, archive).await {
                 Ok((facts, sentence)) => {
                     (if self.output.is_some() { output::progress } else { output::result })(&sentence)?;
@@ -81,6 +98,33 @@ impl Restore {
         output::print_structured(self.output, &Report { items, failures: &failures }, names)?;
         if !failures.is_empty() {
             bail!("not everything in the namespace {namespace} can be counted as restored.\n{}", failures.join("\n"));
+        }
+        Ok(())
+    }
+
+    /// A child that had another repository than its parent may have left older archives in this one.
+    async fn leave_out_claims_backed_up_elsewhere(
+        &self,
+        cluster: &Cluster,
+        namespace: &str,
+        plan: &mut Plan<'_>,
+    ) -> Result<()> {
+        let schedules =
+            cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
+        for parent in schedules.into_iter().flatten().filter(|_| namespace == cluster.namespace) {
+            for claim in ChildSettings::of(&parent).claims.keys() {
+                let Some(former) = parent.former_child_elsewhere(claim).map(|spec| spec.repository(namespace)) else {
+                    continue;
+                };
+                if Some(&former) != self.origin.route.repository(cluster).as_ref() {
+                    let restore = cluster.command("restore", &format!("{}/{claim}", parent.name_str()));
+                    let text = format!(
+                        "The PVC {claim} was last backed up to {former}. To restore it, run `{restore} --to-claim {claim}`."
+                    );
+                    if plan.claims.remove(claim.as_str()).is_some() { &mut plan.failures } else { &mut plan.warnings }
+                        .push(text);
+                }
+            }
         }
         Ok(())
     }
@@ -116,29 +160,50 @@ fn plan<'a>(archives: &'a [ArchiveEntry], namespace: &str, before: Option<Timest
         BTreeMap::from_iter(own.iter().map(|archive| (archive.schedule.as_deref().unwrap_or_default(), *archive)));
     let mut plan = Plan::default();
     for (series, archive) in best_of_series {
-        match &archive.description {
-            Some(description) if description.claim.is_none() => plan.dumps.push(series),
-            None if archive.state != ArchiveState::Empty => plan.failures.push(format!(
+        if archive.description.is_none() && archive.state != ArchiveState::Empty {
+            plan.failures.push(format!(
                 "The archives of {series} do not say which PVC they are of. To restore one, pass {series} and --to-claim PVC \
                  instead of --all."
-            )),
-            _ => {}
+            ));
         }
     }
-    let mut by_claim: BTreeMap<&str, BTreeMap<_, _>> = BTreeMap::new();
+    let (mut by_claim, mut dumps) = (BTreeMap::<&str, BTreeMap<_, _>>::new(), BTreeMap::new());
     for (archive, description) in own.iter().filter_map(|archive| Some((*archive, archive.description.as_ref()?))) {
-        if let Some(claim) = &description.claim {
-            let candidate = Candidate {
-                archive,
-                claim,
-                is_whole_claim: description.paths.is_empty(),
-                worth: Worth::of(archive, now),
-            };
-            by_claim.entry(&claim.name).or_default().insert(&archive.schedule, candidate);
+        let (is_whole_claim, worth) = (description.paths.is_empty(), Worth::of(archive, now));
+        match &description.claim {
+            Some(claim) => {
+                let candidate = Candidate { archive, claim, is_whole_claim, worth };
+                by_claim.entry(&claim.name).or_default().insert(&archive.schedule, candidate);
+            }
+            None => dumps.extend(archive.schedule.as_ref().map(|series| (ScheduleId::of_series(series).name, archive))),
         }
     }
-    by_claim.into_values().for_each(|candidates| plan.choose(candidates.into_values().collect(), &own));
+    by_claim.into_values().for_each(|candidates| plan.choose(candidates.into_values().collect(), archives, now));
+    for (schedule, archive) in dumps.into_iter().filter(|(_, archive)| Worth::of(archive, now) != Worth::Empty) {
+        let claim = format!("{schedule}-restored");
+        let trouble = match trouble(archive, archives, now) {
+            None if plan.claims.contains_key(&*claim) => {
+                Some(format!("Another archive has the PVC {claim}. Pass --archive {}.", archive.name))
+            }
+            trouble => trouble,
+        };
+        match trouble {
+            Some(trouble) => plan.failures.push(format!("The dump of {schedule}: {trouble} {ONE_BY_ONE}")),
+            None => drop(plan.dumps.insert(claim, archive)),
+        }
+    }
     plan
+}
+
+/// Why only a person can decide to restore `archive`.
+fn trouble(archive: &ArchiveEntry, all: &[ArchiveEntry], now: Timestamp) -> Option<String> {
+    if Worth::of(archive, now) == Worth::Doubtful {
+        let name = &archive.name;
+        return Some(format!(
+            "Its archives are all partial or dated in the future. To restore one anyway, pass --archive {name}."
+        ));
+    }
+    Doubt::about(archive, all, &RestoreWish::default(), true, now).map(|doubt| doubt.to_string())
 }
 
 /// From the least to the most.
@@ -169,9 +234,9 @@ struct Candidate<'a> {
 }
 
 impl<'a> Plan<'a> {
-    fn choose(&mut self, mut candidates: Vec<Candidate<'a>>, all: &[&ArchiveEntry]) {
+    fn choose(&mut self, mut candidates: Vec<Candidate<'a>>, all: &[ArchiveEntry], now: Timestamp) {
         candidates.sort_by_key(|one| (one.worth, one.is_whole_claim, one.archive.time));
-        let Some(Candidate { archive, claim, is_whole_claim, worth }) = candidates.pop() else { return };
+        let Some(Candidate { archive, claim, is_whole_claim, .. }) = candidates.pop() else { return };
         let (name, chosen) = (printable(&claim.name), &archive.name);
         let by_name = |archive: &str| format!("pass --archive {archive} and --to-claim PVC instead of --all");
         if let Err(cause) = claim.check() {
@@ -180,9 +245,8 @@ impl<'a> Plan<'a> {
                 by_name(chosen)
             ));
         }
-        if worth == Worth::Doubtful {
-            let cause = format!("The PVC {name} has only archives that are partial or dated in the future.");
-            return self.failures.push(format!("{cause} To restore one anyway, {}.", by_name(chosen)));
+        if let Some(trouble) = trouble(archive, all, now) {
+            return self.failures.push(format!("The PVC {name}: {trouble} {ONE_BY_ONE}"));
         }
         for other in candidates.iter().filter(|other| other.worth == Worth::Complete).map(|other| other.archive) {
             let text = format!(
@@ -196,12 +260,7 @@ impl<'a> Plan<'a> {
                 self.warnings.push(text);
             }
         }
-        let is_fuller = |held: &&&ArchiveEntry| {
-            held.held_until.is_some() && held.schedule == archive.schedule && held.time < archive.time
-        };
-        self.warnings.extend(all.iter().rfind(is_fuller).map(|held| {
-            format!("The PVC {name} shrank sharply before its newest archive was made. The archive {} has what it held before.", held.name)
-        }));
+
         self.claims.insert(&claim.name, (claim, archive));
     }
 }
@@ -244,8 +303,8 @@ mod tests {
             |plan: &Plan<'_>| plan.claims.values().map(|(_, archive)| archive.name.clone()).collect::<Vec<_>>();
         let newest = plan(&archives, "shop", None, now);
         assert_eq!(
-            (chosen(&newest), newest.dumps.clone()),
-            (vec!["shop.all-db.3".to_owned(), "shop.unused.5".to_owned()], vec!["shop.sql"])
+            (chosen(&newest), Vec::from_iter(newest.dumps.keys().map(String::as_str))),
+            (vec!["shop.all-db.3".to_owned(), "shop.unused.5".to_owned()], vec!["sql-restored"])
         );
         assert_eq!(newest.failures.len(), 3);
         assert!(

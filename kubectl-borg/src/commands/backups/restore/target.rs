@@ -1,32 +1,31 @@
 //! The PVC that a restore writes into.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, anyhow, bail};
 use borg_cluster::{
     plan::Write,
     workloads::{
-        claims,
-        claims::{new_claim, volume_name},
+        claims::{new_claim, requested_size, storage_class, volume_name},
+        description::{describe, lasting, restored_mark},
         filling::Filling,
         limits, placement,
     },
 };
 use borg_contract::{
     job::{ArchiveChoice, JobReport, description::DescribedClaim},
+    names::ScheduleId,
     values::size::Size,
 };
 use borg_crds::{
-    names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTORING, SCHEDULE},
+    names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTORED, RESTORING, SCHEDULE, SCRATCH},
     schedule::ScheduleSpec,
 };
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::{Api, api::ListParams};
 use serde_json::json;
 
-use super::flags::Restore;
+use super::{fence::Fence, flags::Restore, original, original::Circumstances};
 use crate::{
-    cluster::{Cluster, MANAGER},
+    cluster::{Cluster, IfPermitted},
     terminal::{output, prompt},
 };
 
@@ -39,7 +38,11 @@ pub struct Destination {
 
 impl Restore {
     /// Asks before data is overwritten. With --yes there is no prompt, but a PVC that is in use still causes a warning.
-    pub(super) async fn confirm(&self, cluster: &Cluster, claim: &str, archive: &str, holds_data: bool) -> Result<()> {
+    pub(super) async fn confirm(&self, cluster: &Cluster, claim: &str, found: &JobReport) -> Result<()> {
+        let (archive, holds_data) = (found.archive.as_deref().unwrap_or_default(), found.target_holds_data);
+        if let Some(other) = found.claim.as_ref().filter(|described| holds_data && described.name != claim) {
+            output::warning(&format!("the archive {archive} is of the PVC {}, and not of {claim}.", other.name));
+        }
         // The pods are listed again, because the search for the archive may have waited for hours.
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         if let Some(pod) = placement::user_of(claim, &pods) {
@@ -60,77 +63,125 @@ impl Restore {
         prompt::confirm_by_name(&consequence, claim, self.yes || !holds_data)
     }
 
+    /// Returns the PVC, and whether it may get a volume that holds data already.
     pub(super) async fn create_claim(
         &self,
         cluster: &Cluster,
         spec: &ScheduleSpec,
         destination: &Destination,
         archive: &JobReport,
-    ) -> Result<()> {
-        let (name, original) = (&destination.claim, destination.original.as_ref());
-        let source = match spec.claim_name() {
-            Some(source) => cluster.get(source).await?.as_ref().map(claims::describe),
-            None => original.cloned(),
+        mark: &str,
+    ) -> Result<(PersistentVolumeClaim, bool)> {
+        let (name, described) = (&destination.claim, destination.original.as_ref().or(archive.claim.as_ref()));
+        let original = described.filter(|described| described.name == *name);
+        let live = match spec.claim_name() {
+            Some(source) => cluster.get(source).await?.map(|claim| describe(&claim, "")),
+            None => None,
         };
+        let model = original.or(live.as_ref()).or(described.filter(|_| spec.source.is_some()));
         let [bytes, files] =
             [archive.original_bytes, archive.files].map(|count| count.unwrap_or_default().unsigned_abs());
-        if let Some(size) = self.storage.filter(|size| size.0 < bytes) {
+        let model_size = model.and_then(|model| Size::from_quantity(&model.storage));
+        let (ample, smallest) =
+            (size_for(bytes, files, model_size), limits::smallest_claim(&cluster.limit_ranges().await?));
+        let mut claim = match original {
+            Some(original) => self.original_again(cluster, original, archive, ample, smallest).await?,
+            None => {
+                let class = model.and_then(|model| model.storage_class_name.clone()).filter(|class| !class.is_empty());
+                let size = self.storage.unwrap_or(ample.max(smallest));
+                new_claim(cluster.metadata(name), size, self.storage_class.clone().or(class))
+            }
+        };
+        let size = requested_size(&claim).unwrap_or_default();
+        if size.0 < bytes {
             output::warning(&format!(
-                "the archive holds {}, so a PVC of {size} is large enough only if the files are sparse.",
+                "the archive holds {}, so a PVC of {size} is large enough only if the files are sparse, or if its storage \
+                 enforces no size. Otherwise delete the PVC {name}, and restore it with --storage SIZE.",
                 Size(bytes).approximate()
             ));
         }
-        let source_size = source.as_ref().and_then(|source| Size::from_quantity(&source.storage));
-        // The files did fit into the original, unless its storage enforced no size.
-        let same = source_size.filter(|size| original.is_some() && bytes <= size.0);
-        let fitting = same.unwrap_or_else(|| size_for(bytes, files, source_size));
-        let size = self.storage.unwrap_or(fitting.max(limits::smallest_claim(&cluster.limit_ranges().await?)));
-        let class = source.and_then(|source| source.storage_class_name).filter(|class| !class.is_empty());
-        let class = self.storage_class.clone().or(class);
-        let mut claim = new_claim(cluster.metadata(name), size, class.clone());
-        if let Some(original) = original {
-            let usable = cluster.expect_storage(size, class.as_deref()).await;
-            usable.map_err(|error| {
-                anyhow!("{error:#} To give the PVCs another StorageClass, pass --storage-class CLASS.")
-            })?;
-            claim.spec.get_or_insert_default().access_modes = Some(writable_modes(&original.access_modes));
+        let meant = destination.choice.restore.as_ref().and_then(|wish| wish.of.as_ref());
+        let is_scratch = original.is_none() && meant != Some(name);
+        if is_scratch {
+            claim.annotate(SCRATCH, "true");
         }
-        // A backup of this PVC would continue the archives that it is being restored from.
-        if original.is_some() || self.name.as_ref().is_some_and(|maker| maker.claim.as_ref() == Some(name)) {
-            claim.annotate(RESTORING, "true");
-        }
-        cluster.write(&Write::Create(claim.into())).await?;
-        output::note(&format!("Created the PVC {name} with {size}"));
-        Ok(())
+        claim.annotate(RESTORING, mark);
+        claim.metadata = cluster.write(&Write::Create(claim.clone().into())).await?.metadata().clone();
+        let aside = if is_scratch {
+            ". It is a scratch copy, which a selector backs up only once you have labelled it"
+        } else {
+            ""
+        };
+        output::note(&format!("Created the PVC {name} with {size}{aside}"));
+        Ok((claim, original.is_some_and(original::is_static)))
     }
 
-    /// Only now may a selector or a stalled schedule back the PVC up.
-    pub(super) async fn mark_as_restored(&self, cluster: &Cluster, destination: &Destination) -> Result<()> {
-        let Some(claim) = cluster.get::<PersistentVolumeClaim>(&destination.claim).await? else { return Ok(()) };
-        let mut labels = destination.original.as_ref().map(DescribedClaim::labels_to_restore).unwrap_or_default();
-        labels.retain(|name, _| claim.label(name).is_none());
-        let is_filled = Filling::of(&claim) == Some(Filling::Bypassed) && self.path.is_empty();
-        let filled = is_filled.then(|| (FILLED_VOLUME, volume_name(&claim)));
-        let annotations =
-            BTreeMap::from_iter(filled.into_iter().chain(claim.annotation(RESTORING).map(|_| (RESTORING, None))));
-        if labels.is_empty() && annotations.is_empty() {
-            return Ok(());
+    async fn original_again(
+        &self,
+        cluster: &Cluster,
+        original: &DescribedClaim,
+        archive: &JobReport,
+        ample: Size,
+        smallest: Size,
+    ) -> Result<PersistentVolumeClaim> {
+        let volumes = match original::is_static(original) {
+            true => cluster.call(Api::all(cluster.client.clone()).list(&ListParams::default())).await.if_permitted()?,
+            false => None,
+        };
+        let here = Circumstances {
+            namespace: &cluster.namespace,
+            former_namespace: &ScheduleId::of_series(archive.archive.as_deref().unwrap_or_default()).namespace,
+            storage: self.storage,
+            class: self.storage_class.as_deref(),
+            ample,
+            smallest,
+            volumes: volumes.as_ref().map(|list| list.items.as_slice()),
+        };
+        let (claim, differences) = original::recreate(original, &here)?;
+        // The class of a volume that was made by hand need not exist.
+        let is_provisioned =
+            volume_name(&claim).is_none() && claim.spec.as_ref().is_some_and(|spec| spec.selector.is_none());
+        let class = storage_class(&claim).filter(|_| is_provisioned);
+        let usable = cluster.expect_storage(requested_size(&claim).unwrap_or_default(), class).await;
+        usable.map_err(|error| anyhow!("{error:#} To use another StorageClass, pass --storage-class CLASS."))?;
+        if !differences.is_empty() {
+            output::warning(&format!(
+                "the PVC {} will differ from the original in what Kubernetes does not let a manifest change: {}. Change \
+                 its manifest to match, or delete the PVC, apply the manifest first, and restore into that PVC.",
+                original.name,
+                differences.join("; ")
+            ));
         }
-        let patch = Patch::Merge(json!({"metadata": {"labels": labels, "annotations": annotations}}));
-        let (api, params) = (
-            cluster.api::<PersistentVolumeClaim>(),
-            PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() },
-        );
-        let patched = cluster.call(api.patch(&destination.claim, &params, &patch)).await;
-        patched.map(drop).with_context(|| {
-            format!("the files are restored, but the PVC {} did not get its labels and annotations", destination.claim)
+        Ok(claim)
+    }
+
+    /// Lets runs read the PVC again. If it has all of an archive, it continues that archive's series.
+    pub(super) async fn mark_as_restored(
+        &self,
+        cluster: &Cluster,
+        fence: &Fence<'_>,
+        claim: &PersistentVolumeClaim,
+        destination: &Destination,
+        archive: &JobReport,
+    ) -> Result<()> {
+        let (name, is_whole) = (claim.name_str(), self.path.is_empty());
+        let mut labels =
+            destination.original.as_ref().map(|original| lasting(original.labels.clone())).unwrap_or_default();
+        labels.retain(|label, _| claim.label(label).is_none());
+        let is_filled = is_whole && Filling::of(claim) == Some(Filling::Bypassed);
+        let filled = is_filled.then(|| (FILLED_VOLUME, volume_name(claim).map(str::to_owned)));
+        let continuation = archive.continuation.clone().filter(|_| is_whole);
+        let restored = continuation.map(|continuation| (RESTORED, Some(restored_mark(claim, continuation))));
+        let marking = async {
+            if !labels.is_empty() {
+                cluster.patch::<PersistentVolumeClaim>(name, json!({"metadata": {"labels": labels}})).await?;
+            }
+            fence.lower(filled.into_iter().chain(restored).collect()).await
+        };
+        marking.await.with_context(|| {
+            format!("the files are restored, but the PVC {name} did not get its labels and annotations")
         })
     }
-}
-
-fn writable_modes(modes: &[String]) -> Vec<String> {
-    let is_read_only = modes.iter().all(|mode| mode == "ReadOnlyMany");
-    modes.iter().cloned().chain(is_read_only.then(|| "ReadWriteOnce".to_owned())).collect()
 }
 
 /// Restoring into a repository's PVC would overwrite backups, and files in a cache PVC are deleted with the cache.

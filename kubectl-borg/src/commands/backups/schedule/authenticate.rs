@@ -1,12 +1,10 @@
-use std::time::Duration;
-
 use anyhow::Result;
-use borg_contract::{job::JobRequest, values::period::parse_timeout};
+use borg_contract::job::JobRequest;
 use clap::Args;
 
 use crate::{
     cluster::{
-        ConnectionFlags,
+        ConnectionFlags, Deadline,
         schedule::jobs::{Access, JobSlot},
     },
     terminal::{output, prompt},
@@ -31,8 +29,8 @@ pub struct Authenticate {
     #[arg(short, long)]
     yes: bool,
     /// How long to wait, such as 10m [default: no limit]
-    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
-    timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION", value_parser = Deadline::parse)]
+    timeout: Option<Deadline>,
 }
 
 impl Authenticate {
@@ -45,8 +43,9 @@ impl Authenticate {
             &cluster,
             format!("{name}-borg-auth"),
             format!("`schedule authenticate` for {name}"),
-            self.timeout,
+            self.timeout.clone().unwrap_or_default(),
         );
+        access.obtain(&cluster, &slot.deadline).await?;
         let perform = async |confirmed: Option<String>| {
             let is_read_only = confirmed.is_none();
             let request = JobRequest::Authenticate { backup: schedule.backup_request(&access.spec), confirmed };

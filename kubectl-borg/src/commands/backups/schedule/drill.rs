@@ -11,7 +11,7 @@ use clap::Args;
 
 use crate::{
     cluster::{
-        Cluster, ConnectionFlags, Presence,
+        Cluster, ConnectionFlags, Deadline, Presence,
         schedule::{
             jobs::{Access, JobLog, JobSlot},
             lookup,
@@ -85,12 +85,13 @@ impl Drill {
     }
 
     async fn drill(&self, cluster: &Cluster, schedule: &StoredSchedule) -> Result<DrillResult> {
-        let (id, access, timeout) = (schedule.id(), Access::of(schedule)?, self.timeout.unwrap_or(Duration::MAX));
-        let slot = JobSlot::new(cluster, id.drill(), format!("a drill of the schedule {}", id.name), self.timeout);
-        access.obtain(cluster).await?;
+        let (id, access) = (schedule.id(), Access::of(schedule)?);
+        let deadline = self.timeout.map(Deadline::from).unwrap_or_default();
+        let slot = JobSlot::new(cluster, id.drill(), format!("a drill of the schedule {}", id.name), deadline.clone());
+        access.obtain(cluster, &deadline).await?;
         let spec = drill::job(&id, &access.spec, &access.image(cluster).await?, cluster.default_user().await?);
         let job = slot.start_marked(spec, drill::marks(&id), false).await?;
-        let (phase, _) = JobLog::new(cluster, &slot.name, output::progress).follow(timeout).await?;
+        let (phase, _) = JobLog::new(cluster, &slot.name, output::progress).follow(&deadline).await?;
 
         // The operator reads the result from the pod, so the Job stays until then.
         let (started, earlier) = (
@@ -99,7 +100,7 @@ impl Drill {
         );
         let is_new = |result: &DrillResult| Some(result.finish_time) >= started && Some(result) != earlier;
         let is_recorded = |status: &ScheduleStatus| status.last_drill.as_ref().is_some_and(is_new);
-        let recorded = lookup::until(cluster, &id.name, &mut Waiter::new(timeout), is_recorded).await?;
+        let recorded = lookup::until(cluster, &id.name, &mut Waiter::new(deadline), is_recorded).await?;
         slot.clean_up().await?;
         let result = recorded.status().and_then(|status| status.last_drill.clone()).unwrap_or_default();
         Ok(DrillResult { passed: result.passed && phase == Phase::Completed, ..result })

@@ -1,11 +1,9 @@
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use crate::{
     cluster::{
-        ConnectionFlags,
+        ConnectionFlags, Deadline,
         schedule::{jobs::JobLog, lookup},
     },
     terminal::output,
@@ -40,7 +38,7 @@ impl Logs {
         })?;
         let mut log = JobLog::new(&cluster, &run.job, output::result);
         if self.follow {
-            log.follow(Duration::MAX).await?;
+            log.follow(&Deadline::default()).await?;
         } else if log.catch_up().await?.is_empty() {
             bail!(
                 "the Job {} has no pod, so there is no log. The run's phase is {}. {}",

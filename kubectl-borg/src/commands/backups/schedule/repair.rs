@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::{
-        Cluster, ConnectionFlags,
+        Cluster, ConnectionFlags, Deadline,
         schedule::{
             jobs::{Access, JobSlot},
             lookup,
@@ -59,11 +59,15 @@ impl Repair {
         let (access, name) = (Access::of(&schedule)?, schedule.name_str());
         let id = access.spec.repository(&cluster.namespace);
         let owner = connection.in_namespace(&id.namespace).connect().await?;
-        let slot =
-            JobSlot::new(&cluster, format!("{name}-borg-mend"), format!("a repair of {id}"), self.upkeep.timeout);
+        let slot = JobSlot::new(
+            &cluster,
+            format!("{name}-borg-mend"),
+            format!("a repair of {id}"),
+            self.upkeep.timeout.map(Deadline::from).unwrap_or_default(),
+        );
         slot.expect_free().await?;
         // Nothing is given up unless the result can be recorded.
-        access.obtain(&cluster).await?;
+        access.obtain(&cluster, &slot.deadline).await?;
         self.upkeep.expect_able(&owner, &id, RECORD).await?;
         self.make_readable(&owner, &id).await?;
 

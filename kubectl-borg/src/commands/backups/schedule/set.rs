@@ -60,6 +60,7 @@ enum Setting {
     ChangeDetection,
     Compression,
     Keep,
+    KeepHourly,
     KeepDaily,
     KeepWeekly,
     KeepMonthly,
@@ -78,6 +79,7 @@ impl Set {
         let mut schedule = cluster.schedule(name).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(Some(&schedule));
+        let rules_before = schedule.spec().ok().map(ScheduleSpec::rules);
         let plan = async |schedule: &StoredSchedule| {
             let spec = self.changed_spec(&cluster, schedule).await?;
             let write = Write::edit(schedule, |schedule| schedule.spec = Some(Lenient::Valid(spec)));
@@ -91,6 +93,13 @@ impl Set {
             true => format!("Changed the BorgBackupSchedule {name}."),
             false => format!("The BorgBackupSchedule {name} has these settings already, so nothing was changed."),
         };
+        if rules_before != schedule.spec().ok().map(ScheduleSpec::rules) {
+            output::note(&format!(
+                "The archives that exist also stay for as long as the rules that they were made under keep them. To apply \
+                 the new rules alone, run `{} --held`.",
+                cluster.command("schedule prune", name)
+            ));
+        }
         if let Some(mut waiter) = self.change.waiter() {
             waiter.follow_with(&cluster.command("schedule status", name));
             let seen = lookup::until(&cluster, name, &mut waiter, lookup::is_settled).await;
@@ -135,8 +144,8 @@ impl Set {
                 reader::credentials(cluster, claim, reader::application(cluster, claim).await?.as_ref(), user).await?;
             if before.own_source().is_some() {
                 output::warning(&format!(
-                    "the archives of the PVC {claim} continue those of the earlier source, which retention removes in time. \
-                     To keep them apart, create another schedule instead."
+                    "the archives of the PVC {claim} follow those of the earlier source. The next run holds the last of \
+                     those for 30 days, and retention removes them in time. To keep them, create another schedule instead."
                 ));
             }
         }
@@ -184,6 +193,7 @@ impl Setting {
             Self::ChangeDetection => source.change_detection = None,
             Self::Compression => spec.compression = None,
             Self::Keep => spec.keep = None,
+            Self::KeepHourly => retention.hourly = None,
             Self::KeepDaily => retention.daily = None,
             Self::KeepWeekly => retention.weekly = None,
             Self::KeepMonthly => retention.monthly = None,

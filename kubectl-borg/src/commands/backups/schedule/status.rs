@@ -1,19 +1,17 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use borg_contract::values::size::Size;
+use borg_contract::{job::Rules, values::size::Size};
 use borg_crds::schedule::{DrillResult, Phase, Run, ScheduleSpec, ScheduleStatus, StoredSchedule};
 use clap::Args;
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
 use crate::{
     cluster::{
         ConnectionFlags, Presence,
-        schedule::{
-            lookup,
-            summary::{Summary, problems, unready},
-        },
+        schedule::{lookup, summary::Summary},
     },
     terminal::{
         NEEDS_ATTENTION, output,
@@ -53,7 +51,11 @@ impl Status {
         let status = schedule.status().cloned().unwrap_or_default();
         let mut children = lookup::workers(&cluster, &schedule).await?;
         children.retain(|worker| *worker != schedule);
-        let problems = if children.is_empty() { problems(&status) } else { problems_with_children(&status, &children) };
+        let problems = if children.is_empty() {
+            status.problems(Timestamp::now())
+        } else {
+            problems_with_children(&status, &children)
+        };
         let report = Report {
             children: children.iter().map(Summary::of).collect(),
             last_drill: status.last_drill.as_ref(),
@@ -71,10 +73,14 @@ impl Status {
 
 /// The children are asked themselves, because the parent's conditions follow theirs a moment later.
 fn problems_with_children(status: &ScheduleStatus, children: &[StoredSchedule]) -> Vec<String> {
-    let own = unready(status);
+    let own = status.unready();
     let of_child = |child: &StoredSchedule| {
         let claim = child.spec().ok().and_then(ScheduleSpec::claim_name).unwrap_or_default().to_owned();
-        let found = problems(&child.status().cloned().unwrap_or_default())
+        let found = child
+            .status()
+            .cloned()
+            .unwrap_or_default()
+            .problems(Timestamp::now())
             .into_iter()
             .filter(|problem| Some(problem) != own.as_ref());
         found.map(|problem| format!("The PVC {claim}: {problem}")).collect::<Vec<_>>()
@@ -87,9 +93,10 @@ impl Report<'_> {
         let summary = &self.summary;
         let when =
             summary.schedule.as_ref().map(|line| format!("{line} in {}", spec.time_zone.as_deref().unwrap_or("UTC")));
-        let rules = serde_json::json!(spec.retention);
-        let rules: String =
-            rules.as_object().into_iter().flatten().map(|(period, count)| format!(", {count} {period}")).collect();
+        let Rules { keep, retention, recent_days, .. } = spec.rules();
+        let periods = serde_json::json!(retention);
+        let periods = periods.as_object().into_iter().flatten().map(|(period, count)| format!(", {count} {period}"));
+        let days = (recent_days > 0).then(|| format!(", and the last of each of the last {recent_days} days"));
         let mut rows = vec![
             ("Name", summary.name.clone()),
             ("Namespace", summary.namespace.clone()),
@@ -97,7 +104,7 @@ impl Report<'_> {
             ("Source", or_none(summary.source.as_ref())),
             ("Repository", or_none(summary.repository.as_ref())),
             ("Schedule", when.unwrap_or_else(|| "once".to_owned())),
-            ("Keeps", format!("the last {}{rules}", spec.keep.unwrap_or(ScheduleSpec::DEFAULT_KEEP))),
+            ("Keeps", format!("the last {keep}{}", String::from_iter(periods.chain(days)))),
             ("Last success", or_none(summary.last_success.map(time_and_age))),
             ("Next run", or_none(summary.next_run)),
         ];

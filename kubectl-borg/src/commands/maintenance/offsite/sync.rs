@@ -2,15 +2,12 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use borg_cluster::plan::{RepositoryObjects, Write};
-use borg_contract::{
-    offsite::{CheckpointSummary, OffsiteSettings, OffsiteStatus},
-    values::period::parse_timeout,
-};
+use borg_contract::offsite::{CheckpointSummary, OffsiteSettings, OffsiteStatus};
 use clap::Args;
 use serde::Serialize;
 
 use crate::{
-    cluster::{ConnectionFlags, Presence, change::ChangeFlags, waiting::Waiter},
+    cluster::{ConnectionFlags, Deadline, Presence, change::ChangeFlags, waiting::Waiter},
     server::offsite::copier,
     terminal::output::{self, Format},
 };
@@ -26,8 +23,8 @@ pub struct Sync {
     /// The repository's name
     name: String,
     /// How long to wait, such as 90s or 10m [default: no limit]
-    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
-    timeout: Option<Duration>,
+    #[arg(long, value_name = "DURATION", value_parser = Deadline::parse)]
+    timeout: Option<Deadline>,
     /// The output format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -56,9 +53,11 @@ impl Sync {
             Ok((write, request))
         };
         let request: String =
-            ChangeFlags::with_timeout(Duration::from_mins(1)).update(&cluster, &mut objects, plan).await?;
+            ChangeFlags::with_deadline(self.timeout.clone().unwrap_or_default().or_after(Duration::from_mins(1)))
+                .update(&cluster, &mut objects, plan)
+                .await?;
 
-        let mut waiter = Waiter::new(self.timeout.unwrap_or(Duration::MAX));
+        let mut waiter = Waiter::new(self.timeout.clone().unwrap_or_default());
         waiter.advise(format!("The copier keeps working. Follow it with: {}", cluster.command("offsite status", name)));
         let is_done = |status: &OffsiteStatus| {
             status.report.finished == status.settings_digest

@@ -106,6 +106,7 @@ pub fn status(
             .and_then(|server| server.care.gate().ok()?.safeguards.undo_bytes.try_into().ok())
             .filter(|bytes| *bytes > 0),
         last_write: server.and_then(|server| server.last_write),
+        last_rollback: server.and_then(|server| server.last_rollback).or(previous.last_rollback),
         offsite: offsite::figures(observed),
         outdated_image: offsite::outdated_image(observed, &previous),
         purge_at: stage.purge_at(),

@@ -12,7 +12,7 @@ use borg_crds::{
         MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED, RUN_WITHDRAWN, ScheduleMarks,
     },
     repository::condition,
-    schedule::{BACKED_UP, Phase, ScheduleSpec, StoredSchedule},
+    schedule::{BACKED_UP, ChildSettings, Phase, ScheduleSpec, StoredSchedule},
 };
 use k8s_openapi::{
     DeepMerge,
@@ -71,7 +71,9 @@ pub fn step(observed: &Observed) -> Option<Step> {
     };
     let missing = claims.iter().zip(&names).find(is_new).filter(|_| pairs.len() < ScheduleSpec::MAX_SELECTED_CLAIMS);
     let is_any_busy = pairs.iter().any(|(_, child)| is_busy(child, observed.schedule.open_request()));
-    delete(observed.children.iter().find(is_unwanted))
+    let unwanted = observed.children.iter().find(is_unwanted);
+    remember_settings(observed, unwanted, &pairs)
+        .or_else(|| delete(unwanted))
         .or_else(|| {
             pairs
                 .iter()
@@ -89,6 +91,21 @@ pub fn step(observed: &Observed) -> Option<Step> {
         })
 }
 
+/// Saves what a user has changed in a child before that is deleted, and forgets it once there is a child again.
+fn remember_settings(
+    observed: &Observed,
+    leaving: Option<&StoredSchedule>,
+    pairs: &[(&PersistentVolumeClaim, &StoredSchedule)],
+) -> Option<Step> {
+    let mut settings = ChildSettings::of(&observed.schedule);
+    settings.claims.retain(|name, _| pairs.iter().all(|(claim, _)| claim.name_str() != name));
+    if let Some((child, claim)) = leaving.and_then(|child| Some((child, child.spec().ok()?.claim_name()?))) {
+        let own = merge_patch(&Inheritance::of(child).spec, &json!(child.spec));
+        settings.claims.extend((own != json!({})).then(|| (claim.to_owned(), own)));
+    }
+    Action::UpdateRecord.edit(&observed.schedule, |parent| settings.write(parent))
+}
+
 fn create(observed: &Observed, claim: &PersistentVolumeClaim, name: &str) -> Step {
     let metadata = ObjectMeta {
         name: Some(name.to_owned()),
@@ -101,6 +118,8 @@ fn create(observed: &Observed, claim: &PersistentVolumeClaim, name: &str) -> Ste
     let delay_minutes = (0..60).find(|minutes| !taken.contains(minutes)).unwrap_or_default();
     Inheritance { delay_minutes, ..Inheritance::default() }.write(&mut child);
     bequeath(observed, claim, &mut child);
+    let former = child.spec().ok().and_then(|spec| ChildSettings::of(&observed.schedule).apply(claim.name_str(), spec));
+    child.spec = former.map(Lenient::Valid).or(child.spec);
     // Otherwise a new child would initialise a repository that has been emptied.
     if let Some(pin) = observed.schedule.annotation(PINNED_REPOSITORY) {
         child.annotate(PINNED_REPOSITORY, pin);

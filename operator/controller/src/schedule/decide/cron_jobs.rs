@@ -38,7 +38,7 @@ pub fn for_drills(observed: &Observed, is_stalled: bool) -> Option<Step> {
         return delete(observed.own(found));
     };
     // A drill before the first backup could only fail.
-    observed.schedule.status()?.last_success?;
+    observed.schedule.status()?.last_backup.as_ref()?;
     converge(observed, &observed.id.drill(), found, jobs::drills(observed, timetable))
 }
 

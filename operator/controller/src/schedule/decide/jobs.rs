@@ -1,6 +1,6 @@
 //! Renders a schedule's Jobs.
 
-use borg_cluster::workloads::{claims, claims::has_volume, drill, job::JobBuilder, placement};
+use borg_cluster::workloads::{claims::has_volume, description::describe, drill, job::JobBuilder, placement};
 use borg_contract::{
     job::{BackupRequest, CACHE_DIR, JobRequest},
     values::cron::Timetable,
@@ -77,13 +77,17 @@ pub fn cache_preparation(observed: &Observed) -> JobSpec {
     JobSpec { active_deadline_seconds: Some(300), ttl_seconds_after_finished: Some(60), ..job }
 }
 
+pub fn request(observed: &Observed) -> BackupRequest {
+    BackupRequest {
+        is_without_cache: !cache::is_expected(observed),
+        claim: observed.source.as_ref().map(|claim| describe(claim, &observed.id.series())),
+        ..observed.schedule.backup_request(&observed.spec)
+    }
+}
+
 fn backup(observed: &Observed, source: &Source) -> JobSpec {
     let Observed { id, spec, .. } = observed;
-    let request = JobRequest::Backup(BackupRequest {
-        is_without_cache: !cache::is_expected(observed),
-        claim: observed.source.as_ref().map(claims::describe),
-        ..observed.schedule.backup_request(spec)
-    });
+    let request = JobRequest::Backup(request(observed));
     let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &request)
         .with_access(id, &spec.passphrase_secret_ref)
         .with_service_account(spec.service_account_name.as_deref());

@@ -6,7 +6,7 @@ pub mod children;
 mod cron_jobs;
 pub mod drill;
 pub mod finished;
-mod jobs;
+pub mod jobs;
 pub mod obstacle;
 mod owned;
 pub mod passphrase_copy;
@@ -23,7 +23,7 @@ use borg_contract::{
     server::public_host_key,
 };
 use borg_crds::{
-    names::{MetadataExt, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
+    names::{MetadataExt, ONCE, PINNED_REPOSITORY, PUBLIC_KEY, RUN_STARTED},
     schedule::{Phase, Source},
 };
 use k8s_openapi::{
@@ -36,9 +36,6 @@ use serde_json::json;
 use self::owned::{adopt, named};
 use super::observe::Observed;
 use crate::access::{access, host_key, new_key};
-
-/// The request name for the single run of a schedule without a cron schedule.
-const ONCE: &str = "once";
 
 pub fn steps(observed: &Observed) -> Vec<Step> {
     if observed.schedule.is_paused() {
@@ -53,7 +50,7 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
         passphrase_copy::step(observed),
         runnable.and_then(|_| preparation::step(observed)),
         runnable.and_then(|_| preparation::replace_blocked_run(observed)),
-        stuck::give_way(observed),
+        stuck::lose_source(observed).or_else(|| stuck::give_way(observed)),
         cron_jobs::for_runs(observed, source, is_stalled),
         runnable.filter(|_| obstacle::wait(observed).is_none()).and_then(|source| requested_run(observed, source)),
         finished::step(observed),
@@ -97,7 +94,7 @@ fn public_key(observed: &Observed) -> Option<String> {
     public_host_key(&observed.own(observed.secret.as_ref())?.data.as_ref()?.get(SSH_KEY_FILE)?.0)
 }
 
-fn marks(observed: &Observed) -> Option<Step> {
+pub fn marks(observed: &Observed) -> Option<Step> {
     let url = format!("{} ", observed.destination.id.url());
     let pods = observed.runs().flat_map(|job| observed.pods_of(job));
     let of_children =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use borg_cluster::{
     deletion::Stage,
-    workloads::{claims::has_volume, filling, filling::Filling, placement, progress::phase_of, selection},
+    workloads::{claims::has_volume, filling, filling::Filling, placement, progress::phase_of, restoring, selection},
 };
 use borg_contract::{
     reason::Reason,
@@ -13,7 +13,7 @@ use borg_contract::{
 use borg_crds::{
     names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY, ScheduleMarks},
     repository::condition,
-    schedule::{Phase, ScheduleSpec},
+    schedule::{DESTINATION_DELETED, Phase, ScheduleSpec},
 };
 
 use super::{cache, selected::selected};
@@ -120,17 +120,15 @@ fn destination(observed: &Observed) -> Option<Readiness> {
         );
         return stalled("TooManySchedules", message);
     }
-    // A schedule without a source exists for restores, which may still read from a deleted repository.
-    if observed.spec.is_access_only() {
-        return None;
-    }
-    let Some(resource) = objects.live_resource() else {
-        let undelete = format!("`kubectl borg undelete {} -n {}`", id.name, id.namespace);
+    // A deleted repository is served for as long as it has its PVC.
+    if objects.live_resource().is_none() && (objects.own_claim().is_none() || Stage::of(objects) == Stage::Purging) {
+        let undelete = id.command("undelete");
         return stalled(
-            "DestinationDeleted",
-            format!("The repository {id} is deleted. To bring it back, run {undelete}."),
+            DESTINATION_DELETED,
+            format!("The repository {id} is deleted. To bring it back, run `{undelete}`."),
         );
-    };
+    }
+    let resource = objects.resource.as_ref().filter(|_| !observed.spec.is_access_only())?;
     let (pinned, status) = (observed.schedule.pinned_repository()?, resource.status()?);
     let first_runs = observed.schedule.status().and_then(|status| status.current_backups.first());
     let has_settled =
@@ -162,6 +160,9 @@ fn source(observed: &Observed) -> Option<Readiness> {
                  instead."
             ),
         );
+    }
+    if let Some(message) = restoring::unfinished(claim) {
+        return stalled(Reason::ClaimNotRestored, message);
     }
     if Filling::of(claim) == Some(Filling::Bypassed) {
         return stalled(Reason::ClaimNotFilled, filling::bypass_advice(claim, &observed.id.name));

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use borg_cluster::{
     plan::{Action, Step},
-    workloads::progress::{container_status, phase_of, unscheduled},
+    workloads::{
+        progress::{container_status, phase_of, unscheduled},
+        restoring,
+    },
 };
 use borg_contract::{job::DUMP_CONTAINER, values::period::after};
 use borg_crds::{
@@ -17,7 +20,7 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
 use super::jobs;
 use crate::{
     runtime::{conditions::message, jobs::is_pending},
-    schedule::observe::Observed,
+    schedule::observe::{Observed, claims_of},
 };
 
 /// An annotation on a Job that the operator has stopped. It says why the pod did not start.
@@ -102,9 +105,28 @@ pub fn give_way(observed: &Observed) -> Option<Step> {
             || (is_hopeless && (is_requested || is_due))
     };
     let run = stuck(observed).filter(|run| run.job.annotation(GIVEN_UP).is_none()).find(must_stop)?;
-    // Shorten the deadline instead of deleting the Job, so that the failure stays visible.
-    Action::UpdateChild.edit(run.job, |job| {
-        job.annotate(GIVEN_UP, message(&run.cause(observed)));
+    stop(run.job, &run.cause(observed))
+}
+
+/// Stops a run that would read another PVC than the one that it describes, or a PVC that is half restored.
+pub fn lose_source(observed: &Observed) -> Option<Step> {
+    let claim = observed.source.as_ref()?;
+    let is_for_earlier_claim = |job: &&Job| {
+        job.metadata.creation_timestamp < claim.metadata.creation_timestamp
+            && claims_of(job).any(|name| name == claim.name_str())
+            && phase_of(job) == Phase::Running
+    };
+    let replaced = format!("The PVC {} was replaced after the run had been requested.", claim.name_str());
+    let of_earlier_claim = observed.runs().filter(is_for_earlier_claim).map(|job| (job, replaced.clone()));
+    let too_early = unstarted(observed).filter_map(|run| Some((run.job, restoring::unfinished(claim)?)));
+    let (job, cause) = of_earlier_claim.chain(too_early).find(|(job, _)| job.annotation(GIVEN_UP).is_none())?;
+    stop(job, &cause)
+}
+
+/// Shortens the deadline instead of deleting the Job, so that the failure stays visible.
+fn stop(job: &Job, cause: &str) -> Option<Step> {
+    Action::UpdateChild.edit(job, |job| {
+        job.annotate(GIVEN_UP, message(cause));
         job.spec.get_or_insert_default().active_deadline_seconds = Some(1);
     })
 }

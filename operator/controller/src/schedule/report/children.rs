@@ -62,8 +62,9 @@ impl<'a> Children<'a> {
 
     pub fn archives_held(&self) -> ConditionValue {
         let held = self.affected("with held archives", |status| status.holds(ARCHIVES_HELD));
-        held.map_or(ConditionValue::new(false, "NoneHeld", ""), |message| {
-            ConditionValue::new(true, "SourceShrank", message)
+        let first = self.0.iter().find_map(|(_, status)| (*status)?.held_archives.first());
+        held.zip(first).map_or(ConditionValue::new(false, "NoneHeld", ""), |(message, first)| {
+            ConditionValue::new(true, first.reason, message)
         })
     }
 

@@ -7,7 +7,7 @@ use borg_contract::{
 };
 use borg_crds::{
     names::{MetadataExt, ScheduleMarks},
-    schedule::{DrillResult, Phase},
+    schedule::{DrillResult, LastBackup, Phase, ScheduleStatus},
 };
 use k8s_openapi::api::batch::v1::Job;
 
@@ -45,8 +45,16 @@ fn result(observed: &Observed, job: &Job) -> Option<DrillResult> {
     Some(DrillResult { job: job.name_str().to_owned(), passed, message: message(&words), archive, finish_time })
 }
 
-/// `None` if the schedule has no drills, and has never had one.
-pub fn restorable(observed: &Observed, last: Option<&DrillResult>) -> Option<ConditionValue> {
+pub fn last_passed(last: Option<&DrillResult>, previous: &ScheduleStatus) -> Option<String> {
+    last.filter(|drill| drill.passed).and_then(|drill| drill.archive.clone()).or(previous.last_passed_archive.clone())
+}
+
+/// `None` if the schedule has no drills, and has never had one. `backup` is absent unless a restore would find it.
+pub fn restorable(
+    observed: &Observed,
+    last: Option<&DrillResult>,
+    backup: Option<&LastBackup>,
+) -> Option<ConditionValue> {
     let (id, again) = (&observed.id, observed.id.command("drill", ""));
     let failing = |reason, message: String| Some(ConditionValue::new(false, reason, message));
     let timetable = match observed.spec.drill_timetable() {
@@ -79,6 +87,14 @@ pub fn restorable(observed: &Observed, last: Option<&DrillResult>) -> Option<Con
                 "Two scheduled times have passed without a drill, the second at {due}. To run one now, use {again}."
             ),
         ),
+        // The names of one schedule's archives sort by their times.
+        (Some(last), _) if backup.is_none_or(|backup| last.archive.as_ref() < Some(&backup.first_archive)) => {
+            let message = format!(
+                "The last drill says nothing about the present source in the present repository. After the next backup, \
+                 run {again}."
+            );
+            Some(ConditionValue::new(None, "NoDrillYet", message))
+        }
         (Some(last), _) => Some(ConditionValue::new(
             true,
             "DrillPassed",

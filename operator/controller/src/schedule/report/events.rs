@@ -1,8 +1,8 @@
-//! Publishes an event when a run or a drill ends, when the schedule stalls, and when archives vanish.
+//! Publishes an event when a run or a drill ends, and when the schedule stalls, misses archives or loses its repository.
 
 use borg_crds::{
     repository::condition,
-    schedule::{ARCHIVES_VANISHED, Phase, Run, ScheduleStatus, StoredSchedule},
+    schedule::{ARCHIVES_VANISHED, DESTINATION_DELETED, Phase, Run, ScheduleStatus, StoredSchedule},
 };
 use kube::{Resource, runtime::events::EventType};
 
@@ -16,7 +16,8 @@ pub async fn announce_changes(events: &Events, schedule: &StoredSchedule, status
         Phase::Completed => Some(event(EventType::Normal, "Completed", run.archive.as_ref()?, &run.job)),
         Phase::Failed => Some(event(EventType::Warning, "Failed", &run.message, &run.job)),
     });
-    let trouble = [condition::STALLED, ARCHIVES_VANISHED].into_iter().filter_map(|kind| status.holds(kind));
+    let trouble =
+        [condition::STALLED, ARCHIVES_VANISHED, DESTINATION_DELETED].into_iter().filter_map(|kind| status.holds(kind));
     let trouble = trouble
         .filter(|now| before.condition(&now.type_) != Some(now))
         .map(|now| event(EventType::Warning, &now.reason, &now.message, "Reconcile"));

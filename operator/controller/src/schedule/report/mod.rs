@@ -1,5 +1,6 @@
 //! Builds a schedule's status from what the reconcile observed.
 
+mod backup;
 mod children;
 mod drills;
 pub mod events;
@@ -11,7 +12,9 @@ use borg_cluster::plan::Action;
 use borg_crds::{
     names::{MetadataExt, PAUSED, RUN_STARTED},
     repository::condition,
-    schedule::{ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus},
+    schedule::{
+        ARCHIVES_HELD, ARCHIVES_VANISHED, BACKED_UP, DESTINATION_DELETED, Phase, RESTORABLE, Run, ScheduleStatus,
+    },
 };
 use jiff::Timestamp;
 
@@ -35,7 +38,9 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
     let runs = runs::list(observed);
     let (verdict, is_active) = verdict(observed, &runs, failed_writes);
     let [ready, reconciling, stalled] = verdict.conditions();
-    let last_success = outcome::last_success(&runs, &previous);
+    let last_backup = backup::last(observed, &runs, &previous);
+    let restorable_backup = last_backup.as_ref().filter(|backup| backup::flaw(observed, backup).is_none());
+    let last_success = restorable_backup.map(|backup| backup.finish_time);
     let (holds, vanished_archives) = (outcome::holds(observed, &previous), outcome::vanished(observed));
     let (last_drill, children) =
         (drills::last(observed, previous.last_drill.clone()), children::Children::of(observed));
@@ -48,10 +53,10 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
         ],
         None if observed.spec.is_access_only() => [None, None, None, None],
         None => [
-            Some(outcome::backed_up(observed, &runs, last_success)),
+            Some(outcome::backed_up(observed, &runs, last_backup.as_ref())),
             Some(outcome::archives_held(&observed.id, holds.as_ref())),
             Some(outcome::archives_vanished(observed, &vanished_archives)),
-            drills::restorable(observed, last_drill.as_ref()),
+            drills::restorable(observed, last_drill.as_ref(), restorable_backup),
         ],
     };
     let findings = [
@@ -63,6 +68,7 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
         archives_held.map(|value| (ARCHIVES_HELD, value)),
         archives_vanished.map(|value| (ARCHIVES_VANISHED, value)),
         restorable.map(|value| (RESTORABLE, value)),
+        outcome::destination_deleted(observed).map(|value| (DESTINATION_DELETED, value)),
     ];
     let generation = schedule.metadata.generation;
     let destination = Some(&observed.destination).filter(|found| access(found, &observed.id.namespace).is_some());
@@ -74,6 +80,9 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
             .map(|(kind, finding)| finding.dated(kind, &previous.conditions, generation, observed.now))
             .collect(),
         last_success: children.as_ref().map_or(last_success, children::Children::last_success),
+        last_passed_archive: drills::last_passed(last_drill.as_ref(), &previous),
+        passphrase_chosen_elsewhere: observed.has_rival && destination.is_some(),
+        last_backup,
         last_drill,
         claims: children.as_ref().map(children::Children::claims).unwrap_or_default(),
         held_archives_time: holds.as_ref().map(|holds| holds.time),

@@ -4,19 +4,19 @@
 use std::time::Duration;
 
 use borg_contract::{
-    job::{HeldArchive, Holds},
+    job::{HeldArchive, HoldCause, Holds},
     names::{ARCHIVE_TIME, RepositoryId, ScheduleId},
     reason::Reason,
     values::period::after,
 };
 use borg_crds::{
     names::MetadataExt,
-    schedule::{Phase, Run, ScheduleStatus},
+    schedule::{LastBackup, Phase, Run, ScheduleStatus},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::runs::archive_name;
+use super::{backup, runs::archive_name};
 use crate::{
     access::access,
     runtime::conditions::ConditionValue,
@@ -28,20 +28,9 @@ pub const CATCHING_UP: Duration = Duration::from_secs(30);
 const MAX_HOLDS: usize = 5;
 const MAX_VANISHED: usize = 20;
 
-pub fn last_success(runs: &[Run], previous: &ScheduleStatus) -> Option<Timestamp> {
-    let finished = |has_backed_up: bool| {
-        let completed =
-            runs.iter().filter(move |run| run.phase == Phase::Completed && run.has_backed_up() == has_backed_up);
-        completed.filter_map(|run| run.finish_time)
-    };
-    // Format version 1 also counted a run with an empty source as a success.
-    let earlier = previous.last_success.filter(|time| !finished(false).any(|end| end == *time));
-    finished(true).chain(earlier).max()
-}
-
 /// The messages give times instead of ages, so that the status does not change as time passes.
-pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timestamp>) -> ConditionValue {
-    let id = &observed.id;
+pub fn backed_up(observed: &Observed, runs: &[Run], backup: Option<&LastBackup>) -> ConditionValue {
+    let (id, last_success) = (&observed.id, backup.map(|backup| backup.finish_time));
     if let Some(run) = stuck(observed).next() {
         let message = format!("The Job {} has not started. {}", run.job.name_str(), run.cause(observed));
         return ConditionValue::new(false, Reason::RunNotStarting, message);
@@ -65,6 +54,14 @@ pub fn backed_up(observed: &Observed, runs: &[Run], last_success: Option<Timesta
                  Check that {expected}, then run {run_now}."
             );
             ConditionValue::new(false, "SourceEmpty", message)
+        }
+        _ if let Some((backup, flaw)) = backup.and_then(|backup| Some((backup, backup::flaw(observed, backup)?))) => {
+            let message = format!(
+                "The source has no backup that is known to restore, because the last archive, {}, {flaw}. To back up now, \
+                 run {run_now}.",
+                backup.archive
+            );
+            ConditionValue::new(false, Reason::NoArchive, message)
         }
         (_, Some(time), _) => {
             let message = format!(
@@ -103,25 +100,27 @@ pub fn holds(observed: &Observed, previous: &ScheduleStatus) -> Option<Holds> {
     let known = previous.held_archives_time.map(|time| Holds { time, archives: previous.held_archives.clone() });
     let latest = observed.reports().filter_map(|report| report.holds).chain(known).max_by_key(|holds| holds.time)?;
     let running = latest.archives.iter().filter(|held| observed.now < held.until).take(MAX_HOLDS);
-    let archives =
-        running.map(|held| HeldArchive { archive: archive_name(&held.archive), until: held.until }).collect();
+    let archives = running.map(|held| HeldArchive { archive: archive_name(&held.archive), ..*held }).collect();
     Some(Holds { archives, ..latest })
 }
 
 pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> ConditionValue {
-    let Some(HeldArchive { archive, until }) = holds.and_then(|holds| holds.archives.first()) else {
+    let Some(HeldArchive { archive, until, reason }) = holds.and_then(|holds| holds.archives.first()) else {
         return ConditionValue::new(false, "NoneHeld", "");
     };
+    let change = match reason {
+        HoldCause::SourceShrank => "shrunk: a backup had less than a quarter of the files or bytes of",
+        HoldCause::SourceChanged => "changed: a backup was not of the same PVC as",
+    };
     let message = format!(
-        "The source has shrunk: a backup had less than a quarter of the files or bytes of the one before it. In case \
-         data was lost, the earlier archive {archive} is held (not pruned) until {until}. To get the data back, run \
-         `kubectl borg restore {} -n {} --archive {archive}`. If the data was removed on purpose, release the archive \
-         with {}.",
+        "The source has {change} the one before it. In case data was lost, the earlier archive {archive} is held (not \
+         pruned) until {until}, and a restore has to name its archive. To get the data back, run `kubectl borg restore \
+         {} -n {} --archive {archive}`. Once the source has the right data, release the archive with {}.",
         id.name,
         id.namespace,
         id.command("prune", " --held")
     );
-    ConditionValue::new(true, "SourceShrank", message)
+    ConditionValue::new(true, *reason, message)
 }
 
 pub fn vanished(observed: &Observed) -> Vec<String> {
@@ -141,4 +140,17 @@ pub fn archives_vanished(observed: &Observed, vanished: &[String]) -> ConditionV
         observed.id.command("prune", " --accept-loss")
     );
     ConditionValue::new(true, "DeletedByOthers", message)
+}
+
+/// `None` unless the schedule backs up to a deleted repository.
+pub fn destination_deleted(observed: &Observed) -> Option<ConditionValue> {
+    let (destination, id) = (&observed.destination, &observed.destination.id);
+    access(destination, &observed.id.namespace).and(observed.spec.source.as_ref()).and(destination.own_claim())?;
+    let message = format!(
+        "The repository {id} is deleted. Backups go on, and each one restarts its grace period. To bring it back, run \
+         `{}`. To let it be purged, run {}.",
+        id.command("undelete"),
+        observed.id.command("delete", "")
+    );
+    destination.live_resource().is_none().then(|| ConditionValue::new(true, "InGracePeriod", message))
 }

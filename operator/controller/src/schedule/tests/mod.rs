@@ -60,6 +60,7 @@ fn new_schedule(spec: &Value) -> Observed {
         source: None,
         is_over_the_limit: false,
         passphrase: Some(parse(json!({"data": {"passphrase": "c2VjcmV0"}}))),
+        has_rival: false,
         namespace_uid: "n1".to_owned(),
         operator_namespace: Some("borg-system".to_owned()),
         passphrase_copies: Vec::new(),

@@ -7,20 +7,24 @@ use borg_cluster::{
 };
 use borg_contract::names::ScheduleId;
 use borg_crds::{
-    repository::{PodSettings, condition},
+    names::ONCE,
+    repository::{PodSettings, StoredRepository, condition},
     schedule::{Destination, ScheduleSpec, ScheduleStatus, StoredSchedule},
 };
 use clap::Args;
-use passphrase::PassphraseFlags;
+use kube::api::ListParams;
+use passphrase::{PassphraseFlags, Plan};
 
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
         change::{ChangeFlags, DryRun},
         schedule::{
+            following::{Follower, expect_backups},
             lookup,
             settings::{Settings, checks, reader},
         },
+        waiting::Waiter,
     },
     server::tunnel,
     terminal::output,
@@ -29,10 +33,13 @@ use crate::{
 #[derive(Args)]
 #[command(mut_group("source", |group| group.required(true)))]
 #[command(mut_arg("time_zone", |flag| flag.requires("cron")), mut_arg("dump_image", |flag| flag.requires("dump_command")))]
-#[command(after_help = "Retention always keeps the newest archives: 20 of them, unless you pass --keep. The flags \
---keep-daily, --keep-weekly, --keep-monthly and --keep-yearly keep older archives in addition to those. For \
+#[command(
+    after_help = "Without any --keep flag, retention keeps the newest 20 archives and the last archive of each of \
+the last 14 days. The flags --keep-hourly to --keep-yearly keep older archives in addition to the newest ones. For \
 example, --keep-daily 7 alone keeps the newest 20 archives plus the last archive of 7 more days. Add --keep 1 \
 to keep only the newest archive plus those that the other flags select.
+
+Without --cron, the command follows the one run and exits with its result. Only a --timeout that you give limits that wait.
 
 Examples:
   kubectl borg schedule create db --claim db-data --to backups/main \\
@@ -40,7 +47,8 @@ Examples:
   kubectl borg schedule create all --selector backup=yes --to main \\
     --cron @daily --drill @weekly
   kubectl borg schedule create sql --to main --dump-image postgres:17 \\
-    --dump-env-from db-login -- pg_dump -Fc -f /dump/db")]
+    --dump-env-from db-login -- pg_dump -Fc -f /dump/db"
+)]
 pub struct Create {
     /// The schedule's name
     name: String,
@@ -90,45 +98,51 @@ impl Create {
         }
         self.change.expect_operator(&cluster).await?;
         let new = StoredSchedule::new(cluster.metadata(name), spec.clone());
-        cluster.expect_fields_to_be_kept(&Write::Create(new.into())).await?;
+        cluster.expect_fields_to_be_kept(&Write::Create(new.clone().into())).await?;
         let secret = self.passphrase.plan(&cluster, &spec, given, self.change.is_dry()).await?;
-        let is_empty = match destination.and_then(|status| status.is_empty()) {
+        let is_empty = match destination.as_ref().and_then(|resource| resource.status()?.is_empty()) {
             // The status may predate a `borg init`, so ask the server. If that fails, the schedule's own status answers
             // the question later, unless this command does not wait.
             Some(true) => is_empty_now(&cluster, &spec).await.or(self.change.waiter().is_none().then_some(true)),
             reported => reported,
         };
-        let is_settled = self.change.is_dry() || secret.provide(&cluster, is_empty).await?;
+        // Only the operator sees whether a schedule in another namespace has chosen a passphrase.
+        let may_have_rival = secret.generates(is_empty) && may_have_rival(&cluster, destination.as_ref(), &new).await?;
+        let is_settled = self.change.is_dry() || (!may_have_rival && secret.provide(&cluster, is_empty).await?);
         let outcome = if existing.is_some() {
             format!("The BorgBackupSchedule {name} exists already.")
         } else {
             format!("Created the BorgBackupSchedule {name}.")
         };
         let keep_note = default_keep_note(&ScheduleId::new(&cluster.namespace, name), &spec);
-        let mut schedule = match existing {
+        let is_new = existing.is_none();
+        let schedule = match existing {
             Some(existing) => existing,
             None => self.create(&cluster, spec).await?,
         };
+        match self.change.waiter().or_else(|| may_have_rival.then(|| Waiter::new(self.change.deadline()))) {
+            _ if is_settled => {}
+            Some(waiter) => self.settle_passphrase(&cluster, &secret, waiter, is_new).await?,
+            None => output::warning(
+                "it is not known whether the repository is empty, so no passphrase was generated. Run this command again.",
+            ),
+        }
         if let Some(note) = keep_note {
             output::note(&note);
         }
-        let Some(mut waiter) = self.change.waiter() else {
-            if !is_settled {
-                output::warning(
-                    "it is not known whether the repository is empty, so no passphrase was generated. Run this \
-                     command again.",
-                );
-            }
-            return self.change.report(name, Some(&schedule), &outcome);
-        };
+        let Some(mut waiter) = self.change.waiter() else { return self.change.report(name, Some(&schedule), &outcome) };
         waiter.follow_with(&cluster.command("schedule status", name));
-        if !is_settled {
-            let is_known = |status: &ScheduleStatus| status.has_access && status.destination_empty.is_some();
-            let seen = lookup::until(&cluster, name, &mut waiter, is_known).await?;
-            secret.provide(&cluster, seen.status().and_then(|status| status.destination_empty)).await?;
-        }
-        schedule =
+        let schedule =
             lookup::until(&cluster, name, &mut waiter, |status| status.holds(condition::READY).is_some()).await?;
+        if self.settings.cron.as_ref().is_none_or(|line| line.trim().is_empty()) {
+            output::note(&outcome);
+            let follower =
+                Follower { deadline: self.change.timeout.clone().unwrap_or_default(), output: self.change.output };
+            expect_backups(&schedule, &follower.follow_all(&cluster, &schedule, ONCE).await?)?;
+            let again =
+                format!("{outcome} It has run once. To run it again, use `{}`.", cluster.command("schedule run", name));
+            return self.change.report(name, Some(&cluster.schedule(name).await?), &again);
+        }
         let next = match schedule.status().and_then(|status| status.next_run) {
             Some(time) => {
                 format!(
@@ -136,12 +150,34 @@ impl Create {
                     cluster.command("schedule run", name)
                 )
             }
-            None if schedule.has_selector() => {
-                format!("To see its PVCs and their backups, run `{}`.", cluster.command("schedule status", name))
-            }
-            None => format!("It runs once. Follow the run with `{} -f`.", cluster.command("schedule logs", name)),
+            None => format!("To see its PVCs and their backups, run `{}`.", cluster.command("schedule status", name)),
         };
         self.change.report(name, Some(&schedule), &format!("{outcome} {next}"))
+    }
+
+    /// Provides the passphrase once the operator has said what it knows. A new schedule that gets none is deleted again.
+    async fn settle_passphrase(
+        &self,
+        cluster: &Cluster,
+        secret: &Plan,
+        mut waiter: Waiter,
+        is_new: bool,
+    ) -> Result<()> {
+        waiter.advise("The schedule has no passphrase yet. Run this command again.".to_owned());
+        let is_known = |status: &ScheduleStatus| status.has_access && status.destination_empty.is_some();
+        let schedule = lookup::until(cluster, &self.name, &mut waiter, is_known).await?;
+        let status = schedule.status().cloned().unwrap_or_default();
+        let provided = match status.passphrase_chosen_elsewhere && secret.generates(status.destination_empty) {
+            true => Err(anyhow!(
+                "the repository is empty, but another schedule has already chosen its passphrase, and a repository has \
+                 only one. Give that passphrase with --passphrase-file or --passphrase-secret, or use another repository."
+            )),
+            false => secret.provide(cluster, status.destination_empty).await.map(drop),
+        };
+        if provided.is_err() && is_new {
+            cluster.write(&Write::Delete(cluster.schedule(&self.name).await?.into())).await?;
+        }
+        provided
     }
 
     async fn create(&self, cluster: &Cluster, spec: ScheduleSpec) -> Result<StoredSchedule> {
@@ -177,4 +213,18 @@ async fn is_empty_now(cluster: &Cluster, spec: &ScheduleSpec) -> Option<bool> {
     there.namespace.clone_from(&id.namespace);
     let server = tunnel::server_status(&there, &id).await.ok()?;
     (!server.awaits_restore()).then_some(!server.initialized)
+}
+
+/// False if no other namespace may use the repository, and its schedules in this one all share the Secret of `new`.
+async fn may_have_rival(
+    cluster: &Cluster,
+    repository: Option<&StoredRepository>,
+    new: &StoredSchedule,
+) -> Result<bool> {
+    let is_private =
+        repository.and_then(|found| found.spec().ok()).is_some_and(|spec| spec.allowed_namespaces.is_empty());
+    let others = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await?.items;
+    let is_rival =
+        |other: &StoredSchedule| other.repository() == new.repository() && other.has_other_passphrase_than(new);
+    Ok(!is_private || others.iter().any(is_rival))
 }

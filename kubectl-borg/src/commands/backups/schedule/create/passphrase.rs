@@ -108,6 +108,10 @@ impl PassphraseFlags {
 }
 
 impl Plan {
+    pub fn generates(&self, is_empty: Option<bool>) -> bool {
+        self.missing.is_some() && self.given.is_none() && is_empty == Some(true)
+    }
+
     /// Creates the Secret if it is missing. Returns false if the passphrase cannot be chosen yet, because it is not
     /// known whether the repository is empty.
     pub async fn provide(&self, cluster: &Cluster, is_empty: Option<bool>) -> Result<bool> {
@@ -124,7 +128,7 @@ impl Plan {
         // The file comes first, so that no backup is ever made with a passphrase that could not be saved.
         self.save_to.iter().try_for_each(|path| save(path, &passphrase))?;
         cluster.write(&Write::Create(passphrases::secret(cluster, reference, &passphrase, origin).into())).await?;
-        if self.given.is_none() && is_empty == Some(true) {
+        if self.generates(is_empty) {
             output::note(&format!(
                 "The Secret {} holds a new passphrase. Keep a copy outside the cluster: without it no backup can be \
                  read.\n  {}",
