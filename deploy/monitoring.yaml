@@ -189,13 +189,6 @@ spec:
           annotations:
             summary: Something has deleted archives of the schedule {{ $labels.namespace }}/{{ $labels.name }}
             description: A rollback can bring them back until they are compacted away. Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
-        - alert: BorgScheduleDestinationDeleted
-          expr: borg_schedule_destination_deleted == 1
-          for: 15m
-          labels: {severity: warning}
-          annotations:
-            summary: The schedule {{ $labels.namespace }}/{{ $labels.name }} backs up to a deleted repository
-            description: For details, run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgOperatorDown
           expr: absent(up{job="borg-operator"} == 1)
           for: 10m

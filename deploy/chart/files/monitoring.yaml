@@ -1,4 +1,3 @@
-# Copied from deploy/monitoring.yaml by `BLESS=1 cargo test`. Do not edit.
 # Needs the Prometheus Operator's CRDs.
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -181,7 +180,7 @@ spec:
           for: 1m
           labels: {severity: warning}
           annotations:
-            summary: The source of the schedule {{ $labels.namespace }}/{{ $labels.name }} has shrunk, and an earlier archive is held for 30 days
+            summary: The source of the schedule {{ $labels.namespace }}/{{ $labels.name }} has shrunk or changed, and an earlier archive is held for 30 days
             description: For details, run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
         - alert: BorgScheduleArchivesVanished
           expr: borg_schedule_vanished_archives > 0

@@ -248,6 +248,7 @@ fn reads(spec: &ScheduleSpec, claim: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use borg_crds::schedule::BACKED_UP;
     use serde_json::{Value, json};
 
     use super::*;

@@ -38,6 +38,7 @@ use crate::{
 /// A sidecar that ends by itself does so within this time, and Kubernetes can then retry a failed run.
 const SIDECAR_PATIENCE: Duration = Duration::from_secs(10);
 
+#[cfg_attr(test, derive(Clone))]
 pub struct Observed {
     pub id: ScheduleId,
     pub schedule: StoredSchedule,

@@ -2,7 +2,7 @@
 
 use borg_crds::{
     repository::condition,
-    schedule::{BACKED_UP, DESTINATION_DELETED, Phase, RESTORABLE, Run, ScheduleStatus, StoredSchedule},
+    schedule::{BACKED_UP, Phase, RESTORABLE, Run, ScheduleStatus, StoredSchedule},
 };
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
@@ -13,7 +13,7 @@ use crate::runtime::metrics::Labels;
 
 type Definition = (&'static str, &'static str, fn(&ScheduleStatus) -> Option<i64>);
 
-const GAUGES: [Definition; 12] = [
+const GAUGES: [Definition; 11] = [
     ("backed_up", "Whether the schedule's source has a recent, complete backup", |status| {
         Some(status.truth_of(BACKED_UP)?.into())
     }),
@@ -28,9 +28,6 @@ const GAUGES: [Definition; 12] = [
     }),
     ("vanished_archives", "Archives that the schedule had kept, and that something else has deleted", |status| {
         status.vanished_archives.len().try_into().ok()
-    }),
-    ("destination_deleted", "Whether the schedule backs up to a deleted repository", |status| {
-        Some(status.holds(DESTINATION_DELETED).is_some().into())
     }),
     ("ready", "Whether the schedule can run", |status| {
         Some((status.condition(condition::READY)?.status == "True").into())

@@ -2,6 +2,7 @@
 
 mod children;
 mod drills;
+mod simulation;
 
 use std::time::Duration;
 
@@ -149,6 +150,8 @@ impl Observed {
     }
 
     fn run(&mut self, ending: &str, report: &Value) {
+        let mut report = report.clone();
+        (report["repository"], report["isDump"]) = (json!(format!("{} id", self.destination.id.url())), json!(true));
         self.begin_run(&pod(
             "Succeeded",
             "borg",
