@@ -1045,6 +1045,20 @@ spec:
                 description: A hash of the set of keys that the server currently accepts.
                 nullable: true
                 type: string
+              lastRollback:
+                description: The last rollback that has undone transactions.
+                nullable: true
+                properties:
+                  at:
+                    description: When the repository was rolled back.
+                    type: string
+                  to:
+                    description: The time of the transaction that it was rolled back to.
+                    type: string
+                required:
+                - at
+                - to
+                type: object
               lastWrite:
                 description: >-
                   When a client last created or deleted an archive. Compaction and other
@@ -1916,6 +1930,7 @@ spec:
               keep:
                 description: |-
                   How many of the newest complete archives are always kept. Defaults to 20, and must be at least 1.
+                  If spec.retention is not set either, the last archive of each of the last 14 days is kept too.
                   This also applies when spec.retention is set: the archives that it selects are kept in addition to these.
                 format: int32
                 nullable: true
@@ -2522,7 +2537,7 @@ spec:
               retention:
                 description: |-
                   Older archives to keep in addition to the newest spec.keep archives (20 by default).
-                  Each rule keeps the last archive of that many hours, days, weeks, months or years, in UTC.
+                  Each rule keeps the last archive of that many hours, days, weeks, months or years, in spec.timeZone.
                   A period does not count if it has no archive, or if keep or a shorter rule already keeps its last archive.
                   While there are too few periods to satisfy a rule, the oldest archive is kept as well.
                 nullable: true
@@ -3314,7 +3329,9 @@ spec:
                   If a run was missed while the schedule was suspended, it starts as soon as you resume the schedule.
                 type: boolean
               timeZone:
-                description: The time zone of the cron schedule, such as Europe/Berlin. Defaults to UTC.
+                description: >-
+                  The time zone of the cron schedule and of retention, such as Europe/Berlin.
+                  Defaults to UTC.
                 nullable: true
                 type: string
             required:
@@ -3344,6 +3361,7 @@ spec:
                 description: |-
                   The conditions SchedulingActive, Ready, Reconciling and Stalled.
                   A schedule that has a source also has BackedUp, ArchivesHeld and ArchivesVanished, and one with drills has Restorable.
+                  While its repository is deleted, it has DestinationDeleted.
                 items:
                   properties:
                     lastTransitionTime:
@@ -3436,13 +3454,17 @@ spec:
                 type: boolean
               heldArchives:
                 description: |-
-                  Held archives, which retention does not remove yet because the archive after them was much smaller.
+                  Held archives, which retention does not remove yet because the archive after them was much smaller or of another source.
                   Only the newest 5 are listed.
                 items:
                   properties:
                     archive:
                       default: ""
                       description: The archive's name.
+                      type: string
+                    reason:
+                      default: SourceShrank
+                      description: SourceShrank, or SourceChanged if the next archive is of another PVC.
                       type: string
                     until:
                       default: "1970-01-01T00:00:00Z"
@@ -3460,6 +3482,49 @@ spec:
                 description: The container image that this schedule's runs and restores use.
                 nullable: true
                 type: string
+              lastBackup:
+                description: "The archive of the last run that succeeded: what it is of, and where it is."
+                nullable: true
+                properties:
+                  archive:
+                    default: ""
+                    description: The archive's name.
+                    type: string
+                  claimName:
+                    description: The name of the PVC that the archive is of. A dump has none.
+                    nullable: true
+                    type: string
+                  claimUid:
+                    description: The uid of that PVC.
+                    nullable: true
+                    type: string
+                  doubt:
+                    description: What has happened since that may have taken the archive away.
+                    nullable: true
+                    type: string
+                  finishTime:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When the run finished.
+                    type: string
+                  firstArchive:
+                    default: ""
+                    description: >-
+                      The first archive in an unbroken row of this source and this repository. A
+                      drill of an earlier one does not count.
+                    type: string
+                  repository:
+                    default: ""
+                    description: The repository's URL and Borg's ID of it, separated by a space.
+                    type: string
+                  startTime:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When the run got its turn at the repository.
+                    type: string
+                  volumeName:
+                    description: The PersistentVolume that held the repository.
+                    nullable: true
+                    type: string
+                type: object
               lastDrill:
                 description: The last drill that has ended.
                 nullable: true
@@ -3487,10 +3552,16 @@ spec:
                       there is one.
                     type: boolean
                 type: object
-              lastSuccess:
+              lastPassedArchive:
                 description: >-
-                  When a run last finished with a complete archive. With a selector, the oldest
-                  such time among its PVCs.
+                  The last archive that has passed a drill. Retention spares it while Restorable
+                  is false.
+                nullable: true
+                type: string
+              lastSuccess:
+                description: |-
+                  When a run last finished with a complete archive. With a selector, the oldest such time among its PVCs.
+                  It is absent unless that archive is of the present source, and still in the present repository.
                 nullable: true
                 type: string
               nextRun:
@@ -3505,6 +3576,11 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              passphraseChosenElsewhere:
+                description: >-
+                  True while the repository is empty, this schedule has no passphrase, and
+                  another schedule of it names another Secret.
+                type: boolean
               passphraseCopy:
                 description: >-
                   The Secret in which the operator keeps a copy of the generated passphrase, as

@@ -1,3 +1,4 @@
+# Copied from deploy/monitoring.yaml by `BLESS=1 cargo test`. Do not edit.
 # Needs the Prometheus Operator's CRDs.
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

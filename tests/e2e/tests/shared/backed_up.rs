@@ -56,7 +56,7 @@ fn a_source_that_was_always_empty_is_not_backed_up() {
     let t = Sandbox::with_repository("");
     t.start_app("mkdir nothing");
     t.schedule_data("");
-    t.plugin("schedule run db").ok().prints("does not count as a backup");
+    t.plugin("schedule run db").exits(1).notes("does not count as a backup");
     let message = until_not_backed_up(&t, "db", "SourceEmpty");
     assert_eq!(t.metric("borg_schedule_last_success_timestamp_seconds", "db"), None);
 

@@ -73,12 +73,14 @@ fn prune_gets_a_schedule_out_of_a_full_repository() {
     });
     replace(3);
     let message = t.plugin("schedule run db").exits(1).notes("has run out of space").stderr;
+    t.until("Full", "OutOfSpace");
+    t.plugin("coverage").exits(3).notes("is full");
 
     let fewer = t.advised(&message, "schedule prune").ok().prints("Retention keeps every archive").stdout;
     t.advised(&fewer.replace("--keep 2", "--keep 1"), "--keep").ok();
-    t.plugin("schedule prune db --dry-run").ok().notes(&format!("Would remove {}", kept[0]));
+    t.plugin("schedule prune db --held --dry-run").ok().notes(&format!("Would remove {}", kept[0]));
     assert!(t.archives().contains(&kept[0]));
-    t.advised(&message, "schedule prune").ok();
+    t.advised(&fewer, "--held").arg("--yes").ok();
     assert!(!t.archives().contains(&kept[0]) && t.archives().contains(&kept[1]));
     t.plugin("schedule run db").ok();
 }

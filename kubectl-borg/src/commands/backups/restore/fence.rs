@@ -68,7 +68,7 @@ impl<'a> Fence<'a> {
             let runs = ListParams::default().labels(&format!("{SCHEDULE}={},!{TASK}", schedule.name_str()));
             let is_run = |job: &Job| phase_of(job) == Phase::Running && job.name_str() != schedule.id().cache();
             let mut waiter = Waiter::new(deadline.clone());
-            while cluster.call(cluster.api::<Job>().list(&runs)).await?.iter().any(is_run) {
+            while cluster.call(cluster.api::<Job>().list(&runs)).await.if_permitted()?.iter().flatten().any(is_run) {
                 let cancel = cluster.command("schedule cancel", schedule.name_str());
                 waiter.pause(&format!("A run is reading the PVC {name}. To stop it, use `{cancel}`.")).await?;
             }

@@ -114,6 +114,13 @@ impl Restore {
         let claim = &destination.claim;
         let target: Option<PersistentVolumeClaim> = cluster.get(claim).await?;
         target.iter().try_for_each(target::expect_writable)?;
+        if !self.dry_run && !cluster.may("patch", "persistentvolumeclaims").await? {
+            bail!(
+                "nothing was restored. A restore marks its PVC until it is complete, so you need the permission to patch \
+                 persistentvolumeclaims in the namespace {}.",
+                cluster.namespace
+            );
+        }
         access.obtain(cluster, &slot.deadline).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         let mut settings = self.origin.pod_settings(access)?;

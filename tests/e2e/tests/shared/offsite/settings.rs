@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-use borg_e2e::{ACCESS_KEY, Front, S3, SECRET_KEY, Sandbox, Trouble, eventually};
+use borg_e2e::{ACCESS_KEY, Front, S3, SECRET_KEY, Sandbox, Trouble, eventually, never_soon};
 use serde_json::json;
 
 use super::*;
@@ -40,6 +40,8 @@ fn each_mistake_has_its_own_message_and_the_secret_is_rotated_without_a_restart(
     store_authority(&s3.authority());
     refused(PLAIN, "does not accept the credentials");
     t.until("Offsite", "CredentialsRefused");
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
+    t.plugin("coverage").exits(3).notes("does not accept the credentials");
     t.plugin("doctor photos").exits(3).prints("does not accept the credentials");
     t.plugin("list -o wide").ok().prints("Ready (off-site failing)");
     t.store_credentials(&format!("\u{feff}{SECRET_KEY}\r\n"));
