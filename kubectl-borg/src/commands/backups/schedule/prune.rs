@@ -40,9 +40,7 @@ const OPERATOR_PATIENCE: Duration = Duration::from_secs(30);
     after_help = "Because no backup is made first, this also works on a full repository. An archive goes only if \
 both the present rules and the rules that it was made under let it go, and the newest one always stays. The repository is \
 then compacted to free the space, unless it has append-only clients or an undo window. With a selector, each PVC is \
-pruned in turn.
-
-A PVC or a schedule that is gone has no present rules, so --held removes all of its archives.
+pruned in turn. A PVC or a schedule that is gone has no present rules, so --held removes all of its archives.
 
 Examples:
   kubectl borg schedule prune db --dry-run

@@ -37,9 +37,8 @@ use crate::{
     after_help = "Without any --keep flag, retention keeps the newest 20 archives and the last archive of each of \
 the last 14 days. The flags --keep-hourly to --keep-yearly keep older archives in addition to the newest ones. For \
 example, --keep-daily 7 alone keeps the newest 20 archives plus the last archive of 7 more days. Add --keep 1 \
-to keep only the newest archive plus those that the other flags select.
-
-Without --cron, the command follows the one run and exits with its result. Only a --timeout that you give limits that wait.
+to keep only the newest archive plus those that the other flags select. Without --cron, the command follows the \
+one run and exits with its result. Only a --timeout that you give limits that wait.
 
 Examples:
   kubectl borg schedule create db --claim db-data --to backups/main \\
