@@ -219,6 +219,13 @@ impl ScheduleSpec {
         self.source.as_ref()?.claim_name.as_deref()
     }
 
+    /// The source PVC, or the PVCs that the dump mounts.
+    pub fn read_claims(&self) -> impl Iterator<Item = &str> {
+        let volumes = self.source.iter().flat_map(|source| &source.volumes);
+        let of_dump = volumes.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.as_str()));
+        self.claim_name().into_iter().chain(of_dump)
+    }
+
     pub fn claim_selector(&self) -> Option<&LabelSelector> {
         self.source.as_ref()?.claim_selector.as_ref()
     }

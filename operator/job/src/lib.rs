@@ -120,9 +120,9 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
             tasks::ping::announce(outcome.is_ok() && is_whole);
             outcome
         }
-        JobRequest::Prune { backup, dry_run, release_held, accept_loss, is_abandoned } => tasks::prune::run(
+        JobRequest::Prune { backup, dry_run, release_held, accept_loss, end_holds, is_abandoned } => tasks::prune::run(
             &backup,
-            &tasks::prune::Options { dry_run, release_held, accept_loss, is_abandoned },
+            &tasks::prune::Options { dry_run, release_held, accept_loss, end_holds, is_abandoned },
             report,
         ),
         JobRequest::Authenticate { backup, confirmed } => {

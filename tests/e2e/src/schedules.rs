@@ -117,6 +117,11 @@ impl Sandbox {
         self.run_pod(spec)
     }
 
+    /// As [`Self::in_claim`], for a new PVC that the user may not write to yet.
+    pub fn fill_claim(&self, claim: &str, script: &str) -> String {
+        self.in_pod(1234, &json!({"persistentVolumeClaim": {"claimName": claim}}), &format!("cd /mnt; {script}"))
+    }
+
     /// The manifest of a schedule `db` with a tiny dump, and the fields of `spec` on top. It also makes the Secret.
     pub fn schedule_manifest(&self, spec: &Value) -> Value {
         let secret = json!({"passphrase": "correct horse\r\n"});

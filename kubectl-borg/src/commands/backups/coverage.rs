@@ -15,7 +15,7 @@ use borg_contract::names::RepositoryId;
 use borg_crds::{
     names::{COVERAGE, MetadataExt, SCRATCH},
     repository::condition,
-    schedule::{RESTORABLE, ScheduleSpec, StoredSchedule},
+    schedule::{RESTORABLE, StoredSchedule},
 };
 use clap::Args;
 use jiff::Timestamp;
@@ -140,7 +140,7 @@ impl Row {
         let (namespace, name) = (claim.metadata.namespace.clone().unwrap_or_default(), claim.name_str());
         let own = schedules.iter().filter(|schedule| {
             schedule.metadata.namespace == claim.metadata.namespace
-                && schedule.spec().is_ok_and(|spec| reads(spec, name))
+                && schedule.spec().is_ok_and(|spec| spec.read_claims().any(|read| read == name))
         });
         let source =
             |schedule: &StoredSchedule| schedule.spec().is_ok_and(|spec| spec.claim_name().is_some()).then_some(claim);
@@ -237,13 +237,6 @@ async fn add_repositories(cluster: &Cluster, rows: &mut [Row], schedules: &[Stor
         others.extend(problems.drain(usize::from(is_told)..));
     }
     Ok(others)
-}
-
-/// Whether the PVC is the source, or is mounted by the dump.
-fn reads(spec: &ScheduleSpec, claim: &str) -> bool {
-    let mut of_dump =
-        spec.source.iter().flat_map(|source| &source.volumes).flat_map(|volume| &volume.persistent_volume_claim);
-    spec.claim_name() == Some(claim) || of_dump.any(|volume| volume.claim_name == claim)
 }
 
 #[cfg(test)]

@@ -172,7 +172,8 @@ impl Rollback {
         let done = self.upkeep.perform(cluster, id, task).await?;
         let outcome = if done.changed {
             // Schedules must not go on vouching for archives that are gone. If the operator is down, they say that instead.
-            let _ = timeout(OPERATOR_PATIENCE, until_schedules_know(cluster, id)).await;
+            let patience = self.upkeep.timeout.unwrap_or(Duration::MAX).min(OPERATOR_PATIENCE);
+            let _ = timeout(patience, until_schedules_know(cluster, id)).await;
             let (size, remedy) = (Size(done.bytes).approximate(), replay_remedy(&seen.repository_id));
             format!("Rolled {name} back to {time}, and set aside {size} of later data.{repokey}\n{remedy}")
         } else {

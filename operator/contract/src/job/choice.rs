@@ -27,6 +27,8 @@ pub struct RestoreWish {
     pub into: Option<String>,
     /// The PVC whose files the cluster's schedules say are meant.
     pub of: Option<String>,
+    /// What the PVC holds is half of an earlier restore, and so counts for nothing.
+    pub is_unfinished: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

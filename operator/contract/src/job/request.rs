@@ -26,6 +26,9 @@ pub enum JobRequest {
         /// Forgets the archives that have vanished.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         accept_loss: bool,
+        /// Ends the holds, and overrules nothing else.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        end_holds: bool,
         /// No schedule continues the series, so it has no present rules.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_abandoned: bool,

@@ -77,7 +77,7 @@ pub fn choice(observed: &Observed, spec: &ScheduleSpec) -> Result<ArchiveChoice,
     }
     let maker = spec.claim_selector().map_or(observed.key_owner(), |_| observed.id.child(claim.name_str()));
     let (into, of) = (Some(claim.name_str().to_owned()), spec.claim_name().map(str::to_owned));
-    let restore = Some(RestoreWish { into, of });
+    let restore = Some(RestoreWish { into, of, is_unfinished: false });
     Ok(ArchiveChoice { series: Some(maker.series()), archive, before, restore, ..ArchiveChoice::default() })
 }
 

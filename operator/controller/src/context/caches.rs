@@ -244,7 +244,9 @@ fn concerned_with_claim(claim: &PersistentVolumeClaim, schedules: &Store<StoredS
 fn schedules_of(namespace: &str, claim: &str, schedules: &Store<StoredSchedule>) -> Vec<Subject> {
     let is_concerned = |schedule: &Arc<StoredSchedule>| {
         schedule.metadata.namespace.as_deref() == Some(namespace)
-            && schedule.spec().is_ok_and(|spec| spec.claim_selector().is_some() || spec.claim_name() == Some(claim))
+            && schedule
+                .spec()
+                .is_ok_and(|spec| spec.claim_selector().is_some() || spec.read_claims().any(|read| read == claim))
     };
     schedules.state().into_iter().filter(is_concerned).map(|schedule| Subject::Schedule(schedule.id())).collect()
 }

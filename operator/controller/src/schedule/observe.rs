@@ -49,6 +49,8 @@ pub struct Observed {
     /// From the caches.
     pub destination: RepositoryObjects,
     pub source: Option<PersistentVolumeClaim>,
+    /// The PVCs that the dump mounts.
+    pub dump_claims: Vec<PersistentVolumeClaim>,
     /// Whether this schedule is left out because the destination has reached its limit of schedules.
     pub is_over_the_limit: bool,
     pub passphrase: Option<Secret>,
@@ -103,6 +105,10 @@ impl Observed {
             claims_to_select_from(client, id, &spec),
             pod_api.list(&own),
         )?;
+        let mut dump_claims = Vec::new();
+        for name in spec.read_claims().filter(|name| spec.claim_name().is_none() && is_dotted_name(name)) {
+            dump_claims.extend(get::<PersistentVolumeClaim>(client, id, Some(name)).await?);
+        }
         let children = operator.caches.children_of(id);
         let is_taken =
             |child: &ScheduleId| operator.caches.has_schedule(child) && children.iter().all(|own| own.id() != *child);
@@ -143,6 +149,7 @@ impl Observed {
             schedule,
             spec,
             source,
+            dump_claims,
             secret,
             cache,
             cron_job,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, process::Command};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use borg_contract::{
     job::{ArchiveChoice, JobReport, description::Description, doubt::Doubt, reading::FileEntry},
     values::archive_path::ArchivePath,
@@ -46,7 +46,13 @@ pub(crate) fn list_with_comments(client: &Client, glob: &str) -> Command {
 pub(crate) fn review(client: &Client, choice: &ArchiveChoice, archive: &str, makes_whole: bool) -> Result<String> {
     let wish = choice.restore.as_ref().filter(|_| choice.archive.is_none());
     let series = Archive::parse(archive).filter(|_| wish.is_some()).map(|chosen| format!("{}.*", chosen.series));
-    let listing: Listing = client.ask(&mut list_with_comments(client, series.as_deref().unwrap_or(archive)))?;
+    let listing = client.ask::<Listing>(&mut list_with_comments(client, series.as_deref().unwrap_or(archive)));
+    let listing = match series {
+        Some(_) => listing.with_context(|| {
+            format!("To do without the other archives, which cannot all be read, pass --archive {archive}")
+        })?,
+        None => listing?,
+    };
     let entries = listing.entries();
     let chosen = entries.iter().find(|entry| entry.name == archive);
     match chosen

@@ -42,13 +42,22 @@ pub struct Policy<'a> {
     pub spared: Option<&'a str>,
     /// Set by `schedule prune --held`: nothing but the present rules keeps an archive.
     pub releases_held: bool,
+    /// Set by `schedule prune --end-holds`.
+    pub ends_holds: bool,
     pub now: Timestamp,
 }
 
 impl<'r> Policy<'r> {
     /// For archives that were all made under `rules`.
     pub fn of(rules: &'r Rules, now: Timestamp) -> Self {
-        Self { rules: Some(rules), schedule_created: Some(Timestamp::MIN), spared: None, releases_held: false, now }
+        Self {
+            rules: Some(rules),
+            schedule_created: Some(Timestamp::MIN),
+            spared: None,
+            releases_held: false,
+            ends_holds: false,
+            now,
+        }
     }
 
     /// Returns the `archives` of one schedule that no rule or hold keeps. Both lists are oldest first.
@@ -65,7 +74,7 @@ impl<'r> Policy<'r> {
             let rank = *seen.entry(archive.kind).and_modify(|count| *count += 1).or_default();
             if let Some(until) = archive.held_until() {
                 let held = backups.iter().find(|held| archive.protects(held));
-                if let Some(held) = held.filter(|_| self.now < until && !self.releases_held) {
+                if let Some(held) = held.filter(|_| self.now < until && !self.releases_held && !self.ends_holds) {
                     kept.extend([&*held.name, &*archive.name]);
                 }
             } else if self.keeps_unfinished(archive, rank, newest_whole) {

@@ -182,7 +182,7 @@ fn hold_if_needed(
          change was intended, you can release the hold with {}.",
         schedule.name,
         schedule.namespace,
-        schedule.command("prune", " --held")
+        schedule.command("prune", " --end-holds")
     )))
 }
 

@@ -19,7 +19,8 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
     report.target_holds_data = target::holds_data();
     let client = Client::new(url, None, &runtime_dir())?;
     let archive = choice::find(&client, wanted, report)?;
-    let makes_whole = wanted.paths.is_empty() && !report.target_holds_data;
+    let is_unfinished = wanted.restore.as_ref().is_some_and(|wish| wish.is_unfinished);
+    let makes_whole = wanted.paths.is_empty() && (!report.target_holds_data || is_unfinished);
     let read_comment = || choice::review(&client, wanted, &archive, makes_whole);
     // Each of the two spends most of its time on starting borg.
     let (comment, totals) = thread::scope(|scope| {

@@ -16,6 +16,7 @@ pub struct Options {
     pub dry_run: bool,
     pub release_held: bool,
     pub accept_loss: bool,
+    pub end_holds: bool,
     pub is_abandoned: bool,
 }
 
@@ -29,7 +30,7 @@ pub fn run(request: &BackupRequest, options: &Options, report: &mut JobReport) -
 }
 
 fn prune(request: &BackupRequest, options: &Options, report: &mut JobReport) -> Result<()> {
-    let &Options { dry_run, release_held, accept_loss, is_abandoned } = options;
+    let &Options { dry_run, release_held, accept_loss, end_holds, is_abandoned } = options;
     let mut session = Session::open(request, &Cache::scratch(), IfEmpty::Fail, report)?;
     let series = &mut session.series;
     report.has_no_archive = series.archives.is_empty();
@@ -44,7 +45,12 @@ fn prune(request: &BackupRequest, options: &Options, report: &mut JobReport) -> 
         )));
     }
     let policy = series.policy();
-    let policy = Policy { rules: policy.rules.filter(|_| !is_abandoned), releases_held: release_held, ..policy };
+    let policy = Policy {
+        rules: policy.rules.filter(|_| !is_abandoned),
+        releases_held: release_held,
+        ends_holds: end_holds,
+        ..policy
+    };
     report.protected_count = policy.protected(&series.archives).len();
     let expired = series.expired(policy);
     if dry_run {

@@ -1,13 +1,13 @@
 //! A PVC that is restored under its own name is the PVC that it was, and is backed up only once it is whole.
 
-use borg_e2e::{Sandbox, claim_manifest, never_soon};
+use borg_e2e::{Sandbox, claim_manifest, never_soon, setting};
 use serde_json::{Value, json};
 
 #[test]
 fn half_of_a_restore_is_never_backed_up_and_a_whole_one_continues_the_series() {
     let t = Sandbox::with_repository("");
     t.create_claim("data", "64Mi", None);
-    let sums = t.in_claim("data", "mkdir a; for n in 1 2 3; do head -c 4M /dev/urandom > a/$n; done; sha256sum a/*");
+    let sums = t.fill_claim("data", "mkdir a; for n in 1 2 3; do head -c 4M /dev/urandom > a/$n; done; sha256sum a/*");
     t.schedule_data("--keep 1 --run-as 1234");
     t.run_schedule();
     t.kubectl("delete pvc data").ok();
@@ -46,7 +46,10 @@ fn the_manifest_of_a_pvc_applies_again_and_a_dump_gets_a_pvc() {
         t.apply(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("{}-{name}", t.namespace)}, "spec": spec}));
     };
     volume("first");
-    let manifests: [Value; 2] = [claim_manifest("static", "8Mi", Some("")), claim_manifest("sparse", "16Mi", None)];
+    let manifests: [Value; 2] = [
+        claim_manifest("static", "8Mi", Some("")),
+        claim_manifest("sparse", "16Mi", Some(&setting("BORG_E2E_FIXED_CLASS"))),
+    ];
     manifests.iter().for_each(|manifest| t.apply(manifest));
     t.allow_root();
     t.as_root_in("static", "echo static > file");

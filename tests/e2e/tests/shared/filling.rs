@@ -123,7 +123,7 @@ fn a_pvc_without_an_archive_waits_and_one_that_its_provisioner_left_empty_is_not
     t.advised(&message, "annotate").ok();
     let volume = json!({"persistentVolumeClaim": {"claimName": "data"}});
     // An archive without files does not keep the PVC from starting empty again.
-    assert!(t.run_schedule().ends_with(".empty.partial"));
+    t.plugin("schedule run db -o name").exits(1).prints(".empty.partial");
     t.kubectl("delete pvc data").ok();
     t.apply(&filled_claim("data", "64Mi", None, "db"));
     t.in_pod(1000, &volume, "echo precious > /mnt/file");

@@ -80,7 +80,7 @@ fn prune_gets_a_schedule_out_of_a_full_repository() {
     t.advised(&fewer.replace("--keep 2", "--keep 1"), "--keep").ok();
     t.plugin("schedule prune db --held --dry-run").ok().notes(&format!("Would remove {}", kept[0]));
     assert!(t.archives().contains(&kept[0]));
-    t.advised(&fewer, "--held").arg("--yes").ok();
+    t.advised(&fewer.replace("--held", "--held --yes"), "--held").ok();
     assert!(!t.archives().contains(&kept[0]) && t.archives().contains(&kept[1]));
     t.plugin("schedule run db").ok();
 }

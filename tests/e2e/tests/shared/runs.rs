@@ -66,7 +66,7 @@ fn a_repository_that_was_initialised_a_moment_ago_gets_no_new_passphrase() {
 #[test]
 fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     let t = Sandbox::with_data("");
-    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon(), "retries": 1})));
+    t.apply(&t.schedule_manifest(&json!({"schedule": never_soon(), "retries": 1, "keep": 3})));
     let backup = t.begin_backup(&[], "in-the-way");
     let logs = || t.kubectl("logs -l borg.kopf.dev/schedule=db -c borg --ignore-errors").output().stdout;
     t.plugin("schedule run db --wait=false").ok();
@@ -84,7 +84,6 @@ fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     // While an append-only key exists, not even a schedule in the same namespace compacts.
     t.new_key("web", "web");
     t.plugin("add-key photos web.pub --append-only").ok();
-    t.patch("borgschedule db", &json!({"spec": {"keep": 1}}));
     let points = || t.plugin("rollback photos -o name").ok().stdout;
     let before = points();
     t.plugin("schedule run db").ok().prints("Removed").prints("until its owner runs `kubectl borg compact photos");

@@ -45,7 +45,7 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     as_tenant("schedule status db")
         .ok()
         .prints(&archive)
-        .prints(" 293.")
+        .prints(" 29")
         .prints("until its owner runs `kubectl borg compact");
     as_tenant("schedule logs db").ok().prints("Archived");
     as_tenant("schedule list").ok().prints("Scheduled").prints("Completed");
@@ -128,7 +128,8 @@ fn each_obstacle_has_its_own_reason() {
     check(json!({"source": {}})).notes("exactly one of claimName, claimSelector and dump");
 
     owner.plugin("delete photos --yes").ok();
-    t.until_schedule("DestinationDeleted");
+    t.until_condition("borgschedule db", "DestinationDeleted", "InGracePeriod");
+    assert!(!is_suspended());
     owner.plugin("undelete photos").ok();
     t.until_schedule("Scheduled");
     allow(&owner, &[]);

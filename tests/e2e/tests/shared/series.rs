@@ -1,6 +1,6 @@
 //! The steps of an ordinary recovery remove no archive that its own rules keep.
 
-use borg_e2e::{Sandbox, claim_manifest, eventually, never_soon};
+use borg_e2e::{Sandbox, claim_manifest, eventually, never_soon, setting};
 use serde_json::json;
 
 #[test]
@@ -8,7 +8,7 @@ fn archives_keep_their_rules_when_the_schedule_is_made_again_or_is_gone() {
     let t = Sandbox::with_data("");
     t.start_app("echo one > file");
     let without_rules = format!("{}.db.2020-01-01T03-00-00Z", t.namespace);
-    t.back_up(&without_rules, b"older than the schedule").ok();
+    t.back_up(&without_rules, b"old").ok();
     t.schedule_data("--keep 4 --keep-hourly 2 --time-zone Europe/London");
     let [first, second] = [(); 2].map(|()| t.run_schedule());
     let rules = json!({"keep": 4, "retention": {"hourly": 2}, "recentDays": 0, "timeZone": "Europe/London"});
@@ -21,14 +21,14 @@ fn archives_keep_their_rules_when_the_schedule_is_made_again_or_is_gone() {
     t.plugin("schedule status db").ok();
     let message = t.plugin("schedule prune db").ok().prints("earlier rules or a failed drill: 3").stdout;
     t.advised(&message, "--held").exits(1).notes(&format!("Would remove {first}")).notes("--yes");
-    t.advised(&message, "--held").arg("--yes").ok();
+    t.advised(&message.replace("--held", "--held --yes"), "--held").ok();
     assert_eq!(t.archives(), ["first", &third]);
 
     t.plugin("schedule delete db").ok();
     let prune =
         |flags| t.plugin("schedule prune db --from photos --passphrase-file -").words(flags).input("correct horse");
     prune("").ok().prints("Retention keeps every archive").prints("--from");
-    prune("--held").exits(1).notes("removes all 1 of its archives");
+    prune("--held").exits(1).notes("removes all of its archives");
     prune("--held --yes").ok();
     assert_eq!(t.archives(), ["first"]);
     eventually("the temporary schedule is gone", || t.list("borgschedule")["items"] == json!([]));
@@ -39,7 +39,7 @@ fn after_a_change_of_source_nothing_is_vouched_for_and_nothing_is_guessed() {
     let t = Sandbox::with_repository("");
     t.start_app("echo real > file");
     t.create_claim("other", "64Mi", None);
-    t.in_claim("other", "echo other > file");
+    t.fill_claim("other", "echo other > file");
     t.schedule_data("--keep 1");
     let real = t.run_schedule();
     t.plugin("schedule drill db").ok();
@@ -61,10 +61,12 @@ fn after_a_change_of_source_nothing_is_vouched_for_and_nothing_is_guessed() {
     }
     assert_eq!(t.in_app("cat file").ok().stdout, "real\n");
     assert!(!t.has("pvc db-restored"));
-    t.plugin("schedule prune db --held").ok();
+    t.plugin("schedule prune db --end-holds").ok();
     assert_eq!(row("other"), json!(["Covered", null, true]));
 
-    t.plugin("create second --storage 64Mi").ok();
+    t.plugin("restore db --to-claim data --exact --yes").exits(1).notes("is of the PVC other, and not of");
+
+    t.plugin("create second --storage 128Mi").ok();
     t.plugin("schedule set db --to second").ok();
     assert_eq!(row("other"), json!(["NoBackupYet", null, false]));
 }
@@ -98,11 +100,11 @@ fn the_archive_that_passed_a_drill_stays_while_drills_fail_even_for_a_new_schedu
 #[test]
 fn a_child_gets_its_settings_back_with_its_pvc_and_a_trial_restore_is_not_selected() {
     let t = Sandbox::with_repository("");
-    t.plugin("create second --storage 64Mi").ok();
-    let mut claim = claim_manifest("data", "90Mi", Some("lab-fixed"));
+    t.plugin("create second --storage 128Mi").ok();
+    let mut claim = claim_manifest("data", "90Mi", Some(&setting("BORG_E2E_FIXED_CLASS")));
     claim["metadata"]["labels"] = json!({"app": "db"});
     t.apply(&claim);
-    t.in_claim("data", "echo older > file");
+    t.fill_claim("data", "echo older > file");
     let create = "schedule create all --to photos --keep 1 --run-as 1234 --passphrase-file - --selector";
     t.plugin(create).arg("").arg("--cron").arg(never_soon()).input("correct horse").ok();
     t.plugin("schedule run all").ok();
@@ -119,7 +121,7 @@ fn a_child_gets_its_settings_back_with_its_pvc_and_a_trial_restore_is_not_select
     assert_eq!(t.in_claim("data", "cat file"), "newer\n");
     let restored = t.get("pvc data");
     assert_eq!(restored["metadata"]["labels"], claim["metadata"]["labels"]);
-    assert_eq!(restored["spec"]["storageClassName"], "lab-fixed");
+    assert_eq!(restored["spec"]["storageClassName"], setting("BORG_E2E_FIXED_CLASS"));
     assert_eq!(restored["spec"]["resources"]["requests"]["storage"], "90Mi");
     t.plugin("schedule run all").ok();
     t.plugin("schedule status all/data").ok().prints("the last 10").prints("/second");

@@ -114,8 +114,12 @@ impl<'a> Fence<'a> {
     }
 }
 
-/// The schedules whose source is the PVC.
+/// The schedules whose runs read the PVC.
 pub async fn readers(cluster: &Cluster, claim: &str) -> Result<Vec<StoredSchedule>> {
     let all = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
-    Ok(all.into_iter().flatten().filter(|one| one.spec().is_ok_and(|spec| spec.claim_name() == Some(claim))).collect())
+    Ok(all
+        .into_iter()
+        .flatten()
+        .filter(|one| one.spec().is_ok_and(|spec| spec.read_claims().any(|read| read == claim)))
+        .collect())
 }

@@ -5,11 +5,15 @@ use std::fmt;
 use anyhow::{Context, Result, bail};
 use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
 use borg_contract::{
-    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest},
+    job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, RestoreWish},
     names::allow_root_command,
     values::text::sha256,
 };
-use borg_crds::{names::RESTORING, repository::PodSettings, schedule::StoredSchedule};
+use borg_crds::{
+    names::{MetadataExt, RESTORING},
+    repository::PodSettings,
+    schedule::StoredSchedule,
+};
 use k8s_openapi::{
     DeepMerge,
     api::core::v1::{PersistentVolumeClaim, Pod},
@@ -148,7 +152,9 @@ impl Restore {
         output::note(
             "Looking for the archive. If a backup is running, this waits for it to finish. Nothing is restored yet.",
         );
-        let choice = ArchiveChoice { is_for_exact_restore: self.exact, ..destination.choice.clone() };
+        let is_unfinished = target.as_ref().is_some_and(|target| target.annotation(RESTORING).is_some());
+        let restore = destination.choice.restore.clone().map(|wish| RestoreWish { is_unfinished, ..wish });
+        let choice = ArchiveChoice { is_for_exact_restore: self.exact, restore, ..destination.choice.clone() };
         let mut found = look_up(&settings, target.as_ref(), choice.clone()).await?;
         let archive = found.archive.clone().context("the Job that looks for the archive did not report one.")?;
         if !found.message.is_empty() {
@@ -177,7 +183,10 @@ impl Restore {
                 new
             }
         };
-        self.confirm(cluster, claim, &found).await?;
+        self.confirm(cluster, &target, &found).await?;
+        if slot.deadline.left().is_zero() {
+            bail!("timed out after {}s, before anything was restored.", slot.deadline.length.as_secs());
+        }
         fence.raise(&target, &slot.deadline).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
         fence.may_have_written.set(true);

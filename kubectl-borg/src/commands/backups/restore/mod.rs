@@ -37,8 +37,10 @@ impl Restore {
         }
         let schedule = self.origin.schedule(&cluster, self.name.as_ref()).await?;
         let of_schedule = schedule.as_ref().and_then(|own| own.spec().ok()?.claim_name().map(str::to_owned));
-        let mut wish =
-            RestoreWish { into: None, of: self.name.as_ref().and_then(|maker| maker.claim.clone()).or(of_schedule) };
+        let mut wish = RestoreWish {
+            of: self.name.as_ref().and_then(|maker| maker.claim.clone()).or(of_schedule),
+            ..RestoreWish::default()
+        };
         if self.to_dir.is_none() {
             wish.into = Some(claim.clone());
             wish.of = if fence::readers(&cluster, &claim).await?.is_empty() { wish.of } else { wish.into.clone() };

@@ -15,7 +15,7 @@ use borg_contract::{
 };
 use borg_crds::{
     names::MetadataExt,
-    schedule::{ChildSettings, StoredSchedule},
+    schedule::{ChildSettings, LastBackup, StoredSchedule},
 };
 use jiff::Timestamp;
 use kube::api::ListParams;
@@ -102,7 +102,7 @@ impl Restore {
         Ok(())
     }
 
-    /// A child that had another repository than its parent may have left older archives in this one.
+    /// A schedule or a child that has moved on to another repository has left older archives in this one.
     async fn leave_out_claims_backed_up_elsewhere(
         &self,
         cluster: &Cluster,
@@ -111,19 +111,30 @@ impl Restore {
     ) -> Result<()> {
         let schedules =
             cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
-        for parent in schedules.into_iter().flatten().filter(|_| namespace == cluster.namespace) {
-            for claim in ChildSettings::of(&parent).claims.keys() {
-                let Some(former) = parent.former_child_elsewhere(claim).map(|spec| spec.repository(namespace)) else {
-                    continue;
-                };
-                if Some(&former) != self.origin.route.repository(cluster).as_ref() {
-                    let restore = cluster.command("restore", &format!("{}/{claim}", parent.name_str()));
-                    let text = format!(
-                        "The PVC {claim} was last backed up to {former}. To restore it, run `{restore} --to-claim {claim}`."
-                    );
-                    if plan.claims.remove(claim.as_str()).is_some() { &mut plan.failures } else { &mut plan.warnings }
-                        .push(text);
-                }
+        let from = self.origin.route.repository(cluster);
+        for schedule in schedules.into_iter().flatten().filter(|_| namespace == cluster.namespace) {
+            let name = schedule.name_str();
+            let is_stale = |backup: &&LastBackup| {
+                let planned = backup.claim_name.as_deref().and_then(|claim| plan.claims.get(claim));
+                self.origin.before.is_none()
+                    && planned.is_some_and(|(_, archive)| {
+                        archive.schedule == Some(schedule.id().series()) && archive.name < backup.archive
+                    })
+            };
+            let own = schedule.status().and_then(|status| status.last_backup.as_ref()).filter(is_stale);
+            let own =
+                own.and_then(|backup| Some((backup.claim_name.clone()?, name.to_owned(), schedule.repository()?)));
+            let of_children = ChildSettings::of(&schedule).claims.into_keys().filter_map(|claim| {
+                let former = schedule.former_child_elsewhere(&claim)?.repository(namespace);
+                Some((claim.clone(), format!("{name}/{claim}"), former))
+            });
+            for (claim, maker, other) in of_children.chain(own).filter(|(.., other)| Some(other) != from.as_ref()) {
+                let restore = cluster.command("restore", &maker);
+                let text = format!(
+                    "The PVC {claim} was last backed up to {other}. To restore it, run `{restore} --to-claim {claim}`."
+                );
+                if plan.claims.remove(claim.as_str()).is_some() { &mut plan.failures } else { &mut plan.warnings }
+                    .push(text);
             }
         }
         Ok(())

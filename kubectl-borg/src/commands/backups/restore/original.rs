@@ -32,7 +32,7 @@ pub struct Circumstances<'a> {
 }
 
 /// Whether Kubernetes binds such a PVC to a volume that exists, instead of providing a new one.
-pub fn is_static(original: &DescribedClaim) -> bool {
+fn is_static(original: &DescribedClaim) -> bool {
     original.storage_class_name.as_deref() == Some("")
         || ["volumeName", "selector"].iter().any(|field| original.other_spec.contains_key(*field))
 }
@@ -90,6 +90,10 @@ pub fn recreate(original: &DescribedClaim, here: &Circumstances<'_>) -> Result<(
     Ok((claim, differences))
 }
 
+pub fn is_available(volume: &PersistentVolume) -> bool {
+    volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Available"))
+}
+
 /// Whether Kubernetes could bind the PVC to `volume`.
 fn suits(
     volume: &PersistentVolume,
@@ -98,9 +102,8 @@ fn suits(
     namespace: &str,
 ) -> bool {
     let offered = volume.spec.clone().unwrap_or_default();
-    let is_available = volume.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Available"));
     let has_labels = |selector: Selector| selector.matches(&volume.metadata.labels.clone().unwrap_or_default());
-    is_available
+    is_available(volume)
         && reserved_for(volume).is_none_or(|claim| (&*claim.namespace, &claim.name) == (namespace, &original.name))
         && wanted.volume_name.as_deref().is_none_or(|name| name == volume.name_str())
         && wanted.selector.clone().is_none_or(|selector| selector.try_into().is_ok_and(has_labels))

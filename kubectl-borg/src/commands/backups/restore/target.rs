@@ -19,7 +19,7 @@ use borg_crds::{
     names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTORED, RESTORING, SCHEDULE, SCRATCH},
     schedule::ScheduleSpec,
 };
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::{Api, api::ListParams};
 use serde_json::json;
 
@@ -38,10 +38,25 @@ pub struct Destination {
 
 impl Restore {
     /// Asks before data is overwritten. With --yes there is no prompt, but a PVC that is in use still causes a warning.
-    pub(super) async fn confirm(&self, cluster: &Cluster, claim: &str, found: &JobReport) -> Result<()> {
+    pub(super) async fn confirm(
+        &self,
+        cluster: &Cluster,
+        target: &PersistentVolumeClaim,
+        found: &JobReport,
+    ) -> Result<()> {
+        let claim = target.name_str();
         let (archive, holds_data) = (found.archive.as_deref().unwrap_or_default(), found.target_holds_data);
-        if let Some(other) = found.claim.as_ref().filter(|described| holds_data && described.name != claim) {
-            output::warning(&format!("the archive {archive} is of the PVC {}, and not of {claim}.", other.name));
+        let is_a_copy = target.annotation(SCRATCH).is_some();
+        if let Some(other) =
+            found.claim.as_ref().filter(|described| holds_data && described.name != claim && !is_a_copy)
+        {
+            let mismatch = format!("the archive {archive} is of the PVC {}, and not of {claim}.", other.name);
+            if self.exact && self.origin.archive.is_none() {
+                bail!(
+                    "nothing was restored, because {mismatch} To replace the files of {claim} with it anyway, pass --archive {archive}."
+                );
+            }
+            output::warning(&mismatch);
         }
         // The pods are listed again, because the search for the archive may have waited for hours.
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
@@ -84,8 +99,11 @@ impl Restore {
         let model_size = model.and_then(|model| Size::from_quantity(&model.storage));
         let (ample, smallest) =
             (size_for(bytes, files, model_size), limits::smallest_claim(&cluster.limit_ranges().await?));
+        let volumes =
+            cluster.call(Api::all(cluster.client.clone()).list(&ListParams::default())).await.if_permitted()?;
+        let volumes = volumes.as_ref().map(|list| list.items.as_slice());
         let mut claim = match original {
-            Some(original) => self.original_again(cluster, original, archive, ample, smallest).await?,
+            Some(original) => self.original_again(cluster, original, archive, ample, smallest, volumes).await?,
             None => {
                 let class = model.and_then(|model| model.storage_class_name.clone()).filter(|class| !class.is_empty());
                 let size = self.storage.unwrap_or(ample.max(smallest));
@@ -113,7 +131,7 @@ impl Restore {
             ""
         };
         output::note(&format!("Created the PVC {name} with {size}{aside}"));
-        Ok((claim, original.is_some_and(original::is_static)))
+        Ok((claim, volumes.is_none_or(|all| all.iter().any(original::is_available))))
     }
 
     async fn original_again(
@@ -123,11 +141,8 @@ impl Restore {
         archive: &JobReport,
         ample: Size,
         smallest: Size,
+        volumes: Option<&[PersistentVolume]>,
     ) -> Result<PersistentVolumeClaim> {
-        let volumes = match original::is_static(original) {
-            true => cluster.call(Api::all(cluster.client.clone()).list(&ListParams::default())).await.if_permitted()?,
-            false => None,
-        };
         let here = Circumstances {
             namespace: &cluster.namespace,
             former_namespace: &ScheduleId::of_series(archive.archive.as_deref().unwrap_or_default()).namespace,
@@ -135,7 +150,7 @@ impl Restore {
             class: self.storage_class.as_deref(),
             ample,
             smallest,
-            volumes: volumes.as_ref().map(|list| list.items.as_slice()),
+            volumes,
         };
         let (claim, differences) = original::recreate(original, &here)?;
         // The class of a volume that was made by hand need not exist.

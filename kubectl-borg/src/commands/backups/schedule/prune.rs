@@ -55,6 +55,9 @@ pub struct Prune {
     /// drill keep
     #[arg(long)]
     held: bool,
+    /// End the holds, so that held archives stay only as long as any other would
+    #[arg(long, conflicts_with = "held")]
+    end_holds: bool,
     /// Stop reporting the archives that something else has deleted
     #[arg(long)]
     accept_loss: bool,
@@ -190,7 +193,14 @@ impl Prune {
         };
         let perform = async |dry_run: bool| {
             let (backup, release_held, accept_loss) = (backup.clone(), self.held, self.accept_loss);
-            let request = JobRequest::Prune { backup, dry_run, release_held, accept_loss, is_abandoned };
+            let request = JobRequest::Prune {
+                backup,
+                dry_run,
+                release_held,
+                accept_loss,
+                end_holds: self.end_holds,
+                is_abandoned,
+            };
             let job = slot.start(access.plain_builder(cluster, &request).await?, dry_run).await?;
             access.end_with(cluster, Some(&job)).await?;
             let report = slot.follow(&job).await;
@@ -214,14 +224,14 @@ impl Prune {
             let JobReport { removed_count, protected_count, .. } = perform(true).await?;
             let consequence = match protected_count {
                 _ if is_abandoned => {
-                    format!("Nothing backs up {name} any more, and this removes all {removed_count} of its archives.")
+                    format!("Nothing backs up {name} any more, and this removes all of its archives.")
                 }
                 0 => format!(
                     "This removes the {removed_count} archives above, which may have the only copy of some files."
                 ),
                 _ => format!(
-                    "This removes the {removed_count} archives above. Earlier rules or a failed drill keep \
-                     {protected_count} of them."
+                    "This removes the archives above. Earlier rules or a failed drill keep \
+                     {protected_count} of them. To end only the holds, pass --end-holds instead of --held."
                 ),
             };
             // A script may release a hold without --yes, but never overrules an archive's own rules that way.
@@ -260,7 +270,7 @@ impl Prune {
             "" => "The repository was compacted.".to_owned(),
             not_compacted => not_compacted.to_owned(),
         });
-        let holds = report.holds.iter().flat_map(|holds| &holds.archives).filter(|_| !self.held);
+        let holds = report.holds.iter().flat_map(|holds| &holds.archives).filter(|_| !self.held && !self.end_holds);
         lines.extend(holds.map(|held| format!("The archive {} is held until {}.", held.archive, held.until)));
         lines.join("\n")
     }

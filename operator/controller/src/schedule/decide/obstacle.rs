@@ -142,6 +142,10 @@ fn destination(observed: &Observed) -> Option<Readiness> {
 }
 
 fn source(observed: &Observed) -> Option<Readiness> {
+    let mut read = observed.source.iter().chain(&observed.dump_claims).filter(|claim| !claim.is_deleting());
+    if let Some(message) = read.find_map(restoring::unfinished) {
+        return stalled(Reason::ClaimNotRestored, message);
+    }
     let name = observed.spec.claim_name()?;
     let Some(claim) = observed.source.as_ref().filter(|claim| !claim.is_deleting()) else {
         let message = format!(
@@ -161,9 +165,7 @@ fn source(observed: &Observed) -> Option<Readiness> {
             ),
         );
     }
-    if let Some(message) = restoring::unfinished(claim) {
-        return stalled(Reason::ClaimNotRestored, message);
-    }
+
     if Filling::of(claim) == Some(Filling::Bypassed) {
         return stalled(Reason::ClaimNotFilled, filling::bypass_advice(claim, &observed.id.name));
     }

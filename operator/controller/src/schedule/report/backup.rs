@@ -9,7 +9,11 @@ use borg_crds::{
 };
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
-use crate::{access::access, runtime::conditions::message, schedule::observe::Observed};
+use crate::{
+    access::access,
+    runtime::conditions::message,
+    schedule::observe::{Observed, claims_of},
+};
 
 pub fn last(observed: &Observed, runs: &[Run], previous: &ScheduleStatus) -> Option<LastBackup> {
     let known = previous.last_backup.clone();
@@ -64,7 +68,12 @@ fn record(observed: &Observed, run: &Run, previous: &ScheduleStatus) -> Option<L
         Some(claim) => (Some(message(&claim.name)), claim.uid.as_deref().map(message)),
         None if report.is_dump => (None, None),
         None => {
-            let uid = observed.source.as_ref().filter(existed).and_then(|claim| claim.metadata.uid.clone());
+            let was_read = |claim: &&PersistentVolumeClaim| {
+                let job = observed.job(&run.job).filter(|_| !observed.spec.is_cloned());
+                job.is_none_or(|job| claims_of(job).any(|name| name == claim.name_str()))
+            };
+            let uid =
+                observed.source.as_ref().filter(existed).filter(was_read).and_then(|claim| claim.metadata.uid.clone());
             (observed.spec.claim_name().map(str::to_owned), uid)
         }
     };

@@ -115,9 +115,11 @@ pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> ConditionValue {
     let message = format!(
         "The source has {change} the one before it. In case data was lost, the earlier archive {archive} is held (not \
          pruned) until {until}, and a restore has to name its archive. To get the data back, run `kubectl borg restore \
-         {} -n {} --archive {archive}`. Once the source has the right data, release the archive with {}.",
+         {} -n {} --archive {archive}`. Once the source has the right data, end the hold with {}. To also \
+         remove whatever the present rules do not keep, run {}.",
         id.name,
         id.namespace,
+        id.command("prune", " --end-holds"),
         id.command("prune", " --held")
     );
     ConditionValue::new(true, *reason, message)

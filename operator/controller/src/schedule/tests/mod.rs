@@ -16,7 +16,7 @@ use borg_contract::{
 };
 use borg_crds::{
     Lenient,
-    names::{MetadataExt, PASSPHRASE_ORIGIN, PUBLIC_KEY, RUN_REQUESTED},
+    names::{MetadataExt, PASSPHRASE_ORIGIN, PUBLIC_KEY, RESTORING, RUN_REQUESTED},
     repository::RepositoryStatus,
     schedule::{ScheduleStatus, StoredSchedule},
 };
@@ -59,6 +59,7 @@ fn new_schedule(spec: &Value) -> Observed {
         user: Default::default(),
         destination: running(json!({"storage": "1Gi"})).objects,
         source: None,
+        dump_claims: Vec::new(),
         is_over_the_limit: false,
         passphrase: Some(parse(json!({"data": {"passphrase": "c2VjcmV0"}}))),
         has_rival: false,
@@ -280,6 +281,32 @@ fn a_finished_run_releases_any_pvc_that_is_deleted() {
         observed.ending_claims = vec![claim.to_owned()];
         observed.settle();
         assert_eq!(observed.newest_job().is_deleting(), is_deleted);
+    }
+}
+
+#[test]
+fn a_dump_does_not_read_half_of_a_restore() {
+    let mut observed = ready_schedule(&json!({}));
+    observed.dump_claims = vec![parse(json!({"metadata": {"name": "db", "annotations": {RESTORING: "true"}}}))];
+    assert_eq!(observed.condition("Stalled"), "True ClaimNotRestored");
+    assert_eq!(observed.cron_job.unwrap().spec.unwrap().suspend, Some(true));
+}
+
+#[test]
+fn a_run_that_does_not_say_what_it_backed_up_vouches_only_for_the_pvc_that_its_job_mounted() {
+    for (source, expected) in [("data", "True RunCompleted"), ("other", "False NoArchive")] {
+        let mut observed = new_schedule(&json!({"source": {"claimName": "data"}}));
+        observed.source = Some(parse(json!({"metadata": {"name": "data", "uid": "data"}})));
+        let report = json!({"archive": ARCHIVE, "repository": format!("{} id", observed.destination.id.url())});
+        observed.begin_run(&pod(
+            "Succeeded",
+            "borg",
+            &json!({"terminated": {"exitCode": 0, "message": report.to_string()}}),
+        ));
+        observed.end_run("Complete");
+        observed.spec.source.as_mut().unwrap().claim_name = Some(source.to_owned());
+        observed.source = Some(parse(json!({"metadata": {"name": source, "uid": source}})));
+        assert_eq!(observed.condition("BackedUp"), expected);
     }
 }
 

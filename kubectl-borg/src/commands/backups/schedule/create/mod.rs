@@ -17,7 +17,7 @@ use passphrase::{PassphraseFlags, Plan};
 
 use crate::{
     cluster::{
-        Cluster, ConnectionFlags,
+        Cluster, ConnectionFlags, IfPermitted,
         change::{ChangeFlags, DryRun},
         schedule::{
             following::{Follower, expect_backups},
@@ -174,7 +174,7 @@ impl Create {
             false => secret.provide(cluster, status.destination_empty).await.map(drop),
         };
         if provided.is_err() && is_new {
-            cluster.write(&Write::Delete(cluster.schedule(&self.name).await?.into())).await?;
+            cluster.write(&Write::Delete(cluster.schedule(&self.name).await?.into())).await.if_permitted()?;
         }
         provided
     }

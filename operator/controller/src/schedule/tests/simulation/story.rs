@@ -335,7 +335,7 @@ impl Story {
     }
 
     fn restore_wish(&self) -> RestoreWish {
-        RestoreWish { into: Some(self.claim.to_owned()), of: Some(self.claim.to_owned()) }
+        RestoreWish { into: Some(self.claim.to_owned()), of: Some(self.claim.to_owned()), is_unfinished: false }
     }
 
     /// `restore --to-claim` for the schedule's own PVC, which names no archive.
