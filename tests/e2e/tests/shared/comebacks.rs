@@ -23,7 +23,7 @@ fn half_of_a_restore_is_never_backed_up_and_a_whole_one_continues_the_series() {
     t.plugin("restore db --to-claim data").ok();
     assert_eq!(t.in_claim("data", "sha256sum a/*"), sums);
     let whole = t.run_schedule();
-    assert_eq!(t.archives(), [whole.clone()]);
+    assert_eq!(t.archives(), [whole.as_str()]);
     t.plugin("coverage").ok().prints("Covered");
 
     t.plugin("schedule set db --keep 2 --path a/1 --path a/2").ok();
@@ -37,7 +37,11 @@ fn half_of_a_restore_is_never_backed_up_and_a_whole_one_continues_the_series() {
 fn the_manifest_of_a_pvc_applies_again_and_a_dump_gets_a_pvc() {
     let t = Sandbox::with_repository("");
     t.write("chart/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n");
-    t.write("chart/templates/claim.yaml", claim_manifest("charted", "1Mi", None).to_string());
+    let chart = |size: &str| {
+        let manifest = claim_manifest("charted", size, None).to_string().replace(r#","storageClassName":null"#, "");
+        t.write("chart/templates/claim.yaml", manifest);
+    };
+    chart("1Mi");
     t.run("helm install shop chart -n").arg(&t.namespace).ok();
     let volume = |name: &str| {
         let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "8Mi"},
@@ -79,5 +83,7 @@ fn the_manifest_of_a_pvc_applies_again_and_a_dump_gets_a_pvc() {
     assert_eq!(t.as_root_in("sparse", "stat -c %s hole"), format!("{}\n", 200 << 20));
     manifests.iter().for_each(|manifest| t.apply(manifest));
     t.run("helm install shop chart -n").arg(&t.namespace).ok();
+    chart("2Mi");
+    t.run("helm upgrade shop chart -n").arg(&t.namespace).ok();
     t.kubectl(&format!("delete pv --wait=false {}-second", t.namespace)).ok();
 }

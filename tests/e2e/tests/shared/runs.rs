@@ -94,7 +94,7 @@ fn runs_wait_for_each_other_and_for_the_lock_and_a_killed_one_blocks_none() {
     t.plugin("schedule run db").exits(1).prints("no luck").notes("dump exited with code 7");
     t.patch("borgschedule db", &json!({"spec": {"deadline": "3s", "source": {"dump": {"command": ["sleep", "999"]}}}}));
     t.plugin("schedule run db").exits(1).notes("within spec.deadline");
-    assert_eq!(t.archives().len(), 3);
+    assert_eq!(t.archives().len(), 5);
 }
 
 #[test]

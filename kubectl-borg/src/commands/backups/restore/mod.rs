@@ -3,6 +3,7 @@ mod flags;
 mod into_claim;
 mod local;
 mod namespace;
+mod new_claim;
 mod original;
 mod preview;
 mod target;
