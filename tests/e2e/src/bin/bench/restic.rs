@@ -45,7 +45,7 @@ for day in range(1000):
     open("day/file", "w").write(str(day))
     if os.fork() == 0:
         name = time.strftime("%Y-%m-%dT00-00-00Z", time.gmtime(1.6e9 + day * 86400))
-        sys.argv = ["borg", "create", f"older::{sys.argv[1]}.{name}", "day"]
+        sys.argv = ["borg", "create", "--comment", sys.argv[2].replace("{", "{{").replace("}", "}}"), f"older::{sys.argv[1]}.{name}", "day"]
         main()
     assert os.wait()[1] == 0
 "#;
@@ -193,7 +193,11 @@ pub fn among_many_archives() {
     let bench = Bench::new((1000, 2048));
     let t = &bench.t;
     t.run("borg init --encryption=repokey older").ok();
-    t.run("/usr/bin/python3 -c").arg(MAKE_ARCHIVES).arg(format!("{}.db", t.namespace)).spawn().wait().exited(0);
+    let metadata = t.get("pvc data")["metadata"].take();
+    let claim = json!({"name": "data", "uid": metadata["uid"], "annotations": metadata["annotations"]});
+    let description = json!({"version": 1, "claim": claim, "paths": [], "excludes": [], "excludeCaches": false, "rules": {"keep": 1000}});
+    let make = t.run("/usr/bin/python3 -c").arg(MAKE_ARCHIVES).arg(format!("{}.db", t.namespace));
+    make.arg(description.to_string()).spawn().wait().exited(0);
     for repository in ["photos", "bare"] {
         t.plugin(&format!("import {repository} older")).ok();
     }
