@@ -18,7 +18,7 @@ use crate::borg::{
 
 /// Returns the archive's name. The report gets that too, and a warning if the archive may not be the one that is wanted.
 pub(crate) fn find(client: &Client, choice: &ArchiveChoice, report: &mut JobReport) -> Result<String> {
-    let (log, listing) = client::run_for_json::<Listing>(client.command("list").arg("--consider-checkpoints"))?;
+    let (log, listing) = client::run_for_json::<Listing>(&mut list(client, "*"))?;
     let is_intact = !log.is_repository_damaged;
     report.is_repository_empty = log.code == MISSING && is_intact;
     client.unless_warned(log)?;
@@ -35,10 +35,16 @@ fn has_no_files(listing: &Listing, series: &str) -> bool {
     own.all(|listed| Archive::parse(&listed.name).is_some_and(|archive| archive.kind == Kind::Empty))
 }
 
+pub(crate) fn list(client: &Client, glob: &str) -> Command {
+    let mut list = client.command("list");
+    list.args(["--consider-checkpoints", &format!("--glob-archives={}", literal(glob))]);
+    list
+}
+
 /// Reading a comment takes a request for each archive, so `glob` should match few.
 pub(crate) fn list_with_comments(client: &Client, glob: &str) -> Command {
-    let mut list = client.command("list");
-    list.args(["--consider-checkpoints", "--format={comment}", &format!("--glob-archives={}", literal(glob))]);
+    let mut list = list(client, glob);
+    list.arg("--format={comment}");
     list
 }
 

@@ -78,9 +78,9 @@ pub struct Archive {
 
 /// The comment of a hold.
 #[derive(Default, Deserialize, Serialize)]
-pub struct HoldComment {
-    pub version: u32,
-    pub reason: HoldCause,
+struct HoldComment {
+    version: u32,
+    reason: HoldCause,
 }
 
 impl Archive {
@@ -126,6 +126,13 @@ impl Archive {
     /// Whether its run has succeeded. A damaged archive may still have the only copy of every other file.
     pub fn is_backup(&self) -> bool {
         matches!(self.kind, Kind::Whole | Kind::Damaged)
+    }
+
+    pub fn comment(&self) -> serde_json::Result<String> {
+        match self.kind {
+            Kind::Hold(_) => serde_json::to_string(&HoldComment { version: 1, reason: self.hold_cause }),
+            _ => serde_json::to_string(&self.description.as_deref()),
+        }
     }
 
     /// `None` unless this is a hold.

@@ -1,6 +1,6 @@
 //! A turn at the repository, in which one schedule's archives are listed, renamed, held and removed.
 
-use std::{fs, path::Path};
+use std::{collections::HashMap, fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
@@ -14,8 +14,8 @@ use borg_storage::format::disk::{self, unless_missing};
 use jiff::Timestamp;
 
 use super::{
-    choice::list_with_comments,
-    name::{Archive, HoldComment, Kind, Listing},
+    choice::{list, list_with_comments},
+    name::{Archive, Kind, Listing},
     series::Series,
 };
 use crate::{
@@ -33,7 +33,11 @@ const PIN_NOTE: &str = "repository-id";
 pub const KEPT_NOTE: &str = "kept-archives";
 /// The time of the last rollback that this cache has been brought in line with.
 const ROLLBACK_NOTE: &str = "rollback";
+const COMMENTS_NOTE: &str = "comments";
 const MAX_REPORTED_REMOVALS: usize = 20;
+
+/// By the archive's name.
+type Comments = HashMap<String, String>;
 
 pub struct Session<'a> {
     pub client: Client,
@@ -56,8 +60,7 @@ impl<'a> Session<'a> {
         let from_operator = unless_missing(fs::read_to_string(Path::new(ACCESS_DIR).join(REPOSITORY_ID_FILE)))?;
         // The cache also stores the pinned id, for runs while the operator is down.
         let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));
-        let list =
-            || client::run_for_json::<Listing>(&mut list_with_comments(&client, &format!("{}.*", request.series)));
+        let list = || list_series(&client, &request.series, cache);
         let (mut log, mut listing) = list()?;
         // Borg takes a rollback for an attack. The server vouches for it, but each rollback is an excuse only once.
         let rolled_back_at = log.rollback.map(|rollback| rollback.at.to_string());
@@ -97,6 +100,14 @@ impl<'a> Session<'a> {
         Ok(Self { client, series, is_repository_damaged })
     }
 
+    /// Saves the next run a request for each archive.
+    pub fn note_comments(&self, cache: &Cache) -> Result<()> {
+        let comment = |archive: &Archive| Ok((archive.name.clone(), archive.comment()?));
+        let comments = self.series.archives.iter().map(comment).collect::<Result<Comments>>()?;
+        cache.set_note(COMMENTS_NOTE, Some(&serde_json::to_string(&comments)?));
+        Ok(())
+    }
+
     /// Renames `archive` so that its suffix says `kind`, and returns the renamed archive.
     pub fn rename(&mut self, archive: &Archive, kind: Kind) -> Result<Archive> {
         let renamed = archive.of_kind(kind);
@@ -109,7 +120,7 @@ impl<'a> Session<'a> {
 
     /// A hold is stored as an empty archive, so that it lasts as long as the repository.
     pub fn store_hold(&mut self, hold: Archive, report: &mut JobReport) -> Result<()> {
-        let comment = serde_json::to_string(&HoldComment { version: 1, reason: hold.hold_cause })?;
+        let comment = hold.comment()?;
         let mut create = self.client.command("create");
         create.args(["--files-cache=disabled", &format!("--comment={}", literal(&comment)), &location(&hold.name)]);
         self.client.perform(create.arg(fresh_marker()?))?;
@@ -139,6 +150,22 @@ impl<'a> Session<'a> {
         let doubt = || format!("The server has not confirmed the compaction. See {}.", subject.command("status"));
         Ok(log.is_compaction_withheld.then(cause).or_else(|| (!self.client.has_turn()).then(doubt)))
     }
+}
+
+/// Reads the archives' comments only if the cache does not have them all.
+fn list_series(client: &Client, series: &str, cache: &Cache) -> Result<(Log, Option<Listing>)> {
+    let glob = format!("{series}.*");
+    if let Some(mut known) = cache.note(COMMENTS_NOTE).and_then(|json| serde_json::from_str::<Comments>(&json).ok()) {
+        let (log, mut listing) = client::run_for_json::<Listing>(&mut list(client, &glob))?;
+        let mut own = listing
+            .iter_mut()
+            .flat_map(|listing| &mut listing.archives)
+            .filter(|listed| Archive::parse(&listed.name).is_some());
+        if own.all(|listed| known.remove(&listed.name).map(|comment| listed.comment = comment).is_some()) {
+            return Ok((log, listing));
+        }
+    }
+    client::run_for_json(&mut list_with_comments(client, &glob))
 }
 
 /// The later of what the operator and the cache remember. Either can be behind, or lost.

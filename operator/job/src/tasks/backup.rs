@@ -124,6 +124,7 @@ fn back_up(
         }
         outcome => notes.extend(outcome?),
     }
+    session.note_comments(cache)?;
     notes.extend(remarks(&session, &log));
     Ok(notes)
 }

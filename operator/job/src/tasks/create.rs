@@ -132,7 +132,7 @@ impl Creation<'_> {
     fn create(&self) -> Result<(Log, Stats)> {
         let mut borg = self.client.command("create");
         borg.current_dir(self.root).arg("--numeric-ids");
-        borg.arg(format!("--comment={}", literal(&serde_json::to_string(&self.draft.description.as_deref())?)));
+        borg.arg(format!("--comment={}", literal(&self.draft.comment()?)));
         borg.args(self.request.compression.iter().map(|method| format!("--compression={method}")));
         borg.arg(format!("--pattern=+pf:{}", runtime_dir().join(MARKER).display()));
         borg.args(&self.selection.patterns).arg(location(&self.draft.name)).args(&self.selection.starts);

@@ -119,8 +119,7 @@ impl Repository {
 
 /// The archive as the next Job reads it.
 fn stored(archive: &Archive) -> Archive {
-    let comment = serde_json::to_string(&archive.description.as_deref()).unwrap();
-    listing(vec![listed(archive, comment)]).scheduled().remove(0)
+    listing(vec![listed(archive, archive.comment().unwrap())]).scheduled().remove(0)
 }
 
 fn listed(archive: &Archive, comment: String) -> Listed {
