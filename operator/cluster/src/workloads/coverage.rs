@@ -1,6 +1,6 @@
 //! Whether a schedule covers its source.
 
-use borg_contract::reason::Reason;
+use borg_contract::{names::ScheduleId, reason::Reason};
 use borg_crds::{
     names::MetadataExt,
     schedule::{BACKED_UP, StoredSchedule, UNSEEN},
@@ -30,7 +30,8 @@ pub fn judge(schedule: &StoredSchedule, claim: Option<&PersistentVolumeClaim>, n
         return idle("is suspended", id.command("resume", ""));
     }
     if spec.is_some_and(|spec| spec.schedule.as_ref().is_none_or(|line| line.trim().is_empty())) {
-        return idle("runs only once", id.command("set", " --cron @daily"));
+        let owner = schedule.parent().map_or(id, |parent| ScheduleId::new(&schedule.id().namespace, parent));
+        return idle("runs only once", owner.command("set", " --cron @daily"));
     }
     let Some(status) = schedule.current_status() else { return (State::Failing, vec![UNSEEN.to_owned()]) };
     let problems = status.problems(now);

@@ -32,17 +32,22 @@ pub fn restored_mark(claim: &PersistentVolumeClaim, continuation: Continuation) 
     json!(Restored { version: 1, written_on: claim.uid_str().to_owned(), continuation }).to_string()
 }
 
+/// `None` unless this very PVC was restored from `series`.
+pub fn continuation(claim: &PersistentVolumeClaim, series: &str) -> Option<Continuation> {
+    let Restored { written_on, continuation, .. } = serde_json::from_str(claim.annotation(RESTORED)?).ok()?;
+    (written_on == claim.uid_str() && continuation.series == series).then_some(continuation)
+}
+
 /// The PVC as an archive of `series` describes it.
 pub fn describe(claim: &PersistentVolumeClaim, series: &str) -> DescribedClaim {
     let mut spec = claim.spec.clone().unwrap_or_default();
     let storage = spec.resources.as_mut().and_then(|resources| resources.requests.take()?.remove("storage"));
-    let restored = claim.annotation(RESTORED).and_then(|json| serde_json::from_str::<Restored>(json).ok());
-    let restored = restored.filter(|mark| mark.written_on == claim.uid_str() && mark.continuation.series == series);
+
     let mut described = DescribedClaim {
         name: claim.name_str().to_owned(),
         uid: claim.metadata.uid.clone(),
         created: claim.metadata.creation_timestamp.as_ref().map(|time| time.0),
-        continues: restored.map(|mark| mark.continuation.lineage),
+        continues: continuation(claim, series).map(|continuation| continuation.lineage),
         storage: storage.unwrap_or_default().0,
         storage_class_name: spec.storage_class_name.take(),
         access_modes: spec.access_modes.take().unwrap_or_default(),
@@ -97,7 +102,7 @@ mod tests {
     #[test]
     fn only_the_restored_pvc_itself_continues_and_only_that_series() {
         let mark = r#"{"lineage":"first","series":"shop.db","version":1,"writtenOn":"a"}"#;
-        let continuation = Continuation { series: "shop.db".into(), lineage: "first".into() };
+        let continuation = Continuation { series: "shop.db".into(), lineage: "first".into(), supersedes: None };
         assert_eq!(restored_mark(&claim("a", json!({})), continuation), mark);
         let lineage = |(uid, series)| describe(&claim(uid, json!({RESTORED: mark})), series).lineage().to_owned();
         assert_eq!([("a", "shop.db"), ("b", "shop.db"), ("a", "shop.web")].map(lineage), ["first", "b", "a"]);

@@ -69,6 +69,9 @@ pub struct DescribedClaim {
 pub struct Continuation {
     pub series: String,
     pub lineage: String,
+    /// The series' newest archive, if an older one was restored. It is then no backup of what the PVC holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supersedes: Option<String>,
 }
 
 impl Description {

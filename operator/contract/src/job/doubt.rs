@@ -81,6 +81,7 @@ impl fmt::Display for Doubt<'_> {
         };
         write!(f, "The archive {} {cause}. Choose one yourself. Pass ", self.chosen)?;
         let other = match self.cause {
+            Cause::Held if self.others.len() > 1 => "before one such change",
             Cause::Held => "from before that",
             Cause::OtherSource { .. } => "of that PVC",
             Cause::FewerPaths => "with the other paths",

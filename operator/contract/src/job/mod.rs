@@ -15,4 +15,4 @@ pub use choice::{ArchiveChoice, ExtractRequest, RestoreWish};
 pub use pod::*;
 pub use report::{HeldArchive, HoldCause, Holds, JobReport};
 pub use request::{BackupRequest, ChangeDetection, JobRequest};
-pub use rules::{Drills, Retention, Rules};
+pub use rules::{Drills, HOLD, Retention, Rules};

@@ -1,7 +1,12 @@
 //! The rules of retention. The comments on [`Retention`] become descriptions in the CRD.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// How long to keep an archive that may have the only copy of a file.
+pub const HOLD: Duration = Duration::from_hours(30 * 24);
 
 /// Each archive stores the rules that it was made under, with the defaults of its time filled in.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]

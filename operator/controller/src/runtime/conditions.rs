@@ -8,7 +8,7 @@ use borg_contract::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-const MAX_MESSAGE_BYTES: usize = 1000;
+const MAX_MESSAGE_BYTES: usize = 2000;
 
 /// A condition without its type and transition time. `holds` is `None` if the status is Unknown.
 #[derive(Clone, Debug, PartialEq)]

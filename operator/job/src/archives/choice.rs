@@ -18,6 +18,15 @@ use crate::borg::{
 
 /// Returns the archive's name. The report gets that too, and a warning if the archive may not be the one that is wanted.
 pub(crate) fn find(client: &Client, choice: &ArchiveChoice, report: &mut JobReport) -> Result<String> {
+    find_among_all(client, choice, report).map(|(name, _)| name)
+}
+
+/// Like [`find`], but also returns the list that it has chosen from.
+pub(crate) fn find_among_all(
+    client: &Client,
+    choice: &ArchiveChoice,
+    report: &mut JobReport,
+) -> Result<(String, Listing)> {
     let (log, listing) = client::run_for_json::<Listing>(&mut list(client, "*"))?;
     let is_intact = !log.is_repository_damaged;
     report.is_repository_empty = log.code == MISSING && is_intact;
@@ -26,7 +35,7 @@ pub(crate) fn find(client: &Client, choice: &ArchiveChoice, report: &mut JobRepo
     report.has_no_archive = is_intact && choice.series.as_ref().is_some_and(|series| has_no_files(&listing, series));
     let Chosen { name, warning } = choose(&listing, choice, Timestamp::now()).map_err(PermanentError)?;
     (report.archive, report.message) = (Some(name.clone()), warning.unwrap_or_default());
-    Ok(name)
+    Ok((name, listing))
 }
 
 /// Whether the series has no archive, or only archives that are known to be empty.

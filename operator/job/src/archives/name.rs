@@ -145,10 +145,12 @@ impl Archive {
         other.is_backup() && (other.time, &other.series) == (self.time, &self.series)
     }
 
-    /// What a PVC continues once this archive has been restored into it.
-    pub fn continuation(&self) -> Option<Continuation> {
+    /// What a PVC continues once this archive has been restored into it. `all` is oldest first.
+    pub fn continuation(&self, all: &[Self]) -> Option<Continuation> {
         let claim = self.description.as_ref()?.claim.as_ref().filter(|_| self.kind == Kind::Whole)?;
-        Some(Continuation { series: self.series.clone(), lineage: claim.lineage().to_owned() })
+        let newest = all.iter().rfind(|other| other.kind == Kind::Whole && other.series == self.series);
+        let supersedes = newest.filter(|newest| newest.time > self.time).map(|newest| newest.name.clone());
+        Some(Continuation { series: self.series.clone(), lineage: claim.lineage().to_owned(), supersedes })
     }
 
     pub fn rules(&self) -> Option<&Rules> {

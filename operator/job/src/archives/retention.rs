@@ -1,12 +1,9 @@
 //! Decides which of a schedule's archives may be removed, and which are held.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
 
 use borg_contract::{
-    job::{Retention, Rules},
+    job::{HOLD, Retention, Rules},
     values::period::after,
 };
 use jiff::{Timestamp, tz::TimeZone};
@@ -14,8 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use super::name::{Archive, Kind};
 
-/// How long to keep an archive that may have the only copy of a file.
-pub const HOLD: Duration = Duration::from_hours(30 * 24);
 /// How many unfinished archives of each kind (partial, empty, checkpoint) are kept for that time.
 const KEPT_UNFINISHED: usize = 3;
 
@@ -157,6 +152,8 @@ fn select<'a>(rules: &Rules, zone: &TimeZone, latest_first: &[&'a Archive]) -> H
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use borg_contract::job::description::Description;
 
     use super::*;

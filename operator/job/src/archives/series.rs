@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use borg_contract::{
     job::{
-        BackupRequest, Drills, HeldArchive, HoldCause, Holds, JobReport,
+        BackupRequest, Drills, HOLD, HeldArchive, HoldCause, Holds, JobReport,
         description::{DescribedClaim, Description, User},
         kept::KeptArchives,
     },
@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use super::{
     memory,
     name::{Archive, Kind},
-    retention::{Content, HOLD, Policy},
+    retention::{Content, Policy},
 };
 
 const MAX_REPORTED_HOLDS: usize = 5;

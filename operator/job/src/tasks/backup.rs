@@ -179,7 +179,7 @@ fn hold_if_needed(
     session.store_hold(hold, report)?;
     Ok(Some(format!(
         "{change} In case data was lost, the previous archive {held} is held until {until}, and retention does not \
-         remove it before then. To get the files back, run `kubectl borg restore {} -n {} --archive {held}`. If the \
+         remove it before then. If it has files that you need, run `kubectl borg restore {} -n {} --archive {held}`. If the \
          change was intended, you can release the hold with {}.",
         schedule.name,
         schedule.namespace,

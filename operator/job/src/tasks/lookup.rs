@@ -18,7 +18,7 @@ use crate::{
 pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<()> {
     report.target_holds_data = target::holds_data();
     let client = Client::new(url, None, &runtime_dir())?;
-    let archive = choice::find(&client, wanted, report)?;
+    let (archive, listing) = choice::find_among_all(&client, wanted, report)?;
     let is_unfinished = wanted.restore.as_ref().is_some_and(|wish| wish.is_unfinished);
     let makes_whole = wanted.paths.is_empty() && (!report.target_holds_data || is_unfinished);
     let read_comment = || choice::review(&client, wanted, &archive, makes_whole);
@@ -37,7 +37,8 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
     report.reader = serde_json::from_str(&comment).ok();
     let description = Description::parse(&comment).map(Arc::new);
     report.claim = description.as_ref().and_then(|description| description.claim.clone());
-    report.continuation = Archive::parse(&archive).and_then(|named| Archive { description, ..named }.continuation());
+    report.continuation =
+        Archive::parse(&archive).and_then(|named| Archive { description, ..named }.continuation(&listing.scheduled()));
     let (bytes, files) = totals?;
     (report.original_bytes, report.files) = (Some(bytes), Some(files));
     Ok(())

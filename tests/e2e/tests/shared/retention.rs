@@ -60,6 +60,25 @@ fn the_archive_before_a_source_shrank_is_held_even_without_the_cache() {
 }
 
 #[test]
+fn a_hold_ends_only_once_the_archive_that_was_put_back_has_been_backed_up() {
+    let t = Sandbox::with_repository("");
+    t.start_app("for n in $(seq 20); do echo $n > file-$n; done");
+    t.schedule_data("");
+    t.run_schedule();
+    t.in_app("rm file-*; touch empty").ok();
+    t.run_schedule();
+    let message = t.until_condition("borgschedule db", "ArchivesHeld", "SourceShrank");
+    t.advised(&message.replace("`. To put it back into the PVC, add `", " --yes "), "restore").ok();
+    t.until_condition("borgschedule db", "BackedUp", "NoArchive");
+    let refusal = t.advised(&message, "--end-holds").exits(1).stderr;
+    t.advised(&refusal, "schedule run").ok();
+    t.advised(&message, "--end-holds").ok();
+    t.plugin("coverage").ok();
+    t.plugin("restore db").ok();
+    assert_eq!(t.in_claim("db-restored", "cat file-* | wc -l"), "20\n");
+}
+
+#[test]
 fn prune_gets_a_schedule_out_of_a_full_repository() {
     let t = Sandbox::with_repository("");
     let replace = |seed| {

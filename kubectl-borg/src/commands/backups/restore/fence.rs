@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use borg_cluster::workloads::progress::phase_of;
+use borg_cluster::workloads::{progress::phase_of, restoring};
 use borg_contract::values::{archive_path::ArchivePath, text::sha256};
 use borg_crds::{
     names::{MetadataExt, RESTORING, SCHEDULE, ScheduleMarks, TASK},
@@ -19,7 +19,10 @@ use k8s_openapi::api::{
 use kube::api::ListParams;
 use serde_json::json;
 
-use crate::cluster::{Cluster, Deadline, IfPermitted, waiting::Waiter};
+use crate::{
+    cluster::{Cluster, Deadline, IfPermitted, waiting::Waiter},
+    terminal::output,
+};
 
 const WHOLE: &str = "true";
 
@@ -80,6 +83,9 @@ impl<'a> Fence<'a> {
     pub async fn lower(&self, mut annotations: BTreeMap<&str, Option<String>>) -> Result<()> {
         let Some(claim) = self.before.take() else { return Ok(()) };
         let unfinished = claim.annotation(RESTORING).filter(|earlier| self.mark != WHOLE && *earlier != self.mark);
+        if let Some(advice) = unfinished.and(restoring::unfinished(&claim)) {
+            output::warning(&advice);
+        }
         annotations.insert(RESTORING, unfinished.map(str::to_owned));
         self.release(&claim, annotations).await
     }

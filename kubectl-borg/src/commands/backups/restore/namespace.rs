@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use borg_contract::{
     job::{
-        ArchiveChoice, RestoreWish,
+        ArchiveChoice, HOLD, RestoreWish,
         description::DescribedClaim,
         doubt::Doubt,
         reading::{ArchiveEntry, ArchiveState},
     },
     names::ScheduleId,
-    values::{period::is_in_the_future, text::printable},
+    values::{
+        period::{after, is_in_the_future},
+        text::printable,
+    },
 };
 use borg_crds::{
     names::MetadataExt,
@@ -259,17 +262,25 @@ impl<'a> Plan<'a> {
         if let Some(trouble) = trouble(archive, all, now) {
             return self.failures.push(format!("The PVC {name}: {trouble} {ONE_BY_ONE}"));
         }
-        for other in candidates.iter().filter(|other| other.worth == Worth::Complete).map(|other| other.archive) {
+        let others = || candidates.iter().filter(|other| other.worth == Worth::Complete);
+        // No hold reaches from one schedule's archives to another's.
+        let is_new = claim.created.is_some_and(|created| now < after(created, HOLD));
+        let is_replaced = |other: &&Candidate<'_>| {
+            other.archive.time < archive.time && !claim.follows(other.claim, other.archive.time)
+        };
+        if let Some(earlier) = others().rfind(is_replaced).filter(|_| is_new && claim.continues.is_none()) {
+            let earlier = &earlier.archive.name;
+            return self.failures.push(format!(
+                "The PVC {name} was created again after {earlier}, so its newest archive may lack your data. Choose one \
+                 yourself. Pass --archive {earlier} or --archive {chosen}. {ONE_BY_ONE}"
+            ));
+        }
+        for other in others().map(|other| &other.archive.name) {
             let text = format!(
-                "The PVC {name} gets {chosen}, but {} may have other or newer files. To add those, {}.",
-                other.name,
-                by_name(&other.name)
+                "The PVC {name} gets {chosen}, but {other} may have other files. To add those, {}.",
+                by_name(other)
             );
-            if !is_whole_claim {
-                self.failures.push(text);
-            } else if other.time > archive.time {
-                self.warnings.push(text);
-            }
+            if is_whole_claim { &mut self.warnings } else { &mut self.failures }.push(text);
         }
 
         self.claims.insert(&claim.name, (claim, archive));
@@ -322,6 +333,23 @@ mod tests {
             ["shop.old", "shop.evil", "PVC web"].iter().zip(&newest.failures).all(|(word, text)| text.contains(word))
         );
         assert_eq!(chosen(&plan(&archives, "shop", Some(archives[2].time), now)), ["shop.db.2"]);
+    }
+
+    #[test]
+    fn the_newest_archive_is_not_chosen_after_a_hold_or_for_a_pvc_that_is_new() {
+        let of = |series: &str, day, uid: &str| {
+            let mut archive = archive(series, day, "Complete", Some(json!("db")));
+            let claim = archive.description.as_mut().unwrap().claim.as_mut().unwrap();
+            (claim.uid, claim.created) = (Some(uid.to_owned()), Some(archive.time));
+            archive
+        };
+        let now = "2026-01-10T00:00:00Z".parse().unwrap();
+        let held = ArchiveEntry { held_until: Some(after(now, HOLD)), ..of("shop.db", 1, "a") };
+        for archives in [[held, of("shop.db", 2, "a")], [of("shop.old", 1, "a"), of("shop.db", 2, "b")]] {
+            let doubtful = plan(&archives, "shop", None, now);
+            assert!(doubtful.claims.is_empty() && archives.iter().all(|one| doubtful.failures[0].contains(&one.name)));
+            assert_eq!(plan(&archives, "shop", None, after(now, HOLD)).claims["db"].1, &archives[1]);
+        }
     }
 
     #[test]

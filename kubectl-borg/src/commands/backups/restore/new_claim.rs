@@ -83,7 +83,7 @@ impl Restore {
             cluster.patch::<PersistentVolumeClaim>(name, json!({"metadata": {"managedFields": [only_marks]}})).await?;
         }
         let aside = if is_scratch {
-            ". It is a scratch copy, which a selector backs up only once you have labelled it"
+            ". It is a scratch copy, which a selector leaves out unless it asks for a label that you add"
         } else {
             ""
         };

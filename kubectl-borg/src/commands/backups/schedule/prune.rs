@@ -4,11 +4,12 @@ use anyhow::{Result, anyhow, bail};
 use borg_contract::{
     job::{BackupRequest, HeldArchive, JobReport, JobRequest, Rules},
     names::ScheduleId,
+    reason::Reason,
     values::text::sha256,
 };
 use borg_crds::{
     names::MetadataExt,
-    schedule::{ScheduleStatus, StoredSchedule},
+    schedule::{BACKED_UP, ScheduleStatus, StoredSchedule},
 };
 use clap::Args;
 use serde::Serialize;
@@ -154,6 +155,12 @@ impl Prune {
         let (job_name, purpose) = (format!("{}-borg-prune", series.id.name), format!("a prune of {}", series.name));
         let slot = JobSlot::new(cluster, job_name, purpose, self.route.deadline());
         slot.expect_free().await?;
+        let own = series.key_owner.as_ref().filter(|_| self.end_holds && !series.is_abandoned);
+        let outdated =
+            own.and_then(|own| own.status()?.condition(BACKED_UP)).filter(|found| found.reason == Reason::NoArchive);
+        if let Some(outdated) = outdated {
+            bail!("no hold was ended, because a restore could then choose the wrong archive. {}", outdated.message);
+        }
         let attempt = async |access: &Access| {
             let outcome = self.confirm_and_prune(cluster, series, access, &slot).await;
             if slot.is_busy().await? { outcome } else { access.give_up(cluster).await.and(outcome) }
@@ -252,7 +259,7 @@ impl Prune {
         }];
         let keep = series.key_owner.as_ref().and_then(|own| own.spec().ok()).map_or(0, |spec| spec.rules().keep);
         lines.extend(match report.protected_count {
-            _ if self.held => None,
+            _ if self.held || self.end_holds => None,
             _ if series.is_abandoned => {
                 Some(format!("Nothing backs up {name} any more. To remove all of its archives, run {prune_held}."))
             }

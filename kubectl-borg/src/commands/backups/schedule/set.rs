@@ -124,6 +124,12 @@ impl Set {
         if let Some(destination) = &self.to {
             spec.destination = destination.clone();
             checks::usable_destination(cluster, &spec.repository(&cluster.namespace)).await?;
+            if let Some(former) = schedule.repository().filter(|former| *former != spec.repository(&cluster.namespace))
+            {
+                output::note(&format!(
+                    "The archives in {former} stay there. To restore one, pass --from {former} to `restore`."
+                ));
+            }
         }
         if let Some(reference) = &self.passphrase_secret {
             let stored = cluster.get::<Secret>(&reference.name).await?.and_then(|secret| secret.data);

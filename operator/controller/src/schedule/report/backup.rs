@@ -1,6 +1,6 @@
 //! The last backup, and whether a restore would still find it.
 
-use borg_cluster::workloads::{claims::volume_name, progress::job_report};
+use borg_cluster::workloads::{claims::volume_name, description::continuation, progress::job_report};
 use borg_contract::reason::Reason;
 use borg_crds::{
     names::{MetadataExt, PINNED_REPOSITORY},
@@ -35,11 +35,15 @@ pub fn flaw(observed: &Observed, backup: &LastBackup) -> Option<String> {
         return Some(format!("is in another repository than {}", destination.id));
     };
     let uid = observed.source.as_ref().map(MetadataExt::uid_str);
+    let restored = observed.source.as_ref().and_then(|claim| continuation(claim, &observed.id.series()));
     let cause = match backup.claim_name.as_deref() {
         None if observed.spec.claim_name().is_some() => "is a dump",
         Some(name) if observed.spec.claim_name() != Some(name) => return Some(format!("is of the PVC {name}")),
         Some(_) if uid.is_some_and(|uid| backup.claim_uid.as_deref() != Some(uid)) => {
             "is of an earlier PVC of that name"
+        }
+        Some(_) if restored.is_some_and(|restored| restored.supersedes.as_ref() == Some(&backup.archive)) => {
+            "was made before an older one was restored into the PVC"
         }
         // A namespace without access is not told whether the repository exists.
         _ if access(destination, &observed.id.namespace).and(destination.own_claim()).is_none() => {

@@ -54,7 +54,7 @@ pub fn status(observed: &Observed, failed_writes: &[FailedWrite]) -> (ScheduleSt
         None if observed.spec.is_access_only() => [None, None, None, None],
         None => [
             Some(outcome::backed_up(observed, &runs, last_backup.as_ref())),
-            Some(outcome::archives_held(&observed.id, holds.as_ref())),
+            Some(outcome::archives_held(observed, holds.as_ref())),
             Some(outcome::archives_vanished(observed, &vanished_archives)),
             drills::restorable(observed, last_drill.as_ref(), restorable_backup),
         ],

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use borg_contract::{
     job::{HeldArchive, HoldCause, Holds},
-    names::{ARCHIVE_TIME, RepositoryId, ScheduleId},
+    names::{ARCHIVE_TIME, RepositoryId},
     reason::Reason,
     values::period::after,
 };
@@ -104,7 +104,7 @@ pub fn holds(observed: &Observed, previous: &ScheduleStatus) -> Option<Holds> {
     Some(Holds { archives, ..latest })
 }
 
-pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> ConditionValue {
+pub fn archives_held(Observed { id, spec, .. }: &Observed, holds: Option<&Holds>) -> ConditionValue {
     let Some(HeldArchive { archive, until, reason }) = holds.and_then(|holds| holds.archives.first()) else {
         return ConditionValue::new(false, "NoneHeld", "");
     };
@@ -112,13 +112,15 @@ pub fn archives_held(id: &ScheduleId, holds: Option<&Holds>) -> ConditionValue {
         HoldCause::SourceShrank => "shrunk: a backup had less than a quarter of the files or bytes of",
         HoldCause::SourceChanged => "changed: a backup was not of the same PVC as",
     };
+    let restore = format!("kubectl borg restore {} -n {} --archive {archive}", id.name, id.namespace);
+    let in_place =
+        spec.claim_name().map(|claim| format!(" To put it back into the PVC, add `--to-claim {claim} --exact`."));
     let message = format!(
         "The source has {change} the one before it. In case data was lost, the earlier archive {archive} is held (not \
-         pruned) until {until}, and a restore has to name its archive. To get the data back, run `kubectl borg restore \
-         {} -n {} --archive {archive}`. Once the source has the right data, end the hold with {}. To also \
-         remove whatever the present rules do not keep, run {}.",
-        id.name,
-        id.namespace,
+         pruned) until {until}, and a restore has to name its archive. To get a copy of the data, run `{restore}`.{} Once \
+         the source has the right data, run {} and then {}. To also remove what only earlier rules keep, run {}.",
+        in_place.unwrap_or_default(),
+        id.command("run", ""),
         id.command("prune", " --end-holds"),
         id.command("prune", " --held")
     );

@@ -347,6 +347,7 @@ impl Story {
         let wish = Some((&wish, is_new)).filter(|_| self.fault != Fault::Guesses);
         let Some(archive) = repository.choose(&series, wish, self.now).cloned() else { return Ok(()) };
         repository.state.ledger.expect_right(&archive.name, claim, is_new, self.now)?;
+        let continuation = archive.continuation(&repository.state.archives).unwrap();
         let archived = repository.state.ledger.0[&archive.name].data;
         if is_new {
             self.create_claim(claim, 1);
@@ -355,7 +356,7 @@ impl Story {
         if finishes {
             *data = Data { volume: data.volume, ..archived };
             object.remove_annotation(RESTORING);
-            object.annotate(RESTORED, restored_mark(object, archive.continuation().unwrap()));
+            object.annotate(RESTORED, restored_mark(object, continuation));
         } else {
             (data.is_half, data.files) = (true, archived.files.div_ceil(2));
             if self.fault != Fault::BacksUpHalf {
