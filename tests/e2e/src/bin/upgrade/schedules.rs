@@ -22,6 +22,8 @@ pub fn of_a_claim() -> Proof {
         until_server_is_new(&t);
         until_schedule_is_new(&t);
         assert_eq!(t.runs().iter().map(archive_of).collect::<Vec<_>>(), [&*whole, &*partial]);
+        t.plugin("archives db").ok().prints(&whole).prints(&partial);
+        assert!(t.get("borgschedule db")["status"]["lastSuccess"].is_string());
         t.plugin("restore db").ok().prints(&whole).never_shows(&partial);
         assert_eq!(t.in_claim("db-restored", DIGEST), digest);
 
@@ -42,6 +44,7 @@ pub fn in_another_namespace() -> Proof {
     Box::new(move || {
         until_server_is_new(&owner);
         until_schedule_is_new(&shop);
+        shop.until_condition("borgschedule db", "BackedUp", "RunCompleted");
         shop.plugin("restore db").ok().prints(&old);
         expect_dump_in(&shop, "db-restored");
 
