@@ -67,6 +67,7 @@ fn the_manifest_of_a_pvc_applies_again_and_a_dump_gets_a_pvc() {
     t.plugin("coverage").exits(3).notes("The dump").never_shows("Failing");
     t.plugin("schedule delete sql").ok();
     dump("echo rows > /dump/sql").ok().prints("Completed");
+    dump("echo rows > /dump/sql").ok().prints("exists already").never_shows("Completed");
     t.plugin("coverage").ok();
 
     t.kubectl("delete namespace").arg(&t.namespace).ok();

@@ -5,11 +5,11 @@ use borg_cluster::{
     plan::{Object, Write},
     workloads::limits,
 };
-use borg_contract::names::ScheduleId;
+use borg_contract::{names::ScheduleId, reason::Reason};
 use borg_crds::{
     names::ONCE,
     repository::{PodSettings, StoredRepository, condition},
-    schedule::{Destination, ScheduleSpec, ScheduleStatus, StoredSchedule},
+    schedule::{BACKED_UP, Destination, ScheduleSpec, ScheduleStatus, StoredSchedule},
 };
 use clap::Args;
 use kube::api::ListParams;
@@ -134,10 +134,20 @@ impl Create {
         let schedule =
             lookup::until(&cluster, name, &mut waiter, |status| status.holds(condition::READY).is_some()).await?;
         if self.settings.cron.as_ref().is_none_or(|line| line.trim().is_empty()) {
-            output::note(&outcome);
-            let follower =
-                Follower { deadline: self.change.timeout.clone().unwrap_or_default(), output: self.change.output };
-            expect_backups(&schedule, &follower.follow_all(&cluster, &schedule, ONCE).await?)?;
+            match schedule.status().and_then(|status| status.condition(BACKED_UP)).filter(|_| !is_new) {
+                // The one run of a schedule that existed already may have ended long ago.
+                Some(earlier) if earlier.status == "True" => {}
+                Some(earlier) if earlier.reason != Reason::NoRunYet => {
+                    bail!("the schedule {name} has run already. {}", earlier.message)
+                }
+                _ => {
+                    let follower = Follower {
+                        deadline: self.change.timeout.clone().unwrap_or_default(),
+                        output: self.change.output,
+                    };
+                    expect_backups(&schedule, &follower.follow_all(&cluster, &schedule, ONCE).await?)?;
+                }
+            }
             let again =
                 format!("{outcome} It has run once. To run it again, use `{}`.", cluster.command("schedule run", name));
             return self.change.report(name, Some(&cluster.schedule(name).await?), &again);
