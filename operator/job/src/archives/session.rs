@@ -47,20 +47,27 @@ pub struct Session<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum IfEmpty {
-    Initialise,
-    Fail,
+pub enum Purpose {
+    /// Only a backup initialises an empty repository.
+    Backup,
+    Prune,
+    /// Borg does not read the comment of an archive that fails its authentication.
+    Authenticate,
 }
 
 impl<'a> Session<'a> {
     /// Lists the schedule's archives. Fails if the repository's id differs from the one that earlier runs used.
-    pub fn open(request: &'a BackupRequest, cache: &Cache, if_empty: IfEmpty, report: &mut JobReport) -> Result<Self> {
+    pub fn open(request: &'a BackupRequest, cache: &Cache, purpose: Purpose, report: &mut JobReport) -> Result<Self> {
         let mut client = Client::new(&request.url, Some(request.schedule()), &cache.base)?;
         client.take_turn();
         let from_operator = unless_missing(fs::read_to_string(Path::new(ACCESS_DIR).join(REPOSITORY_ID_FILE)))?;
         // The cache also stores the pinned id, for runs while the operator is down.
         let pin = from_operator.filter(|id| !id.is_empty()).or(cache.note(PIN_NOTE));
-        let list = || list_series(&client, &request.series, cache);
+        let glob = format!("{}.*", request.series);
+        let list = || match purpose {
+            Purpose::Authenticate => client::run_for_json(&mut list(&client, &glob)),
+            Purpose::Backup | Purpose::Prune => list_described(&client, &glob, cache),
+        };
         let (mut log, mut listing) = list()?;
         // Borg takes a rollback for an attack. The server vouches for it, but each rollback is an excuse only once.
         let rolled_back_at = log.rollback.map(|rollback| rollback.at.to_string());
@@ -73,7 +80,7 @@ impl<'a> Session<'a> {
             cache.set_note(ROLLBACK_NOTE, rolled_back_at.as_deref().filter(|_| listing.is_some()));
         }
         let is_empty = log.code == MISSING && !log.is_repository_damaged;
-        if is_empty && pin.is_none() && if_empty == IfEmpty::Initialise {
+        if is_empty && pin.is_none() && purpose == Purpose::Backup {
             initialise(&client)?;
             (log, listing) = list()?;
         }
@@ -153,10 +160,9 @@ impl<'a> Session<'a> {
 }
 
 /// Reads the archives' comments only if the cache does not have them all.
-fn list_series(client: &Client, series: &str, cache: &Cache) -> Result<(Log, Option<Listing>)> {
-    let glob = format!("{series}.*");
+fn list_described(client: &Client, glob: &str, cache: &Cache) -> Result<(Log, Option<Listing>)> {
     if let Some(mut known) = cache.note(COMMENTS_NOTE).and_then(|json| serde_json::from_str::<Comments>(&json).ok()) {
-        let (log, mut listing) = client::run_for_json::<Listing>(&mut list(client, &glob))?;
+        let (log, mut listing) = client::run_for_json::<Listing>(&mut list(client, glob))?;
         let mut own = listing
             .iter_mut()
             .flat_map(|listing| &mut listing.archives)
@@ -165,7 +171,7 @@ fn list_series(client: &Client, series: &str, cache: &Cache) -> Result<(Log, Opt
             return Ok((log, listing));
         }
     }
-    client::run_for_json(&mut list_with_comments(client, &glob))
+    client::run_for_json(&mut list_with_comments(client, glob))
 }
 
 /// The later of what the operator and the cache remember. Either can be behind, or lost.

@@ -11,7 +11,7 @@ use borg_contract::{
 };
 
 use crate::{
-    archives::session::{IfEmpty, Session},
+    archives::session::{Purpose, Session},
     borg::{
         client::{self, Client},
         failure::PermanentError,
@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub fn run(request: &BackupRequest, confirmed: Option<&str>, report: &mut JobReport) -> Result<()> {
-    let client = Session::open(request, &Cache::scratch(), IfEmpty::Fail, report)?.client;
+    let client = Session::open(request, &Cache::scratch(), Purpose::Authenticate, report)?.client;
     let archives = unauthenticated(&client)?;
     if archives.is_empty() {
         return Ok(());

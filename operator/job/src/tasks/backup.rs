@@ -19,7 +19,7 @@ use crate::{
     archives::{
         name::{Archive, Kind},
         retention::Content,
-        session::{IfEmpty, KEPT_NOTE, Session},
+        session::{KEPT_NOTE, Purpose, Session},
     },
     borg::{
         failure::{LocalFailure, PermanentError},
@@ -82,7 +82,7 @@ fn back_up(
     cache: &Cache,
     report: &mut JobReport,
 ) -> Result<Vec<String>> {
-    let mut session = Session::open(request, cache, IfEmpty::Initialise, report)?;
+    let mut session = Session::open(request, cache, Purpose::Backup, report)?;
     let unverified = cache.note(UNVERIFIED_NOTE);
     if let Some(archive) = session.series.archives.iter().find(|archive| unverified.as_ref() == Some(&archive.name)) {
         session.rename(&archive.clone(), Kind::Partial)?;

@@ -6,7 +6,7 @@ use borg_contract::job::{BackupRequest, JobReport};
 use crate::{
     archives::{
         retention::Policy,
-        session::{IfEmpty, Session, report_removals},
+        session::{Purpose, Session, report_removals},
     },
     borg::failure::PermanentError,
     cache::Cache,
@@ -31,7 +31,7 @@ pub fn run(request: &BackupRequest, options: &Options, report: &mut JobReport) -
 
 fn prune(request: &BackupRequest, options: &Options, report: &mut JobReport) -> Result<()> {
     let &Options { dry_run, release_held, accept_loss, end_holds, is_abandoned } = options;
-    let mut session = Session::open(request, &Cache::scratch(), IfEmpty::Fail, report)?;
+    let mut session = Session::open(request, &Cache::scratch(), Purpose::Prune, report)?;
     let series = &mut session.series;
     report.has_no_archive = series.archives.is_empty();
     if accept_loss && !dry_run {

@@ -99,6 +99,7 @@ fn runs_restores_and_caches_go_where_the_volume_is() {
     t.patch("borgschedule db", &json!({"spec": {"source": {"claimName": "here"}}}));
     t.plugin("schedule run db").ok().notes("a run without the cache follows").prints("Completed");
     t.until_condition("borgschedule db", "BackedUp", "RunCompleted");
+    t.plugin("schedule prune db --end-holds").ok();
     t.plugin("restore db --to-claim copy").ok();
     assert_eq!(t.in_claim("copy", "cat file"), "here\n");
 }

@@ -105,7 +105,7 @@ pub async fn class(cluster: &Cluster, objects: Option<&RepositoryObjects>) -> Re
         (Some(class), ..) => Ok(CheckResult::Ok(class.name_str().to_owned())),
         (None, Some(wanted), Some(claim)) => bail!(
             "there is no StorageClass \"{wanted}\". Set spec.storageClassName of the BorgBackupRepository to one of: \
-             {names}. Then run `kubectl delete pvc {} -n {}`. That PVC has no PersistentVolume yet.",
+             {names}. Then run `kubectl delete pvc {} -n {} --wait=false`. That PVC has no PersistentVolume yet.",
             claim.name_str(),
             cluster.namespace
         ),
