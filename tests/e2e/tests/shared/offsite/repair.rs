@@ -21,6 +21,7 @@ fn the_volume_is_repaired_from_the_bucket_and_the_bucket_from_the_volume_with_no
     // Segment 3 records one deletion, and is as valid without it.
     t.harm(&Harm::CutTo(8).script(3));
     eventually("the deletion is back", is_whole);
+    t.until_verified();
     t.harm("cd /data/photos/data/0; rm $(ls | sort -n | tail -3)");
     eventually("the last transaction is back", is_whole);
     t.until_verified();
