@@ -58,9 +58,9 @@ impl<'r> Policy<'r> {
     /// Returns the `archives` of one schedule that no rule or hold keeps. Both lists are oldest first.
     pub fn expired<'a>(&self, archives: &'a [Archive]) -> Vec<&'a Archive> {
         let backups = self.backups(archives);
-        let mut kept = self.rules.map(|rules| kept_by(rules, &backups)).unwrap_or_default();
+        let mut kept = self.kept_by_present_rules(&backups);
         if !self.releases_held {
-            kept.extend(self.protected(archives));
+            kept.extend(self.protected_beyond(&backups, &kept));
         }
         let dated = || archives.iter().filter(|archive| !archive.is_from_the_future(self.now));
         let newest_whole = backups.iter().find(|archive| archive.kind == Kind::Whole).copied();
@@ -82,14 +82,21 @@ impl<'r> Policy<'r> {
     /// The archives that the present rules would let go, but that their own rules or a failed drill keep.
     pub fn protected<'a>(&self, archives: &'a [Archive]) -> HashSet<&'a str> {
         let backups = self.backups(archives);
-        let mut verdicts = Vec::from_iter(self.rules.map(|rules| (rules, kept_by(rules, &backups))));
-        let present = verdicts.first().map(|(_, kept)| kept.clone()).unwrap_or_default();
+        self.protected_beyond(&backups, &self.kept_by_present_rules(&backups))
+    }
+
+    fn kept_by_present_rules<'a>(&self, backups: &[&'a Archive]) -> HashSet<&'a str> {
+        self.rules.map(|rules| kept_by(rules, backups)).unwrap_or_default()
+    }
+
+    fn protected_beyond<'a>(&self, backups: &[&'a Archive], present: &HashSet<&'a str>) -> HashSet<&'a str> {
+        let mut verdicts = Vec::from_iter(self.rules.map(|rules| (rules, present.clone())));
         let mut is_protected = |archive: &'a Archive| {
             let Some(own) = archive.rules() else {
                 return self.schedule_created.is_none_or(|created| archive.time < created);
             };
             if verdicts.iter().all(|(rules, _)| *rules != own) {
-                verdicts.push((own, kept_by(own, &backups)));
+                verdicts.push((own, kept_by(own, backups)));
             }
             verdicts.iter().any(|(rules, kept)| *rules == own && kept.contains(&*archive.name))
         };
