@@ -190,9 +190,9 @@ spec:
                     pattern: ^https?://[-_.:A-Za-z0-9\[\]]+(/[-_./A-Za-z0-9]*)?$
                     type: string
                   keep:
-                    description: >-
-                      How long a checkpoint is kept after the next one was made. Defaults to 30d. The
-                      newest always stays.
+                    description: |-
+                      How long a checkpoint is kept after the next one was made. Defaults to 30d, or to that of a restored
+                      repository's original. The newest always stays.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -205,7 +205,8 @@ spec:
                         self.matches('[1-9]'))
                   lock:
                     description: |-
-                      None (the default), Governance or Compliance: the S3 Object Lock on everything that a kept checkpoint needs.
+                      None, Governance or Compliance: the S3 Object Lock on everything that a kept checkpoint needs.
+                      A new copy gets Governance where the bucket and the credentials can lock, and a restored one gets its original's lock.
                       Nobody can remove a Compliance lock, not even the bucket's owner.
                     enum:
                     - None
@@ -235,12 +236,13 @@ spec:
                     pattern: ^[-a-zA-Z0-9]+$
                     type: string
                   restore:
-                    description: >-
-                      With IfEmpty, a new and empty volume fills itself from the bucket before any
-                      client is served. Defaults to Never.
+                    description: |-
+                      With IfEmpty, a new and empty volume fills itself from the bucket before any client is served.
+                      Only does the same, and never writes to the bucket. With Never, the default, a new volume beside checkpoints serves no client.
                     enum:
                     - Never
                     - IfEmpty
+                    - Only
                     - null
                     nullable: true
                     type: string
@@ -894,7 +896,9 @@ spec:
                     nullable: true
                     type: array
                   nodePort:
-                    description: The port to open on every node. By default, Kubernetes chooses one.
+                    description: >-
+                      The port to open on every node. By default, Kubernetes chooses one, and with
+                      loadBalancerSourceRanges there is none.
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
@@ -951,15 +955,16 @@ spec:
               undoWindow:
                 description: |-
                   For how long `kubectl borg rollback` can undo anything that any client has done, such as 7d.
-                  Every client is then append-only, and the server compacts once in each such period. By default there is none.
+                  Every client is then append-only, and the server compacts once in each such period.
+                  By default, what clients delete and compact is kept for 7 days, unless a backup needs its space. Never turns that off.
                 maxLength: 32
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: >-
-                    must be a duration above zero in s, h, d or w, such as 7d; to have no undo
-                    window, remove the field
-                  rule: self.matches('^([0-9]{1,5}[wdhs])+$') && self.matches('[1-9]')
+                - message: must be a duration above zero in s, h, d or w, such as 7d, or Never
+                  rule: >-
+                    self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
+                    self.matches('[1-9]'))
               verifyEvery:
                 description: |-
                   How often the server reads every segment in the background to find damage, and reads the off-site copy back.
@@ -1085,6 +1090,26 @@ spec:
                     description: When the newest checkpoint was made.
                     nullable: true
                     type: string
+                  protection:
+                    description: The lock that is in force. Absent until the copier has tested the bucket.
+                    nullable: true
+                    properties:
+                      liftable:
+                        description: >-
+                          Whether the copier's own credentials can lift the lock. Absent if that has not
+                          been tried.
+                        nullable: true
+                        type: boolean
+                      lock:
+                        description: None, Governance or Compliance.
+                        enum:
+                        - None
+                        - Governance
+                        - Compliance
+                        type: string
+                    required:
+                    - lock
+                    type: object
                   restoredFrom:
                     description: The ID of the checkpoint that the volume was restored from.
                     nullable: true
@@ -2616,7 +2641,7 @@ spec:
                     description: |-
                       Which time tells Borg that a file has changed and must be read again. Defaults to Ctime, which misses no change.
                       Mtime saves reading every file after Kubernetes has applied an fsGroup, but misses a change that keeps the
-                      file's size, inode and modification time. With the method Clone the default is Mtime, and inodes are ignored.
+                      file's size, inode and modification time. With the method Clone, Mtime ignores inodes too.
                     enum:
                     - Ctime
                     - Mtime
@@ -3264,7 +3289,7 @@ spec:
                   dumpVolume:
                     description: >-
                       Gives each run a new volume for /dump. Without it, /dump is on the node's disk,
-                      which a large dump can fill.
+                      and may hold up to 10Gi.
                     nullable: true
                     properties:
                       storage:
@@ -3291,9 +3316,10 @@ spec:
                       type: string
                     type: array
                   method:
-                    description: >-
-                      Live (the default) reads the PVC itself. Clone reads a copy that the storage
-                      driver makes for each run.
+                    description: |-
+                      Live reads the PVC itself. Clone reads a copy that the storage driver makes for each run.
+                      By default a run reads the PVC itself, and does not count as a backup if a database's files changed meanwhile.
+                      Setting Live accepts that risk.
                     enum:
                     - Live
                     - Clone

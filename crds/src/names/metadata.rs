@@ -81,6 +81,8 @@ pub const IF_NO_ARCHIVE: &str = "borg.kopf.dev/if-no-archive";
 pub const ARCHIVE: &str = "borg.kopf.dev/archive";
 /// Annotation on a PVC that is filled from a backup: the latest time of the archive to restore.
 pub const BEFORE: &str = "borg.kopf.dev/before";
+/// Annotation on a PVC that fills itself: the user that writes its files, as `UID` or `UID:GID`.
+pub const RUN_AS: &str = "borg.kopf.dev/run-as";
 /// Annotation on a PVC that is filled from a backup: the name of the PV that has been filled for it.
 pub const FILLED_VOLUME: &str = "borg.kopf.dev/filled-volume";
 

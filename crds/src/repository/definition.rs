@@ -95,8 +95,8 @@ fn restriction_rules() -> Value {
 
 fn undo_window_rules() -> Value {
     rule(
-        "self.matches('^([0-9]{1,5}[wdhs])+$') && self.matches('[1-9]')",
-        "must be a duration above zero in s, h, d or w, such as 7d; to have no undo window, remove the field",
+        "self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') && self.matches('[1-9]'))",
+        "must be a duration above zero in s, h, d or w, such as 7d, or Never",
     )
 }
 

@@ -59,7 +59,8 @@ pub struct RepositorySpec {
     pub verify_every: Option<Period>,
 
     /// For how long `kubectl borg rollback` can undo anything that any client has done, such as 7d.
-    /// Every client is then append-only, and the server compacts once in each such period. By default there is none.
+    /// Every client is then append-only, and the server compacts once in each such period.
+    /// By default, what clients delete and compact is kept for 7 days, unless a backup needs its space. Never turns that off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo_window: Option<Period>,
 
@@ -153,7 +154,7 @@ pub struct ServiceSettings {
     #[schemars(range(min = 1, max = 65535))]
     pub external_port: Option<i32>,
 
-    /// The port to open on every node. By default, Kubernetes chooses one.
+    /// The port to open on every node. By default, Kubernetes chooses one, and with loadBalancerSourceRanges there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub node_port: Option<i32>,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use borg_contract::{
     notice::RolledBack,
+    offsite::Protection,
     reason::Reason,
     values::keys::{Access, Grant, Key},
 };
@@ -224,4 +225,7 @@ pub struct OffsiteFigures {
     /// The ID of the checkpoint that the volume was restored from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored_from: Option<String>,
+    /// The lock that is in force. Absent until the copier has tested the bucket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protection: Option<Protection>,
 }

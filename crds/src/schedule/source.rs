@@ -21,7 +21,9 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim_selector: Option<LabelSelector>,
 
-    /// Live (the default) reads the PVC itself. Clone reads a copy that the storage driver makes for each run.
+    /// Live reads the PVC itself. Clone reads a copy that the storage driver makes for each run.
+    /// By default a run reads the PVC itself, and does not count as a backup if a database's files changed meanwhile.
+    /// Setting Live accepts that risk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<Method>,
 
@@ -30,7 +32,7 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump: Option<Container>,
 
-    /// Gives each run a new volume for /dump. Without it, /dump is on the node's disk, which a large dump can fill.
+    /// Gives each run a new volume for /dump. Without it, /dump is on the node's disk, and may hold up to 10Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump_volume: Option<DumpVolume>,
 
@@ -54,7 +56,7 @@ pub struct Source {
 
     /// Which time tells Borg that a file has changed and must be read again. Defaults to Ctime, which misses no change.
     /// Mtime saves reading every file after Kubernetes has applied an fsGroup, but misses a change that keeps the
-    /// file's size, inode and modification time. With the method Clone the default is Mtime, and inodes are ignored.
+    /// file's size, inode and modification time. With the method Clone, Mtime ignores inodes too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change_detection: Option<ChangeDetection>,
 }

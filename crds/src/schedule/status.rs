@@ -293,7 +293,8 @@ impl ScheduleStatus {
         let missed = missed.map(|due| format!("The run that was due at {due} has not begun."));
         // `failed` already reports a failed run.
         let not_backed_up = self.condition(BACKED_UP).filter(|found| {
-            found.status != "True" && !matches!(Reason::of(&found.reason), Reason::RunFailed | Reason::NoRunYet)
+            found.status != "True"
+                && !matches!(Reason::of(&found.reason), Reason::RunFailed | Reason::LiveDatabase | Reason::NoRunYet)
         });
         let not_restorable = self.condition(RESTORABLE).filter(|found| found.status == "False");
         let warnings = [ARCHIVES_HELD, ARCHIVES_VANISHED, DESTINATION_DELETED].map(|kind| self.holds(kind));

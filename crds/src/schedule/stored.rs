@@ -1,7 +1,7 @@
 //! A BorgBackupSchedule as it is stored in the cluster, where its spec or status may be malformed.
 
 use borg_contract::{
-    job::{BackupRequest, ChangeDetection},
+    job::BackupRequest,
     names::{RepositoryId, ScheduleId},
     values::text::sha256,
 };
@@ -11,7 +11,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{BorgBackupSchedule, ScheduleSpec, ScheduleStatus};
+use super::{BorgBackupSchedule, Method, ScheduleSpec, ScheduleStatus};
 use crate::{
     Lenient,
     names::{MetadataExt, PARENT_SCHEDULE, PINNED_REPOSITORY, RUN_REQUESTED, RUN_STARTED},
@@ -67,8 +67,7 @@ impl StoredSchedule {
     pub fn backup_request(&self, spec: &ScheduleSpec) -> BackupRequest {
         let (id, source) = (self.id(), spec.source.clone().unwrap_or_default());
         let is_clone = source.is_cloned();
-        // Every clone has new ctimes.
-        let usual_detection = if is_clone { ChangeDetection::Mtime } else { ChangeDetection::Ctime };
+
         BackupRequest {
             url: spec.repository(&id.namespace).url(),
             series: id.series(),
@@ -79,9 +78,11 @@ impl StoredSchedule {
             rules: spec.rules(),
             schedule_created: self.metadata.creation_timestamp.as_ref().map(|time| time.0),
             drills: self.status().map(ScheduleStatus::drills).unwrap_or_default(),
-            change_detection: source.change_detection.unwrap_or(usual_detection),
+            change_detection: source.change_detection.unwrap_or_default(),
             is_without_cache: false,
             is_clone,
+            accepts_changes: source.method == Some(Method::Live),
+            is_child: self.parent().is_some(),
             exclude_caches: source.exclude_caches,
             compression: spec.compression.clone(),
             claim: None,

@@ -59,6 +59,9 @@ pub struct ConnectionFlags {
     /// How to tunnel to a repository through the API server [default: port-forward]
     #[arg(long, global = true, env = "KUBECTL_BORG_TRANSPORT", hide_env_values = true)]
     pub transport: Option<Transport>,
+    /// The recovery kit, which has passphrases and the addresses of off-site copies [default: ~/.config/kubectl-borg/recovery-kit.yaml]
+    #[arg(long, global = true, value_name = "FILE", env = "KUBECTL_BORG_KIT", hide_env_values = true)]
+    pub kit: Option<PathBuf>,
     /// The flags as the user gave them, before the context and namespace were filled in.
     #[arg(skip)]
     pub(super) as_given: Vec<String>,
@@ -71,6 +74,18 @@ enum Source {
 }
 
 impl ConnectionFlags {
+    pub(super) fn context_name(&self) -> Option<&str> {
+        self.context.as_deref()
+    }
+
+    /// What kubectl needs to reach the same namespace. It does not know the plugin's own flags.
+    pub(super) fn for_kubectl(&self) -> Vec<String> {
+        let is_given = |flag: &str| self.as_given.iter().any(|word| word.starts_with(flag));
+        let context = self.context.clone().filter(|_| is_given("--context"));
+        let kubeconfig = self.kubeconfig.clone().filter(|_| is_given("--kubeconfig"));
+        Self { transport: None, context, kubeconfig, ..self.clone() }.arguments()
+    }
+
     /// The same flags, for another namespace.
     pub fn in_namespace(&self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.to_owned()), ..self.clone() }

@@ -7,6 +7,7 @@ mod environment;
 mod error;
 mod flags;
 pub mod installation;
+pub mod kit;
 mod kubeconfig;
 mod kubeconfig_file;
 mod lookup;
@@ -147,6 +148,11 @@ impl Cluster {
             );
         }
         text
+    }
+
+    /// A command of kubectl itself to paste. It always names the namespace.
+    pub fn kubectl(&self, words: &str) -> String {
+        format!("kubectl {words}{}", quoted(&self.pinned.for_kubectl()))
     }
 
     /// A `kubectl borg` command to paste, with the connection flags that the user gave.

@@ -4,6 +4,7 @@ pub mod cache;
 pub mod files;
 pub mod identity;
 pub mod key_input;
+pub mod kit;
 pub mod ssh_config;
 pub mod tools;
 pub mod tree;

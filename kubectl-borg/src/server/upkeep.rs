@@ -110,7 +110,7 @@ impl UpkeepFlags {
     pub async fn expect_able(&self, cluster: &Cluster, id: &RepositoryId, task: Task) -> Result<Pod> {
         let Serving { objects, pod, .. } =
             serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?;
-        let too_old = match tunnel::status_of_pod(cluster, pod.name_str()).await {
+        let too_old = match tunnel::status_of_pod(cluster, &pod).await {
             Ok(server) => server.gate_for(task).err(),
             Err(_) => objects
                 .resource

@@ -92,6 +92,7 @@ pub enum Reason {
     NoArchive,
     RunNotStarting,
     RunFailed,
+    LiveDatabase,
 
     // A session or a maintenance task
     IdleSession,

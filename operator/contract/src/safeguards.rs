@@ -17,6 +17,8 @@ use crate::{
 
 /// A file in the server's Secret.
 pub const SAFEGUARDS_FILE: &str = "safeguards.json";
+/// The length of the undo window of a repository that sets none.
+pub const DEFAULT_WINDOW: Duration = Duration::from_hours(7 * 24);
 const DEFAULT_VERIFY_EVERY: Duration = Duration::from_hours(30 * 24);
 /// A compaction steps back behind an idle session, and is late only after a whole window or this time.
 const LEAST_PATIENCE: Duration = Duration::from_hours(24);
@@ -36,8 +38,14 @@ impl Safeguards {
         self.verify_every.as_ref().map_or(Some(DEFAULT_VERIFY_EVERY), Period::length)
     }
 
+    /// The window that was asked for. It holds against any client, and never gives way.
     pub fn window(&self) -> Option<Duration> {
         self.undo_window.as_ref()?.length()
+    }
+
+    /// The default window holds only against mistakes: clients compact as they like, and its data gives way to backups.
+    pub fn has_default_window(&self) -> bool {
+        self.undo_window.is_none()
     }
 }
 
@@ -54,7 +62,11 @@ pub struct SafeguardStatus {
     /// The space that the undo window keeps from earlier compactions, and when the last of it is freed.
     pub undo_bytes: u64,
     pub undo_until: Option<Timestamp>,
+    /// The part of `undo_bytes` that gives way to backups.
+    pub yielding_bytes: u64,
     pub has_damaged_undo: bool,
+    /// Whether the default window is in force. It is not on a volume without hard links.
+    pub undoes_mistakes: bool,
     /// `None` while there is nothing to compact, or the repository is damaged.
     pub compaction_due: Option<Timestamp>,
     pub obstacle: Option<Obstacle>,
@@ -75,6 +87,16 @@ pub const RESIZE: (&str, &str) = ("resize", "SIZE");
 pub(crate) const DROP_UNDO: (&str, &str) = ("compact", "--drop-undo");
 
 impl Obstacle {
+    /// What the obstacle means under the default window, which stops no compaction.
+    pub fn consequence(&self) -> String {
+        let cause = match self {
+            Self::NoHardLinks { cause } => format!("the volume cannot make hard links: {cause}"),
+            Self::TooLittleRoom { .. } => "the volume has no room for the old data beside the new".to_owned(),
+            Self::CompactionFailed { cause } => cause.clone(),
+        };
+        format!("This cannot be undone, because {cause}.")
+    }
+
     pub fn problem(&self) -> Problem {
         const GIVE_UP: &str = "To free the space and give up undoing anything before now";
         match self {

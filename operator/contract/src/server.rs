@@ -33,6 +33,9 @@ pub const SECRET_DIR: &str = "/etc/borg-server";
 /// Where an empty, writable directory is mounted.
 pub const SCRATCH_DIR: &str = "/tmp";
 
+/// Holds the pod's uid. Any pod can reach `/status`, but only someone who may read this pod can give its uid in the query
+/// parameter `pod`, without which the answer says nothing about the bucket.
+pub const POD_UID_VARIABLE: &str = "BORG_SERVER_POD_UID";
 pub const AUTHORIZED_KEYS_FILE: &str = "authorized_keys";
 /// The keys of schedules. They have their own file, because users who edit the other keys cannot always see them.
 pub const SCHEDULE_KEYS_FILE: &str = "schedule_keys";
@@ -94,6 +97,7 @@ pub struct ServerStatus {
     pub last_write: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_rollback: Option<RolledBack>,
+    /// Without what the default undo window keeps, because that gives way to backups.
     pub used_bytes: u64,
     /// The part of `used_bytes` that rollbacks and repairs have set aside.
     pub set_aside_bytes: u64,
@@ -117,10 +121,10 @@ impl ServerStatus {
         self.care.gate().is_ok_and(|care| care.offsite.awaits_restore)
     }
 
-    /// `used_bytes` and its share of the repository's size, as in `1.2Gi (12%)`.
+    /// `used_bytes` and its share of the quota, as in `1.2Gi (12%)`. The rest of the volume is reserved for Borg's own work.
     pub fn describe_usage(&self, used_bytes: u64) -> String {
-        let size = self.settings.storage_bytes.unwrap_or(self.disk_bytes).max(1);
-        format!("{} ({}%)", Size(used_bytes).approximate(), u128::from(used_bytes) * 100 / u128::from(size))
+        let share = if self.full { 100 } else { u128::from(used_bytes) * 100 / u128::from(self.quota_bytes.max(1)) };
+        format!("{} ({}%)", Size(used_bytes).approximate(), share.min(100))
     }
 
     /// `None` unless the repository is full.
@@ -130,7 +134,7 @@ impl ServerStatus {
             quota_bytes: self.quota_bytes.saturating_sub(self.set_aside_bytes),
             storage_bytes: self.settings.storage_bytes,
             set_aside_bytes: self.set_aside_bytes,
-            undo_bytes: safeguards.map_or(0, |status| status.undo_bytes),
+            undo_bytes: safeguards.map_or(0, |status| status.undo_bytes.saturating_sub(status.yielding_bytes)),
             has_undo_window: safeguards.is_some_and(|status| status.settings.window().is_some()),
         };
         self.full.then(|| space.problem())
@@ -178,6 +182,10 @@ impl UsedSpace {
         }
         problem
     }
+}
+
+pub fn status_path(pod_uid: &str) -> String {
+    format!("/status?pod={pod_uid}")
 }
 
 /// Renders `authorized_keys`. It uses only parsed key data and a validated name, so users cannot inject text.

@@ -9,8 +9,8 @@ use std::{
     thread,
 };
 
-use borg_contract::{names::USER, server::SCRATCH_DIR, values::text::printable};
-use rustix::process::{getgid, getuid};
+use borg_contract::{job::description::User, names::USER, server::SCRATCH_DIR, values::text::printable};
+use rustix::process::{getgid, getgroups, getuid};
 
 /// The environment for borg. It allocates 10 MiB for each read from its connection, and by default glibc gets that from
 /// the kernel and gives it back every time.
@@ -49,4 +49,9 @@ pub fn has_room_for_two() -> bool {
 /// the client may have disconnected.
 pub fn tell(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+}
+
+pub(crate) fn own_user() -> io::Result<User> {
+    let groups = getgroups()?.iter().map(|group| group.as_raw().into()).collect();
+    Ok(User { uid: getuid().as_raw().into(), gid: getgid().as_raw().into(), groups })
 }

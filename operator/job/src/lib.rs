@@ -4,7 +4,9 @@
 //! - [`container`]: sets up the user, the home directory and the log in any container of the server's image
 //! - `borg/`: runs Borg, reads its log and exit code, and turns its failures into messages
 //! - `cache`: manages the PVC that keeps Borg's cache between runs
+//! - `path_set`: remembers millions of paths
 //! - `selection`: turns a schedule's paths and excludes into Borg's arguments
+//! - `source/`: finds what changes in a source during a run, and copies its SQLite databases consistently
 //! - `archives/`: names a schedule's archives, chooses one to read, and decides which are kept, held or removed,
 //!   and notices those that vanish or lack data
 //! - `target/`: compares an archive with the volume that it is restored into, and clears the way
@@ -14,7 +16,9 @@ pub mod archives;
 mod borg;
 mod cache;
 pub mod container;
+mod path_set;
 mod selection;
+mod source;
 mod target;
 mod tasks;
 
@@ -120,6 +124,7 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
             tasks::ping::announce(outcome.is_ok() && is_whole);
             outcome
         }
+        JobRequest::BackupBeforeRestore { backup, paths } => tasks::before_restore::run(backup, &paths, report),
         JobRequest::Prune { backup, dry_run, release_held, accept_loss, end_holds, is_abandoned } => tasks::prune::run(
             &backup,
             &tasks::prune::Options { dry_run, release_held, accept_loss, end_holds, is_abandoned },

@@ -4,12 +4,18 @@ use std::{
     collections::BTreeSet,
     fs,
     path::{Component, Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Result, bail};
+use borg_contract::values::archive_path::ArchivePath;
 use borg_storage::format::disk::unless_missing;
 
-use crate::{borg::failure::PermanentError, container::tell};
+use crate::{
+    borg::{client, client::Client, failure::PermanentError, log::Log},
+    container::tell,
+    path_set::PathSet,
+};
 
 pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 pub const WITHOUT_LOST_AND_FOUND: &str = "--exclude=pp:lost+found";
@@ -47,6 +53,14 @@ impl Selection {
             selection.narrow(root)?;
         }
         Ok(selection)
+    }
+
+    /// What a restore of `paths` would overwrite.
+    pub fn of_existing(root: &Path, paths: &[ArchivePath], excludes: &[String], exclude_caches: bool) -> Self {
+        let is_there = |path: &&Path| !matches!(unless_missing(fs::symlink_metadata(root.join(path))), Ok(None));
+        let starts =
+            paths.iter().map(ArchivePath::as_path).filter(is_there).map(|path| Path::new(".").join(path)).collect();
+        Self { patterns: excluding(excludes, exclude_caches), starts, ..Self::default() }
     }
 
     /// Borg walks down to each path through its parents, so that the archive has their owners and modes too.
@@ -89,6 +103,42 @@ impl Selection {
         }
         Ok(())
     }
+}
+
+/// The files that a backup would include. Borg itself applies the patterns, so that they mean exactly the same.
+#[derive(Default)]
+pub struct Included {
+    included: PathSet,
+    excluded: PathSet,
+}
+
+impl Included {
+    /// `select` adds the patterns, the archive's name and the paths to a dry run of `borg create`.
+    pub fn ask(client: &Client, root: &Path, select: impl FnOnce(&mut Command) -> &mut Command) -> Result<(Self, Log)> {
+        let (mut create, mut answer) = (client.command("create"), Self::default());
+        let note = |status: &str, path: &[u8]| answer.note(path, status == "-");
+        let log =
+            client.unless_failed(client::run_listing(select(create.current_dir(root).arg("--dry-run")), note)?)?;
+        Ok((answer, log))
+    }
+
+    pub fn note(&mut self, listed: &[u8], is_included: bool) {
+        (if is_included { &mut self.included } else { &mut self.excluded }).insert(listed);
+    }
+
+    /// If one of several names that are listed alike is excluded, all are.
+    pub fn has(&self, path: &[u8]) -> bool {
+        self.included.contains(&as_borg_lists(path)) && !self.leaves_out(path)
+    }
+
+    /// False for what lies below an excluded directory, which borg does not list.
+    pub fn leaves_out(&self, path: &[u8]) -> bool {
+        self.excluded.contains(&as_borg_lists(path))
+    }
+}
+
+fn as_borg_lists(path: &[u8]) -> Vec<u8> {
+    path.utf8_chunks().flat_map(|chunk| chunk.valid().bytes().chain(chunk.invalid().iter().map(|_| b'?'))).collect()
 }
 
 /// The arguments that leave out what a schedule excludes.

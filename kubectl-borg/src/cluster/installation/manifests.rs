@@ -1,6 +1,6 @@
 //! The manifests of `crds/` and `deploy/`, built into the program.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use anyhow::{Context, Result};
 use borg_crds::names::MetadataExt;
@@ -40,6 +40,12 @@ impl Manifests {
         // Any other namespace belongs to the user, and must not get our Pod Security labels.
         all.retain(|manifest| manifest.kind() != "Namespace" || namespace == USUAL_NAMESPACE);
         Ok(Self(all))
+    }
+
+    pub fn label_monitoring(&mut self, labels: &BTreeMap<String, String>) {
+        for manifest in self.0.iter_mut().filter(|manifest| manifest.is_monitoring()) {
+            manifest.object.metadata.labels.get_or_insert_default().extend(labels.clone());
+        }
     }
 
     /// Returns the manifests to apply, and the manifests that the settings turn off.

@@ -19,18 +19,9 @@ pub struct SafeguardFlags {
     /// How often the server reads every segment in the background to find damage, or Never [default: 30d]
     #[arg(long, value_name = "DURATION")]
     verify_every: Option<Period>,
-    /// For how long `rollback` can undo anything that any client has done; 7d is recommended [default: none]
-    #[arg(long, value_name = "DURATION", value_parser = undo_window)]
+    /// For how long `rollback` can undo anything that any client has done, or Never [default: 7d, against mistakes only]
+    #[arg(long, value_name = "DURATION")]
     undo_window: Option<Period>,
-}
-
-fn undo_window(text: &str) -> Result<Period, String> {
-    match text.parse::<Period>().map_err(|cause| cause.to_string())? {
-        never if never.length().is_none() => {
-            Err("an undo window needs a length, such as 7d. To turn it off, use `set --unset undo-window`.".to_owned())
-        }
-        window => Ok(window),
-    }
 }
 
 impl SafeguardFlags {
@@ -49,7 +40,8 @@ impl SafeguardFlags {
 
     /// Fails if a safeguard was asked for, and the server cannot keep it.
     pub fn expect_in_force(&self, ready: &StoredRepository) -> Result<()> {
-        let is_asked = self.undo_window.is_some() || self.verify_every.as_ref().and_then(Period::length).is_some();
+        let is_asked =
+            [&self.undo_window, &self.verify_every].into_iter().flatten().any(|period| period.length().is_some());
         let found = ready.status().and_then(|status| status.condition(condition::VERIFIED));
         match found.filter(|found| is_asked && found.reason == Reason::ServerTooOld) {
             Some(found) => bail!("the setting is saved, but has no effect. {}", found.message),
@@ -64,7 +56,7 @@ pub fn problems(cluster: &Cluster, objects: &RepositoryObjects, server: &ServerS
         Ok(care) => care.safeguards,
         Err(too_old) => return vec![too_old.render(&spell)],
     };
-    let window = objects.declared().and_then(|saved| saved.spec.undo_window);
+    let window = objects.declared().and_then(|saved| saved.spec.undo_window?.length());
     let verdict = window.map(|_| status.undo_verdict(&spell, Timestamp::now()));
     let of_window = verdict.filter(|verdict| verdict.holds == Some(false)).map(|verdict| verdict.message);
     of_window.into_iter().chain(status.verify_trouble().map(|trouble| trouble.render(&spell))).collect()
@@ -81,11 +73,14 @@ pub fn rows(status: &SafeguardStatus, set: &str) -> [(&'static str, String); 2] 
         (_, _, Some(due)) => format!("every {every}; the next is {}", when(due)),
         _ => format!("every {every}"),
     };
-    let mut window = match &status.settings.undo_window {
-        Some(length) => length.to_string(),
-        None => format!("none; to be able to undo whatever a client does, run `{set} --undo-window 7d`"),
+    let mut window = match (&status.settings.undo_window, &status.obstacle) {
+        (Some(length), _) if status.settings.window().is_some() => length.to_string(),
+        (Some(_), _) => format!("off; to turn it on, run `{set} --unset undo-window`"),
+        (None, _) if status.undoes_mistakes => "7d, against mistakes, and gives way to backups".to_owned(),
+        (None, Some(_)) => "none, because the volume cannot make hard links".to_owned(),
+        (None, None) => "none, because the server's image is too old for the default window".to_owned(),
     };
-    if status.settings.undo_window.is_some() || status.undo_bytes > 0 {
+    if status.settings.window().is_some() || status.undo_bytes > 0 {
         window += &format!("; takes {}", Size(status.undo_bytes).approximate());
     }
     window.extend(status.undo_until.map(|time| format!(" until {time:.0}")));

@@ -8,7 +8,7 @@ use borg_cluster::{
     plan::RepositoryObjects,
     workloads::claims::{capacity, storage_class, volume_name},
 };
-use borg_contract::{reason::Reason, values::keys::KeyList};
+use borg_contract::{offsite::Protection, reason::Reason, values::keys::KeyList};
 use borg_crds::{
     names::MetadataExt,
     repository::{Endpoint, ScheduleKey, State, condition},
@@ -52,6 +52,7 @@ pub struct Summary {
     /// The condition `Offsite`. `None` before the first checkpoint, and while the server cannot be reached.
     pub offsite: Option<bool>,
     pub last_checkpoint_time: Option<Timestamp>,
+    pub offsite_protection: Option<Protection>,
     pub external: Option<Endpoint>,
     pub key_count: usize,
     pub host_key: Option<String>,
@@ -81,12 +82,13 @@ impl Summary {
 
     /// The off-site copy in a word or two, for a table.
     pub fn describe_offsite(&self) -> String {
-        match (&self.offsite_url, self.offsite, self.last_checkpoint_time) {
+        let state = match (&self.offsite_url, self.offsite, self.last_checkpoint_time) {
             (None, ..) => "<none>".to_owned(),
             (_, Some(false), _) => "failing".to_owned(),
             (_, Some(true), Some(time)) => format!("copied {}", ago(time)),
             _ => if self.used.is_some() { "no copy yet" } else { UNKNOWN }.to_owned(),
-        }
+        };
+        self.offsite_protection.map_or(state.clone(), |protection| format!("{state}, {}", protection.summary()))
     }
 
     fn new(objects: &RepositoryObjects, standing: &ListingEntry<'_>) -> Self {
@@ -107,6 +109,7 @@ impl Summary {
             offsite_url: spec.as_ref().and_then(|spec| Some(spec.offsite.as_ref()?.url.clone())),
             offsite: status.truth_of(condition::OFFSITE),
             last_checkpoint_time: status.offsite.as_ref().and_then(|offsite| offsite.last_checkpoint_time),
+            offsite_protection: status.offsite.as_ref().and_then(|offsite| offsite.protection),
             used_bytes: status.used_bytes,
             used: status.used,
             last_write: status.last_write,

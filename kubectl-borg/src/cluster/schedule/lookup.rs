@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use borg_contract::{
+    job::description::User,
     names::{ScheduleId, validate_name},
     reason::Reason,
     values::text::{is_dotted_name, is_plain_name},
@@ -132,11 +133,8 @@ pub fn secret_key(text: &str) -> Result<SecretKey> {
 
 /// Reads `UID` or `UID:GID`.
 pub fn user(text: &str) -> Result<PodSecurityContext> {
-    let (uid, gid) = text.split_once(':').unwrap_or((text, text));
-    let [Some(uid), Some(gid)] = [uid, gid].map(|id| id.parse::<i32>().ok().filter(|id| *id >= 0)) else {
-        bail!("write a user as a number, or with a group as in 999:999");
-    };
-    Ok(PodSecurityContext { run_as_user: Some(uid.into()), run_as_group: Some(gid.into()), ..Default::default() })
+    let User { uid, gid, .. } = User::parse(text).context("write a user as a number, or with a group as in 999:999")?;
+    Ok(PodSecurityContext { run_as_user: Some(uid), run_as_group: Some(gid), ..Default::default() })
 }
 
 /// Reads a schedule's `spec.pod`. A field that it does not have is refused, where the API server would drop it.

@@ -2,7 +2,7 @@
 
 use std::{cell::OnceCell, path::PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use borg_contract::names::RepositoryId;
 use borg_crds::schedule::{Destination, ScheduleSpec, StoredSchedule};
 use clap::Args;
@@ -12,7 +12,7 @@ use super::{
     lookup, passphrases,
 };
 use crate::{
-    cluster::{Cluster, Deadline},
+    cluster::{Cluster, Deadline, kit},
     terminal::{UsageError, output},
 };
 
@@ -22,7 +22,7 @@ pub struct Route {
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
     pub from: Option<Destination>,
     /// A file with the repository's passphrase, or - for standard input [default: the operator's copy of a generated
-    /// passphrase]
+    /// passphrase, or the recovery kit]
     #[arg(long, value_name = "FILE", requires = "from")]
     passphrase_file: Option<PathBuf>,
     /// How long to wait, such as 10m [default: no limit]
@@ -52,8 +52,8 @@ impl Route {
         Ok(())
     }
 
-    /// Calls `work` with the access of `schedule`, or of a temporary schedule with that name. Where the operator has
-    /// copies of several passphrases, it calls `work` again for as long as the passphrase is wrong.
+    /// Calls `work` with the access of `schedule`, or of a temporary schedule with that name. Where the operator or the
+    /// recovery kit has several passphrases, it calls `work` again for as long as the passphrase is wrong.
     pub async fn with_access<T>(
         &self,
         cluster: &Cluster,
@@ -76,31 +76,50 @@ impl Route {
         if let Some(passphrase) = self.passphrase.get() {
             return work(&access(passphrase)).await;
         }
-        let mut outcome = Err(anyhow!("no passphrase was tried"));
-        for copy in kept_passphrases(cluster, repository).await? {
-            output::note(&format!(
-                "Using the passphrase that was generated in the namespace {}, from the operator's copy {}. Whoever \
-                 can read Secrets in {} can read it until this command ends.",
-                copy.origin, copy.location, cluster.namespace
-            ));
-            outcome = work(&access(&copy.passphrase)).await;
-            let failure = outcome.as_ref().err().and_then(|error| error.downcast_ref::<JobFailed>());
-            if !failure.is_some_and(|JobFailed(report)| report.is_passphrase_wrong) {
-                self.passphrase.get_or_init(|| copy.passphrase);
-                break;
+        let id = spec.repository(&cluster.namespace);
+        let try_each = async |candidates: Vec<(String, Vec<u8>)>| {
+            let mut last = None;
+            for (origin, passphrase) in candidates {
+                let namespace = &cluster.namespace;
+                output::note(&format!(
+                    "Using the passphrase {origin}. Whoever can read Secrets in {namespace} can read it until this command ends."
+                ));
+                let outcome = last.insert(work(&access(&passphrase)).await);
+                if !is_passphrase_wrong(outcome) {
+                    self.passphrase.get_or_init(|| passphrase);
+                    break;
+                }
             }
-        }
-        outcome
+            last
+        };
+        let copies = passphrases::copies(cluster, &id).await?;
+        let cause = match copies {
+            Some(_) => format!("the operator has no copy of a passphrase for {id}"),
+            None => "you may not read the copies of generated passphrases in the operator's namespace".to_owned(),
+        };
+        let of_copy = |copy: passphrases::Copy| {
+            (
+                format!(
+                    "that was generated in the namespace {}, from the operator's copy {}",
+                    copy.origin, copy.location
+                ),
+                copy.passphrase,
+            )
+        };
+        let with_copies = match try_each(copies.into_iter().flatten().map(of_copy).collect()).await {
+            Some(outcome) if !is_passphrase_wrong(&outcome) => return outcome,
+            failure => failure,
+        };
+        let origin = format!("from the recovery kit {}", kit::path(cluster).display());
+        let of_kit = kit::passphrases(cluster, &id).await?.into_iter().map(|passphrase| (origin.clone(), passphrase));
+        let lacking = || {
+            UsageError(format!("{cause}, and the recovery kit has none. Pass --passphrase-file FILE or --kit FILE."))
+        };
+        try_each(of_kit.collect()).await.or(with_copies).with_context(lacking)?
     }
 }
 
-/// Returns the operator's copies of the repository's passphrase. Fails if there is none.
-async fn kept_passphrases(cluster: &Cluster, repository: &Destination) -> Result<Vec<passphrases::Copy>> {
-    let id = RepositoryId::new(repository.namespace.as_ref().unwrap_or(&cluster.namespace), &repository.name);
-    let cause = match passphrases::copies(cluster, &id).await? {
-        Some(copies) if !copies.is_empty() => return Ok(copies),
-        Some(_) => format!("the operator has no copy of a passphrase for {id}"),
-        None => "you may not read the copies of generated passphrases in the operator's namespace".to_owned(),
-    };
-    bail!(UsageError(format!("{cause}. Pass --passphrase-file FILE.")))
+fn is_passphrase_wrong<T>(outcome: &Result<T>) -> bool {
+    let failure = outcome.as_ref().err().and_then(|error| error.downcast_ref::<JobFailed>());
+    failure.is_some_and(|JobFailed(report)| report.is_passphrase_wrong)
 }

@@ -13,13 +13,16 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(after_help = "Compacting makes every deletion permanent: afterwards you cannot roll back to any earlier \
-transaction. With an undo window, the old data stays for one more window, and only then is its space free.
+#[command(
+    after_help = "By default, the undo window keeps the old data for seven days, unless a backup needs its space \
+sooner. With a window that you have set, the old data stays for one more window, and only then is its space free. Without \
+a window, compacting makes every deletion permanent.
 
 Examples:
   kubectl borg compact photos
   kubectl borg compact photos --threshold 0 --yes
-  kubectl borg compact photos --drop-undo")]
+  kubectl borg compact photos --drop-undo"
+)]
 pub struct Compact {
     /// The repository's name
     name: String,
@@ -83,7 +86,7 @@ impl Compact {
                  that no archive is missing. To see which key wrote when, run `{rollback}`."
             ),
             None if (seen.append_only || has_append_only_keys) && !seen.has_undo_window => format!(
-                "{name} has had append-only clients, and compacting makes every deletion permanent. First check that \
+                "{name} has had append-only clients, and compacting can make every deletion permanent. First check that \
                  no archive is missing. To see which key wrote when, run `{rollback}`."
             ),
             None => return None,

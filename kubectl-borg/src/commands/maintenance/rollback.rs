@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use borg_cluster::client;
 use borg_contract::{
     names::RepositoryId,
     upkeep::{
-        outcome::{Attribution, Outcome, Transaction, replay_remedy},
+        outcome::{Attribution, DeletedRepository, Outcome, Transaction, replay_remedy},
         task::Task,
     },
     values::{keys::KeyList, size::Size},
@@ -47,6 +47,9 @@ pub struct Rollback {
     /// Erase the data that was set aside by earlier rollbacks and repairs, or after lost commits
     #[arg(long, conflicts_with = "to")]
     discard: bool,
+    /// Use the transactions of the repository that a client has deleted as a whole [default: if there is no other]
+    #[arg(long, conflicts_with = "discard")]
+    deleted: bool,
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
@@ -92,7 +95,7 @@ struct Discarded {
 }
 
 impl Rollback {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let keys = summary::all_keys(&cluster.find(&id).await?);
@@ -100,9 +103,11 @@ impl Rollback {
         if self.discard {
             return self.discard(&cluster, &id, &seen).await;
         }
+        self.deleted |= seen.repository_id.is_empty() && seen.deleted.is_some();
+        let listing = cluster.command("rollback", &id.name) + if self.deleted { " --deleted" } else { "" };
+        let transactions = self.transactions(&cluster, &seen)?;
         let find = |number: Option<u64>| {
-            let found = seen.transactions.iter().find(|transaction| Some(transaction.number) == number);
-            let listing = cluster.command("rollback", &id.name);
+            let found = transactions.iter().find(|transaction| Some(transaction.number) == number);
             found.with_context(|| {
                 format!(
                     "there is no transaction with that number to roll back to. To list them, run \
@@ -113,12 +118,9 @@ impl Rollback {
         if self.to.is_some() {
             return self.roll_back(&cluster, &id, &keys, &seen, find(self.to)?).await;
         }
-        self.list(&keys, &seen)?;
+        self.list(&keys, &seen, transactions)?;
         if !prompt::is_interactive() || self.upkeep.output.is_some() {
-            output::note(&format!(
-                "To roll back to one of these transactions, run `{} --to TRANSACTION`.",
-                cluster.command("rollback", &id.name)
-            ));
+            output::note(&format!("To roll back to one of these transactions, run `{listing} --to TRANSACTION`."));
             return Ok(());
         }
         let question = "Transaction to return to (leave empty to cancel)";
@@ -128,7 +130,23 @@ impl Rollback {
         }
     }
 
-    fn list(&self, keys: &KeyList, seen: &Outcome) -> Result<()> {
+    fn transactions<'a>(&self, cluster: &Cluster, seen: &'a Outcome) -> Result<&'a [Transaction]> {
+        let Some(DeletedRepository { deleted_at, until, transactions, .. }) = &seen.deleted else {
+            ensure!(!self.deleted, "the undo window of {} keeps no deleted repository.", self.name);
+            return Ok(&seen.transactions);
+        };
+        let kept = format!(
+            "A client deleted the whole repository at {deleted_at:.0}. It is kept until {until:.0}, unless a backup needs its space."
+        );
+        if self.deleted {
+            output::note(&kept);
+            return Ok(transactions);
+        }
+        output::note(&format!("{kept} To get it back, run `{} --deleted`.", cluster.command("rollback", &self.name)));
+        Ok(&seen.transactions)
+    }
+
+    fn list(&self, keys: &KeyList, seen: &Outcome, transactions: &[Transaction]) -> Result<()> {
         let row = |Transaction { number, act, has_other_repokey }: &Transaction| Row {
             transaction: *number,
             time: act.time,
@@ -136,7 +154,7 @@ impl Rollback {
             has_other_repokey: *has_other_repokey,
             author: author(keys, act),
         };
-        let rows: Vec<Row> = seen.transactions.iter().map(row).collect();
+        let rows: Vec<Row> = transactions.iter().map(row).collect();
         let output = OutputFlags { output: self.upkeep.output, no_headers: self.no_headers };
         output.print_list(&rows, |row| row.transaction.to_string(), &COLUMNS)?;
         if let Some(change) = &seen.repokey_change {
@@ -154,27 +172,38 @@ impl Rollback {
         target: &Transaction,
     ) -> Result<()> {
         let (name, time) = (&id.name, target.act.time);
-        let later: Vec<&Transaction> = seen.transactions.iter().filter(|other| other.number > target.number).collect();
+        let deleted = seen.deleted.as_ref().filter(|_| self.deleted);
+        let later: Vec<&Transaction> = deleted
+            .map_or(&seen.transactions, |deleted| &deleted.transactions)
+            .iter()
+            .filter(|other| other.number > target.number)
+            .collect();
         let repokey = if target.has_other_repokey {
             " The repokey from that time is restored too, so use the passphrase from that time."
         } else {
             ""
         };
+        let is_replaced = deleted.is_some() && !seen.repository_id.is_empty();
+        let replaced =
+            if is_replaced { " It also sets aside the whole repository that was made after the deletion." } else { "" };
         let consequence = format!(
-            "This rolls {id} back to {time}, and sets aside {} later transaction{}.{repokey}",
+            "This rolls {id} back to {time}, and sets aside {} later transaction{}.{replaced}{repokey}",
             later.len(),
             if later.len() == 1 { "" } else { "s" }
         );
         prompt::confirm_by_name(&consequence, name, self.yes)?;
 
         let confirmed_at = confirmed_at(seen).filter(|_| !self.yes);
-        let task = Task::Rollback { transaction: target.number, confirmed_at };
+        let task = Task::Rollback { transaction: target.number, of_deleted: self.deleted, confirmed_at };
         let done = self.upkeep.perform(cluster, id, task).await?;
         let outcome = if done.changed {
             // Schedules must not go on vouching for archives that are gone. If the operator is down, they say that instead.
             let patience = self.upkeep.timeout.unwrap_or(Duration::MAX).min(OPERATOR_PATIENCE);
             let _ = timeout(patience, until_schedules_know(cluster, id)).await;
-            let (size, remedy) = (Size(done.bytes).approximate(), replay_remedy(&seen.repository_id));
+            let (size, remedy) = (
+                Size(done.bytes).approximate(),
+                replay_remedy(deleted.map_or(&seen.repository_id, |deleted| &deleted.repository_id)),
+            );
             format!("Rolled {name} back to {time}, and set aside {size} of later data.{repokey}\n{remedy}")
         } else {
             format!("{name} is already at transaction {}.", target.number)

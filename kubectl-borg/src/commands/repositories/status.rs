@@ -147,6 +147,7 @@ impl Report {
         summary.last_write = server.last_write;
         let newest = care.and_then(|care| care.offsite.report.newest.as_ref());
         summary.last_checkpoint_time = newest.map(|newest| newest.time);
+        summary.offsite_protection = care.and_then(|care| care.offsite.protection());
         summary.used_bytes = server.used_bytes.try_into().ok();
         summary.used = Some(server.describe_usage(server.used_bytes));
     }
@@ -182,6 +183,14 @@ impl Report {
         let last_write = match (summary.last_write, &self.server) {
             (Some(time), _) => time_and_age(time),
             (None, Some(server)) if server.awaits_restore() => UNKNOWN.to_owned(),
+            (None, Some(server))
+                if !server.initialized && server.care.gate().is_ok_and(|care| care.safeguards.undo_bytes > 0) =>
+            {
+                format!(
+                    "a client has deleted the repository; to get it back, run `{}`",
+                    cluster.command("rollback", &summary.name)
+                )
+            }
             (None, Some(server)) if !server.initialized && summary.verified != Some(false) => {
                 "never; borg init has not run".to_owned()
             }

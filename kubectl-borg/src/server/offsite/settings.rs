@@ -36,7 +36,7 @@ pub struct OffsiteFlags {
     /// How long a checkpoint is kept after the next one was made, or Never to keep all [default: 30d]
     #[arg(long, value_name = "DURATION")]
     keep: Option<Period>,
-    /// The S3 Object Lock on every kept checkpoint; nobody can remove a compliance lock [default: none]
+    /// The S3 Object Lock on every kept checkpoint; nobody can remove a compliance lock [default: governance for a new copy, where the bucket can lock]
     #[arg(long, value_name = "MODE", ignore_case = true)]
     lock: Option<Lock>,
     /// Report trouble when a change has not been copied for this long [default: 24h]

@@ -65,6 +65,9 @@ pub struct SourceFlags {
     /// Restore the repository from its off-site copy at s3://BUCKET/PREFIX, and go on copying it there
     #[arg(long = "from", value_name = "URL", conflicts_with = "adopt")]
     from_bucket: Option<BucketUrl>,
+    /// Only restore the repository, and give it no off-site copy
+    #[arg(long, requires = "from_bucket", conflicts_with_all = ["keep", "lock", "max_lag"])]
+    pub no_offsite: bool,
     #[command(flatten)]
     pub point: PointFlags,
     #[command(flatten)]
@@ -80,8 +83,8 @@ impl SourceFlags {
             }
             return Ok(None);
         };
-        let mut spec =
-            OffsiteSpec { url: url.to_string(), restore: Some(RestorePolicy::IfEmpty), ..OffsiteSpec::default() };
+        let restore = Some(if self.no_offsite { RestorePolicy::Only } else { RestorePolicy::IfEmpty });
+        let mut spec = OffsiteSpec { url: url.to_string(), restore, ..OffsiteSpec::default() };
         self.offsite.apply(&mut spec).map(|()| Some(spec))
     }
 
@@ -165,13 +168,13 @@ pub async fn describe_restore(cluster: &Cluster, id: &RepositoryId, spec: &Offsi
             cluster.command("status", &id.name)
         ));
     }
-    output::note(&format!(
-        "{} is copied to {} from now on, with keep {} and lock {:?}. {ONE_COPY_ONLY} {}",
-        id.name,
-        spec.url,
-        spec.keep(),
-        spec.lock(),
-        replay_remedy(&server.repository_id.unwrap_or_default())
-    ));
+    let copied = match spec.copies() {
+        true => format!(
+            "{} is copied to {} from its first commit on. Unless you have set them, it has its original's keep and lock.",
+            id.name, spec.url
+        ),
+        false => format!("{} has no off-site copy.", id.name),
+    };
+    output::note(&format!("{copied} {ONE_COPY_ONLY} {}", replay_remedy(&server.repository_id.unwrap_or_default())));
     format!(" It was restored from the checkpoint {} of {:.0}.", checkpoint.id, checkpoint.time)
 }

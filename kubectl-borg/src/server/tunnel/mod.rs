@@ -12,6 +12,7 @@ use borg_contract::{
     server::{HTTP_PORT, SSH_PORT, ServerStatus},
 };
 use borg_crds::names::MetadataExt;
+use k8s_openapi::api::core::v1::Pod;
 use tokio::{
     io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
     time::{Instant, sleep, timeout},
@@ -49,7 +50,7 @@ impl Tunnel {
             return Ok(tunnel);
         }
         loop {
-            match async { Self::greeted(cluster, &find_pod(cluster, id).await?, transport).await }.await {
+            match async { Self::greeted(cluster, find_pod(cluster, id).await?.name_str(), transport).await }.await {
                 Err(error) if is_transient(&error) && started.elapsed() < patience => {
                     sleep(Duration::from_millis(250)).await
                 }
@@ -92,9 +93,9 @@ impl Tunnel {
     }
 }
 
-async fn find_pod(cluster: &Cluster, id: &RepositoryId) -> Result<String> {
+async fn find_pod(cluster: &Cluster, id: &RepositoryId) -> Result<Pod> {
     let pods = cluster.call(client::pods(&cluster.client, id)).await?;
-    let pod = serving_pod(&pods).map(|pod| pod.name_str().to_owned());
+    let pod = serving_pod(&pods).cloned();
     pod.with_context(|| {
         format!("the repository {} has no running server. See `{}`.", id.name, cluster.command("status", &id.name))
     })
@@ -105,20 +106,20 @@ pub async fn server_status(cluster: &Cluster, id: &RepositoryId) -> Result<Serve
     status_of_pod(cluster, &find_pod(cluster, id).await?).await
 }
 
-pub async fn status_of_pod(cluster: &Cluster, pod: &str) -> Result<ServerStatus> {
+pub async fn status_of_pod(cluster: &Cluster, pod: &Pod) -> Result<ServerStatus> {
     let asking = async {
         if Transport::of(cluster) == Transport::Proxy {
             return proxy::server_status(cluster, pod).await;
         }
-        let Tunnel { stream, complaint: _alive } = port_forward::open(cluster, pod, HTTP_PORT).await?;
-        Ok(client::server_status(stream).await?)
+        let Tunnel { stream, complaint: _alive } = port_forward::open(cluster, pod.name_str(), HTTP_PORT).await?;
+        Ok(client::server_status(stream, pod).await?)
     };
     timeout(ANSWER_TIMEOUT, asking).await.map_err(|_| anyhow!("the server did not answer a status request in time."))?
 }
 
 /// Fails unless sshd answers through `transport`.
 pub async fn probe(cluster: &Cluster, id: &RepositoryId, transport: Transport) -> Result<()> {
-    Tunnel::greeted(cluster, &find_pod(cluster, id).await?, transport).await.map(drop)
+    Tunnel::greeted(cluster, find_pod(cluster, id).await?.name_str(), transport).await.map(drop)
 }
 
 /// Fails early on a tunnel error that retrying cannot fix. Borg would bury that error under its own, or drop it.

@@ -3,13 +3,15 @@
 use std::future;
 
 use anyhow::{Result, bail};
-use borg_contract::server::{HTTP_PORT, ServerStatus, UPGRADE_PORT, UPGRADE_PROTOCOL};
+use borg_contract::server::{HTTP_PORT, ServerStatus, UPGRADE_PORT, UPGRADE_PROTOCOL, status_path};
+use borg_crds::names::MetadataExt;
 use http::{
     Request, StatusCode,
     header::{CONNECTION, UPGRADE},
     request::Builder,
 };
 use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::Pod;
 use kube::client::Body;
 use tokio::time::timeout;
 
@@ -25,7 +27,7 @@ use crate::cluster::{ApiError, Cluster};
 pub struct Unreachable(String);
 
 pub async fn open(cluster: &Cluster, pod: &str) -> Result<Tunnel> {
-    let request = get(cluster, pod, UPGRADE_PORT, "").header(CONNECTION, "Upgrade").header(UPGRADE, UPGRADE_PROTOCOL);
+    let request = get(cluster, pod, UPGRADE_PORT, "/").header(CONNECTION, "Upgrade").header(UPGRADE, UPGRADE_PROTOCOL);
     let sending = cluster.call(cluster.client.send(request.body(Body::empty())?));
     let response =
         timeout(ANSWER_TIMEOUT, sending).await.map_err(|_| Unreachable("the request timed out".to_owned()))??;
@@ -41,10 +43,11 @@ pub async fn open(cluster: &Cluster, pod: &str) -> Result<Tunnel> {
     Ok(Tunnel { stream, complaint: Box::pin(future::ready(None)) })
 }
 
-pub async fn server_status(cluster: &Cluster, pod: &str) -> Result<ServerStatus> {
-    Ok(cluster.call(cluster.client.request(get(cluster, pod, HTTP_PORT, "status").body(Vec::new())?)).await?)
+pub async fn server_status(cluster: &Cluster, pod: &Pod) -> Result<ServerStatus> {
+    let request = get(cluster, pod.name_str(), HTTP_PORT, &status_path(pod.uid_str()));
+    Ok(cluster.call(cluster.client.request(request.body(Vec::new())?)).await?)
 }
 
 fn get(cluster: &Cluster, pod: &str, port: u16, path: &str) -> Builder {
-    Request::get(format!("/api/v1/namespaces/{}/pods/{pod}:{port}/proxy/{path}", cluster.namespace))
+    Request::get(format!("/api/v1/namespaces/{}/pods/{pod}:{port}/proxy{path}", cluster.namespace))
 }

@@ -1,9 +1,11 @@
 //! Asks `borg-server` for its status, over whatever connection the caller has to it.
 
-use borg_contract::server::ServerStatus;
+use borg_contract::server::{ServerStatus, status_path};
+use borg_crds::names::MetadataExt;
 use http::{Request, StatusCode, header::HOST};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::Pod;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A tenant chooses the server's image, so the reply's size is limited. The limit fits the last use of every key.
@@ -20,8 +22,12 @@ pub enum StatusError {
 }
 
 /// The caller sets the time limit.
-pub async fn server_status(connection: impl AsyncRead + AsyncWrite + Unpin) -> Result<ServerStatus, StatusError> {
-    let request = Request::get("/status").header(HOST, "borg-server").body(String::new()).map_err(Box::from)?;
+pub async fn server_status(
+    connection: impl AsyncRead + AsyncWrite + Unpin,
+    pod: &Pod,
+) -> Result<ServerStatus, StatusError> {
+    let request =
+        Request::get(status_path(pod.uid_str())).header(HOST, "borg-server").body(String::new()).map_err(Box::from)?;
     let (mut sender, driver) =
         hyper::client::conn::http1::handshake(TokioIo::new(connection)).await.map_err(Box::from)?;
     let exchange = async move {

@@ -8,6 +8,8 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpe
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::placement::SELECTED_NODE;
+
 /// The description is one argument of borg, and one variable of its pod.
 const MAX_ANNOTATION_BYTES: usize = 16 << 10;
 /// Kubernetes sets this on a PVC whose `volumeName` it has chosen itself.
@@ -48,6 +50,7 @@ pub fn describe(claim: &PersistentVolumeClaim, series: &str) -> DescribedClaim {
         uid: claim.metadata.uid.clone(),
         created: claim.metadata.creation_timestamp.as_ref().map(|time| time.0),
         continues: continuation(claim, series).map(|continuation| continuation.lineage),
+        node: claim.annotation(SELECTED_NODE).map(str::to_owned),
         storage: storage.unwrap_or_default().0,
         storage_class_name: spec.storage_class_name.take(),
         access_modes: spec.access_modes.take().unwrap_or_default(),

@@ -9,13 +9,15 @@ use borg_crds::{
 use k8s_openapi::{
     api::core::v1::{
         Affinity, Container, ContainerStatus, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaim, Pod,
-        PodAffinityTerm, PodSecurityContext, PodSpec, PodStatus, Volume,
+        PodAffinityTerm, PodSecurityContext, PodSpec, PodStatus, PreferredSchedulingTerm, Toleration, Volume,
     },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 
 use super::pods::DefaultUser;
 
+/// The scheduler writes the node of a PVC's first pod here, and the provisioner makes the volume for that node.
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// These labels differ between a pod and its replacement.
 const TRANSIENT_LABELS: [&str; 5] = [
     "pod-template-hash",
@@ -32,6 +34,13 @@ pub fn user_of<'a>(claim: &str, pods: &'a [Pod]) -> Option<&'a Pod> {
     users.min_by_key(|pod| {
         (pod.is_deleting(), !main_container(claim, pod).is_some_and(|(_, writes)| writes), pod.name_str())
     })
+}
+
+/// Every pod that has the PVC or waits for it, not counting the pods of schedules.
+pub fn all_users_of<'a>(claim: &str, pods: &'a [Pod]) -> Vec<&'a Pod> {
+    pods.iter()
+        .filter(|pod| !has_ended(pod) && pod.label(SCHEDULE).is_none() && volume_for(claim, pod).is_some())
+        .collect()
 }
 
 /// The container whose user can be expected to read every file of the PVC, and whether it may write to the PVC.
@@ -146,7 +155,30 @@ fn beside_pod(affinity: &mut Affinity, labels: BTreeMap<String, String>) {
     });
 }
 
-pub fn on_node(affinity: &mut Affinity, node: &str) {
+/// The node has been chosen for the application, so it is the only one, whatever its taints.
+pub fn only_on_node(settings: &mut PodSettings, node: &str) {
+    let any_taint = Toleration { operator: Some("Exists".to_owned()), ..Toleration::default() };
+    (settings.node_selector, settings.tolerations) = (None, Some(vec![any_taint]));
+    on_node(settings.affinity.insert(Default::default()), node);
+}
+
+/// For a node that may no longer exist.
+pub fn prefer_node(settings: &mut PodSettings, node: &str) {
+    let preference = NodeSelectorTerm { match_fields: Some(vec![is_named(node)]), match_expressions: None };
+    let affinity = settings.affinity.get_or_insert_default().node_affinity.get_or_insert_default();
+    affinity.preferred_during_scheduling_ignored_during_execution =
+        Some(vec![PreferredSchedulingTerm { preference, weight: 100 }]);
+}
+
+fn is_named(node: &str) -> NodeSelectorRequirement {
+    NodeSelectorRequirement {
+        key: "metadata.name".to_owned(),
+        operator: "In".to_owned(),
+        values: Some(vec![node.to_owned()]),
+    }
+}
+
+fn on_node(affinity: &mut Affinity, node: &str) {
     let required =
         &mut affinity.node_affinity.get_or_insert_default().required_during_scheduling_ignored_during_execution;
     let alternatives = &mut required.get_or_insert_default().node_selector_terms;
@@ -154,9 +186,7 @@ pub fn on_node(affinity: &mut Affinity, node: &str) {
         alternatives.push(NodeSelectorTerm::default());
     }
     for alternative in alternatives {
-        let (key, operator) = ("metadata.name".to_owned(), "In".to_owned());
-        let requirement = NodeSelectorRequirement { key, operator, values: Some(vec![node.to_owned()]) };
-        alternative.match_fields.get_or_insert_default().push(requirement);
+        alternative.match_fields.get_or_insert_default().push(is_named(node));
     }
 }
 
@@ -183,8 +213,11 @@ pub fn credentials(claim: &str, pod: &Pod) -> Option<PodSecurityContext> {
 }
 
 fn is_placed(pod: &Pod) -> bool {
-    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-    node_of(pod).is_some() && !matches!(phase, Some("Succeeded" | "Failed"))
+    node_of(pod).is_some() && !has_ended(pod)
+}
+
+pub fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
 fn node_of(pod: &Pod) -> Option<&str> {

@@ -9,6 +9,8 @@ use k8s_openapi::api::{
     core::v1::{ContainerStatus, Pod},
 };
 
+use super::job::{DUMP_VOLUME, MAX_DUMP_ON_NODE};
+
 /// Whether the Deployment's only pod uses the current template.
 pub fn is_rolled_out(deployment: &Deployment) -> bool {
     deployment.status.as_ref().is_some_and(|status| {
@@ -40,6 +42,9 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
         let message = message.trim_end_matches('.');
         return Some(format!("The pod cannot be scheduled: {message}.{}", if is_about_claim { &events } else { "" }));
     }
+    if let Some(advice) = dump_too_large(pod) {
+        return Some(advice);
+    }
     let of_container = |name: &str| {
         let container = container_status(pod, name)?;
         let state = container.state.as_ref()?;
@@ -65,6 +70,17 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
     };
     let of_containers = [DUMP_CONTAINER, CONTAINER, CHECK_CONTAINER].into_iter().find_map(of_container);
     of_containers.or_else(|| pod.status.as_ref()?.message.clone())
+}
+
+fn dump_too_large(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref().filter(|status| status.reason.as_deref() == Some("Evicted"))?;
+    container_status(pod, DUMP_CONTAINER)?;
+    let cause =
+        status.message.as_deref().filter(|text| text.contains(DUMP_VOLUME) || text.contains("ephemeral"))?.trim();
+    let set = pod.schedule_id()?.command("set", " --dump-storage SIZE");
+    Some(format!(
+        "{cause} A dump may use up to {MAX_DUMP_ON_NODE} of the node's disk. To give it a volume of its own, run {set}."
+    ))
 }
 
 /// How and when our last container ended, if a sidecar that was injected keeps its pod, and so its Job, from ending.

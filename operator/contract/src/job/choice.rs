@@ -16,6 +16,12 @@ pub struct ArchiveChoice {
     pub paths: Vec<ArchivePath>,
     /// The archive must be one that an exact restore can use.
     pub is_for_exact_restore: bool,
+    /// The PVC may have no file that an exact restore would remove.
+    pub expects_no_other_files: bool,
+    /// The user that made the archive must be able to give each file its owner.
+    pub expects_own_files: bool,
+    /// Hides every archive that no schedule of this namespace has made.
+    pub namespace: Option<String>,
     /// Present for a restore, which stops instead of choosing an archive that is in doubt.
     pub restore: Option<RestoreWish>,
 }

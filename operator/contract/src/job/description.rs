@@ -53,6 +53,9 @@ pub struct DescribedClaim {
     /// If the PVC was restored from this series, the [`Self::lineage`] of the PVC that it took over from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub continues: Option<String>,
+    /// The node that the PVC's first pod ran on, if its volume was made for that node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     pub storage: String,
     pub storage_class_name: Option<String>,
     pub access_modes: Vec<String>,
@@ -72,6 +75,21 @@ pub struct Continuation {
     /// The series' newest archive, if an older one was restored. It is then no backup of what the PVC holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub supersedes: Option<String>,
+}
+
+impl User {
+    /// Reads `UID` or `UID:GID`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (uid, gid) = text.split_once(':').unwrap_or((text, text));
+        let [uid, gid] = [uid, gid].map(|id| id.parse::<i32>().ok().filter(|id| *id >= 0));
+        Some(Self { uid: uid?.into(), gid: gid?.into(), groups: Vec::new() })
+    }
+
+    /// Whether this user can give a file that owner and that group.
+    pub fn can_own(&self, uid: u32, gid: u32) -> bool {
+        self.uid == 0
+            || (self.uid == i64::from(uid) && (self.gid == i64::from(gid) || self.groups.contains(&gid.into())))
+    }
 }
 
 impl Description {

@@ -27,6 +27,7 @@ enum Cause<'a> {
         meant: &'a str,
     },
     FewerPaths,
+    LiveDatabase,
 }
 
 const MAX_OTHERS: usize = 3;
@@ -58,6 +59,12 @@ impl<'a> Doubt<'a> {
         if !held.is_empty() {
             return Some(doubt(Cause::Held, held));
         }
+        if chosen.state == ArchiveState::LiveDatabase {
+            return Some(doubt(
+                Cause::LiveDatabase,
+                Vec::from_iter(complete().rfind(|archive| archive.time < chosen.time)),
+            ));
+        }
         let description = chosen.description.as_ref().filter(|_| makes_whole)?;
         let has_more = |archive: &&ArchiveEntry| {
             let is_earlier = archive.time < chosen.time && archive.claim_name() == chosen.claim_name();
@@ -77,6 +84,9 @@ impl fmt::Display for Doubt<'_> {
                 let found = found.map_or("a dump".to_owned(), |name| format!("of the PVC {}", printable(name)));
                 format!("is {found}, and not of the PVC {meant}")
             }
+            Cause::LiveDatabase => {
+                "has a database whose files changed while they were read, so it may be corrupt".into()
+            }
             Cause::FewerPaths => "has fewer paths than an earlier one, so it would give only a part of the PVC".into(),
         };
         write!(f, "The archive {} {cause}. Choose one yourself. Pass ", self.chosen)?;
@@ -85,6 +95,7 @@ impl fmt::Display for Doubt<'_> {
             Cause::Held => "from before that",
             Cause::OtherSource { .. } => "of that PVC",
             Cause::FewerPaths => "with the other paths",
+            Cause::LiveDatabase => "without that doubt",
         };
         self.others.iter().try_for_each(|name| write!(f, "--archive {name} for the last archive {other}, or "))?;
         write!(f, "--archive {} to restore this one anyway.", self.chosen)

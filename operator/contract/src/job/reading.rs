@@ -43,6 +43,10 @@ pub enum ArchiveState {
     Complete,
     Partial,
     Empty,
+    /// It has every file, but those of a database changed while they were read.
+    LiveDatabase,
+    /// What a restore has overwritten.
+    BeforeRestore,
     /// A repair has taken lost files out of the archive.
     Damaged,
     /// Nothing shows that the archive is complete: no schedule has made it, or the repository is damaged.

@@ -10,7 +10,7 @@ use super::{
     reading::Question,
     rules::{Drills, Rules},
 };
-use crate::names::ScheduleId;
+use crate::{names::ScheduleId, values::archive_path::ArchivePath};
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -18,6 +18,11 @@ pub enum JobRequest {
     /// Makes the cache volume writable for any user that the runs may use.
     PrepareCache,
     Backup(BackupRequest),
+    /// Backs up what a restore is about to overwrite: `paths`, or else the schedule's source.
+    BackupBeforeRestore {
+        backup: BackupRequest,
+        paths: Vec<ArchivePath>,
+    },
     /// Applies the retention of `backup` without backing up.
     Prune {
         backup: BackupRequest,
@@ -91,6 +96,10 @@ pub struct BackupRequest {
     /// True if the schedule is meant to have no cache, so that a run does not report the cache as missing.
     pub is_without_cache: bool,
     pub is_clone: bool,
+    /// True if the schedule names the method `Live`, and so accepts what changes during a run.
+    pub accepts_changes: bool,
+    /// True for a selector's child, whose source cannot be changed.
+    pub is_child: bool,
     pub exclude_caches: bool,
     pub compression: Option<String>,
     /// The source PVC, for the archive's description.

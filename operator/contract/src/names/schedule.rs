@@ -6,6 +6,8 @@ use crate::values::text::{is_plain_name, printable, sha256};
 
 /// The suffix of every archive that is not proven to be a complete backup.
 pub const PARTIAL_SUFFIX: &str = ".partial";
+/// The suffix of an archive in which a database may not be consistent.
+pub const LIVE_SUFFIX: &str = ".live";
 /// The time in an archive's name. Colons would cause problems in file names and with borg's `::` separator.
 pub const ARCHIVE_TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
 

@@ -25,7 +25,10 @@ impl OffsiteStatus {
                 format!("Link the ServiceAccount to a role in AWS, or run `{set} --credentials-secret SECRET`.")
             }),
             Reason::AccessDenied => {
-                let limit = (spec.lock() != ObjectLock::None)
+                let limit = self
+                    .protection()
+                    .is_some_and(|found| found.lock != ObjectLock::None)
+                    .max(spec.lock() != ObjectLock::None)
                     .then(|| format!(", or forbids locks of a third more than {}", spec.keep()));
                 format!(
                     "Its policy lacks a permission{}. Correct that, and then run `{sync}`.",
@@ -53,9 +56,15 @@ impl OffsiteStatus {
                 spec.url,
                 command("offsite unset")
             ),
+            Reason::PrefixInUse if self.awaits_restore => format!(
+                "To restore what is there, run `{set} --restore if-empty`, or set spec.offsite.restore to IfEmpty in the manifest. \
+                 To start empty instead, run `{} s3://BUCKET/OTHER-PREFIX`.",
+                command("offsite set")
+            ),
             Reason::PrefixInUse if self.is_empty => format!(
-                "To restore what is there, run `{set} --restore if-empty` on a new repository. To keep this one apart, run `{} \
-                 s3://BUCKET/OTHER-PREFIX`.",
+                "If a client has deleted the repository, run `{}`. Otherwise restore what is there with `create --from` under another name. To keep this one apart, run `{} \
+ s3://BUCKET/OTHER-PREFIX`.",
+                command("rollback"),
                 command("offsite set")
             ),
             Reason::PrefixInUse => format!(

@@ -1,15 +1,17 @@
 //! What the operator tells the copier through the server's Secret, and what the server reports about the off-site copy.
 
 mod advice;
+mod protection;
 mod spec;
 mod verdict;
 
 use jiff::Timestamp;
+pub use protection::Protection;
 use serde::{Deserialize, Serialize};
 pub use spec::{AuthoritySecretKey, ObjectLock, OffsiteSpec, RestorePolicy, SecretName};
 pub use verdict::account_missing;
 
-use crate::reason::Reason;
+use crate::{reason::Reason, values::period::Period};
 
 pub const COPIER_CONTAINER: &str = "copier";
 /// A file in the server's Secret.
@@ -119,6 +121,12 @@ pub struct CopierReport {
     pub stamp: String,
     pub behind_since: Option<Timestamp>,
     pub has_short_locks: bool,
+    /// `None` until the bucket has been tested.
+    pub protection: Option<Protection>,
+    /// The `keep` that is in force, which a restored repository may have from its original.
+    pub keep: Option<Period>,
+    /// Whether the repository is still the checkpoint that it was restored from, so that nothing is written yet.
+    pub is_as_restored: bool,
     /// When the newest checkpoint was last downloaded and compared with its hashes.
     pub read_back_at: Option<Timestamp>,
     /// The damaged segments of the repository that the copier could not put back.
@@ -151,6 +159,12 @@ impl OffsiteStatus {
     /// The copier's problem, unless it was found with earlier settings.
     pub fn current_problem(&self) -> Option<&CopierProblem> {
         self.report.problem.as_ref().filter(|problem| problem.settings_digest == self.settings_digest)
+    }
+
+    /// `None` while it is not known. A server of 0.1.0 chooses no lock, and does not test whether it can be lifted.
+    pub fn protection(&self) -> Option<Protection> {
+        let as_set = Protection { lock: self.settings.as_ref()?.spec.lock(), liftable: None };
+        self.report.protection.or(self.report.newest.as_ref().map(|_| as_set))
     }
 
     pub fn lag_seconds(&self, now: Timestamp) -> i64 {

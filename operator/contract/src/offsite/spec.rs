@@ -42,11 +42,13 @@ pub struct OffsiteSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth_limit: Option<String>,
 
-    /// How long a checkpoint is kept after the next one was made. Defaults to 30d. The newest always stays.
+    /// How long a checkpoint is kept after the next one was made. Defaults to 30d, or to that of a restored
+    /// repository's original. The newest always stays.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<Period>,
 
-    /// None (the default), Governance or Compliance: the S3 Object Lock on everything that a kept checkpoint needs.
+    /// None, Governance or Compliance: the S3 Object Lock on everything that a kept checkpoint needs.
+    /// A new copy gets Governance where the bucket and the credentials can lock, and a restored one gets its original's lock.
     /// Nobody can remove a Compliance lock, not even the bucket's owner.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lock: Option<ObjectLock>,
@@ -55,7 +57,8 @@ pub struct OffsiteSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_lag: Option<Period>,
 
-    /// With IfEmpty, a new and empty volume fills itself from the bucket before any client is served. Defaults to Never.
+    /// With IfEmpty, a new and empty volume fills itself from the bucket before any client is served.
+    /// Only does the same, and never writes to the bucket. With Never, the default, a new volume beside checkpoints serves no client.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<RestorePolicy>,
 }
@@ -91,6 +94,7 @@ pub enum ObjectLock {
 pub enum RestorePolicy {
     Never,
     IfEmpty,
+    Only,
 }
 
 impl AuthoritySecretKey {
@@ -117,7 +121,11 @@ impl OffsiteSpec {
     }
 
     pub fn restores(&self) -> bool {
-        self.restore == Some(RestorePolicy::IfEmpty)
+        matches!(self.restore, Some(RestorePolicy::IfEmpty | RestorePolicy::Only))
+    }
+
+    pub fn copies(&self) -> bool {
+        self.restore != Some(RestorePolicy::Only)
     }
 
     /// The command that lists the checkpoints.

@@ -29,12 +29,20 @@ impl OffsiteStatus {
     /// `None` while the server has no off-site settings.
     pub fn verdict(&self, id: &RepositoryId, command: Spell<'_>, now: Timestamp) -> Option<Verdict> {
         let subject = Subject { id, spec: &self.settings.as_ref()?.spec, command };
+        if !subject.spec.copies() && !self.awaits_restore {
+            let message = format!(
+                "The repository is not copied, because spec.offsite.restore is Only. To drop the bucket's settings, run `{}`.",
+                command("offsite unset")
+            );
+            return Some(Verdict::new(None, Reason::NothingToCopy, message));
+        }
         let mut verdict = self.trouble(&subject, now).unwrap_or_else(|| self.progress(&subject));
         let key_file = (self.has_key_file && verdict.reason != Reason::Unencrypted).then_some(
             "The repository's key is in a file on a client and is not copied, so keep a copy of that file too.",
         );
         let skipped = self.origin.as_ref().and_then(|origin| origin.skipped.as_deref()).map(describe_skipped);
-        let notes = self.report.notes.iter().chain(&skipped).map(String::as_str).chain(key_file);
+        let protection = self.protection().map(|protection| protection.to_string());
+        let notes = protection.iter().chain(&self.report.notes).chain(&skipped).map(String::as_str).chain(key_file);
         verdict.message.extend(notes.map(|note| format!(" {note}")));
         Some(verdict)
     }
@@ -105,6 +113,13 @@ impl OffsiteStatus {
     fn progress(&self, Subject { spec, command, .. }: &Subject<'_>) -> Verdict {
         let (url, report) = (&spec.url, &self.report);
         let mut verdict = match (&report.newest, &report.problem) {
+            _ if self.awaits_restore && !spec.restores() => Verdict::new(
+                None,
+                Reason::Restoring,
+                format!(
+                    "The volume is new, and serves no client until the copier has seen that {url} has no checkpoints."
+                ),
+            ),
             _ if self.awaits_restore => {
                 Verdict::new(None, Reason::Restoring, format!("The repository is being restored from {url}."))
             }
@@ -121,7 +136,7 @@ impl OffsiteStatus {
             _ if !self.is_empty => {
                 Verdict::new(None, Reason::FirstCopy, format!("The first copy to {url} is under way."))
             }
-            _ if self.origin == Some(Origin::nothing_at(spec)) => {
+            _ if spec.restores() && self.origin == Some(Origin::nothing_at(spec)) => {
                 let message = format!("There was nothing to restore in {url}, so the repository has started empty.");
                 Verdict::new(None, Reason::StartedEmpty, message)
             }

@@ -39,6 +39,18 @@ pub struct Outcome {
     /// The space that the undo window keeps from earlier compactions, and when the last of it is freed.
     pub undo_bytes: u64,
     pub undo_until: Option<Timestamp>,
+    /// The last repository that a client has deleted as a whole, while the undo window keeps it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted: Option<DeletedRepository>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DeletedRepository {
+    pub repository_id: String,
+    pub deleted_at: Timestamp,
+    pub until: Timestamp,
+    pub transactions: Vec<Transaction>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]

@@ -44,6 +44,9 @@ pub enum Task {
     /// Roll back to an earlier transaction
     Rollback {
         transaction: u64,
+        /// The transaction is one of the repository that a client has deleted
+        #[arg(long)]
+        of_deleted: bool,
         /// Refuse unless this is still the last transaction
         #[arg(long)]
         confirmed_at: Option<u64>,
@@ -74,9 +77,10 @@ impl Task {
                 ("compact", vec![threshold, flag(drop_undo, "--drop-undo"), confirmed(confirmed_at)])
             }
             Self::Unlock => ("unlock", vec![]),
-            Self::Rollback { transaction, confirmed_at } => {
-                ("rollback", vec![Some(transaction.to_string()), confirmed(confirmed_at)])
-            }
+            Self::Rollback { transaction, of_deleted, confirmed_at } => (
+                "rollback",
+                vec![Some(transaction.to_string()), flag(of_deleted, "--of-deleted"), confirmed(confirmed_at)],
+            ),
             Self::Discard => ("discard", vec![]),
             Self::Import => ("import", vec![]),
             Self::Export => ("export", vec![]),
@@ -98,7 +102,7 @@ mod tests {
             Check { put_back: false, accept_loss: true, archives_checked: false },
             Compact { threshold: 10, drop_undo: true, confirmed_at: Some(7) },
             Repair { from_copy: true },
-            Rollback { transaction: 3, confirmed_at: None },
+            Rollback { transaction: 3, of_deleted: true, confirmed_at: None },
         ];
         for task in [Inspect, ReportDamage, Verify, Unlock, Discard, Import, Export].into_iter().chain(with_flags) {
             let server = Task::augment_subcommands(Command::new("upkeep").no_binary_name(true));

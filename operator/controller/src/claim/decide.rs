@@ -9,13 +9,13 @@ use borg_cluster::{
         description::restored_mark,
         filling,
         filling::Filling,
-        placement::has_mode,
+        placement::{SELECTED_NODE, has_mode},
         progress::{ended_beside_sidecar, job_report, phase_of, pod_problem},
     },
 };
-use borg_contract::{job::JobReport, reason::Reason, values::period::after};
+use borg_contract::{job::JobReport, names::allow_root_command, reason::Reason, values::period::after};
 use borg_crds::{
-    names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, RESTORED, ScheduleMarks},
+    names::{ARCHIVE, BEFORE, FILLED_VOLUME, IF_NO_ARCHIVE, MetadataExt, RESTORED, RUN_AS, ScheduleMarks},
     repository::condition,
     schedule::{Phase, ScheduleSpec},
 };
@@ -23,7 +23,8 @@ use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 use kube::Resource;
 
 use super::{
-    objects::{self, Content, SELECTED_NODE},
+    objects,
+    objects::Content,
     observe::{Observed, Storage},
 };
 use crate::runtime::jobs;
@@ -203,15 +204,15 @@ fn look_up(observed: &Observed) -> Stage<Content> {
         false => trouble(
             "LookupFailed",
             format!(
-                "The PVC waits, and the lookup is repeated. {} On a PVC, the annotations {ARCHIVE} and {BEFORE} \
-                 stand for --archive and --before.",
+                "The PVC waits, and the lookup is repeated. {} On a PVC, the annotations {ARCHIVE}, {BEFORE} and \
+ {RUN_AS} stand for --archive, --before and --run-as.",
                 report.message
             ),
         ),
     })
 }
 
-/// Whether the server itself says that it has never held a repository, and the schedule has never written to one.
+/// Whether the server itself says that it has never held a repository, its bucket has none, and the schedule has never written to one.
 fn is_repository_new(observed: &Observed) -> bool {
     let Some(status) = observed.destination.live_resource().and_then(|resource| resource.status()) else {
         return false;
@@ -220,7 +221,10 @@ fn is_repository_new(observed: &Observed) -> bool {
         .condition(condition::VERIFIED)
         .is_some_and(|found| found.status == "True" || found.reason == Reason::NotChecked);
     let is_unused = observed.schedule.as_ref().is_some_and(|schedule| schedule.pinned_repository().is_none());
-    status.is_empty() == Some(true) && watches_for_loss && is_unused
+    let has_no_copy = status
+        .condition(condition::OFFSITE)
+        .is_none_or(|found| matches!(Reason::of(&found.reason), Reason::NothingToCopy | Reason::StartedEmpty));
+    status.is_empty() == Some(true) && watches_for_loss && is_unused && has_no_copy && status.undo_bytes.is_none()
 }
 
 fn extract(observed: &Observed, staging: &PersistentVolumeClaim, archive: &str, content: &Content) -> Stage<()> {
@@ -256,6 +260,13 @@ fn result_of(observed: &Observed, job: &Job, reason: &'static str, doing: &str) 
     let problem = pod.and_then(|pod| observed.mount_failures.of(pod).or_else(|| pod_problem(pod)));
     if phase == Phase::Running || job.is_deleting() || !is_own(observed, job) {
         let describe = format!("`kubectl describe job {} -n {}` shows its Job.", job.name_str(), observed.id.namespace);
+        if pod.is_none() && observed.claim.annotation(RUN_AS).is_some() {
+            let allow = allow_root_command(&observed.id.namespace);
+            return Err(progress(
+                reason,
+                format!("{doing} {describe} If Pod Security refuses its pod as root, run {allow}."),
+            ));
+        }
         return Err(progress(reason, format!("{doing} {}", problem.filter(|_| is_unstarted).unwrap_or(describe))));
     }
     let without_report = || JobReport { message: problem.unwrap_or_default(), ..JobReport::default() };

@@ -1,6 +1,11 @@
 //! Renders the Jobs and the staging PVC. The user's PVC owns them, so they are deleted with it.
 
-use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
+use borg_cluster::workloads::{
+    job::JobBuilder,
+    placement,
+    placement::SELECTED_NODE,
+    pods::{DefaultUser, run_as_reader},
+};
 use borg_contract::{
     job::{
         ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, RestoreWish,
@@ -9,13 +14,13 @@ use borg_contract::{
     values::{period::parse_past, text::sha256},
 };
 use borg_crds::{
-    names::{ARCHIVE, BEFORE, FILL_TASK, GENERATION, IF_NO_ARCHIVE, MetadataExt, ScheduleMarks},
+    names::{ARCHIVE, BEFORE, FILL_TASK, GENERATION, IF_NO_ARCHIVE, MetadataExt, RUN_AS, ScheduleMarks},
     repository::PodSettings,
     schedule::ScheduleSpec,
 };
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Toleration},
+    core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec},
 };
 use kube::{Resource, core::ObjectMeta};
 use serde::{Deserialize, Serialize};
@@ -23,8 +28,6 @@ use serde_json::json;
 
 use super::observe::{Observed, lookup_name, staging_name};
 
-/// The scheduler writes the node of a PVC's first pod here, and the provisioner makes the volume for that node.
-pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 /// An annotation on each object: a hash of the PVC's annotations that it was made for.
 const WISHES: &str = "borg.kopf.dev/fill-wishes";
 /// An annotation on the staging PVC: its [`Content`] as JSON.
@@ -78,7 +81,25 @@ pub fn choice(observed: &Observed, spec: &ScheduleSpec) -> Result<ArchiveChoice,
     let maker = spec.claim_selector().map_or(observed.key_owner(), |_| observed.id.child(claim.name_str()));
     let (into, of) = (Some(claim.name_str().to_owned()), spec.claim_name().map(str::to_owned));
     let restore = Some(RestoreWish { into, of, is_unfinished: false });
-    Ok(ArchiveChoice { series: Some(maker.series()), archive, before, restore, ..ArchiveChoice::default() })
+    // Where the cluster assigns users, no owner can be chosen.
+    let expects_own_files = run_as(claim)?.is_none() && observed.user == DefaultUser::Fixed;
+    Ok(ArchiveChoice {
+        series: Some(maker.series()),
+        namespace: Some(maker.namespace),
+        expects_own_files,
+        archive,
+        before,
+        restore,
+        ..ArchiveChoice::default()
+    })
+}
+
+fn run_as(claim: &PersistentVolumeClaim) -> Result<Option<User>, String> {
+    let parse = |text| {
+        User::parse(text)
+            .ok_or(format!("The annotation {RUN_AS} must be a user's number, or have a group too, as in 999:999."))
+    };
+    claim.annotation(RUN_AS).map(parse).transpose()
 }
 
 pub fn lookup(observed: &Observed, spec: &ScheduleSpec, choice: ArchiveChoice) -> Job {
@@ -103,12 +124,12 @@ pub fn staging(observed: &Observed, content: &Content) -> PersistentVolumeClaim 
 
 pub fn extraction(observed: &Observed, spec: &ScheduleSpec, archive: &str, reader: Option<&User>) -> Job {
     let mut settings = spec.pod.clone().unwrap_or_default();
-    run_as_reader(&mut settings, reader, observed.user);
+    match run_as(&observed.claim).ok().flatten() {
+        Some(user) => run_as_reader(&mut settings, Some(&user), DefaultUser::Fixed),
+        None => run_as_reader(&mut settings, reader, observed.user),
+    }
     if let Some(node) = observed.claim.annotation(SELECTED_NODE) {
-        // The application's pod has chosen the node, so it is the only one, whatever its taints.
-        let any_taint = Toleration { operator: Some("Exists".to_owned()), ..Toleration::default() };
-        (settings.node_selector, settings.tolerations) = (None, Some(vec![any_taint]));
-        placement::on_node(settings.affinity.insert(Default::default()), node);
+        placement::only_on_node(&mut settings, node);
     }
     let (name, url) = (staging_name(&observed.claim), observed.destination.id.url());
     let request = ExtractRequest { archive: archive.to_owned(), ..ExtractRequest::default() };
@@ -143,9 +164,10 @@ fn metadata(observed: &Observed, name: String) -> ObjectMeta {
 }
 
 fn wishes(observed: &Observed) -> String {
-    sha256(
-        &json!([ARCHIVE, BEFORE, IF_NO_ARCHIVE, SELECTED_NODE].map(|name| observed.claim.annotation(name))).to_string(),
-    )
+    let mut wishes =
+        Vec::from([ARCHIVE, BEFORE, IF_NO_ARCHIVE, SELECTED_NODE].map(|name| observed.claim.annotation(name)));
+    wishes.extend(observed.claim.annotation(RUN_AS).map(Some));
+    sha256(&json!(wishes).to_string())
 }
 
 fn generation(observed: &Observed) -> String {

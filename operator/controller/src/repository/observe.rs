@@ -126,9 +126,11 @@ impl Observed {
     }
 
     pub async fn ask_server(&mut self) {
-        let address = serving_pod(&self.pods).and_then(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok());
-        let Some(address) = address else { return };
-        self.server = ask(address).await.inspect_err(|error| debug!(%error, "cannot get the server's status")).ok();
+        let found =
+            serving_pod(&self.pods).and_then(|pod| Some((pod, pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?)));
+        let Some((pod, address)) = found else { return };
+        self.server =
+            ask(pod, address).await.inspect_err(|error| debug!(%error, "cannot get the server's status")).ok();
     }
 
     pub fn absorb(&mut self, written: Object) {
@@ -169,6 +171,7 @@ impl Observed {
     }
 }
 
-async fn ask(address: IpAddr) -> anyhow::Result<ServerStatus> {
-    timeout(SERVER_TIMEOUT, async { Ok(server_status(TcpStream::connect((address, HTTP_PORT)).await?).await?) }).await?
+async fn ask(pod: &Pod, address: IpAddr) -> anyhow::Result<ServerStatus> {
+    timeout(SERVER_TIMEOUT, async { Ok(server_status(TcpStream::connect((address, HTTP_PORT)).await?, pod).await?) })
+        .await?
 }

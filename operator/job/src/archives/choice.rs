@@ -27,7 +27,8 @@ pub(crate) fn find_among_all(
     choice: &ArchiveChoice,
     report: &mut JobReport,
 ) -> Result<(String, Listing)> {
-    let (log, listing) = client::run_for_json::<Listing>(&mut list(client, "*"))?;
+    let glob = choice.namespace.as_ref().map_or("*".to_owned(), |namespace| format!("{namespace}.*"));
+    let (log, listing) = client::run_for_json::<Listing>(&mut list(client, &glob))?;
     let is_intact = !log.is_repository_damaged;
     report.is_repository_empty = log.code == MISSING && is_intact;
     client.unless_warned(log)?;
@@ -75,24 +76,27 @@ pub(crate) fn review(client: &Client, choice: &ArchiveChoice, archive: &str, mak
         .and_then(|(chosen, wish)| Doubt::about(chosen, &entries, wish, makes_whole, Timestamp::now()))
     {
         Some(doubt) => bail!(PermanentError(doubt.to_string())),
-        None => Ok(listing
-            .archives
-            .into_iter()
-            .find(|listed| listed.name == archive)
-            .map(|own| own.comment)
-            .unwrap_or_default()),
+        None => Ok(comment_in(listing, archive)),
     }
+}
+
+pub(crate) fn comment(client: &Client, archive: &str) -> Result<String> {
+    Ok(comment_in(client.ask(&mut list_with_comments(client, archive))?, archive))
+}
+
+fn comment_in(listing: Listing, archive: &str) -> String {
+    listing.archives.into_iter().find(|listed| listed.name == archive).map(|own| own.comment).unwrap_or_default()
 }
 
 /// An exact restore removes what the archive lacks. That is right only if it is known why the archive lacks it.
 pub(crate) fn description_for_exact_restore(archive: &str, comment: &str) -> Result<Description, PermanentError> {
     let refuse = |cause: &str| {
         PermanentError(format!(
-            "The archive {archive} {cause}, so --exact cannot tell which files to remove. Restore it without --exact, \
+            "The archive {archive} {cause}, so --exact cannot tell which files to remove. Restore it with --merge, \
              or into a new PVC with --to-claim NEW_NAME."
         ))
     };
-    if Archive::parse(archive).is_none_or(|archive| archive.kind != Kind::Whole) {
+    if Archive::parse(archive).is_none() || !looks_complete(archive) {
         return Err(refuse("is not known to be complete"));
     }
     Description::parse(comment).ok_or_else(|| refuse("does not record the paths and excludes that it was made with"))
@@ -130,7 +134,7 @@ pub fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Resu
         return choose_by_name(listing, name);
     }
     let scheduled = listing.scheduled();
-    let whole = || scheduled.iter().filter(|archive| archive.kind == Kind::Whole);
+    let whole = || scheduled.iter().filter(|archive| archive.has_whole_source());
     let all: Vec<&str> = whole().map(|archive| &*archive.series).collect::<BTreeSet<_>>().into_iter().collect();
     let series = match (choice.series.as_deref(), all.as_slice()) {
         (_, []) => {
@@ -163,7 +167,8 @@ pub fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Resu
         .ok_or_else(|| format!("No complete archive is as old as --before asks for. The oldest is {}.", oldest.name))?;
     let is_hold = |archive: &&Archive| archive.held_until() > Some(now) && archive.series == series;
     let held = scheduled.iter().filter(is_hold).rfind(|hold| hold.time < chosen.time).map(|hold| {
-        let larger = hold.of_kind(Kind::Whole).name;
+        let larger =
+            scheduled.iter().find(|held| hold.protects(held)).cloned().unwrap_or(hold.of_kind(Kind::Whole)).name;
         format!(
             "The source shrank sharply or was replaced before this archive was made, so files that you need may be \
              missing. Pass --archive {larger} for the last archive from before that."
@@ -176,7 +181,7 @@ pub fn choose(listing: &Listing, choice: &ArchiveChoice, now: Timestamp) -> Resu
     let damaged = scheduled.iter().rfind(is_skipped).filter(|archive| archive.time > chosen.time).map(|archive| {
         format!("The newer archive {} has lost files, so it is restored only if --archive names it.", archive.name)
     });
-    let warnings: Vec<String> = misdated.into_iter().chain(held).chain(damaged).collect();
+    let warnings: Vec<String> = misdated.into_iter().chain(held).chain(damaged).chain(live_warning(chosen)).collect();
     Ok(Chosen { name: chosen.name.clone(), warning: (!warnings.is_empty()).then(|| warnings.join(" ")) })
 }
 
@@ -192,10 +197,15 @@ fn choose_by_name(listing: &Listing, name: &str) -> Result<Chosen, String> {
                 hold.of_kind(Kind::Whole).name
             ));
         }
-        _ if looks_complete(name) => None,
+        archive if looks_complete(name) => archive.as_ref().and_then(live_warning),
         _ => Some(format!("The archive {name} is not a complete backup, and may lack files.")),
     };
     Ok(Chosen { name: name.to_owned(), warning })
+}
+
+fn live_warning(archive: &Archive) -> Option<String> {
+    (archive.kind == Kind::Live)
+        .then(|| format!("A database in the archive {} changed while it was read, and may be corrupt.", archive.name))
 }
 
 fn latest(listing: &Listing) -> String {

@@ -10,15 +10,17 @@ use anyhow::{Context, Result, bail};
 use borg_contract::values::archive_path::ArchivePath;
 use serde::Deserialize;
 
-use super::name::{Archive, Kind};
-use crate::borg::{
-    client::{self, Client, location},
-    failure::PermanentError,
-    finding::Finding,
-    item::unquote,
-    log::Entry,
+use super::name::{Archive, looks_complete};
+use crate::{
+    borg::{
+        client::{self, Client, location},
+        failure::PermanentError,
+        finding::Finding,
+        item::unquote,
+        log::Entry,
+    },
+    container::tell,
 };
-use crate::container::tell;
 
 const UNREADABLE: &str = "Borg's list of files cannot be read";
 /// A checkpoint leaves parts of a file in an archive, which borg hides but checks.
@@ -101,7 +103,7 @@ pub fn survey_all(client: &Client, losses: &mut Losses) -> Result<()> {
     let Info { archives } = client.ask(client.command("info").args([WITH_PARTS, "--glob-archives=*"]))?;
     for Counted { name, stats } in archives {
         let Survey { files, broken } = survey(client, &name)?;
-        let is_complete = Archive::parse(&name).is_some_and(|archive| archive.kind == Kind::Whole);
+        let is_complete = Archive::parse(&name).is_some() && looks_complete(&name);
         let loss = losses.entry(name).or_default();
         loss.lacks_items |= is_complete && files < stats.nfiles;
         loss.files = broken.iter().map(ArchivePath::to_string).collect();

@@ -8,13 +8,14 @@ use borg_contract::{
         description::{Continuation, Description},
         reading::{ArchiveEntry, ArchiveState},
     },
-    names::{ARCHIVE_TIME, PARTIAL_SUFFIX},
+    names::{ARCHIVE_TIME, LIVE_SUFFIX, PARTIAL_SUFFIX},
     values::period::is_in_the_future,
 };
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::{Deserialize, Serialize};
 
 const CHECKPOINT: &str = ".checkpoint";
+const BEFORE_RESTORE: &str = ".before-restore";
 const DAMAGED: &str = ".damaged";
 const HELD_UNTIL: &str = ".held-until-";
 
@@ -53,6 +54,10 @@ pub enum Kind {
     Whole,
     /// Every archive starts as partial, and stays partial unless its run verifies that it is complete.
     Partial,
+    /// It has every file, but those of a database changed while they were read.
+    Live,
+    /// What a restore has overwritten. It is restored only by name.
+    BeforeRestore,
     /// It was complete, until data was lost and a repair took those files out of it.
     Damaged,
     /// An archive without files. Retention counts these separately, so that they never displace a partial archive.
@@ -88,6 +93,8 @@ impl Archive {
         let suffix = match kind {
             Kind::Whole => String::new(),
             Kind::Partial => PARTIAL_SUFFIX.to_owned(),
+            Kind::Live => LIVE_SUFFIX.to_owned(),
+            Kind::BeforeRestore => BEFORE_RESTORE.to_owned(),
             Kind::Damaged => DAMAGED.to_owned(),
             Kind::Empty => format!(".empty{PARTIAL_SUFFIX}"),
             Kind::Checkpoint => CHECKPOINT.to_owned(),
@@ -119,13 +126,20 @@ impl Archive {
             return Some(Self { name: name.to_owned(), kind: Kind::Checkpoint, ..whole });
         }
         let hold = suffix.strip_prefix(HELD_UNTIL).and_then(parse_time).map(Kind::Hold);
-        let kinds = [Kind::Whole, Kind::Partial, Kind::Damaged, Kind::Empty].into_iter().chain(hold);
+        let kinds = [Kind::Whole, Kind::Partial, Kind::Live, Kind::BeforeRestore, Kind::Damaged, Kind::Empty]
+            .into_iter()
+            .chain(hold);
         kinds.map(|kind| whole.of_kind(kind)).find(|archive| archive.name == name)
     }
 
-    /// Whether its run has succeeded. A damaged archive may still have the only copy of every other file.
+    /// Whether the rules of retention apply to it. A damaged or live archive may still have the only copy of every other file.
     pub fn is_backup(&self) -> bool {
-        matches!(self.kind, Kind::Whole | Kind::Damaged)
+        matches!(self.kind, Kind::Whole | Kind::Live | Kind::Damaged)
+    }
+
+    /// Whether a run has made it of every file of the source.
+    pub fn has_whole_source(&self) -> bool {
+        matches!(self.kind, Kind::Whole | Kind::Live)
     }
 
     pub fn comment(&self) -> serde_json::Result<String> {
@@ -147,7 +161,12 @@ impl Archive {
 
     /// What a PVC continues once this archive has been restored into it. `all` is oldest first.
     pub fn continuation(&self, all: &[Self]) -> Option<Continuation> {
-        let claim = self.description.as_ref()?.claim.as_ref().filter(|_| self.kind == Kind::Whole)?;
+        let claim = self
+            .description
+            .as_ref()?
+            .claim
+            .as_ref()
+            .filter(|_| self.has_whole_source() || self.kind == Kind::BeforeRestore)?;
         let newest = all.iter().rfind(|other| other.kind == Kind::Whole && other.series == self.series);
         let supersedes = newest.filter(|newest| newest.time > self.time).map(|newest| newest.name.clone());
         Some(Continuation { series: self.series.clone(), lineage: claim.lineage().to_owned(), supersedes })
@@ -166,7 +185,7 @@ impl Archive {
 /// Whether nothing in the name of any client's archive says that it may lack files.
 pub fn looks_complete(name: &str) -> bool {
     match Archive::parse(name) {
-        Some(archive) => archive.kind == Kind::Whole,
+        Some(archive) => archive.has_whole_source() || archive.kind == Kind::BeforeRestore,
         None => !name.ends_with(DAMAGED) && !name.contains(CHECKPOINT),
     }
 }
@@ -176,6 +195,9 @@ pub fn as_damaged(name: &str, taken: &[String]) -> Option<String> {
     if !looks_complete(name) {
         return None;
     }
+    // The result must still be a name of its series.
+    let own = Archive::parse(name).map(|archive| archive.of_kind(Kind::Whole).name);
+    let name = own.as_deref().unwrap_or(name);
     let numbered = (2..).map(|number| format!("{name}.{number}{DAMAGED}"));
     [format!("{name}{DAMAGED}")].into_iter().chain(numbered).find(|marked| !taken.contains(marked))
 }
@@ -230,6 +252,8 @@ pub fn entries(archives: &[Archive]) -> Vec<ArchiveEntry> {
             Kind::Hold(_) => return None,
             Kind::Whole => ArchiveState::Complete,
             Kind::Partial | Kind::Checkpoint => ArchiveState::Partial,
+            Kind::Live => ArchiveState::LiveDatabase,
+            Kind::BeforeRestore => ArchiveState::BeforeRestore,
             Kind::Damaged => ArchiveState::Damaged,
             Kind::Empty => ArchiveState::Empty,
         };

@@ -72,6 +72,8 @@ impl<'r> Policy<'r> {
                 if let Some(held) = held.filter(|_| self.now < until && !self.releases_held && !self.ends_holds) {
                     kept.extend([&*held.name, &*archive.name]);
                 }
+            } else if archive.kind == Kind::BeforeRestore {
+                kept.extend((self.keeps_before_restore(archive) && !self.releases_held).then_some(&*archive.name));
             } else if self.keeps_unfinished(archive, rank, newest_whole) {
                 kept.insert(&archive.name);
             }
@@ -79,10 +81,17 @@ impl<'r> Policy<'r> {
         dated().filter(|archive| !kept.contains(&*archive.name)).collect()
     }
 
-    /// The archives that the present rules would let go, but that their own rules or a failed drill keep.
+    /// The archives that the present rules would let go, but that their own rules, a failed drill or a restore keep.
     pub fn protected<'a>(&self, archives: &'a [Archive]) -> HashSet<&'a str> {
         let backups = self.backups(archives);
-        self.protected_beyond(&backups, &self.kept_by_present_rules(&backups))
+        let mut protected = self.protected_beyond(&backups, &self.kept_by_present_rules(&backups));
+        protected
+            .extend(archives.iter().filter(|archive| self.keeps_before_restore(archive)).map(|archive| &*archive.name));
+        protected
+    }
+
+    fn keeps_before_restore(&self, archive: &Archive) -> bool {
+        archive.kind == Kind::BeforeRestore && self.now < after(archive.time, HOLD)
     }
 
     fn kept_by_present_rules<'a>(&self, backups: &[&'a Archive]) -> HashSet<&'a str> {
@@ -120,7 +129,7 @@ impl<'r> Policy<'r> {
     }
 }
 
-/// A damaged archive stays for as long as it would have, but takes the place of no complete one.
+/// A damaged or live archive stays for as long as it would have, but takes the place of no complete one.
 fn kept_by<'a>(rules: &Rules, latest_first: &[&'a Archive]) -> HashSet<&'a str> {
     let Some(zone) = rules.time_zone.as_deref().map_or(Some(TimeZone::UTC), |name| TimeZone::get(name).ok()) else {
         // Nothing shows that rules which cannot be read let an archive go.

@@ -79,7 +79,7 @@ impl<'a> Series<'a> {
     /// The newest complete archive, and the newest damaged one if that is later.
     pub fn latest_backups(&self) -> Vec<Archive> {
         let dated = || self.archives.iter().rev().filter(|archive| !archive.is_from_the_future(self.now));
-        let both = [dated().find(|archive| archive.kind == Kind::Whole), dated().find(|archive| archive.is_backup())];
+        let both = [dated().find(|archive| archive.has_whole_source()), dated().find(|archive| archive.is_backup())];
         let mut latest = Vec::from_iter(both.into_iter().flatten().cloned());
         latest.dedup();
         latest

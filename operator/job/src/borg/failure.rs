@@ -170,11 +170,11 @@ impl Subject {
         };
         let RepositoryId { name, namespace } = &self.repository;
         format!(
-            "The repository {} has run out of space. Remove the archives that retention does not keep with {}, or \
-             make the repository larger with `kubectl borg resize {name} SIZE -n {namespace}`. To see what uses the \
-             space, run {}.",
+            "The repository {} has run out of space. To make it larger, run `kubectl borg resize {name} SIZE -n {namespace}`. \
+             To keep fewer archives instead, run {} and then {}. To see what uses the space, run {}.",
             self.repository,
-            schedule.command("prune", ""),
+            schedule.command("set", " --keep COUNT"),
+            schedule.command("prune", " --held"),
             self.command("status")
         )
     }

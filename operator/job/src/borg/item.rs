@@ -2,7 +2,10 @@
 
 use std::{
     ffi::{OsStr, OsString},
+    fs,
     io::{BufRead, BufReader},
+    os::unix::fs::MetadataExt,
+    path::Path,
 };
 
 use anyhow::{Context, Result};
@@ -18,7 +21,7 @@ use super::{
 };
 
 /// An empty file that is added to every archive of a PVC. Borg 1.4.0 reads the newest file again in each run, and this
-/// marker makes sure that the newest file is a cheap one.
+/// marker makes sure that the newest file is a cheap one. A source that has something else of this name gets none.
 pub const MARKER: &str = ".kubectl-borg";
 
 /// Borg 1.4 prints `?` for each byte of a name that is not UTF-8, in JSON too. With `!a` it prints the name as a Python
@@ -36,15 +39,28 @@ pub fn for_each(
 ) -> Result<()> {
     let mut list = client.command("list");
     list.arg(FORMAT).args(only(paths)).arg(location(archive));
-    let (log, visited) =
-        client::run(&mut list, |items| BufReader::new(items).split(0).try_for_each(|record| visit(parse(&record?)?)))?;
+    let (log, visited) = client::run(&mut list, |items| {
+        BufReader::new(items)
+            .split(0)
+            .try_for_each(|record| Some(parse(&record?)?).filter(|item| !is_marker(item)).map_or(Ok(()), &mut visit))
+    })?;
     visited?;
     client.unless_warned(log).map(drop)
 }
 
-/// The arguments that limit borg to `paths` and what is below them, and leave out the [`MARKER`].
+fn is_marker(item: &FileEntry) -> bool {
+    item.path.as_bytes() == MARKER.as_bytes() && item.size == 0 && item.mode == "-rw-------"
+}
+
+/// Whether the source has something of the [`MARKER`]'s name, other than a marker that plain borg has extracted.
+pub fn is_marker_name_taken(root: &Path) -> bool {
+    fs::symlink_metadata(root.join(MARKER))
+        .is_ok_and(|found| !found.is_file() || found.len() > 0 || found.mode() & 0o7777 != 0o600)
+}
+
+/// The arguments that limit borg to `paths` and what is below them.
 pub fn only(paths: &[ArchivePath]) -> Vec<OsString> {
-    let mut arguments = vec![format!("--exclude=pf:{MARKER}").into()];
+    let mut arguments = Vec::new();
     if !ArchivePath::default().is_within(paths) {
         arguments.extend(paths.iter().map(|path| include("pp", path)));
         arguments.push(EXCLUDE_THE_REST.into());
@@ -54,12 +70,16 @@ pub fn only(paths: &[ArchivePath]) -> Vec<OsString> {
 
 /// The argument that includes `path`, in borg's pattern style `pp` (with all below it) or `pf` (alone).
 pub fn include(style: &str, path: &ArchivePath) -> OsString {
-    [OsStr::new(&format!("--pattern=+{style}:")), path.as_path().as_os_str()].join(OsStr::new(""))
+    pattern(&format!("+{style}"), path.as_path())
 }
 
 /// The argument that leaves out the file `path`, whatever else includes it.
 pub fn exclude(path: &ArchivePath) -> OsString {
-    [OsStr::new("--pattern=-pf:"), path.as_path().as_os_str()].join(OsStr::new(""))
+    pattern("-pf", path.as_path())
+}
+
+pub fn pattern(kind: &str, path: &Path) -> OsString {
+    [OsStr::new(&format!("--pattern={kind}:")), path.as_os_str()].join(OsStr::new(""))
 }
 
 fn parse(record: &[u8]) -> Result<FileEntry> {

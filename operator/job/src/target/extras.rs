@@ -1,16 +1,14 @@
 //! Finds what an exact restore removes: whatever the archive lacks, although its backup would have included it.
 
 use std::{
-    collections::HashSet,
     fs,
-    hash::{BuildHasher, RandomState},
     os::unix::{ffi::OsStrExt, fs::FileTypeExt},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
     job::{
-        DATA_DIR,
         description::Description,
         reading::{FileEntry, FileType},
     },
@@ -18,36 +16,16 @@ use borg_contract::{
 };
 use rustix::process::getuid;
 
-use super::{locks::Unlocked, place};
+use super::{freed_by, locks::Unlocked};
 use crate::{
     borg::{
-        client::{self, Client},
+        client::Client,
         failure::PermanentError,
         item::{self, MARKER},
     },
-    selection::{self, CACHE_TAG},
+    path_set::PathSet,
+    selection::{self, CACHE_TAG, Included},
 };
-
-/// Keeps only a 128-bit hash of each path, so that millions of paths fit in memory.
-#[derive(Default)]
-struct PathSet {
-    hashers: [RandomState; 2],
-    hashes: HashSet<[u64; 2]>,
-}
-
-impl PathSet {
-    fn hash(&self, path: &[u8]) -> [u64; 2] {
-        self.hashers.each_ref().map(|hasher| hasher.hash_one(path))
-    }
-
-    fn insert(&mut self, path: &[u8]) {
-        self.hashes.insert(self.hash(path));
-    }
-
-    fn contains(&self, path: &[u8]) -> bool {
-        self.hashes.contains(&self.hash(path))
-    }
-}
 
 pub struct Extra {
     pub path: ArchivePath,
@@ -55,28 +33,26 @@ pub struct Extra {
     pub bytes: u64,
 }
 
-pub struct Search<'a> {
+pub struct Search {
+    root: PathBuf,
     description: Description,
     /// The paths that were backed up, and those that are restored.
     scopes: [Vec<ArchivePath>; 2],
-    client: &'a Client,
     archived_directories: PathSet,
     archived_others: PathSet,
     /// The directories whose content the backup left out as a cache.
     caches: PathSet,
-    included: PathSet,
-    excluded: PathSet,
 }
 
-impl<'a> Search<'a> {
-    pub fn new(client: &'a Client, description: Description, restored: &[ArchivePath]) -> Result<Self> {
+impl Search {
+    pub fn new(root: &Path, description: Description, restored: &[ArchivePath]) -> Result<Self> {
         let backed_up = description.paths.iter().map(|path| ArchivePath::from_bytes(path.as_bytes()));
         let backed_up = backed_up.collect::<Result<_, _>>().map_err(|cause| {
-            PermanentError(format!("The archive's description cannot be used: {cause}. Restore without --exact."))
+            PermanentError(format!("The archive's description cannot be used: {cause}. Restore with --merge."))
         })?;
-        let [archived_directories, archived_others, caches, included, excluded] = Default::default();
+        let [archived_directories, archived_others, caches] = Default::default();
         let scopes = [backed_up, restored.to_vec()];
-        Ok(Self { description, scopes, client, archived_directories, archived_others, caches, included, excluded })
+        Ok(Self { root: root.to_owned(), description, scopes, archived_directories, archived_others, caches })
     }
 
     pub fn note_archived(&mut self, item: &FileEntry) {
@@ -89,36 +65,30 @@ impl<'a> Search<'a> {
     }
 
     /// The extras, each directory after its content.
-    pub fn finish(mut self, unlocked: &mut Unlocked) -> Result<Vec<Extra>> {
+    pub fn finish(&self, included: &Included, unlocked: &mut Unlocked) -> Result<Vec<Extra>> {
         let parents = self.narrowest_scope().iter().flat_map(ArchivePath::parents).collect::<Vec<_>>();
-        if let Some(link) = parents.iter().find(|parent| place(parent).is_symlink()) {
+        if let Some(link) = parents.iter().find(|parent| self.root.join(parent.as_path()).is_symlink()) {
             bail!(PermanentError(format!(
                 "The path {link} is a symbolic link in the PVC, and --exact removes nothing through a link. Restore \
-                 without --exact, or into a new PVC with --to-claim NEW_NAME."
+ with --merge, or into a new PVC with --to-claim NEW_NAME."
             )));
         }
-        self.ask_what_a_backup_includes()?;
+
         let mut extras = Vec::new();
-        self.search(&ArchivePath::default(), &mut extras, unlocked)?;
+        self.search(&ArchivePath::default(), included, &mut extras, unlocked)?;
         Ok(extras)
     }
 
-    /// Borg itself applies the excludes, so that they mean exactly what they meant in the backup.
-    fn ask_what_a_backup_includes(&mut self) -> Result<()> {
-        let Description { excludes, exclude_caches, .. } = &self.description;
-        let mut create = self.client.command("create");
-        create.current_dir(DATA_DIR).arg("--dry-run").args(selection::excluding(excludes, *exclude_caches));
-        create.arg(selection::WITHOUT_LOST_AND_FOUND);
-        let narrowest = self.narrowest_scope();
-        create.args(narrowest.iter().flat_map(ArchivePath::parents).map(|parent| item::include("pf", &parent)));
-        create.args(item::only(&narrowest)).args(["::dry-run", "."]);
-        let note = |status: &str, path: &[u8]| {
-            (if status == "-" { &mut self.included } else { &mut self.excluded }).insert(path)
-        };
-        let log = self.client.unless_failed(client::run_listing(&mut create, note)?)?;
+    pub fn ask_what_a_backup_includes(&self, client: &Client) -> Result<Included> {
+        let (Description { excludes, exclude_caches, .. }, narrowest) = (&self.description, self.narrowest_scope());
+        let (included, log) = Included::ask(client, &self.root, |create| {
+            create.args(selection::excluding(excludes, *exclude_caches)).arg(selection::WITHOUT_LOST_AND_FOUND);
+            create.args(narrowest.iter().flat_map(ArchivePath::parents).map(|parent| item::include("pf", &parent)));
+            create.args(item::only(&narrowest)).args(["::dry-run", "."])
+        })?;
         match log.doubt_about_archive() {
             Some(doubt) => bail!(PermanentError(unreadable(&doubt))),
-            None => Ok(()),
+            None => Ok(included),
         }
     }
 
@@ -129,30 +99,35 @@ impl<'a> Search<'a> {
     }
 
     /// Returns whether everything in `directory` is removed.
-    fn search(&self, directory: &ArchivePath, extras: &mut Vec<Extra>, unlocked: &mut Unlocked) -> Result<bool> {
+    fn search(
+        &self,
+        directory: &ArchivePath,
+        included: &Included,
+        extras: &mut Vec<Extra>,
+        unlocked: &mut Unlocked,
+    ) -> Result<bool> {
         let failure = || PermanentError(unreadable(&format!("the directory {directory} cannot be listed")));
         let mut is_emptied = true;
-        for entry in fs::read_dir(place(directory)).with_context(failure)? {
+        for entry in fs::read_dir(self.root.join(directory.as_path())).with_context(failure)? {
             let entry = entry.with_context(failure)?;
             let found = entry.metadata().with_context(failure)?;
             let path = ArchivePath::from_bytes(directory.as_path().join(entry.file_name()).as_os_str().as_bytes())?;
-            let (name, listed) = (path.as_bytes(), as_borg_lists(path.as_bytes()));
+            let name = path.as_bytes();
             // Borg never archives a socket.
-            let is_left_out = !self.included.contains(&listed)
-                || self.excluded.contains(&listed)
+            let is_left_out = !included.has(name)
                 || self.caches.contains(name)
                 || found.file_type().is_socket()
-                || name == MARKER.as_bytes();
+                || (name == MARKER.as_bytes() && !item::is_marker_name_taken(&self.root));
             let is_extra = match (is_left_out, found.is_dir()) {
                 (true, _) => false,
                 (false, true) => {
                     unlocked.add(entry.path(), &found);
-                    self.search(&path, extras, unlocked)? && !self.archived_directories.contains(name)
+                    self.search(&path, included, extras, unlocked)? && !self.archived_directories.contains(name)
                 }
                 (false, false) => !self.archived_others.contains(name) && !self.archived_directories.contains(name),
             };
             if is_extra && self.scopes.iter().all(|scope| path.is_within(scope)) {
-                extras.push(Extra { path, is_directory: found.is_dir(), bytes: found.len() });
+                extras.push(Extra { path, is_directory: found.is_dir(), bytes: freed_by(&found) });
             } else {
                 is_emptied = false;
             }
@@ -168,9 +143,4 @@ fn unreadable(cause: &str) -> String {
         getuid().as_raw(),
         cause.trim_end_matches('.')
     )
-}
-
-/// Several names can be listed alike. If one of them is excluded, all of them are kept.
-fn as_borg_lists(path: &[u8]) -> Vec<u8> {
-    path.utf8_chunks().flat_map(|chunk| chunk.valid().bytes().chain(chunk.invalid().iter().map(|_| b'?'))).collect()
 }

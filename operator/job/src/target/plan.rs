@@ -3,15 +3,12 @@
 use std::{
     collections::HashSet,
     fs::{self, Metadata},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 use borg_contract::{
-    job::{
-        ArchiveChoice, DATA_DIR, ExtractRequest,
-        reading::{Change, ChangeAction, FileEntry, FileType},
-    },
+    job::reading::{Change, ChangeAction, FileEntry, FileType},
     values::archive_path::{ArchivePath, unescape},
 };
 use borg_storage::format::disk::{self, unless_missing};
@@ -19,19 +16,30 @@ use jiff::Timestamp;
 
 use super::{
     extras::{Extra, Search},
+    freed_by,
     locks::Unlocked,
-    metadata, place,
 };
-use crate::{
-    archives::choice,
-    borg::{client::Client, failure::PermanentError},
-};
+use crate::{borg::failure::PermanentError, selection::Included};
+
+/// Borg leaves a hole only for a whole chunk of zeros, and a chunk has up to 8 MiB. So a run of zeros can lose this much.
+pub const HOLE_MARGIN: u64 = 16 << 20;
+/// Their paths go on a command line.
+const MAX_LARGE_FILES: usize = 200;
+
+pub struct LargeFile {
+    pub path: ArchivePath,
+    pub size: u64,
+    pub growth: u64,
+}
 
 #[derive(Default)]
 pub struct Plan {
+    root: PathBuf,
     /// How many more bytes the volume holds afterwards, if no file is sparse.
     pub growth: u64,
     pub replaces_a_file: bool,
+    /// The files that may grow by less than they count for, because they are large enough to have holes.
+    pub large_files: Vec<LargeFile>,
     extras: Vec<Extra>,
     /// Borg replaces a file or an empty directory by itself, but not these.
     obstacles: Vec<ArchivePath>,
@@ -43,30 +51,26 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Tells `show` each change. Only the modes of directories are changed, and only for as long as the plan lasts.
-    pub fn new(client: &Client, request: &ExtractRequest, mut show: impl FnMut(Change) -> Result<()>) -> Result<Self> {
-        let ExtractRequest { archive, paths, is_exact } = request;
-        let (mut plan, mut search) = (Self::default(), None);
-        if *is_exact {
-            let comment = choice::review(client, &ArchiveChoice::default(), archive, false)?;
-            let description = choice::description_for_exact_restore(archive, &comment)?;
-            search = Some(Search::new(client, description, paths)?).filter(|_| super::holds_data());
-        }
-        choice::for_each_wanted(client, archive, paths, |item| {
-            search.iter_mut().for_each(|search| search.note_archived(&item));
-            plan.compare(&item).map_or(Ok(()), |action| show(Change { action, path: item.path }))
-        })?;
-        if let Some(search) = search {
-            plan.extras = search.finish(&mut plan.unlocked)?;
-        }
+    /// Only the modes of directories are changed, and only for as long as the plan lasts.
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), ..Self::default() }
+    }
+
+    /// Call this once every item has been compared.
+    pub fn add_extras(&mut self, search: &Search, included: &Included) -> Result<()> {
+        self.extras = search.finish(included, &mut self.unlocked)?;
         let removed: HashSet<&ArchivePath> =
-            plan.extras.iter().filter(|extra| extra.is_directory).map(|extra| &extra.path).collect();
-        plan.obstacles.retain(|obstacle| !removed.contains(obstacle));
-        plan.growth = plan.growth.saturating_sub(plan.extras.iter().map(|extra| extra.bytes).sum());
-        let removals = plan.extras.iter().map(|extra| (ChangeAction::Remove, &extra.path));
-        let moves = plan.obstacles.iter().map(|path| (ChangeAction::MoveAside, path));
-        removals.chain(moves).try_for_each(|(action, path)| show(Change { action, path: path.clone() }))?;
-        Ok(plan)
+            self.extras.iter().filter(|extra| extra.is_directory).map(|extra| &extra.path).collect();
+        self.obstacles.retain(|obstacle| !removed.contains(obstacle));
+        self.growth = self.growth.saturating_sub(self.extras.iter().map(|extra| extra.bytes).sum());
+        Ok(())
+    }
+
+    /// The changes that are not made by borg.
+    pub fn clearances(&self) -> impl Iterator<Item = Change> {
+        let removals = self.extras.iter().map(|extra| (ChangeAction::Remove, &extra.path));
+        let moves = self.obstacles.iter().map(|path| (ChangeAction::MoveAside, path));
+        removals.chain(moves).map(|(action, path)| Change { action, path: path.clone() })
     }
 
     /// Removes the extras and moves the obstacles aside. Returns notes for the user.
@@ -78,14 +82,15 @@ impl Plan {
             ))
         };
         for Extra { path, is_directory, .. } in &self.extras {
-            let removed = if *is_directory { fs::remove_dir(place(path)) } else { fs::remove_file(place(path)) };
+            let removed =
+                if *is_directory { fs::remove_dir(self.place(path)) } else { fs::remove_file(self.place(path)) };
             unless_missing(removed).with_context(|| refused("removed", path))?;
         }
         let suffix = Timestamp::now().strftime(".moved-aside-%Y-%m-%dT%H-%M-%SZ").to_string();
         for path in &self.obstacles {
-            let mut aside = place(path).into_os_string();
+            let mut aside = self.place(path).into_os_string();
             aside.push(&suffix);
-            fs::rename(place(path), aside).with_context(|| refused("moved aside", path))?;
+            fs::rename(self.place(path), aside).with_context(|| refused("moved aside", path))?;
         }
         let count = self.obstacles.len();
         let moved = self.obstacles.first().map(|path| {
@@ -99,27 +104,36 @@ impl Plan {
     }
 
     /// What extracting `item` changes. `None` if the volume has it already, as far as its type, size and time tell.
-    fn compare(&mut self, item: &FileEntry) -> Option<ChangeAction> {
+    pub fn compare(&mut self, item: &FileEntry) -> Option<ChangeAction> {
         if item.path.is_root() {
             self.unlock(&item.path);
             return None;
         }
-        let present = self.enter_parents(&item.path).then(|| metadata(&item.path).ok()).flatten();
-        let replaced = present.as_ref().filter(|found| found.is_file()).map(Metadata::len);
-        self.growth = self.growth.saturating_add(item.size.saturating_sub(replaced.unwrap_or_default()));
+        let present =
+            self.enter_parents(&item.path).then(|| fs::symlink_metadata(self.place(&item.path)).ok()).flatten();
+        let replaced = present.as_ref().filter(|found| found.is_file()).map(freed_by);
+        let growth = item.size.saturating_sub(replaced.unwrap_or_default());
+        self.growth = self.growth.saturating_add(growth);
+        if item.r#type == FileType::File
+            && growth > 0
+            && item.size > HOLE_MARGIN
+            && self.large_files.len() < MAX_LARGE_FILES
+        {
+            self.large_files.push(LargeFile { path: item.path.clone(), size: item.size, growth });
+        }
         self.replaces_a_file |= replaced.is_some();
         if item.r#type == FileType::Directory {
             self.ancestry.push((item.path.clone(), present.as_ref().is_some_and(Metadata::is_dir)));
         }
         let Some(found) = present else { return Some(ChangeAction::Add) };
         match (item.r#type, found.is_dir()) {
-            (FileType::Directory, true) => self.unlocked_for_borg.add(place(&item.path), &found),
-            (_, true) if !disk::entries(&place(&item.path)).is_ok_and(|entries| entries.is_empty()) => {
+            (FileType::Directory, true) => self.unlocked_for_borg.add(self.place(&item.path), &found),
+            (_, true) if !disk::entries(&self.place(&item.path)).is_ok_and(|entries| entries.is_empty()) => {
                 self.obstacles.push(item.path.clone());
             }
             _ => {}
         }
-        (!looks_the_same(item, &found)).then_some(ChangeAction::Replace)
+        (!looks_the_same(item, &found, &self.place(&item.path))).then_some(ChangeAction::Replace)
     }
 
     /// Returns whether the parents of `path` lead to a directory of the volume. The archive does not replace a parent
@@ -131,9 +145,12 @@ impl Plan {
         let depth = self.ancestry.len();
         if depth + 1 < path.as_path().components().count() {
             for parent in path.parents().into_iter().skip(depth) {
-                let exists = self.is_inside() && metadata(&parent).is_ok();
-                let leads_on =
-                    exists && real_place(&parent).is_some_and(|real| real.is_dir() && real.starts_with(DATA_DIR));
+                let exists = self.is_inside() && fs::symlink_metadata(self.place(&parent)).is_ok();
+                let leads_on = exists
+                    && self
+                        .place(&parent)
+                        .canonicalize()
+                        .is_ok_and(|real| real.is_dir() && real.starts_with(&self.root));
                 if leads_on {
                     self.unlock(&parent);
                 } else if exists && !self.obstacles.contains(&parent) {
@@ -145,22 +162,22 @@ impl Plan {
         self.is_inside()
     }
 
+    fn place(&self, path: &ArchivePath) -> PathBuf {
+        self.root.join(path.as_path())
+    }
+
     fn is_inside(&self) -> bool {
         self.ancestry.last().is_none_or(|(_, is_directory)| *is_directory)
     }
 
     fn unlock(&mut self, directory: &ArchivePath) {
-        if let Ok(found) = metadata(directory) {
-            self.unlocked.add(place(directory), &found);
+        if let Ok(found) = fs::symlink_metadata(self.place(directory)) {
+            self.unlocked.add(self.place(directory), &found);
         }
     }
 }
 
-fn real_place(path: &ArchivePath) -> Option<PathBuf> {
-    place(path).canonicalize().ok()
-}
-
-fn looks_the_same(item: &FileEntry, found: &Metadata) -> bool {
+fn looks_the_same(item: &FileEntry, found: &Metadata, place: &Path) -> bool {
     // Borg lists times in microseconds.
     let has_same_time = disk::modified(found).duration_since(item.mtime).as_micros().abs() <= 1;
     match item.r#type {
@@ -169,7 +186,7 @@ fn looks_the_same(item: &FileEntry, found: &Metadata) -> bool {
         FileType::HardLink => found.is_file() && has_same_time,
         FileType::SymbolicLink => {
             let target = item.link_target.as_ref().map(|target| unescape(target.as_bytes()));
-            fs::read_link(place(&item.path)).ok().map(|found| found.into_os_string().into_encoded_bytes()) == target
+            fs::read_link(place).ok().map(|found| found.into_os_string().into_encoded_bytes()) == target
         }
         FileType::Special => !found.is_dir() && !found.is_file() && !found.is_symlink(),
     }

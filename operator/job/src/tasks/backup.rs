@@ -6,15 +6,17 @@ use std::{fs::DirEntry, io, path::Path};
 
 use anyhow::{Result, bail};
 use borg_contract::{
-    job::{BackupRequest, DATA_DIR, DUMP_DIR, HoldCause, JobReport, description::User},
+    job::{BackupRequest, DATA_DIR, DUMP_DIR, HoldCause, JobReport},
     names::ScheduleId,
     values::size::Size,
 };
 use borg_storage::format::disk;
 use jiff::Timestamp;
-use rustix::process::{getgid, getgroups, getuid};
 
-use super::create::{Creation, measure};
+use super::{
+    capture::{Capture, Captured},
+    create::measure,
+};
 use crate::{
     archives::{
         name::{Archive, Kind},
@@ -89,9 +91,17 @@ fn back_up(
     }
     cache.set_note(UNVERIFIED_NOTE, None);
 
-    let draft = session.series.draft(own_user()?);
-    tell(&format!("Backing up to {}", draft.of_kind(Kind::Whole).name));
-    let (log, content) = Creation { request, client: &session.client, root, selection, draft: &draft }.run(report)?;
+    let Captured { draft, log, content, live_database, missed } =
+        Capture { request, root, selection }.run(&mut session, report)?;
+    if let Some(missed) = missed.as_ref().filter(|_| !request.accepts_changes) {
+        let set = |method| request.schedule().command("set", &format!(" --method {method}"));
+        bail!(
+            "{missed} No archive was removed. To back up a clone, run {}. To accept such archives, run {}.",
+            set("clone"),
+            set("live")
+        );
+    }
+    let live_database = live_database.filter(|_| !request.accepts_changes);
     if content.files == 0 {
         report.archive = Some(session.rename(&draft, Kind::Empty)?.name);
         // After a disaster a PVC can come back empty. Empty archives must not displace the real backups.
@@ -109,7 +119,7 @@ fn back_up(
         notes.extend(hold_if_needed(request, &mut session, cache, &previous, content, report)?);
     }
 
-    let archive = session.rename(&draft, Kind::Whole)?;
+    let archive = session.rename(&draft, if live_database.is_some() { Kind::Live } else { Kind::Whole })?;
     if session.is_repository_damaged {
         session.rename(&archive, Kind::Partial)?;
         bail!(session.client.subject.tainted_archive());
@@ -117,6 +127,11 @@ fn back_up(
     cache.set_note(CONTENT_NOTE, Some(&serde_json::to_string(&(&archive.name, content))?));
     session.series.report_backup(&archive, report);
 
+    if let Some(missed) = missed {
+        return Ok(
+            [notes, vec![format!("{missed} No archive was removed, because the earlier ones have them.")]].concat()
+        );
+    }
     match apply_retention(&mut session, &log, report) {
         // A retry would only create another archive, so the error is permanent unless the cache caused it.
         Err(error) if !(error.is::<LocalFailure>() && cache.is_on_its_volume()) => {
@@ -125,6 +140,10 @@ fn back_up(
         outcome => notes.extend(outcome?),
     }
     session.note_comments(cache)?;
+    if let Some(trouble) = live_database {
+        notes.iter().for_each(|note| tell(note));
+        bail!(PermanentError(trouble));
+    }
     notes.extend(remarks(&session, &log));
     Ok(notes)
 }
@@ -148,11 +167,6 @@ fn describe_emptied_source(request: &BackupRequest) -> String {
     )
 }
 
-fn own_user() -> io::Result<User> {
-    let groups = getgroups()?.iter().map(|group| group.as_raw().into()).collect();
-    Ok(User { uid: getuid().as_raw().into(), gid: getgid().as_raw().into(), groups })
-}
-
 /// Holds the previous archive if the new one is much smaller or of another source, and returns a note for the user.
 fn hold_if_needed(
     request: &BackupRequest,
@@ -165,7 +179,7 @@ fn hold_if_needed(
     let noted = cache.note(CONTENT_NOTE).and_then(|json| serde_json::from_str::<(String, Content)>(&json).ok());
     let before = match noted {
         Some((name, content)) if name == previous.name => content,
-        _ => measure(request, &session.client, &previous.name)?,
+        _ => measure(!request.is_dump, &session.client, &previous.name)?,
     };
     let Some(hold) = session.series.hold_for(previous, before, now, Timestamp::now()) else { return Ok(None) };
     let [before, now] = [before, now].map(|Content { files, bytes }| {

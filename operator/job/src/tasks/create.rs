@@ -21,11 +21,13 @@ use crate::{
     borg::{
         client::{self, Client, literal, location},
         failure::PermanentError,
+        item,
         item::MARKER,
         log::{Log, Tally},
     },
     container::{runtime_dir, tell},
     selection::Selection,
+    source::sqlite,
 };
 
 /// Limits the example file in a message, to leave room for the commands that follow it.
@@ -57,11 +59,8 @@ struct Stats {
 }
 
 impl Stats {
-    fn content(&self, request: &BackupRequest) -> Content {
-        Content {
-            files: self.nfiles.saturating_sub((!request.is_dump).into()),
-            bytes: self.original_size.unsigned_abs(),
-        }
+    fn content(&self, has_marker: bool) -> Content {
+        Content { files: self.nfiles.saturating_sub(has_marker.into()), bytes: self.original_size.unsigned_abs() }
     }
 }
 
@@ -71,6 +70,9 @@ pub struct Creation<'a> {
     pub root: &'a Path,
     pub selection: &'a Selection,
     pub draft: &'a Archive,
+    /// The SQLite databases that are archived from their copies, which have the same paths below `scratch`.
+    pub copied: &'a [&'a Path],
+    pub scratch: &'a Path,
 }
 
 impl Creation<'_> {
@@ -79,7 +81,7 @@ impl Creation<'_> {
     pub fn run(&self, report: &mut JobReport) -> Result<(Log, Content)> {
         self.expect_valid_patterns()?;
         let (log, stats) = self.create()?;
-        let content = stats.content(self.request);
+        let content = stats.content(self.has_marker());
         let [read, added] =
             [stats.original_size, stats.deduplicated_size].map(|bytes| Size(bytes.unsigned_abs()).approximate());
         tell(&format!("Archived {read}, of which {added} are new in the repository"));
@@ -101,7 +103,11 @@ impl Creation<'_> {
         }
         self.expect_every_path()?;
         let is_small = content.files > 0 && content.bytes < SMALL_ARCHIVE_BYTES;
-        Ok((log, if is_small { measure(self.request, self.client, &self.draft.name)? } else { content }))
+        Ok((log, if is_small { measure(self.has_marker(), self.client, &self.draft.name)? } else { content }))
+    }
+
+    fn has_marker(&self) -> bool {
+        !self.request.is_dump && !item::is_marker_name_taken(self.root)
     }
 
     /// Borg stores no chunk that another archive names, even if the repository has lost it.
@@ -135,8 +141,19 @@ impl Creation<'_> {
         borg.arg(format!("--comment={}", literal(&self.draft.comment()?)));
         borg.args(self.request.compression.iter().map(|method| format!("--compression={method}")));
         borg.arg(format!("--pattern=+pf:{}", runtime_dir().join(MARKER).display()));
+        let of_databases =
+            || self.copied.iter().flat_map(|database| sqlite::ALL.map(|suffix| sqlite::beside(database, suffix)));
+        // Borg stores a path without what comes before `/./`.
+        let copies = Vec::from_iter(
+            of_databases()
+                .map(|path| (self.scratch.join(&path), self.scratch.join(".").join(path)))
+                .filter(|(copy, _)| copy.exists()),
+        );
+        borg.args(of_databases().map(|original| item::pattern("-pf", &original)));
+        borg.args(copies.iter().map(|(copy, _)| item::pattern("+pf", copy)));
         borg.args(&self.selection.patterns).arg(location(&self.draft.name)).args(&self.selection.starts);
-        borg.arg(if self.request.is_dump { "--files-cache=disabled".to_owned() } else { fresh_marker()? });
+        borg.args(copies.iter().map(|(_, start)| start)).args(self.has_marker().then(fresh_marker).transpose()?);
+        borg.args(self.request.is_dump.then_some("--files-cache=disabled"));
         if !self.request.is_dump && self.request.change_detection == ChangeDetection::Mtime {
             // A file has another inode in every clone.
             borg.arg(if self.request.is_clone { "--files-cache=mtime,size" } else { "--files-cache=mtime,size,inode" });
@@ -196,7 +213,7 @@ impl Creation<'_> {
 }
 
 /// Counts the files and bytes of an archive. This reads its list of files, but not their content.
-pub fn measure(request: &BackupRequest, client: &Client, archive: &str) -> Result<Content> {
+pub fn measure(has_marker: bool, client: &Client, archive: &str) -> Result<Content> {
     let Info { archives: [measured] } = client.ask(client.command("info").arg(location(archive)))?;
-    Ok(measured.stats.content(request))
+    Ok(measured.stats.content(has_marker))
 }

@@ -9,7 +9,10 @@ use borg_contract::{
 
 use super::extract;
 use crate::{
-    archives::choice,
+    archives::{
+        choice,
+        name::{Archive, Kind},
+    },
     borg::{client::Client, failure::PermanentError, item},
     container::{runtime_dir, tell},
     target,
@@ -28,6 +31,12 @@ pub fn run(url: &str, series: &str, restores: bool, report: &mut JobReport) -> R
         }
         found => found?,
     };
+    if !restores && Archive::parse(&archive).is_some_and(|newest| newest.kind == Kind::Live) {
+        bail!(PermanentError(format!(
+            "A database in the archive {archive} changed while it was read, and only a check container could show that it opens. See {}.",
+            schedule.command("status", "")
+        )));
+    }
     let request = ExtractRequest { archive, ..ExtractRequest::default() };
     if restores {
         expect_room(&client, &request.archive, &schedule)?;

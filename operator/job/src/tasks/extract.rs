@@ -1,7 +1,9 @@
 //! Extracts an archive into a PVC, and verifies that every file was restored.
 
 use std::{
+    fs,
     fs::File,
+    io,
     io::{BufReader, BufWriter, ErrorKind, Write},
     os::unix::fs::MetadataExt,
     path::Path,
@@ -12,20 +14,24 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail};
 use borg_contract::{
     job::{DATA_DIR, ExtractRequest, JobReport},
-    values::{archive_path::ArchivePath, size::Size},
+    values::archive_path::ArchivePath,
 };
+use borg_storage::format::disk::unless_missing;
 use rustix::process::getuid;
 
 use super::{large_files::LargeFiles, milestones::Milestones};
 use crate::{
     borg::{
-        client::{self, Client, location},
+        client,
+        client::{Client, location},
         failure::PermanentError,
         item,
+        item::MARKER,
         log::{Log, Tally},
     },
     container::{has_room_for_two, runtime_dir, tell},
-    target::{self, Plan},
+    target,
+    target::room,
 };
 
 /// Borg would make the parents that an archive lacks with the mode 700, which locks the application out.
@@ -42,8 +48,8 @@ pub fn run(url: &str, request: &ExtractRequest, report: &mut JobReport) -> Resul
     // Borg deletes a file before it writes the archive's version, so a failure halfway would destroy good files.
     report.is_target_unchanged = true;
     tell(&format!("Extracting {} as a dry run first, because the PVC holds data", request.archive));
-    let mut plan = Plan::new(&client, request, |_| Ok(()))?;
-    expect_room(&plan)?;
+    let mut plan = target::plan(&client, request, |_| Ok(()))?;
+    room::expect(&client, &request.archive, &plan)?;
     if let Some(doubt) = doubt_about_reading(&client, request)? {
         bail!(PermanentError(format!("The archive is damaged: {doubt} {USE_A_NEW_PVC}")));
     }
@@ -63,17 +69,19 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
     let extract_all_but = |done: Vec<&ArchivePath>, with_progress: bool| {
         let mut extract = command(client, request, with_progress);
         extract.current_dir(DATA_DIR).args(missing.iter().map(|parent| item::include("pf", parent)));
-        client::run_quietly(extract.args(done.into_iter().map(item::exclude)))
+        client::run_quietly(extract.arg(format!("--exclude=pf:{MARKER}")).args(done.into_iter().map(item::exclude)))
     };
     // The list goes to a file, so that an archive of any size takes the same memory.
     let (expected, has_room) = (runtime_dir().join("expected-files"), has_room_for_two());
     let (is_empty, mut milestones) = (!target::holds_data(), Milestones::default());
+    let mut has_marker_name = false;
     let log = thread::scope(|scope| {
         let (mut list, mut large_files, mut early) =
             (BufWriter::new(File::create(&expected)?), LargeFiles::default(), None);
         item::for_each(client, &request.archive, &request.paths, |item| {
             large_files.note(&item);
             milestones.note(&item.path);
+            has_marker_name |= item.path.as_bytes() == MARKER.as_bytes();
             if has_room && early.is_none() && large_files.are_unlikely() {
                 early = Some(scope.spawn(|| extract_all_but(Vec::new(), !is_empty)));
             }
@@ -93,7 +101,35 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
             true,
         )
     });
-    expect_every_file(&expected, &client.unless_failed(log?)?)
+    let log = client.unless_failed(log?)?;
+    let note = has_marker_name.then(|| extract_in_markers_place(client, &request.archive)).transpose()?.flatten();
+    Ok(expect_every_file(&expected, &log)?.into_iter().chain(note).collect())
+}
+
+/// Extracts the source's own file or directory of the marker's name. Returns a note if that is not possible.
+fn extract_in_markers_place(client: &Client, archive: &str) -> Result<Option<String>> {
+    let only_that = format!("pf:{MARKER}");
+    let (log, listed) =
+        client::run(client.command("list").args(["--format=.", &location(archive), &only_that]), io::read_to_string)?;
+    client.unless_warned(log)?;
+    // An archive of 0.1.0 has the marker as well, which borg would put on top.
+    if listed?.len() == 1 {
+        client.perform(
+            client.command("extract").current_dir(DATA_DIR).args(OPTIONS).args([&location(archive), &only_that]),
+        )?;
+        return Ok(None);
+    }
+    let place = Path::new(DATA_DIR).join(MARKER);
+    if !place.is_dir() {
+        unless_missing(fs::remove_file(&place))?;
+        let mut file = File::create_new(place)?;
+        let (log, copied) = client::run(
+            client.command("extract").args(["--stdout", &location(archive), &only_that]),
+            |mut content| io::copy(&mut content, &mut file),
+        )?;
+        client.unless_warned(log).and(Ok(copied?))?;
+    }
+    Ok(Some(format!("The owner and the mode of {MARKER} could not be restored.")))
 }
 
 /// Compares the PVC with the list in the file `expected`, and returns notes for the user.
@@ -153,20 +189,6 @@ fn command(client: &Client, request: &ExtractRequest, with_progress: bool) -> Co
     extract.args((!getuid().is_root()).then_some("--exclude=re:^\\.$"));
     extract.args(item::only(&request.paths)).arg(location(&request.archive));
     extract
-}
-
-/// Fails if the archive does not fit. A restore that destroys no file is always allowed, because it may still fit if
-/// its files are sparse.
-fn expect_room(plan: &Plan) -> Result<()> {
-    let is_at_stake = plan.replaces_a_file || plan.removed_count() > 0;
-    if let Some(free) = target::free_bytes()?.filter(|free| is_at_stake && plan.growth > *free) {
-        let [growth, free] = [plan.growth, free].map(|bytes| Size(bytes).approximate());
-        bail!(PermanentError(format!(
-            "The archive needs {growth} more than the files that it replaces, but the PVC has only {free} free. Make \
-             room in the PVC, or restore into a new PVC with --to-claim NEW_NAME."
-        )));
-    }
-    Ok(())
 }
 
 /// What to do about a file that failed with borg's `message`.

@@ -1,16 +1,21 @@
 //! Finds the archive that a restore asks for, and reports what the restore needs to know about it.
 
-use std::{sync::Arc, thread};
+use std::{collections::BTreeMap, os::unix::fs::MetadataExt, sync::Arc, thread};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use borg_contract::{
-    job::{ArchiveChoice, JobReport, description::Description},
+    job::{
+        ArchiveChoice, JobReport,
+        description::{Description, User},
+        reading::FileType,
+    },
     values::archive_path::ArchivePath,
 };
 
 use crate::{
     archives::{choice, name::Archive},
-    borg::client::Client,
+    borg::{client::Client, failure::PermanentError},
+    container,
     container::{has_room_for_two, runtime_dir},
     target,
 };
@@ -36,20 +41,60 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
     // An archive that was made by hand can have any comment, so a comment that does not parse is ignored.
     report.reader = serde_json::from_str(&comment).ok();
     let description = Description::parse(&comment).map(Arc::new);
+    let Totals { bytes, files, owners } = totals?;
+    if wanted.expects_own_files {
+        expect_own_files(&archive, &owners, &report.reader.clone().map_or_else(container::own_user, Ok)?)?;
+    }
+    if wanted.expects_no_other_files && report.target_holds_data {
+        target::expect_no_other_files(
+            &client,
+            &archive,
+            description.as_deref().cloned().unwrap_or_default(),
+            &wanted.paths,
+        )?;
+    }
     report.claim = description.as_ref().and_then(|description| description.claim.clone());
     report.continuation =
         Archive::parse(&archive).and_then(|named| Archive { description, ..named }.continuation(&listing.scheduled()));
-    let (bytes, files) = totals?;
+
     (report.original_bytes, report.files) = (Some(bytes), Some(files));
     Ok(())
 }
 
-/// Returns the bytes and the number of the items. `borg info` would first index every archive of the repository.
-fn add_up(client: &Client, archive: &str, paths: &[ArchivePath]) -> Result<(i64, i64)> {
-    let (mut bytes, mut files) = (0_i64, 0);
+#[derive(Default)]
+struct Totals {
+    bytes: i64,
+    files: i64,
+    /// A path for each user and group that a restore has to set.
+    owners: BTreeMap<(u32, u32), ArchivePath>,
+}
+
+/// `borg info` would first index every archive of the repository.
+fn add_up(client: &Client, archive: &str, paths: &[ArchivePath]) -> Result<Totals> {
+    let mut totals = Totals::default();
     choice::for_each_wanted(client, archive, paths, |item| {
-        (bytes, files) = (bytes.saturating_add_unsigned(item.size), files + 1);
+        (totals.bytes, totals.files) = (totals.bytes.saturating_add_unsigned(item.size), totals.files + 1);
+        let stays = || {
+            item.r#type == FileType::Directory
+                && target::metadata(&item.path)
+                    .is_ok_and(|found| found.is_dir() && (found.uid(), found.gid()) == (item.uid, item.gid))
+        };
+        // The top directory is the volume's own.
+        if !item.path.is_root() && !totals.owners.contains_key(&(item.uid, item.gid)) && !stays() {
+            totals.owners.insert((item.uid, item.gid), item.path);
+        }
         Ok(())
     })?;
-    Ok((bytes, files))
+    Ok(totals)
+}
+
+fn expect_own_files(archive: &str, owners: &BTreeMap<(u32, u32), ArchivePath>, user: &User) -> Result<()> {
+    if let Some(((uid, gid), path)) = owners.iter().find(|((uid, gid), _)| !user.can_own(*uid, *gid)) {
+        bail!(PermanentError(format!(
+            "The archive {archive} has files of {uid}:{gid}, such as {path}, and the user {0} cannot give them that owner. \
+             Pass --run-as 0 to restore the owners, or --run-as {0}:{1} to give every file to that user.",
+            user.uid, user.gid
+        )));
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
-//! One module for each task that a Job can be asked to do. `create` is a part of `backup`.
+//! One module for each task that a Job can be asked to do. `capture` and `create` are parts of `backup`.
 
 pub mod authenticate;
 pub mod backup;
+pub mod before_restore;
+mod capture;
 mod create;
 pub mod drill;
 pub mod extract;

@@ -28,7 +28,7 @@ use crate::{
         item,
     },
     container::runtime_dir,
-    target::Plan,
+    target,
 };
 
 /// How long a pod stands by without a question. The plugin deletes it sooner, unless the plugin is killed.
@@ -84,7 +84,7 @@ pub fn answer(url: &str, question: &Question, output: impl Write, report: &mut J
             }
         }
         Question::Contents { archive, paths } => drop(write_contents(&client, archive, paths, &mut output)?),
-        Question::Changes(request) => drop(Plan::new(&client, request, |change| write_line(&mut output, &change))?),
+        Question::Changes(request) => drop(target::plan(&client, request, |change| write_line(&mut output, &change))?),
     }
     Ok(output.flush()?)
 }

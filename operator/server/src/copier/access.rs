@@ -5,13 +5,10 @@ use std::{env, fs};
 
 use anyhow::{Result, anyhow};
 use borg_contract::{
-    offsite::{AUTHORITY_DIR, AUTHORITY_FILE, CREDENTIALS_DIR, ObjectLock, OffsiteSpec},
+    offsite::{AUTHORITY_DIR, AUTHORITY_FILE, CREDENTIALS_DIR, OffsiteSpec},
     values::{bucket::BucketUrl, passphrase, size::Size},
 };
-use borg_storage::offsite::{
-    Policy,
-    bucket::{Address, Bucket, CredentialSource, Credentials, LockMode},
-};
+use borg_storage::offsite::bucket::{Address, Bucket, CredentialSource, Credentials};
 
 use crate::volume::Volume;
 
@@ -35,15 +32,6 @@ pub fn open(volume: &Volume, spec: &OffsiteSpec) -> Result<Bucket> {
         }),
     };
     Ok(Bucket::new(&address, credentials)?)
-}
-
-pub fn policy(spec: &OffsiteSpec) -> Policy {
-    let lock = match spec.lock() {
-        ObjectLock::None => None,
-        ObjectLock::Governance => Some(LockMode::Governance),
-        ObjectLock::Compliance => Some(LockMode::Compliance),
-    };
-    Policy { keep: spec.keep().length(), lock }
 }
 
 /// What the Secrets hold now, to notice when they change.

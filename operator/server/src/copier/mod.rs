@@ -4,11 +4,13 @@
 //! due. A round that finds nothing to do makes no request.
 
 mod access;
+mod as_restored;
 mod link;
 mod recorder;
 mod repair;
 mod restore;
 mod round;
+mod terms;
 
 use std::{
     thread,
@@ -71,7 +73,7 @@ pub fn run(volume: &Volume, access: String) -> Result<()> {
                 link.report.problem =
                     Some(CopierProblem { reason, message, since, settings_digest: link.settings_digest.clone() });
                 backoff = (backoff * 2).min(longest);
-                rounds.until_renewal(volume, &settings).map_or(backoff, |pause| pause.min(backoff))
+                rounds.until_renewal(volume).map_or(backoff, |pause| pause.min(backoff))
             }
         };
         due = Instant::now() + pause.max(POLL);

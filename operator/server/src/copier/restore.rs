@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use borg_contract::{
     names::RESTORE_FROM,
     offsite::{CheckpointSummary, OffsiteSettings, Origin},
@@ -10,7 +10,7 @@ use borg_contract::{
 };
 use borg_storage::{
     offsite,
-    offsite::{Catalog, Choice, Listed, NoChoice},
+    offsite::{Catalog, Choice, Listed, NoChoice, Refusal, bucket::LockMode},
 };
 use tracing::info;
 
@@ -23,15 +23,21 @@ use crate::{
 const DOWNLOADS: usize = 3;
 
 pub fn run(volume: &Volume, link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
-    let point = settings.restore_from.as_deref().map(str::parse).transpose();
+    let point = settings.restore_from.as_deref().filter(|_| settings.spec.restores()).map(str::parse).transpose();
     let point = point.map_err(|cause| NoChoice(format!("The annotation {RESTORE_FROM} is invalid: {cause}.")))?;
     let (bucket, url) = (access::open(volume, &settings.spec)?, &settings.spec.url);
     let catalog = Catalog::read(&bucket)?;
+    let is_unused = if settings.spec.restores() {
+        catalog.first_object().is_none()
+    } else {
+        catalog.checkpoints.is_empty() && catalog.tampering.is_empty()
+    };
     let choice = match point {
-        None if catalog.first_object().is_none() => {
+        None if is_unused => {
             info!(url, "there is nothing to restore, so the repository starts empty");
             return link.call(&Request::StartEmpty(Origin::nothing_at(&settings.spec)), &[]);
         }
+        None if !settings.spec.restores() => bail!(Refusal::EmptyRepository),
         None | Some(RestorePoint::Newest) => Choice::Newest,
         Some(RestorePoint::At(time)) => Choice::At(time),
         Some(RestorePoint::Checkpoint(id)) => Choice::Id(id),
@@ -53,6 +59,9 @@ pub fn run(volume: &Volume, link: &mut Link, settings: &OffsiteSettings) -> Resu
         origin: Origin { checkpoint: Some(summary), skipped, ..Origin::nothing_at(&settings.spec) },
         repository_id: checkpoint.repository_id.clone(),
         lineage: checkpoint.lineage(),
+        keep: checkpoint.keep.clone(),
+        lock: Some(LockMode::as_setting(catalog.lock_of(&bucket, listed)?.map(|lock| lock.mode))),
+        mark: String::new(),
     };
     link().call(&Request::FinishRestore(record), &[])
 }

@@ -13,7 +13,9 @@ use borg_storage::{
 use jiff::Timestamp;
 use tracing::{info, warn};
 
-use super::{access, link::Link, recorder::Recorder, repair::Repairs};
+use super::{
+    access, as_restored, as_restored::Sighting, link::Link, recorder::Recorder, repair::Repairs, terms::Terms,
+};
 use crate::{
     upkeep::offsite::messages::{Look, Orders, Request},
     volume::{Volume, offsite, offsite::OriginRecord},
@@ -36,6 +38,8 @@ pub struct Rounds {
     ledger: Option<(String, Ledger)>,
     /// Dropped after a failure and when the settings change, so that the next round starts with a full check.
     session: Option<Session>,
+    terms: Option<Terms>,
+    sighting: Option<Sighting>,
 }
 
 struct Session {
@@ -62,12 +66,28 @@ impl Rounds {
         settings: &OffsiteSettings,
         orders: &Orders,
     ) -> Result<Ended> {
+        if !settings.spec.copies() {
+            link.report.finished.clone_from(&link.settings_digest);
+            return Ok(Ended::Finished(LOOK_EVERY));
+        }
         let url = &settings.spec.url;
         let known = self.ledger.take().filter(|(known, _)| known == url);
         let (_, ledger) = self.ledger.insert(known.map_or_else(|| load(volume, url), Ok)?);
         let released: Vec<String> = settings.release.split(',').map(|id| id.trim().to_owned()).collect();
         ledger.release(&released);
-        let mut recorder = Recorder::new(volume, link, url, access::policy(&settings.spec));
+        let origin = OriginRecord::read(volume)?;
+        let terms = &*self.terms.insert(Terms::new(&settings.spec, origin.as_ref()));
+        link.report.keep = Some(terms.keep.clone());
+        if let Some(record) = origin.filter(|_| ledger.checkpoints.is_empty() && ledger.object_count() == 0) {
+            link.report.volume.clone_from(&ledger.volume);
+            if as_restored::stands_in(volume, link, &settings.spec, &record, &mut self.sighting)? {
+                return Ok(Ended::Finished(LOOK_EVERY));
+            }
+        }
+        if std::mem::take(&mut link.report.is_as_restored) {
+            link.report.proved.clear();
+        }
+        let mut recorder = Recorder::new(volume, link, url, terms.policy(ledger));
         recorder.summarise(ledger);
 
         let digest = recorder.link.settings_digest.clone();
@@ -81,7 +101,7 @@ impl Rounds {
                 repairs: Repairs::default(),
             },
         };
-        let mut round = Round { volume, ledger, recorder, session: &mut session, orders };
+        let mut round = Round { volume, ledger, recorder, session: &mut session, orders, terms };
         // This comes first: the worse the state of the volume, the more the checkpoints have to stay locked.
         let renewed = round.writer().renew_locks();
         let worked = round.work();
@@ -92,8 +112,9 @@ impl Rounds {
     }
 
     /// The time until locks have to be renewed, unless that is overdue. No pause after a failure may be longer.
-    pub fn until_renewal(&self, volume: &Volume, settings: &OffsiteSettings) -> Option<Duration> {
-        let due = self.ledger.as_ref()?.1.next_renewal(&access::policy(&settings.spec))?;
+    pub fn until_renewal(&self, volume: &Volume) -> Option<Duration> {
+        let (_, ledger) = self.ledger.as_ref()?;
+        let due = ledger.next_renewal(&self.terms.as_ref()?.policy(ledger))?;
         due.duration_since(volume.now()).try_into().ok()
     }
 }
@@ -114,6 +135,7 @@ struct Round<'a> {
     recorder: Recorder<'a>,
     session: &'a mut Session,
     orders: &'a Orders,
+    terms: &'a Terms,
 }
 
 impl Round<'_> {
@@ -153,8 +175,11 @@ impl Round<'_> {
             Look::Empty | Look::Unchanged => {}
         }
         if !is_proved {
-            self.writer().prove()?;
+            let is_open = self.terms.leave_the_lock_open(self.ledger);
+            let protection = if is_open { self.writer().choose_lock()? } else { self.writer().prove()? };
+            self.recorder.policy = self.terms.policy(self.ledger);
             let link = &mut self.recorder.link;
+            link.report.protection = Some(protection);
             link.report.proved.clone_from(&link.settings_digest);
             link.report()?;
         }
@@ -225,7 +250,8 @@ impl Round<'_> {
         }
         // Another repository may have begun to use the prefix during a long first copy.
         self.writer().claim(&volume.repository, Some(&snapshot))?;
-        self.writer().publish(snapshot, batch, storage_bytes)?;
+        let keep = Some(self.terms.keep.clone());
+        self.writer().publish(snapshot, batch, (storage_bytes, keep))?;
         info!(checkpoint = self.ledger.newest().map(|newest| newest.id.as_str()), "made a checkpoint");
         Ok(true)
     }

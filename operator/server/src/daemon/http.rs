@@ -1,12 +1,17 @@
 //! `/healthz` for the kubelet, and `/status` for the operator and the plugin.
 
 use std::{
-    io,
+    env, io,
     net::{Ipv4Addr, Ipv6Addr},
 };
 
-use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
-use borg_contract::server::{HTTP_PORT, ServerStatus};
+use axum::{
+    Json, Router,
+    extract::State,
+    http::{StatusCode, Uri},
+    routing::get,
+};
+use borg_contract::server::{HTTP_PORT, POD_UID_VARIABLE, ServerStatus, status_path};
 use tokio::{net::TcpListener, sync::watch};
 
 use super::status;
@@ -45,11 +50,12 @@ async fn health(State(server): State<Server>) -> Result<&'static str, Unavailabl
     server.host_key().map(|_| "ok\n")
 }
 
-async fn report(State(server): State<Server>) -> Result<Json<ServerStatus>, Unavailable> {
+async fn report(State(server): State<Server>, uri: Uri) -> Result<Json<ServerStatus>, Unavailable> {
+    let shows_bucket = env::var(POD_UID_VARIABLE).is_ok_and(|uid| uri == *status_path(&uid));
     let host_key = server.host_key()?;
     let failed = |error: anyhow::Error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}\n"));
     // A slow disk must not hold up the health check.
-    let status = tokio::task::spawn_blocking(move || status::read(&server.volume, host_key)).await;
+    let status = tokio::task::spawn_blocking(move || status::read(&server.volume, host_key, shows_bucket)).await;
     status.map_err(|error| failed(error.into()))?.map(Json).map_err(failed)
 }
 

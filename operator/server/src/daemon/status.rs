@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use borg_contract::{
+    offsite::OffsiteStatus,
     server::{ServerStatus, authorized_keys_digest},
     version::ReportedCare,
 };
@@ -15,7 +16,7 @@ use crate::{
     volume::{Volume, borg, borg::Lock, configs, offsite, set_aside, space::Space},
 };
 
-pub fn read(volume: &Volume, host_key: String) -> Result<ServerStatus> {
+pub fn read(volume: &Volume, host_key: String, shows_bucket: bool) -> Result<ServerStatus> {
     let (keys, schedule_keys) = (volume.authorized_keys()?, volume.schedule_keys()?);
     // A caller that sees the digest of these keys relies on the sessions of all other keys having ended.
     sessions::end_revoked(volume).context("cannot end the sessions of revoked keys")?;
@@ -36,7 +37,10 @@ pub fn read(volume: &Volume, host_key: String) -> Result<ServerStatus> {
     let repository_id = config.map(|config| config.get("id")).or_else(remembered);
     let set_aside_bytes = set_aside::bytes(volume)?;
     let is_copied = upkeep::was_exported(volume).map(|was| was || offsite::was_ever_used(volume));
-    let offsite = upkeep::offsite::status(volume, &history, awaits_restore)?;
+    let offsite = match shows_bucket {
+        true => upkeep::offsite::status(volume, &history, awaits_restore)?,
+        false => OffsiteStatus { awaits_restore, ..OffsiteStatus::default() },
+    };
     let safeguards = upkeep::timed::status(volume, &history)?;
     let integrity = history.report();
     Ok(ServerStatus {

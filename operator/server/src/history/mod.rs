@@ -5,6 +5,7 @@
 
 mod arrival;
 mod file;
+pub mod mistakes;
 mod older;
 mod record;
 mod rollback;

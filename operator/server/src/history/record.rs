@@ -291,6 +291,11 @@ impl History {
         self.points.last().map(|point| point.transaction)
     }
 
+    /// Changes with each commit and each new repokey.
+    pub fn mark(&self) -> String {
+        format!("{} {} {}", self.last_commit().unwrap_or_default(), self.manifest, self.repokey)
+    }
+
     pub fn last_commit(&self) -> Option<u64> {
         self.last_transaction().max(self.integrity.last_commit().map(|last| last.number))
     }

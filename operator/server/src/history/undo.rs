@@ -1,6 +1,6 @@
 //! The points that a rollback can return to, including those from before a compaction that the undo window has kept.
 
-use std::{collections::BTreeMap, io, time::Duration};
+use std::{collections::BTreeMap, io, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use borg_contract::upkeep::outcome::Transaction;
@@ -29,8 +29,8 @@ fn points_of(removed: &Removed) -> io::Result<Vec<Point>> {
 }
 
 /// Keeps the repository and its points as they are now, before a compaction.
-pub fn keep(volume: &Volume, history: &History, window: Duration) -> io::Result<()> {
-    let Some(directory) = kept::keep(volume, window)? else { return Ok(()) };
+pub fn keep(volume: &Volume, history: &History, window: Duration, gives_way: bool) -> io::Result<()> {
+    let Some(directory) = kept::keep(volume, window, gives_way)? else { return Ok(()) };
     record_file::write(&directory.join(POINTS), &Points { points: older::all_points(volume, history)? })
 }
 
@@ -39,21 +39,28 @@ fn segments_as_of(volume: &Volume, transaction: u64) -> io::Result<Vec<Segment>>
     let mut all = Vec::new();
     let since = Removed::all(volume)?.into_iter().filter(|removed| removed.transaction >= transaction);
     for place in since.map(|removed| removed.path).chain([volume.repository.clone()]).rev() {
-        all.extend(listing::all(&place)?.iter().map(Segment::from));
+        add_segments(&mut all, &place)?;
     }
-    // The sort is stable, so a number keeps the repository's own segment, or else that of the newest compaction.
+    Ok(all)
+}
+
+/// The sort is stable, so a number keeps the repository's own segment, or else that of the newest compaction.
+fn add_segments(all: &mut Vec<Segment>, place: &Path) -> io::Result<()> {
+    all.extend(listing::all(place)?.iter().map(Segment::from));
     all.sort_by_key(|segment| segment.number);
     all.dedup_by_key(|segment| segment.number);
-    Ok(all)
+    Ok(())
 }
 
 /// Every transaction that the repository can be rolled back to, oldest first.
 pub fn transactions(volume: &Volume, history: &History) -> io::Result<Vec<Transaction>> {
-    let mut by_number = BTreeMap::new();
-    for removed in Removed::all(volume)? {
-        let segments = segments_as_of(volume, removed.transaction)?;
-        let whole = points_of(&removed)?.into_iter().filter(|point| point.is_whole_in(&segments));
-        by_number.extend(whole.map(|point| (point.transaction, history.describe(&point))));
+    let (mut by_number, mut segments) =
+        (BTreeMap::new(), Vec::from_iter(listing::all(&volume.repository)?.iter().map(Segment::from)));
+    for removed in Removed::all(volume)?.iter().rev() {
+        add_segments(&mut segments, &removed.path)?;
+        for point in points_of(removed)?.into_iter().filter(|point| point.is_whole_in(&segments)) {
+            by_number.entry(point.transaction).or_insert_with(|| history.describe(&point));
+        }
     }
     by_number
         .extend(older::all_points(volume, history)?.iter().map(|point| (point.transaction, history.describe(point))));
@@ -106,9 +113,10 @@ mod tests {
     use jiff::Timestamp;
 
     use super::{
-        kept::{bytes, give_back, settle},
+        kept::{give_back, settle},
         *,
     };
+    use crate::volume::undo_data::UndoData;
 
     const HOUR: Duration = Duration::from_hours(1);
 
@@ -124,7 +132,7 @@ mod tests {
     }
 
     fn compact(volume: &Volume, history: &History, removes: &[u64], commits: u64) -> History {
-        keep(volume, history, HOUR).unwrap();
+        keep(volume, history, HOUR, false).unwrap();
         removes.iter().for_each(|number| fs::remove_file(volume.repository.join(format!("data/0/{number}"))).unwrap());
         commit(volume, commits - 1, commits)
     }
@@ -141,9 +149,9 @@ mod tests {
         settle(volume).unwrap();
         let third = compact(volume, &second, &[1, 4, 5], 7);
         let offered = || transactions(volume, &third).unwrap().iter().map(|found| found.number).collect::<Vec<_>>();
-        assert_eq!((offered(), bytes(volume).unwrap()), (vec![3, 5, 7], 117));
+        assert_eq!((offered(), UndoData::of(volume).unwrap().bytes().unwrap()), (vec![3, 5, 7], 117));
         settle(volume).unwrap();
-        assert_eq!((offered(), bytes(volume).unwrap()), (vec![3, 5, 7], 334));
+        assert_eq!((offered(), UndoData::of(volume).unwrap().bytes().unwrap()), (vec![3, 5, 7], 334));
 
         let needed = volume.own("undo/5/data/0/1");
         fs::rename(&needed, &aside).unwrap();

@@ -3,6 +3,7 @@
 //! Standard output carries borg's protocol. Standard error reaches the client as `Remote: …`.
 
 mod answers;
+mod keeper;
 mod relay;
 mod request;
 mod turn;

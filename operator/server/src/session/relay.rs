@@ -1,5 +1,5 @@
 //! Stands between a client and `borg serve`. It holds back the request to open the repository until it is the client's
-//! turn, and goes on reading the requests only where borg's own limits are not enough.
+//! turn, tells the undo window what is about to happen, and refuses what borg's own limits would let through.
 //!
 //! At its quota, borg would refuse `prune` and `delete` too, because they write a manifest. So the server lifts the
 //! quota, and the first attempt to store anything but the manifest ends the session.
@@ -15,17 +15,20 @@ use std::{
     os::fd::AsFd,
     path::PathBuf,
     process::{Command, ExitStatus, Stdio},
+    sync::{Arc, Mutex, PoisonError},
     thread,
 };
 
 use anyhow::{Context, Result};
-use borg_contract::notice::NoticeCode;
+use borg_contract::{notice::NoticeCode, problem::Problem, reason::Reason, safeguards::RESIZE};
 use borg_job::container::tell;
 use borg_storage::format::{segments, tee::Tee};
 use rustix::pipe::fcntl_setpipe_size;
 
 use super::{
-    REFUSAL_LINGER, answers, record,
+    REFUSAL_LINGER, answers,
+    keeper::Keeper,
+    record,
     request::Request,
     turn::{Admission, Turn},
 };
@@ -56,12 +59,18 @@ impl Relay {
             let _ = fcntl_setpipe_size(pipe, PIPE_BYTES);
         }
         turn.watch(borg.id())?;
+        let keeper = Arc::new(Mutex::new(Keeper::new(volume)));
+        let (of_thread, own_volume) = (keeper.clone(), volume.clone());
+        let prepare = move |request: &Request, length, may_remove| {
+            let prepared =
+                of_thread.lock().unwrap_or_else(PoisonError::into_inner).prepare_for(request, length, may_remove);
+            prepared.map_err(|error| own_volume.render(&keeping_failure(&error)))
+        };
         // When its input closes, borg rolls back the open transaction, releases its lock and exits.
         thread::spawn(move || {
-            if let Ok(Some(refusal)) =
-                self.forward(&mut io::stdin().lock(), &mut requests, |open| turn.wait_to(open), tell)
-            {
-                tell(refusal);
+            let client = &mut io::stdin().lock();
+            if let Ok(Some(refusal)) = self.forward(client, &mut requests, |open| turn.wait_to(open), prepare, tell) {
+                tell(&refusal);
                 thread::sleep(REFUSAL_LINGER);
             }
         });
@@ -74,7 +83,10 @@ impl Relay {
                 record(volume, sign);
             }
         });
-        Ok(borg.wait()?)
+        let status = borg.wait()?;
+        // The server's timer tries again.
+        let _ = keeper.lock().unwrap_or_else(PoisonError::into_inner).settle();
+        Ok(status)
     }
 
     /// Returns once either side has gone, or with the reason for a refusal.
@@ -83,18 +95,23 @@ impl Relay {
         client: &mut impl Read,
         borg: &mut impl Write,
         mut gets_turn: impl FnMut(&Request) -> io::Result<Admission>,
+        mut prepare: impl FnMut(&Request, usize, bool) -> Result<(), String>,
         mut tell: impl FnMut(&str),
-    ) -> io::Result<Option<&'static str>> {
+    ) -> io::Result<Option<String>> {
         let (mut bytes, mut may_have_created, mut has_turn) = (Vec::new(), false, false);
         let mut is_damaged = false;
-        while !has_turn || is_damaged || self.refuses_data || self.is_append_only {
+        loop {
             // Borg gets the client's own bytes, and not a re-encoded copy.
             bytes.clear();
             let mut input = Tee(client.take(MAX_REQUEST_BYTES), |read| bytes.extend_from_slice(read));
             let request = Request(rmpv::decode::read_value(&mut input)?);
             may_have_created |= request.may_create();
-            if let refusal @ Some(_) = self.refusal(&request, may_have_created)? {
-                return Ok(refusal);
+            if let Some(refusal) = self.refusal(&request, may_have_created)? {
+                return Ok(Some(refusal.to_owned()));
+            }
+            let may_remove = !self.is_append_only && (!is_damaged || request.calls("destroy"));
+            if let Err(failure) = prepare(&request, bytes.len(), may_remove) {
+                return Ok(Some(failure));
             }
             if request.compacts() && is_damaged {
                 tell(&NoticeCode::Damaged.line(NOT_COMPACTED));
@@ -110,7 +127,6 @@ impl Relay {
             }
             borg.write_all(&bytes)?;
         }
-        io::copy(client, borg).map(|_| None)
     }
 
     fn refusal(&self, request: &Request, may_have_created: bool) -> io::Result<Option<&'static str>> {
@@ -122,6 +138,12 @@ impl Relay {
         let destroys = request.calls("destroy") || (is_unguarded && segments::index(&self.repository)?.is_some());
         Ok((self.is_append_only && destroys).then_some(APPEND_ONLY))
     }
+}
+
+fn keeping_failure(error: &anyhow::Error) -> Problem {
+    Problem::new(Reason::Failed, format!("The server has refused the request: {error:#}."))
+        .remedy("If the volume is full", &[RESIZE])
+        .remedy("To do without the undo window", &[("set", "--undo-window Never")])
 }
 
 #[cfg(test)]
@@ -151,8 +173,9 @@ mod tests {
     /// What borg gets, and what the client is told.
     fn through(relay: &Relay, requests: &[u8]) -> (Vec<u8>, String) {
         let (mut forwarded, mut told) = (Vec::new(), String::new());
-        let refusal = relay.forward(&mut &*requests, &mut forwarded, |_| Ok(SERVED), |notice| told += notice);
-        (forwarded, told + refusal.ok().flatten().unwrap_or_default())
+        let refusal =
+            relay.forward(&mut &*requests, &mut forwarded, |_| Ok(SERVED), |_, _, _| Ok(()), |notice| told += notice);
+        (forwarded, told + &refusal.ok().flatten().unwrap_or_default())
     }
 
     #[test]
@@ -160,7 +183,13 @@ mod tests {
         for (gets_turn, lock_wait) in [(SERVED, 60), (Admission::GivesUp, 0)] {
             let with_wait = |seconds: u8| [request("open", "lock_wait", seconds), about("get", [1; 32])].concat();
             let mut forwarded = Vec::new();
-            let _ = Relay::default().forward(&mut &*with_wait(60), &mut forwarded, |_| Ok(gets_turn), |_| ());
+            let _ = Relay::default().forward(
+                &mut &*with_wait(60),
+                &mut forwarded,
+                |_| Ok(gets_turn),
+                |_, _, _| Ok(()),
+                |_| (),
+            );
             assert_eq!(forwarded, with_wait(lock_wait));
         }
     }
@@ -187,7 +216,13 @@ mod tests {
     fn nothing_is_compacted_in_a_damaged_repository() {
         let requests = |compacts| [request("open", "lock_wait", 1), request("commit", "compact", compacts)].concat();
         let (damaged, mut forwarded, mut told) = (Admission::Served { is_damaged: true }, Vec::new(), String::new());
-        let _ = Relay::default().forward(&mut &*requests(true), &mut forwarded, |_| Ok(damaged), |line| told += line);
+        let _ = Relay::default().forward(
+            &mut &*requests(true),
+            &mut forwarded,
+            |_| Ok(damaged),
+            |_, _, _| Ok(()),
+            |line| told += line,
+        );
         assert_eq!((forwarded, told), (requests(false), NoticeCode::Damaged.line(NOT_COMPACTED)));
     }
 

@@ -32,6 +32,15 @@ impl Request {
         self.calls("commit") && self.arguments("compact", 1).any(|value| *value == true.into())
     }
 
+    /// The threshold of the compaction that borg may do for this request, in percent. A commit compacts unless it says
+    /// otherwise, and so does a repair.
+    pub fn compaction_threshold(&self) -> Option<u8> {
+        let compacts = self.calls("commit") && self.arguments("compact", 1).last() != Some(&false.into());
+        let repairs = self.calls("check") && self.arguments("repair", 0).any(|value| *value == true.into());
+        let share = self.arguments("threshold", 2).last().and_then(Value::as_f64).filter(|_| compacts);
+        (compacts || repairs).then(|| (share.unwrap_or_default() * 100.0) as u8)
+    }
+
     /// Borg also takes a map or a text for the list of arguments, so only what is plainly harmless counts as that.
     pub fn may_create(&self) -> bool {
         let is_plain = self.0.is_map() || self.0.as_array().and_then(|parts| parts.get(3)).is_some_and(Value::is_array);

@@ -1,6 +1,6 @@
 //! Compacts the repository. With an undo window, it first keeps what borg is about to remove.
 
-use std::{io::ErrorKind, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use borg_contract::{
@@ -8,16 +8,19 @@ use borg_contract::{
     upkeep::{channel::Channel, outcome::Outcome},
 };
 use borg_storage::format::{config::Config, hints::Hints, listing, segments};
+use jiff::Timestamp;
 
 use super::{audience::Audience, check::Check, progress};
 use crate::{
     history,
-    history::undo,
+    history::{mistakes, undo},
     integrity::{Observation, Sign},
     volume::{
         Volume, borg, kept, leftovers,
         records::{Hindrance, LastCompaction, Record},
         space::Space,
+        undo_data,
+        undo_data::UndoData,
         usage::Usage,
     },
 };
@@ -40,16 +43,22 @@ impl Compaction {
 
     /// No client may be connected. With an obstacle, nothing has been compacted.
     pub fn run(&self, volume: &Volume, audience: &mut Audience<'_>) -> Result<Result<Outcome, Obstacle>> {
-        let window = volume.safeguards()?.window();
+        let settings = volume.safeguards()?;
+        let window = settings.window();
         let used = || Usage::of(volume).map(|usage| usage.total_bytes() + usage.undo_bytes);
+        let _lock = undo_data::lock(volume)?;
         kept::settle(volume)?;
         let before = used()?;
         if self.drop_undo {
-            kept::erase_while(volume, |_| true).context("cannot erase what the undo window has kept")?;
+            UndoData::of(volume)?.erase_until(Timestamp::MAX).context("cannot erase what the undo window has kept")?;
         } else if let Some(window) = window
             && let Some(obstacle) = self.prepare_undo(volume, window, audience)?
         {
             return Ok(Err(obstacle));
+        } else if settings.has_default_window()
+            && let Some(obstacle) = mistakes::keep_before_compaction(volume, self.threshold)?
+        {
+            audience.warn(&obstacle.consequence())?;
         }
         let compacted = self.by_borg(volume, audience);
         kept::settle(volume).context("cannot record what the undo window keeps")?;
@@ -59,17 +68,18 @@ impl Compaction {
             LastCompaction { time: volume.now(), transaction }.write(volume)?;
             Hindrance::remove(volume)?;
         }
+        let undo = UndoData::of(volume)?;
         Ok(Ok(Outcome {
             changed: true,
             bytes: before.saturating_sub(used()?),
-            undo_bytes: kept::bytes(volume)?,
-            undo_until: kept::until(volume, window)?,
+            undo_bytes: undo.bytes()?,
+            undo_until: undo.expiries().max(),
             ..Outcome::default()
         }))
     }
 
     fn prepare_undo(&self, volume: &Volume, window: Duration, audience: &mut Audience<'_>) -> Result<Option<Obstacle>> {
-        if let Some(obstacle) = lack_of_hard_links(volume)? {
+        if let Some(obstacle) = mistakes::lack_of_hard_links(volume)? {
             return Ok(Some(obstacle));
         }
         let needed_bytes = self.bytes_to_rewrite(volume, audience)?;
@@ -78,7 +88,7 @@ impl Compaction {
         if needed_bytes > free_bytes {
             return Ok(Some(Obstacle::TooLittleRoom { needed_bytes, free_bytes }));
         }
-        history::change(volume, |history| Ok(undo::keep(volume, history, window)?))
+        history::change(volume, |history| Ok(undo::keep(volume, history, window, false)?))
             .context("cannot keep the segments for the undo window")?;
         Ok(None)
     }
@@ -123,13 +133,4 @@ fn current_hints(volume: &Volume, audience: &mut Audience<'_>) -> Result<Hints> 
     })?;
     Check::default().by_borg(volume, audience)?;
     read()?.context("borg has not written its hints")
-}
-
-pub fn lack_of_hard_links(volume: &Volume) -> Result<Option<Obstacle>> {
-    match kept::try_hard_link(volume) {
-        Err(error) if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-            Ok(Some(Obstacle::NoHardLinks { cause: error.to_string() }))
-        }
-        outcome => outcome.map(|()| None).context("cannot write to the volume"),
-    }
 }

@@ -86,7 +86,11 @@ fn expect_empty(volume: &Volume) -> Result<()> {
              init` has not run."
         );
     }
-    offsite::expect_no_pending_restore(volume)
+    // An import is the other way to fill a new volume.
+    if volume.offsite()?.0.is_some_and(|settings| settings.spec.restores()) {
+        offsite::expect_no_pending_restore(volume)?;
+    }
+    Ok(())
 }
 
 fn expect_room(volume: &Volume, offer: &Inventory) -> Result<()> {
@@ -102,5 +106,5 @@ fn expect_room(volume: &Volume, offer: &Inventory) -> Result<()> {
         let finding = format!("the import needs {needed}, but there is room for only {room}.");
         bail!(Problem::new(Reason::VolumeTooSmall, finding).remedy("To make room", &[RESIZE]));
     }
-    Ok(())
+    Space::fit(volume, offer.bytes()).map(drop)
 }

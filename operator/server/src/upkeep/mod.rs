@@ -4,6 +4,7 @@
 mod audience;
 mod check;
 mod compact;
+mod deleted;
 mod export;
 mod gate;
 mod import;
@@ -38,6 +39,7 @@ use crate::{
     volume::{
         Volume,
         borg::{self, Lock},
+        deleted::Deleted,
         set_aside,
     },
 };
@@ -55,6 +57,7 @@ fn perform(volume: &Volume, task: Task, channel: &mut Channel) -> Result<()> {
     match task {
         Task::Import | Task::Unlock | Task::Check { put_back: false, .. } => {}
         Task::Verify | Task::Repair { .. } | Task::Check { .. } if is_damaged()? => {}
+        Task::Inspect | Task::Rollback { of_deleted: true, .. } if !Deleted::all(volume)?.is_empty() => {}
         Task::Inspect | Task::Discard if set_aside::bytes(volume)? > 0 => {}
         _ => expect_repository(volume)?,
     }
@@ -77,9 +80,10 @@ fn perform(volume: &Volume, task: Task, channel: &mut Channel) -> Result<()> {
             expect_unchanged(volume, confirmed_at)?;
             Compaction { threshold, drop_undo }.on_request(volume, channel)
         })?,
-        Task::Rollback { transaction, confirmed_at } => alone(volume, channel, |channel| {
+        Task::Rollback { transaction, of_deleted, confirmed_at } => alone(volume, channel, |channel| {
             expect_unchanged(volume, confirmed_at)?;
-            rollback::run(volume, &mut Audience::Plugin(channel), transaction)
+            let run = if of_deleted { deleted::bring_back } else { rollback::run };
+            run(volume, &mut Audience::Plugin(channel), transaction)
         })?,
         Task::Discard => alone(volume, channel, |_| rollback::discard(volume))?,
         Task::Export => return export::run(volume, channel),

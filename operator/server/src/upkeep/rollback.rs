@@ -12,11 +12,11 @@ use borg_contract::{
 };
 use borg_storage::format::config::Config;
 
-use super::{audience::Audience, repair::mend, verify};
+use super::{audience::Audience, deleted, repair::mend, verify};
 use crate::{
     history::{self, As, undo},
     integrity::RollbackObstacle,
-    volume::{Volume, kept, set_aside},
+    volume::{Volume, kept, set_aside, undo_data::UndoData},
 };
 
 pub fn inspect(volume: &Volume, audience: &mut Audience<'_>) -> Result<Outcome> {
@@ -28,12 +28,13 @@ pub fn inspect(volume: &Volume, audience: &mut Audience<'_>) -> Result<Outcome> 
         ))?;
     }
     let is_append_only = Config::read(&volume.repository)?.is_some_and(|config| config.is_append_only());
-    let window = volume.safeguards()?.window();
+    let (window, undo) = (volume.safeguards()?.window(), UndoData::of(volume)?);
     Ok(Outcome {
+        deleted: deleted::describe(volume)?,
         transactions: undo::transactions(volume, &history)?,
         has_undo_window: window.is_some(),
-        undo_bytes: kept::bytes(volume)?,
-        undo_until: kept::until(volume, window)?,
+        undo_bytes: undo.bytes()?,
+        undo_until: undo.expiries().max(),
         append_only: is_append_only || history.has_append_only_commits() || history.integrity.is_damaged(),
         damage: history.report().damage.into_iter().next().map(|damage| damage.finding),
         is_history_lost: history.lost_at.is_some(),

@@ -34,7 +34,7 @@ impl Budget {
         // A commit needs four times the size of the index. The other two leave room for the index to grow.
         let reserve = compaction_room + LARGEST_CHUNK + 6 * usage.index_bytes + size / 50;
         let written = usage.committed_bytes + usage.uncommitted_bytes;
-        let on_disk = disk.free_bytes.saturating_add(written).saturating_sub(reserve);
+        let on_disk = disk.free_bytes.saturating_add(written + usage.yielding_bytes).saturating_sub(reserve);
         let quota_bytes = size.saturating_sub(usage.undo_bytes).min(on_disk);
         let manifest_room = (size / 1000).clamp(MIB, LARGEST_OBJECT);
         Self {

@@ -13,7 +13,9 @@ use std::{
 use borg_contract::values::period::after;
 use borg_storage::format::{
     disk::{self, modified, unless_missing},
-    listing, segments,
+    listing,
+    listing::SegmentFile,
+    segments,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -32,7 +34,7 @@ pub struct Removed {
     record: Record,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Record {
     compacted_at: Timestamp,
@@ -42,6 +44,9 @@ struct Record {
     /// Whether a verify has found that one of the segments is damaged or missing.
     #[serde(default)]
     is_damaged: bool,
+    /// Whether the default window has kept it, and so has not promised it.
+    #[serde(default)]
+    gives_way: bool,
 }
 
 impl Removed {
@@ -49,8 +54,7 @@ impl Removed {
     pub fn all(volume: &Volume) -> io::Result<Vec<Self>> {
         let mut all = Vec::new();
         for found in segments::numbered(&directory(volume), "")? {
-            let lost =
-                || Record { compacted_at: modified(&found.metadata), until: None, bytes: None, is_damaged: false };
+            let lost = || Record { compacted_at: modified(&found.metadata), ..Record::default() };
             let record = record_file::read(&found.path.join(RECORD))?.unwrap_or_else(lost);
             all.push(Self { transaction: found.number, path: found.path, record });
         }
@@ -66,6 +70,14 @@ impl Removed {
 
     pub fn is_settled(&self) -> bool {
         self.record.bytes.is_some()
+    }
+
+    pub fn gives_way(&self) -> bool {
+        self.record.gives_way
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.record.bytes.unwrap_or_default()
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -92,23 +104,14 @@ impl Removed {
     }
 
     /// The record goes last, so that whatever a crash leaves behind still expires.
-    fn erase(&self) -> io::Result<()> {
+    pub fn erase(&self) -> io::Result<()> {
         unless_missing(fs::remove_dir_all(self.path.join("data")))?;
         fs::remove_dir_all(&self.path)
     }
 }
 
-fn directory(volume: &Volume) -> PathBuf {
+pub fn directory(volume: &Volume) -> PathBuf {
     volume.own("undo")
-}
-
-pub fn bytes(volume: &Volume) -> io::Result<u64> {
-    Ok(Removed::all(volume)?.iter().filter_map(|removed| removed.record.bytes).sum())
-}
-
-/// When the last of it is erased.
-pub fn until(volume: &Volume, window: Option<Duration>) -> io::Result<Option<Timestamp>> {
-    Ok(Removed::all(volume)?.iter().map(|removed| removed.until(window)).max())
 }
 
 /// Fails unless a file beside the repository can get a hard link where the segments would.
@@ -119,24 +122,28 @@ pub fn try_hard_link(volume: &Volume) -> io::Result<()> {
     fs::hard_link(original, &link).and_then(|()| fs::remove_file(&link))
 }
 
-/// Keeps the repository as it is now, and returns the directory. No client may be connected from now until [`settle`].
-pub fn keep(volume: &Volume, window: Duration) -> io::Result<Option<PathBuf>> {
+/// Keeps the repository as it is now, and returns the directory. Nothing but the compaction may write from now until [`settle`].
+pub fn keep(volume: &Volume, window: Duration, gives_way: bool) -> io::Result<Option<PathBuf>> {
     let committed = listing::committed(&volume.repository)?;
     let Some(last) = committed.last() else { return Ok(None) };
     let (path, now) = (directory(volume).join(last.number.to_string()), volume.now());
-    let record = Record { compacted_at: now, until: Some(after(now, window)), bytes: None, is_damaged: false };
+    let record = Record { compacted_at: now, until: Some(after(now, window)), gives_way, ..Record::default() };
     record_file::write(&path.join(RECORD), &record)?;
-    for segment in committed {
-        let link = segment.path_in(&path);
-        disk::create_directory(link.parent().unwrap_or(&path))?;
-        unless_missing(fs::remove_file(&link))?;
-        fs::hard_link(segment.path_in(&volume.repository), link)?;
-    }
-    let folders = segments::numbered(&path.join("data"), "")?.into_iter().map(|folder| folder.path);
-    folders
-        .chain([path.join("data"), path.clone(), directory(volume)])
-        .try_for_each(|path| disk::sync_directory(&path))?;
+    link(&committed, &volume.repository, &path)?;
+    disk::sync_directory(&directory(volume))?;
     Ok(Some(path))
+}
+
+/// Gives each of the `segments` of `repository` a second name in `place`.
+pub fn link(segments: &[SegmentFile], repository: &Path, place: &Path) -> io::Result<()> {
+    for segment in segments {
+        let link = segment.path_in(place);
+        disk::create_directory(link.parent().unwrap_or(place))?;
+        unless_missing(fs::remove_file(&link))?;
+        fs::hard_link(segment.path_in(repository), link)?;
+    }
+    let folders = segments::numbered(&place.join("data"), "")?.into_iter().map(|folder| folder.path);
+    folders.chain([place.join("data"), place.to_owned()]).try_for_each(|path| disk::sync_directory(&path))
 }
 
 /// Drops the links that a compaction, finished or not, has turned out not to need.
@@ -153,11 +160,6 @@ pub fn settle(volume: &Volume) -> io::Result<()> {
         if bytes == 0 { removed.erase() } else { record_file::write(&removed.path.join(RECORD), &removed.record) }?;
     }
     Ok(())
-}
-
-/// Erases oldest first, because the points of each compaction need what the later ones have removed.
-pub fn erase_while(volume: &Volume, is_due: impl Fn(&Removed) -> bool) -> io::Result<()> {
-    Removed::all(volume)?.iter().take_while(|removed| is_due(removed)).try_for_each(Removed::erase)
 }
 
 pub fn set_aside(volume: &Volume, aside: &Path) -> io::Result<()> {
@@ -198,6 +200,7 @@ mod tests {
     #[test]
     fn a_shorter_window_or_none_ends_nothing_early() {
         let record = Record {
+            gives_way: false,
             compacted_at: Timestamp::UNIX_EPOCH,
             until: Some(after(Timestamp::UNIX_EPOCH, 2 * HOUR)),
             bytes: None,

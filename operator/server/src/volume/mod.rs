@@ -6,6 +6,7 @@
 pub(crate) mod borg;
 pub(crate) mod budget;
 pub(crate) mod configs;
+pub(crate) mod deleted;
 pub(crate) mod kept;
 pub(crate) mod layout;
 pub(crate) mod leftovers;
@@ -16,6 +17,7 @@ pub(crate) mod records;
 mod secret;
 pub(crate) mod set_aside;
 pub(crate) mod space;
+pub(crate) mod undo_data;
 pub(crate) mod usage;
 
 use std::path::{Path, PathBuf};
@@ -47,6 +49,11 @@ impl Volume {
 
     pub(crate) fn root(&self) -> &Path {
         self.repository.parent().unwrap_or(&self.repository)
+    }
+
+    /// The same layout below another directory.
+    pub(crate) fn below(&self, root: &Path) -> Self {
+        Self { repository: root.join(self.repository.file_name().unwrap_or_default()), ..self.clone() }
     }
 
     pub(crate) fn lock_file(&self) -> PathBuf {

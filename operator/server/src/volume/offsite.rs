@@ -4,10 +4,10 @@ use std::{fs, io, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    offsite::{LINK_DIR, Origin},
+    offsite::{LINK_DIR, ObjectLock, Origin},
     problem::Problem,
     reason::Reason,
-    values::text::sha256,
+    values::{period::Period, text::sha256},
 };
 use borg_storage::{checkpoint::Position, format::disk};
 use jiff::Timestamp;
@@ -25,6 +25,11 @@ pub struct OriginRecord {
     pub origin: Origin,
     pub repository_id: String,
     pub lineage: Vec<Position>,
+    /// The original's settings, which apply where this repository's name none.
+    pub keep: Option<Period>,
+    pub lock: Option<ObjectLock>,
+    /// The history's mark just after the restore.
+    pub mark: String,
 }
 
 impl OriginRecord {
@@ -73,24 +78,28 @@ pub fn was_ever_used(volume: &Volume) -> bool {
     volume.own(DIRECTORY).exists()
 }
 
-/// Whether the volume is new and empty, and has to be filled from the bucket before anything else is written to it.
+/// Whether the volume is new and empty, and its bucket may have what belongs there. Nothing else is written to it meanwhile.
 pub fn awaits_restore(volume: &Volume) -> Result<bool> {
     if !disk::entries(&volume.repository)?.is_empty() {
         return Ok(false);
     }
-    let Some(settings) = volume.offsite()?.0.filter(|settings| settings.spec.restores()) else { return Ok(false) };
+    let Some(settings) = volume.offsite()?.0 else { return Ok(false) };
     // A volume that has had a repository is not new, unless that is the one which is being restored.
     if !volume.own(RESTORE_DIRECTORY).try_exists()? && !configs::all(volume)?.is_empty() {
         return Ok(false);
     }
     let found_nothing = |record: OriginRecord| record.origin == Origin::nothing_at(&settings.spec);
-    Ok(settings.restore_from.is_some() || !OriginRecord::read(volume)?.is_some_and(found_nothing))
+    Ok((settings.spec.restores() && settings.restore_from.is_some())
+        || !OriginRecord::read(volume)?.is_some_and(found_nothing))
 }
 
 pub fn expect_no_pending_restore(volume: &Volume) -> Result<()> {
     if awaits_restore(volume)? {
-        let finding = "the repository has not been restored from its off-site copy yet, and cannot be used until then.";
-        bail!(Problem::new(Reason::Restoring, finding).remedy("To see the progress", &[("offsite status", "")]));
+        let finding = match volume.offsite()?.0.is_some_and(|settings| settings.spec.restores()) {
+            true => "the repository has not been restored from its off-site copy yet, and cannot be used until then.",
+            false => "the volume is new, and cannot be used unless its bucket is known to have no checkpoints.",
+        };
+        bail!(Problem::new(Reason::Restoring, finding).remedy("To see what it waits for", &[("offsite status", "")]));
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::{fs, io};
 
 use borg_storage::format::{disk::modified, hints::Hints, segments};
 
-use super::{Volume, kept, overview::Overview};
+use super::{Volume, overview::Overview, undo_data::UndoData};
 
 /// Measured from file names and sizes only.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -16,13 +16,18 @@ pub struct Usage {
     pub largest_segment_bytes: u64,
     /// Written by a backup that is running or has failed. The next write frees those of a failed backup.
     pub uncommitted_bytes: u64,
-    /// What the undo window keeps from earlier compactions.
+    /// What the undo window keeps and has promised.
     pub undo_bytes: u64,
+    /// What it keeps only until a backup needs the space.
+    pub yielding_bytes: u64,
 }
 
 impl Usage {
     pub fn of(volume: &Volume) -> io::Result<Self> {
-        let mut usage = Self { undo_bytes: kept::bytes(volume)?, ..Self::default() };
+        let undo = UndoData::of(volume)?;
+        let yielding_bytes = undo.yielding_bytes()?;
+        let mut usage =
+            Self { undo_bytes: undo.bytes()?.saturating_sub(yielding_bytes), yielding_bytes, ..Self::default() };
         if let Some(index) = segments::index(&volume.repository)? {
             usage.transaction = Some(index.number);
             usage.index_bytes = index.metadata.len();

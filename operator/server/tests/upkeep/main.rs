@@ -13,7 +13,7 @@ use server::{ACCEPT_LOSS, CHECK, RECORD, REPAIR, Server, flip_a_byte};
 const COMPACT: Task = Task::Compact { threshold: 10, drop_undo: false, confirmed_at: None };
 
 fn roll_back(transaction: u64) -> Task {
-    Task::Rollback { transaction, confirmed_at: None }
+    Task::Rollback { transaction, of_deleted: false, confirmed_at: None }
 }
 
 #[test]

@@ -6,15 +6,14 @@ mod contents;
 mod hold;
 mod snapshot;
 
-use serde::{Deserialize, Serialize};
-
-use crate::format::disk::checksum;
-
 pub use assembly::Assembly;
+use borg_contract::values::period::Period;
 pub use contents::{Contents, Object, Part, Segment};
 pub use hold::Hold;
+use serde::{Deserialize, Serialize};
 pub use snapshot::Snapshot;
 
+use crate::format::disk::checksum;
 pub use crate::format::listing::SegmentFile;
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -38,6 +37,9 @@ pub struct Checkpoint {
     pub bytes: u64,
     /// The size of the volume, as a hint for a restore.
     pub storage_bytes: Option<u64>,
+    /// How long the volume keeps its checkpoints, for a repository that is restored from it. Absent in those of 0.1.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep: Option<Period>,
     /// The object that holds the [`Contents`].
     pub contents: Object,
     pub contents_sha256: String,

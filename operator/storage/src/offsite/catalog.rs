@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::{
     SMALL_REQUESTS,
-    bucket::{Bucket, Error, ErrorKind, Version},
+    bucket::{Bucket, Error, ErrorKind, Lock, Version},
+    names,
     names::{CHECKPOINTS, Name, PROBES},
 };
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
     parallel,
 };
 
-const MAX_CHECKPOINT_BYTES: u64 = 64 << 10;
+pub(super) const MAX_CHECKPOINT_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listed {
@@ -96,6 +97,13 @@ impl Catalog {
         self.checkpoints.last().filter(|last| !last.checkpoint.complete && last.id != chosen.id)
     }
 
+    /// The lock on the checkpoint's own object, which may have ended.
+    pub fn lock_of(&self, bucket: &Bucket, listed: &Listed) -> Result<Option<Lock>, Error> {
+        let name = names::of_checkpoint(&listed.checkpoint.position.volume, &listed.id);
+        let version = self.objects.get(&name).and_then(|versions| versions.first());
+        Ok(version.map(|version| bucket.lock_of(&name, &version.id)).transpose()?.flatten())
+    }
+
     /// The first object that is not a probe. A prefix without one has never been used.
     pub fn first_object(&self) -> Option<&str> {
         self.objects.keys().map(String::as_str).find(|name| Name::parse(name).is_none_or(|name| name.folder != PROBES))
@@ -113,7 +121,7 @@ impl Catalog {
     }
 }
 
-fn parse(version: &Version, body: &[u8]) -> Result<Listed, &'static str> {
+pub(super) fn parse(version: &Version, body: &[u8]) -> Result<Listed, &'static str> {
     const DAMAGED: &str = "is damaged or forged";
     let name = Name::parse(&version.name).filter(|name| name.id == Checkpoint::id_of(body)).ok_or(DAMAGED)?;
     let value: serde_json::Value = serde_json::from_slice(body).map_err(|_| DAMAGED)?;

@@ -69,7 +69,7 @@ fn conflict(one: &Listed, other: &Listed) -> NoChoice {
 }
 
 /// Whether `one` is the same state as `other`, or has grown out of it.
-fn covers(one: &Checkpoint, other: &Checkpoint) -> bool {
+pub(super) fn covers(one: &Checkpoint, other: &Checkpoint) -> bool {
     let (ours, theirs) = (history(one), history(other));
     let reaches = |last: &Position| ours.iter().any(|own| own.volume == last.volume && own.sequence >= last.sequence);
     one.repository_id == other.repository_id

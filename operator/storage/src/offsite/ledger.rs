@@ -35,6 +35,12 @@ pub struct Ledger {
     pub intrusion: Option<Intrusion>,
     #[serde(default)]
     pub read_back: ReadBack,
+    /// The lock that this copy has while its settings name none. It was chosen before the first checkpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chosen_lock: Option<LockMode>,
+    /// When the bucket stored the last checkpoint of another history that has been reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) last_rival: Option<Timestamp>,
     /// The segments that the next checkpoint can reuse, by number.
     pub(super) segments: BTreeMap<u64, Segment>,
     pub(super) objects: BTreeMap<u64, Recorded>,

@@ -12,8 +12,10 @@ mod forget;
 mod ledger;
 mod names;
 mod packer;
+mod probe;
 mod read_back;
 mod retention;
+mod rivals;
 #[cfg(test)]
 mod tests;
 mod upkeep;

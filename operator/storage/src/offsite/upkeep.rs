@@ -1,55 +1,23 @@
-//! The writer's work besides copying: proving the bucket, renewing locks, and deleting what has expired.
+//! The writer's work besides copying: renewing locks, auditing, and deleting what has expired.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
     SMALL_REQUESTS, Writer,
-    bucket::{Error, ErrorKind, Lock, Receipt, Version},
-    names::{self, CHECKPOINTS, Name, PROBES},
+    bucket::{Error, ErrorKind, Version},
+    names,
+    names::{CHECKPOINTS, Name},
     retention::after,
 };
 use crate::parallel;
 
-const PROBE: &[u8] = b"kubectl borg wrote this to test the bucket, and deletes it again.\n";
-const PROBE_LOCK: Duration = Duration::from_secs(20);
 /// An upload can still arrive this long after its sender has died.
 const LATE_ARRIVAL: Duration = Duration::from_mins(2);
 
 impl Writer<'_> {
-    /// Writes, reads and lists an object. With a lock, it also extends that lock and sees a deletion refused.
-    pub fn prove(&mut self) -> Result<()> {
-        let bucket = self.bucket;
-        // A listing comes first, because it shows the bucket's clock.
-        let folder = format!("{}/{PROBES}/", self.ledger.volume);
-        bucket.list(&folder)?;
-        let name = format!("{folder}{}", self.begin_batch()?);
-        let lock = |length| self.policy.lock.map(|mode| Lock { mode, until: after(bucket.now(), length) });
-        let receipt = bucket.put(name, PROBE, lock(PROBE_LOCK))?;
-        let Receipt { name, version_id, etag, .. } = &receipt;
-        let is_probe =
-            |found: &Version| (&found.name, &found.id) == (name, version_id) && found.has_etag(etag.as_deref());
-        if !bucket.list(&folder)?.iter().any(is_probe) || bucket.get(name, version_id, PROBE.len() as u64)? != PROBE {
-            bail!(Error::new(ErrorKind::Unsuitable, "The bucket does not give back an object that it has accepted."));
-        }
-        let lock =
-            lock(PROBE_LOCK + Duration::from_secs(2)).map(|lock| bucket.lock(name, version_id, lock)).transpose()?;
-        match bucket.delete(name, version_id) {
-            Ok(()) if lock.is_some() => bail!(Error::new(
-                ErrorKind::CannotLock,
-                "The bucket accepts a lock but does not enforce it: a locked object could be deleted."
-            )),
-            Err(error) if error.is_refusal() => {
-                let number = self.ledger.next_number();
-                self.ledger.record(number, Receipt { lock, ..receipt });
-                self.host.save(self.ledger)
-            }
-            outcome => Ok(outcome?),
-        }
-    }
-
     /// Returns the ID that the names of the batch's objects begin with.
     pub(super) fn begin_batch(&mut self) -> Result<String> {
         let batch = names::random_id()?;
@@ -96,8 +64,11 @@ impl Writer<'_> {
 
     /// Checks that what the ledger lists is in the bucket. Returns the listing, for [`Self::clean_up`].
     pub fn audit(&mut self) -> Result<Vec<Version>> {
-        let listing = self.bucket.list(&format!("{}/", self.ledger.volume))?;
+        let own = format!("{}/", self.ledger.volume);
+        let (listing, others): (Vec<_>, Vec<_>) =
+            self.bucket.list("")?.into_iter().partition(|version| version.name.starts_with(&own));
         self.ledger.audit(&listing)?;
+        self.look_for_rivals(&others)?;
         self.host.save(self.ledger).map(|()| listing)
     }
 

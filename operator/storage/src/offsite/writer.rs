@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use borg_contract::values::period::Period;
 
 use super::{
     Catalog, Kept, Ledger, Policy,
@@ -90,7 +91,7 @@ impl Writer<'_> {
         &mut self,
         mut snapshot: Snapshot,
         Batch { id: batch, damaged }: Batch,
-        storage_bytes: Option<u64>,
+        (storage_bytes, keep): (Option<u64>, Option<Period>),
     ) -> Result<()> {
         // The lock of an earlier checkpoint that cannot be renewed must not keep this one out.
         if let Err(error) = self.renew_locks()
@@ -115,6 +116,7 @@ impl Writer<'_> {
             complete,
             bytes: contents.bytes(),
             storage_bytes,
+            keep,
             contents: object,
             contents_sha256: checksum(&stored),
         };

@@ -68,8 +68,8 @@ pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
     {
         let (name, key) = (&reference.name, reference.key());
         bail!(
-            "there is no Secret {name} with the key {key}. Create it with `kubectl create secret generic {name} -n \
-             {namespace} --from-literal={key}=URL`."
+            "there is no Secret {name} with the key {key}. Put the URL into a file, and run `kubectl create secret generic {name} -n \
+             {namespace} --from-file={key}=FILE`."
         );
     }
     let is_same_source = (spec.claim_name(), spec.claim_selector(), spec.is_cloned())

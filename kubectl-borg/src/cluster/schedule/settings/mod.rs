@@ -27,7 +27,7 @@ pub struct Settings {
     /// Back up every PVC with these labels, such as backup=yes, now and later; '' selects all PVCs of the namespace
     #[arg(short = 'l', long, value_name = "LABELS", group = "source", value_parser = selector::parse)]
     selector: Option<LabelSelector>,
-    /// Read the PVC itself, or a clone that the storage driver makes for each run [default: live]
+    /// Read the PVC itself, or a clone that the storage driver makes for each run; naming live accepts a database that changes meanwhile [default: live]
     #[arg(long, value_name = "HOW", ignore_case = true, conflicts_with = "dump_image")]
     method: Option<ReadingMethod>,
     /// Back up a dump instead of a PVC: the image of a container that writes files into /dump
@@ -36,7 +36,7 @@ pub struct Settings {
     /// A Secret whose entries become environment variables of the dump; can be repeated
     #[arg(long, value_name = "SECRET", conflicts_with_all = ["claim", "selector"])]
     dump_env_from: Vec<String>,
-    /// Give each run a new volume of this size for /dump [default: use the node's disk]
+    /// Give each run a new volume of this size for /dump [default: up to 10Gi of the node's disk]
     #[arg(long, value_name = "SIZE", conflicts_with_all = ["claim", "selector"])]
     dump_storage: Option<Size>,
     /// The StorageClass of that volume [default: the cluster's default]

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use borg_contract::values::{archive_path::ArchivePath, size::Size};
-use clap::Args;
+use clap::{ArgAction, Args};
 use k8s_openapi::api::core::v1::PodSecurityContext;
 
 use crate::{
@@ -15,8 +15,8 @@ use crate::{
 #[derive(Args)]
 #[command(
     after_help = "The restore runs as a Job in the cluster. If the PVC already holds data, the Job checks the free \
-space and reads the whole archive before it overwrites anything. Files from the archive then replace files of the same \
-name, and other files are kept unless you pass --exact. If you interrupt this command while it is looking for the \
+space and reads the whole archive before it overwrites anything, and the PVC's schedule backs it up first. If it has files \
+that the archive lacks, you choose between --exact and --merge. A whole PVC is not restored while a pod uses it. If you interrupt this command while it is looking for the \
 archive, nothing is restored. Once it has printed \"Extracting\", the Job continues even if you interrupt the command.
 
 Examples:
@@ -36,7 +36,7 @@ pub struct Restore {
     #[arg(long, value_name = "PVC")]
     pub(super) to_claim: Option<String>,
     /// Restore into this new or empty directory on this machine instead
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["to_claim", "exact", "dry_run", "storage", "storage_class", "run_as"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["to_claim", "exact", "merge", "dry_run", "storage", "storage_class", "run_as"])]
     pub(super) to_dir: Option<PathBuf>,
     /// Restore every PVC of the namespace, as its manifest made it, and each dump into a PVC
     #[arg(long, requires = "from", conflicts_with_all = ["name", "to_claim", "to_dir", "archive", "path", "storage"])]
@@ -50,6 +50,13 @@ pub struct Restore {
     /// Also remove the files that the archive lacks, apart from those that the backup left out
     #[arg(long)]
     pub(super) exact: bool,
+    /// Keep the files that the archive lacks
+    #[arg(long, conflicts_with = "exact")]
+    pub(super) merge: bool,
+    /// Before anything is overwritten, back it up with the PVC's schedule; that archive stays for 30 days
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
+    #[arg(default_value_t = true, default_missing_value = "true", hide_possible_values = true)]
+    pub(super) backup_first: bool,
     /// List what would change, and change nothing
     #[arg(long)]
     pub(super) dry_run: bool,

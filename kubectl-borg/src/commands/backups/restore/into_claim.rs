@@ -3,7 +3,12 @@
 use std::fmt;
 
 use anyhow::{Context, Result, bail};
-use borg_cluster::workloads::{job::JobBuilder, placement, pods::run_as_reader};
+use borg_cluster::workloads::{
+    claims::has_volume,
+    job::JobBuilder,
+    placement,
+    pods::{DefaultUser, run_as_reader},
+};
 use borg_contract::{
     job::{ArchiveChoice, DATA_DIR, ExtractRequest, JobRequest, RestoreWish},
     names::allow_root_command,
@@ -21,7 +26,7 @@ use k8s_openapi::{
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::{fence::Fence, flags::Restore, target, target::Destination};
+use super::{fence::Fence, flags::Restore, node, target, target::Destination};
 use crate::{
     cluster::{
         Cluster,
@@ -42,6 +47,8 @@ pub struct Restored {
     original_bytes: Option<i64>,
     /// How many files and directories --exact has removed.
     removed_count: usize,
+    /// The archive of what the restore has overwritten.
+    previous_archive: Option<String>,
     warning: String,
 }
 
@@ -125,6 +132,7 @@ impl Restore {
                 cluster.namespace
             );
         }
+        self.expect_no_users(cluster, claim).await?;
         access.obtain(cluster, &slot.deadline).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         let mut settings = self.origin.pod_settings(access)?;
@@ -154,8 +162,17 @@ impl Restore {
         );
         let is_unfinished = target.as_ref().is_some_and(|target| target.annotation(RESTORING).is_some());
         let restore = destination.choice.restore.clone().map(|wish| RestoreWish { is_unfinished, ..wish });
-        let choice = ArchiveChoice { is_for_exact_restore: self.exact, restore, ..destination.choice.clone() };
-        let mut found = look_up(&settings, target.as_ref(), choice.clone()).await?;
+        let choice = ArchiveChoice {
+            is_for_exact_restore: self.exact,
+            expects_no_other_files: !self.exact && !self.merge && !self.dry_run,
+            // Where the cluster assigns users, no owner can be chosen.
+            expects_own_files: self.run_as.is_none() && default_user == DefaultUser::Fixed && !self.dry_run,
+            restore,
+            ..destination.choice.clone()
+        };
+        // The pod that first mounts a PVC can decide its node, so that waits until the archive is known.
+        let bound = target.as_ref().filter(|target| has_volume(target));
+        let mut found = look_up(&settings, bound, choice.clone()).await?;
         let archive = found.archive.clone().context("the Job that looks for the archive did not report one.")?;
         if !found.message.is_empty() {
             output::warning(&found.message);
@@ -164,30 +181,34 @@ impl Restore {
         run_as_reader(&mut settings, found.reader.as_ref().filter(|_| self.run_as.is_none()), default_user);
         let request = ExtractRequest { archive: archive.clone(), paths: self.path.clone(), is_exact: self.exact };
         if self.dry_run {
-            let standby = reading(target.as_ref(), builder(&settings, JobRequest::StandBy).await?);
+            let standby = reading(bound, builder(&settings, JobRequest::StandBy).await?);
             return self
                 .preview(&Reader::start(cluster, access, slot, standby).await?, request, claim)
                 .await
                 .map(|()| None);
         }
-        let extraction = builder(&settings, JobRequest::Extract { url: url.clone(), request }).await?;
-        let target = match target {
-            Some(target) => target,
-            None => {
-                let (new, may_hold_data) =
-                    self.create_claim(cluster, &access.spec, destination, &found, &fence.mark).await?;
-                if may_hold_data {
-                    let choice = ArchiveChoice { archive: Some(archive.clone()), ..choice };
-                    found.target_holds_data = look_up(&settings, Some(&new), choice).await?.target_holds_data;
-                }
-                new
-            }
+        expect_allowed_user(cluster, &settings).await?;
+        let (target, is_unseen) = match &target {
+            Some(target) => (target.clone(), bound.is_none()),
+            None => self.create_claim(cluster, &access.spec, destination, &found, &fence.mark).await?,
         };
+        node::choose(cluster, &mut settings, &target, found.claim.as_ref().filter(|original| original.name == *claim))
+            .await?;
+        if is_unseen {
+            let choice = ArchiveChoice { archive: Some(archive.clone()), ..choice };
+            found.target_holds_data = look_up(&settings, Some(&target), choice).await?.target_holds_data;
+        }
+        let extraction = builder(&settings, JobRequest::Extract { url: url.clone(), request }).await?;
         self.confirm(cluster, &target, &found).await?;
         if slot.deadline.left().is_zero() {
             bail!("timed out after {}s, before anything was restored.", slot.deadline.length.as_secs());
         }
         fence.raise(&target, &slot.deadline).await?;
+        let previous_archive = match found.target_holds_data && self.backup_first {
+            true => self.back_up_first(cluster, slot, &target).await?,
+            false => None,
+        };
+        self.expect_no_users(cluster, claim).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
         fence.may_have_written.set(true);
         let extraction = slot.start(extraction.with_claim(claim, DATA_DIR, false), false).await?;
@@ -208,7 +229,7 @@ impl Restore {
         }
         let warning = format!("{} {}", found.message, done.message).trim().to_owned();
         let (original_bytes, removed_count) = (found.original_bytes, done.removed_count);
-        Ok(Some(Restored { archive, claim: claim.clone(), original_bytes, removed_count, warning }))
+        Ok(Some(Restored { archive, claim: claim.clone(), original_bytes, removed_count, previous_archive, warning }))
     }
 }
 

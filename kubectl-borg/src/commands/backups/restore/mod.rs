@@ -1,12 +1,15 @@
+mod backup_first;
 mod fence;
 mod flags;
 mod into_claim;
 mod local;
 mod namespace;
 mod new_claim;
+mod node;
 mod original;
 mod preview;
 mod target;
+mod users;
 
 use anyhow::{Result, bail};
 use borg_contract::{

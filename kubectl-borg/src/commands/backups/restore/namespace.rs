@@ -166,6 +166,7 @@ fn plan<'a>(archives: &'a [ArchiveEntry], namespace: &str, before: Option<Timest
     let is_own = |archive: &&ArchiveEntry| {
         archive.schedule.as_ref().is_some_and(|series| ScheduleId::of_series(series).namespace == namespace)
             && before.is_none_or(|time| archive.time <= time)
+            && archive.state != ArchiveState::BeforeRestore
     };
     let mut own: Vec<&ArchiveEntry> = archives.iter().filter(is_own).collect();
     // In the maps below, a later entry replaces an earlier one.
@@ -233,7 +234,9 @@ impl Worth {
     fn of(archive: &ArchiveEntry, now: Timestamp) -> Self {
         match archive.state {
             ArchiveState::Empty => Self::Empty,
-            ArchiveState::Complete if !is_in_the_future(archive.time, now) => Self::Complete,
+            ArchiveState::Complete | ArchiveState::LiveDatabase if !is_in_the_future(archive.time, now) => {
+                Self::Complete
+            }
             _ => Self::Doubtful,
         }
     }

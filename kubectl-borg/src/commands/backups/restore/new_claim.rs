@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use borg_cluster::{
-    plan::Write,
+    plan::{Object, Write},
     workloads::{
         claims::{new_claim, requested_size, storage_class, volume_name},
         description::describe,
@@ -75,7 +75,10 @@ impl Restore {
             claim.annotate(SCRATCH, "true");
         }
         claim.annotate(RESTORING, mark);
-        claim.metadata = cluster.write(&Write::Create(claim.clone().into())).await?.metadata().clone();
+        // The API server fills in the default StorageClass.
+        if let Object::Claim(created) = cluster.write(&Write::Create(claim.clone().into())).await? {
+            claim = *created;
+        }
         if original.is_some() {
             // A server-side apply, as by Helm or Flux, may not change the fields that another manager owns.
             let only_marks = json!({"manager": MANAGER, "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1",

@@ -5,12 +5,10 @@ use borg_cluster::workloads::{
     claims::volume_name,
     description::{lasting, restored_mark},
     filling::Filling,
-    placement,
 };
 use borg_contract::job::{ArchiveChoice, JobReport, description::DescribedClaim};
 use borg_crds::names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTORED, SCHEDULE, SCRATCH};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
-use kube::api::ListParams;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::json;
 
 use super::{fence::Fence, flags::Restore};
@@ -27,7 +25,7 @@ pub struct Destination {
 }
 
 impl Restore {
-    /// Asks before data is overwritten. With --yes there is no prompt, but a PVC that is in use still causes a warning.
+    /// Asks before data is overwritten. --yes answers that question, and overrides no refusal.
     pub(super) async fn confirm(
         &self,
         cluster: &Cluster,
@@ -48,19 +46,13 @@ impl Restore {
             }
             output::warning(&mismatch);
         }
-        // The pods are listed again, because the search for the archive may have waited for hours.
-        let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
-        if let Some(pod) = placement::user_of(claim, &pods) {
-            output::warning(&format!(
-                "the PVC {claim} is in use. The pod {} is using it, and can overwrite restored files or read a mix of \
-                 old and new ones. Stop the pod first, or restart it afterwards.",
-                pod.name_str()
-            ));
-        }
+        // The search for the archive may have waited for hours.
+        self.expect_no_users(cluster, claim).await?;
+        self.warn_of_users(cluster, claim).await?;
         let others = if self.exact {
             "Other files will be removed, unless the backup left them out"
         } else {
-            "Other files are kept"
+            "No file is removed"
         };
         let consequence = format!(
             "The PVC {claim} holds data. Files from the archive {archive} will replace files of the same name. {others}."

@@ -121,6 +121,9 @@ impl Doctor {
             };
             chain.add("off-site", finding)?;
         }
+        if let Some(warning) = warnings::of_neighbours(&cluster).await.transpose() {
+            chain.add("neighbours", warning.map(CheckResult::Warning))?;
+        }
         if let Some(warning) = warnings::of_volume(&objects) {
             chain.add("size", Ok(CheckResult::Warning(warning)))?;
         }

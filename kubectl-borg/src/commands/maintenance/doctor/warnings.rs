@@ -4,11 +4,11 @@ use anyhow::Result;
 use borg_cluster::{plan::RepositoryObjects, workloads::placement};
 use borg_contract::reason::Reason;
 use borg_crds::{
-    names::MetadataExt,
+    names::{MetadataExt, REPOSITORY, SCHEDULE},
     repository::condition,
     schedule::{ARCHIVES_VANISHED, BACKED_UP, StoredSchedule},
 };
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::{core::v1::Pod, rbac::v1::RoleBinding};
 use kube::api::ListParams;
 
 use crate::cluster::{Cluster, IfPermitted, schedule::settings::reader::rereading_advice};
@@ -40,4 +40,24 @@ pub async fn of_schedules(cluster: &Cluster, objects: &RepositoryObjects) -> Res
         failing.chain(rereading).map(|finding| format!("{}: {finding}", schedule.name_str()))
     });
     Ok(findings.collect())
+}
+
+/// RBAC cannot limit `borg-connect` to the pods of servers.
+pub async fn of_neighbours(cluster: &Cluster) -> Result<Option<String>> {
+    let all = ListParams::default();
+    let pods = cluster.call(cluster.api::<Pod>().list(&all)).await?.items;
+    let Some(other) = pods.iter().find(|pod| pod.label(REPOSITORY).or(pod.label(SCHEDULE)).is_none()) else {
+        return Ok(None);
+    };
+    let bindings = cluster.call(cluster.api::<RoleBinding>().list(&all)).await.if_permitted()?;
+    let is_bound =
+        bindings.is_none_or(|bindings| bindings.iter().any(|binding| binding.role_ref.name == "borg-connect"));
+    Ok(is_bound.then(|| {
+        format!(
+            "Whoever has the role borg-connect in the namespace {} can reach every port of every pod there, such as {}. \
+             Keep the repositories that others connect to in a namespace of their own.",
+            cluster.namespace,
+            other.name_str()
+        )
+    }))
 }

@@ -1,6 +1,6 @@
 use anyhow::Result;
-use borg_contract::values::size::Size;
-use borg_storage::offsite::{Catalog, Choice, Listed};
+use borg_contract::{offsite::Protection, values::size::Size};
+use borg_storage::offsite::{Catalog, Choice, Listed, bucket::LockMode};
 use clap::Args;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -53,13 +53,22 @@ const COLUMNS: [Column<Row>; 8] = [
 
 impl List {
     pub fn run(self) -> Result<()> {
-        let (_, catalog) = self.bucket.open()?;
+        let (bucket, catalog) = self.bucket.open()?;
         let rows: Vec<Row> = catalog.checkpoints.iter().map(Row::from).collect();
         self.output.print_list(&rows, |row| row.id.clone(), &COLUMNS)?;
         match catalog.choose(&Choice::Newest) {
             Err(cause) if rows.is_empty() && catalog.tampering.is_empty() => output::note(&cause.to_string()),
             Err(cause) => output::warning(&format!("a restore needs --at or --checkpoint. {cause}")),
             Ok(_) => {}
+        }
+        if let Some(newest) = catalog.checkpoints.last() {
+            let lock = catalog
+                .lock_of(&bucket, newest)
+                .map_err(|error| self.bucket.explain(&error))?
+                .filter(|lock| lock.until > bucket.now());
+            let protection = Protection { lock: LockMode::as_setting(lock.map(|lock| lock.mode)), liftable: None };
+            let until = lock.map(|lock| format!(" The newest checkpoint is locked until {:.0}.", lock.until));
+            output::note(&format!("{protection}{}", until.unwrap_or_default()));
         }
         self.note_leftovers(&catalog);
         Ok(())

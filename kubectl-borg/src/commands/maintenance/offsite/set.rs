@@ -5,21 +5,17 @@ use std::{
 
 use anyhow::{Context, Result};
 use borg_contract::{
-    names::RepositoryId,
     offsite::{ObjectLock, OffsiteSettings, OffsiteSpec, OffsiteStatus, RestorePolicy},
     values::bucket::BucketUrl,
 };
-use borg_crds::{
-    repository::{RepositorySpec, StoredRepository},
-    schedule::StoredSchedule,
-};
+use borg_crds::repository::{RepositorySpec, StoredRepository};
 use clap::{Args, ValueEnum};
-use kube::api::ListParams;
 
 use crate::{
     cluster::{
-        Cluster, ConnectionFlags, IfPermitted,
+        ConnectionFlags,
         change::{ChangeFlags, warn_if_managed},
+        kit,
     },
     server::offsite::{copier, settings, settings::OffsiteFlags},
     terminal::output,
@@ -29,7 +25,7 @@ use crate::{
 const FIRST_UPLOAD: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
-#[command(after_help = "The command returns once the bucket has proved writable, and lockable if you ask for a lock. \
+#[command(after_help = "The command returns once the bucket has proved writable, and says how the copy is locked. \
 The first copy then goes on in the background. Settings that you do not name stay as they are. A new Secret or \
 ServiceAccount restarts the server's pod as soon as no client is connected.
 
@@ -84,16 +80,20 @@ impl Set {
         };
         let (offsite, request): (_, String) = self.change.edit_repository(&cluster, &mut objects, edit).await?;
         settings::warn_about(&offsite);
+        if !self.change.is_dry() {
+            kit::record_copy(&cluster, &id, &offsite).await;
+        }
         let mut outcome = format!("Set the off-site copy of {name} to {}.", offsite.url);
         if let Some(mut waiter) = self.change.waiter() {
             waiter.follow_with(&cluster.command("offsite status", name));
             let is_asked =
                 |settings: &OffsiteSettings| settings.spec == offsite && copier::has_request(settings, &request);
             let proved_at = OnceCell::new();
-            let is_done = |OffsiteStatus { report, settings_digest, .. }: &OffsiteStatus| {
+            let is_done = |OffsiteStatus { report, settings_digest, awaits_restore, .. }: &OffsiteStatus| {
                 let has_uploaded =
                     report.finished == *settings_digest || report.progress.is_some_and(|(done, _)| done > 0);
-                report.proved == *settings_digest
+                !awaits_restore
+                    && report.proved == *settings_digest
                     && (has_uploaded || proved_at.get_or_init(Instant::now).elapsed() > FIRST_UPLOAD)
             };
             let status = copier::until((&cluster, &id), &mut waiter, false, is_asked, is_done);
@@ -105,14 +105,18 @@ impl Set {
                     "the repository's key is in a file on a client and is not copied. Keep a copy of that file too.",
                 );
             }
+            let protection = status.protection().unwrap_or_default();
+            let bucket = match protection.lock {
+                _ if status.report.is_as_restored => "The repository is in the bucket as it was restored",
+                ObjectLock::None => "The bucket is writable",
+                _ => "The bucket is writable and enforces locks",
+            };
             outcome += &format!(
-                " The bucket is writable{}. To wait for the copy, run `{}`.",
-                if offsite.lock() == ObjectLock::None { "" } else { " and enforces locks" },
+                " {bucket}. {protection} To wait for the copy, run `{}`.",
                 cluster.command("offsite sync", name)
             );
         }
-        self.change.report(name, objects.resource.as_ref(), &outcome)?;
-        remind_of_passphrase(&cluster, &id).await
+        self.change.report(name, objects.resource.as_ref(), &outcome)
     }
 
     fn changed(&self, mut offsite: OffsiteSpec) -> Result<OffsiteSpec> {
@@ -132,19 +136,4 @@ impl Set {
         };
         self.flags.apply(&mut offsite).map(|()| offsite)
     }
-}
-
-/// A generated passphrase exists only in the cluster, and would be lost with it.
-async fn remind_of_passphrase(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
-    output::warning("the copy is useless without the repository's passphrase. Keep that outside this cluster.");
-    let schedules = cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
-    let own = schedules.into_iter().flatten().find(|schedule| schedule.repository().as_ref() == Some(id));
-    let reference = own.as_ref().and_then(|schedule| schedule.spec().ok()).map(|spec| &spec.passphrase_secret_ref);
-    output::note(&match reference {
-        Some(reference) => {
-            format!("To print the passphrase that the schedules use:\n  {}", reference.print_command(&id.namespace))
-        }
-        None => "If `schedule create` generates the passphrase, pass --save-passphrase FILE to it.".to_owned(),
-    });
-    Ok(())
 }

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use borg_contract::{
-    offsite::{CheckpointSummary, CopierReport, ObjectLock, OffsiteSpec, OffsiteStatus},
+    offsite::{CheckpointSummary, CopierReport, ObjectLock, OffsiteSpec, OffsiteStatus, Protection},
     values::size::Size,
 };
 use clap::Args;
@@ -42,6 +42,7 @@ struct Report {
     url: String,
     keep: String,
     lock: ObjectLock,
+    lock_liftable: Option<bool>,
     #[serde(flatten)]
     state: State,
     volume: Option<String>,
@@ -63,7 +64,8 @@ impl Status {
         let state = State::of(&cluster, &objects, server.as_ref().ok());
         let state = state.ok_or_else(|| anyhow::anyhow!("{} has no off-site copy.", id.name))?;
         let live = server.as_ref().ok().and_then(|server| Some(server.care.gate().ok()?.offsite));
-        let report = Report::new(&spec, state, live);
+        let reported = objects.resource.as_ref().and_then(|resource| resource.status()?.offsite.as_ref()?.protection);
+        let report = Report::new(&spec, state, live, reported);
         if !output::print_structured(self.output, &report, [output::resource_name(&id.name)])? {
             output::print_fields(report.rows(&spec, live))?;
         }
@@ -76,13 +78,15 @@ impl Status {
 }
 
 impl Report {
-    fn new(spec: &OffsiteSpec, state: State, live: Option<&OffsiteStatus>) -> Self {
+    fn new(spec: &OffsiteSpec, state: State, live: Option<&OffsiteStatus>, reported: Option<Protection>) -> Self {
         let copier: Option<&CopierReport> =
             live.map(|status| &status.report).filter(|report| !report.volume.is_empty());
+        let protection = live.and_then(OffsiteStatus::protection).or(reported);
         Self {
             url: spec.url.clone(),
-            keep: spec.keep().to_string(),
-            lock: spec.lock(),
+            keep: copier.and_then(|report| report.keep.clone()).unwrap_or_else(|| spec.keep()).to_string(),
+            lock: protection.map_or(spec.lock(), |protection| protection.lock),
+            lock_liftable: protection.and_then(|protection| protection.liftable),
             state,
             volume: copier.map(|report| report.volume.clone()),
             checkpoints: copier.map(|report| report.checkpoints),

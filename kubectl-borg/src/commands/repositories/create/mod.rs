@@ -14,11 +14,13 @@ use borg_crds::{
     repository::{ClaimPolicy, DeletionPolicy, PodSettings, RepositorySpec, StoredRepository},
 };
 use clap::Args;
+use serde_json::json;
 
 use crate::{
     cluster::{
         Cluster, ConnectionFlags,
         change::{ChangeFlags, DryRun},
+        kit,
         repository::{
             command_line, exposure, exposure::ExposureFlags, repository_size, safeguards::SafeguardFlags, warn_if_short,
         },
@@ -30,6 +32,8 @@ use crate::{
     },
     terminal::{output, prompt},
 };
+
+const STALE_AFTER: &str = "14d";
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -55,7 +59,7 @@ pub struct Create {
     /// How long the data is kept after the repository is deleted, or Never to purge only by hand [default: 30d]
     #[arg(long, value_name = "DURATION")]
     grace_period: Option<Period>,
-    /// Report the repository as stale after this long without a backup, such as 36h
+    /// Report the repository as stale after this long without a backup, such as 36h, or Never [default: 14d, with a key]
     #[arg(long, value_name = "DURATION")]
     stale_after: Option<Period>,
     #[command(flatten)]
@@ -117,6 +121,12 @@ impl Create {
         self.safeguards.expect_in_force(&resource)?;
         if let Some(offsite) = &offsite {
             outcome += &source::describe_restore(&cluster, &id, offsite).await;
+            if offsite.copies() {
+                kit::record_copy(&cluster, &id, offsite).await;
+            } else {
+                cluster.patch::<StoredRepository>(&name, json!({"spec": {"offsite": null}})).await?;
+                resource = serving::until_ready(&cluster, &id, &mut waiter).await?;
+            }
         }
         let outside = exposure::until_exposed(&cluster, &id, &mut resource, &mut waiter).await?;
         self.change.report(&name, Some(&resource), &format!("{outcome} Its URL is {}{outside}", id.url()))?;
@@ -160,7 +170,14 @@ impl Create {
         Ok(spec)
     }
 
-    fn resource(&self, id: &RepositoryId, spec: RepositorySpec) -> StoredRepository {
+    fn resource(&self, id: &RepositoryId, mut spec: RepositorySpec) -> StoredRepository {
+        // A schedule reports a missed backup itself, but a client that has stopped does not.
+        if spec.stale_after.is_none() && spec.key_entries().next().is_some() {
+            spec.stale_after = STALE_AFTER.parse().ok();
+            output::note(&format!(
+                "The repository counts as stale after {STALE_AFTER} without a backup. To change that, pass --stale-after, here or to `set`."
+            ));
+        }
         let is_restored = spec.offsite.is_some();
         let mut resource = StoredRepository::new(metadata_of(id), spec);
         // With this annotation, an empty prefix is an error, and not the start of an empty repository.
@@ -227,7 +244,8 @@ fn satisfies(existing: &RepositorySpec, wanted: &RepositorySpec) -> bool {
         && (wanted.verify_every.is_none() || wanted.verify_every == existing.verify_every)
         && (wanted.undo_window.is_none() || wanted.undo_window == existing.undo_window)
         && (wanted.service.is_none() || wanted.service == existing.service)
-        && (wanted.offsite.is_none() || wanted.offsite == existing.offsite)
+        && (wanted.offsite.as_ref().filter(|offsite| offsite.copies() || existing.offsite.is_some()))
+            .is_none_or(|offsite| Some(offsite) == existing.offsite.as_ref())
         && (wanted.image.is_none() || wanted.image == existing.image)
         && (wanted.storage_class_name.is_none() || wanted.storage_class_name == existing.storage_class_name)
         && (wanted.claim_policy.is_none() || wanted.claim_policy == existing.claim_policy)
@@ -258,10 +276,4 @@ async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &Sto
         "  {connect} -- borg init --encryption=repokey\n  {connect} -- borg key export :: {name}.key\nStore the key \
          file and the passphrase outside this cluster. Without them, no backup can be read."
     ));
-    if resource.spec().is_ok_and(|spec| spec.undo_window.is_none()) {
-        output::note(&format!(
-            "A client with full access can destroy every backup. To be able to undo that, run `{} --undo-window 7d`.",
-            cluster.command("set", name)
-        ));
-    }
 }

@@ -1,4 +1,5 @@
 mod choice;
+mod prometheus;
 mod rollout;
 
 use anyhow::{Result, bail};
@@ -79,7 +80,16 @@ impl Install {
         if self.monitoring == Some(true) && !has_prometheus {
             bail!("the cluster lacks the Prometheus Operator's CRDs. Install them first, or leave out --monitoring.");
         }
-        let (wanted, unwanted) = Manifests::render(&settings, self.monitoring.unwrap_or(has_prometheus))?;
+        let has_alerts = self.monitoring.unwrap_or(has_prometheus);
+        let (mut wanted, unwanted) = Manifests::render(&settings, has_alerts)?;
+        let labels = if has_alerts { prometheus::labels_to_be_read(&cluster, &namespace).await? } else { None };
+        labels.iter().for_each(|labels| wanted.label_monitoring(labels));
+        if has_alerts && labels.is_none() {
+            output::warning(&format!(
+                "no Prometheus was found that reads rules and ServiceMonitors in the namespace {namespace}, so no alert \
+                 will fire. Let its ruleNamespaceSelector and serviceMonitorNamespaceSelector match that namespace, and run this command again."
+            ));
+        }
 
         // Do a dry run first: a rejection halfway through would leave new CRDs with an old operator.
         check(&cluster, &wanted).await?;
@@ -94,7 +104,7 @@ impl Install {
         if let Some(mut waiter) = self.change.waiter() {
             rollout::until_ready(&cluster, &settings.namespace, &wanted, &mut waiter).await?;
         }
-        self.report(&wanted, &outcome(&settings, before.map(|before| before.to_string()), &wanted))?;
+        self.report(&wanted, &outcome(&settings, before.map(|before| before.to_string()), labels.is_some()))?;
         if installed.is_none() && !self.change.is_dry() {
             output::note("\nNext:\n  kubectl borg create photos --storage 100Gi");
         }
@@ -110,8 +120,8 @@ impl Install {
     }
 }
 
-fn outcome(settings: &Settings, before: Option<String>, Manifests(manifests): &Manifests) -> String {
-    let alerts = if manifests.iter().any(Manifest::is_monitoring) { "with" } else { "without" };
+fn outcome(settings: &Settings, before: Option<String>, is_monitored: bool) -> String {
+    let alerts = if is_monitored { "with" } else { "without" };
     let place = format!("in {}, {alerts} monitoring", settings.namespace);
     match before {
         Some(before) if before == VERSION => format!("The operator is at version {VERSION} {place}."),

@@ -93,7 +93,7 @@ pub fn pod(id: &RepositoryId, image: &str, mut options: Vec<SshOption>) -> Resul
         "# The pod needs a Secret in its own namespace with an authorized ssh key and the passphrase. To create it:
 #   ssh-keygen -t ed25519 -N '' -C {name}-client -f {name}-client
 #   kubectl borg add-key {name} -n {namespace} {name}-client.pub --append-only
-#   kubectl create secret generic {name}-client --from-file=ssh-key={name}-client --from-literal=passphrase=\"$BORG_PASSPHRASE\"
+#   printf %s \"$BORG_PASSPHRASE\" | kubectl create secret generic {name}-client --from-file=ssh-key={name}-client --from-file=passphrase=/dev/stdin
 apiVersion: v1
 kind: Pod
 metadata:

@@ -11,19 +11,20 @@ use borg_crds::schedule::{DumpVolume, Ping};
 use k8s_openapi::{
     DeepMerge,
     api::core::v1::{
-        ConfigMapProjection, Container, DownwardAPIProjection, DownwardAPIVolumeFile, KeyToPath, ObjectFieldSelector,
-        ProjectedVolumeSource, SecretVolumeSource, ServiceAccountTokenProjection, Volume, VolumeMount,
-        VolumeProjection,
+        ConfigMapProjection, Container, DownwardAPIProjection, DownwardAPIVolumeFile, EmptyDirVolumeSource, KeyToPath,
+        ObjectFieldSelector, ProjectedVolumeSource, SecretVolumeSource, ServiceAccountTokenProjection, Volume,
+        VolumeMount, VolumeProjection,
     },
 };
 
 use super::{JobBuilder, ephemeral_volume, request_variable};
 use crate::workloads::{
-    claims::new_claim,
+    claims::{new_claim, quantity},
     pods::{empty_volume, mount, restricted_container, volume},
 };
 
-const DUMP_VOLUME: &str = "borg-dump";
+pub const DUMP_VOLUME: &str = "borg-dump";
+pub const MAX_DUMP_ON_NODE: Size = Size(10 << 30);
 const RESTORE_VOLUME: &str = "borg-restore";
 const TOKEN_VOLUME: &str = "borg-dump-token";
 const PING_URL_VOLUME: &str = "borg-ping-url";
@@ -43,7 +44,8 @@ impl JobBuilder {
         }
         self.dump = Some(dump);
         self.volumes.extend_from_slice(volumes);
-        self.with_volume(empty_volume(DUMP_VOLUME), DUMP_DIR, true)
+        let empty_dir = Some(EmptyDirVolumeSource { size_limit: Some(quantity(MAX_DUMP_ON_NODE)), medium: None });
+        self.with_volume(Volume { empty_dir, ..volume(DUMP_VOLUME) }, DUMP_DIR, true)
     }
 
     /// Replaces the dump's directory on the node with a volume that lasts as long as the pod.

@@ -2,6 +2,8 @@
 
 mod companions;
 
+pub(super) use companions::{DUMP_VOLUME, MAX_DUMP_ON_NODE};
+
 use std::collections::BTreeMap;
 
 use borg_contract::{
@@ -192,7 +194,8 @@ impl JobBuilder {
         }
         let borg = Container { security_context: Some(privileges), ..self.container };
         let grace = if self.ping.is_some() { GRACE_SECONDS_WITH_PING } else { GRACE_SECONDS };
-        let pod_failure_policy = Some(failure_policy(self.check.is_some()));
+        let dumps_on_node = self.volumes.iter().any(|known| known.name == DUMP_VOLUME && known.empty_dir.is_some());
+        let pod_failure_policy = Some(failure_policy(self.check.is_some(), dumps_on_node));
         // The containers run one after the other, so all but the last are init containers.
         let mut containers: Vec<Container> =
             [self.ping, self.dump, Some(borg), self.check].into_iter().flatten().collect();
@@ -231,8 +234,9 @@ fn volume_name(path: &str) -> String {
     format!("borg{}", path.replace('/', "-"))
 }
 
-/// An error that a retry cannot fix ends the Job, and so does a failed check. An eviction is no fault of the Job, and so uses up no retry.
-fn failure_policy(has_check: bool) -> PodFailurePolicy {
+/// An error that a retry cannot fix ends the Job, and so does a failed check. An eviction uses up no retry,
+/// unless the Job may have caused it by filling the node.
+fn failure_policy(has_check: bool, dumps_on_node: bool) -> PodFailurePolicy {
     let rule = |action: &str| PodFailurePolicyRule { action: action.to_owned(), ..Default::default() };
     let fail_on = |container: &str, operator: &str, code: i32| {
         let (container_name, operator) = (Some(container.to_owned()), operator.to_owned());
@@ -241,10 +245,10 @@ fn failure_policy(has_check: bool) -> PodFailurePolicy {
     };
     let evicted =
         PodFailurePolicyOnPodConditionsPattern { type_: "DisruptionTarget".to_owned(), status: "True".to_owned() };
-    let mut rules = vec![
-        fail_on(CONTAINER, "In", EXIT_PERMANENT_ERROR.into()),
-        PodFailurePolicyRule { on_pod_conditions: Some(vec![evicted]), ..rule("Ignore") },
-    ];
+    let mut rules = vec![fail_on(CONTAINER, "In", EXIT_PERMANENT_ERROR.into())];
+    rules.extend(
+        (!dumps_on_node).then(|| PodFailurePolicyRule { on_pod_conditions: Some(vec![evicted]), ..rule("Ignore") }),
+    );
     rules.extend(has_check.then(|| fail_on(CHECK_CONTAINER, "NotIn", 0)));
     PodFailurePolicy { rules }
 }

@@ -9,7 +9,7 @@ use borg_cluster::{
 };
 use borg_contract::{
     names::{DATA_DIR, RepositoryId},
-    server::{CONTAINER, HTTP_PORT, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
+    server::{CONTAINER, HTTP_PORT, POD_UID_VARIABLE, SCRATCH_DIR, SECRET_DIR, SSH_PORT},
     values::text::sha256,
 };
 use borg_crds::{
@@ -21,8 +21,8 @@ use k8s_openapi::{
     api::{
         apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
         core::v1::{
-            Container, ContainerPort, HTTPGetAction, Pod, PodSecurityContext, PodSpec, Probe, SecretVolumeSource,
-            Volume,
+            Container, ContainerPort, EnvVar, EnvVarSource, HTTPGetAction, ObjectFieldSelector, Pod,
+            PodSecurityContext, PodSpec, Probe, SecretVolumeSource, Volume,
         },
     },
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
@@ -155,8 +155,11 @@ fn container(id: &RepositoryId, image: &str, pod: &PodSettings) -> Container {
         container_port: port.into(),
         ..ContainerPort::default()
     };
+    let field_ref = Some(ObjectFieldSelector { field_path: "metadata.uid".to_owned(), api_version: None });
+    let value_from = Some(EnvVarSource { field_ref, ..EnvVarSource::default() });
     Container {
         name: CONTAINER.to_owned(),
+        env: Some(vec![EnvVar { name: POD_UID_VARIABLE.to_owned(), value: None, value_from }]),
         image: Some(image.to_owned()),
         command: Some(["borg-server", "run", "--repository", &id.path()].map(str::to_owned).into()),
         ports: Some(vec![port("ssh", SSH_PORT), port("http", HTTP_PORT)]),

@@ -43,10 +43,13 @@ fn fill(service: &mut Service, id: &RepositoryId, repository: &RepositorySpec, s
 
     let spec = service.spec.get_or_insert_default();
     let is_balanced = settings.r#type == ServiceType::LoadBalancer;
-    let node_port = settings.node_port.or_else(|| spec.ports.as_ref()?.first()?.node_port);
+    spec.load_balancer_source_ranges = settings.load_balancer_source_ranges.clone().filter(|ranges| !ranges.is_empty());
+    // A node port takes connections from anywhere.
+    let has_node_port = spec.load_balancer_source_ranges.is_none();
+    spec.allocate_load_balancer_node_ports = is_balanced.then_some(has_node_port);
+    let node_port = settings.node_port.or_else(|| spec.ports.as_ref()?.first()?.node_port.filter(|_| has_node_port));
     spec.type_ = Some(if is_balanced { "LoadBalancer" } else { "NodePort" }.to_owned());
     spec.selector = Some(pod_selector(id));
     spec.publish_not_ready_addresses = ignores_readiness(repository);
     spec.ports = Some(vec![ServicePort { node_port, ..ssh_port(settings.external_port.unwrap_or(DEFAULT_PORT)) }]);
-    spec.load_balancer_source_ranges = settings.load_balancer_source_ranges.clone().filter(|ranges| !ranges.is_empty());
 }

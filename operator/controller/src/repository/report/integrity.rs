@@ -33,7 +33,7 @@ pub(super) fn undo_window(
     spec: &RepositorySpec,
     previous: &RepositoryStatus,
 ) -> Option<ConditionValue> {
-    spec.undo_window.as_ref()?;
+    spec.undo_window.as_ref()?.length()?;
     let spell = |verb: &str| observed.objects.id.command(verb);
     Some(match observed.server.as_ref().map(|server| server.care.gate()) {
         None => unreached(previous, condition::UNDO_WINDOW),

@@ -60,7 +60,13 @@ pub(super) fn pending_restore(observed: &Observed) -> Option<Readiness> {
     let status = of_server(observed).filter(|status| status.awaits_restore)?;
     let Verdict { holds, reason, message } = verdict(observed)?;
     let needs_user = holds == Some(false) && reason != Reason::BucketUnavailable && status.current_problem().is_some();
+    let restores = status.settings.as_ref().is_some_and(|settings| settings.spec.restores());
     Some(match holds {
+        Some(false) if !restores => {
+            let health = if needs_user { Health::Stalled } else { Health::Waiting };
+            let cause = "The volume is new, and serves no client unless its bucket is known to have no checkpoints.";
+            health.because(if needs_user { reason } else { Reason::Restoring }, format!("{cause} {message}"))
+        }
         _ if needs_user => Health::Stalled.because(reason, format!("The repository cannot be restored. {message}")),
         Some(false) => {
             Health::Waiting.because(Reason::Restoring, format!("The repository is not restored yet. {message}"))
@@ -76,6 +82,7 @@ pub(super) fn figures(observed: &Observed) -> Option<OffsiteFigures> {
     Some(OffsiteFigures {
         last_checkpoint: newest.map(|newest| id(&newest.id)),
         last_checkpoint_time: newest.and_then(|newest| jiff::Timestamp::from_second(newest.time.as_second()).ok()),
+        protection: status.protection(),
         restored_from: origin.and_then(|origin| Some(id(&origin.checkpoint.as_ref()?.id))),
     })
 }

@@ -1,9 +1,6 @@
 //! The CronJobs that start a schedule's runs and its drills.
 
-use borg_cluster::{
-    plan::{Action, Step},
-    workloads::filling::Filling,
-};
+use borg_cluster::plan::{Action, Step};
 use borg_contract::values::text::sha256;
 use borg_crds::{
     names::{APPLIED, MetadataExt},
@@ -20,7 +17,7 @@ use crate::schedule::observe::Observed;
 
 pub fn for_runs(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> Option<Step> {
     let found = observed.cron_job.as_ref();
-    if is_stalled || observed.source.as_ref().and_then(Filling::of) == Some(Filling::Waiting) {
+    if is_stalled || obstacle::has_unbound_source(observed) {
         return suspend(observed.own(found)?);
     }
     let (Some(source), Some(timetable)) = (source, observed.spec.timetable().ok()?) else {

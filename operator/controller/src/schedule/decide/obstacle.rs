@@ -12,7 +12,7 @@ use borg_contract::{
 };
 use borg_crds::{
     names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY, ScheduleMarks},
-    repository::condition,
+    repository::{RepositoryStatus, condition},
     schedule::{DESTINATION_DELETED, Phase, ScheduleSpec},
 };
 
@@ -261,6 +261,16 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
         );
     }
     let destination = observed.destination.resource.as_ref().and_then(|resource| resource.status());
+    let is_withheld = |status: &&RepositoryStatus| {
+        status.is_empty().is_none()
+            && status.holds(condition::STALLED).is_some_and(|stall| stall.reason == Reason::PrefixInUse)
+    };
+    if let Some(stall) = destination.filter(is_withheld).and_then(|status| status.holds(condition::STALLED)) {
+        return waiting(
+            Reason::AccessPending,
+            format!("The repository {} serves no client. {}", observed.destination.id, stall.message),
+        );
+    }
     if destination
         .and_then(|status| status.condition(condition::READY))
         .is_some_and(|ready| ready.reason == Reason::Restoring)
@@ -277,6 +287,15 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
              shows the progress."
         );
         return waiting(Reason::ClaimNotFilled, message);
+    }
+    // The first pod that mounts a PVC can decide its node, which must be the application's choice.
+    if let Some(claim) = observed.source.iter().chain(&observed.dump_claims).find(|claim| !has_volume(claim)) {
+        let (name, namespace) = (claim.name_str(), &observed.id.namespace);
+        let message = format!(
+            "The PVC {name} has no volume yet, so there is nothing to back up. Runs begin once it is bound, which may need a \
+             pod that uses it. See `kubectl describe pvc {name} -n {namespace}`."
+        );
+        return waiting(Reason::ClaimUnbound, message);
     }
     // The cache only saves time, so after a short wait runs start without it.
     let created = observed.own(observed.cache.as_ref())?.metadata.creation_timestamp.as_ref()?;
@@ -301,4 +320,9 @@ pub fn cache_trouble(observed: &Observed) -> Option<String> {
         None => format!("If this takes long, see `kubectl describe job {name} -n {}`.", observed.id.namespace),
     };
     Some(format!("The PVC {name} is being prepared as the cache. {detail}"))
+}
+
+/// Whether a run would be the first pod to use one of its PVCs.
+pub fn has_unbound_source(observed: &Observed) -> bool {
+    !observed.source.iter().chain(&observed.dump_claims).all(has_volume)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use borg_contract::{
     job::{HeldArchive, HoldCause, Holds},
-    names::{ARCHIVE_TIME, RepositoryId},
+    names::{ARCHIVE_TIME, LIVE_SUFFIX, RepositoryId},
     reason::Reason,
     values::period::after,
 };
@@ -41,6 +41,9 @@ pub fn backed_up(observed: &Observed, runs: &[Run], backup: Option<&LastBackup>)
     }
     let (last, run_now) = (Run::last_finished(runs), id.command("run", ""));
     match (last, overdue_since(observed, last_success), last_success) {
+        (Some(run), ..) if run.archive.as_ref().is_some_and(|name| name.ends_with(LIVE_SUFFIX)) => {
+            ConditionValue::new(false, Reason::LiveDatabase, &run.message)
+        }
         (Some(run), ..) if run.phase == Phase::Failed => {
             ConditionValue::new(false, Reason::RunFailed, format!("The last run has failed. {}", run.message))
         }

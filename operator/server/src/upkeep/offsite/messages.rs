@@ -22,6 +22,8 @@ pub enum Request {
     Look {
         known_stamp: String,
     },
+    /// The reply is the stamp of the repository, unless it has changed since it was restored.
+    StampAsRestored,
     /// The payload is the ledger.
     SaveLedger {
         url: String,

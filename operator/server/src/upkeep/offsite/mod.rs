@@ -59,6 +59,7 @@ fn answer(volume: &Volume, request: Request, payload: &[u8], assembly: &mut Opti
         Request::BeginRestore => {
             return Ok(to_raw_value(&assembly.insert(restore::begin(volume, payload)?).wanted_packs())?);
         }
+        Request::StampAsRestored => return Ok(to_raw_value(&stamp_as_restored(volume)?)?),
         Request::ListDamage => {
             return Ok(to_raw_value(&Vec::from_iter(
                 history::read(volume, As::Stored)?.integrity.damaged_segments().keys(),
@@ -78,7 +79,7 @@ fn answer(volume: &Volume, request: Request, payload: &[u8], assembly: &mut Opti
         Request::PlacePack(number) => {
             assembly.as_ref().context(NOT_BEGUN)?.place(number, payload).context("cannot write to the volume")?;
         }
-        Request::FinishRestore(record) => restore::finish(volume, &assembly.take().context(NOT_BEGUN)?, &record)?,
+        Request::FinishRestore(record) => restore::finish(volume, &assembly.take().context(NOT_BEGUN)?, record)?,
     }
     Ok(to_raw_value(&())?)
 }
@@ -94,6 +95,12 @@ fn orders(volume: &Volume) -> Result<Orders> {
         awaits_restore: offsite::awaits_restore(volume)?,
         last_activity: history::last_change(volume),
     })
+}
+
+fn stamp_as_restored(volume: &Volume) -> Result<Option<String>> {
+    let (record, history) = (OriginRecord::read(volume)?, history::read(volume, As::Now)?);
+    let is_as_restored = record.is_some_and(|record| record.mark == history.mark());
+    Ok(state::glance(volume, &history)?.filter(|_| is_as_restored).map(|(stamp, _)| stamp))
 }
 
 fn look(volume: &Volume, known_stamp: &str) -> Result<Look> {

@@ -31,7 +31,7 @@ pub fn begin(volume: &Volume, contents: &[u8]) -> Result<Assembly> {
     Assembly::begin(&work, contents).context("cannot write to the volume")
 }
 
-pub fn finish(volume: &Volume, assembly: &Assembly, record: &OriginRecord) -> Result<()> {
+pub fn finish(volume: &Volume, assembly: &Assembly, record: OriginRecord) -> Result<()> {
     if let Some(damage) = assembly.damaged() {
         bail!(Problem::new(Reason::ObjectDamaged, damage));
     }
@@ -53,5 +53,8 @@ pub fn finish(volume: &Volume, assembly: &Assembly, record: &OriginRecord) -> Re
     let arrival = Arrival { history, configs, has_lost_data: !is_complete, faults: &[] };
     let install =
         || disk::move_file(&work, &volume.repository).context("cannot move the restored repository into place");
-    history::change(volume, |history| history.take_over(volume, &arrival, install))
+    history::change(volume, |history| {
+        history.take_over(volume, &arrival, install)?;
+        OriginRecord { mark: history.mark(), ..record }.write(volume)
+    })
 }

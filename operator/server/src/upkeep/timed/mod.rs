@@ -2,9 +2,9 @@
 
 use super::gate::with_the_gate;
 use crate::{
-    history::As,
+    history::{As, mistakes},
     integrity::Chore,
-    volume::{Volume, kept, kept::Removed},
+    volume::{Volume, kept, kept::Removed, undo_data, undo_data::UndoData},
 };
 mod due;
 
@@ -21,7 +21,6 @@ use tracing::{info, warn};
 
 use super::{
     audience::Audience,
-    compact,
     compact::{Compaction, USUAL_THRESHOLD},
     repair::mend,
     verify,
@@ -70,10 +69,11 @@ impl Timed {
                 mend::next(volume, history)?.filter(|chore| has_copy || *chore == Chore::Check).map(|_| changed_at())
             }
             Self::TendUndo => {
-                let (all, window) = (Removed::all(volume)?, settings.window());
-                let is_new = LastCompaction::read(volume)?.is_none() || !volume.runtime(PROBED).exists();
-                let is_untidy = (window.is_some() && is_new) || all.iter().any(|removed| !removed.is_settled());
-                let expiry = all.first().filter(|_| !history.is_in_trouble()).map(|oldest| oldest.until(window));
+                let is_new = settings.window().is_some() && LastCompaction::read(volume)?.is_none();
+                let is_untidy = is_new
+                    || !volume.runtime(PROBED).exists()
+                    || Removed::all(volume)?.iter().any(|removed| !removed.is_settled());
+                let expiry = UndoData::of(volume)?.next_expiry().filter(|_| !history.is_in_trouble());
                 is_untidy.then(changed_at).or(expiry)
             }
             Self::Recount => overview::recount_due(volume),
@@ -133,19 +133,22 @@ fn in_turn(volume: &Volume, work: impl FnOnce() -> Result<()>) -> Result<()> {
     with_the_gate(volume, work)
 }
 
-/// No compaction or rollback may be running.
+/// No maintenance may be running.
 fn tend_undo(volume: &Volume) -> Result<()> {
     let (history, window, now) = (history::read(volume, As::Now)?, volume.safeguards()?.window(), volume.now());
     if history.is_rolling_back() {
         return Ok(());
     }
+    let _lock = undo_data::lock(volume)?;
     kept::settle(volume)?;
-    kept::erase_while(volume, |removed| removed.until(window) <= now && !history.is_in_trouble())?;
+    if !history.is_in_trouble() {
+        UndoData::of(volume)?.erase_until(now)?;
+    }
     if window.is_some() && LastCompaction::read(volume)?.is_none() {
         LastCompaction { time: now, transaction: None }.write(volume)?;
     }
-    if window.is_some() && !volume.runtime(PROBED).exists() {
-        if let Some(obstacle) = compact::lack_of_hard_links(volume)? {
+    if !volume.runtime(PROBED).exists() {
+        if let Some(obstacle) = mistakes::lack_of_hard_links(volume)? {
             Hindrance { obstacle, retry_at: now }.write(volume)?;
         }
         fs::write(volume.runtime(PROBED), "")?;
@@ -177,6 +180,11 @@ pub(crate) fn status(volume: &Volume, history: &History) -> Result<SafeguardStat
     let (last, failure) = (LastCompaction::read(volume)?, VerifyFailure::read(volume)?);
     let of_index =
         (state.has_wrong_index() && !state.is_damaged()).then(|| "its index has to be made again".to_owned());
+    let undo = UndoData::of(volume)?;
+    let is_relevant = |obstacle: &Obstacle| {
+        window.is_some() || (settings.has_default_window() && matches!(obstacle, Obstacle::NoHardLinks { .. }))
+    };
+    let obstacle = Hindrance::read(volume)?.map(|hindrance| hindrance.obstacle).filter(is_relevant);
     Ok(SafeguardStatus {
         verify_due: due::verify(state, every, progress.as_ref(), now).map(|due| {
             // After a failure it is due again.
@@ -184,11 +192,13 @@ pub(crate) fn status(volume: &Volume, history: &History) -> Result<SafeguardStat
         }),
         verify_progress: progress.map(|progress| (progress.done_bytes, progress.total_bytes)),
         verify_failure: failure.map(|failure| failure.cause).or(of_index),
-        undo_bytes: kept::bytes(volume)?,
-        undo_until: kept::until(volume, window)?,
+        undo_bytes: undo.bytes()?,
+        undo_until: undo.expiries().max(),
         has_damaged_undo: Removed::all(volume)?.iter().any(Removed::is_damaged),
         compaction_due: window.zip(last).and_then(|(window, last)| due::compaction(history, window, &last, now)),
-        obstacle: Hindrance::read(volume)?.filter(|_| window.is_some()).map(|hindrance| hindrance.obstacle),
+        yielding_bytes: undo.yielding_bytes()?,
+        undoes_mistakes: settings.has_default_window() && obstacle.is_none(),
+        obstacle,
         has_unguarded_session: window.is_some()
             && !sessions::clients(volume)?.iter().all(sessions::Client::is_served_append_only),
         settings,

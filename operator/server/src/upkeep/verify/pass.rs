@@ -33,6 +33,7 @@ use crate::{
         borg::Lock,
         kept::Removed,
         records::{Record, VerifyFailure, VerifyProgress},
+        undo_data,
     },
 };
 
@@ -84,9 +85,10 @@ impl<'a> Pass<'a> {
     pub fn read_kept(&self, rest: &mut dyn FnMut()) -> Result<()> {
         for removed in Removed::all(self.volume)?.into_iter().filter(Removed::is_settled) {
             if !removed.is_whole(|path| examine(path, rest).is_none())? {
-                // A rollback or `compact --drop-undo` may be taking its files away.
+                // A rollback, a backup or `compact --drop-undo` may be taking its files away.
                 let gate = sessions::gate(self.volume)?;
                 gate.lock_shared()?;
+                let _lock = undo_data::lock(self.volume)?;
                 removed.note_damage(self.volume)?;
             }
         }

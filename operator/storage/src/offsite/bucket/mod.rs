@@ -12,15 +12,15 @@ mod throttle;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use borg_contract::offsite::ObjectLock;
+pub use credentials::{Credentials, Source as CredentialSource};
+pub use error::{Error, ErrorKind};
 use jiff::Timestamp;
+pub use listing::Version;
 use md5::{Digest, Md5};
 use request::{Connection, Request};
 use rusty_s3::Method;
 use serde::{Deserialize, Serialize};
-
-pub use credentials::{Credentials, Source as CredentialSource};
-pub use error::{Error, ErrorKind};
-pub use listing::Version;
 
 const CRC_HEADER: &str = "x-amz-checksum-crc32";
 /// The version of every object in a bucket without versioning.
@@ -53,6 +53,24 @@ pub struct Lock {
     pub mode: LockMode,
     #[serde(alias = "RetainUntilDate")]
     pub until: Timestamp,
+}
+
+impl LockMode {
+    pub fn of(lock: ObjectLock) -> Option<Self> {
+        match lock {
+            ObjectLock::None => None,
+            ObjectLock::Governance => Some(Self::Governance),
+            ObjectLock::Compliance => Some(Self::Compliance),
+        }
+    }
+
+    pub fn as_setting(mode: Option<Self>) -> ObjectLock {
+        match mode {
+            None => ObjectLock::None,
+            Some(Self::Governance) => ObjectLock::Governance,
+            Some(Self::Compliance) => ObjectLock::Compliance,
+        }
+    }
 }
 
 impl Lock {
@@ -134,7 +152,18 @@ impl Bucket {
 
     /// Succeeds if the version is gone already.
     pub fn delete(&self, name: &str, version: &str) -> Result<(), Error> {
-        match self.connection.send(&self.request(Method::Delete, name, Some(version))) {
+        self.send_deletion(&self.request(Method::Delete, name, Some(version)))
+    }
+
+    /// Lifts a Governance lock, if the credentials may do that.
+    pub fn delete_despite_lock(&self, name: &str, version: &str) -> Result<(), Error> {
+        let mut request = self.request(Method::Delete, name, Some(version));
+        request.headers.insert("x-amz-bypass-governance-retention", "true".to_owned());
+        self.send_deletion(&request)
+    }
+
+    fn send_deletion(&self, request: &Request<'_>) -> Result<(), Error> {
+        match self.connection.send(request) {
             Err(error) if error.kind != ErrorKind::ObjectMissing => Err(error),
             _ => Ok(()),
         }
@@ -142,27 +171,40 @@ impl Bucket {
 
     /// Makes sure that the version is locked for at least that long, and returns the lock that it has.
     pub fn lock(&self, name: &str, version: &str, lock: Lock) -> Result<Lock, Error> {
-        let about_retention = |method| {
-            let mut request = self.request(method, name, Some(version));
-            request.query.insert("retention", String::new());
-            request
-        };
         let (mode, until) = lock.as_text();
         let body = format!(
             "<Retention xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\"><Mode>{mode}</Mode>\
              <RetainUntilDate>{until}</RetainUntilDate></Retention>"
         );
-        let mut request = Request { body: body.as_bytes(), ..about_retention(Method::Put) };
+        let mut request = Request { body: body.as_bytes(), ..self.about_retention(Method::Put, name, version) };
         request.headers.insert("content-md5", md5(request.body));
         match self.connection.send(&request) {
             // A lock cannot be shortened, so one that lasts longer than we knew is refused.
             Err(refusal) if refusal.is_refusal() => {
-                let present = self.connection.send(&about_retention(Method::Get)).and_then(|reply| reply.xml::<Lock>());
+                let present = self.lock_of(name, version);
                 // A bucket's default retention can have set a stronger mode.
-                present.ok().filter(|present| present.mode >= lock.mode && present.until >= lock.until).ok_or(refusal)
+                present
+                    .ok()
+                    .flatten()
+                    .filter(|present| present.mode >= lock.mode && present.until >= lock.until)
+                    .ok_or(refusal)
             }
             outcome => outcome.map(|_| lock),
         }
+    }
+
+    /// The lock may have ended. Servers differ in how they say that there is none, so only an outage is an error.
+    pub fn lock_of(&self, name: &str, version: &str) -> Result<Option<Lock>, Error> {
+        match self.connection.send(&self.about_retention(Method::Get, name, version)).and_then(|reply| reply.xml()) {
+            Err(error) if error.kind == ErrorKind::Unavailable => Err(error),
+            lock => Ok(lock.ok()),
+        }
+    }
+
+    fn about_retention(&self, method: Method, name: &str, version: &str) -> Request<'static> {
+        let mut request = self.request(method, name, Some(version));
+        request.query.insert("retention", String::new());
+        request
     }
 
     fn request(&self, method: Method, name: &str, version: Option<&str>) -> Request<'static> {

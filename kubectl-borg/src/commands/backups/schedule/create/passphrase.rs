@@ -25,7 +25,7 @@ use ssh_key::getrandom;
 
 use crate::{
     cluster::{
-        Cluster,
+        Cluster, kit,
         schedule::{lookup, passphrases},
     },
     local::files::expand_home,
@@ -123,15 +123,23 @@ impl Plan {
             (Some(given), _) => (given.clone(), GIVEN),
             (None, None) => return Ok(false),
             (None, Some(true)) => (generate()?, GENERATED),
-            (None, Some(false)) => (self.recover(cluster).await?, GENERATED),
+            (None, Some(false)) => self.recover(cluster).await?,
         };
         // The file comes first, so that no backup is ever made with a passphrase that could not be saved.
         self.save_to.iter().try_for_each(|path| save(path, &passphrase))?;
+        if self.generates(is_empty) {
+            match kit::record_passphrase(cluster, &self.repository, &passphrase).await {
+                Err(error) if self.save_to.is_some() => output::warning(&format!("{error:#}.")),
+                Err(error) => bail!(
+                    "{error:#}. A new passphrase must exist outside the cluster, so pass --kit FILE or --save-passphrase FILE."
+                ),
+                Ok(()) => {}
+            }
+        }
         cluster.write(&Write::Create(passphrases::secret(cluster, reference, &passphrase, origin).into())).await?;
         if self.generates(is_empty) {
             output::note(&format!(
-                "The Secret {} holds a new passphrase. Keep a copy outside the cluster: without it no backup can be \
-                 read.\n  {}",
+                "The Secret {} holds the new passphrase. To print it:\n  {}",
                 reference.name,
                 reference.print_command(&cluster.namespace)
             ));
@@ -139,15 +147,19 @@ impl Plan {
         Ok(true)
     }
 
-    /// Reads the operator's copy of the passphrase that was generated for the repository in a namespace of this name.
-    async fn recover(&self, cluster: &Cluster) -> Result<Vec<u8>> {
+    /// Reads the operator's copy of the passphrase that was generated for the repository in a namespace of this name,
+    /// or else the recovery kit. Also returns the passphrase's origin.
+    async fn recover(&self, cluster: &Cluster) -> Result<(Vec<u8>, &'static str)> {
         let mut copies = passphrases::copies(cluster, &self.repository).await?.unwrap_or_default();
         copies.retain(|copy| copy.origin == cluster.namespace);
         let Ok([copy]) = <[_; 1]>::try_from(copies) else {
-            bail!("the repository has a passphrase already. Give it with --passphrase-file or --passphrase-secret.")
+            let found = kit::passphrases(cluster, &self.repository).await?.into_iter().next();
+            let found = found.context("the repository has a passphrase already. Give it with --passphrase-file or --passphrase-secret, or name its recovery kit with --kit.")?;
+            output::note(&format!("Using the passphrase from the recovery kit {}.", kit::path(cluster).display()));
+            return Ok((found, GIVEN));
         };
         output::note(&format!("Using the passphrase from the operator's copy in the Secret {}.", copy.location));
-        Ok(copy.passphrase)
+        Ok((copy.passphrase, GENERATED))
     }
 }
 
