@@ -67,6 +67,11 @@ impl Sandbox {
         self.in_app(script).ok();
     }
 
+    /// A whole PVC is restored only while no pod uses it.
+    pub fn stop_app(&self) {
+        self.kubectl("delete pod app").ok();
+    }
+
     pub fn create_claim(&self, name: &str, size: &str, class: Option<&str>) {
         self.apply(&claim_manifest(name, size, class));
     }

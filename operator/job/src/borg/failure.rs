@@ -199,7 +199,8 @@ mod tests {
     #[test]
     fn each_failure_names_the_command_that_fixes_it() {
         for (code, command) in [
-            (20, "`kubectl borg schedule prune db -n shop`"),
+            (20, "out of space. To make it larger, run `kubectl borg resize main SIZE -n backups`"),
+            (20, "`kubectl borg schedule prune db -n shop --held`"),
             (20, "`kubectl borg status main -n backups`"),
             (64, "`kubectl delete pvc db-borg-cache -n shop`"),
             (90, "`kubectl borg verify main -n backups`"),

@@ -64,17 +64,25 @@ fn monitoring_comes_with_its_definitions_and_uninstalling_says_what_remains() {
     t.apply(&namesake);
 
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let names = ["ServiceMonitor", "PrometheusRule"].map(|kind| {
-        let plural = format!("{}s", kind.to_lowercase());
-        let name = format!("{plural}.monitoring.coreos.com");
-        t.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+    let names =
+        [("ServiceMonitor", "servicemonitors"), ("PrometheusRule", "prometheusrules"), ("Prometheus", "prometheuses")]
+            .map(|(kind, plural)| {
+                let name = format!("{plural}.monitoring.coreos.com");
+                t.apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
             "metadata": {"name": name},
             "spec": {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
                 "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]}}));
-        name
+                name
+            });
+    let monitors =
+        || t.kubectl("get -n borg-system -l release=stack -o name").arg(names.join(",")).ok().stdout.lines().count();
+    eventually("they are served", || {
+        t.plugin("install").ok().prints("without monitoring").stderr.contains("no alert will fire")
     });
-    let monitors = || t.kubectl("get -n borg-system -o name").arg(names.join(",")).ok().stdout.lines().count();
-    eventually("they are served", || t.plugin("install").ok().stdout.contains("with monitoring"));
+    let release = json!({"matchLabels": {"release": "stack"}});
+    t.apply(&json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus", "metadata": {"name": "stack"}, "spec": {
+        "ruleSelector": release, "serviceMonitorSelector": release, "ruleNamespaceSelector": {}, "serviceMonitorNamespaceSelector": {}}}));
+    t.plugin("install").ok().prints("with monitoring");
     assert_eq!(monitors(), 2);
 
     t.plugin("uninstall --dry-run").ok().prints("(dry run)");

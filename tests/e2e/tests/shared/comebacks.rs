@@ -29,7 +29,7 @@ fn half_of_a_restore_is_never_backed_up_and_a_whole_one_continues_the_series() {
     t.plugin("schedule set db --keep 2 --path a/1 --path a/2").ok();
     t.run_schedule();
     t.plugin("restore db").exits(1).notes("has fewer paths").notes(&format!("--archive {whole}"));
-    t.plugin("restore db --to-claim data --yes").ok();
+    t.plugin("restore db --to-claim data --merge --yes").ok();
     t.until_schedule("Scheduled");
 }
 

@@ -208,10 +208,10 @@ fn a_restore_that_cannot_finish_leaves_the_files_in_the_pvc_alone() {
     t.plugin("restore db --to-claim small --storage 4Mi").ok();
     let small = json!({"persistentVolumeClaim": {"claimName": "small"}});
     t.in_pod(1234, &small, "cd /mnt; echo newer > large; head -c 3000000 /dev/urandom > other");
-    t.plugin("restore db --yes --to-claim small").exits(1).notes("Make room in the PVC");
+    t.plugin("restore db --yes --merge --to-claim small").exits(1).notes("Make room in the PVC");
     assert_eq!(t.in_claim("small", "cat large"), "newer\n");
     let restore_fails = || {
-        let output = t.plugin("restore db --yes --to-claim data").exits(1);
+        let output = t.plugin("restore db --yes --to-claim data --path large --backup-first=false").exits(1);
         assert_eq!(t.in_app("cat large").ok().stdout, "newer\n");
         output.notes("the PVC data is unchanged").never_shows("Traceback")
     };

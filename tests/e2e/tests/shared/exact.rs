@@ -26,10 +26,9 @@ fn an_exact_restore_removes_a_newer_wal_and_nothing_that_the_backup_left_out() {
         do echo new > "$name"; done; chmod 555 sealed new/deep"#,
     )
     .ok();
-    let tree = || {
-        t.in_app(r"find . -path ./lost+found -prune -o -type f -print | grep -av sqlite | cat -v | LC_ALL=C sort | tr '\n' ' '").ok().stdout
-    };
-    let before = tree();
+    let tree =
+        r"find . -path ./lost+found -prune -o -type f -print | grep -av sqlite | cat -v | LC_ALL=C sort | tr '\n' ' '";
+    let before = t.in_app(tree).ok().stdout;
 
     let restore = || t.plugin("restore db --to-claim data --exact");
     let preview = restore().arg("--dry-run").ok().stdout;
@@ -41,26 +40,30 @@ fn an_exact_restore_removes_a_newer_wal_and_nothing_that_the_backup_left_out() {
         "add dir/a, add tagged/CACHEDIR.TAG, move aside file, remove B\\xfc, remove db.sqlite-shm, remove db.sqlite-wal, \
          remove mixed/a, remove new, remove new/deep, remove new/deep/a, remove sealed/b, replace dir, replace file, replace sealed/a"
     );
+    let in_use = restore().arg("--yes").exits(1).notes("the pod app uses the PVC data").stderr;
+    t.advised(&in_use, "delete").ok();
     restore().exits(1).notes("will be removed").notes("--yes");
+    t.plugin("restore db --to-claim data --yes").exits(1).notes("--exact").notes("--merge");
 
     let rename =
         || t.plugin("connect photos --").arg(format!("{}/borg", setting("BORG_E2E_NEWER_CLIENTS"))).arg("rename");
     rename().arg(format!("::{archive}")).arg(format!("{archive}.partial")).ok();
     restore().words("--yes --archive").arg(format!("{archive}.partial")).exits(1).notes("not known to be complete");
     rename().arg(format!("::{archive}.partial")).arg(&archive).ok();
-    assert_eq!(tree(), before);
 
-    restore().arg("--yes").ok().notes("moved-aside").prints("Paths that were removed: 8");
-    assert_eq!(t.in_app(&sql("print(db.execute('select count(*) from t').fetchone()[0])")).ok().stdout, "3\n");
-    t.in_app("mv file.moved-aside-* aside").ok();
+    let done = restore().arg("--yes").ok().notes("moved-aside").prints("Paths that were removed: 8");
+    let count = sql("print(db.execute('select count(*) from t').fetchone()[0])");
     assert_eq!(
-        tree(),
-        "./M-|.tmp ./aside/x.tmp ./cache/a ./cache/b ./dir/a ./file ./mixed/b.tmp ./old.tmp ./sealed/a ./tagged/CACHEDIR.TAG ./tagged/a ./tagged/b "
+        t.in_claim("data", &format!("{count}; mv file.moved-aside-* aside; {tree}; cat cache/a dir/a sealed/a; stat -c %a sealed | tail -c 4; rm -r aside")),
+        "3\n./M-|.tmp ./aside/x.tmp ./cache/a ./cache/b ./dir/a ./file ./mixed/b.tmp ./old.tmp ./sealed/a ./tagged/CACHEDIR.TAG \
+         ./tagged/a ./tagged/b new\nold\nold\n555\n"
     );
-    assert_eq!(
-        t.in_app("cat cache/a dir/a sealed/a; stat -c %a sealed | tail -c 4").ok().stdout,
-        "new\nold\nold\n555\n"
-    );
+
+    // What was overwritten is in an archive, which is no backup of the schedule.
+    t.advised(&done.stderr.replace("--exact", "--exact --yes --backup-first=false"), ".before-restore").ok();
+    let undone = t.in_claim("data", &format!("test -s db.sqlite-wal; touch file/x.tmp; {tree}"));
+    assert_eq!(undone, before);
+    t.plugin("restore db --to-dir files").ok().prints(&archive).never_shows("before-restore");
 }
 
 #[test]
@@ -73,6 +76,7 @@ fn a_path_inside_a_cache_or_behind_a_link_is_never_passed_over_in_silence() {
     t.plugin("schedule run db").exits(1).notes("re:( is not a valid regular expression").never_shows("Traceback");
     t.plugin("schedule set db --exclude re:x$").ok();
     t.run_schedule();
+    t.stop_app();
     t.plugin("restore db --to-claim data --exact --yes")
         .exits(1)
         .notes("current is a symbolic link")
@@ -87,7 +91,7 @@ fn nothing_is_removed_before_the_archive_is_known_to_be_readable() {
     t.run_schedule();
     t.in_app("touch one/newer two/newer").ok();
     t.on_server("printf damage | dd of=$(ls -S /data/photos/data/0/* | head -1) bs=1 seek=1000000 conv=notrunc").ok();
-    t.plugin("restore db --to-claim data --exact --yes").exits(1).notes("is unchanged");
+    t.plugin("restore db --to-claim data --exact --yes --path one --backup-first=false").exits(1).notes("is unchanged");
     t.plugin("cat db one/large").exits(1).notes("damaged");
     t.plugin("schedule drill db").exits(1).notes("damaged");
 

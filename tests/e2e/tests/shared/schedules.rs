@@ -60,13 +60,10 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     let (listing, _) = before.split_at(before.find("  -\n").unwrap());
     assert_eq!(restored, format!("{listing}  -\ndocs\nlink\nlost+found\none\ntwo\n"));
     shop.in_app("echo spoilt > one").ok();
-    as_tenant("restore db --to-claim data")
-        .exits(1)
-        .notes("holds data")
-        .notes("The pod app is using it")
-        .notes("--yes");
-    as_tenant("restore db --to-claim data --yes --archive").arg(&archive).ok();
-    shop.in_app("cat one cache/junk").ok().prints("x\ny\n");
+    shop.stop_app();
+    as_tenant("restore db --to-claim data").exits(1).notes("holds data").notes("--yes");
+    as_tenant("restore db --to-claim data --yes --archive").arg(&archive).ok().notes("To undo this restore");
+    assert_eq!(shop.in_claim("data", "cat one cache/junk"), "x\ny\n");
     as_tenant("restore db --to-claim data --yes --run-as 4321")
         .exits(1)
         .notes("the PVC data is incomplete")

@@ -56,10 +56,11 @@ fn after_a_change_of_source_nothing_is_vouched_for_and_nothing_is_guessed() {
     let other = t.run_schedule();
     t.until_condition("borgschedule db", "ArchivesHeld", "SourceChanged");
     assert!(t.archives().contains(&real));
+    t.stop_app();
     for command in ["restore db", "restore db --to-claim data --exact --yes", "restore db --to-dir files"] {
         t.plugin(command).exits(1).notes(&format!("--archive {real}")).notes(&format!("--archive {other}"));
     }
-    assert_eq!(t.in_app("cat file").ok().stdout, "real\n");
+    assert_eq!(t.in_claim("data", "cat file"), "real\n");
     assert!(!t.has("pvc db-restored"));
     t.plugin("schedule prune db --end-holds").ok();
     assert_eq!(row("other"), json!(["Covered", null, true]));

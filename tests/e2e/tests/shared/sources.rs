@@ -11,7 +11,7 @@ const OWNERS: &str = "stat -c '%n %u:%g %a' html html/uploads html/uploads/photo
 fn a_path_keeps_its_parents_and_root_is_refused_where_it_cannot_run() {
     let t = Sandbox::with_repository("");
     t.start_app("true");
-    t.kubectl("delete pod app").ok();
+    t.stop_app();
     t.allow_root();
     let before = t.as_root_in(
         "data",
@@ -75,7 +75,7 @@ fn an_interrupted_restore_says_whether_it_goes_on_and_a_used_pvc_is_named() {
     t.start_app("echo precious > file");
     t.schedule_data("");
     t.run_schedule();
-    t.plugin("restore db --to-claim data --yes").ok().notes("The pod app is using it");
+    t.plugin("restore db --to-claim data --path file --yes").ok().notes("The pod app is using it");
 
     let backup = t.begin_backup(&[], "in-the-way");
     let restore = t.plugin("restore db --from photos --passphrase-file -").input("correct horse").spawn();

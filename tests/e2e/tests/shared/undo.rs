@@ -114,13 +114,13 @@ fn an_append_only_schedule_stays_bounded_notices_a_vanished_archive_and_goes_on_
 #[test]
 fn without_hard_links_or_room_nothing_is_compacted_and_a_condition_says_why() {
     let t = Sandbox::with_repository("");
-    t.plugin("set photos --undo-window never").exits(2).notes("--unset undo-window");
+    t.plugin("set photos --undo-window never").ok();
     (0..60).for_each(|number| t.write(&format!("files/{number}"), random_bytes(number, 1 << 20)));
     let half_deleted =
         "borg init -e repokey; borg create ::all files; rm files/*[05]; borg create ::most files; borg delete ::all";
     script(&t, half_deleted).ok();
     // A link cannot lead to another file system.
-    t.harm("mkdir /tmp/undo; ln -s /tmp/undo /data/.borg-server/undo");
+    t.harm("mkdir /tmp/undo; rm -rf /data/.borg-server/undo; ln -s /tmp/undo /data/.borg-server/undo");
     let before = t.fingerprint();
     t.plugin("set photos --undo-window 1s").ok().notes("leaves little time");
     t.soon("UndoWindow", "NoHardLinks");

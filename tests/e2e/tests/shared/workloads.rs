@@ -30,7 +30,7 @@ fn a_small_database_with_an_exporter_is_backed_up_and_restored_under_a_limit_ran
     t.patch("borgschedule db", &json!({"spec": {"suspend": true}}));
     t.plugin("schedule run db").ok().never_shows("cache");
     assert!(!t.has("pvc db-borg-cache"));
-    t.plugin("restore db --to-claim data").exits(1).notes("--yes");
+    t.plugin("restore db --to-claim data --path table").exits(1).notes("--yes");
     for job in ["backup", "inspect"] {
         let pod: Value = serde_json::from_str(jobs.line_with(job).split_once(' ').unwrap().1).unwrap();
         let named = |list: &Value| list.as_array().unwrap().iter().find(|one| one["name"] == "borg-source").cloned();

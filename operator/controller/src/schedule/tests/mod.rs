@@ -296,7 +296,8 @@ fn a_dump_does_not_read_half_of_a_restore() {
 fn a_run_that_does_not_say_what_it_backed_up_vouches_only_for_the_pvc_that_its_job_mounted() {
     for (source, expected) in [("data", "True RunCompleted"), ("other", "False NoArchive")] {
         let mut observed = new_schedule(&json!({"source": {"claimName": "data"}}));
-        observed.source = Some(parse(json!({"metadata": {"name": "data", "uid": "data"}})));
+        observed.source =
+            Some(parse(json!({"metadata": {"name": "data", "uid": "data"}, "status": {"phase": "Bound"}})));
         let report = json!({"archive": ARCHIVE, "repository": format!("{} id", observed.destination.id.url())});
         observed.begin_run(&pod(
             "Succeeded",
@@ -305,7 +306,8 @@ fn a_run_that_does_not_say_what_it_backed_up_vouches_only_for_the_pvc_that_its_j
         ));
         observed.end_run("Complete");
         observed.spec.source.as_mut().unwrap().claim_name = Some(source.to_owned());
-        observed.source = Some(parse(json!({"metadata": {"name": source, "uid": source}})));
+        observed.source =
+            Some(parse(json!({"metadata": {"name": source, "uid": source}, "status": {"phase": "Bound"}})));
         assert_eq!(observed.condition("BackedUp"), expected);
     }
 }

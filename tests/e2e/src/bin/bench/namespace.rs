@@ -55,6 +55,7 @@ pub fn million_files() {
     watch_memory(&t, "ls", &format!("ls db {limited}"));
     assert!(t.read("output").lines().count() > count);
     watch_memory(&t, "cat", &format!("cat db directory-0/file-100.txt {limited}"));
+    t.stop_app();
     // The inodes of a volume in memory count against the limit of the pod that makes them, so this has no limit.
     watch_memory(&t, "restore --exact", "restore db --to-claim data --exact --yes");
     watch_memory(&t, "restore --to-dir", &format!("restore db --to-dir restored {limited}"));

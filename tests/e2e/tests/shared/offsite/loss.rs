@@ -129,7 +129,7 @@ fn the_guides_work_as_printed_against_seaweedfs() {
     };
     as_printed(&t, "keep-a-copy-off-site", "## Turn it on")
         .prints("enforces locks")
-        .notes("useless without")
+        .notes("recovery kit")
         .prints("Copied");
     t.plugin("doctor photos").ok().prints("The last commit is in s3://locked/photos");
 

@@ -16,20 +16,19 @@ fn an_original_and_its_copy_lose_nothing_and_another_repository_is_refused() {
     let shared = original.sync();
     s3.offsite(&original, &format!("fetch {PLAIN} fetched")).ok();
     let copy = elsewhere();
-    create_from(&copy, PLAIN, &s3.endpoint)
-        .words("--keep 1s")
-        .ok()
-        .prints(&shared)
-        .notes("No client may write to both");
-
+    let objects = s3.versions("plain");
+    create_from(&copy, PLAIN, &s3.endpoint).ok().prints(&shared).notes("No client may write to both");
     // Until a client writes to the copy, it is no second history.
-    copy.sync();
+    assert_eq!(copy.sync(), shared);
+    assert!(s3.versions("plain").iter().all(|stored| objects.contains(stored)));
     original.back_up("of-the-original", b"one").ok();
     let of_original = original.sync();
     s3.offsite(&copy, &format!("fetch {PLAIN} unambiguous")).ok().prints(&of_original);
     copy.back_up("of-the-copy", b"two").ok();
     let of_copy = copy.sync();
     s3.offsite(&copy, &format!("fetch {PLAIN} ambiguous")).exits(1).notes("different histories");
+    original.plugin("offsite sync photos").output();
+    assert!(original.until("Offsite", "BucketChanged").contains("writes another history"));
 
     let on_server = |t: &Sandbox| counter(&t.on_server("cat /data/photos/nonce").ok().stdout);
     let mut counters =
@@ -39,10 +38,15 @@ fn an_original_and_its_copy_lose_nothing_and_another_repository_is_refused() {
     assert!([on_server(&original)].iter().chain(&counters).is_sorted_by(|a, b| *a + (1 << 36) < **b), "{counters:x?}");
 
     let objects = s3.versions("plain");
-    let other = Sandbox::with_offsite("128Mi", &json!({"url": PLAIN, "endpoint": s3.endpoint}));
-    assert!(other.until("Offsite", "PrefixInUse").contains("this repository is empty"));
+    let other = Sandbox::with_repository("");
+    other.store_credentials(borg_e2e::SECRET_KEY);
     other.borg("init --encryption=repokey").ok();
-    other.plugin("offsite set photos").arg(PLAIN).exits(1).notes("another borg repository");
+    other
+        .plugin("offsite set photos --credentials-secret s3 --endpoint")
+        .arg(&s3.endpoint)
+        .arg(PLAIN)
+        .exits(1)
+        .notes("another borg repository");
     assert!(s3.versions("plain").iter().all(|stored| objects.contains(stored)));
     other.borg("delete").env("BORG_DELETE_I_KNOW_WHAT_I_AM_DOING", "YES").ok();
     other.borg("init --encryption=authenticated").ok();
