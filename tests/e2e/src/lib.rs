@@ -13,6 +13,7 @@ mod run;
 mod s3;
 mod sandbox;
 mod schedules;
+mod sqlite;
 mod terminal;
 mod volume;
 
@@ -30,6 +31,7 @@ pub use run::{Output, Process, Run};
 pub use s3::{ACCESS_KEY, Front, S3, SECRET_KEY, Stored, Trouble};
 pub use sandbox::Sandbox;
 pub use schedules::{claim_manifest, never_soon};
+pub use sqlite::back_up_sqlite_under_load;
 pub use terminal::Terminal;
 pub use volume::Harm;
 

@@ -79,6 +79,8 @@ fn an_exposed_repository_is_reached_from_outside_and_never_on_port_22() {
     };
     outside();
     let spec = service()["spec"].take();
+    // A node port would let in what the source ranges keep out.
+    assert!(spec["ports"][0]["nodePort"].is_null());
     assert_eq!((spec["ports"].as_array().unwrap().len(), &spec["ports"][0]["port"]), (1, &json!(2222)));
     assert_eq!(
         (&spec["loadBalancerSourceRanges"], &t.get("service photos")["spec"]["type"]),
@@ -88,7 +90,7 @@ fn an_exposed_repository_is_reached_from_outside_and_never_on_port_22() {
     let change = |settings| t.patch("borgrepo photos", &json!({"spec": {"service": settings}}));
     change(json!({"type": "NodePort", "loadBalancerSourceRanges": null, "annotations": {"mine": "yes"}}));
     outside();
-    assert_eq!(t.resource()["status"]["external"]["port"], spec["ports"][0]["nodePort"]);
+    assert_eq!(t.resource()["status"]["external"]["port"], service()["spec"]["ports"][0]["nodePort"]);
     assert_eq!(service()["metadata"]["annotations"]["mine"], "yes");
 
     change(json!({"nodePort": 22}));

@@ -29,7 +29,7 @@ fn postgresql_under_load_on_an_exclusive_pvc_is_restored_consistent() {
     t.advised(&refusal, "--method clone").ok();
     t.run_schedule();
 
-    // Only a run that reads the file again could see this change.
+    // Neither the size nor the modification time shows this change.
     t.in_pod_named("data", "touch -r note /tmp/time; echo new > note; touch -r /tmp/time note").ok();
     t.plugin("schedule run db").ok().never_shows("cache");
     t.kubectl("delete pod data").ok();
@@ -38,7 +38,7 @@ fn postgresql_under_load_on_an_exclusive_pvc_is_restored_consistent() {
     let balanced = "select (select sum(abalance) from pgbench_accounts) = sum(delta) and \
         (select sum(bbalance) from pgbench_branches) = sum(delta) and count(*) > 20 from pgbench_history";
     let query = format!("cat note; grep -c 'automatic recovery' /tmp/log; psql -h /tmp postgres -tAc '{balanced}'");
-    assert_eq!(t.in_pod_named("db-restored", &query).ok().stdout, "old\n1\nt\n");
+    assert_eq!(t.in_pod_named("db-restored", &query).ok().stdout, "new\n1\nt\n");
     eventually("no clone is left", || clones(&t) == 0);
 }
 

@@ -71,6 +71,9 @@ fn each_link_behind_the_pod_is_named_and_its_remedy_fixes_it() {
     fix("locks").prints("Unlocked");
 
     assert_eq!(doctor().json()["links"].as_array().unwrap().len(), 15);
+    t.account("borg-connect");
+    t.apply(&t.user_manifest("application", 1000, "true"));
+    doctor().output().prints("can reach every port of every pod there, such as application");
     t.plugin("unlock photos").ok().prints("is not locked");
     t.back_up("after", b"after").ok();
 }

@@ -23,6 +23,7 @@ fn round_trip(t: &Sandbox, file: &str, script: &str) -> String {
     t.apply(&example);
     let name = example["metadata"]["name"].as_str().unwrap();
     t.plugin("schedule run").arg(name).ok();
+    assert!(t.get(&format!("cronjob {name}")).to_string().contains(r#""emptyDir":{"sizeLimit":"10Gi"}"#));
     t.plugin("restore").arg(name).ok();
     t.run_pod(database_pod(t, &json!({"persistentVolumeClaim": {"claimName": format!("{name}-restored")}}), script))
 }

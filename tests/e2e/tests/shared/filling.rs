@@ -3,7 +3,7 @@
 use borg_e2e::{Sandbox, claim_manifest, condition, eventually, never_soon, setting, shell_blocks};
 use serde_json::{Value, json};
 
-fn filled_claim(name: &str, size: &str, class: Option<&str>, schedule: &str) -> Value {
+pub fn filled_claim(name: &str, size: &str, class: Option<&str>, schedule: &str) -> Value {
     let mut claim = claim_manifest(name, size, class);
     claim["metadata"]["labels"] = json!({"backup": "yes", "app": name});
     claim["metadata"]["annotations"] = json!({"borg.kopf.dev/if-no-archive": "Empty"});

@@ -92,7 +92,12 @@ fn runs_restores_and_caches_go_where_the_volume_is() {
     assert!(node.holds("db-borg-cache"));
     t.plugin("schedule run db").ok().never_shows("cache");
     assert_eq!(node.has(RUNS), [true]);
-    t.plugin("restore db --to-claim there --yes").ok();
+    t.kubectl("delete pvc there").ok();
+    t.create_claim("there", "1Gi", Some(&class));
+    t.until_schedule("ClaimUnbound");
+    assert_eq!(t.get("cronjob db")["spec"]["suspend"], true);
+    t.plugin("restore db --to-claim there").ok().notes("where the original had it");
+    assert!(node.holds("there"));
     drop(node);
 
     // No node can reach both the cache and this source.

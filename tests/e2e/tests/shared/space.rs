@@ -53,7 +53,7 @@ fn a_full_volume_is_readable_and_recovers_again_and_again() {
     for round in 0..2 {
         t.back_up("large", &random_bytes(10 + round, 60 * MIB)).ok();
         t.back_up("too-large", &random_bytes(20 + round, 60 * MIB)).exits(2).notes("quota");
-        t.plugin("status photos").exits(3).prints("run out of space");
+        t.plugin("status photos").exits(3).prints("run out of space").prints("100%");
         t.borg("list").ok().prints("large").notes("run out of space");
         t.expect_data();
         t.borg("delete ::large").ok();

@@ -20,6 +20,30 @@ fn script(t: &Sandbox, script: &str) -> borg_e2e::Run {
 }
 
 #[test]
+fn by_default_a_mistake_is_undone_and_what_is_kept_gives_way_to_a_backup() {
+    let t = Sandbox::with_data("");
+    let undo = |mistake: &str| {
+        let (good, whole) = (t.last_transaction(), t.fingerprint());
+        script(&t, mistake).env("BORG_DELETE_I_KNOW_WHAT_I_AM_DOING", "YES").ok();
+        t.plugin(&format!("rollback photos --yes --to {good}")).ok();
+        assert_eq!(t.fingerprint(), whole);
+        t.forget_repository();
+        t.expect_data();
+    };
+    undo("borg delete ::first; borg compact --threshold 0");
+    undo("borg delete");
+    t.plugin("rollback photos --discard --yes").ok();
+
+    t.back_up("old", &random_bytes(2, 60 << 20)).ok();
+    script(&t, "borg delete ::old; borg compact").ok();
+    assert!(undo_bytes(&t) > 60 << 20);
+    t.plugin("status photos").ok().prints("against mistakes");
+    t.back_up("new", &random_bytes(3, 80 << 20)).ok();
+    assert!(undo_bytes(&t) < 1 << 20);
+    t.borg("check").ok();
+}
+
+#[test]
 fn whatever_a_client_with_full_access_does_is_undone_across_the_servers_compactions() {
     let t = Sandbox::with_data("--undo-window 7d");
     let first = (t.last_transaction(), t.fingerprint());

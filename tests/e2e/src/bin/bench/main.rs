@@ -15,7 +15,7 @@ mod verify;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 21] = [
+const BENCHMARKS: [(&str, fn()); 23] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -35,6 +35,8 @@ const BENCHMARKS: [(&str, fn()); 21] = [
     ("restic-large", restic::large_files),
     ("restic-small", restic::small_files),
     ("archives", restic::among_many_archives),
+    ("databases", restic::looking_for_databases),
+    ("sqlite", schedule::sqlite),
     // These benchmarks leave their objects behind, so they run last.
     ("schedules", scale::schedules),
     ("scale", scale::run),

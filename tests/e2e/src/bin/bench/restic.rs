@@ -128,6 +128,23 @@ pub fn small_files() {
     compare_on(&Bench::new((100_000, 2048)));
 }
 
+/// All that an unchanged run does while no borg is running, which includes both of its looks at the source.
+pub fn looking_for_databases() {
+    let bench = Bench::new((100_000, 2048));
+    bench.schedule("--keep 9");
+    bench.ours("schedule run db");
+    let (mut own, mut borg) = (Samples::default(), Samples::default());
+    for _ in 0..ROUNDS {
+        let run = bench.ours("schedule run db");
+        let in_borg: f64 =
+            ["list", "create", "rename"].iter().map(|command| run.seconds(&format!("borg {command} --log-json"))).sum();
+        own.0.push(run.seconds(JOB) - in_borg);
+        borg.0.push(in_borg);
+    }
+    borg.print("the borg commands of an unchanged run of 100,000 files");
+    own.print_beside("the rest of the run", &borg, "those");
+}
+
 fn compare_on(bench: &Bench) {
     let (t, s3, volume) = (&bench.t, S3::minio(), &bench.volume);
     let restic = |arguments: &str| {

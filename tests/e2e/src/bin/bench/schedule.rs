@@ -27,3 +27,8 @@ pub fn cache() {
     first.print("the first run over 1 GiB, as its container reports it in whole seconds");
     second.print_beside("the second", &first, "the first");
 }
+
+pub fn sqlite() {
+    borg_e2e::back_up_sqlite_under_load(50);
+    println!("50 backups with WAL and with a rollback journal were consistent, and no write failed");
+}

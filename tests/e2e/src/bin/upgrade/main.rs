@@ -13,7 +13,7 @@ use std::{env, process::ExitCode, thread, time::Instant};
 type Proof = Box<dyn FnOnce() + Send>;
 type Case = (&'static str, fn() -> Proof);
 
-const CASES: [Case; 14] = [
+const CASES: [Case; 16] = [
     ("live", deletion::live),
     ("deleted_and_held", deletion::held),
     ("deleted_and_removed", deletion::removed),
@@ -21,6 +21,8 @@ const CASES: [Case; 14] = [
     ("deleted_namespace", deletion::without_namespace),
     ("deleted_claim", deletion::without_claim),
     ("append_only_key", upkeep::append_only_key),
+    ("nearly_full", || upkeep::nearly_full(false)),
+    ("nearly_full_with_both_keys", || upkeep::nearly_full(true)),
     ("export", upkeep::export),
     ("schedule_of_a_claim", schedules::of_a_claim),
     ("schedule_in_another_namespace", schedules::in_another_namespace),

@@ -29,6 +29,34 @@ pub fn append_only_key() -> Proof {
     })
 }
 
+/// The default undo window takes no room that the nightly backup needs.
+pub fn nearly_full(has_append_only_key: bool) -> Proof {
+    let t = Sandbox::with_data("");
+    if has_append_only_key {
+        t.new_key("web", "web");
+        t.plugin("add-key photos web.pub --append-only").ok();
+    }
+    let quota = t.server()["quotaBytes"].as_u64().unwrap() as usize;
+    let night = move |t: &Sandbox, number: u64| {
+        let bytes = random_bytes(10 + number, quota / 20);
+        if has_append_only_key {
+            t.borg_as("web", &format!("create ::web-{number} -")).input("small").ok();
+        }
+        t.back_up(&format!("night-{number}"), &bytes).ok();
+        t.borg("prune --glob-archives night-* --keep-last 1").ok();
+        t.borg("compact").ok();
+        bytes
+    };
+    t.back_up("bulk", &random_bytes(2, quota / 100 * 85)).ok();
+    night(&t, 0);
+    Box::new(move || {
+        until_server_is_new(&t);
+        let nights = Vec::from_iter((1..6).map(|number| night(&t, number)));
+        t.expect_archive("night-5", &nights[4]);
+        t.borg("check --verify-data").ok();
+    })
+}
+
 pub fn export() -> Proof {
     let t = Sandbox::with_data("");
     let rollback = rollback_to_now(&t);

@@ -2,6 +2,7 @@
 
 mod attack;
 mod damage;
+mod defaults;
 mod faults;
 mod loss;
 mod repair;
