@@ -124,6 +124,10 @@ impl Kit {
 
     /// The entries with a passphrase that are the most likely to be of the repository `wanted`, each passphrase once.
     pub fn fitting(&self, wanted: &Entry) -> Vec<&Entry> {
+        // An entry from before the first backup has no ID, but a later one can link the ID to its bucket.
+        let same = self.repositories.iter().filter(|entry| entry.fit(wanted) == Some(Fit::Id));
+        let offsite = same.chain([wanted]).flat_map(|entry| entry.offsite.clone()).collect();
+        let wanted = &Entry { offsite, ..wanted.clone() };
         let usable = || self.repositories.iter().filter(|entry| !entry.passphrases.is_empty());
         let best = usable().filter_map(|entry| entry.fit(wanted)).max();
         let mut fitting: Vec<&Entry> = Vec::new();

@@ -124,7 +124,9 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
             tasks::ping::announce(outcome.is_ok() && is_whole);
             outcome
         }
-        JobRequest::BackupBeforeRestore { backup, paths } => tasks::before_restore::run(backup, &paths, report),
+        JobRequest::BackupBeforeRestore { backup, archive, paths } => {
+            tasks::before_restore::run(backup, &archive, &paths, report)
+        }
         JobRequest::Prune { backup, dry_run, release_held, accept_loss, end_holds, is_abandoned } => tasks::prune::run(
             &backup,
             &tasks::prune::Options { dry_run, release_held, accept_loss, end_holds, is_abandoned },

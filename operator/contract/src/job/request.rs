@@ -18,9 +18,10 @@ pub enum JobRequest {
     /// Makes the cache volume writable for any user that the runs may use.
     PrepareCache,
     Backup(BackupRequest),
-    /// Backs up what a restore is about to overwrite: `paths`, or else the schedule's source.
+    /// Backs up what a restore of `archive` is about to overwrite or remove.
     BackupBeforeRestore {
         backup: BackupRequest,
+        archive: String,
         paths: Vec<ArchivePath>,
     },
     /// Applies the retention of `backup` without backing up.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, process::Command};
 
+use crate::source::sqlite;
 use anyhow::{Context, Result, bail};
 use borg_contract::{
     job::{ArchiveChoice, JobReport, description::Description, doubt::Doubt, reading::FileEntry},
@@ -109,7 +110,12 @@ pub(crate) fn for_each_wanted(
     paths: &[ArchivePath],
     mut visit: impl FnMut(FileEntry) -> Result<()>,
 ) -> Result<()> {
-    let mut unseen: Vec<&ArchivePath> = paths.iter().filter(|path| !path.is_root()).collect();
+    // A restore may have to remove the log of a database that has none in the archive.
+    let is_log_of = |log: &ArchivePath, database: &ArchivePath| {
+        sqlite::LOGS.iter().any(|suffix| sqlite::beside(database.as_path(), suffix) == log.as_path())
+    };
+    let is_log = |path: &ArchivePath| paths.iter().any(|other| is_log_of(path, other));
+    let mut unseen: Vec<&ArchivePath> = paths.iter().filter(|path| !path.is_root() && !is_log(path)).collect();
     item::for_each(client, archive, paths, |item| {
         unseen.retain(|path| !item.path.as_path().starts_with(path.as_path()));
         visit(item)

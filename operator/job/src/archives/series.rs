@@ -76,11 +76,11 @@ impl<'a> Series<'a> {
         Archive { description: Some(Arc::new(description)), ..Archive::new(&series, time, Kind::Partial) }
     }
 
-    /// The newest complete archive, and the newest damaged one if that is later.
+    /// The newest complete archive, and the newest ones that are in doubt or damaged if those are later.
     pub fn latest_backups(&self) -> Vec<Archive> {
         let dated = || self.archives.iter().rev().filter(|archive| !archive.is_from_the_future(self.now));
-        let both = [dated().find(|archive| archive.has_whole_source()), dated().find(|archive| archive.is_backup())];
-        let mut latest = Vec::from_iter(both.into_iter().flatten().cloned());
+        let kinds = [|archive: &Archive| archive.kind == Kind::Whole, Archive::has_whole_source, Archive::is_backup];
+        let mut latest = Vec::from_iter(kinds.iter().filter_map(|fits| dated().find(|archive| fits(archive))).cloned());
         latest.dedup();
         latest
     }

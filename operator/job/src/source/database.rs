@@ -36,7 +36,7 @@ const fn engine(name: &'static str, sign: Sign, dump_command: &'static str) -> E
 const ANY: &str = "COMMAND";
 const SQLITE: &str = "SQLite";
 const ENGINES: [Engine; 13] = [
-    engine(SQLITE, Sign::Magic(0, b"SQLite format 3\0"), ANY),
+    engine(SQLITE, Sign::Magic(0, sqlite::MAGIC), ANY),
     engine("Bolt or etcd", Sign::Magic(16, &[0xed, 0xda, 0x0c, 0xed]), ANY),
     engine("LMDB", Sign::Magic(16, &[0xde, 0xc0, 0xef, 0xbe]), ANY),
     engine("DuckDB", Sign::Magic(8, b"DUCK"), ANY),

@@ -15,16 +15,18 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use borg_contract::values::size::Size;
 use borg_storage::format::disk::{self, unless_missing};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fsetxattr, statfs, statvfs};
 
 use super::database::{Stamp, open};
 
+pub const MAGIC: &[u8] = b"SQLite format 3\0";
 const WAL: &str = "-wal";
 const JOURNAL: &str = "-journal";
 const INDEX: &str = "-shm";
 /// The suffixes of the files that have a database's content, in the order in which they must be copied.
 pub const CONTENT: [&str; 3] = ["", WAL, JOURNAL];
+pub const LOGS: [&str; 2] = [WAL, JOURNAL];
 pub const ALL: [&str; 4] = ["", WAL, JOURNAL, INDEX];
 
 /// Half of the busy timeout that applications usually have.
@@ -52,15 +54,16 @@ pub fn idle_for(database: &Path) -> Option<Duration> {
     times.max()?.elapsed().ok()
 }
 
-/// The error ends the sentence "It could not be copied, because".
-pub fn copy(database: &Path, to: &Path) -> Result<()> {
-    let directory = to.parent().unwrap_or(to);
-    disk::create_directory(directory)?;
+/// Copies `path` from below `root` to below `scratch`. The error ends the sentence "It could not be copied, because".
+pub fn copy(root: &Path, path: &Path, scratch: &Path) -> Result<()> {
+    let (database, to) = (&root.join(path), &scratch.join(path));
+    disk::create_directory(to.parent().unwrap_or(to))?;
     let (bytes, room) =
-        (CONTENT.iter().map(|suffix| length(&beside(database, suffix))).sum::<u64>(), statvfs(directory)?);
+        (CONTENT.iter().map(|suffix| length(&beside(database, suffix))).sum::<u64>(), statvfs(scratch)?);
+    let (free, copied) = (room.f_bavail.saturating_mul(room.f_frsize), disk::bytes_below(scratch)?);
     ensure!(
-        bytes <= room.f_bavail.saturating_mul(room.f_frsize) / 2,
-        "its {} would take over half of the free space on the node's disk",
+        copied + bytes <= free.saturating_add(copied) / 2,
+        "with its {}, the copies would take over half of the free space on the node's disk",
         Size(bytes).approximate()
     );
     let copied = try_until_sound(&Copy { database, to });
@@ -88,7 +91,8 @@ fn try_until_sound(copy: &Copy<'_>) -> Result<()> {
             Ok(reader)
                 if copy.attempt(&file, Some(&reader))? || (reader.has_wal && copy.attempt(&file, Some(&reader))?) =>
             {
-                return Ok(());
+                drop(reader);
+                return empty_the_log(copy.to);
             }
             Ok(_) => {}
             Err(error) => cause = format!("SQLite let no reader in: {error}"),
@@ -100,6 +104,23 @@ fn try_until_sound(copy: &Copy<'_>) -> Result<()> {
         }
     }
     bail!(cause)
+}
+
+/// Makes the copy's main file whole by itself, for whoever restores only that. The empty log replaces a newer one in a restore.
+fn empty_the_log(copy: &Path) -> Result<()> {
+    if length(&beside(copy, WAL)) > 0 {
+        let connection = Connection::open_with_flags(copy, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+    }
+    Ok(())
+}
+
+/// A log or a journal beside the database `path` below `root`, which SQLite would apply to whatever file has that name.
+pub fn log_beside(root: &Path, path: &Path) -> Option<PathBuf> {
+    let mut head = [0; MAGIC.len()];
+    open(&root.join(path)).and_then(|file| file.read_exact_at(&mut head, 0)).ok().filter(|()| head == MAGIC)?;
+    LOGS.map(|suffix| beside(path, suffix)).into_iter().find(|log| length(&root.join(log)) > 0)
 }
 
 /// A read transaction.

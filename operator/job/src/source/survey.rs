@@ -2,7 +2,7 @@
 //! where it has not been yet to where it has, and says nothing.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     fs,
     fs::DirEntry,
     hash::{DefaultHasher, Hash, Hasher},
@@ -32,7 +32,7 @@ pub struct Survey<'a> {
 /// A file or a directory that was there before, and may have been at another path meanwhile.
 pub struct Moved {
     pub path: PathBuf,
-    /// The digests of this path and of the earlier ones.
+    /// The digests of this path and of the earlier ones, unless another file has had them too.
     pub digests: Vec<u64>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Survey<'a> {
 
     /// What has been moved since, and the databases that are at a new path.
     pub fn look_again(&self) -> (Vec<Moved>, Vec<Database>) {
-        let (mut moved, mut databases) = (Vec::new(), Vec::new());
+        let (mut moved, mut databases, mut arrivals) = (Vec::new(), Vec::new(), HashSet::new());
         walk_all(self.root, self.paths, |path, entry| {
             let (inode, own) = (entry.ino(), digest(path));
             let Ok(found) = entry.metadata() else { return };
@@ -64,6 +64,7 @@ impl<'a> Survey<'a> {
                 }
                 return;
             }
+            arrivals.insert(own);
             databases.extend(Database::at(self.root, path, entry));
             let earlier = self.places.iter().skip(self.places.partition_point(|place| place.0 < inode));
             let digests =
@@ -75,6 +76,10 @@ impl<'a> Survey<'a> {
                 moved.push(Moved { path: path.to_owned(), digests });
             }
         });
+        // An archive that has such a path, as after the rotation of a log, may have either of its files.
+        let reused =
+            HashSet::<u64>::from_iter(self.places.iter().map(|place| place.1).filter(|path| arrivals.contains(path)));
+        moved.iter_mut().for_each(|one| one.digests.retain(|path| !reused.contains(path)));
         (moved, databases)
     }
 }
@@ -135,6 +140,19 @@ mod tests {
             ["b", "b/one", "b/two"].into()
         );
         assert!(moved.iter().any(|one| one.digests == ["a/one", "b/one"].map(|path| digest(path.as_ref()))));
+    }
+
+    #[test]
+    fn a_name_that_another_file_has_taken_does_not_vouch_for_the_moved_one() {
+        let (root, all) = (source(&[("log", b"")]), BTreeSet::new());
+        let survey = Survey::of(root.path(), &all);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        fs::rename(root.path().join("log"), root.path().join("log.1")).unwrap();
+        fs::write(root.path().join("log"), "").unwrap();
+        assert_eq!(
+            Vec::from_iter(survey.look_again().0.into_iter().flat_map(|one| one.digests)),
+            [digest("log.1".as_ref())]
+        );
     }
 
     #[test]

@@ -124,8 +124,7 @@ impl Capture<'_> {
         let mut wanted = self.only_included(client, all.filter(is_busy).collect())?;
         wanted.sort_by_key(|path| !busy.contains(path));
         let copy = |path: PathBuf| {
-            let failure =
-                sqlite::copy(&self.root.join(&path), &scratch.join(&path)).err().map(|error| format!("{error:#}"));
+            let failure = sqlite::copy(self.root, &path, scratch).err().map(|error| format!("{error:#}"));
             (path, failure)
         };
         Ok(wanted.into_iter().take(MAX_COPIES).map(copy).collect())

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, os::unix::fs::MetadataExt, sync::Arc, thread};
 
+use crate::source::sqlite;
 use anyhow::{Result, anyhow, bail};
+use borg_contract::job::DATA_DIR;
 use borg_contract::{
     job::{
         ArchiveChoice, JobReport,
@@ -11,6 +13,7 @@ use borg_contract::{
     },
     values::archive_path::ArchivePath,
 };
+use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use crate::{
     archives::{choice, name::Archive},
@@ -22,6 +25,7 @@ use crate::{
 
 pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<()> {
     report.target_holds_data = target::holds_data();
+    expect_logs_with_their_databases(&wanted.paths)?;
     let client = Client::new(url, None, &runtime_dir())?;
     let (archive, listing) = choice::find_among_all(&client, wanted, report)?;
     let is_unfinished = wanted.restore.as_ref().is_some_and(|wish| wish.is_unfinished);
@@ -58,6 +62,19 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
         Archive::parse(&archive).and_then(|named| Archive { description, ..named }.continuation(&listing.scheduled()));
 
     (report.original_bytes, report.files) = (Some(bytes), Some(files));
+    Ok(())
+}
+
+fn expect_logs_with_their_databases(paths: &[ArchivePath]) -> Result<()> {
+    for path in paths {
+        let log = sqlite::log_beside(Path::new(DATA_DIR), path.as_path());
+        let log = log.map(|log| ArchivePath::from_bytes(log.as_os_str().as_bytes())).transpose()?;
+        if let Some(log) = log.filter(|log| !log.is_within(paths)) {
+            bail!(PermanentError(format!(
+                "SQLite would apply the PVC's {log} to the restored {path}, and corrupt it. Pass --exact --path {log} too."
+            )));
+        }
+    }
     Ok(())
 }
 

@@ -18,7 +18,7 @@ const LOOK_EVERY: Duration = Duration::from_hours(1);
 pub struct Sighting {
     time: Instant,
     settings_digest: String,
-    /// `None` once it has left the bucket.
+    /// `None` once any of it has left the bucket.
     protection: Option<Protection>,
 }
 
@@ -38,7 +38,8 @@ pub fn stands_in(
         let bucket = access::open(volume, spec)?;
         let catalog = Catalog::read(&bucket)?;
         let listed = catalog.checkpoints.iter().find(|listed| listed.id == checkpoint.id);
-        let lock = listed.map(|listed| catalog.lock_of(&bucket, listed)).transpose()?;
+        let is_whole = listed.map(|listed| catalog.has_all_of(&bucket, listed)).transpose()? == Some(true);
+        let lock = listed.filter(|_| is_whole).map(|listed| catalog.lock_of(&bucket, listed)).transpose()?;
         let mode = lock.map(|lock| lock.filter(|lock| lock.until > bucket.now()).map(|lock| lock.mode));
         let protection = mode.map(|mode| Protection { lock: LockMode::as_setting(mode), liftable: None });
         *last = Some(Sighting { time: Instant::now(), settings_digest: link.settings_digest.clone(), protection });

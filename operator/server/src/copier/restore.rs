@@ -60,7 +60,7 @@ pub fn run(volume: &Volume, link: &mut Link, settings: &OffsiteSettings) -> Resu
         repository_id: checkpoint.repository_id.clone(),
         lineage: checkpoint.lineage(),
         keep: checkpoint.keep.clone(),
-        lock: Some(LockMode::as_setting(catalog.lock_of(&bucket, listed)?.map(|lock| lock.mode))),
+        lock: catalog.lock_of(&bucket, listed)?.map(|lock| LockMode::as_setting(Some(lock.mode))).or(checkpoint.lock),
         mark: String::new(),
     };
     link().call(&Request::FinishRestore(record), &[])

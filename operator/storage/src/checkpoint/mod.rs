@@ -7,7 +7,7 @@ mod hold;
 mod snapshot;
 
 pub use assembly::Assembly;
-use borg_contract::values::period::Period;
+use borg_contract::{offsite::ObjectLock, values::period::Period};
 pub use contents::{Contents, Object, Part, Segment};
 pub use hold::Hold;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,9 @@ pub struct Checkpoint {
     /// How long the volume keeps its checkpoints, for a repository that is restored from it. Absent in those of 0.1.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<Period>,
+    /// Its lock, for the same purpose, because not all credentials may ask the bucket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<ObjectLock>,
     /// The object that holds the [`Contents`].
     pub contents: Object,
     pub contents_sha256: String,

@@ -11,7 +11,7 @@ use super::{
     names::{CHECKPOINTS, Name, PROBES},
 };
 use crate::{
-    checkpoint::{Checkpoint, FORMAT_VERSION, is_id},
+    checkpoint::{Checkpoint, FORMAT_VERSION, Object, is_id},
     parallel,
 };
 
@@ -102,6 +102,19 @@ impl Catalog {
         let name = names::of_checkpoint(&listed.checkpoint.position.volume, &listed.id);
         let version = self.objects.get(&name).and_then(|versions| versions.first());
         Ok(version.map(|version| bucket.lock_of(&name, &version.id)).transpose()?.flatten())
+    }
+
+    /// Whether the bucket lists every object that the checkpoint needs.
+    pub fn has_all_of(&self, bucket: &Bucket, listed: &Listed) -> Result<bool, Error> {
+        let is_listed = |pack: &Object| {
+            self.objects
+                .get(&pack.name)
+                .is_some_and(|versions| versions.iter().any(|version| version.bytes == pack.bytes))
+        };
+        match self.contents(bucket, listed) {
+            Err(error) if error.kind == ErrorKind::Damaged => Ok(false),
+            contents => Ok(contents?.packs.values().all(is_listed)),
+        }
     }
 
     /// The first object that is not a probe. A prefix without one has never been used.

@@ -117,6 +117,7 @@ impl Writer<'_> {
             bytes: contents.bytes(),
             storage_bytes,
             keep,
+            lock: Some(super::bucket::LockMode::as_setting(self.policy.lock)),
             contents: object,
             contents_sha256: checksum(&stored),
         };

@@ -40,8 +40,10 @@ fn an_exact_restore_removes_a_newer_wal_and_nothing_that_the_backup_left_out() {
         "add dir/a, add tagged/CACHEDIR.TAG, move aside file, remove B\\xfc, remove db.sqlite-shm, remove db.sqlite-wal, \
          remove mixed/a, remove new, remove new/deep, remove new/deep/a, remove sealed/b, replace dir, replace file, replace sealed/a"
     );
-    let in_use = restore().arg("--yes").exits(1).notes("the pod app uses the PVC data").stderr;
+    let in_use = restore().words("--yes --path .").exits(1).notes("the pod app uses the PVC data").stderr;
+    restore().words("--yes --path db.sqlite").exits(1).notes("--path db.sqlite-wal");
     t.advised(&in_use, "delete").ok();
+    t.plugin("schedule set db --exclude new").ok();
     restore().exits(1).notes("will be removed").notes("--yes");
     t.plugin("restore db --to-claim data --yes").exits(1).notes("--exact").notes("--merge");
 

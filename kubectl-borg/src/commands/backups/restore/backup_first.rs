@@ -23,19 +23,16 @@ impl Restore {
         cluster: &Cluster,
         slot: &JobSlot<'_>,
         claim: &PersistentVolumeClaim,
+        restored: &str,
     ) -> Result<Option<String>> {
         let name = claim.name_str();
         let is_own = |schedule: &StoredSchedule| schedule.spec().is_ok_and(|spec| spec.claim_name() == Some(name));
         let own = fence::readers(cluster, name).await?.into_iter().filter(is_own);
-        // One that takes the whole PVC, and that works, is the best.
-        let Some(schedule) = own.max_by_key(|one| {
-            let is_whole = one.spec().is_ok_and(|spec| spec.source.iter().all(|source| source.paths.is_empty()));
-            (one.status().is_some_and(|status| status.has_access), is_whole)
-        }) else {
+        let Some(schedule) = own.max_by_key(|one| one.status().is_some_and(|status| status.has_access)) else {
             output::note(&format!("The PVC {name} has no schedule, so its present files are not backed up first."));
             return Ok(None);
         };
-        let archive = self.run_backup(cluster, slot, claim, &schedule).await.map_err(|error| {
+        let archive = self.run_backup(cluster, slot, claim, &schedule, restored).await.map_err(|error| {
             anyhow!("nothing was restored, because the PVC {name} could not be backed up first: {error:#} To restore without that backup, pass --backup-first=false.")
         })?;
         if let Some(archive) = &archive {
@@ -58,6 +55,7 @@ impl Restore {
         slot: &JobSlot<'_>,
         claim: &PersistentVolumeClaim,
         schedule: &StoredSchedule,
+        restored: &str,
     ) -> Result<Option<String>> {
         let access = Access::of(schedule)?;
         access.obtain(cluster, &slot.deadline).await?;
@@ -71,7 +69,8 @@ impl Restore {
         }
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         placement::join(&mut settings, claim, &pods);
-        let request = JobRequest::BackupBeforeRestore { backup, paths: self.path.clone() };
+        let request =
+            JobRequest::BackupBeforeRestore { backup, archive: restored.to_owned(), paths: self.path.clone() };
         let builder = self.origin.builder(cluster, &access, &settings, user, &request).await?;
         // It leaves the PVC as it is, so it ends with this command.
         let job = slot

@@ -205,7 +205,7 @@ impl Restore {
         }
         fence.raise(&target, &slot.deadline).await?;
         let previous_archive = match found.target_holds_data && self.backup_first {
-            true => self.back_up_first(cluster, slot, &target).await?,
+            true => self.back_up_first(cluster, slot, &target, &archive).await?,
             false => None,
         };
         self.expect_no_users(cluster, claim).await?;

@@ -25,7 +25,10 @@ use crate::{
 };
 
 impl Restore {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
+        if self.path.iter().any(|path| path.is_root()) {
+            self.path.clear();
+        }
         let stem =
             self.name.as_ref().map(Maker::short_name).or(self.origin.route.from.as_ref().map(|from| &*from.name));
         let claim = self.to_claim.clone().unwrap_or_else(|| format!("{}-restored", stem.unwrap_or_default()));

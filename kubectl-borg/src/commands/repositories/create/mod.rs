@@ -121,9 +121,8 @@ impl Create {
         self.safeguards.expect_in_force(&resource)?;
         if let Some(offsite) = &offsite {
             outcome += &source::describe_restore(&cluster, &id, offsite).await;
-            if offsite.copies() {
-                kit::record_copy(&cluster, &id, offsite).await;
-            } else {
+            kit::record_copy(&cluster, &id, offsite).await;
+            if !offsite.copies() {
                 cluster.patch::<StoredRepository>(&name, json!({"spec": {"offsite": null}})).await?;
                 resource = serving::until_ready(&cluster, &id, &mut waiter).await?;
             }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use borg_e2e::{S3, Sandbox, never_soon};
+use borg_e2e::{S3, never_soon};
 use serde_json::json;
 
 use super::*;
