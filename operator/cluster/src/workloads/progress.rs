@@ -72,7 +72,8 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
     of_containers.or_else(|| pod.status.as_ref()?.message.clone())
 }
 
-fn dump_too_large(pod: &Pod) -> Option<String> {
+/// The advice for a pod that the kubelet has evicted for the disk space of its dump.
+pub fn dump_too_large(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref().filter(|status| status.reason.as_deref() == Some("Evicted"))?;
     container_status(pod, DUMP_CONTAINER)?;
     let cause =

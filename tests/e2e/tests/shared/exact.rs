@@ -53,17 +53,28 @@ fn an_exact_restore_removes_a_newer_wal_and_nothing_that_the_backup_left_out() {
     restore().words("--yes --archive").arg(format!("{archive}.partial")).exits(1).notes("not known to be complete");
     rename().arg(format!("::{archive}.partial")).arg(&archive).ok();
 
+    let as_app = |script: &str| {
+        let mut spec = t.pod_spec(
+            1234,
+            &serde_json::json!({"persistentVolumeClaim": {"claimName": "data"}}),
+            &format!("cd /mnt; {script}"),
+        );
+        spec["securityContext"]["fsGroupChangePolicy"] = "OnRootMismatch".into();
+        t.run_pod(spec)
+    };
     let done = restore().arg("--yes").ok().notes("moved-aside").prints("Paths that were removed: 8");
     let count = sql("print(db.execute('select count(*) from t').fetchone()[0])");
     assert_eq!(
-        t.in_claim("data", &format!("{count}; mv file.moved-aside-* aside; {tree}; cat cache/a dir/a sealed/a; stat -c %a sealed | tail -c 4; rm -r aside")),
+        as_app(&format!(
+            "{count}; mv file.moved-aside-* aside; {tree}; cat cache/a dir/a sealed/a; stat -c %a sealed | tail -c 4; rm -r aside"
+        )),
         "3\n./M-|.tmp ./aside/x.tmp ./cache/a ./cache/b ./dir/a ./file ./mixed/b.tmp ./old.tmp ./sealed/a ./tagged/CACHEDIR.TAG \
          ./tagged/a ./tagged/b new\nold\nold\n555\n"
     );
 
     // What was overwritten is in an archive, which is no backup of the schedule.
     t.advised(&done.stderr.replace("--exact", "--exact --yes --backup-first=false"), ".before-restore").ok();
-    let undone = t.in_claim("data", &format!("test -s db.sqlite-wal; touch file/x.tmp; {tree}"));
+    let undone = as_app(&format!("test -s db.sqlite-wal; touch file/x.tmp; {tree}"));
     assert_eq!(undone, before);
     t.plugin("restore db --to-dir files").ok().prints(&archive).never_shows("before-restore");
 }
@@ -97,6 +108,7 @@ fn nothing_is_removed_before_the_archive_is_known_to_be_readable() {
     t.plugin("cat db one/large").exits(1).notes("damaged");
     t.plugin("schedule drill db").exits(1).notes("damaged");
 
-    t.plugin("restore db --to-claim data --exact --yes --path two").ok();
+    t.plugin("restore db --to-claim data --exact --yes --path two").exits(1).notes("--backup-first=false");
+    t.plugin("restore db --to-claim data --exact --yes --path two --backup-first=false").ok();
     assert_eq!(t.in_app("echo */*").ok().stdout, "one/large one/newer two/small\n");
 }

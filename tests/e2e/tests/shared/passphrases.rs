@@ -32,7 +32,7 @@ fn a_generated_passphrase_comes_back_with_its_namespace_and_goes_with_the_purge(
 
     t.kubectl("delete namespace").arg(&t.namespace).ok();
     t.plugin("undelete photos").ok();
-    let as_next_owner = t.plugin("restore db --from photos").env("KUBECONFIG", t.account("admin"));
+    let as_next_owner = t.plugin("restore db --from photos --kit none").env("KUBECONFIG", t.account("admin"));
     as_next_owner.exits(2).notes("you may not read the copies").never_shows(t.read("saved").trim_end());
     t.plugin("restore db --from photos").ok().notes("the operator's copy").never_shows(t.read("saved").trim_end());
     assert_eq!(t.in_claim("db-restored", "cat file"), "precious\n");

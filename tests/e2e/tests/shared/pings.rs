@@ -17,7 +17,8 @@ fn a_run_pings_at_its_start_and_its_end_and_does_not_depend_on_it() {
     let dump = json!({"image": t.server_image(), "command": ["sh", "-ec", script]});
     t.apply(&t.schedule_manifest(&json!({"source": {"dump": dump}, "schedule": never_soon(), "retries": 0})));
     let missing = t.plugin("schedule set db --ping-secret db-ping").exits(1).stderr;
-    t.advised(&missing.replace("=URL", "=http://mock:8000/s3cr3t/"), "create secret").ok();
+    t.write("FILE", "http://mock:8000/s3cr3t/\n");
+    t.advised(&missing, "create secret").ok();
     t.plugin("schedule set db --ping-secret db-ping").ok();
     let expect_pings = |expected: &[&str]| {
         let pings = || {

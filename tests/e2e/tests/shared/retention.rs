@@ -68,6 +68,7 @@ fn a_hold_ends_only_once_the_archive_that_was_put_back_has_been_backed_up() {
     t.in_app("rm file-*; touch empty").ok();
     t.run_schedule();
     let message = t.until_condition("borgschedule db", "ArchivesHeld", "SourceShrank");
+    t.stop_app();
     t.advised(&message.replace("`. To put it back into the PVC, add `", " --yes "), "restore").ok();
     t.until_condition("borgschedule db", "BackedUp", "NoArchive");
     let refusal = t.advised(&message, "--end-holds").exits(1).stderr;
@@ -95,11 +96,11 @@ fn prune_gets_a_schedule_out_of_a_full_repository() {
     t.until("Full", "OutOfSpace");
     t.plugin("coverage").exits(3).notes("is full");
 
-    let fewer = t.advised(&message, "schedule prune").ok().prints("Retention keeps every archive").stdout;
-    t.advised(&fewer.replace("--keep 2", "--keep 1"), "--keep").ok();
+    assert!(message.split('`').nth(1).unwrap().contains("resize"));
+    t.advised(&message.replace("COUNT", "1"), "--keep").ok();
     t.plugin("schedule prune db --held --dry-run").ok().notes(&format!("Would remove {}", kept[0]));
     assert!(t.archives().contains(&kept[0]));
-    t.advised(&fewer.replace("--held", "--held --yes"), "--held").ok();
+    t.advised(&message.replace("--held", "--held --yes"), "--held").ok();
     assert!(!t.archives().contains(&kept[0]) && t.archives().contains(&kept[1]));
     t.plugin("schedule run db").ok();
 }

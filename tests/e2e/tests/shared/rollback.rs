@@ -49,8 +49,8 @@ fn deleted_archives_and_an_overwritten_repokey_are_rolled_back() {
 }
 
 #[test]
-fn no_point_from_before_a_compaction_is_offered() {
-    let t = Sandbox::with_data("");
+fn without_an_undo_window_no_point_from_before_a_compaction_is_offered() {
+    let t = Sandbox::with_data("--undo-window never");
     for compaction in ["connect photos -- compact", "compact photos"] {
         t.borg("create ::{now:%s.%f} -").input(compaction).ok();
         let before = t.transactions();

@@ -30,12 +30,8 @@ fn a_claim_is_backed_up_and_restored_even_after_its_namespace_is_lost() {
     let tenant = shop.account("edit");
     let plugin = shop.locate("kubectl-borg");
     let as_tenant = |line: &str| shop.run(&plugin).words(line).env("KUBECONFIG", &tenant).env("PATH", "/absent");
-    let created = create()
-        .env("KUBECONFIG", &tenant)
-        .ok()
-        .prints("-01T03:00:00Z")
-        .notes("user 1234")
-        .notes("outside the cluster");
+    let created =
+        create().env("KUBECONFIG", &tenant).ok().prints("-01T03:00:00Z").notes("user 1234").notes("recovery kit");
     let show = created.stderr.lines().find(|line| line.trim_start().starts_with("kubectl get secret")).unwrap();
     let passphrase = shop.run("sh -ec").arg(show).ok().stdout;
     create().ok().prints("exists already").never_shows(&passphrase);

@@ -75,7 +75,7 @@ impl Restore {
         let slot = JobSlot::new(cluster, name, purpose, self.origin.route.deadline());
         slot.expect_free().await?;
         let attempt = async |access: &Access| self.attempt(cluster, access, &slot, destination).await;
-        self.origin.route.with_access(cluster, schedule, &slot.name, attempt).await
+        Box::pin(self.origin.route.with_access(cluster, schedule, &slot.name, attempt)).await
     }
 
     /// Restores, and then cleans up whatever the outcome was. An extraction that is still running is left to finish.
@@ -87,7 +87,7 @@ impl Restore {
         destination: &Destination,
     ) -> Result<Option<Restored>> {
         let (fence, claim) = (Fence::new(cluster, &self.path), &destination.claim);
-        let outcome = unless_interrupted(self.restore(cluster, access, slot, &fence, destination)).await;
+        let outcome = unless_interrupted(Box::pin(self.restore(cluster, access, slot, &fence, destination))).await;
         let has_failed_with = |is_cause: fn(&anyhow::Error) -> bool| outcome.as_ref().is_err_and(is_cause);
         if has_failed_with(anyhow::Error::is::<PodRefused>) {
             slot.remove().await?;
@@ -210,6 +210,9 @@ impl Restore {
         };
         self.expect_no_users(cluster, claim).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
+        if !found.target_holds_data {
+            self.until_unmounted(cluster, slot, claim).await?;
+        }
         fence.may_have_written.set(true);
         let extraction = slot.start(extraction.with_claim(claim, DATA_DIR, false), false).await?;
         access.end_with(cluster, Some(&extraction)).await?;

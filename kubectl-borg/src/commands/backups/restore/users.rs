@@ -10,7 +10,7 @@ use kube::api::ListParams;
 
 use super::Restore;
 use crate::{
-    cluster::{Cluster, waiting::Waiter},
+    cluster::{Cluster, schedule::jobs::JobSlot, waiting::Waiter},
     terminal::output,
 };
 
@@ -38,6 +38,23 @@ impl Restore {
                 continue;
             }
             let Some(pod) = ending.first() else { break };
+            waiter.pause(&format!("The pod {} has not ended yet.", pod.name_str())).await?;
+        }
+        Ok(())
+    }
+
+    /// The kubelet applies no fsGroup to a local volume that the lookup's pod still has mounted.
+    pub(super) async fn until_unmounted(&self, cluster: &Cluster, slot: &JobSlot<'_>, claim: &str) -> Result<()> {
+        let (mut waiter, own) = (
+            Waiter::new(self.origin.route.deadline()),
+            ListParams::default().labels(&format!("job-name={}", slot.name)),
+        );
+        let mounts = |pod: &&Pod| {
+            let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+            volumes
+                .any(|volume| volume.persistent_volume_claim.as_ref().is_some_and(|source| source.claim_name == claim))
+        };
+        while let Some(pod) = cluster.call(cluster.api::<Pod>().list(&own)).await?.iter().find(mounts) {
             waiter.pause(&format!("The pod {} has not ended yet.", pod.name_str())).await?;
         }
         Ok(())

@@ -194,8 +194,8 @@ impl JobBuilder {
         }
         let borg = Container { security_context: Some(privileges), ..self.container };
         let grace = if self.ping.is_some() { GRACE_SECONDS_WITH_PING } else { GRACE_SECONDS };
-        let dumps_on_node = self.volumes.iter().any(|known| known.name == DUMP_VOLUME && known.empty_dir.is_some());
-        let pod_failure_policy = Some(failure_policy(self.check.is_some(), dumps_on_node));
+
+        let pod_failure_policy = Some(failure_policy(self.check.is_some()));
         // The containers run one after the other, so all but the last are init containers.
         let mut containers: Vec<Container> =
             [self.ping, self.dump, Some(borg), self.check].into_iter().flatten().collect();
@@ -234,9 +234,8 @@ fn volume_name(path: &str) -> String {
     format!("borg{}", path.replace('/', "-"))
 }
 
-/// An error that a retry cannot fix ends the Job, and so does a failed check. An eviction uses up no retry,
-/// unless the Job may have caused it by filling the node.
-fn failure_policy(has_check: bool, dumps_on_node: bool) -> PodFailurePolicy {
+/// An error that a retry cannot fix ends the Job, and so does a failed check. An eviction uses up no retry.
+fn failure_policy(has_check: bool) -> PodFailurePolicy {
     let rule = |action: &str| PodFailurePolicyRule { action: action.to_owned(), ..Default::default() };
     let fail_on = |container: &str, operator: &str, code: i32| {
         let (container_name, operator) = (Some(container.to_owned()), operator.to_owned());
@@ -246,9 +245,7 @@ fn failure_policy(has_check: bool, dumps_on_node: bool) -> PodFailurePolicy {
     let evicted =
         PodFailurePolicyOnPodConditionsPattern { type_: "DisruptionTarget".to_owned(), status: "True".to_owned() };
     let mut rules = vec![fail_on(CONTAINER, "In", EXIT_PERMANENT_ERROR.into())];
-    rules.extend(
-        (!dumps_on_node).then(|| PodFailurePolicyRule { on_pod_conditions: Some(vec![evicted]), ..rule("Ignore") }),
-    );
+    rules.push(PodFailurePolicyRule { on_pod_conditions: Some(vec![evicted]), ..rule("Ignore") });
     rules.extend(has_check.then(|| fail_on(CHECK_CONTAINER, "NotIn", 0)));
     PodFailurePolicy { rules }
 }

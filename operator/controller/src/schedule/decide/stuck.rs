@@ -5,7 +5,7 @@ use std::time::Duration;
 use borg_cluster::{
     plan::{Action, Step},
     workloads::{
-        progress::{container_status, phase_of, unscheduled},
+        progress::{container_status, dump_too_large, phase_of, unscheduled},
         restoring,
     },
 };
@@ -23,7 +23,7 @@ use crate::{
     schedule::observe::{Observed, claims_of},
 };
 
-/// An annotation on a Job that the operator has stopped. It says why the pod did not start.
+/// An annotation on a Job that the operator has stopped. It says why.
 pub const GIVEN_UP: &str = "borg.kopf.dev/given-up";
 pub const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Adding a node or pulling a large image can take this long, and a replacement pod would have to wait again.
@@ -121,6 +121,13 @@ pub fn lose_source(observed: &Observed) -> Option<Step> {
     let too_early = unstarted(observed).filter_map(|run| Some((run.job, restoring::unfinished(claim)?)));
     let (job, cause) = of_earlier_claim.chain(too_early).find(|(job, _)| job.annotation(GIVEN_UP).is_none())?;
     stop(job, &cause)
+}
+
+/// Stops a run whose dump has filled its node. Kubernetes would repeat it like any evicted pod.
+pub fn spare_the_node(observed: &Observed) -> Option<Step> {
+    let mut running =
+        observed.runs().filter(|job| phase_of(job) == Phase::Running && job.annotation(GIVEN_UP).is_none());
+    running.find_map(|job| stop(job, &observed.pods_of(job).into_iter().find_map(dump_too_large)?))
 }
 
 /// Shortens the deadline instead of deleting the Job, so that the failure stays visible.

@@ -313,6 +313,22 @@ fn a_run_that_does_not_say_what_it_backed_up_vouches_only_for_the_pvc_that_its_j
 }
 
 #[test]
+fn a_dump_that_has_filled_its_node_is_not_repeated() {
+    for (cause, is_stopped) in
+        [("The node was low on resource: ephemeral-storage.", true), ("The node was low on resource: memory.", false)]
+    {
+        let mut observed = ready_schedule(&json!({}));
+        let dump = json!({"name": "dump", "image": "dumper", "imageID": "", "ready": false, "restartCount": 0});
+        observed.begin_run(
+            &json!({"phase": "Failed", "reason": "Evicted", "message": cause, "initContainerStatuses": [dump]}),
+        );
+        observed.settle();
+        let advice = observed.newest_job().annotation(stuck::GIVEN_UP);
+        assert_eq!(advice.is_some(), is_stopped, "{cause}");
+    }
+}
+
+#[test]
 fn only_a_write_that_is_refused_as_invalid_stalls_the_schedule() {
     let observed = ready_schedule(&json!({}));
     let state = |object: Object, code| {
