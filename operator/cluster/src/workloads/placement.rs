@@ -224,7 +224,7 @@ fn node_of(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }
 
-fn volume_for<'a>(claim: &str, pod: &'a Pod) -> Option<&'a Volume> {
+pub fn volume_for<'a>(claim: &str, pod: &'a Pod) -> Option<&'a Volume> {
     let mut volumes = pod.spec.as_ref()?.volumes.iter().flatten();
     volumes.find(|volume| volume.persistent_volume_claim.as_ref().is_some_and(|found| found.claim_name == claim))
 }

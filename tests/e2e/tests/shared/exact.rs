@@ -74,7 +74,7 @@ fn an_exact_restore_removes_a_newer_wal_and_nothing_that_the_backup_left_out() {
 
     // What was overwritten is in an archive, which is no backup of the schedule.
     t.advised(&done.stderr.replace("--exact", "--exact --yes --backup-first=false"), ".before-restore").ok();
-    let undone = as_app(&format!("test -s db.sqlite-wal; touch file/x.tmp; {tree}"));
+    let undone = as_app(&format!("test -s db.sqlite-wal; touch file/x.tmp; rm tagged/CACHEDIR.TAG; {tree}"));
     assert_eq!(undone, before);
     t.plugin("restore db --to-dir files").ok().prints(&archive).never_shows("before-restore");
 }

@@ -86,7 +86,7 @@ def describe():
         if stat.S_ISREG(found.st_mode):
             with open(path, "rb") as file:
                 file.seek(max(0, found.st_size - 20))
-                facts += [found.st_size, file.read().hex(), found.st_blocks * 512 < found.st_size]
+                facts += [found.st_size, file.read().hex(), found.st_blocks * 512 < 20 << 20]
         print(ascii(facts).replace("n" * 250, "n..."))
 
 

@@ -49,11 +49,7 @@ impl Restore {
             Waiter::new(self.origin.route.deadline()),
             ListParams::default().labels(&format!("job-name={}", slot.name)),
         );
-        let mounts = |pod: &&Pod| {
-            let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-            volumes
-                .any(|volume| volume.persistent_volume_claim.as_ref().is_some_and(|source| source.claim_name == claim))
-        };
+        let mounts = |pod: &&Pod| placement::volume_for(claim, pod).is_some();
         while let Some(pod) = cluster.call(cluster.api::<Pod>().list(&own)).await?.iter().find(mounts) {
             waiter.pause(&format!("The pod {} has not ended yet.", pod.name_str())).await?;
         }

@@ -58,7 +58,9 @@ fn describe(observed: &Observed, job: &Job) -> Run {
             format!("The run was cancelled. To back up now, run {}.", observed.id.command("run", ""))
         }
         (Phase::Failed, _) if let Some(cause) = job.annotation(stuck::GIVEN_UP) => {
-            format!("The run could not start, so the operator stopped it to make way for the next run. {cause}")
+            format!(
+                "The run could not start or go on, so the operator stopped it to make way for the next run. {cause}"
+            )
         }
         (_, Some(ending)) if ending.reason.as_deref() == Some("DeadlineExceeded") => {
             let previous = observed

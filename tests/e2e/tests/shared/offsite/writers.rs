@@ -57,7 +57,7 @@ fn an_original_and_its_copy_lose_nothing_and_another_repository_is_refused() {
 
     let fetched = fetch_whole(&s3, &original, &format!("{PLAIN} --checkpoint {of_original}"));
     assert_eq!(archives_in(&original, &fetched), ["first", "of-the-original"]);
-    original.plugin("offsite release photos").ok();
+    original.plugin("offsite release photos --yes").ok();
     let volume = original.plugin("offsite status photos").json()["volume"].as_str().unwrap().to_owned();
     original.plugin("offsite unset photos").ok();
     s3.offsite(&copy, &format!("forget {PLAIN} {volume}")).exits(1).notes("--yes");
