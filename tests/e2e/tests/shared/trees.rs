@@ -38,8 +38,9 @@ fn a_tree_of_odd_files_is_the_same_after_each_kind_of_restore() {
     let merged = describe_and_spoil("db-restored");
     expect_same("--merge", &Vec::from_iter(merged.lines().filter(|line| !line.contains(".moved-aside-"))).join("\n"));
 
-    // A local restore gives the files to its user, with nothing that would grant rights.
+    // A local restore gives the files to its user, with nothing that would grant rights, and makes no FIFO.
     t.plugin("restore db --to-dir files").ok();
+    let is_a_fifo = |line: &str| line.split_once(", '0o1").is_some_and(|(_, mode)| mode.find('\'') == Some(4));
     let portable = |tree: &str| {
         let keep = |line: &str| {
             let (path, rest) = line.split_once(", '0o").unwrap();
@@ -49,11 +50,11 @@ fn a_tree_of_odd_files_is_the_same_after_each_kind_of_restore() {
                 .map_or(links.to_owned(), |(name, rest)| format!("{name}{}", rest.rsplit_once('}').unwrap().1));
             format!("{path} {content}")
         };
-        Vec::from_iter(tree.lines().map(keep))
+        Vec::from_iter(tree.lines().filter(|line| !is_a_fifo(line)).map(keep))
     };
     let local = portable(&t.run("sh -ec").arg(format!("cd files; {}", tree("describe"))).ok().stdout);
     assert_eq!(portable(&original).into_iter().zip(&local).find(|(one, other)| one != *other), None);
-    assert_eq!(local.len(), original.lines().count());
+    assert_eq!(local.len(), portable(&original).len());
 }
 
 #[test]

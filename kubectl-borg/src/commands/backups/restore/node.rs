@@ -32,13 +32,17 @@ pub async fn choose(
         return Ok(());
     }
     let name = claim.name_str();
-    let is_placed_by_user = settings.node_selector.is_some() || settings.affinity.is_some();
+    let of_nodes = settings.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+    let is_placed_by_user =
+        of_nodes.is_some_and(|rules| rules.required_during_scheduling_ignored_during_execution.is_some());
+    let selector = settings.node_selector.clone().unwrap_or_default();
+    let is_selected = |node: &Node| selector.iter().all(|(label, value)| node.label(label) == Some(value));
     let recorded = original
         .and_then(|original| original.node.as_deref())
         .filter(|node| is_dotted_name(node) && !is_placed_by_user);
     if let Some(node) = recorded {
         match cluster.call(Api::<Node>::all(cluster.client.clone()).get_opt(node)).await.if_permitted()? {
-            Some(Some(found)) if takes_pods(&found) => {
+            Some(Some(found)) if takes_pods(&found) && is_selected(&found) => {
                 output::note(&format!(
                     "The PVC {name} gets its volume on the node {}, where the original had it.",
                     printable(node)
