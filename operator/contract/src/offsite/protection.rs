@@ -24,6 +24,7 @@ impl Protection {
         match (self.lock, self.liftable) {
             (ObjectLock::None, _) => "not locked",
             (ObjectLock::Governance, Some(true)) => "lock liftable",
+            (ObjectLock::Governance, None) => "lock untested",
             _ => "locked",
         }
     }

@@ -104,6 +104,7 @@ pub fn replay_remedy(repository_id: &str) -> String {
     let id: String = repository_id.chars().filter(char::is_ascii_hexdigit).collect();
     format!(
         "If borg reports a replay attack or a newer cache, run `borg delete --cache-only` \
-         and `rm ~/.config/borg/security/{id}/manifest-timestamp` on that client."
+         and `rm ~/.config/borg/security/{id}/manifest-timestamp` on that client. If it uses kubectl borg connect, run the first \
+         command through that."
     )
 }

@@ -88,8 +88,10 @@ impl<'a> Session<'a> {
         if pin.as_ref().is_some_and(|pin| found.map_or(is_empty, |found| found != pin)) {
             bail!(PermanentError(format!(
                 "The repository {} is not the one that earlier runs wrote to: it was replaced or emptied, and does \
-                 not have their archives. To use it anyway, run {} and create the schedule again.",
+                 not have their archives. If a client has deleted the earlier one, `{} --deleted` brings it back. To use \
+                 this one instead, run {} and create the schedule again.",
                 client.subject.repository,
+                client.subject.repository.command("rollback"),
                 request.schedule().command("delete", "")
             )));
         }

@@ -67,7 +67,10 @@ impl Subject {
             _ if cause.contains("Archive authentication") => permanent(&self.unauthenticated()),
             14 | 20 => permanent(&self.full()),
             _ if log.is_repository_damaged && !log.is_repository_full => permanent(&self.damage()),
-            MISSING => permanent("The repository is empty: `borg init` has not run on it."),
+            MISSING => permanent(&format!(
+                "The repository is empty: `borg init` has not run on it. If a client has deleted it, {} brings it back.",
+                self.command("rollback")
+            )),
             60 => permanent(UNENCRYPTED),
             42..=44 => permanent(
                 "The repository's key is in a key file on another machine, which this Job cannot read. Use a \

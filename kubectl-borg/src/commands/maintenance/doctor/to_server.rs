@@ -119,10 +119,10 @@ pub fn borg(cluster: &Cluster, id: &RepositoryId, server: &ServerStatus, answer:
         bail!(cluster.render(name, &trouble));
     }
     if !server.initialized {
-        let (connect, import) = (cluster.command("connect", name), cluster.command("import", name));
+        let [connect, import, rollback] = ["connect", "import", "rollback"].map(|verb| cluster.command(verb, name));
         bail!(
             "the borg repository is not initialized yet. Run `{connect} -- borg init --encryption=repokey`, or \
-            upload an existing one with `{import} DIR`."
+            upload an existing one with `{import} DIR`. If a client has deleted it, `{rollback}` brings it back."
         );
     }
     Ok(CheckResult::Ok(format!("{} serves the repository", String::from_utf8_lossy(&answer.stdout).trim())))

@@ -136,7 +136,9 @@ fn destination(observed: &Observed) -> Option<Readiness> {
     let is_other = status.repository_id.as_ref().map_or(status.is_empty()? && has_settled, |id| id != pinned);
     let message = format!(
         "The repository {id} is not the one that earlier runs wrote to: it was replaced or emptied, and does not \
-         contain their archives. To use it anyway, delete the schedule and create it again."
+         contain their archives. If a client has deleted the earlier one, `{} --deleted` brings it back. To use this one \
+         instead, delete the schedule and create it again.",
+        id.command("rollback")
     );
     stalled("DifferentRepository", message).filter(|_| is_other)
 }

@@ -144,7 +144,7 @@ fn observe(mut schedule: StoredSchedule) -> Observed {
 pub fn new_claim(name: &str, volume: u32, now: Timestamp) -> PersistentVolumeClaim {
     let labels = (name == "a").then(|| json!({"backup": "yes"}));
     let metadata = json!({"name": name, "uid": volume.to_string(), "creationTimestamp": now, "labels": labels});
-    parse(json!({"metadata": metadata, "spec": {}}))
+    parse(json!({"metadata": metadata, "status": {"phase": "Bound"}, "spec": {}}))
 }
 
 #[derive(Clone, Copy, PartialEq)]
