@@ -38,7 +38,7 @@ fn a_tree_of_odd_files_is_the_same_after_each_kind_of_restore() {
     let merged = describe_and_spoil("db-restored");
     expect_same("--merge", &Vec::from_iter(merged.lines().filter(|line| !line.contains(".moved-aside-"))).join("\n"));
 
-    // A local restore gives the files to its user, with nothing that would grant rights, and makes no FIFO.
+    // A local restore gives the files to its user, with nothing that would grant rights, and makes no FIFO and no hole.
     t.plugin("restore db --to-dir files").ok();
     let is_a_fifo = |line: &str| line.split_once(", '0o1").is_some_and(|(_, mode)| mode.find('\'') == Some(4));
     let portable = |tree: &str| {
@@ -48,7 +48,7 @@ fn a_tree_of_odd_files_is_the_same_after_each_kind_of_restore() {
             let content = links
                 .split_once(", {")
                 .map_or(links.to_owned(), |(name, rest)| format!("{name}{}", rest.rsplit_once('}').unwrap().1));
-            format!("{path} {content}")
+            format!("{path} {}", content.replace(", True]", "").replace(", False]", ""))
         };
         Vec::from_iter(tree.lines().filter(|line| !is_a_fifo(line)).map(keep))
     };
