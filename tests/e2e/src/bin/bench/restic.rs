@@ -128,21 +128,28 @@ pub fn small_files() {
     compare_on(&Bench::new((100_000, 2048)));
 }
 
-/// All that an unchanged run does while no borg is running, which includes both of its looks at the source.
+/// The time that an unchanged run spends outside borg, beyond what it spends there for a single file.
 pub fn looking_for_databases() {
     let bench = Bench::new((100_000, 2048));
     bench.schedule("--keep 9");
-    bench.ours("schedule run db");
-    let (mut own, mut borg) = (Samples::default(), Samples::default());
-    for _ in 0..ROUNDS {
-        let run = bench.ours("schedule run db");
-        let in_borg: f64 =
-            ["list", "create", "rename"].iter().map(|command| run.seconds(&format!("borg {command} --log-json"))).sum();
-        own.0.push(run.seconds(JOB) - in_borg);
-        borg.0.push(in_borg);
-    }
-    borg.print("the borg commands of an unchanged run of 100,000 files");
-    own.print_beside("the rest of the run", &borg, "those");
+    let measure = || {
+        bench.ours("schedule run db");
+        let (mut whole, mut own) = (Samples::default(), Samples::default());
+        for _ in 0..ROUNDS {
+            let run = bench.ours("schedule run db");
+            whole.0.push(run.seconds(JOB));
+            own.0.push(run.seconds(JOB) - run.seconds("--log-json"));
+        }
+        (whole, own)
+    };
+    let (whole, own) = measure();
+    bench.t.in_app("rm -r source; echo one > file").ok();
+    let (_, fixed) = measure();
+    whole.print("an unchanged run of 100,000 files");
+    own.print("  of that, outside borg");
+    fixed.print("outside borg in a run of one file");
+    let looking = own.median() - fixed.median();
+    println!("looking at the source adds {:.1}%", 100.0 * looking / (whole.median() - looking));
 }
 
 fn compare_on(bench: &Bench) {
