@@ -137,6 +137,10 @@ impl Archive {
         matches!(self.kind, Kind::Whole | Kind::Live | Kind::Damaged)
     }
 
+    fn lacks_no_file(&self) -> bool {
+        self.has_whole_source() || self.kind == Kind::BeforeRestore
+    }
+
     /// Whether a run has made it of every file of the source.
     pub fn has_whole_source(&self) -> bool {
         matches!(self.kind, Kind::Whole | Kind::Live)
@@ -161,12 +165,7 @@ impl Archive {
 
     /// What a PVC continues once this archive has been restored into it. `all` is oldest first.
     pub fn continuation(&self, all: &[Self]) -> Option<Continuation> {
-        let claim = self
-            .description
-            .as_ref()?
-            .claim
-            .as_ref()
-            .filter(|_| self.has_whole_source() || self.kind == Kind::BeforeRestore)?;
+        let claim = self.description.as_ref()?.claim.as_ref().filter(|_| self.lacks_no_file())?;
         let newest = all.iter().rfind(|other| other.kind == Kind::Whole && other.series == self.series);
         let supersedes = newest.filter(|newest| newest.time > self.time).map(|newest| newest.name.clone());
         Some(Continuation { series: self.series.clone(), lineage: claim.lineage().to_owned(), supersedes })
@@ -185,7 +184,7 @@ impl Archive {
 /// Whether nothing in the name of any client's archive says that it may lack files.
 pub fn looks_complete(name: &str) -> bool {
     match Archive::parse(name) {
-        Some(archive) => archive.has_whole_source() || archive.kind == Kind::BeforeRestore,
+        Some(archive) => archive.lacks_no_file(),
         None => !name.ends_with(DAMAGED) && !name.contains(CHECKPOINT),
     }
 }

@@ -30,8 +30,9 @@ pub fn stands_in(
     record: &OriginRecord,
     last: &mut Option<Sighting>,
 ) -> Result<bool> {
-    let is_same_place = (&record.origin.url, &record.origin.endpoint) == (&spec.url, &spec.endpoint);
-    let Some(checkpoint) = record.origin.checkpoint.as_ref().filter(|_| is_same_place) else { return Ok(false) };
+    let Some(checkpoint) = record.origin.checkpoint.as_ref().filter(|_| record.is_of_bucket(spec)) else {
+        return Ok(false);
+    };
     let Some(stamp) = link.call(&Request::StampAsRestored, &[])? else { return Ok(false) };
     last.take_if(|last| last.time.elapsed() > LOOK_EVERY || last.settings_digest != link.settings_digest);
     if last.is_none() {

@@ -18,8 +18,7 @@ pub struct Terms {
 
 impl Terms {
     pub fn new(spec: &OffsiteSpec, record: Option<&OriginRecord>) -> Self {
-        let original =
-            record.filter(|record| (&record.origin.url, &record.origin.endpoint) == (&spec.url, &spec.endpoint));
+        let original = record.filter(|record| record.is_of_bucket(spec));
         // A lock needs an end.
         let is_usable = |keep: &Period| keep.length().is_some() || spec.lock() == ObjectLock::None;
         let keep = spec

@@ -4,7 +4,7 @@ use std::{fs, io, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    offsite::{LINK_DIR, ObjectLock, Origin},
+    offsite::{LINK_DIR, ObjectLock, OffsiteSpec, Origin},
     problem::Problem,
     reason::Reason,
     values::{period::Period, text::sha256},
@@ -33,6 +33,10 @@ pub struct OriginRecord {
 }
 
 impl OriginRecord {
+    pub fn is_of_bucket(&self, spec: &OffsiteSpec) -> bool {
+        (&self.origin.url, &self.origin.endpoint) == (&spec.url, &spec.endpoint)
+    }
+
     /// A record that cannot be parsed counts as missing. That can only make a later restore ask for a choice.
     pub fn read(volume: &Volume) -> io::Result<Option<Self>> {
         record_file::read(&origin_file(volume))

@@ -17,7 +17,7 @@ use crate::schedule::observe::Observed;
 
 pub fn for_runs(observed: &Observed, source: Option<&Source>, is_stalled: bool) -> Option<Step> {
     let found = observed.cron_job.as_ref();
-    if is_stalled || obstacle::has_unbound_source(observed) {
+    if is_stalled || obstacle::unbound_source(observed).is_some() {
         return suspend(observed.own(found)?);
     }
     let (Some(source), Some(timetable)) = (source, observed.spec.timetable().ok()?) else {

@@ -48,7 +48,7 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
         secret(observed),
         marks(observed),
         passphrase_copy::step(observed),
-        runnable.filter(|_| !obstacle::has_unbound_source(observed)).and_then(|_| preparation::step(observed)),
+        runnable.filter(|_| obstacle::unbound_source(observed).is_none()).and_then(|_| preparation::step(observed)),
         runnable.and_then(|_| preparation::replace_blocked_run(observed)),
         stuck::lose_source(observed).or_else(|| stuck::spare_the_node(observed)).or_else(|| stuck::give_way(observed)),
         cron_jobs::for_runs(observed, source, is_stalled),

@@ -12,9 +12,10 @@ use borg_contract::{
 };
 use borg_crds::{
     names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY, ScheduleMarks},
-    repository::{RepositoryStatus, condition},
+    repository::condition,
     schedule::{DESTINATION_DELETED, Phase, ScheduleSpec},
 };
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
 use super::{cache, selected::selected};
 use crate::{
@@ -263,11 +264,9 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
         );
     }
     let destination = observed.destination.resource.as_ref().and_then(|resource| resource.status());
-    let is_withheld = |status: &&RepositoryStatus| {
-        status.is_empty().is_none()
-            && status.holds(condition::STALLED).is_some_and(|stall| stall.reason == Reason::PrefixInUse)
-    };
-    if let Some(stall) = destination.filter(is_withheld).and_then(|status| status.holds(condition::STALLED)) {
+    let stall =
+        destination.filter(|status| status.is_empty().is_none()).and_then(|status| status.holds(condition::STALLED));
+    if let Some(stall) = stall.filter(|stall| stall.reason == Reason::PrefixInUse) {
         return waiting(
             Reason::AccessPending,
             format!("The repository {} serves no client. {}", observed.destination.id, stall.message),
@@ -291,7 +290,7 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
         return waiting(Reason::ClaimNotFilled, message);
     }
     // The first pod that mounts a PVC can decide its node, which must be the application's choice.
-    if let Some(claim) = observed.source.iter().chain(&observed.dump_claims).find(|claim| !has_volume(claim)) {
+    if let Some(claim) = unbound_source(observed) {
         let (name, namespace) = (claim.name_str(), &observed.id.namespace);
         let message = format!(
             "The PVC {name} has no volume yet, so there is nothing to back up. Runs begin once it is bound, which may need a \
@@ -324,7 +323,7 @@ pub fn cache_trouble(observed: &Observed) -> Option<String> {
     Some(format!("The PVC {name} is being prepared as the cache. {detail}"))
 }
 
-/// Whether a run would be the first pod to use one of its PVCs.
-pub fn has_unbound_source(observed: &Observed) -> bool {
-    !observed.source.iter().chain(&observed.dump_claims).all(has_volume)
+/// A PVC that a run would be the first pod to use.
+pub fn unbound_source(observed: &Observed) -> Option<&PersistentVolumeClaim> {
+    observed.source.iter().chain(&observed.dump_claims).find(|claim| !has_volume(claim))
 }
