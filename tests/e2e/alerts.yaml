@@ -100,3 +100,14 @@ tests:
         eval_time: 25h
         exp_samples:
           - {labels: '{name="forgotten"}', value: 1}
+  - interval: 1m
+    input_series:
+      - {series: 'borg_schedule_ready{namespace="shop",name="db"}', values: 1x70}
+      - {series: 'borg_claim_scheduled{namespace="shop",name="db"}', values: 1x70}
+      - {series: 'borg_claim_scheduled{namespace="shop",name="forgotten"}', values: 0x70}
+      - {series: 'borg_claim_scheduled{namespace="playground",name="toy"}', values: 0x70}
+    promql_expr_test:
+      - expr: count by (name) (ALERTS{alertname="BorgClaimNotScheduled",alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{name="forgotten"}', value: 1}

@@ -86,6 +86,9 @@ pub const RUN_AS: &str = "borg.kopf.dev/run-as";
 /// Annotation on a PVC that is filled from a backup: the name of the PV that has been filled for it.
 pub const FILLED_VOLUME: &str = "borg.kopf.dev/filled-volume";
 
+/// Annotation on a BorgBackupRepository: the namespace that `recover --into` has allowed for as long as it runs.
+/// On a workload: that it is part of a rehearsal, and has not been started.
+pub const REHEARSAL: &str = "borg.kopf.dev/rehearsal";
 /// Annotation on a Secret that the plugin made: whether its passphrase is `Generated` or `Given`.
 pub const PASSPHRASE_ORIGIN: &str = "borg.kopf.dev/passphrase-origin";
 /// Label and annotation on the operator's copy of a passphrase. The label holds the repository's name, and the

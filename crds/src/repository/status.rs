@@ -228,4 +228,9 @@ pub struct OffsiteFigures {
     /// The lock that is in force. Absent until the copier has tested the bucket.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protection: Option<Protection>,
+
+    /// Until when all of the newest checkpoint is locked. The copier renews the locks for as long as it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub locked_until: Option<Timestamp>,
 }

@@ -20,12 +20,19 @@ pub fn definition() -> Value {
         (
             "spec.source",
             json!({"x-kubernetes-validations": [
-                {"rule": "[has(self.claimName), has(self.claimSelector), has(self.dump)].exists_one(is_set, is_set)",
-                    "message": "set exactly one of claimName, claimSelector and dump"},
-                {"rule": "!has(self.dump) || !has(self.method) || self.method == 'Live'",
+                {"rule": "[has(self.claimName), has(self.claimSelector), has(self.dump), has(self.objects)].exists_one(is_set, is_set)",
+                    "message": "set exactly one of claimName, claimSelector, dump and objects"},
+                {"rule": "!(has(self.dump) || has(self.objects)) || !has(self.method) || self.method == 'Live'",
                     "message": "the method Clone needs claimName or claimSelector"},
                 {"rule": "has(self.dump) || !has(self.dumpVolume)", "message": "dumpVolume needs a dump"},
             ]}),
+        ),
+        (
+            "spec",
+            rule(
+                "!has(self.source) || !has(self.source.objects) || has(self.serviceAccountName)",
+                "source.objects needs a serviceAccountName that may list the objects",
+            ),
         ),
         ("spec.source.dump", json!({"required": ["image"]})),
         (

@@ -32,6 +32,11 @@ pub struct Source {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump: Option<Container>,
 
+    /// Backs up the objects of the schedule's namespace, as GROUP/KIND/NAME.yaml. Write it as {}.
+    /// A run saves the kinds that spec.serviceAccountName may list, and names the others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objects: Option<Objects>,
+
     /// Gives each run a new volume for /dump. Without it, /dump is on the node's disk, and may hold up to 10Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dump_volume: Option<DumpVolume>,
@@ -78,6 +83,9 @@ pub struct DumpVolume {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_class_name: Option<String>,
 }
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Objects {}
 
 impl Source {
     pub fn is_cloned(&self) -> bool {

@@ -26,7 +26,7 @@ use crate::repository::PodSettings;
     shortname = "borgschedule",
     category = "borg",
     status = "ScheduleStatus",
-    doc = "Backs up PersistentVolumeClaims or a database dump to a BorgBackupRepository."
+    doc = "Backs up PersistentVolumeClaims, a database dump or a namespace's objects to a BorgBackupRepository."
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ScheduleSpec {
@@ -34,7 +34,8 @@ pub struct ScheduleSpec {
     /// A repository in another namespace must list the schedule's namespace in its spec.allowedNamespaces.
     pub destination: Destination,
 
-    /// What to back up: a PersistentVolumeClaim (PVC), several PVCs, or the files that a dump container writes.
+    /// What to back up: a PersistentVolumeClaim (PVC), several PVCs, the files that a dump container writes,
+    /// or the namespace's objects.
     /// A schedule without a source never runs. It only gives restores access to the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
@@ -77,7 +78,7 @@ pub struct ScheduleSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ping: Option<Ping>,
 
-    /// The ServiceAccount of the schedule's pods. Only the dump container gets its token.
+    /// The ServiceAccount of the schedule's pods. Only a dump container, or a run that saves objects, gets its token.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"), length(max = 253))]
     pub service_account_name: Option<String>,
@@ -241,6 +242,10 @@ impl ScheduleSpec {
         let time_zone = self.time_zone.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
         let recent_days = if is_default { Self::DEFAULT_RECENT_DAYS } else { 0 };
         Rules { keep: self.keep.unwrap_or(Self::DEFAULT_KEEP), retention, recent_days, time_zone }
+    }
+
+    pub fn saves_objects(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.objects.is_some())
     }
 
     pub fn is_cloned(&self) -> bool {

@@ -125,6 +125,9 @@ pub struct LastBackup {
     /// The uid of that PVC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim_uid: Option<String>,
+    /// True if the archive is of the namespace's objects.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_objects: bool,
 
     /// The repository's URL and Borg's ID of it, separated by a space.
     pub repository: String,

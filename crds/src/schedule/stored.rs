@@ -1,7 +1,7 @@
 //! A BorgBackupSchedule as it is stored in the cluster, where its spec or status may be malformed.
 
 use borg_contract::{
-    job::BackupRequest,
+    job::{BackupRequest, objects::SavedObjects},
     names::{RepositoryId, ScheduleId},
     values::text::sha256,
 };
@@ -38,6 +38,11 @@ impl StoredSchedule {
 
     pub fn id(&self) -> ScheduleId {
         ScheduleId::new(self.metadata.namespace.as_deref().unwrap_or_default(), self.name_str())
+            .also_known_as(self.child_name().as_deref())
+    }
+
+    fn child_name(&self) -> Option<String> {
+        Some(format!("{}/{}", self.parent()?, self.spec().ok()?.claim_name()?))
     }
 
     /// The spec, or what is wrong with it.
@@ -72,7 +77,8 @@ impl StoredSchedule {
             url: spec.repository(&id.namespace).url(),
             series: id.series(),
             schedule_uid: self.uid_str().to_owned(),
-            is_dump: source.dump.is_some(),
+            is_dump: source.dump.is_some() || source.objects.is_some(),
+            objects: source.objects.map(|_| SavedObjects::default()),
             paths: source.paths,
             excludes: source.excludes,
             rules: spec.rules(),
@@ -82,7 +88,7 @@ impl StoredSchedule {
             is_without_cache: false,
             is_clone,
             accepts_changes: source.method == Some(Method::Live),
-            is_child: self.parent().is_some(),
+            child_name: self.child_name(),
             exclude_caches: source.exclude_caches,
             compression: spec.compression.clone(),
             claim: None,

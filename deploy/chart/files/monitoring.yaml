@@ -190,6 +190,13 @@ spec:
           annotations:
             summary: Something has deleted archives of the schedule {{ $labels.namespace }}/{{ $labels.name }}
             description: A rollback can bring them back until they are compacted away. Run kubectl borg schedule status {{ $labels.name }} -n {{ $labels.namespace }}
+        - alert: BorgClaimNotScheduled
+          expr: borg_claim_scheduled == 0 and on (namespace) borg_schedule_ready
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: No schedule backs up the PVC {{ $labels.namespace }}/{{ $labels.name }}, although its namespace has one
+            description: For details, run kubectl borg coverage -n {{ $labels.namespace }}
         - alert: BorgOperatorDown
           expr: absent(up{job="borg-operator"} == 1)
           for: 10m

@@ -9,7 +9,7 @@ use super::complete;
 use crate::{
     cluster::ConnectionFlags,
     commands::{
-        backups::{archives, cat, coverage, ls, restore, schedule},
+        backups::{archives, cat, coverage, diff, find, ls, protect, recover, restore, schedule},
         deleting::{delete, purge, undelete},
         keys,
         keys::{add_key, remove_key},
@@ -69,15 +69,23 @@ pub enum Command {
     Offsite(offsite::Offsite),
     /// Diagnose problems with the installation or a repository
     Doctor(doctor::Doctor),
+    /// Back up whole namespaces every day, with their PVCs and objects
+    Protect(Box<protect::Protect>),
+    /// Bring a namespace back, in this cluster or in an empty one
+    Recover(Box<recover::Recover>),
     /// Back up PVCs and databases inside the cluster
     #[command(subcommand)]
     Schedule(schedule::Schedule),
-    /// Show which PVCs are backed up; exits with 3 if one is not
+    /// Show whether everything is backed up; exits with 3 if not
     Coverage(coverage::Coverage),
     /// List the archives of a schedule or a repository
     Archives(archives::Archives),
     /// List the files in an archive
     Ls(ls::Ls),
+    /// Find the versions of files in all archives, also deleted ones
+    Find(find::Find),
+    /// Show what has changed between two archives
+    Diff(diff::Diff),
     /// Print one file from an archive
     Cat(cat::Cat),
     /// Restore an archive into a PVC or a local directory
@@ -111,6 +119,10 @@ impl Command {
             Self::Set(command) => command.run(connection).await,
             Self::Archives(command) => command.run(connection).await,
             Self::Ls(command) => command.run(connection).await,
+            Self::Find(command) => command.run(connection).await,
+            Self::Diff(command) => command.run(connection).await,
+            Self::Protect(command) => Box::pin(command.run(connection)).await,
+            Self::Recover(command) => Box::pin(command.run(connection)).await,
             Self::Cat(command) => command.run(connection).await,
             Self::Create(command) => command.run(connection).await,
             Self::List(command) => command.run(connection).await,

@@ -25,6 +25,7 @@ const EXAMPLES: &str = "Examples:
   kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
   kubectl borg connect photos -- borg init --encryption=repokey
   kubectl borg connect photos -- borg create ::first ~/Pictures
+  kubectl borg protect shop
 
 Run `kubectl borg COMMAND --help` for a command's flags and examples.";
 
@@ -37,7 +38,10 @@ const GROUPS: [(&str, &[&str]); 7] = [
         "Maintenance",
         &["compact", "verify", "repair", "check", "unlock", "rollback", "import", "export", "offsite", "doctor"],
     ),
-    ("Backups inside the cluster", &["schedule", "coverage", "archives", "ls", "cat", "restore"]),
+    (
+        "Backups inside the cluster",
+        &["protect", "recover", "schedule", "coverage", "archives", "ls", "find", "diff", "cat", "restore"],
+    ),
     ("Set-up", &["install", "uninstall", "version", "completion"]),
 ];
 

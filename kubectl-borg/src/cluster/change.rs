@@ -81,6 +81,11 @@ impl ChangeFlags {
         Self { dry_run: DryRun::None, wait: true, timeout: None, usual_deadline, output: None }
     }
 
+    #[must_use]
+    pub fn without_waiting(self) -> Self {
+        Self { wait: false, ..self }
+    }
+
     pub fn deadline(&self) -> Deadline {
         self.timeout.as_ref().unwrap_or(&self.usual_deadline).clone()
     }
@@ -176,7 +181,8 @@ impl ChangeFlags {
         if let Some(resource) = &mut resource {
             resource.meta_mut().managed_fields = None;
         }
-        self.report_as(&resource, [output::name_of::<K>(name)], sentences)
+        let name = output::name_of::<K>(resource.as_ref().map_or(name, MetadataExt::name_str));
+        self.report_as(&resource, [name], sentences)
     }
 
     /// Like [`Self::report`], for a result that is not a single resource.

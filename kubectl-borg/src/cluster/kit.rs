@@ -6,12 +6,17 @@ use anyhow::{Context, Result};
 use borg_cluster::client;
 use borg_contract::{names::RepositoryId, offsite::OffsiteSpec, values::passphrase};
 use borg_crds::{repository::StoredRepository, schedule::StoredSchedule};
+use futures::future::OptionFuture;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, api::ListParams};
 
 use super::{Cluster, IfPermitted, schedule::passphrases};
 use crate::{
-    local::kit::{self, Address, Entry, Kit},
+    local::{
+        credentials::certificates_in,
+        kit::{self, Address, Entry, Kit, Protected},
+    },
     terminal::{output, prompt},
 };
 
@@ -29,11 +34,31 @@ pub async fn record_passphrase(cluster: &Cluster, id: &RepositoryId, stored: &[u
     Ok(())
 }
 
+/// Records all that `recover` needs for the cluster's namespace, whose passphrase is `stored`.
+pub async fn record_namespace(cluster: &Cluster, id: &RepositoryId, stored: &[u8]) -> Result<()> {
+    let metadata = cluster.namespace_object().await.if_permitted()?.flatten().unwrap_or_default().metadata;
+    let (uid, mut labels) = (metadata.uid.unwrap_or_default(), metadata.labels.unwrap_or_default());
+    labels.remove("kubernetes.io/metadata.name");
+    record_protected(cluster, id, stored, Some(Protected { namespace: cluster.namespace.clone(), uid, labels })).await
+}
+
+pub async fn record_protected(
+    cluster: &Cluster,
+    id: &RepositoryId,
+    stored: &[u8],
+    protects: Option<Protected>,
+) -> Result<()> {
+    Kit::record(
+        &path(cluster),
+        Entry { passphrases: vec![passphrase::read(stored)?], protects, ..describe(cluster, id).await? },
+    )
+}
+
 /// Records the copy's address, with the passphrases of the repository's schedules as far as the user may read them.
 /// The copy is set either way, so a failure only warns.
 pub async fn record_copy(cluster: &Cluster, id: &RepositoryId, spec: &OffsiteSpec) {
     let record = async {
-        let (passphrases, offsite) = (passphrases_in_use(cluster, id).await?, vec![address(spec)]);
+        let (passphrases, offsite) = (passphrases_in_use(cluster, id).await?, vec![address(cluster, id, spec).await]);
         let entry = Entry { passphrases, offsite, ..describe(cluster, id).await? };
         Kit::record(&path(cluster), entry.clone())?;
         anyhow::Ok(!Kit::read(&path(cluster))?.fitting(&entry).is_empty())
@@ -86,17 +111,33 @@ async fn describe(cluster: &Cluster, id: &RepositoryId) -> Result<Entry> {
         cluster.call(client::resource(&cluster.client, id)).await.if_permitted()?.flatten();
     let offsite = resource.as_ref().and_then(|resource| resource.spec().ok()?.offsite.as_ref());
     Ok(Entry {
-        cluster: cluster.pinned.context_name().unwrap_or(&cluster.server).to_owned(),
+        cluster: cluster_name(cluster).to_owned(),
+        storage: resource.as_ref().and_then(|resource| Some(resource.spec().ok()?.storage.clone())),
         name: id.to_string(),
         repository_id: resource.as_ref().and_then(|resource| resource.status()?.repository_id.clone()),
         added: Timestamp::from_second(Timestamp::now().as_second()).ok(),
-        offsite: Vec::from_iter(offsite.map(address)),
+        offsite: Vec::from_iter(OptionFuture::from(offsite.map(|spec| address(cluster, id, spec))).await),
         ..Entry::default()
     })
 }
 
-fn address(spec: &OffsiteSpec) -> Address {
-    Address { url: spec.url.clone(), endpoint: spec.endpoint.clone(), region: spec.region.clone() }
+pub fn cluster_name(cluster: &Cluster) -> &str {
+    cluster.pinned.context_name().unwrap_or(&cluster.server)
+}
+
+async fn address(cluster: &Cluster, id: &RepositoryId, spec: &OffsiteSpec) -> Address {
+    let authority = async {
+        let reference = spec.ca_secret_ref.as_ref()?;
+        let secret: Secret =
+            cluster.call(client::named(&cluster.client, &id.namespace, &reference.name)).await.ok()??;
+        certificates_in(str::from_utf8(&secret.data?.get(reference.key())?.0).ok()?)
+    };
+    Address {
+        url: spec.url.clone(),
+        endpoint: spec.endpoint.clone(),
+        region: spec.region.clone(),
+        authority: authority.await,
+    }
 }
 
 /// That of the schedule with the latest backup comes last, because it is known to be right.

@@ -2,7 +2,10 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use borg_cluster::{client, deletion::Stage, plan::RepositoryObjects, workloads::pods::DefaultUser};
-use borg_contract::names::{RepositoryId, ScheduleId};
+use borg_contract::{
+    names::{RepositoryId, ScheduleId},
+    values::text::is_dotted_name,
+};
 use borg_crds::{
     names::{MetadataExt, REPOSITORY},
     repository::StoredRepository,
@@ -12,7 +15,7 @@ use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeCl
 use kube::{Api, api::ListParams};
 
 use super::{ApiError, Cluster, IfPermitted};
-use crate::terminal::output;
+use crate::terminal::{UsageError, output};
 
 impl Cluster {
     /// Reads the BorgBackupRepository and its PVC, and also its PVs and namespace if the user may read them.
@@ -110,9 +113,28 @@ impl Cluster {
 }
 
 impl Cluster {
+    /// The name of the schedule that a user means. That of a PVC stands for its only schedule, unless a schedule has it.
+    pub async fn schedule_meant(&self, typed: &str) -> Result<String> {
+        if !is_dotted_name(typed) || self.get::<StoredSchedule>(typed).await?.is_some() {
+            return Ok(typed.to_owned());
+        }
+        let all = self.call(self.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
+        let own = all.into_iter().flatten().filter(|one| one.spec().is_ok_and(|spec| spec.claim_name() == Some(typed)));
+        match Vec::from_iter(own.map(|one| one.id().known_as().to_owned())).as_slice() {
+            [] => Ok(typed.to_owned()),
+            [only] => Ok(only.clone()),
+            several => bail!(UsageError(format!(
+                "several schedules back up the PVC {typed}. Name one of them: {}.",
+                several.join(", ")
+            ))),
+        }
+    }
+
+    /// `name` can be `PARENT/PVC`.
     pub async fn schedule(&self, name: &str) -> Result<StoredSchedule> {
-        ScheduleId::validate_name(name).map_err(|cause| anyhow!(cause))?;
-        self.get(name).await?.with_context(|| {
+        let id = ScheduleId::parse(&self.namespace, name);
+        ScheduleId::validate_name(&id.name).map_err(|cause| anyhow!(cause))?;
+        self.get(&id.name).await?.with_context(|| {
             format!(
                 "the namespace {0} has no schedule {name}. Run `kubectl borg schedule list -n {0}` to see its \
                  schedules, or choose another namespace with -n.",

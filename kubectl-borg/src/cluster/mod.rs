@@ -11,8 +11,11 @@ pub mod kit;
 mod kubeconfig;
 mod kubeconfig_file;
 mod lookup;
+pub mod objects;
 mod operator;
+pub mod protection;
 pub mod repository;
+pub mod restore;
 pub mod schedule;
 mod selection;
 mod storage;
@@ -27,9 +30,11 @@ use borg_cluster::{
     plan::{Object, Write},
 };
 use borg_contract::{
+    job::objects::OURS,
     names::{NameError, RepositoryId, validate_name},
     problem::Problem,
 };
+use borg_crds::names::pairs;
 pub use deadline::Deadline;
 pub use environment::Environment;
 pub use error::{ApiError, IfPermitted};
@@ -104,6 +109,18 @@ impl Cluster {
     /// Metadata for a new object with that name in the namespace.
     pub fn metadata(&self, name: &str) -> ObjectMeta {
         ObjectMeta { name: Some(name.to_owned()), namespace: Some(self.namespace.clone()), ..ObjectMeta::default() }
+    }
+
+    /// Like [`Self::metadata`], for an object of ours, which an archive of objects leaves out.
+    pub fn own_metadata(&self, name: &str) -> ObjectMeta {
+        ObjectMeta { labels: Some(pairs([OURS])), ..self.metadata(name) }
+    }
+
+    /// The same connection, for a command that works in several namespaces.
+    pub fn in_namespace(&self, given: &ConnectionFlags, namespace: &str) -> Self {
+        let mut pinned = self.pinned.in_namespace(namespace);
+        pinned.as_given = given.in_namespace(namespace).arguments();
+        Self { namespace: namespace.to_owned(), pinned, ..self.clone() }
     }
 
     pub fn api<K: Namespaced>(&self) -> Api<K> {

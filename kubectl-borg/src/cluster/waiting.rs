@@ -12,15 +12,20 @@ use k8s_openapi::api::core::v1::Event;
 use kube::{Resource, api::ListParams};
 
 use super::{Cluster, Deadline};
-use crate::terminal::output;
+use crate::terminal::{output, status_line};
 
-/// A wait that is shorter than this prints nothing.
+/// A wait that is shorter than this does not show on a terminal.
 const QUIET: Duration = Duration::from_millis(1500);
+/// A cause that lasts this long gets a line that stays.
+const LONG: Duration = Duration::from_secs(10);
+/// So does the present cause after this long without a line, because a cause can keep changing.
+const LONGEST_SILENCE: Duration = Duration::from_mins(2);
 
 const SAVED: &str = "The change is saved, and the operator keeps working on it.";
 
 pub struct Waiter {
-    started: Instant,
+    /// When the wait began, or last printed a line.
+    silent_since: Instant,
     deadline: Deadline,
     cause: String,
     cause_since: Instant,
@@ -34,7 +39,7 @@ impl Waiter {
     pub fn new(deadline: impl Into<Deadline>) -> Self {
         let now = Instant::now();
         Self {
-            started: now,
+            silent_since: now,
             deadline: deadline.into(),
             cause: String::new(),
             cause_since: now,
@@ -46,12 +51,16 @@ impl Waiter {
 
     /// Waits without a limit, and looks less often: a pod changes slowly, and each look takes several requests.
     pub fn for_pod() -> Self {
-        Self { shortest_rest: Duration::from_millis(250), ..Self::new(Duration::MAX) }
+        let mut waiter = Self::new(Duration::MAX);
+        waiter.shortest_rest = Duration::from_millis(250);
+        waiter
     }
 
     /// For waiting on the operator after a write. The timeout error then says that the change is not lost.
     pub fn for_saved_change(deadline: Deadline) -> Self {
-        Self { advice: Some(SAVED.to_owned()), ..Self::new(deadline) }
+        let mut waiter = Self::new(deadline);
+        waiter.advise(SAVED.to_owned());
+        waiter
     }
 
     /// Makes the timeout error say that the change is saved, and that `command` shows its progress.
@@ -74,9 +83,11 @@ impl Waiter {
             let advice = self.advice.as_ref().map(|advice| format!(" {advice}")).unwrap_or_default();
             bail!("timed out after {seconds}s: {cause}{advice}");
         }
-        if !self.is_cause_shown && self.started.elapsed() >= QUIET {
+        let silence = self.silent_since.elapsed();
+        let is_seen = silence >= QUIET && status_line::show(&format!("{}waiting: {cause}", output::current_label()));
+        if !is_seen && !self.is_cause_shown && (self.cause_since.elapsed() >= LONG || silence >= LONGEST_SILENCE) {
             output::note(&format!("waiting: {cause}"));
-            self.is_cause_shown = true;
+            (self.is_cause_shown, self.silent_since) = (true, Instant::now());
         }
         let rest = (self.cause_since.elapsed() / 20).clamp(self.shortest_rest, Duration::from_secs(1));
         tokio::time::sleep(rest).await;
@@ -85,6 +96,12 @@ impl Waiter {
 
     pub fn has_lasted(&self, cause: &str, length: Duration) -> bool {
         cause == self.cause && self.cause_since.elapsed() >= length
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        status_line::clear();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The recovery kit: one file with what a disaster would take along with the cluster. Nothing is ever dropped from it.
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, File},
     io::Write,
@@ -45,6 +46,12 @@ pub struct Entry {
     pub passphrases: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub offsite: Vec<Address>,
+    /// The size of its volume, for a restore from a bucket that this machine cannot reach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<String>,
+    /// The namespace that `protect` backs up to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protects: Option<Protected>,
     #[serde(flatten)]
     pub other: Map<String, Value>,
 }
@@ -56,6 +63,18 @@ pub struct Address {
     pub endpoint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub region: Option<String>,
+    /// The certificate of a private authority that has signed the endpoint's, in PEM format.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub authority: Option<String>,
+}
+
+/// The labels decide what a namespace's users may do, so they are kept here, and never read from an archive.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Protected {
+    pub namespace: String,
+    pub uid: String,
+    pub labels: BTreeMap<String, String>,
 }
 
 pub fn path(given: Option<&Path>) -> PathBuf {
@@ -118,8 +137,31 @@ impl Kit {
             return self.repositories.push(new);
         };
         known.repository_id = known.repository_id.take().or(new.repository_id);
+        known.storage = new.storage.or(known.storage.take());
+        known.protects = new.protects.or(known.protects.take());
         make_last(&mut known.passphrases, new.passphrases);
         make_last(&mut known.offsite, new.offsite);
+    }
+
+    /// The latest entry for each place that `namespace` is backed up to. Those of `cluster` hide those of others.
+    pub fn protecting(&self, namespace: &str, cluster: Option<&str>) -> Vec<&Entry> {
+        let all = || {
+            self.repositories
+                .iter()
+                .rev()
+                .filter(|entry| entry.protects.as_ref().is_some_and(|own| own.namespace == namespace))
+        };
+        let mut found: Vec<&Entry> = Vec::from_iter(all().find(|entry| Some(entry.cluster.as_str()) == cluster));
+        if found.is_empty() {
+            for entry in all() {
+                let place =
+                    |entry: &Entry| (entry.name.clone(), entry.offsite.last().map(|address| address.url.clone()));
+                if found.iter().all(|known| place(known) != place(entry)) {
+                    found.push(entry);
+                }
+            }
+        }
+        found
     }
 
     /// The entries with a passphrase that are the most likely to be of the repository `wanted`, each passphrase once.

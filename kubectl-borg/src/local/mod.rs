@@ -1,6 +1,7 @@
 //! The user's machine: its files, its ssh keys, and the programs that are installed on it.
 
 pub mod cache;
+pub mod credentials;
 pub mod files;
 pub mod identity;
 pub mod key_input;

@@ -6,4 +6,5 @@ pub mod resize;
 pub mod serving;
 pub mod ssh;
 pub mod tunnel;
+pub mod undeletion;
 pub mod upkeep;

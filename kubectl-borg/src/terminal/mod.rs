@@ -4,6 +4,7 @@ pub mod interruption;
 pub mod output;
 pub mod progress;
 pub mod prompt;
+pub mod status_line;
 pub mod stream;
 
 /// The exit code of `status`, `coverage` and `doctor` when they find trouble.

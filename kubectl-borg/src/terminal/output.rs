@@ -13,7 +13,13 @@ use jiff::Timestamp;
 use kube::Resource;
 use serde::Serialize;
 
+use super::status_line;
+
 pub const UNKNOWN: &str = "<unknown>";
+
+tokio::task_local! {
+    static LABEL: String;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {
@@ -100,9 +106,19 @@ pub fn result(text: &str) -> Result<()> {
     write_out(&lines(text))
 }
 
+/// Begins each note of `work` with `label`, so that it can be told from the notes of work beside it.
+pub async fn labelled<T>(label: &str, work: impl Future<Output = T>) -> T {
+    LABEL.scope(format!("{}{label}: ", current_label()), work).await
+}
+
+pub fn current_label() -> String {
+    LABEL.try_with(String::clone).unwrap_or_default()
+}
+
 pub fn note(text: &str) {
+    status_line::clear();
     // There is nowhere to report that standard error is closed.
-    let _ = io::stderr().write_all(lines(text).as_bytes());
+    let _ = io::stderr().write_all(lines(&(current_label() + text)).as_bytes());
 }
 
 /// Like [`note`], but with the signature of [`result`].
@@ -176,6 +192,7 @@ pub(super) fn escape_hidden(json: &str) -> String {
 }
 
 fn write_out(text: &str) -> Result<()> {
+    status_line::clear();
     match io::stdout().write_all(text.as_bytes()) {
         // The reader, such as `head`, has closed the pipe. That is not an error.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -84,5 +84,6 @@ fn consent(consequence: &str, yes: bool, ask: impl FnOnce() -> Result<bool>) -> 
 }
 
 fn line(question: &str) -> Result<String> {
+    super::status_line::clear();
     Ok(Input::<String>::new().with_prompt(question).allow_empty(true).interact_text()?.trim().to_owned())
 }

@@ -23,6 +23,7 @@ pub mod problem;
 pub mod reason;
 pub mod safeguards;
 pub mod server;
+pub mod space;
 pub mod upkeep;
 pub mod values;
 pub mod version;

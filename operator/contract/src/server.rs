@@ -11,8 +11,7 @@ use crate::{
     names::RepositoryId,
     notice::RolledBack,
     problem::Problem,
-    reason::Reason,
-    safeguards::{DROP_UNDO, RESIZE},
+    space::UsedSpace,
     values::{
         keys::{self, Access, AuthorizedLine, Grant},
         size::Size,
@@ -101,6 +100,10 @@ pub struct ServerStatus {
     pub used_bytes: u64,
     /// The part of `used_bytes` that rollbacks and repairs have set aside.
     pub set_aside_bytes: u64,
+    /// The part of `used_bytes` that no archive needs any more, and that a compaction frees.
+    pub deleted_bytes: u64,
+    /// The part of `used_bytes` that a running or a failed backup has written. The next write frees the latter.
+    pub unfinished_bytes: u64,
     /// The space that the repository may use: `storage`, or what the disk allows if that is less.
     pub quota_bytes: u64,
     /// Whether a backup has hit the quota, or the next one will.
@@ -127,60 +130,29 @@ impl ServerStatus {
         format!("{} ({}%)", Size(used_bytes).approximate(), share.min(100))
     }
 
-    /// `None` unless the repository is full.
-    pub fn lack_of_space(&self) -> Option<Problem> {
+    pub fn used_space(&self) -> UsedSpace {
         let safeguards = self.care.gate().ok().map(|care| care.safeguards);
-        let space = UsedSpace {
+        let undo_bytes = safeguards.map_or(0, |status| status.undo_bytes.saturating_sub(status.yielding_bytes));
+        let others = [self.set_aside_bytes, self.deleted_bytes, self.unfinished_bytes, undo_bytes];
+        UsedSpace {
             quota_bytes: self.quota_bytes.saturating_sub(self.set_aside_bytes),
             storage_bytes: self.settings.storage_bytes,
+            archive_bytes: others.into_iter().fold(self.used_bytes, u64::saturating_sub),
+            deleted_bytes: self.deleted_bytes,
             set_aside_bytes: self.set_aside_bytes,
-            undo_bytes: safeguards.map_or(0, |status| status.undo_bytes.saturating_sub(status.yielding_bytes)),
+            undo_bytes,
             has_undo_window: safeguards.is_some_and(|status| status.settings.window().is_some()),
-        };
-        self.full.then(|| space.problem())
+        }
+    }
+
+    /// `None` unless the repository is full.
+    pub fn lack_of_space(&self) -> Option<Problem> {
+        self.full.then(|| self.used_space().problem())
     }
 
     /// Whether the disk under the volume can already hold `size`, as with provisioners that do not enforce sizes.
     pub fn disk_can_hold(&self, size: Size) -> bool {
         self.disk_bytes >= size.0
-    }
-}
-
-/// What decides the remedies for a full repository.
-#[derive(Default)]
-pub struct UsedSpace {
-    /// Without what is set aside.
-    pub quota_bytes: u64,
-    pub storage_bytes: Option<u64>,
-    pub set_aside_bytes: u64,
-    pub undo_bytes: u64,
-    pub has_undo_window: bool,
-}
-
-impl UsedSpace {
-    pub fn problem(&self) -> Problem {
-        let mut problem = Problem::new(
-            Reason::OutOfSpace,
-            "The repository has run out of space. To free some, run `borg prune` and then `borg compact`.",
-        )
-        .remedy("To make it larger", &[RESIZE]);
-        // What is set aside counts against the disk, and not against `storage`.
-        if self.set_aside_bytes > 0 && self.storage_bytes.is_none_or(|storage| self.quota_bytes < storage) {
-            let size = Size(self.set_aside_bytes).approximate();
-            problem = problem.remedy(
-                format!("Data that was set aside uses {size} of the volume. To erase it"),
-                &[("rollback", "--discard")],
-            );
-        }
-        if self.has_undo_window || self.undo_bytes > 0 {
-            let purpose = format!(
-                "The undo window keeps deleted data for up to twice its length, including {} from earlier compactions. \
-                 To free all of it and give up undoing anything before now",
-                Size(self.undo_bytes).approximate()
-            );
-            problem = problem.remedy(purpose, &[DROP_UNDO]);
-        }
-        problem
     }
 }
 

@@ -85,7 +85,7 @@ impl Cache {
             // A broken cache must never fail the run, so an error is ignored.
             let _ = fs::remove_dir_all(self.base.join(".cache"));
         }
-        let ScheduleId { name, namespace } = &self.schedule;
+        let ScheduleId { name, namespace, .. } = &self.schedule;
         let trouble = format!(
             "The cache could not be used, so every file was read. {}. If this keeps happening, look for the cause with \
              `kubectl describe borgschedule {name} -n {namespace}`. To get a new cache, set a size or a StorageClass in \

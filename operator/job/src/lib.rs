@@ -7,6 +7,7 @@
 //! - `path_set`: remembers millions of paths
 //! - `selection`: turns a schedule's paths and excludes into Borg's arguments
 //! - `source/`: finds what changes in a source during a run, and copies its SQLite databases consistently
+//! - `objects/`: writes the objects of a namespace into files
 //! - `archives/`: names a schedule's archives, chooses one to read, and decides which are kept, held or removed,
 //!   and notices those that vanish or lack data
 //! - `target/`: compares an archive with the volume that it is restored into, and clears the way
@@ -16,6 +17,7 @@ pub mod archives;
 mod borg;
 mod cache;
 pub mod container;
+mod objects;
 mod path_set;
 mod selection;
 mod source;
@@ -36,7 +38,7 @@ use borg_contract::{
         EXIT_PERMANENT_ERROR, JobReport, JobRequest, answer::AnswerWriter, description::DescribedClaim,
         reading::Question,
     },
-    names::PARTIAL_SUFFIX,
+    names::{PARTIAL_SUFFIX, ScheduleId},
     values::text::{printable, truncate},
 };
 use serde_json::json;
@@ -138,7 +140,12 @@ fn perform(request: &str, report: &mut JobReport) -> Result<()> {
         JobRequest::Repair { backup, is_confirmed } => tasks::repair::run(&backup, is_confirmed, report),
         JobRequest::Inspect { url, choice } => tasks::lookup::run(&url, &choice, report),
         JobRequest::Extract { url, request } => tasks::extract::run(&url, &request, report),
-        JobRequest::Drill { url, series, restores } => tasks::drill::run(&url, &series, restores, report),
+        JobRequest::Drill { url, series, child_name, restores } => tasks::drill::run(
+            &url,
+            ScheduleId::of_series(&series).also_known_as(child_name.as_deref()),
+            restores,
+            report,
+        ),
         JobRequest::Ping { claim } => tasks::ping::run(claim.as_deref()),
         JobRequest::StandBy => tasks::read::stand_by(),
         JobRequest::Read { url, question } => answer(&url, &question),

@@ -9,4 +9,4 @@ pub mod checkpoint;
 pub mod export;
 pub mod format;
 pub mod offsite;
-mod parallel;
+pub mod parallel;

@@ -6,7 +6,7 @@ use std::{
 };
 
 /// Calls `work` for each item. After the first error it starts no more, and returns that error.
-pub(super) fn try_each<T: Send, E: Send>(
+pub fn try_each<T: Send, E: Send>(
     threads: usize,
     items: impl IntoIterator<Item = T, IntoIter: Send>,
     work: impl Fn(T) -> Result<(), E> + Sync,

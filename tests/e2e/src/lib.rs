@@ -6,6 +6,7 @@ mod admission;
 mod api;
 mod archives;
 mod failure;
+mod namespaces;
 mod objects;
 mod project;
 mod proxy;

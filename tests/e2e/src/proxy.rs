@@ -35,6 +35,7 @@ pub enum Fault {
 struct State {
     fault: Fault,
     writes_cut: usize,
+    reads: usize,
 }
 
 pub struct Proxy {
@@ -83,7 +84,12 @@ impl Proxy {
     }
 
     pub fn set(&self, fault: Fault) {
-        *self.state.lock().unwrap() = State { fault, writes_cut: 0 };
+        *self.state.lock().unwrap() = State { fault, writes_cut: 0, reads: 0 };
+    }
+
+    /// How many GET requests [`Self::reading`] has passed on since the fault was set.
+    pub fn reads(&self) -> usize {
+        self.state.lock().unwrap().reads
     }
 
     /// How many writes were cut since the fault was set.
@@ -117,7 +123,7 @@ fn accept_connect(mut client: &TcpStream) {
 fn listen(upstream: String, greet: fn(&TcpStream)) -> (String, Arc<Mutex<State>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    let state = Arc::new(Mutex::new(State { fault: Fault::None, writes_cut: 0 }));
+    let state = Arc::new(Mutex::new(State { fault: Fault::None, writes_cut: 0, reads: 0 }));
     let shared = state.clone();
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
@@ -193,6 +199,7 @@ fn is_write(bytes: &[u8]) -> bool {
 
 impl State {
     fn admit(&mut self, bytes: &[u8]) -> bool {
+        self.reads += usize::from(bytes.starts_with(b"GET /"));
         match &mut self.fault {
             Fault::BytesLeft(left) => {
                 *left = left.saturating_sub(bytes.len());

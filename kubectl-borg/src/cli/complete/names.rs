@@ -32,12 +32,14 @@ impl Names {
     pub fn of(command: &str, argument: &Arg) -> Option<Self> {
         Some(match (command, argument.get_id().as_str()) {
             (_, "namespace" | "allow_namespace" | "deny_namespace" | "from_namespace") => Self::Namespaces,
+            ("protect" | "recover", "namespaces" | "home" | "original" | "into") => Self::Namespaces,
             (_, "context") => Self::Contexts,
             (_, "storage_class") => Self::Classes,
             (_, "claim" | "to_claim") => Self::Claims,
             ("create" | "schedule create", "name") => return None,
             (_, "name")
-                if ["archives", "ls", "cat", "restore"].contains(&command) || command.starts_with("schedule") =>
+                if ["archives", "ls", "find", "diff", "cat", "restore"].contains(&command)
+                    || command.starts_with("schedule") =>
             {
                 Self::Schedules
             }

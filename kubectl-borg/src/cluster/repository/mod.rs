@@ -3,6 +3,7 @@
 pub mod exposure;
 pub mod refusal;
 pub mod safeguards;
+pub mod space;
 pub mod summary;
 
 use anyhow::Result;

@@ -3,17 +3,19 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use borg_contract::reason::Reason;
+use borg_cluster::plan::Write;
+use borg_contract::{names::ScheduleId, reason::Reason};
 use borg_crds::{
     names::{MetadataExt, ONCE, RUN_REQUESTED, RUN_STARTED},
     repository::condition,
     schedule::{self, BACKED_UP, Phase, ScheduleStatus, SelectedClaim, StoredSchedule},
 };
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{jobs::JobLog, lookup};
 use crate::{
-    cluster::{Cluster, Deadline, waiting::Waiter},
+    cluster::{Cluster, Deadline, change::ChangeFlags, waiting::Waiter},
     terminal::output::{self, Format},
 };
 
@@ -34,18 +36,19 @@ impl Follower {
         schedule: &StoredSchedule,
         request: &str,
     ) -> Result<Vec<ChildRun>> {
-        let (name, waiter) = (schedule.name_str(), &mut Waiter::new(self.deadline.clone()));
+        let (id, waiter) = (schedule.id(), &mut Waiter::new(self.deadline.clone()));
+        let name = id.known_as();
         waiter.follow_with(&cluster.command("schedule status", name));
         if !schedule.has_selector() {
             let run = self.follow_request(cluster, schedule, request, waiter).await?;
             self.announce(&run)?;
-            return Ok(vec![ChildRun { claim: String::new(), schedule: name.to_owned(), run }]);
+            return Ok(vec![ChildRun { claim: String::new(), schedule: id.name.clone(), run }]);
         }
         let mut runs = Vec::new();
         for SelectedClaim { name: claim, schedule } in schedule.status().cloned().unwrap_or_default().claims {
             output::note(&format!("Backing up the PVC {claim}"));
             let outcome = async {
-                let child = ready_child(cluster, &schedule, waiter).await?;
+                let child = ready_child(cluster, &id.child(&claim), waiter).await?;
                 self.follow_request(cluster, &child, request, waiter).await
             };
             let failed =
@@ -74,7 +77,8 @@ impl Follower {
         request: &str,
         waiter: &mut Waiter,
     ) -> Result<schedule::Run> {
-        let (name, job) = (schedule.name_str(), schedule.job_for(request));
+        let (id, job) = (schedule.id(), schedule.job_for(request));
+        let name = id.known_as();
         let (run, schedule) = tokio::select! {
             ended = self.follow(cluster, name, &job, waiter) => ended?,
             cause = until_hopeless(cluster, schedule, request) => bail!(cause),
@@ -135,6 +139,9 @@ pub struct ChildRun {
 pub fn expect_backups(schedule: &StoredSchedule, runs: &[ChildRun]) -> Result<()> {
     let failed = Vec::from_iter(runs.iter().filter(|one| !one.run.has_backed_up()));
     match failed.first() {
+        None if runs.is_empty() => {
+            bail!("the selector of {} matches no PVC, so nothing was backed up.", schedule.name_str())
+        }
         None => Ok(()),
         Some(_) if schedule.has_selector() => {
             let claims = Vec::from_iter(failed.iter().map(|one| &*one.claim)).join(", ");
@@ -145,12 +152,17 @@ pub fn expect_backups(schedule: &StoredSchedule, runs: &[ChildRun]) -> Result<()
     }
 }
 
-/// Fails if the child waits for its PVC to be filled.
-async fn ready_child(cluster: &Cluster, name: &str, waiter: &mut Waiter) -> Result<StoredSchedule> {
-    while cluster.get::<StoredSchedule>(name).await?.is_none() {
-        waiter.pause(&format!("The operator has not created the schedule {name} yet.")).await?;
+/// Waits until the schedule exists, and [`lookup::is_settled`].
+pub async fn until_settled(cluster: &Cluster, id: &ScheduleId, waiter: &mut Waiter) -> Result<StoredSchedule> {
+    while cluster.get::<StoredSchedule>(&id.name).await?.is_none() {
+        waiter.pause(&format!("The operator has not created the schedule {} yet.", id.known_as())).await?;
     }
-    let child = lookup::until(cluster, name, waiter, lookup::is_settled).await?;
+    lookup::until(cluster, id.known_as(), waiter, lookup::is_settled).await
+}
+
+/// Fails if the child waits for its PVC to be filled or bound.
+async fn ready_child(cluster: &Cluster, id: &ScheduleId, waiter: &mut Waiter) -> Result<StoredSchedule> {
+    let child = until_settled(cluster, id, waiter).await?;
     match child.status().and_then(|status| status.condition(condition::READY)).filter(|ready| ready.status != "True") {
         Some(ready) => bail!("{}", ready.message),
         None => Ok(child),
@@ -187,4 +199,24 @@ async fn until_hopeless(cluster: &Cluster, schedule: &StoredSchedule, request: &
             None => last_unstuck = Instant::now(),
         }
     }
+}
+
+/// Requests a run, and returns the schedule and the request. A pending request is reused, because overwriting it would lose it.
+pub async fn request(cluster: &Cluster, name: &str, deadline: &Deadline) -> Result<(StoredSchedule, String)> {
+    let waiter = &mut Waiter::new(deadline.clone());
+    let mut schedule = lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
+    // Some PVCs have been backed up for the open request already, so it cannot stand in for a new one.
+    while schedule.open_request().is_some() && schedule.has_selector() {
+        let cancel = cluster.command("schedule cancel", name);
+        waiter
+            .pause(&format!("An earlier run of {name} has not reached all PVCs yet. To stop it, use `{cancel}`."))
+            .await?;
+        schedule = cluster.schedule(name).await?;
+    }
+    let plan = async |schedule: &StoredSchedule| {
+        let request = schedule.open_request().map_or_else(|| Timestamp::now().to_string(), str::to_owned);
+        Ok((Write::edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, &request)), request))
+    };
+    let request = ChangeFlags::with_deadline(deadline.clone()).update(cluster, &mut schedule, plan).await?;
+    Ok((schedule, request))
 }

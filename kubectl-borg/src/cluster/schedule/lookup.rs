@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use borg_contract::{
     job::description::User,
-    names::{ScheduleId, validate_name},
+    names::validate_name,
     reason::Reason,
     values::text::{is_dotted_name, is_plain_name},
 };
@@ -76,16 +76,11 @@ pub async fn until_explained(
     }
 }
 
-/// Whether the schedule is ready, or waits for its PVC to be filled, which can take any time.
+/// Whether the schedule is ready, or waits for its PVC to be filled or bound, which can take any time.
 pub fn is_settled(status: &ScheduleStatus) -> bool {
-    status
-        .condition(condition::READY)
-        .is_some_and(|ready| ready.status == "True" || ready.reason == Reason::ClaimNotFilled)
-}
-
-/// Reads `NAME`, or `NAME/PVC` for the child schedule that backs up that PVC.
-pub fn schedule_name(text: &str) -> Result<String> {
-    Ok(text.split_once('/').map_or(text.to_owned(), |(parent, claim)| ScheduleId::new("", parent).child(claim).name))
+    status.condition(condition::READY).is_some_and(|ready| {
+        ready.status == "True" || ready.reason == Reason::ClaimNotFilled || ready.reason == Reason::ClaimUnbound
+    })
 }
 
 /// The schedules that do the work of `schedule`: itself, or the children of its selector.

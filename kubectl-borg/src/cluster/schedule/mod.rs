@@ -3,6 +3,7 @@
 pub mod following;
 pub mod jobs;
 pub mod lookup;
+pub mod new_passphrase;
 pub mod origin;
 pub mod passphrases;
 pub mod route;

@@ -5,10 +5,7 @@ use std::fmt;
 use anyhow::{Result, anyhow};
 use borg_cluster::workloads::{job::JobBuilder, pods::DefaultUser};
 use borg_contract::{
-    job::{
-        ArchiveChoice, JobRequest,
-        reading::{ArchiveEntry, Question},
-    },
+    job::{ArchiveChoice, JobRequest, reading::ArchiveEntry},
     names::ScheduleId,
     values::{archive_path::ArchivePath, period::parse_past},
 };
@@ -23,13 +20,13 @@ use serde_json::{Value, json};
 use ssh_key::getrandom;
 
 use super::{
-    jobs::{Access, JobSlot, Reader, each_line},
+    jobs::{Access, JobSlot, Reader},
     lookup,
     route::Route,
 };
 use crate::{cluster::Cluster, terminal::interruption::unless_interrupted};
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct Origin {
     /// The name of the archive [default: the newest complete archive]
     #[arg(long)]
@@ -76,6 +73,14 @@ impl Maker {
         self.claim.as_ref().map_or(id.clone(), |claim| id.child(claim))
     }
 
+    /// Replaces the name of a PVC with that of its schedule. With --from, a name is always that of a series.
+    pub async fn resolve(&mut self, cluster: &Cluster, route: &Route) -> Result<()> {
+        if route.from.is_none() {
+            *self = cluster.schedule_meant(&self.to_string()).await?.into();
+        }
+        Ok(())
+    }
+
     /// The name of the PVC or of the schedule.
     pub fn short_name(&self) -> &str {
         self.claim.as_deref().or(self.schedule.rsplit('.').next()).unwrap_or_default()
@@ -99,6 +104,10 @@ pub fn archive_path() -> impl TypedValueParser<Value = ArchivePath> {
 }
 
 impl Origin {
+    pub fn of(route: Route) -> Self {
+        Self { route, ..Self::default() }
+    }
+
     pub fn choice(&self, cluster: &Cluster, maker: Option<&Maker>, paths: &[ArchivePath]) -> ArchiveChoice {
         let series = maker.map(|maker| maker.id(&cluster.namespace).series());
         ArchiveChoice {
@@ -128,12 +137,18 @@ impl Origin {
         work: impl AsyncFn(&Reader<'_>) -> Result<T>,
     ) -> Result<T> {
         let random = getrandom::u64().map_err(|error| anyhow!("cannot choose a name for a Job: {error}"))?;
-        let slot = JobSlot::new(
-            cluster,
-            format!("borg-read-{random:016x}"),
-            "the reading of an archive".to_owned(),
-            self.route.deadline(),
-        );
+        self.with_reader_named(cluster, schedule, format!("borg-read-{random:016x}"), work).await
+    }
+
+    /// A command that is killed leaves its Job and its temporary schedule behind, until the next one uses their name.
+    pub async fn with_reader_named<T>(
+        &self,
+        cluster: &Cluster,
+        schedule: Option<&StoredSchedule>,
+        name: String,
+        work: impl AsyncFn(&Reader<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let slot = JobSlot::new(cluster, name, "the reading of an archive".to_owned(), self.route.deadline());
         let attempt = async |access: &Access| {
             let reading = async {
                 access.obtain(cluster, &slot.deadline).await?;
@@ -155,18 +170,19 @@ impl Origin {
         cluster: &Cluster,
         schedule: Option<&StoredSchedule>,
     ) -> Result<(Vec<ArchiveEntry>, bool)> {
-        let collect = |answer: &mut dyn std::io::BufRead| {
-            let mut archives: Vec<ArchiveEntry> = Vec::new();
-            each_line(answer, |archive| {
-                archives.push(archive);
-                Ok(())
-            })?;
-            archives.sort_by_key(|archive| archive.time);
-            Ok(archives)
-        };
-        let (archives, report) =
-            self.with_reader(cluster, schedule, async |reader| reader.ask(Question::Archives, collect).await).await?;
-        Ok((archives, report.is_repository_damaged))
+        self.with_reader(cluster, schedule, async |reader| reader.archives().await).await
+    }
+
+    /// The schedule whose key reaches every archive of `maker`, whose name is resolved first. `None` with --from.
+    pub async fn key_owner(&self, cluster: &Cluster, maker: &mut Maker) -> Result<Option<StoredSchedule>> {
+        maker.resolve(cluster, &self.route).await?;
+        if self.route.from.is_some() { Ok(None) } else { maker.schedule(cluster).await.map(Some) }
+    }
+
+    /// Whether --archive and --before let `archive` through.
+    pub fn admits(&self, archive: &ArchiveEntry) -> bool {
+        self.archive.as_ref().is_none_or(|name| archive.name == *name)
+            && self.before.is_none_or(|time| archive.time <= time)
     }
 
     /// The schedule's pod settings, with those of --pod on top.

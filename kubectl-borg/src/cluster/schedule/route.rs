@@ -16,7 +16,7 @@ use crate::{
     terminal::{UsageError, output},
 };
 
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct Route {
     /// The repository as NAME or NAMESPACE/NAME; use this if the schedule was deleted
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
@@ -34,6 +34,16 @@ pub struct Route {
 }
 
 impl Route {
+    pub fn new(id: &RepositoryId, passphrase_file: Option<PathBuf>, timeout: Option<Deadline>) -> Self {
+        let from = Some(Destination { name: id.name.clone(), namespace: Some(id.namespace.clone()) });
+        Self { from, passphrase_file, timeout, passphrase: OnceCell::new() }
+    }
+
+    /// The passphrase that has opened the repository, if --from was given.
+    pub fn passphrase(&self) -> Option<&[u8]> {
+        self.passphrase.get().map(Vec::as_slice)
+    }
+
     pub fn deadline(&self) -> Deadline {
         self.timeout.clone().unwrap_or_default()
     }

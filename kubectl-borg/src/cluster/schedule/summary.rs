@@ -15,6 +15,8 @@ use serde::Serialize;
 pub struct Summary {
     pub namespace: String,
     pub name: String,
+    #[serde(skip)]
+    pub known_as: String,
     pub state: String,
     pub source: Option<String>,
     pub repository: Option<String>,
@@ -34,6 +36,7 @@ impl Summary {
     pub fn of(schedule: &StoredSchedule) -> Self {
         let (spec, status) = (schedule.spec().ok(), schedule.status().cloned().unwrap_or_default());
         let source = |spec: &ScheduleSpec| match (&spec.source.as_ref()?.dump, spec.claim_selector()) {
+            _ if spec.saves_objects() => Some("objects".to_owned()),
             (Some(dump), _) => Some(format!("dump/{}", dump.image.as_ref()?)),
             (_, Some(selector)) => Some(format!("selector/{{{}}}", selection::describe(selector))),
             _ => Some(format!("claim/{}", spec.claim_name()?)),
@@ -41,6 +44,7 @@ impl Summary {
         Self {
             namespace: schedule.id().namespace,
             name: schedule.name_str().to_owned(),
+            known_as: schedule.id().known_as().to_owned(),
             state: status.condition(condition::SCHEDULING_ACTIVE).map_or("Pending", |found| &found.reason).to_owned(),
             source: spec.and_then(source),
             repository: schedule.repository().map(|id| id.to_string()),

@@ -21,7 +21,7 @@ Examples:
   kubectl borg cat db config.yaml --before 7d
   kubectl borg cat all/web-data html/logo.png > logo.png")]
 pub struct Cat {
-    /// The schedule that made the archive, or NAME/PVC for one PVC of a selector
+    /// The schedule that made the archive, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: Maker,
     /// The file, relative to the root of the source
     #[arg(value_parser = archive_path())]
@@ -31,9 +31,10 @@ pub struct Cat {
 }
 
 impl Cat {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
         self.origin.route.read_passphrase()?;
         let cluster = connection.connect().await?;
+        self.name.resolve(&cluster, &self.origin.route).await?;
         let schedule = self.origin.schedule(&cluster, Some(&self.name)).await?;
         let question =
             Question::File { choice: self.origin.choice(&cluster, Some(&self.name), &[]), path: self.path.clone() };

@@ -34,7 +34,7 @@ Examples:
   kubectl borg ls all/web-data html/uploads --before 7d"
 )]
 pub struct Ls {
-    /// The schedule that made the archive, or NAME/PVC for one PVC of a selector
+    /// The schedule that made the archive, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: Maker,
     /// A file or a directory, relative to the root of the source [default: everything]
     #[arg(value_parser = archive_path())]
@@ -47,9 +47,10 @@ pub struct Ls {
 }
 
 impl Ls {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
         self.origin.route.read_passphrase()?;
         let cluster = connection.connect().await?;
+        self.name.resolve(&cluster, &self.origin.route).await?;
         let schedule = self.origin.schedule(&cluster, Some(&self.name)).await?;
         let (choice, format) = (self.origin.choice(&cluster, Some(&self.name), self.path.as_slice()), self.output);
         let print = move |answer: &mut dyn BufRead| {

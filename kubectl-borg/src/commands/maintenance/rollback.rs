@@ -67,13 +67,17 @@ struct Row {
     time: Timestamp,
     keys: Vec<String>,
     has_other_repokey: bool,
+    added_bytes: Option<u64>,
+    has_deleted: Option<bool>,
     #[serde(skip)]
     author: String,
 }
 
-const COLUMNS: [Column<Row>; 5] = [
+const COLUMNS: [Column<Row>; 7] = [
     ("TRANSACTION", false, |row| row.transaction.to_string()),
     ("TIME", false, |row| row.time.to_string()),
+    ("ADDED", false, |row| row.added_bytes.map_or(output::UNKNOWN.to_owned(), |bytes| Size(bytes).approximate())),
+    ("DELETED", false, |row| output::yes_or_no(row.has_deleted)),
     ("REPOKEY", false, |row| if row.has_other_repokey { "earlier" } else { "current" }.to_owned()),
     ("KEY", false, |row| row.author.clone()),
     ("FINGERPRINT", true, |row| row.keys.join(",")),
@@ -147,7 +151,9 @@ impl Rollback {
     }
 
     fn list(&self, keys: &KeyList, seen: &Outcome, transactions: &[Transaction]) -> Result<()> {
-        let row = |Transaction { number, act, has_other_repokey }: &Transaction| Row {
+        let row = |Transaction { number, act, has_other_repokey, added_bytes, has_deleted }: &Transaction| Row {
+            added_bytes: *added_bytes,
+            has_deleted: *has_deleted,
             transaction: *number,
             time: act.time,
             keys: act.keys.clone(),
@@ -157,6 +163,14 @@ impl Rollback {
         let rows: Vec<Row> = transactions.iter().map(row).collect();
         let output = OutputFlags { output: self.upkeep.output, no_headers: self.no_headers };
         output.print_list(&rows, |row| row.transaction.to_string(), &COLUMNS)?;
+        if let Some([before, deletion]) =
+            transactions.array_windows().rfind(|[_, later]| later.has_deleted == Some(true))
+        {
+            output::note(&format!(
+                "The last deletion is in transaction {}. To undo it, roll back to {}, the one before it.",
+                deletion.number, before.number
+            ));
+        }
         if let Some(change) = &seen.repokey_change {
             output::note(&format!("The repokey was replaced at {}, by {}.", change.time, author(keys, change)));
         }
@@ -186,8 +200,13 @@ impl Rollback {
         let is_replaced = deleted.is_some() && !seen.repository_id.is_empty();
         let replaced =
             if is_replaced { " It also sets aside the whole repository that was made after the deletion." } else { "" };
+        let deletion = if target.has_deleted == Some(true) {
+            " That transaction has deleted data itself, which stays deleted."
+        } else {
+            ""
+        };
         let consequence = format!(
-            "This rolls {id} back to {time}, and sets aside {} later transaction{}.{replaced}{repokey}",
+            "This rolls {id} back to {time}, and sets aside {} later transaction{}.{replaced}{repokey}{deletion}",
             later.len(),
             if later.len() == 1 { "" } else { "s" }
         );

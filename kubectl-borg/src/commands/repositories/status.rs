@@ -6,6 +6,7 @@ use borg_contract::{
     problem::Problem,
     reason::Reason,
     server::ServerStatus,
+    space::UsedSpace,
     values::{keys::Key, period::after, size::Size},
 };
 use borg_crds::{
@@ -20,7 +21,7 @@ use serde::Serialize;
 use crate::{
     cluster::{
         Cluster, ConnectionFlags, Presence,
-        repository::{safeguards, summary::Summary},
+        repository::{safeguards, space, summary::Summary},
         waiting,
     },
     server::{offsite::state::State as OffsiteState, tunnel},
@@ -50,6 +51,8 @@ struct Report {
     volume_protection: Option<VolumeProtection>,
     /// `None` if the server is down, or the user has no permission to reach it.
     server: Option<ServerStatus>,
+    /// What uses the space. `None` like `server`.
+    space: Option<UsedSpace>,
     /// The repository's PersistentVolumes that have no PVC. Empty if the user may not see PersistentVolumes.
     retained_volumes: Vec<String>,
     retained_bytes: u64,
@@ -71,6 +74,7 @@ impl Status {
         let mut report = Report {
             summary,
             volume_protection: status.volume_protection,
+            space: server.as_ref().ok().map(ServerStatus::used_space),
             server: server.ok(),
             retained_volumes: objects.retained_volumes().map(|volume| volume.name_str().to_owned()).collect(),
             retained_bytes: objects.retained_size().0,
@@ -199,9 +203,7 @@ impl Report {
         rows.extend([("Last write", last_write), ("Used", summary.used.clone().unwrap_or_else(|| UNKNOWN.to_owned()))]);
         if let Some(server) = &self.server {
             let size = |bytes| Size(bytes).approximate();
-            let rollback = cluster.command("rollback", &summary.name);
-            let set_aside = format!("{}; to erase it, run `{rollback} --discard`", size(server.set_aside_bytes));
-            rows.extend((server.set_aside_bytes > 0).then_some(("Set aside", set_aside)));
+            rows.extend(space::rows(server, &|verb| cluster.command(verb, &summary.name)));
             let care = server.care.gate().ok();
             let checked = care.and_then(|care| care.integrity.checked_at);
             rows.extend(checked.map(|time| ("Checked", time_and_age(time))));

@@ -10,17 +10,21 @@ use borg_storage::offsite::{
 };
 use clap::Args;
 
-use crate::local::files::expand_home;
+use crate::local::{credentials, files::expand_home};
 
 #[derive(Args)]
 pub struct BucketFlags {
     /// The bucket and the repository's prefix in it, as s3://BUCKET/PREFIX
     pub url: BucketUrl,
+    /// A file with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or - for standard input [default: those variables]
+    #[arg(long, value_name = "FILE")]
+    credentials_file: Option<PathBuf>,
+
     /// The S3 server [default: AWS_ENDPOINT_URL_S3 or AWS_ENDPOINT_URL, or else Amazon S3]
     #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
     endpoint: Option<String>,
     /// The bucket's region [default: AWS_REGION or AWS_DEFAULT_REGION, or else us-east-1]
-    #[arg(long, value_parser = super::settings::region)]
+    #[arg(long, value_parser = super::access::region)]
     region: Option<String>,
     /// The authority that has signed the server's certificate, in PEM format [default: AWS_CA_BUNDLE]
     #[arg(long, value_name = "FILE")]
@@ -28,7 +32,7 @@ pub struct BucketFlags {
 }
 
 impl BucketFlags {
-    /// Connects with the credentials in the usual `AWS_*` variables, and reads what the prefix holds.
+    /// Connects, and reads what the prefix holds.
     pub fn open(&self) -> Result<(Bucket, Catalog)> {
         let ca_file = self.ca_file.clone().or_else(|| variable("AWS_CA_BUNDLE").map(PathBuf::from));
         let read =
@@ -37,19 +41,29 @@ impl BucketFlags {
             bucket: self.url.bucket.clone(),
             prefix: self.url.prefix.clone(),
             endpoint: or_variable(&self.endpoint, ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], parse_endpoint)?,
-            region: or_variable(&self.region, ["AWS_REGION", "AWS_DEFAULT_REGION"], super::settings::region)?,
+            region: or_variable(&self.region, ["AWS_REGION", "AWS_DEFAULT_REGION"], super::access::region)?,
             authorities: ca_file.map(read).transpose()?,
             bytes_per_second: None,
         };
-        let bucket = Bucket::new(&address, CredentialSource::new(variable)).map_err(|error| self.explain(&error))?;
+        let source = match self.credentials_file.as_deref().map(credentials::read).transpose()? {
+            Some(keys) => CredentialSource::of_keys(move |name| keys.get(name).cloned()),
+            None => CredentialSource::new(variable),
+        };
+        let bucket = Bucket::new(&address, source).map_err(|error| self.explain(&error))?;
         let catalog = Catalog::read(&bucket).map_err(|error| self.explain(&error))?;
         Ok((bucket, catalog))
     }
 
     /// An `offsite` command for the same bucket.
     pub fn command(&self, verb: &str) -> String {
-        let ca_file = self.ca_file.as_ref().map(|path| path.to_string_lossy().into_owned());
-        let flags = [("endpoint", &self.endpoint), ("region", &self.region), ("ca-file", &ca_file)];
+        let [ca_file, credentials] =
+            [&self.ca_file, &self.credentials_file].map(|path| Some(path.as_ref()?.to_string_lossy().into_owned()));
+        let flags = [
+            ("endpoint", &self.endpoint),
+            ("region", &self.region),
+            ("ca-file", &ca_file),
+            ("credentials-file", &credentials),
+        ];
         let given = flags
             .into_iter()
             .filter_map(|(flag, value)| Some(format!(" --{flag} {}", shlex::try_quote(value.as_ref()?).ok()?)));
@@ -59,7 +73,7 @@ impl BucketFlags {
     pub fn explain(&self, error: &Error) -> anyhow::Error {
         let advice = match error.kind {
             ErrorKind::CredentialsMissing | ErrorKind::CredentialsRefused => {
-                "Put the bucket's credentials into the environment variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+                "Give the bucket's AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY with --credentials-file, or as variables."
             }
             ErrorKind::BucketMissing | ErrorKind::Unsuitable => "Check the URL and --endpoint.",
             ErrorKind::Unavailable => "Check --endpoint, and run this command again.",

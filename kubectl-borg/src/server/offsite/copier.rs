@@ -5,7 +5,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use borg_cluster::plan::RepositoryObjects;
+use borg_cluster::{
+    client,
+    plan::{RepositoryObjects, Write},
+};
 use borg_contract::{
     names::RepositoryId,
     offsite::{CopierState, OffsiteSettings, OffsiteSpec, OffsiteStatus},
@@ -16,25 +19,24 @@ use borg_contract::{
 };
 use borg_crds::{
     names::{MetadataExt, OFFSITE_SYNC},
-    repository::StoredRepository,
+    repository::{StoredRepository, condition},
 };
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{ApiError, Cluster, waiting::Waiter},
+    cluster::{ApiError, Cluster, Deadline, Presence, change::ChangeFlags, waiting::Waiter},
     server::tunnel,
 };
 
 /// A new Secret can reach the copier a moment after the settings, so a problem must last this long to count.
 const PROBLEM_IS_FINAL: Duration = Duration::from_secs(3);
+const OPERATOR_PATIENCE: Duration = Duration::from_secs(20);
 
 pub fn spec_of(cluster: &Cluster, objects: &RepositoryObjects) -> Result<OffsiteSpec> {
     let name = &objects.id.name;
     objects.declared().and_then(|saved| saved.spec.offsite).with_context(|| {
         let set = cluster.command("offsite set", name);
-        format!(
-            "{name} has no off-site copy. To start one, run `{set} s3://BUCKET/PREFIX --credentials-secret SECRET`."
-        )
+        format!("{name} has no off-site copy. To start one, run `{set} s3://BUCKET/PREFIX --credentials-file FILE`.")
     })
 }
 
@@ -89,7 +91,7 @@ pub async fn until(
         };
         let problem = status.current_problem().filter(|_| status.copier == CopierState::Running);
         if problem.is_none() && is_done(&status) {
-            return Ok(status);
+            return until_reported(cluster, id).await.map(|()| status);
         }
         let is_final = problem.is_some_and(|problem| problem.reason != Reason::BucketUnavailable || !outlasts_outages);
         let cause = match status.report.progress {
@@ -102,4 +104,52 @@ pub async fn until(
         }
         waiter.pause(&cause).await?;
     }
+}
+
+/// The copier can be done before the operator has seen that the server has the request. Until then, `status` would
+/// call the repository not ready.
+async fn until_reported(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+    let mut waiter = Waiter::new(OPERATOR_PATIENCE);
+    loop {
+        let resource = cluster.call(client::resource(&cluster.client, id)).await?;
+        let ready = resource.as_ref().and_then(|resource| resource.status()?.condition(condition::READY));
+        match ready.filter(|ready| ready.reason == Reason::Updating) {
+            Some(ready) if waiter.pause(&ready.message).await.is_ok() => {}
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// Returns once a complete checkpoint of the last commit is in the bucket, or the repository is found to be empty.
+pub async fn sync(cluster: &Cluster, id: &RepositoryId, deadline: Deadline) -> Result<OffsiteStatus> {
+    let mut objects = cluster.find(id).await?;
+    let spec = spec_of(cluster, &objects)?;
+    // The copier works without the operator too. It then only cannot be hurried.
+    let can_ask = !objects.is_paused() && Presence::look(cluster).await?.trouble().is_none();
+    let plan = async |objects: &RepositoryObjects| {
+        let mut request = String::new();
+        let resource = objects.live_resource().filter(|_| can_ask);
+        let write = resource.and_then(|resource| Write::edit(resource, |resource| request = request_round(resource)));
+        Ok((write, request))
+    };
+    let request: String = ChangeFlags::with_deadline(deadline.clone().or_after(Duration::from_mins(1)))
+        .update(cluster, &mut objects, plan)
+        .await?;
+
+    let mut waiter = Waiter::new(deadline.clone());
+    waiter.advise(format!("The copier keeps working. Follow it with: {}", cluster.command("offsite status", &id.name)));
+    let is_done = |status: &OffsiteStatus| {
+        status.report.finished == status.settings_digest
+            && !status.awaits_restore
+            && (status.is_current || status.is_empty)
+    };
+    let is_asked = |settings: &OffsiteSettings| match request.is_empty() {
+        true => settings.spec == spec,
+        false => has_request(settings, &request),
+    };
+    let status = until((cluster, id), &mut waiter, true, is_asked, is_done).await?;
+    if let Some(trouble) = verdict(cluster, id, &status).filter(|verdict| verdict.holds == Some(false)) {
+        bail!("{}", trouble.message);
+    }
+    Ok(status)
 }

@@ -1,5 +1,6 @@
 //! What the commands share that reach a repository's off-site copy, through its copier or in its bucket.
 
+pub mod access;
 pub mod bucket;
 pub mod copier;
 pub mod settings;

@@ -50,6 +50,31 @@ impl PointFlags {
             .unwrap_or(RestorePoint::Newest)
     }
 
+    /// Repeating `create` with another --at or --checkpoint changes the choice of a restore that has not happened.
+    pub async fn choose_again(
+        &self,
+        cluster: &Cluster,
+        change: &ChangeFlags,
+        existing: &StoredRepository,
+    ) -> Result<StoredRepository> {
+        let (point, name) = (self.point(), existing.name_str());
+        if point == RestorePoint::Newest {
+            return Ok(existing.clone());
+        }
+        if existing.annotation(RESTORE_FROM).is_none()
+            && existing.status().is_some_and(|status| status.is_empty().is_some())
+        {
+            bail!("{name} exists already and has been restored, and is never overwritten. Choose another name.");
+        }
+        let mut objects = cluster.find(&cluster.repository(name)?).await?;
+        let edit = |_: &mut _, resource: &mut StoredRepository| {
+            resource.annotate(RESTORE_FROM, point.to_string());
+            Ok(())
+        };
+        change.edit_repository(cluster, &mut objects, edit).await?;
+        Ok(objects.resource.unwrap_or_else(|| existing.clone()))
+    }
+
     pub fn choice(&self) -> Choice {
         match self.point() {
             RestorePoint::Newest => Choice::Newest,
@@ -71,13 +96,13 @@ pub struct SourceFlags {
     #[command(flatten)]
     pub point: PointFlags,
     #[command(flatten)]
-    offsite: OffsiteFlags,
+    pub offsite: OffsiteFlags,
 }
 
 impl SourceFlags {
-    pub fn spec(&self) -> Result<Option<OffsiteSpec>> {
+    pub fn spec(&self, repository: &str) -> Result<Option<OffsiteSpec>> {
         let Some(url) = &self.from_bucket else {
-            if self.point != PointFlags::default() || self.offsite != OffsiteFlags::default() {
+            if self.point != PointFlags::default() || self.offsite.is_given() {
                 let advice = "To copy a new repository off-site, create it and then run `kubectl borg offsite set`.";
                 bail!(UsageError(format!("the flags for an off-site copy need --from URL. {advice}")));
             }
@@ -85,71 +110,7 @@ impl SourceFlags {
         };
         let restore = Some(if self.no_offsite { RestorePolicy::Only } else { RestorePolicy::IfEmpty });
         let mut spec = OffsiteSpec { url: url.to_string(), restore, ..OffsiteSpec::default() };
-        self.offsite.apply(&mut spec).map(|()| Some(spec))
-    }
-
-    /// The size that the original had, or more if the checkpoint needs it. This machine has to reach the bucket for it.
-    pub async fn original_size(&self, cluster: &Cluster) -> Result<Option<Size>> {
-        let (Some(url), Some(spec)) = (&self.from_bucket, self.spec()?) else { return Ok(None) };
-        let list = spec.list_command();
-        let catalog = async {
-            let entries = async |name: &str| {
-                let secret =
-                    cluster.get::<Secret>(name).await?.with_context(|| format!("There is no Secret {name}."))?;
-                anyhow::Ok(secret.data.unwrap_or_default())
-            };
-            let keys =
-                entries(&spec.credentials_secret_ref.context("There is no Secret with credentials.")?.name).await?;
-            let authorities = match &spec.ca_secret_ref {
-                Some(reference) => Some(entries(&reference.name).await?.remove(reference.key()).unwrap_or_default().0),
-                None => None,
-            };
-            let BucketUrl { bucket, prefix } = url.clone();
-            let address = Address {
-                bucket,
-                prefix,
-                endpoint: spec.endpoint,
-                region: spec.region,
-                authorities,
-                bytes_per_second: None,
-            };
-            let credentials = CredentialSource::of_keys(move |name| passphrase::read(&keys.get(name)?.0).ok());
-            anyhow::Ok(Catalog::read(&Bucket::new(&address, credentials)?)?)
-        };
-        let catalog = catalog.await.with_context(|| {
-            format!(
-                "cannot read the original's size from {url}; if only the cluster can reach the bucket, pass --storage"
-            )
-        })?;
-        let checkpoint = &catalog.choose(&self.point.choice()).map_err(|cause| {
-            anyhow!("{url}: {cause} Check the URL, or see the checkpoints with `{list}` and choose one with --at or --checkpoint.")
-        })?.checkpoint;
-        Ok(Some(Size(checkpoint.storage_bytes.unwrap_or_default()).clamp(Size::to_hold(checkpoint.bytes), Size::MAX)))
-    }
-
-    /// Repeating `create` with another --at or --checkpoint changes the choice of a restore that has not happened.
-    pub async fn choose_again(
-        &self,
-        cluster: &Cluster,
-        change: &ChangeFlags,
-        existing: &StoredRepository,
-    ) -> Result<StoredRepository> {
-        let (point, name) = (self.point.point(), existing.name_str());
-        if point == RestorePoint::Newest {
-            return Ok(existing.clone());
-        }
-        if existing.annotation(RESTORE_FROM).is_none()
-            && existing.status().is_some_and(|status| status.is_empty().is_some())
-        {
-            bail!("{name} exists already and has been restored, and is never overwritten. Choose another name.");
-        }
-        let mut objects = cluster.find(&cluster.repository(name)?).await?;
-        let edit = |_: &mut _, resource: &mut StoredRepository| {
-            resource.annotate(RESTORE_FROM, point.to_string());
-            Ok(())
-        };
-        change.edit_repository(cluster, &mut objects, edit).await?;
-        Ok(objects.resource.unwrap_or_else(|| existing.clone()))
+        self.offsite.apply(repository, &mut spec).map(|()| Some(spec))
     }
 }
 
@@ -177,4 +138,42 @@ pub async fn describe_restore(cluster: &Cluster, id: &RepositoryId, spec: &Offsi
     };
     output::note(&format!("{copied} {ONE_COPY_ONLY} {}", replay_remedy(&server.repository_id.unwrap_or_default())));
     format!(" It was restored from the checkpoint {} of {:.0}.", checkpoint.id, checkpoint.time)
+}
+
+/// The size that the original had, or more if the checkpoint needs it. This machine has to reach the bucket for it.
+/// `given` are the Secrets of `spec` that may not be in the cluster yet.
+pub async fn original_size(
+    cluster: &Cluster,
+    spec: &OffsiteSpec,
+    given: &[Secret],
+    point: &PointFlags,
+) -> Result<Size> {
+    let (url, list) = (&spec.url, spec.list_command());
+    let catalog = async {
+        let entries = async |name: &str| {
+            let secret = match given.iter().find(|secret| secret.name_str() == name) {
+                Some(secret) => secret.clone(),
+                None => cluster.get(name).await?.with_context(|| format!("There is no Secret {name}."))?,
+            };
+            anyhow::Ok(secret.data.unwrap_or_default())
+        };
+        let keys = entries(&spec.credentials_secret_ref.as_ref().context("There is no Secret with credentials.")?.name)
+            .await?;
+        let authorities = match &spec.ca_secret_ref {
+            Some(reference) => Some(entries(&reference.name).await?.remove(reference.key()).unwrap_or_default().0),
+            None => None,
+        };
+        let BucketUrl { bucket, prefix } = url.parse().map_err(anyhow::Error::msg)?;
+        let (endpoint, region) = (spec.endpoint.clone(), spec.region.clone());
+        let address = Address { bucket, prefix, endpoint, region, authorities, bytes_per_second: None };
+        let credentials = CredentialSource::of_keys(move |name| passphrase::read(&keys.get(name)?.0).ok());
+        anyhow::Ok(Catalog::read(&Bucket::new(&address, credentials)?)?)
+    };
+    let catalog = catalog.await.with_context(|| {
+        format!("cannot read the original's size from {url}; if only the cluster can reach the bucket, pass --storage")
+    })?;
+    let checkpoint = &catalog.choose(&point.choice()).map_err(|cause| {
+        anyhow!("{url}: {cause} Check the URL, or see the checkpoints with `{list}` and choose one with --at or --checkpoint.")
+    })?.checkpoint;
+    Ok(Size(checkpoint.storage_bytes.unwrap_or_default()).clamp(Size::to_hold(checkpoint.bytes), Size::MAX))
 }

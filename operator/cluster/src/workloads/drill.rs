@@ -13,7 +13,12 @@ use super::{job::JobBuilder, pods::DefaultUser};
 pub fn job(id: &ScheduleId, spec: &ScheduleSpec, image: &str, user: DefaultUser) -> JobSpec {
     let drill = spec.drill.clone().unwrap_or_default();
     let (url, restores) = (spec.repository(&id.namespace).url(), drill.check.is_some());
-    let request = JobRequest::Drill { url, series: id.series(), restores };
+    let request = JobRequest::Drill {
+        url,
+        series: id.series(),
+        child_name: Some(id.known_as().to_owned()).filter(|name| *name != id.name),
+        restores,
+    };
     let builder = JobBuilder::new(image, spec.pod.clone().unwrap_or_default(), user, &request)
         .with_access(id, &spec.passphrase_secret_ref)
         .with_service_account(spec.service_account_name.as_deref());

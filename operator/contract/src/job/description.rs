@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::rules::Rules;
+use super::{objects::SavedObjects, rules::Rules};
 use crate::values::{archive_path::ArchivePath, size::Size, text::is_dotted_name};
 
 const ACCESS_MODES: [&str; 4] = ["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany", "ReadOnlyMany"];
@@ -28,9 +28,11 @@ pub struct Description {
     pub version: u32,
     #[serde(flatten)]
     pub reader: User,
-    /// Absent if the archive is a dump.
+    /// Absent if the archive is a dump, or of objects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim: Option<DescribedClaim>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objects: Option<SavedObjects>,
     pub paths: Vec<String>,
     pub excludes: Vec<String>,
     pub exclude_caches: bool,

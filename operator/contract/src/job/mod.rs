@@ -5,6 +5,7 @@ mod choice;
 pub mod description;
 pub mod doubt;
 pub mod kept;
+pub mod objects;
 mod pod;
 pub mod reading;
 mod report;

@@ -11,6 +11,8 @@ pub const EXIT_PERMANENT_ERROR: u8 = 3;
 /// Where the source or the restore's target is mounted. Borg's files cache depends on this path.
 pub const DATA_DIR: &str = "/source";
 pub const DUMP_DIR: &str = "/dump";
+/// Where Kubernetes' client libraries look for a token.
+pub const TOKEN_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// Where a drill's check container finds the restored files.
 pub const RESTORE_DIR: &str = "/restore";
 /// Where the ping container finds its URL.

@@ -8,7 +8,7 @@ use super::{
     choice::{ArchiveChoice, ExtractRequest},
     description::Description,
 };
-use crate::values::archive_path::ArchivePath;
+use crate::{names::ScheduleId, values::archive_path::ArchivePath};
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -23,6 +23,50 @@ pub enum Question {
     Contents { archive: String, paths: Vec<ArchivePath> },
     /// Answered with one [`Change`] as JSON on each line.
     Changes(ExtractRequest),
+    /// Answered with one [`Match`] as JSON on each line, in no particular order. The pattern is in borg's style `sh`.
+    Find { archives: Vec<String>, pattern: String },
+    /// Answered with one [`Difference`] as JSON on each line.
+    Differences { older: String, newer: String, paths: Vec<ArchivePath> },
+    /// Answered with a name and its [`Sizes`] as JSON on each line, for the archives whose names begin with `prefix`.
+    Sizes { prefix: String },
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Match {
+    pub archive: String,
+    pub file: FileEntry,
+    /// The same for two files of one repository if they have the same content. Empty unless it is a regular file.
+    pub content: String,
+}
+
+/// This is printed by `diff -o json`, so its fields are a public format.
+#[derive(Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Difference {
+    pub change: DifferenceKind,
+    pub path: ArchivePath,
+    pub added_bytes: u64,
+    pub removed_bytes: u64,
+    /// What has changed, in borg's words, such as `modified`, `mode` or `added directory`.
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum DifferenceKind {
+    Added,
+    Changed,
+    Removed,
+}
+
+/// The figures of `borg info`. This is printed by `archives --sizes -o json`, so its fields are a public format.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sizes {
+    pub files: u64,
+    pub original_bytes: u64,
+    pub compressed_bytes: u64,
+    /// What no other archive shares.
+    pub deduplicated_bytes: u64,
 }
 
 /// This is printed by `archives -o json`, so its fields are a public format.
@@ -98,6 +142,16 @@ pub enum ChangeAction {
 }
 
 impl ArchiveEntry {
+    pub fn has_objects(&self) -> bool {
+        self.description.as_ref().is_some_and(|description| description.objects.is_some())
+    }
+
+    /// Whether the schedule has made the archive, itself or through a child.
+    pub fn is_of(&self, id: &ScheduleId) -> bool {
+        let makers = [Some(id.clone()), self.claim_name().map(|claim| id.child(claim))];
+        makers.into_iter().flatten().any(|maker| self.schedule == Some(maker.series()))
+    }
+
     pub fn claim_name(&self) -> Option<&str> {
         Some(&self.description.as_ref()?.claim.as_ref()?.name)
     }

@@ -50,6 +50,9 @@ pub struct JobReport {
     /// True if a run has backed up a dump.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_dump: bool,
+    /// True if that dump is of the namespace's objects.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_objects: bool,
     /// What a PVC continues once it has all of the archive. Absent unless the archive is a complete one of a PVC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub continuation: Option<Continuation>,

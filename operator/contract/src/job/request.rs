@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     choice::{ArchiveChoice, ExtractRequest},
     description::DescribedClaim,
+    objects::SavedObjects,
     reading::Question,
     rules::{Drills, Rules},
 };
@@ -63,6 +64,8 @@ pub enum JobRequest {
     Drill {
         url: String,
         series: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        child_name: Option<String>,
         restores: bool,
     },
     /// Runs beside a backup, and tells a monitoring service about it.
@@ -85,7 +88,10 @@ pub struct BackupRequest {
     pub series: String,
     /// Distinguishes this schedule's notes in the cache from those of an earlier schedule with the same name.
     pub schedule_uid: String,
+    /// True if the files are made for each run, by a dump container or from the namespace's objects.
     pub is_dump: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub objects: Option<SavedObjects>,
     pub paths: Vec<String>,
     pub excludes: Vec<String>,
     #[serde(flatten)]
@@ -99,8 +105,8 @@ pub struct BackupRequest {
     pub is_clone: bool,
     /// True if the schedule names the method `Live`, and so accepts what changes during a run.
     pub accepts_changes: bool,
-    /// True for a selector's child, whose source cannot be changed.
-    pub is_child: bool,
+    /// `PARENT/PVC` for a selector's child, whose source cannot be changed.
+    pub child_name: Option<String>,
     pub exclude_caches: bool,
     pub compression: Option<String>,
     /// The source PVC, for the archive's description.
@@ -109,7 +115,7 @@ pub struct BackupRequest {
 
 impl BackupRequest {
     pub fn schedule(&self) -> ScheduleId {
-        ScheduleId::of_series(&self.series)
+        ScheduleId::of_series(&self.series).also_known_as(self.child_name.as_deref())
     }
 }
 

@@ -14,7 +14,12 @@ impl RepositoryId {
 impl ScheduleId {
     /// A `kubectl borg schedule` command in backticks. `flags` is empty or begins with a space.
     pub fn command(&self, verb: &str, flags: &str) -> String {
-        format!("`kubectl borg schedule {verb} {} -n {}{flags}`", self.name, self.namespace)
+        format!("`kubectl borg schedule {verb} {} -n {}{flags}`", self.known_as(), self.namespace)
+    }
+
+    /// Like [`Self::command`], for `kubectl borg restore`.
+    pub fn restore_command(&self, flags: &str) -> String {
+        format!("`kubectl borg restore {} -n {}{flags}`", self.known_as(), self.namespace)
     }
 
     /// The command that merges `spec` into the schedule's spec.

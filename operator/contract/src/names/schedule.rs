@@ -1,6 +1,9 @@
 //! A schedule's name, and the names derived from it.
 
-use std::fmt;
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+};
 
 use crate::values::text::{is_plain_name, printable, sha256};
 
@@ -11,10 +14,25 @@ pub const LIVE_SUFFIX: &str = ".live";
 /// The time in an archive's name. Colons would cause problems in file names and with borg's `::` separator.
 pub const ARCHIVE_TIME: &str = "%Y-%m-%dT%H-%M-%SZ";
 
-#[derive(Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub struct ScheduleId {
     pub namespace: String,
     pub name: String,
+    alias: Alias,
+}
+
+/// `PARENT/PVC` for the child of a selector. It is only for messages, so it takes no part in comparisons.
+#[derive(Clone, Debug, Default, Eq)]
+struct Alias(Option<String>);
+
+impl PartialEq for Alias {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Hash for Alias {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl ScheduleId {
@@ -22,7 +40,24 @@ impl ScheduleId {
     pub const MAX_NAME: usize = 52;
 
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), alias: Alias(None) }
+    }
+
+    /// Reads `NAME`, or `NAME/PVC` for the child that backs up that PVC.
+    pub fn parse(namespace: &str, text: &str) -> Self {
+        text.split_once('/')
+            .map_or_else(|| Self::new(namespace, text), |(parent, claim)| Self::new(namespace, parent).child(claim))
+    }
+
+    /// The name as people know it, which is the reverse of [`Self::parse`].
+    pub fn known_as(&self) -> &str {
+        self.alias.0.as_deref().unwrap_or(&self.name)
+    }
+
+    /// The same schedule under its name `PARENT/PVC`, if it is that child.
+    #[must_use]
+    pub fn also_known_as(self, alias: Option<&str>) -> Self {
+        alias.map(|alias| Self::parse(&self.namespace, alias)).filter(|child| *child == self).unwrap_or(self)
     }
 
     pub fn validate_name(name: &str) -> Result<(), String> {
@@ -52,7 +87,8 @@ impl ScheduleId {
     pub fn child(&self, claim: &str) -> Self {
         let (parent, hash) = (&self.name, sha256(&format!("{}/{claim}", self.name)));
         let readable = format!("{parent:.16}-{}", claim.replace('.', "-"));
-        Self::new(&self.namespace, &format!("{readable:.39}-{hash:.12}"))
+        let alias = Alias(Some(format!("{parent}/{claim}")));
+        Self { alias, ..Self::new(&self.namespace, &format!("{readable:.39}-{hash:.12}")) }
     }
 
     /// The name of the CronJob for drills. It has the same limit as the schedule's own name.
@@ -98,5 +134,18 @@ mod tests {
         let names: BTreeSet<String> = children.chain(parents.iter().map(ScheduleId::drill)).collect();
         assert_eq!(names.len(), parents.len() * (claims.len() + 1));
         assert_eq!(names.iter().find_map(|name| ScheduleId::validate_name(name).err()), None);
+    }
+
+    #[test]
+    fn a_child_is_known_by_its_parent_and_its_pvc() {
+        let child = ScheduleId::parse("shop", "all/data");
+        assert_eq!((child.name.as_str(), child.known_as()), ("all-data-30a8b3b79cc4", "all/data"));
+        let stored = ScheduleId::new("shop", &child.name);
+        assert_eq!(stored, child);
+        assert_eq!(
+            stored.clone().also_known_as(Some("all/data")).command("run", ""),
+            "`kubectl borg schedule run all/data -n shop`"
+        );
+        assert_eq!(stored.also_known_as(Some("all/other")).known_as(), child.name);
     }
 }

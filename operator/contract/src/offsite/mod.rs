@@ -121,6 +121,8 @@ pub struct CopierReport {
     pub stamp: String,
     pub behind_since: Option<Timestamp>,
     pub has_short_locks: bool,
+    /// Until when all of the newest checkpoint is locked.
+    pub locked_until: Option<Timestamp>,
     /// `None` until the bucket has been tested.
     pub protection: Option<Protection>,
     /// The `keep` that is in force, which a restored repository may have from its original.

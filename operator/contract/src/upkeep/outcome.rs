@@ -88,6 +88,11 @@ pub struct Transaction {
     pub act: Attribution,
     /// Whether the repokey has been replaced since.
     pub has_other_repokey: bool,
+    /// These two are about all that was written since the transaction before it. They are known for the latest ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub has_deleted: Option<bool>,
 }
 
 /// When something was done, and by whom.

@@ -13,7 +13,7 @@ use super::text::is_hidden;
 
 /// A relative path without `..`, which therefore cannot lead out of the directory that it is joined to. The empty path
 /// is the archive's root.
-#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct ArchivePath(PathBuf);
 

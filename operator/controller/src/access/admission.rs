@@ -50,7 +50,7 @@ pub fn admitted<'a>(
     let mut live: Vec<&StoredSchedule> = schedules.iter().filter(|schedule| !schedule.is_deleting()).collect();
     live.sort_by_cached_key(|schedule| {
         let id = schedule.id();
-        (id.namespace != repository.id.namespace, schedule.metadata.creation_timestamp.clone(), id)
+        (id.namespace != repository.id.namespace, schedule.metadata.creation_timestamp.clone(), id.namespace, id.name)
     });
     let mut namespaces: HashMap<String, (Option<Access>, usize)> = HashMap::new();
     let admit = |schedule: &'a StoredSchedule| {

@@ -29,7 +29,7 @@ use kube::{
     },
 };
 
-use super::{claim_users::ClaimUsers, destination::Concerned};
+use super::{application_claims::ApplicationClaims, claim_users::ClaimUsers, destination::Concerned};
 use crate::runtime::{
     cache::{get, is_ready, matching, watch, watch_changes, watch_without_store},
     queue::Queue,
@@ -71,6 +71,7 @@ pub struct Caches {
     deployments: Store<Deployment>,
     pods: Store<Pod>,
     pub claim_users: ClaimUsers,
+    pub application_claims: ApplicationClaims,
     /// Metadata only, because the operator never reads a passphrase from a copy.
     passphrase_copies: Store<PartialObjectMeta<Secret>>,
 }
@@ -84,10 +85,16 @@ impl Caches {
             let schedules = parent.into_iter().chain([id]).map(Subject::Schedule);
             schedules.chain(schedule.repository().map(Subject::Repository)).collect()
         });
-        let all = schedules.clone();
-        watch_without_store(client, queue, move |event| match event {
-            Event::Apply(claim) | Event::InitApply(claim) | Event::Delete(claim) => concerned_with_claim(&claim, &all),
-            Event::Init | Event::InitDone => Vec::new(),
+        let application_claims = ApplicationClaims::default();
+        let (all, names) = (schedules.clone(), application_claims.clone());
+        watch_without_store(client, queue, move |event| {
+            names.take_in(&event);
+            match event {
+                Event::Apply(claim) | Event::InitApply(claim) | Event::Delete(claim) => {
+                    concerned_with_claim(&claim, &all)
+                }
+                Event::Init | Event::InitDone => Vec::new(),
+            }
         });
         let claim_users = ClaimUsers::default();
         let (all, users) = (schedules.clone(), claim_users.clone());
@@ -128,6 +135,7 @@ impl Caches {
                 of_copy,
             ),
             claim_users,
+            application_claims,
             resources,
             schedules,
             claims: watch(client, queue, ours(), named_after),

@@ -1,5 +1,6 @@
 //! What all controllers work with: the operator's options, its client, and what it has cached.
 
+pub mod application_claims;
 mod caches;
 mod claim_users;
 mod destination;

@@ -23,7 +23,7 @@ use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::net::TcpListener;
 
 use crate::{
-    context::{Operator, Servers},
+    context::{Operator, Servers, application_claims::ClaimNames},
     repository,
     runtime::metrics::Metrics,
     schedule,
@@ -56,8 +56,13 @@ async fn readiness(State(operator): State<Arc<Operator>>) -> (StatusCode, &'stat
 }
 
 async fn metrics(State(operator): State<Arc<Operator>>) -> Result<impl IntoResponse, StatusCode> {
-    let text =
-        render(&operator.metrics, &operator.servers, &operator.caches.repositories(), &operator.caches.schedules());
+    let text = render(
+        &operator.metrics,
+        &operator.servers,
+        &operator.caches.repositories(),
+        &operator.caches.schedules(),
+        operator.caches.application_claims.names(),
+    );
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
 }
 
@@ -66,10 +71,12 @@ fn render(
     servers: &Servers,
     repositories: &[RepositoryObjects],
     schedules: &[StoredSchedule],
+    claims: ClaimNames,
 ) -> Result<String, fmt::Error> {
     let (mut registry, mut text) = (Registry::with_prefix("borg"), String::new());
     own.register(&mut registry);
     repository::report::metrics::register(&mut registry, repositories, servers);
     schedule::report::metrics::register(&mut registry, schedules);
+    schedule::report::metrics::register_claims(&mut registry, schedules, claims);
     encode(&mut text, &registry).map(|()| text)
 }

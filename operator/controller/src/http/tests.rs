@@ -38,7 +38,8 @@ fn scrape() -> String {
     let server = json!({"lastWrite": TIME, "integrity": {"checkedAt": TIME}, "safeguards": {"verifyDue": TIME},
         "offsite": {"settings": {}, "report": {"newest": {"time": TIME}}}});
     servers.record(&live.id, Some(&parse(server)));
-    super::render(&metrics, &servers, &[live, deleted], &[schedule]).unwrap()
+    super::render(&metrics, &servers, &[live, deleted], &[schedule], [("home".to_owned(), "data".to_owned())].into())
+        .unwrap()
 }
 
 /// Each sample as its name, its type and the names of its labels.

@@ -69,9 +69,10 @@ impl<'a> Series<'a> {
     pub fn draft(&self, reader: User) -> Archive {
         let last = self.archives.iter().rfind(|archive| !archive.is_from_the_future(self.now));
         let second = self.now.as_second().max(last.map_or(0, |last| last.time.as_second() + 1));
-        let BackupRequest { claim, paths, excludes, exclude_caches, rules, series, .. } = self.request.clone();
+        let BackupRequest { claim, objects, paths, excludes, exclude_caches, rules, series, .. } = self.request.clone();
         let (version, rules, spared) = (Description::VERSION, Some(rules), self.spared.clone());
-        let description = Description { version, reader, claim, paths, excludes, exclude_caches, rules, spared };
+        let description =
+            Description { version, reader, claim, objects, paths, excludes, exclude_caches, rules, spared };
         let time = Timestamp::from_second(second).unwrap_or(self.now);
         Archive { description: Some(Arc::new(description)), ..Archive::new(&series, time, Kind::Partial) }
     }
@@ -89,7 +90,8 @@ impl<'a> Series<'a> {
     pub fn hold_for(&self, previous: &Archive, before: Content, content: Content, time: Timestamp) -> Option<Archive> {
         let is_same_source = |earlier: &Description| match (&self.request.claim, &earlier.claim) {
             (Some(claim), Some(earlier)) => claim.follows(earlier, previous.time),
-            (claim, earlier) => claim.is_none() && earlier.is_none(),
+            (None, None) => self.request.objects.is_some() == earlier.objects.is_some(),
+            _ => false,
         };
         let hold_cause = match previous.description.as_deref() {
             Some(earlier) if !is_same_source(earlier) => HoldCause::SourceChanged,
@@ -132,6 +134,7 @@ impl<'a> Series<'a> {
             ..Default::default()
         };
         (report.archive, report.is_dump) = (Some(archive.name.clone()), self.request.is_dump);
+        report.has_objects = self.request.objects.is_some();
         report.claim = self.request.claim.as_ref().map(identity);
         self.report(report);
     }

@@ -3,7 +3,7 @@
 use anyhow::{Error, anyhow};
 use borg_contract::{
     names::{RepositoryId, ScheduleId},
-    server::UsedSpace,
+    space::UsedSpace,
 };
 
 use super::log::Log;

@@ -6,6 +6,7 @@ use std::{
     io::{BufRead, BufReader},
     os::unix::fs::MetadataExt,
     path::Path,
+    process::Command,
 };
 
 use anyhow::{Context, Result};
@@ -26,7 +27,7 @@ pub const MARKER: &str = ".kubectl-borg";
 
 /// Borg 1.4 prints `?` for each byte of a name that is not UTF-8, in JSON too. With `!a` it prints the name as a Python
 /// literal, which loses nothing and has no tab.
-const FORMAT: &str = "--format={uid}\t{gid}\t{size}\t{mode}\t{isomtime}\t{bpath!a}\t{source!a}{NUL}";
+const FIELDS: &str = "{uid}\t{gid}\t{size}\t{mode}\t{isomtime}\t{bpath!a}\t{source!a}{NUL}";
 
 pub const EXCLUDE_THE_REST: &str = "--exclude=re:(?s).";
 
@@ -38,12 +39,36 @@ pub fn for_each(
     mut visit: impl FnMut(FileEntry) -> Result<()>,
 ) -> Result<()> {
     let mut list = client.command("list");
-    list.arg(FORMAT).args(only(paths)).arg(location(archive));
-    let (log, visited) = client::run(&mut list, |items| {
-        BufReader::new(items)
-            .split(0)
-            .try_for_each(|record| Some(parse(&record?)?).filter(|item| !is_marker(item)).map_or(Ok(()), &mut visit))
-    })?;
+    list.arg(format!("--format={FIELDS}")).args(only(paths)).arg(location(archive));
+    each_record(client, &mut list, |record| {
+        Some(parse(record)?).filter(|item| !is_marker(item)).map_or(Ok(()), &mut visit)
+    })
+}
+
+/// Goes through the items that match `pattern` in borg's style `sh`, each with a digest of its content.
+pub fn for_each_match(
+    client: &Client,
+    archive: &str,
+    pattern: &str,
+    mut visit: impl FnMut(FileEntry, &str) -> Result<()>,
+) -> Result<()> {
+    let mut list = client.command("list");
+    // The image's launcher takes that digest of the chunks' IDs, so that no content is read.
+    list.args([
+        &format!("--format={{xxh64}}\t{FIELDS}"),
+        &format!("--pattern=+sh:{pattern}"),
+        EXCLUDE_THE_REST,
+        &location(archive),
+    ]);
+    each_record(client, &mut list, |record| {
+        let (content, rest) = str::from_utf8(record)?.split_once('\t').unwrap_or_default();
+        Some(parse(rest.as_bytes())?).filter(|item| !is_marker(item)).map_or(Ok(()), |item| visit(item, content))
+    })
+}
+
+fn each_record(client: &Client, list: &mut Command, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (log, visited) =
+        client::run(list, |items| BufReader::new(items).split(0).try_for_each(|record| visit(&record?)))?;
     visited?;
     client.unless_warned(log).map(drop)
 }

@@ -217,7 +217,7 @@ fn exception_of(text: &str) -> Option<&str> {
 }
 
 /// Python represents a byte that is not UTF-8 as the surrogate U+DC00 plus that byte. This reverses that.
-fn original_bytes(mut message: &[u8]) -> Vec<u8> {
+pub fn original_bytes(mut message: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(message.len());
     loop {
         let (byte, rest) = match message {

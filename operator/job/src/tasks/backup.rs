@@ -29,6 +29,7 @@ use crate::{
     },
     cache::Cache,
     container::tell,
+    objects,
     selection::Selection,
     target,
 };
@@ -40,6 +41,8 @@ const UNVERIFIED_NOTE: &str = "unverified";
 
 pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     let root = Path::new(if request.is_dump { DUMP_DIR } else { DATA_DIR });
+    let objects = request.objects.as_ref().map(|_| objects::save(&request.schedule(), root)).transpose()?;
+    let request = &BackupRequest { objects, ..request.clone() };
     if request.is_dump && dumped_bytes(root).is_ok_and(|bytes| bytes == 0) {
         bail!(PermanentError(format!(
             "The dump succeeded but wrote nothing. Change the dump's command so that it writes its files into \
@@ -63,6 +66,10 @@ pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     }
     let mut notes = outcome?;
     notes.extend(cache.trouble);
+    let left_out = request.objects.iter().map(|objects| objects.left_out.join(", ")).filter(|kinds| !kinds.is_empty());
+    notes.extend(left_out.map(|kinds| {
+        format!("These kinds are left out, because the schedule's ServiceAccount may not list them: {kinds}.")
+    }));
     report.message = notes.join(" ");
     Ok(())
 }
@@ -158,11 +165,12 @@ fn describe_empty_clone(request: &BackupRequest) -> String {
 }
 
 fn describe_emptied_source(request: &BackupRequest) -> String {
-    let ScheduleId { name, namespace } = request.schedule();
+    let schedule = request.schedule();
+    let (ScheduleId { name, namespace, .. }, restore) = (&schedule, schedule.restore_command(""));
     format!(
         "The source has no files, although earlier backups had some, so this run does not count as a backup. The \
          earlier archives are kept: runs remove none while the source is empty. If data was lost, restore the newest \
-         complete archive with `kubectl borg restore {name} -n {namespace}`. Otherwise check spec.source with \
+         complete archive with {restore}. Otherwise check spec.source with \
          `kubectl edit borgschedule {name} -n {namespace}`."
     )
 }
@@ -193,10 +201,9 @@ fn hold_if_needed(
     session.store_hold(hold, report)?;
     Ok(Some(format!(
         "{change} In case data was lost, the previous archive {held} is held until {until}, and retention does not \
-         remove it before then. If it has files that you need, run `kubectl borg restore {} -n {} --archive {held}`. If the \
+         remove it before then. If it has files that you need, run {}. If the \
          change was intended, you can release the hold with {}.",
-        schedule.name,
-        schedule.namespace,
+        schedule.restore_command(&format!(" --archive {held}")),
         schedule.command("prune", " --end-holds")
     )))
 }

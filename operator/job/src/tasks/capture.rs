@@ -190,7 +190,7 @@ impl Capture<'_> {
             .flatten()
             .map(|cause| format!(" It could not be copied, because {}.", truncate(&cause, 150)));
         let unset = if self.request.paths.is_empty() { "" } else { " --unset path" };
-        let dump = match self.request.is_child {
+        let dump = match self.request.child_name.is_some() {
             true => "Or create a schedule with --dump-image for it.".to_owned(),
             false => {
                 let flags =

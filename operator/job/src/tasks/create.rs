@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    job::{BackupRequest, ChangeDetection, JobReport},
+    job::{BackupRequest, ChangeDetection, JobReport, description::Description, reading::Sizes},
     names::allow_root_command,
     values::{size::Size, text::truncate},
 };
@@ -42,11 +42,15 @@ struct Created {
 
 #[derive(Deserialize)]
 struct Info {
-    archives: [Measured; 1],
+    archives: Vec<Measured>,
 }
 
 #[derive(Deserialize)]
 struct Measured {
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    comment: String,
     stats: Stats,
 }
 
@@ -214,6 +218,20 @@ impl Creation<'_> {
 
 /// Counts the files and bytes of an archive. This reads its list of files, but not their content.
 pub fn measure(has_marker: bool, client: &Client, archive: &str) -> Result<Content> {
-    let Info { archives: [measured] } = client.ask(client.command("info").arg(location(archive)))?;
+    let Info { archives } = client.ask(client.command("info").arg(location(archive)))?;
+    let measured = archives.first().context("Borg did not report the archive's size")?;
     Ok(measured.stats.content(has_marker))
+}
+
+/// The sizes of the archives whose names begin with `prefix`. Borg first reads the lists of files of all archives.
+pub fn sizes(client: &Client, prefix: &str) -> Result<Vec<(String, Sizes)>> {
+    let Info { archives } = client.ask(client.command("info").arg(format!("--glob-archives={}*", literal(prefix))))?;
+    let describe = |Measured { name, comment, stats }: Measured| {
+        let has_marker = Description::parse(&comment).is_some_and(|description| description.claim.is_some());
+        let Content { files, bytes } = stats.content(has_marker);
+        let [compressed_bytes, deduplicated_bytes] =
+            [stats.compressed_size, stats.deduplicated_size].map(i64::unsigned_abs);
+        (name, Sizes { files, original_bytes: bytes, compressed_bytes, deduplicated_bytes })
+    };
+    Ok(archives.into_iter().map(describe).collect())
 }

@@ -18,10 +18,9 @@ use crate::{
     target,
 };
 
-pub fn run(url: &str, series: &str, restores: bool, report: &mut JobReport) -> Result<()> {
-    let schedule = ScheduleId::of_series(series);
+pub fn run(url: &str, schedule: ScheduleId, restores: bool, report: &mut JobReport) -> Result<()> {
     let client = Client::new(url, Some(schedule.clone()), &runtime_dir())?;
-    let newest = ArchiveChoice { series: Some(series.to_owned()), ..ArchiveChoice::default() };
+    let newest = ArchiveChoice { series: Some(schedule.series()), ..ArchiveChoice::default() };
     let archive = match choice::find(&client, &newest, report) {
         Err(_) if report.has_no_archive || report.is_repository_empty => {
             bail!(PermanentError(format!(

@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, os::unix::fs::MetadataExt, sync::Arc, thread};
 
 use crate::source::sqlite;
 use anyhow::{Result, anyhow, bail};
-use borg_contract::job::DATA_DIR;
 use borg_contract::{
     job::{
-        ArchiveChoice, JobReport,
+        ArchiveChoice, DATA_DIR, JobReport,
         description::{Description, User},
         reading::FileType,
     },

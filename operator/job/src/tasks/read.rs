@@ -1,10 +1,12 @@
-//! Answers the plugin's questions about archives, for `archives`, `ls`, `cat` and some forms of `restore`.
+//! Answers the plugin's questions about archives, for `archives`, `ls`, `cat`, `find`, `diff` and some forms of `restore`.
 
 use std::{
     fs::File,
     io::{self, BufWriter, Write},
     path::Path,
-    process, thread,
+    process,
+    sync::{Mutex, PoisonError},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -12,11 +14,12 @@ use anyhow::{Result, bail};
 use borg_contract::{
     job::{
         JobReport,
-        reading::{ArchiveEntry, FileEntry, FileType, Question},
+        reading::{ArchiveEntry, FileEntry, FileType, Match, Question},
     },
     server::SCRATCH_DIR,
     values::archive_path::ArchivePath,
 };
+use borg_storage::parallel;
 use serde::Serialize;
 
 use crate::{
@@ -24,11 +27,13 @@ use crate::{
     borg::{
         client,
         client::{Client, location},
+        difference,
         failure::{MISSING, PermanentError},
         item,
     },
-    container::runtime_dir,
+    container::{has_room_for_two, runtime_dir},
     target,
+    tasks::create,
 };
 
 /// How long a pod stands by without a question. The plugin deletes it sooner, unless the plugin is killed.
@@ -65,7 +70,7 @@ pub fn attend() -> io::Result<File> {
     attendance().and_then(|file| file.lock_shared().map(|()| file))
 }
 
-pub fn answer(url: &str, question: &Question, output: impl Write, report: &mut JobReport) -> Result<()> {
+pub fn answer(url: &str, question: &Question, output: impl Write + Send, report: &mut JobReport) -> Result<()> {
     let (client, mut output) = (Client::new(url, None, &runtime_dir())?, BufWriter::with_capacity(FRAME_BYTES, output));
     match question {
         Question::Archives => archives(&client, report)?.iter().try_for_each(|entry| write_line(&mut output, entry))?,
@@ -85,6 +90,13 @@ pub fn answer(url: &str, question: &Question, output: impl Write, report: &mut J
         }
         Question::Contents { archive, paths } => drop(write_contents(&client, archive, paths, &mut output)?),
         Question::Changes(request) => drop(target::plan(&client, request, |change| write_line(&mut output, &change))?),
+        Question::Find { archives, pattern } => find(&client, archives, pattern, &mut output)?,
+        Question::Differences { older, newer, paths } => {
+            difference::for_each(&client, [older, newer], paths, |found| write_line(&mut output, &found))?;
+        }
+        Question::Sizes { prefix } => {
+            create::sizes(&client, prefix)?.iter().try_for_each(|line| write_line(&mut output, line))?
+        }
     }
     Ok(output.flush()?)
 }
@@ -103,6 +115,17 @@ fn archives(client: &Client, report: &mut JobReport) -> Result<Vec<ArchiveEntry>
     client.unless_warned(log)?;
     let Some(listing) = listing else { bail!("Borg's list of archives could not be parsed") };
     Ok(listing.entries())
+}
+
+fn find(client: &Client, archives: &[String], pattern: &str, output: &mut (impl Write + Send)) -> Result<()> {
+    let (output, at_once) = (Mutex::new(output), if has_room_for_two() { 2 } else { 1 });
+    let search = |archive: &String| {
+        item::for_each_match(client, archive, pattern, |file, content| {
+            let found = Match { archive: archive.clone(), file, content: content.to_owned() };
+            write_line(&mut *output.lock().unwrap_or_else(PoisonError::into_inner), &found)
+        })
+    };
+    parallel::try_each(at_once, archives.iter(), search)
 }
 
 /// The item that has the content of `path`. Borg stores that only under the first name of a file with hard links.

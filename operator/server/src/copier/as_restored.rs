@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use borg_contract::offsite::{CopierReport, OffsiteSpec, Protection};
 use borg_storage::offsite::{Catalog, bucket::LockMode};
+use jiff::Timestamp;
 
 use super::{access, link::Link};
 use crate::{
@@ -20,6 +21,7 @@ pub struct Sighting {
     settings_digest: String,
     /// `None` once any of it has left the bucket.
     protection: Option<Protection>,
+    locked_until: Option<Timestamp>,
 }
 
 /// Whether that checkpoint still stands in for a copy of the repository's own. If so, the report says that.
@@ -43,7 +45,12 @@ pub fn stands_in(
         let lock = listed.filter(|_| is_whole).map(|listed| catalog.lock_of(&bucket, listed)).transpose()?;
         let mode = lock.map(|lock| lock.filter(|lock| lock.until > bucket.now()).map(|lock| lock.mode));
         let protection = mode.map(|mode| Protection { lock: LockMode::as_setting(mode), liftable: None });
-        *last = Some(Sighting { time: Instant::now(), settings_digest: link.settings_digest.clone(), protection });
+        *last = Some(Sighting {
+            time: Instant::now(),
+            settings_digest: link.settings_digest.clone(),
+            protection,
+            locked_until: lock.flatten().map(|lock| lock.until),
+        });
     }
     let Some(protection) = last.as_ref().and_then(|last| last.protection) else { return Ok(false) };
     let note = "Nothing is written to the bucket until the restored repository has a commit of its own.".to_owned();
@@ -52,6 +59,7 @@ pub fn stands_in(
         finished: link.settings_digest.clone(),
         newest: Some(checkpoint.clone()),
         protection: Some(protection),
+        locked_until: last.as_ref().and_then(|last| last.locked_until),
         is_as_restored: true,
         notes: vec![note],
         stamp,

@@ -35,6 +35,7 @@ impl<'a> Recorder<'a> {
         report.held = ledger.stored().filter(|kept| kept.is_held).map(|kept| kept.id.clone()).collect();
         report.stamp = ledger.stamp(self.policy.lock).unwrap_or_default().to_owned();
         report.read_back_at = ledger.read_back.finished_at;
+        report.locked_until = ledger.locked_until();
         report.behind_since = ledger.behind_since;
         report.has_short_locks = ledger.has_short_locks(&self.policy, self.volume.now());
         let unreleased = ledger.intrusion.clone().filter(|intrusion| !intrusion.is_released);

@@ -58,6 +58,8 @@ pub fn read(volume: &Volume, host_key: String, shows_bucket: bool) -> Result<Ser
         keys_last_used: history.keys_last_used,
         used_bytes: usage.total_bytes() + set_aside_bytes + usage.undo_bytes,
         set_aside_bytes,
+        deleted_bytes: crate::volume::usage::deleted_bytes(volume).min(usage.committed_bytes),
+        unfinished_bytes: usage.uncommitted_bytes,
         quota_bytes: budget.quota_bytes + set_aside_bytes + usage.undo_bytes,
         full: budget.full,
         disk_bytes: disk.total_bytes,

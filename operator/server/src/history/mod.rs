@@ -4,6 +4,7 @@
 //! There are two ways in. [`read`] never writes. [`change`] has a lock, and runs before and after every session.
 
 mod arrival;
+pub mod effects;
 mod file;
 pub mod mistakes;
 mod older;

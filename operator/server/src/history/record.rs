@@ -302,7 +302,13 @@ impl History {
 
     pub(super) fn describe(&self, point: &Point) -> Transaction {
         let has_other_repokey = point.repokey != self.repokey;
-        Transaction { number: point.transaction, act: point.act.clone(), has_other_repokey }
+        Transaction {
+            number: point.transaction,
+            act: point.act.clone(),
+            has_other_repokey,
+            added_bytes: None,
+            has_deleted: None,
+        }
     }
 
     /// Returns false if the repository is at that point already.

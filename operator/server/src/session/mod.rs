@@ -23,7 +23,8 @@ use borg_contract::{
     notice::{NoticeCode, RolledBack},
     problem::Problem,
     reason::Reason,
-    server::{BORG_2_REFUSAL, LOSS_REPORT, TURN_GRANTED, TURN_REQUEST, UsedSpace, VERSION_REQUEST, authorized_grants},
+    server::{BORG_2_REFUSAL, LOSS_REPORT, TURN_GRANTED, TURN_REQUEST, VERSION_REQUEST, authorized_grants},
+    space::UsedSpace,
     values::{keys::Access, period::after, size::Size},
 };
 use borg_job::container::tell;
@@ -187,7 +188,10 @@ fn serve(volume: &Volume, client: &Client, history: &History, command: &[OsStrin
             relay.is_append_only = true;
         }
         if budget.full {
+            let deleted_bytes = crate::volume::usage::deleted_bytes(volume);
             let space = UsedSpace {
+                archive_bytes: usage.committed_bytes.saturating_sub(deleted_bytes),
+                deleted_bytes,
                 quota_bytes: budget.quota_bytes + usage.undo_bytes,
                 storage_bytes: settings.storage_bytes,
                 set_aside_bytes: set_aside::bytes(volume)?,

@@ -29,9 +29,11 @@ pub fn inspect(volume: &Volume, audience: &mut Audience<'_>) -> Result<Outcome> 
     }
     let is_append_only = Config::read(&volume.repository)?.is_some_and(|config| config.is_append_only());
     let (window, undo) = (volume.safeguards()?.window(), UndoData::of(volume)?);
+    let mut transactions = undo::transactions(volume, &history)?;
+    history::effects::add(volume, &mut transactions)?;
     Ok(Outcome {
         deleted: deleted::describe(volume)?,
-        transactions: undo::transactions(volume, &history)?,
+        transactions,
         has_undo_window: window.is_some(),
         undo_bytes: undo.bytes()?,
         undo_until: undo.expiries().max(),

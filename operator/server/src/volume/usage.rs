@@ -47,17 +47,28 @@ impl Usage {
     }
 }
 
-/// The usage that borg compares with its quota. The hints grow with the repository, so each is read only once.
+/// The usage that borg compares with its quota.
 pub fn counted_by_borg(volume: &Volume) -> Option<u64> {
-    let (index, note) = (segments::index(&volume.repository).ok()??, volume.runtime("quota-use"));
+    hinted(volume)?.0
+}
+
+/// What a compaction of every segment would free, as far as borg's hints tell.
+pub fn deleted_bytes(volume: &Volume) -> u64 {
+    hinted(volume).map_or(0, |(_, bytes)| bytes)
+}
+
+/// The hints grow with the repository, so each is read only once.
+fn hinted(volume: &Volume) -> Option<(Option<u64>, u64)> {
+    let (index, note) = (segments::index(&volume.repository).ok()??, volume.runtime("hints"));
     let version = (index.number, modified(&index.metadata));
-    let noted = fs::read(&note).ok().and_then(|json| serde_json::from_slice::<(_, u64)>(&json).ok());
-    if let Some((_, bytes)) = noted.filter(|(noted_for, _)| version == *noted_for) {
-        return Some(bytes);
+    let noted = fs::read(&note).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    if let Some((_, figures)) = noted.filter(|(noted_for, _)| version == *noted_for) {
+        return Some(figures);
     }
-    let bytes = Hints::read(&volume.repository, index.number)?.quota_use()?;
-    let _ = fs::write(note, serde_json::to_vec(&(version, bytes)).ok()?);
-    Some(bytes)
+    let hints = Hints::read(&volume.repository, index.number)?;
+    let figures = (hints.quota_use(), hints.garbage_bytes());
+    let _ = fs::write(note, serde_json::to_vec(&(version, figures)).ok()?);
+    Some(figures)
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ const HEADER_BYTES: u32 = 9;
 const ID_BYTES: u32 = 32;
 const MAX_ENTRY_BYTES: u32 = 20 << 20;
 const PUT: u8 = 0;
+const DELETE: u8 = 1;
 /// An object's first byte names its kind of key. The other kinds are those of the modes `none` and `authenticated`.
 const ENCRYPTING_KEY_TYPES: [u8; 5] = [0, 1, 3, 4, 5];
 
@@ -54,6 +55,17 @@ pub fn are_encrypted(segment: &Path) -> io::Result<Option<bool>> {
         }
     }
     Ok(None)
+}
+
+/// For each object and each deletion in the segment, whether it is a deletion. This reads no object, and ends at a fault.
+pub fn deletions(segment: &Path) -> io::Result<impl Iterator<Item = bool> + use<>> {
+    let mut input = BufReader::new(File::open(segment)?);
+    input.seek_relative(MAGIC.len() as i64)?;
+    Ok(std::iter::from_fn(move || {
+        let [_, _, _, _, length @ .., tag] = read_array::<{ HEADER_BYTES as usize }>(&mut input).ok()??;
+        input.seek_relative(u32::from_le_bytes(length).checked_sub(HEADER_BYTES)?.into()).ok()?;
+        [PUT, DELETE].contains(&tag).then_some(tag == DELETE)
+    }))
 }
 
 pub(crate) fn is_intact(input: impl BufRead) -> io::Result<bool> {

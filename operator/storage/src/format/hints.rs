@@ -56,6 +56,10 @@ impl Hints {
         self.quota_use
     }
 
+    pub fn garbage_bytes(&self) -> u64 {
+        self.garbage_bytes.iter().map(|(_, bytes)| *bytes).fold(0, u64::saturating_add)
+    }
+
     /// The numbers of the segments that hold objects.
     pub fn needed_segments(&self) -> impl Iterator<Item = u64> {
         self.objects.iter().filter(|(_, objects)| *objects > 0).map(|(number, _)| *number)

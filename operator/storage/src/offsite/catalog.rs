@@ -1,6 +1,6 @@
 //! What a prefix holds, as anyone with the credentials sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -120,6 +120,15 @@ impl Catalog {
     /// The first object that is not a probe. A prefix without one has never been used.
     pub fn first_object(&self) -> Option<&str> {
         self.objects.keys().map(String::as_str).find(|name| Name::parse(name).is_none_or(|name| name.folder != PROBES))
+    }
+
+    /// The longer prefixes that have checkpoints, each without the catalog's own.
+    pub fn prefixes(&self) -> BTreeSet<&str> {
+        let is_checkpoint = |name: &str| Name::parse(name).is_some_and(|name| name.folder == CHECKPOINTS);
+        let splits = self.objects.keys().flat_map(|name| {
+            name.match_indices('/').filter_map(|(at, _)| Some((name.get(..at)?, name.get(at + 1..)?)))
+        });
+        splits.filter(|(_, rest)| is_checkpoint(rest)).map(|(prefix, _)| prefix).collect()
     }
 
     /// The bytes that each volume has stored.

@@ -128,6 +128,16 @@ impl Ledger {
         self.stored().next_back()
     }
 
+    /// The time until which every object of the newest checkpoint is locked.
+    pub fn locked_until(&self) -> Option<Timestamp> {
+        let newest = self.newest()?;
+        self.objects
+            .values()
+            .filter(|recorded| recorded.is_needed_by(newest))
+            .map(|recorded| Some(recorded.lock?.until))
+            .min()?
+    }
+
     pub fn object_count(&self) -> usize {
         self.objects.len()
     }

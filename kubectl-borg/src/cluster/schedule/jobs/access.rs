@@ -64,7 +64,7 @@ impl Access {
         let is_served = |status: &ScheduleStatus| {
             status.has_access && status.holds(STALLED).is_none_or(|stall| stall.reason != DESTINATION_DELETED)
         };
-        lookup::until(cluster, &self.id.name, &mut Waiter::new(deadline.or_after(PATIENCE)), is_served).await?;
+        lookup::until(cluster, self.id.known_as(), &mut Waiter::new(deadline.or_after(PATIENCE)), is_served).await?;
         let name = &self.spec.passphrase_secret_ref.name;
         let missing = || {
             format!(
@@ -84,9 +84,10 @@ impl Access {
         while cluster.get::<Secret>(name).await?.is_some() {
             waiter.pause(&format!("The Secret {name} of an earlier restore has not been deleted yet.")).await?;
         }
-        let mut schedule = StoredSchedule::new(cluster.metadata(name), self.spec.clone());
+        let mut schedule = StoredSchedule::new(cluster.own_metadata(name), self.spec.clone());
         schedule.metadata = cluster.write(&Write::Create(schedule.clone().into())).await?.metadata().clone();
         let mut secret = passphrases::secret(cluster, &self.spec.passphrase_secret_ref, passphrase, GIVEN);
+        secret.metadata.labels = cluster.own_metadata(name).labels;
         secret.metadata.owner_references = Some(Vec::from_iter(schedule.owner_ref(&())));
         cluster.write(&Write::Create(secret.into())).await?;
         Ok(())

@@ -7,7 +7,11 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use borg_cluster::workloads::{job::JobBuilder, progress::pod_problem};
-use borg_contract::job::{CONTAINER, JobReport, JobRequest, answer::AnswerReader, reading::Question};
+use borg_contract::job::{
+    CONTAINER, JobReport, JobRequest,
+    answer::AnswerReader,
+    reading::{ArchiveEntry, Question},
+};
 use borg_crds::{names::MetadataExt, schedule::Phase};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachParams;
@@ -53,6 +57,29 @@ impl<'a> Reader<'a> {
                 pod.as_ref().and_then(pod_problem).unwrap_or_default()
             ),
         }
+    }
+
+    /// Every archive, oldest first, and whether the server has said that the repository is damaged.
+    pub async fn archives(&self) -> Result<(Vec<ArchiveEntry>, bool)> {
+        let (mut archives, report) = self.collect::<ArchiveEntry>(Question::Archives).await?;
+        archives.sort_by_key(|archive| archive.time);
+        Ok((archives, report.is_repository_damaged))
+    }
+
+    /// For an answer that has JSON on each line, and fits into memory.
+    pub async fn collect<T: DeserializeOwned + Send + 'static>(
+        &self,
+        question: Question,
+    ) -> Result<(Vec<T>, JobReport)> {
+        let collect = |answer: &mut dyn BufRead| {
+            let mut items = Vec::new();
+            each_line(answer, |item| {
+                items.push(item);
+                Ok(())
+            })?;
+            Ok(items)
+        };
+        self.ask(question, collect).await
     }
 
     /// Gives the answer to `consume`, on a blocking thread. Succeeds only if the pod has reported success, after all of

@@ -21,7 +21,7 @@ use k8s_openapi::api::{
 use kube::{Api, api::ListParams};
 
 use crate::{
-    cluster::{Cluster, IfPermitted},
+    cluster::{Cluster, IfPermitted, objects::account},
     terminal::output,
 };
 
@@ -54,8 +54,10 @@ pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
         let size = Size::from_quantity(&volume.storage).unwrap_or_default();
         cluster.expect_storage(size, volume.storage_class_name.as_deref()).await?;
     }
-    if let Some(name) =
-        spec.service_account_name.as_ref().filter(|_| spec.service_account_name != before.service_account_name)
+    if let Some(name) = spec
+        .service_account_name
+        .as_ref()
+        .filter(|_| spec.service_account_name != before.service_account_name && !account::is_used_by(spec))
         && (!is_dotted_name(name) || matches!(cluster.get::<ServiceAccount>(name).await.if_permitted()?, Some(None)))
     {
         bail!(

@@ -1,22 +1,27 @@
 //! The flags that `schedule create` and `schedule set` share, and what they do to a spec.
 
 pub mod checks;
+pub mod keep;
 pub mod reader;
 
 use anyhow::{Context, Result, bail};
 use borg_contract::{
-    job::{ChangeDetection, Retention},
+    job::ChangeDetection,
     values::{archive_path::ArchivePath, compression, period::Period, size::Size},
 };
-use borg_crds::schedule::{DumpVolume, Method, Ping, ScheduleSpec, SecretKey, Source, UrlSecretKey};
-use clap::{ArgGroup, Args, ValueEnum, value_parser};
+use borg_crds::schedule::{DumpVolume, Method, Objects, Ping, ScheduleSpec, SecretKey, Source, UrlSecretKey};
+use clap::{ArgGroup, Args, ValueEnum};
 use k8s_openapi::{
     api::core::v1::{Container, EnvFromSource, PodSecurityContext, SecretEnvSource},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 
+use self::keep::KeepFlags;
 use super::{lookup, selector};
-use crate::terminal::UsageError;
+use crate::{
+    cluster::{Cluster, objects::account},
+    terminal::UsageError,
+};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source")))]
@@ -27,6 +32,14 @@ pub struct Settings {
     /// Back up every PVC with these labels, such as backup=yes, now and later; '' selects all PVCs of the namespace
     #[arg(short = 'l', long, value_name = "LABELS", group = "source", value_parser = selector::parse)]
     selector: Option<LabelSelector>,
+    /// Back up the namespace's objects, such as Secrets and Deployments, with a ServiceAccount that may list them
+    #[arg(long, group = "source", conflicts_with_all = ["method", "dump_env_from", "dump_storage", "dump_command", "change_detection"])]
+    objects: bool,
+
+    /// With --objects, save every kind, and not only those that the ClusterRole edit can read
+    #[arg(long, requires = "objects", conflicts_with = "service_account")]
+    all_kinds: bool,
+
     /// Read the PVC itself, or a clone that the storage driver makes for each run; naming live accepts a database that changes meanwhile [default: live]
     #[arg(long, value_name = "HOW", ignore_case = true, conflicts_with = "dump_image")]
     method: Option<ReadingMethod>,
@@ -61,27 +74,9 @@ pub struct Settings {
     /// The cron schedule, such as '0 3 * * *' [default: run once, now]
     #[arg(long, value_name = "LINE")]
     pub cron: Option<String>,
-    /// The time zone of the cron schedule and of retention, such as Europe/Berlin [default: UTC]
-    #[arg(long, value_name = "ZONE")]
-    time_zone: Option<String>,
-    /// How many of the newest archives to keep, also when other --keep flags are given [default: 20]
-    #[arg(long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
-    keep: Option<u32>,
-    /// Keep the last archive of this many hours, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_hourly: Option<u16>,
-    /// Keep the last archive of this many days, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_daily: Option<u16>,
-    /// Keep the last archive of this many weeks, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_weekly: Option<u16>,
-    /// Keep the last archive of this many months, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_monthly: Option<u16>,
-    /// Keep the last archive of this many years, in addition to the newest 20 (see --keep)
-    #[arg(long, value_name = "COUNT")]
-    keep_yearly: Option<u16>,
+    #[command(flatten)]
+    keep: KeepFlags,
+
     /// How long a run may take [default: 12h]
     #[arg(long, value_name = "DURATION")]
     deadline: Option<Period>,
@@ -100,7 +95,7 @@ pub struct Settings {
     /// A Secret with a URL to request when a run starts, succeeds and fails [default key: url]
     #[arg(long, value_name = "SECRET[:KEY]", value_parser = lookup::secret_key)]
     ping_secret: Option<SecretKey>,
-    /// The ServiceAccount of the schedule's pods; only the dump container gets its token
+    /// The ServiceAccount of the schedule's pods; only a dump, or a run that saves objects, gets its token
     #[arg(long, value_name = "NAME")]
     service_account: Option<String>,
     /// The user that reads the source [default: the user of the pod that uses the PVC]
@@ -131,31 +126,37 @@ impl Settings {
         self.apply_to_dump(source)?;
         self.apply_to_drill(spec)?;
         replace(&mut spec.schedule, self.cron.clone());
-        replace(&mut spec.time_zone, self.time_zone.clone());
-        replace(&mut spec.keep, self.keep);
+
         replace(&mut spec.deadline, self.deadline.clone());
         replace(&mut spec.compression, self.compression.clone());
         replace(&mut spec.service_account_name, self.service_account.clone());
+        if self.objects {
+            spec.service_account_name.get_or_insert_with(|| account::NAME.to_owned());
+        }
         let ping =
             self.ping_secret.clone().map(|SecretKey { name, key }| Ping { url_secret_ref: UrlSecretKey { name, key } });
         replace(&mut spec.ping, ping);
-        let mut retention = spec.retention.take().unwrap_or_default();
-        let Retention { hourly, daily, weekly, monthly, yearly } = &mut retention;
-        let counts = [self.keep_hourly, self.keep_daily, self.keep_weekly, self.keep_monthly, self.keep_yearly];
-        for (rule, count) in [hourly, daily, weekly, monthly, yearly].into_iter().zip(counts) {
-            replace(rule, count.map(u32::from));
-        }
-        spec.retention = (retention != Retention::default()).then_some(retention);
+        self.keep.apply(spec);
         spec.timetable().and(spec.drill_timetable()).map_err(|error| UsageError(error.to_string()))?;
         Ok(())
     }
 
+    /// Gives the usual ServiceAccount of --objects its permissions. One that the user has named is left alone.
+    pub async fn provide_account(&self, cluster: &Cluster, spec: &ScheduleSpec) -> Result<()> {
+        if self.objects && account::is_used_by(spec) {
+            account::provide(cluster, self.all_kinds).await?;
+        }
+        Ok(())
+    }
+
     fn apply_to_source(&self, source: &mut Source) {
-        if self.claim.is_some() || self.selector.is_some() {
+        if self.claim.is_some() || self.selector.is_some() || self.objects {
+            source.objects = self.objects.then_some(Objects {});
+            source.method.take_if(|_| self.objects);
             (source.claim_name, source.claim_selector) = (self.claim.clone(), self.selector.clone());
             (source.dump, source.dump_volume, source.volumes) = (None, None, Vec::new());
         } else if self.dump_image.is_some() {
-            (source.claim_name, source.claim_selector, source.method) = (None, None, None);
+            (source.claim_name, source.claim_selector, source.method, source.objects) = (None, None, None, None);
         }
         let method = self.method.map(|method| match method {
             ReadingMethod::Live => Method::Live,

@@ -1,16 +1,8 @@
 use std::path::PathBuf;
 
-use borg_contract::values::{archive_path::ArchivePath, size::Size};
-use clap::{ArgAction, Args};
-use k8s_openapi::api::core::v1::PodSecurityContext;
+use clap::Args;
 
-use crate::{
-    cluster::schedule::{
-        lookup,
-        origin::{Maker, Origin, archive_path},
-    },
-    terminal::output::Format,
-};
+use crate::cluster::{restore::Restoration, schedule::origin::Maker};
 
 #[derive(Args)]
 #[command(
@@ -44,37 +36,6 @@ pub struct Restore {
     /// With --all, the namespace in which the backups were made [default: the namespace to restore into]
     #[arg(long, value_name = "NAMESPACE", requires = "all")]
     pub(super) from_namespace: Option<String>,
-    /// Restore only this file or directory, relative to the root of the source; can be repeated
-    #[arg(long, value_parser = archive_path())]
-    pub(super) path: Vec<ArchivePath>,
-    /// Also remove the files that the archive lacks, apart from those that the backup left out
-    #[arg(long)]
-    pub(super) exact: bool,
-    /// Keep the files that the archive lacks
-    #[arg(long, conflicts_with = "exact")]
-    pub(super) merge: bool,
-    /// Before anything is overwritten, back it up with the PVC's schedule; that archive stays for 30 days
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
-    #[arg(default_value_t = true, default_missing_value = "true", hide_possible_values = true)]
-    pub(super) backup_first: bool,
-    /// List what would change, and change nothing
-    #[arg(long)]
-    pub(super) dry_run: bool,
     #[command(flatten)]
-    pub(super) origin: Origin,
-    /// The size of a new PVC [default: that of the source PVC, and for a copy at least what the archive needs]
-    #[arg(long, value_name = "SIZE")]
-    pub(super) storage: Option<Size>,
-    /// The StorageClass of a new PVC [default: that of the source PVC, or the cluster's default]
-    #[arg(long, value_name = "CLASS")]
-    pub(super) storage_class: Option<String>,
-    /// The user that writes the files; only root (0) can restore other owners [default: the user that made the backup]
-    #[arg(long, value_name = "UID[:GID]", value_parser = lookup::user)]
-    pub(super) run_as: Option<PodSecurityContext>,
-    /// Do not ask for confirmation if the PVC holds data
-    #[arg(short, long)]
-    pub(super) yes: bool,
-    /// The output format
-    #[arg(short, long, value_name = "FORMAT")]
-    pub(super) output: Option<Format>,
+    pub(super) how: Restoration,
 }

@@ -82,12 +82,12 @@ impl Restore {
                 written.with_context(|| format!("the restore is incomplete, so delete the directory {shown}"))?;
             Ok((archive, bytes, format!("{} {skipped}", found.message).trim().to_owned()))
         };
-        let (archive, bytes, warning) = self.origin.with_reader(cluster, schedule, restore).await?;
+        let (archive, bytes, warning) = self.how.origin.with_reader(cluster, schedule, restore).await?;
         if !warning.is_empty() {
             output::warning(&warning);
         }
         let facts = Restored { archive: &archive, directory: shown.to_string(), original_bytes: bytes, warning };
-        if output::print_structured(self.output, &facts, [shown.to_string()])? {
+        if output::print_structured(self.how.output, &facts, [shown.to_string()])? {
             return Ok(());
         }
         output::result(&format!("Restored {archive} into the directory {shown}."))

@@ -1,15 +1,6 @@
-mod backup_first;
-mod fence;
 mod flags;
-mod into_claim;
 mod local;
 mod namespace;
-mod new_claim;
-mod node;
-mod original;
-mod preview;
-mod target;
-mod users;
 
 use anyhow::{Result, bail};
 use borg_contract::{
@@ -18,31 +9,37 @@ use borg_contract::{
 };
 
 pub use self::flags::Restore;
-use self::target::Destination;
 use crate::{
-    cluster::{ConnectionFlags, schedule::origin::Maker},
+    cluster::{
+        ConnectionFlags,
+        restore::{Destination, fence},
+        schedule::origin::Maker,
+    },
     terminal::{UsageError, output},
 };
 
 impl Restore {
     pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
-        if self.path.iter().any(|path| path.is_root()) {
-            self.path.clear();
+        if self.how.path.iter().any(|path| path.is_root()) {
+            self.how.path.clear();
         }
         let stem =
-            self.name.as_ref().map(Maker::short_name).or(self.origin.route.from.as_ref().map(|from| &*from.name));
+            self.name.as_ref().map(Maker::short_name).or(self.how.origin.route.from.as_ref().map(|from| &*from.name));
         let claim = self.to_claim.clone().unwrap_or_else(|| format!("{}-restored", stem.unwrap_or_default()));
         if !claim.starts_with(char::is_alphanumeric) || !is_dotted_name(&claim) {
             bail!(UsageError(format!(
                 "\"{claim}\" is not a valid name for a PVC. Use lower-case letters, digits and hyphens."
             )));
         }
-        self.origin.route.read_passphrase()?;
+        self.how.origin.route.read_passphrase()?;
         let cluster = connection.connect().await?;
         if self.all {
             return self.restore_namespace(&cluster).await;
         }
-        let schedule = self.origin.schedule(&cluster, self.name.as_ref()).await?;
+        if let Some(maker) = &mut self.name {
+            maker.resolve(&cluster, &self.how.origin.route).await?;
+        }
+        let schedule = self.how.origin.schedule(&cluster, self.name.as_ref()).await?;
         let of_schedule = schedule.as_ref().and_then(|own| own.spec().ok()?.claim_name().map(str::to_owned));
         let mut wish = RestoreWish {
             of: self.name.as_ref().and_then(|maker| maker.claim.clone()).or(of_schedule),
@@ -52,16 +49,18 @@ impl Restore {
             wish.into = Some(claim.clone());
             wish.of = if fence::readers(&cluster, &claim).await?.is_empty() { wish.of } else { wish.into.clone() };
         }
-        let choice =
-            ArchiveChoice { restore: Some(wish), ..self.origin.choice(&cluster, self.name.as_ref(), &self.path) };
+        let choice = ArchiveChoice {
+            restore: Some(wish),
+            ..self.how.origin.choice(&cluster, self.name.as_ref(), &self.how.path)
+        };
         if let Some(directory) = &self.to_dir {
             return self.restore_locally(&cluster, schedule.as_ref(), choice, directory).await;
         }
         let destination = Destination { claim, choice, original: None };
-        let Some(done) = self.restore_into_claim(&cluster, schedule.as_ref(), &destination).await? else {
+        let Some(done) = self.how.restore_into_claim(&cluster, schedule.as_ref(), &destination).await? else {
             return Ok(());
         };
-        if output::print_structured(self.output, &done, [format!("persistentvolumeclaim/{}", done.claim)])? {
+        if output::print_structured(self.how.output, &done, [format!("persistentvolumeclaim/{}", done.claim)])? {
             return Ok(());
         }
         output::result(&done.to_string())

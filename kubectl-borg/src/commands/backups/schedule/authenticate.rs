@@ -35,13 +35,14 @@ pub struct Authenticate {
 
 impl Authenticate {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let (cluster, name) = (connection.connect().await?, &self.name);
+        let cluster = connection.connect().await?;
+        let name = &cluster.schedule_meant(&self.name).await?;
         let schedule = cluster.schedule(name).await?;
         let access = Access::of(&schedule)?;
         let repository = access.spec.repository(&cluster.namespace);
         let slot = JobSlot::new(
             &cluster,
-            format!("{name}-borg-auth"),
+            format!("{}-borg-auth", schedule.id().name),
             format!("`schedule authenticate` for {name}"),
             self.timeout.clone().unwrap_or_default(),
         );

@@ -23,8 +23,7 @@ was requested and has not started is withdrawn. Later runs start as usual.
 Examples:
   kubectl borg schedule cancel db")]
 pub struct Cancel {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
     #[command(flatten)]
     change: ChangeFlags,
@@ -38,7 +37,8 @@ struct Cancelled<'a> {
 
 impl Cancel {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let (cluster, name) = (connection.connect().await?, &self.name);
+        let cluster = connection.connect().await?;
+        let name = &cluster.schedule_meant(&self.name).await?;
         let mut schedule = cluster.schedule(name).await?;
         // The request goes first, so that the operator starts nothing in place of what is stopped.
         let request = self.withdraw_request(&cluster, &mut schedule, None).await?;

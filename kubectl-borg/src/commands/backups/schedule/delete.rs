@@ -7,9 +7,8 @@ use crate::{
     cluster::{
         Cluster, ConnectionFlags, IfPermitted,
         change::{ChangeFlags, warn_if_managed},
-        schedule::lookup,
     },
-    terminal::output,
+    terminal::{output, prompt},
 };
 
 #[derive(Args)]
@@ -18,11 +17,10 @@ use crate::{
 Examples:
   kubectl borg schedule delete db")]
 pub struct Delete {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
-    /// Accepted for consistency with other commands; there is no prompt, because no backup is lost
-    #[arg(short, long, hide = true)]
+    /// Do not ask for confirmation if you name a PVC instead of its schedule
+    #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
     change: ChangeFlags,
@@ -30,8 +28,13 @@ pub struct Delete {
 
 impl Delete {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let (cluster, name) = (connection.connect().await?, &self.name);
+        let cluster = connection.connect().await?;
+        let name = &cluster.schedule_meant(&self.name).await?;
         let schedule = cluster.schedule(name).await?;
+        prompt::confirm(
+            &format!("This deletes the schedule {name}, which backs up the PVC {}.", self.name),
+            self.yes || self.change.is_dry() || *name == self.name,
+        )?;
         warn_if_managed(Some(&schedule));
         if let Some(parent) = schedule.parent() {
             output::warning(&format!(

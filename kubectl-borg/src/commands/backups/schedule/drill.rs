@@ -3,10 +3,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use borg_cluster::workloads::drill;
 use borg_contract::values::period::parse_timeout;
-use borg_crds::{
-    names::MetadataExt,
-    schedule::{DrillResult, Phase, ScheduleStatus, StoredSchedule},
-};
+use borg_crds::schedule::{DrillResult, Phase, ScheduleStatus, StoredSchedule};
 use clap::Args;
 
 use crate::{
@@ -31,8 +28,7 @@ Examples:
   kubectl borg schedule drill db"
 )]
 pub struct Drill {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
     /// How long to wait for each drill, such as 10m [default: until the schedule's deadline]
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
@@ -44,7 +40,8 @@ pub struct Drill {
 
 impl Drill {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let (cluster, name) = (connection.connect().await?, &self.name);
+        let cluster = connection.connect().await?;
+        let name = &cluster.schedule_meant(&self.name).await?;
         let schedule = cluster.schedule(name).await?;
         if let Some(trouble) = Presence::of_operator(&cluster).await?.trouble() {
             bail!("{trouble}");
@@ -76,7 +73,7 @@ impl Drill {
         }
         let failures = workers.iter().zip(&results).filter(|(_, result)| !result.passed);
         let failures: Vec<String> = failures
-            .map(|(worker, result)| format!("the drill of {} has failed. {}", worker.name_str(), result.message))
+            .map(|(worker, result)| format!("the drill of {} has failed. {}", worker.id().known_as(), result.message))
             .collect();
         if !failures.is_empty() {
             bail!("{}", failures.join("\n"));
@@ -87,7 +84,8 @@ impl Drill {
     async fn drill(&self, cluster: &Cluster, schedule: &StoredSchedule) -> Result<DrillResult> {
         let (id, access) = (schedule.id(), Access::of(schedule)?);
         let deadline = self.timeout.map(Deadline::from).unwrap_or_default();
-        let slot = JobSlot::new(cluster, id.drill(), format!("a drill of the schedule {}", id.name), deadline.clone());
+        let slot =
+            JobSlot::new(cluster, id.drill(), format!("a drill of the schedule {}", id.known_as()), deadline.clone());
         access.obtain(cluster, &deadline).await?;
         let spec = drill::job(&id, &access.spec, &access.image(cluster).await?, cluster.default_user().await?);
         let job = slot.start_marked(spec, drill::marks(&id), false).await?;
@@ -100,7 +98,7 @@ impl Drill {
         );
         let is_new = |result: &DrillResult| Some(result.finish_time) >= started && Some(result) != earlier;
         let is_recorded = |status: &ScheduleStatus| status.last_drill.as_ref().is_some_and(is_new);
-        let recorded = lookup::until(cluster, &id.name, &mut Waiter::new(deadline), is_recorded).await?;
+        let recorded = lookup::until(cluster, id.known_as(), &mut Waiter::new(deadline), is_recorded).await?;
         slot.clean_up().await?;
         let result = recorded.status().and_then(|status| status.last_drill.clone()).unwrap_or_default();
         Ok(DrillResult { passed: result.passed && phase == Phase::Completed, ..result })

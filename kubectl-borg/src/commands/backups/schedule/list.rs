@@ -21,7 +21,7 @@ pub struct List {
 
 const COLUMNS: [Column<Summary>; 10] = [
     ("NAMESPACE", false, |row| row.namespace.clone()),
-    ("NAME", false, |row| row.name.clone()),
+    ("NAME", false, |row| row.known_as.clone()),
     ("STATE", false, |row| row.state.clone()),
     ("SCHEDULE", false, |row| or_none(row.schedule.as_ref())),
     ("LAST RUN", false, |row| or_none(row.last_run)),

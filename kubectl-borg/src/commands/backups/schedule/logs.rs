@@ -13,8 +13,7 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl borg schedule logs db -f")]
 pub struct Logs {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
     /// The Job of the run to show, as `schedule status` lists it [default: the latest run]
     #[arg(long)]
@@ -25,8 +24,9 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
         let cluster = connection.connect().await?;
+        self.name = cluster.schedule_meant(&self.name).await?;
         let schedule = cluster.schedule(&self.name).await?;
         lookup::expect_one_source(&schedule)?;
         let runs = schedule.status().cloned().unwrap_or_default().current_backups;

@@ -50,7 +50,7 @@ Examples:
   kubectl borg schedule prune all/old-data --held"
 )]
 pub struct Prune {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: Maker,
     /// Apply the present rules alone: also remove held and partial archives, and those that earlier rules or a failed
     /// drill keep
@@ -99,9 +99,13 @@ struct Pruned {
 }
 
 impl Prune {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
         self.route.read_passphrase()?;
         let cluster = connection.connect().await?;
+        // With --held, a script means the archives of a deleted schedule, even if a PVC has the same name.
+        if !self.held || self.dry_run || (prompt::is_interactive() && !self.yes) {
+            self.name.resolve(&cluster, &self.route).await?;
+        }
         let series = self.series(&cluster).await?;
         let Some(parent) = series.key_owner.as_ref().filter(|own| !series.is_abandoned && own.has_selector()) else {
             let pruned = self.prune(&cluster, &series).await?;

@@ -7,10 +7,7 @@ use serde::Serialize;
 use crate::{
     cluster::{
         Cluster, ConnectionFlags, Deadline,
-        schedule::{
-            jobs::{Access, JobSlot},
-            lookup,
-        },
+        schedule::jobs::{Access, JobSlot},
     },
     server::upkeep::UpkeepFlags,
     terminal::{output, prompt},
@@ -32,7 +29,6 @@ Examples:
 )]
 pub struct Repair {
     /// A schedule that backs up to the repository, or the repository itself, to use any of its schedules
-    #[arg(value_parser = lookup::schedule_name)]
     name: String,
     /// List what is lost, and give up nothing
     #[arg(long)]
@@ -119,7 +115,8 @@ impl Repair {
         };
         let id = RepositoryId::new(&cluster.namespace, &self.name);
         let Ok(Some(resource)) = cluster.objects(&id).await.map(|objects| objects.resource) else {
-            return Err(missing);
+            let of_claim = cluster.schedule(&cluster.schedule_meant(&self.name).await?).await;
+            return Ok((cluster, of_claim.map_err(|_| missing)?));
         };
         let keys = resource.status().into_iter().flat_map(|status| &status.schedules);
         let schedules = keys.filter_map(|key| key.schedule.split_once('/'));

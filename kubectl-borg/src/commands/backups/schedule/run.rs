@@ -1,22 +1,13 @@
 use anyhow::{Result, bail};
-use borg_cluster::plan::Write;
-use borg_crds::{
-    names::{MetadataExt, RUN_REQUESTED},
-    repository::condition,
-    schedule::StoredSchedule,
-};
 use clap::{ArgAction, Args};
-use jiff::Timestamp;
 
 use crate::{
     cluster::{
-        Cluster, ConnectionFlags, Deadline, Presence,
-        change::ChangeFlags,
+        ConnectionFlags, Deadline, Presence,
         schedule::{
+            following,
             following::{Follower, expect_backups},
-            lookup,
         },
-        waiting::Waiter,
     },
     terminal::{output, output::Format},
 };
@@ -30,8 +21,7 @@ Examples:
   kubectl borg schedule run db"
 )]
 pub struct Run {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
     /// Follow the log, and exit with the result
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, action = ArgAction::Set)]
@@ -47,7 +37,8 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let (cluster, name) = (connection.connect().await?, &self.name);
+        let cluster = connection.connect().await?;
+        let name = &cluster.schedule_meant(&self.name).await?;
         if cluster.schedule(name).await?.spec().is_ok_and(|spec| spec.is_access_only()) {
             bail!("the BorgBackupSchedule {name} has no source, so there is nothing to run.");
         }
@@ -55,7 +46,7 @@ impl Run {
             bail!("{trouble}");
         }
         let deadline = self.timeout.unwrap_or_default();
-        let (schedule, request) = request(&cluster, name, &deadline).await?;
+        let (schedule, request) = following::request(&cluster, name, &deadline).await?;
         let has_selector = schedule.has_selector();
         if !self.wait {
             return output::result(&match has_selector {
@@ -71,24 +62,4 @@ impl Run {
         };
         expect_backups(&schedule, &runs)
     }
-}
-
-/// Requests a run, and returns the schedule and the request. A pending request is reused, because overwriting it would lose it.
-async fn request(cluster: &Cluster, name: &str, deadline: &Deadline) -> Result<(StoredSchedule, String)> {
-    let waiter = &mut Waiter::new(deadline.clone());
-    let mut schedule = lookup::until(cluster, name, waiter, |status| status.holds(condition::READY).is_some()).await?;
-    // Some PVCs have been backed up for the open request already, so it cannot stand in for a new one.
-    while schedule.open_request().is_some() && schedule.has_selector() {
-        let cancel = cluster.command("schedule cancel", name);
-        waiter
-            .pause(&format!("An earlier run of {name} has not reached all PVCs yet. To stop it, use `{cancel}`."))
-            .await?;
-        schedule = cluster.schedule(name).await?;
-    }
-    let plan = async |schedule: &StoredSchedule| {
-        let request = schedule.open_request().map_or_else(|| Timestamp::now().to_string(), str::to_owned);
-        Ok((Write::edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, &request)), request))
-    };
-    let request = ChangeFlags::with_deadline(deadline.clone()).update(cluster, &mut schedule, plan).await?;
-    Ok((schedule, request))
 }

@@ -32,8 +32,7 @@ Examples:
   kubectl borg schedule set db --unset exclude,drill"
 )]
 pub struct Set {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
     /// The repository, as NAME or NAMESPACE/NAME; the archives in the present one stay there
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
@@ -75,17 +74,22 @@ enum Setting {
 
 impl Set {
     pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let (cluster, name) = (connection.connect().await?, &self.name);
+        let cluster = connection.connect().await?;
+        let name = &cluster.schedule_meant(&self.name).await?;
         let mut schedule = cluster.schedule(name).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(Some(&schedule));
         let rules_before = schedule.spec().ok().map(ScheduleSpec::rules);
         let plan = async |schedule: &StoredSchedule| {
             let spec = self.changed_spec(&cluster, schedule).await?;
+            if !self.change.is_dry() {
+                self.settings.provide_account(&cluster, &spec).await?;
+            }
             let write = Write::edit(schedule, |schedule| schedule.spec = Some(Lenient::Valid(spec)));
             if let Some(write) = &write {
                 cluster.expect_fields_to_be_kept(write).await?;
             }
+
             let is_changed = write.is_some();
             Ok((write, is_changed))
         };
@@ -109,15 +113,17 @@ impl Set {
     }
 
     async fn changed_spec(&self, cluster: &Cluster, schedule: &StoredSchedule) -> Result<ScheduleSpec> {
-        let name = &self.name;
+        let id = schedule.id();
+        let name = id.known_as();
         let before =
             schedule.spec().map_err(|cause| anyhow!("the BorgBackupSchedule {name} is malformed: {cause}."))?;
         let mut spec = before.clone();
         self.unset.iter().for_each(|setting| setting.unset(&mut spec));
         self.settings.apply(&mut spec)?;
         spec.source.take_if(|source| before.is_access_only() && *source == Default::default());
-        let has_other_source =
-            (spec.claim_name(), spec.claim_selector()) != (before.claim_name(), before.claim_selector());
+        let has_other_source = (spec.claim_name(), spec.claim_selector())
+            != (before.claim_name(), before.claim_selector())
+            || spec.saves_objects() != before.saves_objects();
         if let Some(parent) = schedule.parent().filter(|_| has_other_source) {
             bail!("{name} backs up one PVC for the schedule {parent}, so its source cannot be changed.");
         }

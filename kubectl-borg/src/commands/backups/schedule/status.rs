@@ -23,8 +23,7 @@ use crate::{
 #[command(after_help = "Examples:
   kubectl borg schedule status db")]
 pub struct Status {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
     /// The output format
     #[arg(short, long, value_name = "FORMAT")]
@@ -45,8 +44,9 @@ struct Report<'a> {
 }
 
 impl Status {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<ExitCode> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<ExitCode> {
         let cluster = connection.connect().await?;
+        self.name = cluster.schedule_meant(&self.name).await?;
         let (schedule, operator) = tokio::try_join!(cluster.schedule(&self.name), Presence::look(&cluster))?;
         let status = schedule.status().cloned().unwrap_or_default();
         let mut children = lookup::workers(&cluster, &schedule).await?;
@@ -64,7 +64,7 @@ impl Status {
             conditions: &status.conditions,
             problems: operator.trouble().into_iter().chain(problems).collect(),
         };
-        if !output::print_structured(self.output, &report, [output::name_of::<StoredSchedule>(&self.name)])? {
+        if !output::print_structured(self.output, &report, [output::name_of::<StoredSchedule>(&schedule.id().name)])? {
             report.print(&schedule.spec().cloned().unwrap_or_default(), &status)?;
         }
         Ok(if report.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
@@ -98,7 +98,7 @@ impl Report<'_> {
         let periods = periods.as_object().into_iter().flatten().map(|(period, count)| format!(", {count} {period}"));
         let days = (recent_days > 0).then(|| format!(", and the last of each of the last {recent_days} days"));
         let mut rows = vec![
-            ("Name", summary.name.clone()),
+            ("Name", summary.known_as.clone()),
             ("Namespace", summary.namespace.clone()),
             ("State", summary.state.clone()),
             ("Source", or_none(summary.source.as_ref())),
@@ -144,7 +144,7 @@ fn cells_of_child(child: &Summary) -> Vec<String> {
     let (last_success, next_run) = (or_none(child.last_success.map(output::ago)), or_none(child.next_run));
     vec![
         or_none(child.source.as_ref()),
-        child.name.clone(),
+        child.known_as.clone(),
         child.state.clone(),
         yes_or_no(child.backed_up),
         last_success,

@@ -23,8 +23,7 @@ Examples:
   kubectl borg schedule suspend db
   kubectl borg schedule resume db")]
 pub struct Suspend {
-    /// The schedule's name, or NAME/PVC for one PVC of a selector
-    #[arg(value_parser = lookup::schedule_name)]
+    /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: String,
     #[command(flatten)]
     change: ChangeFlags,
@@ -32,7 +31,8 @@ pub struct Suspend {
 
 impl Suspend {
     pub async fn run(self, connection: &ConnectionFlags, suspend: bool) -> Result<()> {
-        let (cluster, name) = (connection.connect().await?, &self.name);
+        let cluster = connection.connect().await?;
+        let name = &cluster.schedule_meant(&self.name).await?;
         let mut schedule = cluster.schedule(name).await?;
         self.change.expect_operator(&cluster).await?;
         warn_if_managed(Some(&schedule));

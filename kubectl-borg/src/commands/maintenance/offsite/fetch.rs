@@ -38,7 +38,7 @@ const EARLIER_CONFIGS: &str = "earlier-configs";
 const DOWNLOADS: usize = 6;
 
 #[derive(Args)]
-#[command(after_help = "The credentials come from the variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Every \
+#[command(after_help = "Every \
 segment is checked against its SHA-256. To resume an interrupted download, run the command again. It exits with 3 if \
 the result is a damaged repository.
 

@@ -11,14 +11,12 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(
-    after_help = "The credentials come from the variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. The times \
+#[command(after_help = "The times \
 are those at which the bucket stored each checkpoint, and cannot be forged. Checkpoints that were overwritten or \
 deleted are listed too, as long as the bucket has their versions.
 
 Examples:
-  kubectl borg offsite list s3://backups/photos --endpoint https://s3.example"
-)]
+  kubectl borg offsite list s3://backups/photos --endpoint https://s3.example")]
 pub struct List {
     #[command(flatten)]
     bucket: BucketFlags,
@@ -56,7 +54,20 @@ impl List {
         let (bucket, catalog) = self.bucket.open()?;
         let rows: Vec<Row> = catalog.checkpoints.iter().map(Row::from).collect();
         self.output.print_list(&rows, |row| row.id.clone(), &COLUMNS)?;
+        let prefixes = Vec::from_iter(
+            catalog
+                .prefixes()
+                .into_iter()
+                .map(|prefix| format!("  {}/{prefix}", self.bucket.url.to_string().trim_end_matches('/'))),
+        );
+        if !prefixes.is_empty() {
+            output::note(&format!(
+                "These prefixes have checkpoints. To see those, name one of them:\n{}",
+                prefixes.join("\n")
+            ));
+        }
         match catalog.choose(&Choice::Newest) {
+            Err(_) if rows.is_empty() && !prefixes.is_empty() => {}
             Err(cause) if rows.is_empty() && catalog.tampering.is_empty() => output::note(&cause.to_string()),
             Err(cause) => output::warning(&format!("a restore needs --at or --checkpoint. {cause}")),
             Ok(_) => {}

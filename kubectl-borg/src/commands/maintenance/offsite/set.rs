@@ -30,8 +30,8 @@ The first copy then goes on in the background. Settings that you do not name sta
 ServiceAccount restarts the server's pod as soon as no client is connected.
 
 Examples:
-  kubectl borg offsite set photos s3://backups/photos --credentials-secret s3 \\
-    --endpoint https://s3.example --lock compliance
+  kubectl borg offsite set photos s3://backups/photos \\
+    --credentials-file s3.env --endpoint https://s3.example --lock compliance
   kubectl borg offsite set photos s3://backups/photos --keep 90d")]
 pub struct Set {
     /// The repository's name
@@ -74,6 +74,9 @@ impl Set {
         warn_if_managed(objects.live_resource());
         let present = objects.declared().and_then(|saved| saved.spec.offsite);
         settings::expect_account(&cluster, &self.changed(present.unwrap_or_default())?).await?;
+        if !self.change.is_dry() {
+            self.flags.access.store(&cluster, name).await?;
+        }
         let edit = |spec: &mut RepositorySpec, resource: &mut StoredRepository| {
             let offsite = self.changed(spec.offsite.take().unwrap_or_default())?;
             Ok((spec.offsite.insert(offsite).clone(), copier::request_round(resource)))
@@ -134,6 +137,6 @@ impl Set {
             Some(Restore::IfEmpty) => Some(RestorePolicy::IfEmpty),
             None => offsite.restore,
         };
-        self.flags.apply(&mut offsite).map(|()| offsite)
+        self.flags.apply(&self.name, &mut offsite).map(|()| offsite)
     }
 }

@@ -21,9 +21,7 @@ use crate::{
         Cluster, ConnectionFlags,
         change::{ChangeFlags, DryRun},
         kit,
-        repository::{
-            command_line, exposure, exposure::ExposureFlags, repository_size, safeguards::SafeguardFlags, warn_if_short,
-        },
+        repository::{exposure, exposure::ExposureFlags, repository_size, safeguards::SafeguardFlags, warn_if_short},
     },
     local::{identity::local_identities, key_input, ssh_config::SshConfig},
     server::{
@@ -40,7 +38,8 @@ const STALE_AFTER: &str = "14d";
   kubectl borg create photos --storage 100Gi --ssh-key ~/.ssh/id_ed25519.pub
   kubectl borg create photos --storage 100Gi --undo-window 7d
   kubectl borg create photos --storage 100Gi --dry-run -o yaml
-  kubectl borg create photos --from s3://backups/photos --credentials-secret s3")]
+  kubectl borg create photos --from s3://backups/photos \\
+    --credentials-file s3.env")]
 pub struct Create {
     /// The repository's name
     name: Option<String>,
@@ -89,13 +88,13 @@ impl Create {
         keys.iter().try_for_each(key_input::expect_unexpired)?;
         key_input::check_limits(&with_keys(&keys))?;
         self.exposure.settings()?;
-        let offsite = self.source.spec()?;
+        let offsite = self.source.spec(&name)?;
         warn_if_short(self.grace_period.as_ref());
         self.safeguards.warn_if_short();
-        let add_key = command_line(connection, "add-key", &name);
+
         if self.change.dry_run == DryRun::Client {
             let id = RepositoryId::new("", &name);
-            let mut resource = self.resource(&id, self.spec(&id, None, keys, &add_key)?);
+            let mut resource = self.resource(&id, self.spec(&id, None, keys)?);
             resource.metadata.namespace.clone_from(&connection.namespace);
             return self.change.report(&name, Some(&resource), &format!("Created {name}."));
         }
@@ -109,10 +108,13 @@ impl Create {
         }
         let known_size = match &objects.claim {
             Some(claim) if self.adopt || offsite.is_some() => requested_size(claim),
-            _ if self.storage.is_none() => self.source.original_size(&cluster).await?,
+            _ if let Some(offsite) = offsite.as_ref().filter(|_| self.storage.is_none()) => {
+                let given = self.source.offsite.access.secrets(&cluster, &name);
+                Some(source::original_size(&cluster, offsite, &given, &self.source.point).await?)
+            }
             _ => None,
         };
-        let spec = self.spec(&id, known_size, keys, &add_key)?;
+        let spec = self.spec(&id, known_size, keys)?;
         let (mut resource, mut outcome) = self.create(&cluster, objects, spec).await?;
         let Some(mut waiter) = self.change.waiter() else {
             return self.change.report(&name, Some(&resource), &outcome);
@@ -134,13 +136,7 @@ impl Create {
     }
 
     /// Builds the spec from the flags, and prompts for the size and the keys if they are missing.
-    fn spec(
-        &self,
-        id: &RepositoryId,
-        known_size: Option<Size>,
-        mut keys: Vec<Grant>,
-        add_key: &str,
-    ) -> Result<RepositorySpec> {
+    fn spec(&self, id: &RepositoryId, known_size: Option<Size>, mut keys: Vec<Grant>) -> Result<RepositorySpec> {
         let size = match self.storage.or(known_size) {
             Some(size) => size,
             None => prompt::ask("Size, such as 100Gi", "--storage SIZE", repository_size)?,
@@ -148,17 +144,12 @@ impl Create {
         if keys.is_empty() && prompt::is_interactive() {
             keys = offer_local_keys(id)?;
         }
-        if keys.is_empty() {
-            output::warning(&format!(
-                "no key was given with --ssh-key, so nobody has access yet. Add one with `{add_key} KEY`."
-            ));
-        }
         let grace_period = self.grace_period.clone();
         let mut spec = RepositorySpec {
             storage: size.to_string(),
             stale_after: self.stale_after.clone(),
             service: self.exposure.settings()?,
-            offsite: self.source.spec()?,
+            offsite: self.source.spec(&id.name)?,
             image: self.image.clone(),
             storage_class_name: self.storage_class.clone(),
             claim_policy: self.adopt.then_some(ClaimPolicy::Existing),
@@ -189,6 +180,10 @@ impl Create {
         resource
     }
 
+    async fn store_credentials(&self, cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+        if self.change.is_dry() { Ok(()) } else { self.source.offsite.access.store(cluster, &id.name).await }
+    }
+
     async fn create(
         &self,
         cluster: &Cluster,
@@ -204,6 +199,7 @@ impl Create {
             self.change.expect_operator(cluster).await?;
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
+            self.store_credentials(cluster, &id).await?;
             let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
             cluster.expect_fields_to_be_kept(&write).await?;
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
@@ -212,10 +208,13 @@ impl Create {
             objects = cluster.find(&id).await?;
         }
         match objects.live_resource() {
-            Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => Ok((
-                self.source.choose_again(cluster, &self.change, existing).await?,
-                format!("{} exists already.", id.name),
-            )),
+            Some(existing) if existing.spec().is_ok_and(|existing| satisfies(existing, &spec)) => {
+                self.store_credentials(cluster, &id).await?;
+                Ok((
+                    self.source.point.choose_again(cluster, &self.change, existing).await?,
+                    format!("{} exists already.", id.name),
+                ))
+            }
             _ => bail!(
                 "{} exists already, with other settings. Change them with `{}` and the same flags.",
                 id.name,
@@ -267,9 +266,17 @@ async fn suggest_next_steps(cluster: &Cluster, id: &RepositoryId, resource: &Sto
         return;
     }
     let (connect, name) = (cluster.command("connect", &id.name), &id.name);
-    output::note("\nNext:");
     if resource.spec().is_ok_and(|spec| spec.key_entries().next().is_none()) {
-        output::note(&format!("  {} ~/.ssh/id_ed25519.pub", cluster.command("add-key", name)));
+        let schedule = cluster.command("schedule create", "NAME");
+        output::note(&format!(
+            "\nTo back up PVCs, leave the repository empty. A schedule brings its own key and passphrase:\n  {schedule} --claim PVC --to {name} --cron @daily"
+        ));
+        output::note(&format!(
+            "\nTo back up a machine instead, give its key access:\n  {} ~/.ssh/id_ed25519.pub",
+            cluster.command("add-key", name)
+        ));
+    } else {
+        output::note("\nNext:");
     }
     output::note(&format!(
         "  {connect} -- borg init --encryption=repokey\n  {connect} -- borg key export :: {name}.key\nStore the key \

@@ -3,7 +3,7 @@
 use borg_contract::{
     job::{
         CACHE_VOLUME, CHECK_CONTAINER, DATA_DIR, DUMP_CONTAINER, DUMP_DIR, JobRequest, PING_CONTAINER, PING_RESULT_DIR,
-        PING_URL_DIR, PING_URL_FILE, RESTORE_DIR,
+        PING_URL_DIR, PING_URL_FILE, RESTORE_DIR, TOKEN_DIR,
     },
     values::size::Size,
 };
@@ -29,8 +29,6 @@ const RESTORE_VOLUME: &str = "borg-restore";
 const TOKEN_VOLUME: &str = "borg-dump-token";
 const PING_URL_VOLUME: &str = "borg-ping-url";
 const PING_RESULT_VOLUME: &str = "borg-ping-result";
-/// Where Kubernetes' client libraries look for a token.
-const TOKEN_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 impl JobBuilder {
     /// The dump runs first, and borg only if the dump has succeeded.
@@ -46,6 +44,16 @@ impl JobBuilder {
         self.volumes.extend_from_slice(volumes);
         let empty_dir = Some(EmptyDirVolumeSource { size_limit: Some(quantity(MAX_DUMP_ON_NODE)), medium: None });
         self.with_volume(Volume { empty_dir, ..volume(DUMP_VOLUME) }, DUMP_DIR, true)
+    }
+
+    /// The run itself writes the objects. They are kept in memory, so that no Secret reaches the node's disk.
+    pub fn with_objects(self) -> Self {
+        let empty_dir = Some(EmptyDirVolumeSource { medium: Some("Memory".to_owned()), size_limit: None });
+        self.with_volume(Volume { empty_dir, ..volume(DUMP_VOLUME) }, DUMP_DIR, false).with_volume(
+            token_volume(),
+            TOKEN_DIR,
+            true,
+        )
     }
 
     /// Replaces the dump's directory on the node with a volume that lasts as long as the pod.

@@ -83,6 +83,7 @@ pub(super) fn figures(observed: &Observed) -> Option<OffsiteFigures> {
         last_checkpoint: newest.map(|newest| id(&newest.id)),
         last_checkpoint_time: newest.and_then(|newest| jiff::Timestamp::from_second(newest.time.as_second()).ok()),
         protection: status.protection(),
+        locked_until: status.report.locked_until,
         restored_from: origin.and_then(|origin| Some(id(&origin.checkpoint.as_ref()?.id))),
     })
 }

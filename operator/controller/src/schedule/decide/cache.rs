@@ -35,6 +35,7 @@ pub(super) fn size(observed: &Observed) -> Option<Size> {
     let source = observed.source.as_ref().and_then(capacity).unwrap_or_default();
     match asked.and_then(|cache| Size::from_quantity(cache.storage.as_ref()?)) {
         Some(size) => Some(size),
+        None if asked.is_none() && observed.spec.saves_objects() => None,
         None if observed.spec.claim_name().is_none() => Some(FOR_A_DUMP),
         None if asked.is_none() && source < SMALL_SOURCE => None,
         // Borg needs about 400 bytes for each file, so this is enough for files of 20 KiB on average.

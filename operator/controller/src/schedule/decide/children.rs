@@ -134,7 +134,9 @@ fn bequeath(observed: &Observed, claim: &PersistentVolumeClaim, child: &mut Stor
     let mut spec = json!(child.spec);
     spec.merge_from(merge_patch(&last.spec, &inherited));
     // The child's archives are named after this PVC, so it must not back up another.
-    spec.merge_from(json!({"source": {"claimName": claim.name_str(), "claimSelector": null, "dump": null}}));
+    spec.merge_from(
+        json!({"source": {"claimName": claim.name_str(), "claimSelector": null, "dump": null, "objects": null}}),
+    );
     child.spec = serde_json::from_value::<Lenient<_>>(spec).ok();
     child.metadata.labels.get_or_insert_default().insert(PARENT_SCHEDULE.to_owned(), observed.id.name.clone());
     child.metadata.owner_references = Some(Vec::from_iter(observed.schedule.owner_ref(&())));

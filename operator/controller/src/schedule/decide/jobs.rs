@@ -101,6 +101,7 @@ fn backup(observed: &Observed, source: &Source) -> JobSpec {
 
 fn with_source(builder: JobBuilder, observed: &Observed, source: &Source) -> JobBuilder {
     match (&source.dump, &observed.source) {
+        _ if source.objects.is_some() => builder.with_objects(),
         (Some(dump), _) => {
             source.dump_volume.iter().fold(builder.with_dump(dump, &source.volumes), JobBuilder::with_dump_volume)
         }

@@ -11,7 +11,7 @@ use borg_contract::{
     values::{cron::TimetableError, period::after},
 };
 use borg_crds::{
-    names::{MetadataExt, PASSPHRASE_COPY, PUBLIC_KEY, ScheduleMarks},
+    names::{MetadataExt, PASSPHRASE_COPY, PINNED_REPOSITORY, PUBLIC_KEY, ScheduleMarks},
     repository::condition,
     schedule::{DESTINATION_DELETED, Phase, ScheduleSpec},
 };
@@ -153,9 +153,9 @@ fn source(observed: &Observed) -> Option<Readiness> {
     let Some(claim) = observed.source.as_ref().filter(|claim| !claim.is_deleting()) else {
         let message = format!(
             "The source PVC {name} does not exist or is being deleted. To restore it from the newest backup, run \
-             `kubectl borg restore {} -n {} --to-claim {name}`. Otherwise create the PVC, or change \
+             {}. Otherwise create the PVC, or change \
              spec.source.claimName.",
-            observed.id.name, observed.id.namespace
+            observed.id.restore_command(&format!(" --to-claim {name}"))
         );
         return stalled(Reason::ClaimMissing, message);
     };
@@ -170,7 +170,7 @@ fn source(observed: &Observed) -> Option<Readiness> {
     }
 
     if Filling::of(claim) == Some(Filling::Bypassed) {
-        return stalled(Reason::ClaimNotFilled, filling::bypass_advice(claim, &observed.id.name));
+        return stalled(Reason::ClaimNotFilled, filling::bypass_advice(claim, observed.id.known_as()));
     }
     let is_exclusive = placement::has_mode(claim, "ReadWriteOncePod") && !observed.spec.is_cloned();
     let user = placement::user_of(name, &observed.pods).filter(|_| is_exclusive)?;
@@ -192,7 +192,8 @@ fn selector(observed: &Observed) -> Option<Readiness> {
         Ok(claims) => claims,
         Err(cause) => return stalled(Reason::InvalidSpec, format!("spec.source.claimSelector is invalid: {cause}.")),
     };
-    if claims.is_empty() {
+    // A schedule for all PVCs can be there before the first of them. Once it has made a backup, they are missed.
+    if claims.is_empty() && (!labels.is_empty() || observed.schedule.annotation(PINNED_REPOSITORY).is_some()) {
         let message = format!(
             "The selector \"{labels}\" matches no PVC, so nothing is backed up. To see the PVCs and their labels, run \
              `kubectl get pvc -n {} --show-labels`.",

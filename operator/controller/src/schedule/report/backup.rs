@@ -37,7 +37,10 @@ pub fn flaw(observed: &Observed, backup: &LastBackup) -> Option<String> {
     let uid = observed.source.as_ref().map(MetadataExt::uid_str);
     let restored = observed.source.as_ref().and_then(|claim| continuation(claim, &observed.id.series()));
     let cause = match backup.claim_name.as_deref() {
-        None if observed.spec.claim_name().is_some() => "is a dump",
+        None if backup.has_objects && !observed.spec.saves_objects() => "is of the namespace's objects",
+        None if observed.spec.claim_name().is_some() || backup.has_objects != observed.spec.saves_objects() => {
+            "is a dump"
+        }
         Some(name) if observed.spec.claim_name() != Some(name) => return Some(format!("is of the PVC {name}")),
         Some(_) if uid.is_some_and(|uid| backup.claim_uid.as_deref() != Some(uid)) => {
             "is of an earlier PVC of that name"
@@ -86,6 +89,7 @@ fn record(observed: &Observed, run: &Run, previous: &ScheduleStatus) -> Option<L
         first_archive: run.archive.clone()?,
         claim_name,
         claim_uid,
+        has_objects: report.has_objects,
         repository: message(report.repository.as_deref().or(observed.schedule.annotation(PINNED_REPOSITORY))?),
         volume_name: observed.destination.own_claim().and_then(volume_name).map(str::to_owned),
         start_time: report.kept.map(|kept| kept.time).or(run.start_time).unwrap_or(finish_time),

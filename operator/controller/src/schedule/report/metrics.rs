@@ -9,7 +9,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::runtime::metrics::Labels;
+use crate::{context::application_claims::ClaimNames, runtime::metrics::Labels};
 
 type Definition = (&'static str, &'static str, fn(&ScheduleStatus) -> Option<i64>);
 
@@ -83,4 +83,23 @@ pub fn register(registry: &mut Registry, schedules: &[StoredSchedule]) {
     for (name, help, value) in OF_SPEC {
         add(name, help, &value);
     }
+}
+
+pub fn register_claims(registry: &mut Registry, schedules: &[StoredSchedule], claims: ClaimNames) {
+    let mut scheduled = ClaimNames::new();
+    for schedule in schedules {
+        let regular = schedule.spec().ok().filter(|spec| matches!(spec.timetable(), Ok(Some(_))));
+        scheduled.extend(
+            regular
+                .into_iter()
+                .flat_map(|spec| spec.read_claims())
+                .map(|name| (schedule.id().namespace, name.to_owned())),
+        );
+    }
+    let gauges: Family<Labels, Gauge> = Family::default();
+    for claim in claims {
+        let is_scheduled = scheduled.contains(&claim);
+        gauges.get_or_create(&vec![("namespace", claim.0), ("name", claim.1)]).set(is_scheduled.into());
+    }
+    registry.register("claim_scheduled", "Whether a schedule backs the application's PVC up regularly", gauges);
 }

@@ -115,12 +115,12 @@ pub fn archives_held(Observed { id, spec, .. }: &Observed, holds: Option<&Holds>
         HoldCause::SourceShrank => "shrunk: a backup had less than a quarter of the files or bytes of",
         HoldCause::SourceChanged => "changed: a backup was not of the same PVC as",
     };
-    let restore = format!("kubectl borg restore {} -n {} --archive {archive}", id.name, id.namespace);
+    let restore = id.restore_command(&format!(" --archive {archive}"));
     let in_place =
         spec.claim_name().map(|claim| format!(" To put it back into the PVC, add `--to-claim {claim} --exact`."));
     let message = format!(
         "The source has {change} the one before it. In case data was lost, the earlier archive {archive} is held (not \
-         pruned) until {until}, and a restore has to name its archive. To get a copy of the data, run `{restore}`.{} Once \
+         pruned) until {until}, and a restore has to name its archive. To get a copy of the data, run {restore}.{} Once \
          the source has the right data, run {} and then {}. To also remove what only earlier rules keep, run {}.",
         in_place.unwrap_or_default(),
         id.command("run", ""),

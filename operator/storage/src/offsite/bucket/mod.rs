@@ -18,6 +18,7 @@ pub use error::{Error, ErrorKind};
 use jiff::Timestamp;
 pub use listing::Version;
 use md5::{Digest, Md5};
+pub use request::agent_config;
 use request::{Connection, Request};
 use rusty_s3::Method;
 use serde::{Deserialize, Serialize};

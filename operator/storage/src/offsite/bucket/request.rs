@@ -16,8 +16,10 @@ use rusty_s3::{Method, UrlStyle, signing::sign};
 use serde::de::DeserializeOwned;
 use ureq::{
     Agent, SendBody,
+    config::ConfigBuilder,
     http::{self, HeaderMap},
     tls::{PemItem, RootCerts, TlsConfig, parse_pem},
+    typestate::AgentScope,
 };
 
 use super::{
@@ -198,7 +200,7 @@ impl Connection {
 }
 
 /// It follows no redirect, so it contacts no address but the one that it is given.
-pub(super) fn agent(authorities: Option<&[u8]>) -> Result<Agent, Error> {
+pub fn agent_config(authorities: Option<&[u8]>) -> Result<ConfigBuilder<AgentScope>, Error> {
     let roots = authorities.map(roots_in).transpose()?.unwrap_or(RootCerts::WebPki);
     #[expect(deprecated, reason = "kube uses ring, and a second provider would double the cryptography")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -206,7 +208,11 @@ pub(super) fn agent(authorities: Option<&[u8]>) -> Result<Agent, Error> {
     let config = Agent::config_builder().tls_config(tls).http_status_as_error(false).max_redirects(0);
     let config =
         config.timeout_connect(Some(SILENCE / 3)).timeout_per_read(Some(SILENCE)).timeout_per_write(Some(SILENCE));
-    Ok(config.max_idle_connections_per_host(8).build().into())
+    Ok(config.max_idle_connections_per_host(8))
+}
+
+pub(super) fn agent(authorities: Option<&[u8]>) -> Result<Agent, Error> {
+    Ok(agent_config(authorities)?.build().into())
 }
 
 fn roots_in(pem: &[u8]) -> Result<RootCerts, Error> {

@@ -6,6 +6,7 @@ mod measure;
 mod namespace;
 mod offsite;
 mod processes;
+mod protection;
 mod queue;
 mod restic;
 mod scale;
@@ -15,7 +16,7 @@ mod verify;
 
 use std::{env, process::ExitCode};
 
-const BENCHMARKS: [(&str, fn()); 23] = [
+const BENCHMARKS: [(&str, fn()); 28] = [
     ("transfer", transfer::speed),
     ("memory", transfer::memory),
     ("parallel", transfer::parallel),
@@ -37,6 +38,11 @@ const BENCHMARKS: [(&str, fn()); 23] = [
     ("archives", restic::among_many_archives),
     ("databases", restic::looking_for_databases),
     ("sqlite", schedule::sqlite),
+    ("protect", protection::protect),
+    ("recover", protection::recover),
+    ("objects", protection::objects),
+    ("find", protection::find),
+    ("coverage", protection::coverage),
     // These benchmarks leave their objects behind, so they run last.
     ("schedules", scale::schedules),
     ("scale", scale::run),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::measure::{Samples, peak_memory, seconds};
 
 /// Runs the plugin for as long as it takes, and prints the most memory that it and each process of a Job have had.
-fn watch_memory(t: &Sandbox, what: &str, arguments: &str) {
+pub fn watch_memory(t: &Sandbox, what: &str, arguments: &str) {
     let script = format!("kubectl-borg {arguments} > output 2> errors; echo $? > status");
     let home = t.path("kubeconfig").display().to_string();
     let _ = fs::remove_file(t.path("status"));

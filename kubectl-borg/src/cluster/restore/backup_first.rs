@@ -7,7 +7,7 @@ use borg_crds::{names::MetadataExt, schedule::StoredSchedule};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use kube::api::ListParams;
 
-use super::{Restore, fence};
+use super::{Restoration, fence};
 use crate::{
     cluster::{
         Cluster,
@@ -16,7 +16,7 @@ use crate::{
     terminal::output,
 };
 
-impl Restore {
+impl Restoration {
     /// Returns the archive. There is none if the PVC has no schedule, or none of the paths.
     pub(super) async fn back_up_first(
         &self,
@@ -41,7 +41,7 @@ impl Restore {
                 .iter()
                 .map(|path| format!(" --path {}", shlex::try_quote(&path.to_string()).unwrap_or_default()))
                 .collect();
-            let restore = cluster.command("restore", schedule.name_str());
+            let restore = cluster.command("restore", schedule.id().known_as());
             output::note(&format!(
                 "To undo this restore within 30 days, run `{restore} --to-claim {name} --exact --archive {archive}{paths}`."
             ));

@@ -8,7 +8,7 @@ use borg_crds::names::MetadataExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
-use super::Restore;
+use super::Restoration;
 use crate::{
     cluster::{Cluster, schedule::jobs::JobSlot, waiting::Waiter},
     terminal::output,
@@ -17,7 +17,7 @@ use crate::{
 /// The workload may have been scaled down just now, and its pod is then deleted within this time.
 const SCALING: Duration = Duration::from_secs(2);
 
-impl Restore {
+impl Restoration {
     /// Waits for the pods that are ending. A pod that waits for the PVC counts, because it would start during the restore.
     pub(super) async fn expect_no_users(&self, cluster: &Cluster, claim: &str) -> Result<()> {
         let mut waiter = Waiter::new(self.origin.route.deadline());

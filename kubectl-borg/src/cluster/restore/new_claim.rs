@@ -22,13 +22,13 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, api::ListParams};
 use serde_json::json;
 
-use super::{flags::Restore, original, original::Circumstances, target::Destination};
+use super::{Restoration, original, original::Circumstances, target::Destination};
 use crate::{
     cluster::{Cluster, IfPermitted, MANAGER},
     terminal::output,
 };
 
-impl Restore {
+impl Restoration {
     /// Returns the PVC, and whether it may get a volume that holds data already.
     pub(super) async fn create_claim(
         &self,

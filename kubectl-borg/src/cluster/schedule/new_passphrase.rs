@@ -32,7 +32,7 @@ use crate::{
     terminal::{UsageError, output},
 };
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct PassphraseFlags {
     /// The Secret with the repository's passphrase [default: NAME-borg]
     #[arg(long, value_name = "SECRET[:KEY]", value_parser = lookup::secret_key)]

@@ -11,7 +11,7 @@ use borg_crds::names::{CREATED_BY, FILLED_VOLUME, MetadataExt, REPOSITORY, RESTO
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde_json::json;
 
-use super::{fence::Fence, flags::Restore};
+use super::{Restoration, fence::Fence};
 use crate::{
     cluster::Cluster,
     terminal::{output, prompt},
@@ -20,11 +20,15 @@ use crate::{
 pub struct Destination {
     pub claim: String,
     pub choice: ArchiveChoice,
-    /// With --all, the PVC as its archive describes it.
+    /// With --all and in `recover`, the PVC as its archive describes it.
     pub original: Option<DescribedClaim>,
 }
 
-impl Restore {
+#[derive(Debug, thiserror::Error)]
+#[error("it holds files that are not from the backup, and nothing is overwritten.")]
+pub struct HoldsData;
+
+impl Restoration {
     /// Asks before data is overwritten. --yes answers that question, and overrides no refusal.
     pub(super) async fn confirm(
         &self,
@@ -34,6 +38,9 @@ impl Restore {
     ) -> Result<()> {
         let claim = target.name_str();
         let (archive, holds_data) = (found.archive.as_deref().unwrap_or_default(), found.target_holds_data);
+        if self.recovers && holds_data && !self.yes {
+            bail!(HoldsData);
+        }
         let is_a_copy = target.annotation(SCRATCH).is_some();
         if let Some(other) =
             found.claim.as_ref().filter(|described| holds_data && described.name != claim && !is_a_copy)

@@ -26,7 +26,7 @@ use k8s_openapi::{
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::{fence::Fence, flags::Restore, node, target, target::Destination};
+use super::{Restoration, fence::Fence, node, target, target::Destination};
 use crate::{
     cluster::{
         Cluster,
@@ -59,19 +59,15 @@ impl fmt::Display for Restored {
     }
 }
 
-impl Restore {
+impl Restoration {
     /// `None` after a dry run, which prints its own result.
-    pub(super) async fn restore_into_claim(
+    pub async fn restore_into_claim(
         &self,
         cluster: &Cluster,
         schedule: Option<&StoredSchedule>,
         destination: &Destination,
     ) -> Result<Option<Restored>> {
-        // The Job's name is derived from the PVC's, so that two restores never write to the same PVC at once.
-        let (name, purpose) = (
-            format!("borg-restore-{:.10}", sha256(&destination.claim)),
-            format!("a restore into the PVC {}", destination.claim),
-        );
+        let (name, purpose) = (job_name(&destination.claim), format!("a restore into the PVC {}", destination.claim));
         let slot = JobSlot::new(cluster, name, purpose, self.origin.route.deadline());
         slot.expect_free().await?;
         let attempt = async |access: &Access| self.attempt(cluster, access, &slot, destination).await;
@@ -86,7 +82,7 @@ impl Restore {
         slot: &JobSlot<'_>,
         destination: &Destination,
     ) -> Result<Option<Restored>> {
-        let (fence, claim) = (Fence::new(cluster, &self.path), &destination.claim);
+        let (fence, claim) = (Fence::new(cluster, &self.path, self.recovers), &destination.claim);
         let outcome = unless_interrupted(Box::pin(self.restore(cluster, access, slot, &fence, destination))).await;
         let has_failed_with = |is_cause: fn(&anyhow::Error) -> bool| outcome.as_ref().is_err_and(is_cause);
         if has_failed_with(anyhow::Error::is::<PodRefused>) {
@@ -190,7 +186,7 @@ impl Restore {
         expect_allowed_user(cluster, &settings).await?;
         let (target, is_unseen) = match &target {
             Some(target) => (target.clone(), bound.is_none()),
-            None => self.create_claim(cluster, &access.spec, destination, &found, &fence.mark).await?,
+            None => self.create_claim(cluster, &access.spec, destination, &found, fence.mark_of_new_claim()).await?,
         };
         node::choose(cluster, &mut settings, &target, found.claim.as_ref().filter(|original| original.name == *claim))
             .await?;
@@ -234,6 +230,11 @@ impl Restore {
         let (original_bytes, removed_count) = (found.original_bytes, done.removed_count);
         Ok(Some(Restored { archive, claim: claim.clone(), original_bytes, removed_count, previous_archive, warning }))
     }
+}
+
+/// The name is derived from the PVC's, so that two restores never write to the same PVC at once.
+pub fn job_name(claim: &str) -> String {
+    format!("borg-restore-{:.10}", sha256(claim))
 }
 
 /// Refuses root in a restricted namespace, where Kubernetes would accept the Job but never create its pod.

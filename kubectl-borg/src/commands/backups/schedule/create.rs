@@ -1,5 +1,3 @@
-mod passphrase;
-
 use anyhow::{Result, anyhow, bail};
 use borg_cluster::{
     plan::{Object, Write},
@@ -13,7 +11,6 @@ use borg_crds::{
 };
 use clap::Args;
 use kube::api::ListParams;
-use passphrase::{PassphraseFlags, Plan};
 
 use crate::{
     cluster::{
@@ -22,6 +19,7 @@ use crate::{
         schedule::{
             following::{Follower, expect_backups},
             lookup,
+            new_passphrase::{PassphraseFlags, Plan},
             settings::{Settings, checks, reader},
         },
         waiting::Waiter,
@@ -45,6 +43,7 @@ Examples:
     --cron '0 3 * * *' --keep 7
   kubectl borg schedule create all --selector backup=yes --to main \\
     --cron @daily --drill @weekly
+  kubectl borg schedule create objects --objects --to main --cron @daily
   kubectl borg schedule create sql --to main --dump-image postgres:17 \\
     --dump-env-from db-login -- pg_dump -Fc -f /dump/db"
 )]
@@ -98,6 +97,9 @@ impl Create {
         self.change.expect_operator(&cluster).await?;
         let new = StoredSchedule::new(cluster.metadata(name), spec.clone());
         cluster.expect_fields_to_be_kept(&Write::Create(new.clone().into())).await?;
+        if !self.change.is_dry() {
+            self.settings.provide_account(&cluster, &spec).await?;
+        }
         let secret = self.passphrase.plan(&cluster, &spec, given, self.change.is_dry()).await?;
         let is_empty = match destination.as_ref().and_then(|resource| resource.status()?.is_empty()) {
             // The status may predate a `borg init`, so ask the server. If that fails, the schedule's own status answers

@@ -8,13 +8,13 @@ use borg_contract::job::{
     reading::{Change, ChangeAction, Question},
 };
 
-use super::flags::Restore;
+use super::Restoration;
 use crate::{
     cluster::schedule::jobs::{Reader, each_line},
     terminal::{output, stream::ListPrinter},
 };
 
-impl Restore {
+impl Restoration {
     pub(super) async fn preview(&self, reader: &Reader<'_>, request: ExtractRequest, claim: &str) -> Result<()> {
         let (archive, format) = (request.archive.clone(), self.output);
         let print = move |answer: &mut dyn BufRead| {

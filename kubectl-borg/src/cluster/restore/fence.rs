@@ -25,11 +25,13 @@ use crate::{
 };
 
 const WHOLE: &str = "true";
+/// `recover` has found the PVC empty, and has begun to fill it. Only then may it overwrite the PVC's files.
+pub const RECOVERING: &str = "recover";
 
 pub struct Fence<'a> {
     cluster: &'a Cluster,
     /// The value of [`RESTORING`] for this restore. Only the same restore or a whole one removes it again.
-    pub mark: String,
+    mark: String,
     /// The PVC as it was before the fence was raised.
     before: RefCell<Option<PersistentVolumeClaim>>,
     /// The operator suspends these CronJobs too, but it may be down.
@@ -38,8 +40,10 @@ pub struct Fence<'a> {
 }
 
 impl<'a> Fence<'a> {
-    pub fn new(cluster: &'a Cluster, paths: &[ArchivePath]) -> Self {
-        let mark = if paths.is_empty() {
+    pub fn new(cluster: &'a Cluster, paths: &[ArchivePath], recovers: bool) -> Self {
+        let mark = if recovers {
+            RECOVERING.to_owned()
+        } else if paths.is_empty() {
             WHOLE.to_owned()
         } else {
             format!("paths-{:.10}", sha256(&json!(paths).to_string()))
@@ -53,11 +57,23 @@ impl<'a> Fence<'a> {
         }
     }
 
+    /// A new PVC can be bound to a volume that holds data.
+    pub fn mark_of_new_claim(&self) -> &str {
+        if self.is_whole() { WHOLE } else { &self.mark }
+    }
+
+    fn is_whole(&self) -> bool {
+        [WHOLE, RECOVERING].contains(&self.mark.as_str())
+    }
+
     /// Returns once no run reads `claim`, and none can start.
     pub async fn raise(&self, claim: &PersistentVolumeClaim, deadline: &Deadline) -> Result<()> {
         let (cluster, name) = (self.cluster, claim.name_str());
-        let mark =
-            if claim.annotation(RESTORING).is_none_or(|earlier| earlier == self.mark) { &self.mark } else { WHOLE };
+        let mark = if self.is_whole() || claim.annotation(RESTORING).is_none_or(|earlier| earlier == self.mark) {
+            &self.mark
+        } else {
+            WHOLE
+        };
         self.before.replace(Some(claim.clone()));
         let marked = self.annotate(claim, [(RESTORING, Some(mark.to_owned()))].into()).await;
         marked.with_context(|| format!("nothing was restored, because the PVC {name} could not be annotated"))?;
@@ -72,7 +88,7 @@ impl<'a> Fence<'a> {
             let is_run = |job: &Job| phase_of(job) == Phase::Running && job.name_str() != schedule.id().cache();
             let mut waiter = Waiter::new(deadline.clone());
             while cluster.call(cluster.api::<Job>().list(&runs)).await.if_permitted()?.iter().flatten().any(is_run) {
-                let cancel = cluster.command("schedule cancel", schedule.name_str());
+                let cancel = cluster.command("schedule cancel", schedule.id().known_as());
                 waiter.pause(&format!("A run is reading the PVC {name}. To stop it, use `{cancel}`.")).await?;
             }
         }
@@ -82,7 +98,7 @@ impl<'a> Fence<'a> {
     /// After a restore that has succeeded. The PVC gets `annotations` in the same write.
     pub async fn lower(&self, mut annotations: BTreeMap<&str, Option<String>>) -> Result<()> {
         let Some(claim) = self.before.take() else { return Ok(()) };
-        let unfinished = claim.annotation(RESTORING).filter(|earlier| self.mark != WHOLE && *earlier != self.mark);
+        let unfinished = claim.annotation(RESTORING).filter(|earlier| !self.is_whole() && *earlier != self.mark);
         if let Some(advice) = unfinished.and(restoring::unfinished(&claim)) {
             output::warning(&advice);
         }

@@ -1,0 +1,4 @@
+//! What the commands share that save a namespace's objects or bring them back.
+
+pub mod account;
+pub mod kinds;

@@ -1,0 +1,107 @@
+//! A whole application comes back with one command.
+
+use std::{thread, time::Duration};
+
+use borg_e2e::{ACCESS_KEY, S3, SECRET_KEY, Sandbox, eventually};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    application::{Application, identities},
+    named,
+};
+
+#[test]
+fn an_application_is_rehearsed_and_then_survives_the_loss_of_everything() {
+    let (home, t, copy, s3) = (Sandbox::new(), Sandbox::new(), Sandbox::new(), S3::minio_with_tls());
+    let (application, name) = (Application::install(&t), &t.namespace);
+    let before = application.state();
+    t.write(
+        "s3.env",
+        format!("export AWS_ACCESS_KEY_ID={ACCESS_KEY}\r\nexport AWS_SECRET_ACCESS_KEY='{SECRET_KEY}'\r\n"),
+    );
+    let bucket = format!("--endpoint {} --credentials-file s3.env --ca-file {}", s3.endpoint, s3.authority().display());
+    let protected = t.protect(&home, &format!("{name} --storage 128Mi --offsite s3://locked/prod {bucket}")).ok();
+    protected.prints("its objects and 3 PVCs").notes("Role.rbac.authorization.k8s.io").never_shows(SECRET_KEY);
+    t.plugin("offsite list s3://locked").words(&bucket).ok().notes(&format!("s3://locked/prod/{name}"));
+    eventually("an auditor sees the lock", || {
+        let report: serde_json::Value = serde_json::from_str(&t.plugin("coverage -o json").output().stdout).unwrap();
+        let row = named(&report["items"], "uploads");
+        row["schedule"] == "volumes/uploads" && row["lastSuccess"].is_string() && row["lockedUntil"].is_string()
+    });
+
+    let traces = || {
+        let commits = home.plugin("rollback").arg(name).json()["items"].as_array().unwrap().len();
+        (commits, s3.versions("locked").len(), home.get(&format!("borgrepo {name}"))["spec"].take())
+    };
+    let untouched = traces();
+    t.recover("--into").arg(&copy.namespace).ok().prints("--start");
+    assert_eq!(traces(), untouched);
+    let outward = copy.kubectl("get -o name ingress,cronjob,borgschedule").arg("--ignore-not-found").ok().stdout;
+    assert_eq!(outward + &copy.kubectl("get -o jsonpath={..nodePort} service").ok().stdout, "");
+    assert_eq!(copy.kubectl("get -o jsonpath={.items[*].spec.replicas} deployment,statefulset").ok().stdout, "0 0");
+    assert!(!copy.has("secret borg-passphrase"));
+    t.recover("--start --into").arg(&copy.namespace).ok();
+    assert_eq!(json!(identities(&copy)), before["identities"]);
+    drop(copy);
+
+    let archives = t.plugin("archives").json()["items"].as_array().unwrap().len();
+    t.delete_namespace();
+    home.plugin(&format!("delete {name} --yes")).ok();
+    home.plugin(&format!("purge {name} --yes")).ok();
+    home.delete_namespace();
+    t.kubectl(&format!("delete secret -n borg-system -l borg.kopf.dev/passphrase-copy={name}")).ok();
+    t.recover("").exits(2).notes("--credentials-file");
+    t.recover("--credentials-file s3.env").ok().prints("Recovered the namespace").never_shows("hush-hush");
+    assert_eq!(application.state(), before);
+    application.helm("upgrade").words("--set history=2").ok();
+    assert_eq!(t.get("secret web")["data"], before["secrets"][0]);
+
+    t.plugin("protect").arg(name).ok();
+    let after = t.plugin("archives").json()["items"].take();
+    assert_eq!(after.as_array().unwrap().len(), 2 * archives);
+    assert!(after.as_array().unwrap().iter().all(|archive| archive["heldUntil"].is_null()), "{after}");
+    t.plugin("coverage").ok().prints("has an off-site copy");
+}
+
+#[test]
+fn an_earlier_state_comes_back_however_often_recover_is_killed() {
+    let (home, t) = (Sandbox::new(), Sandbox::new());
+    let pod = t.pod_spec(
+        1000,
+        &json!({"persistentVolumeClaim": {"claimName": "data"}}),
+        "cp /mnt/name /tmp/seen; exec sleep 9999",
+    );
+    let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": pod});
+    t.fill_claims(&["data".to_owned()]);
+    t.apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": {"app": "web"}}, "template": template}}));
+    t.kubectl("create secret generic key --from-literal=key=first").ok();
+    t.kubectl("rollout status deployment/web").ok();
+    t.protect(&home, &format!("{} --storage 128Mi", t.namespace)).ok().prints("no off-site copy");
+    let (first, key) = (Timestamp::now(), t.get("secret key")["data"].take());
+    t.kubectl("exec deployment/web -- sh -c").arg("echo later > /mnt/name").ok();
+    t.patch("secret key", &json!({"stringData": {"key": "later"}}));
+    t.plugin("schedule run data").ok().never_shows("schedule volumes-data-");
+    t.plugin("schedule run objects").ok();
+    t.delete_namespace();
+    home.plugin(&format!("delete {} --yes", t.namespace)).ok();
+
+    let flags = format!("--before {first}");
+    t.recover(&flags).arg("--dry-run").ok().prints("would be undeleted");
+    let seed = fastrand::u64(..);
+    let mut random = fastrand::Rng::with_seed(seed);
+    println!("seed {seed}");
+    for moment in ["Undeleted", "To bring back", "Created the PVC"] {
+        let attempt = t.recover(&flags).spawn();
+        attempt.note_with(moment);
+        // Only the last attempt may get as far as to create the PVC.
+        thread::sleep(Duration::from_millis(random.u64(..if moment == "Created the PVC" { 4000 } else { 700 })));
+    }
+    t.recover(&flags).ok();
+    t.kubectl("rollout status deployment/web").ok();
+    eventually("the pod has seen its data", || {
+        t.kubectl("exec deployment/web -- cat /tmp/seen").output().stdout == "data\n"
+    });
+    assert_eq!(t.get("secret key")["data"], key);
+    assert!(t.get("borgschedule objects")["spec"]["suspend"].is_null() && !t.has("borgschedule borg-recover"));
+}
