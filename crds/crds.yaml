@@ -1090,6 +1090,12 @@ spec:
                     description: When the newest checkpoint was made.
                     nullable: true
                     type: string
+                  lockedUntil:
+                    description: >-
+                      Until when all of the newest checkpoint is locked. The copier renews the locks
+                      for as long as it runs.
+                    nullable: true
+                    type: string
                   protection:
                     description: The lock that is in force. Absent until the copier has tested the bucket.
                     nullable: true
@@ -1250,7 +1256,9 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Backs up PersistentVolumeClaims or a database dump to a BorgBackupRepository.
+        description: >-
+          Backs up PersistentVolumeClaims, a database dump or a namespace's objects to a
+          BorgBackupRepository.
         properties:
           spec:
             description: What to back up, to which repository, when, and which archives to keep.
@@ -2625,15 +2633,16 @@ spec:
                 type: string
               serviceAccountName:
                 description: >-
-                  The ServiceAccount of the schedule's pods. Only the dump container gets its
-                  token.
+                  The ServiceAccount of the schedule's pods. Only a dump container, or a run that
+                  saves objects, gets its token.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9][-.a-z0-9]*$
                 type: string
               source:
                 description: |-
-                  What to back up: a PersistentVolumeClaim (PVC), several PVCs, or the files that a dump container writes.
+                  What to back up: a PersistentVolumeClaim (PVC), several PVCs, the files that a dump container writes,
+                  or the namespace's objects.
                   A schedule without a source never runs. It only gives restores access to the repository.
                 nullable: true
                 properties:
@@ -3326,6 +3335,12 @@ spec:
                     - null
                     nullable: true
                     type: string
+                  objects:
+                    description: |-
+                      Backs up the objects of the schedule's namespace, as GROUP/KIND/NAME.yaml. Write it as {}.
+                      A run saves the kinds that spec.serviceAccountName may list, and names the others.
+                    nullable: true
+                    type: object
                   paths:
                     description: |-
                       The paths to back up, relative to the root of the source. Defaults to everything.
@@ -3343,10 +3358,10 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of claimName, claimSelector and dump
-                  rule: "[has(self.claimName), has(self.claimSelector), has(self.dump)].exists_one(is_set, is_set)"
+                - message: set exactly one of claimName, claimSelector, dump and objects
+                  rule: "[has(self.claimName), has(self.claimSelector), has(self.dump), has(self.objects)].exists_one(is_set, is_set)"
                 - message: the method Clone needs claimName or claimSelector
-                  rule: "!has(self.dump) || !has(self.method) || self.method == 'Live'"
+                  rule: "!(has(self.dump) || has(self.objects)) || !has(self.method) || self.method == 'Live'"
                 - message: dumpVolume needs a dump
                   rule: has(self.dump) || !has(self.dumpVolume)
               suspend:
@@ -3364,6 +3379,9 @@ spec:
             - destination
             - passphraseSecretRef
             type: object
+            x-kubernetes-validations:
+            - message: source.objects needs a serviceAccountName that may list the objects
+              rule: "!has(self.source) || !has(self.source.objects) || has(self.serviceAccountName)"
           status:
             default: {}
             description: The state of the schedule when the operator last observed it.
@@ -3538,6 +3556,9 @@ spec:
                       The first archive in an unbroken row of this source and this repository. A
                       drill of an earlier one does not count.
                     type: string
+                  hasObjects:
+                    description: True if the archive is of the namespace's objects.
+                    type: boolean
                   repository:
                     default: ""
                     description: The repository's URL and Borg's ID of it, separated by a space.

@@ -1,6 +1,6 @@
 //! The flags that say how a repository's copier reaches its bucket, and the Secrets that are made from files for it.
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use borg_cluster::plan::Write;
@@ -12,12 +12,11 @@ use borg_contract::{
 use borg_crds::names::{MetadataExt, REPOSITORY};
 use clap::Args;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
     cluster::Cluster,
     local::{
-        credentials::{self, certificates_in},
+        credentials::{self, Credentials, certificates_in},
         files::expand_home,
     },
     terminal::UsageError,
@@ -27,8 +26,8 @@ use crate::{
 #[command(next_help_heading = "Off-site copy")]
 pub struct AccessFlags {
     /// A file with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or - for standard input; they go into the Secret REPOSITORY-offsite
-    #[arg(long, value_name = "FILE", value_parser = read_credentials, conflicts_with_all = ["credentials_secret", "service_account"])]
-    credentials_file: Option<BTreeMap<String, SecretString>>,
+    #[arg(long, value_name = "FILE",  conflicts_with_all = ["credentials_secret", "service_account"])]
+    credentials_file: Option<PathBuf>,
 
     /// The Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
     #[arg(long, value_name = "SECRET", value_parser = object_name)]
@@ -47,20 +46,21 @@ pub struct AccessFlags {
     ca_secret: Option<AuthoritySecretKey>,
 
     /// A file with that authority's certificate, in PEM format; it goes into the Secret REPOSITORY-offsite-ca
-    #[arg(long, value_name = "FILE", value_parser = read_authority, conflicts_with = "ca_secret")]
-    ca_file: Option<String>,
+    #[arg(long, value_name = "FILE", conflicts_with = "ca_secret")]
+    ca_file: Option<PathBuf>,
+
+    /// The contents of the two files.
+    #[arg(skip)]
+    keys: Option<Credentials>,
+    #[arg(skip)]
+    authority: Option<String>,
 }
 
-fn read_credentials(path: &str) -> Result<BTreeMap<String, SecretString>, String> {
-    let found = credentials::read(Path::new(path)).map_err(|error| error.root_cause().to_string())?;
-    Ok(found.into_iter().map(|(name, value)| (name, value.into())).collect())
-}
-
-fn read_authority(path: &str) -> Result<String> {
-    let bytes = std::fs::read(expand_home(path))?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
+fn read_authority(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(expand_home(path)).with_context(|| format!("cannot read {}", path.display()))?;
     // The file may also have a private key, which must reach neither the cluster nor the kit.
-    certificates_in(&text).context("it has no certificate in PEM format")
+    certificates_in(&encoding_rs::UTF_8.decode(&bytes).0)
+        .with_context(|| format!("{} has no certificate in PEM format.", path.display()))
 }
 
 fn object_name(text: &str) -> Result<String, &'static str> {
@@ -81,12 +81,22 @@ pub fn region(text: &str) -> Result<String, &'static str> {
 
 impl AccessFlags {
     pub fn is_given(&self) -> bool {
-        let others = [&self.credentials_secret, &self.service_account, &self.endpoint, &self.region, &self.ca_file];
-        self.credentials_file.is_some() || self.ca_secret.is_some() || others.iter().any(|flag| flag.is_some())
+        let names = [&self.credentials_secret, &self.service_account, &self.endpoint, &self.region];
+        self.credentials_file.is_some()
+            || self.ca_file.is_some()
+            || self.ca_secret.is_some()
+            || names.iter().any(|flag| flag.is_some())
+    }
+
+    /// Call this before anything else is done, so that a wrong file is reported at once.
+    pub fn read_files(&mut self) -> Result<()> {
+        self.keys = self.credentials_file.as_deref().map(credentials::read).transpose()?;
+        self.authority = self.ca_file.as_deref().map(read_authority).transpose()?;
+        Ok(())
     }
 
     pub fn trust_unless_named(&mut self, authority: Option<String>) {
-        self.ca_file = self.ca_file.take().or(authority.filter(|_| self.ca_secret.is_none()));
+        self.authority = self.authority.take().or(authority.filter(|_| self.ca_secret.is_none()));
     }
 
     /// Changes only what a flag names.
@@ -99,7 +109,8 @@ impl AccessFlags {
         }
         spec.endpoint = self.endpoint.clone().or(spec.endpoint.take());
         spec.region = self.region.clone().or(spec.region.take());
-        let of_file = self.ca_file.as_ref().map(|_| AuthoritySecretKey { name: authority, key: None });
+        let has_authority = self.ca_file.is_some() || self.authority.is_some();
+        let of_file = has_authority.then_some(AuthoritySecretKey { name: authority, key: None });
         spec.ca_secret_ref = of_file.or(self.ca_secret.clone()).or(spec.ca_secret_ref.take());
         if spec.credentials_secret_ref.is_none() && spec.service_account_name.is_none() {
             bail!(UsageError("give the bucket's credentials with --credentials-file FILE, or name their Secret with --credentials-secret SECRET.".to_owned()));
@@ -110,11 +121,8 @@ impl AccessFlags {
     /// The Secrets for the files that were given.
     pub fn secrets(&self, cluster: &Cluster, repository: &str) -> Vec<Secret> {
         let entry = |name: &str, value: &str| (name.to_owned(), ByteString(value.into()));
-        let keys = self
-            .credentials_file
-            .as_ref()
-            .map(|keys| keys.iter().map(|(name, value)| entry(name, value.expose_secret())).collect());
-        let authority = self.ca_file.as_ref().map(|text| [entry(AUTHORITY_FILE, text)].into());
+        let keys = self.keys.as_ref().map(|keys| keys.iter().map(|(name, value)| entry(name, value)).collect());
+        let authority = self.authority.as_ref().map(|text| [entry(AUTHORITY_FILE, text)].into());
         let secret = |(name, data): (String, Option<_>)| {
             Some(Secret { metadata: cluster.own_metadata(&name), data: Some(data?), ..Secret::default() })
         };

@@ -44,7 +44,8 @@ struct Outcome {
 }
 
 impl Protect {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
+        self.access.read_files()?;
         let passphrase = self.passphrase_file.as_deref().map(passphrases::read).transpose()?;
         let cluster = connection.connect().await?;
         let names = self.names(connection, &cluster).await?;

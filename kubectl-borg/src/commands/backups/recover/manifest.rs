@@ -93,10 +93,12 @@ impl Saved {
     /// What to send to the API server. Owners and field managers follow once everything is back.
     pub fn manifest(&self, namespace: &str, purpose: Purpose) -> Value {
         let mut json = self.json.clone();
-        let marks = |field: &str| self.json.pointer("/metadata").and_then(|metadata| metadata.get(field));
-        let metadata = json!({"name": self.name, "namespace": namespace, "labels": marks("labels"), "annotations": marks("annotations")});
-        remove_at(&mut json, "", &["metadata", "status"]);
-        json.merge_from(json!({"metadata": metadata}));
+
+        remove_at(&mut json, "", &["status"]);
+        if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.retain(|field, _| ["name", "labels", "annotations"].contains(&field.as_str()));
+            metadata.insert("namespace".to_owned(), namespace.into());
+        }
         match self.kind.pair() {
             ("", "Service") if text_at(&json, "/spec/clusterIP") != "None" => {
                 remove_at(&mut json, "/spec", &["clusterIP", "clusterIPs", "ipFamilies"])
@@ -114,7 +116,8 @@ impl Saved {
                 if self.annotation("pv.kubernetes.io/bound-by-controller").is_some() || purpose != Purpose::Recovery {
                     remove_at(&mut json, "/spec", &["volumeName"]);
                 }
-                let annotations = lasting(serde_json::from_value(json!(marks("annotations"))).unwrap_or_default());
+                let annotations =
+                    lasting(serde_json::from_value(json!(json.pointer("/metadata/annotations"))).unwrap_or_default());
                 retain_marks(&mut json, "annotations", |name, _| annotations.contains_key(name));
             }
             ("batch", "Job") if json.pointer("/spec/manualSelector") != Some(&json!(true)) => {

@@ -50,7 +50,8 @@ struct Report<'a> {
 }
 
 impl Recover {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
+        self.access.read_files()?;
         if self.into.as_ref() == Some(&self.original) {
             bail!(UsageError(
                 "--into is for a rehearsal in another namespace. To bring the namespace itself back, leave it out."

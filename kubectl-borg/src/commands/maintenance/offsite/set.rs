@@ -66,7 +66,8 @@ enum Setting {
 }
 
 impl Set {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
+        self.flags.access.read_files()?;
         let cluster = connection.connect().await?;
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         let mut objects = cluster.find(&id).await?;

@@ -78,7 +78,8 @@ pub struct Create {
 }
 
 impl Create {
-    pub async fn run(self, connection: &ConnectionFlags) -> Result<()> {
+    pub async fn run(mut self, connection: &ConnectionFlags) -> Result<()> {
+        self.source.offsite.access.read_files()?;
         let name = match &self.name {
             Some(name) => name.clone(),
             None => prompt::ask("Name", "NAME", |name| validate_name(name).map(|()| name.to_owned()))?,

@@ -87,7 +87,11 @@ fn without_a_cron_schedule_the_children_are_created_one_at_a_time() {
 
 #[test]
 fn beyond_the_limit_or_with_a_broken_selector_the_children_stay() {
-    assert_eq!(selecting(0, &json!({})).condition("Stalled"), "True NoClaimSelected");
+    assert_eq!(selecting(0, &json!({})).condition("Stalled"), "False Scheduled");
+    assert_eq!(
+        selecting(0, &json!({"source": {"claimSelector": {"matchLabels": {"a": "b"}}}})).condition("Stalled"),
+        "True NoClaimSelected"
+    );
     let mut observed = selecting(ScheduleSpec::MAX_SELECTED_CLAIMS + 1, &json!({}));
     assert_eq!(observed.condition("Stalled"), "True TooManyClaims");
     observed.spec.source =
