@@ -51,6 +51,10 @@ fn parse(line: &[u8]) -> Result<Option<Difference>> {
     let Line { path, mut changes } =
         serde_json::from_slice(line).context("Borg's list of differences cannot be read")?;
     changes.retain(|aspect| !["ctime", "mtime"].contains(&aspect.r#type.as_str()));
+    if changes.len() > 1 {
+        // Borg also calls a file modified whose mode or owner has changed.
+        changes.retain(|aspect| aspect.r#type != "modified" || aspect.added + aspect.removed > 0);
+    }
     let has = |word: &str| changes.iter().any(|aspect| aspect.r#type.starts_with(word));
     let change = match (has("added"), has("removed")) {
         (true, false) => DifferenceKind::Added,

@@ -64,7 +64,8 @@ fn the_manifest_of_a_pvc_applies_again_and_a_dump_gets_a_pvc() {
     t.plugin("schedule run all").ok();
     let dump = |script: &str| create("sql --dump-image").arg(t.server_image()).words("-- sh -c").arg(script);
     dump("exit 1").exits(1).notes("the run has failed");
-    t.plugin("coverage").exits(3).notes("The dump").never_shows("Failing");
+    let table = t.plugin("coverage").exits(3).notes("The dump").stdout;
+    assert!(table.lines().all(|row| row.contains("Failing") == row.starts_with("<dump>")), "{table}");
     t.plugin("schedule delete sql").ok();
     dump("echo rows > /dump/sql").ok().prints("Completed");
     dump("echo rows > /dump/sql").ok().prints("exists already").never_shows("Completed");

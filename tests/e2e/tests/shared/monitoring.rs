@@ -54,6 +54,7 @@ fn a_real_prometheus_answers_every_query_of_the_dashboard() {
     t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     t.plugin("schedule run db").ok();
     t.plugin("schedule drill db").ok();
+    t.create_claim("data", "32Mi", None);
     t.plugin("check photos").ok();
     let forward = t.kubectl("port-forward --address 127.0.0.1 -n borg-system service/borg-operator :8080").spawn();
     let target = forward.line_with("Forwarding from").split(' ').nth(2).unwrap().to_owned();

@@ -77,7 +77,10 @@ fn a_tenant_protects_a_namespace_from_manifests_and_gains_nothing_by_a_forged_ar
         .replace('{', "{{")
         .replace('}', "}}");
     let archive = format!("::{name}.objects.{}", Timestamp::now().strftime("%Y-%m-%dT%H-%M-%SZ"));
-    let create = t.plugin(&format!("connect {name} -- borg create {archive} forged/./ --comment")).arg(description);
+    let create = t
+        .plugin(&format!("connect {name} -- sh -c"))
+        .arg(format!("cd forged; borg create {archive} . --comment \"$0\""))
+        .arg(description);
     create.env("BORG_PASSPHRASE", passphrase).ok();
 
     t.kubectl("delete borgschedule objects").ok();
