@@ -71,6 +71,7 @@ pub const COVERAGE: &str = "borg.kopf.dev/coverage";
 /// Annotation on a PVC that a restore has begun to write to, and has not completed. No run reads such a PVC.
 pub const RESTORING: &str = "borg.kopf.dev/restoring";
 /// Annotation on a PVC that was restored or filled to the end: which series and which source it continues.
+/// A schedule of objects has it once `recover` has brought all of them back.
 pub const RESTORED: &str = "borg.kopf.dev/restored";
 /// Annotation on a PVC that a restore has made under another name than the original's. A selector selects it only by
 /// its labels.

@@ -39,7 +39,17 @@ pub async fn record_namespace(cluster: &Cluster, id: &RepositoryId, stored: &[u8
     let metadata = cluster.namespace_object().await.if_permitted()?.flatten().unwrap_or_default().metadata;
     let (uid, mut labels) = (metadata.uid.unwrap_or_default(), metadata.labels.unwrap_or_default());
     labels.remove("kubernetes.io/metadata.name");
-    record_protected(cluster, id, stored, Some(Protected { namespace: cluster.namespace.clone(), uid, labels })).await
+    let kit = Kit::read(&path(cluster))?;
+    let known = kit
+        .protecting(&cluster.namespace, Some(cluster_name(cluster)))
+        .into_iter()
+        .find(|entry| entry.name == id.to_string());
+    // A namespace that was made again without `recover` may lack labels that a recovery still needs.
+    let protects = match known.and_then(|entry| entry.protects.clone()).filter(|earlier| earlier.uid != uid) {
+        Some(earlier) => Protected { labels: earlier.labels.into_iter().chain(labels).collect(), ..earlier },
+        None => Protected { namespace: cluster.namespace.clone(), uid, labels },
+    };
+    record_protected(cluster, id, stored, Some(protects)).await
 }
 
 pub async fn record_protected(

@@ -83,7 +83,7 @@ impl Restoration {
         let is_filled = is_whole && Filling::of(claim) == Some(Filling::Bypassed);
         let filled = is_filled.then(|| (FILLED_VOLUME, volume_name(claim).map(str::to_owned)));
         let continuation = archive.continuation.clone().filter(|_| is_whole);
-        let restored = continuation.map(|continuation| (RESTORED, Some(restored_mark(claim, continuation))));
+        let restored = continuation.map(|continuation| (RESTORED, Some(restored_mark(claim.uid_str(), continuation))));
         let marking = async {
             if !labels.is_empty() {
                 cluster.patch::<PersistentVolumeClaim>(name, json!({"metadata": {"labels": labels}})).await?;

@@ -104,8 +104,8 @@ pub fn archive_path() -> impl TypedValueParser<Value = ArchivePath> {
 }
 
 impl Origin {
-    pub fn of(route: Route) -> Self {
-        Self { route, ..Self::default() }
+    pub fn of(route: Route, pod: Option<Value>) -> Self {
+        Self { route, pod, ..Self::default() }
     }
 
     pub fn choice(&self, cluster: &Cluster, maker: Option<&Maker>, paths: &[ArchivePath]) -> ArchiveChoice {

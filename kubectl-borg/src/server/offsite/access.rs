@@ -131,9 +131,15 @@ impl AccessFlags {
 
     /// Creates those Secrets, or gives them the files' present content.
     pub async fn store(&self, cluster: &Cluster, repository: &str) -> Result<()> {
+        self.provide(cluster, repository, true).await
+    }
+
+    /// Like [`Self::store`], but changes a Secret that exists only if it `replaces`.
+    pub async fn provide(&self, cluster: &Cluster, repository: &str, replaces: bool) -> Result<()> {
         for secret in self.secrets(cluster, repository) {
             let write = match cluster.get::<Secret>(secret.name_str()).await? {
                 None => Some(Write::Create(secret.into())),
+                Some(_) if !replaces => None,
                 Some(found) if found.label(OURS.0) == Some(OURS.1) && found.label(REPOSITORY).is_none() => {
                     Write::edit(&found, |found| found.data = secret.data)
                 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use borg_contract::job::description::{Continuation, DescribedClaim};
 use borg_crds::names::{COVERAGE, IF_NO_ARCHIVE, MetadataExt, RESTORED};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
+use kube::Resource;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -29,13 +30,13 @@ struct Restored {
     continuation: Continuation,
 }
 
-/// The value of the annotation [`RESTORED`] for `claim`.
-pub fn restored_mark(claim: &PersistentVolumeClaim, continuation: Continuation) -> String {
-    json!(Restored { version: 1, written_on: claim.uid_str().to_owned(), continuation }).to_string()
+/// The value of the annotation [`RESTORED`] for the PVC, or the schedule of objects, that has `uid`.
+pub fn restored_mark(uid: &str, continuation: Continuation) -> String {
+    json!(Restored { version: 1, written_on: uid.to_owned(), continuation }).to_string()
 }
 
-/// `None` unless this very PVC was restored from `series`.
-pub fn continuation(claim: &PersistentVolumeClaim, series: &str) -> Option<Continuation> {
+/// `None` unless this very object was restored from `series`.
+pub fn continuation(claim: &impl Resource, series: &str) -> Option<Continuation> {
     let Restored { written_on, continuation, .. } = serde_json::from_str(claim.annotation(RESTORED)?).ok()?;
     (written_on == claim.uid_str() && continuation.series == series).then_some(continuation)
 }
@@ -106,7 +107,7 @@ mod tests {
     fn only_the_restored_pvc_itself_continues_and_only_that_series() {
         let mark = r#"{"lineage":"first","series":"shop.db","version":1,"writtenOn":"a"}"#;
         let continuation = Continuation { series: "shop.db".into(), lineage: "first".into(), supersedes: None };
-        assert_eq!(restored_mark(&claim("a", json!({})), continuation), mark);
+        assert_eq!(restored_mark("a", continuation), mark);
         let lineage = |(uid, series)| describe(&claim(uid, json!({RESTORED: mark})), series).lineage().to_owned();
         assert_eq!([("a", "shop.db"), ("b", "shop.db"), ("a", "shop.web")].map(lineage), ["first", "b", "a"]);
     }

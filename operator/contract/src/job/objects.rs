@@ -9,6 +9,8 @@ use crate::values::text::sha256;
 
 /// Objects with this label and value are ours, and are made again instead of being saved.
 pub const OURS: (&str, &str) = ("app.kubernetes.io/part-of", "kubectl-borg");
+/// Kubernetes gives each namespace this ConfigMap. The Namespace itself cannot be listed from within.
+pub const WITNESS: &str = "kube-root-ca.crt";
 /// With its suffix, a longer name would not fit into a file's name.
 const MAX_NAME_BYTES: usize = 250;
 
@@ -19,15 +21,30 @@ pub struct SavedObjects {
     pub version: u32,
     /// The kinds that the run was not allowed to list.
     pub left_out: Vec<String>,
+    /// The uid of the ConfigMap [`WITNESS`], which tells this namespace from another of its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    /// If `recover` has brought all of the namespace back, the [`Self::lineage`] of the one that it took over from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<String>,
 }
 
 impl SavedObjects {
     pub const VERSION: u32 = 1;
+
+    pub fn lineage(&self) -> Option<&str> {
+        self.continues.as_deref().or(self.uid.as_deref())
+    }
+
+    /// Whether the namespace is the one that `earlier` is of, or was recovered in its place.
+    pub fn follows(&self, earlier: &Self) -> bool {
+        self.uid == earlier.uid || self.lineage() == earlier.lineage()
+    }
 }
 
 impl Default for SavedObjects {
     fn default() -> Self {
-        Self { version: Self::VERSION, left_out: Vec::new() }
+        Self { version: Self::VERSION, left_out: Vec::new(), uid: None, continues: None }
     }
 }
 

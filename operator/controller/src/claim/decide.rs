@@ -113,7 +113,7 @@ fn fill(observed: &Observed) -> Stage<()> {
     write(Action::UpdateRecord.edit(claim, |filled| {
         filled.annotate(FILLED_VOLUME, volume);
         if let Some(continuation) = content.continuation {
-            filled.annotate(RESTORED, restored_mark(claim, continuation));
+            filled.annotate(RESTORED, restored_mark(claim.uid_str(), continuation));
         }
     }))
 }

@@ -90,7 +90,10 @@ impl<'a> Series<'a> {
     pub fn hold_for(&self, previous: &Archive, before: Content, content: Content, time: Timestamp) -> Option<Archive> {
         let is_same_source = |earlier: &Description| match (&self.request.claim, &earlier.claim) {
             (Some(claim), Some(earlier)) => claim.follows(earlier, previous.time),
-            (None, None) => self.request.objects.is_some() == earlier.objects.is_some(),
+            (None, None) => match (&self.request.objects, &earlier.objects) {
+                (Some(objects), Some(earlier)) => objects.follows(earlier),
+                (objects, earlier) => objects.is_none() && earlier.is_none(),
+            },
             _ => false,
         };
         let hold_cause = match previous.description.as_deref() {

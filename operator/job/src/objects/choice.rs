@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use borg_contract::job::objects::{GroupKind, OURS, list_at, remove_at, text_at};
+use borg_contract::job::objects::{GroupKind, OURS, WITNESS, list_at, remove_at, text_at};
 use serde_json::Value;
 
 /// These hold what no controller can make again.
@@ -13,6 +13,8 @@ pub fn holds_data(kind: &GroupKind) -> bool {
 #[derive(Default)]
 pub struct Choice {
     pub saved_kinds: BTreeSet<GroupKind>,
+    /// That of [`WITNESS`], once it has been seen.
+    pub witness_uid: Option<String>,
     /// Only these have Endpoints that someone has written.
     services_without_selector: BTreeSet<String>,
 }
@@ -33,6 +35,9 @@ impl Choice {
         let has_ended = |found: &Value| {
             ["Complete", "Failed"].contains(&text_at(found, "/type")) && text_at(found, "/status") == "True"
         };
+        if (kind.pair(), name) == (("", "ConfigMap"), WITNESS) {
+            self.witness_uid = Some(text_at(object, "/metadata/uid").to_owned());
+        }
         if kind.pair() == ("", "Service") && object.pointer("/spec/selector").is_none() {
             self.services_without_selector.insert(name.to_owned());
         }

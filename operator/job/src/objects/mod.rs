@@ -26,7 +26,7 @@ use crate::{borg::failure::PermanentError, container::tell};
 /// Each Secret and ConfigMap can have a MiB.
 const PAGE_SIZE: usize = 20;
 
-pub fn save(schedule: &ScheduleId, root: &Path) -> Result<SavedObjects> {
+pub fn save(schedule: &ScheduleId, asked: &SavedObjects, root: &Path) -> Result<SavedObjects> {
     let api = Api::of_pod(&schedule.namespace)?;
     let (mut choice, mut filled, mut left_out) = (Choice::default(), Vec::new(), Vec::new());
     // Whether an object is needed depends on whether its owner's kind can be read.
@@ -49,7 +49,7 @@ pub fn save(schedule: &ScheduleId, root: &Path) -> Result<SavedObjects> {
     filled.sort_by_key(|resource| resource.kind.pair() != ("", "Service"));
     let count = filled.iter().map(|resource| save_kind(&api, resource, &mut choice, root)).sum::<Result<usize>>()?;
     tell(&format!("Read {count} objects of the namespace {}", schedule.namespace));
-    Ok(SavedObjects { left_out, ..SavedObjects::default() })
+    Ok(SavedObjects { left_out, uid: choice.witness_uid, ..asked.clone() })
 }
 
 fn save_kind(api: &Api, resource: &Resource, choice: &mut Choice, root: &Path) -> Result<usize> {

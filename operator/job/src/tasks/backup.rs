@@ -41,7 +41,7 @@ const UNVERIFIED_NOTE: &str = "unverified";
 
 pub fn run(request: &BackupRequest, report: &mut JobReport) -> Result<()> {
     let root = Path::new(if request.is_dump { DUMP_DIR } else { DATA_DIR });
-    let objects = request.objects.as_ref().map(|_| objects::save(&request.schedule(), root)).transpose()?;
+    let objects = request.objects.as_ref().map(|asked| objects::save(&request.schedule(), asked, root)).transpose()?;
     let request = &BackupRequest { objects, ..request.clone() };
     if request.is_dump && dumped_bytes(root).is_ok_and(|bytes| bytes == 0) {
         bail!(PermanentError(format!(

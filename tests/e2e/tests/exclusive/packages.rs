@@ -40,7 +40,8 @@ fn from_nothing_the_quick_start_works_with_the_plugin_that_krew_installs() {
     run(&quick_start).ok().prints("Installed").prints("Undeleted photos");
     assert!(fs::read(t.path("restored/Pictures/cat.jpg")).unwrap() == Sandbox::data());
     for line in project_file("README.md").lines().filter(|line| line.starts_with("kubectl borg ")) {
-        let is_run = quick_start.contains(line) || project_file("docs/guides/back-up-a-namespace.md").contains(line);
+        let is_run = quick_start.contains(line)
+            || shell_blocks("docs/guides/protect-a-namespace.md", "## The usual case").contains(line);
         assert!(is_run, "the README's `{line}` is in no page that a test runs");
     }
 }

@@ -3,6 +3,7 @@
 use std::fs;
 
 use borg_e2e::{Sandbox, eventually};
+use serde_json::Value;
 
 fn aged(flags: &str) -> Sandbox {
     let t = Sandbox::with_data(flags);
@@ -10,6 +11,13 @@ fn aged(flags: &str) -> Sandbox {
     t.back_up("second", b"second").ok();
     t.on_server("test -e /tmp/borg-server/segment-summary").ok();
     t
+}
+
+/// Without what each has done, which is known only for the latest ones.
+fn transactions(t: &Sandbox, name: &str) -> Vec<Value> {
+    let mut rows = t.plugin("rollback").arg(name).json()["items"].as_array().unwrap().clone();
+    rows.iter_mut().for_each(|row| (row["addedBytes"], row["hasDeleted"]) = (Value::Null, Value::Null));
+    rows
 }
 
 fn expect_right_size(t: &Sandbox) {
@@ -25,7 +33,7 @@ fn expect_right_size(t: &Sandbox) {
 fn the_history_stays_small_and_every_commit_can_be_rolled_back_to() {
     let t = aged("--undo-window 7d");
     t.on_server("test $(wc -c < /data/.borg-server/history.json) -lt 30000").ok();
-    let offered = t.transactions();
+    let offered = transactions(&t, "photos");
     assert_eq!(offered.len(), 1103);
     expect_right_size(&t);
     t.plugin("export photos copy").ok();
@@ -36,17 +44,17 @@ fn the_history_stays_small_and_every_commit_can_be_rolled_back_to() {
 
     t.plugin("create imported --storage 128Mi").ok();
     t.plugin("import imported copy").ok();
-    assert_eq!(t.plugin("rollback imported").json()["items"].as_array(), Some(&offered));
+    assert_eq!(transactions(&t, "imported"), offered);
 
     t.plugin("compact photos --yes").ok();
     expect_right_size(&t);
-    assert!(t.transactions().starts_with(&offered));
+    assert!(transactions(&t, "photos").starts_with(&offered));
     t.plugin(&format!("rollback photos --yes --to {}", offered[900]["transaction"])).ok();
-    assert_eq!(t.transactions(), offered[..=900]);
+    assert_eq!(transactions(&t, "photos"), offered[..=900]);
     t.forget_repository();
     t.back_up("third", b"third").ok();
     t.plugin(&format!("rollback photos --yes --to {}", offered[600]["transaction"])).ok();
-    assert_eq!(t.transactions(), offered[..=600]);
+    assert_eq!(transactions(&t, "photos"), offered[..=600]);
     t.forget_repository();
     assert_eq!(t.archives(), ["first"]);
     expect_right_size(&t);
@@ -62,7 +70,7 @@ fn an_old_segment_is_missed_at_once_if_it_is_deleted_and_at_the_recount_if_it_is
     assert!(finding().contains("500 is missing"), "{}", finding());
     t.plugin("repair photos --from copy").ok();
     t.until_verified();
-    assert_eq!(t.transactions().len(), 1103);
+    assert_eq!(transactions(&t, "photos").len(), 1103);
 
     t.borg("list").ok();
     t.harm(

@@ -200,11 +200,17 @@ impl Coverage {
             if self.all_namespaces { "the cluster" } else { &cluster.namespace },
             states.iter().filter_map(|state| severity(*state)).count(),
         );
+        let has_objects =
+            |namespace: &str| rows.iter().any(|row| row.namespace == namespace && row.kind == Kind::Objects);
+        let lacks_objects = rows.iter().any(|row| row.state == State::Covered && !has_objects(&row.namespace));
         let uncopied = rows.iter().any(|row| row.state == State::Covered && row.offsite != Some(true));
         match (states.into_iter().filter(|state| is_trouble(*state)).count(), problems) {
             (0, 0) if counted == 0 => {
                 format!("No application in {place} has a PVC that needs a backup, and nothing is backed up.")
             }
+            (0, 0) if lacks_objects => format!(
+                "Every PVC and dump in {place} is backed up, but not all objects are, which `kubectl borg protect` would save."
+            ),
             (0, 0) if uncopied => {
                 format!("Everything in {place} is backed up, but not all of it is known to have an off-site copy.")
             }

@@ -1,9 +1,16 @@
 //! Backs up whatever has no backup yet.
 
 use anyhow::{Result, bail};
+use borg_cluster::workloads::selection::holds_application_data;
 use borg_contract::{names::ScheduleId, reason::Reason};
-use borg_crds::{repository::condition, schedule::BACKED_UP};
+use borg_crds::{
+    names::{COVERAGE, MetadataExt},
+    repository::condition,
+    schedule::{BACKED_UP, StoredSchedule},
+};
 use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use kube::api::ListParams;
 
 use super::{Protect, plan::Plan};
 use crate::{
@@ -28,6 +35,7 @@ impl Protect {
     pub(super) async fn back_up(&self, plan: &Plan) -> Result<(Vec<String>, Vec<String>)> {
         let (cluster, deadline) = (&plan.cluster, self.change.timeout.clone().unwrap_or_default());
         let volumes = lookup::until(cluster, VOLUMES, &mut Waiter::new(deadline.clone()), lookup::is_settled).await?;
+        warn_of_unselected(cluster, &volumes).await?;
         let children =
             volumes.status().into_iter().flat_map(|status| &status.claims).map(|claim| volumes.id().child(&claim.name));
         let sources = [ScheduleId::new(&cluster.namespace, OBJECTS)].into_iter().chain(children);
@@ -91,4 +99,19 @@ async fn back_up_source(
         output::note(&run.message);
     }
     Ok(run.archive)
+}
+
+async fn warn_of_unselected(cluster: &Cluster, volumes: &StoredSchedule) -> Result<()> {
+    let claims = cluster.call(cluster.api::<PersistentVolumeClaim>().list(&ListParams::default())).await?;
+    let is_selected =
+        |name: &str| volumes.status().is_some_and(|status| status.claims.iter().any(|claim| claim.name == name));
+    let counted =
+        claims.iter().filter(|claim| holds_application_data(claim) && claim.annotation(COVERAGE) != Some("Ignore"));
+    for name in counted.map(MetadataExt::name_str).filter(|name| !is_selected(name)) {
+        output::warning(&format!(
+            "the schedule {VOLUMES} does not select the PVC {name}. See `kubectl borg coverage -n {}`.",
+            cluster.namespace
+        ));
+    }
+    Ok(())
 }

@@ -72,6 +72,15 @@ impl Protect {
             }
             _ => error,
         })?;
+        // A tenant can make the schedules name any place, where an administrator must not put a repository or a bucket's keys.
+        let is_chosen = self.home.is_some() || home.namespace == HOME;
+        if !is_chosen && (objects.live_resource().is_none() || self.offsite.is_some() || self.access.is_given()) {
+            bail!(
+                "its schedules name the repository {}. If that and the bucket's credentials may be in that namespace, pass `--in {}`.",
+                objects.id,
+                home.namespace
+            );
+        }
         let (id, mut repository) = (objects.id.clone(), self.repository(&cluster, &home, objects).await?);
         self.apply_to_repository(&id, namespace, &mut repository.1)?;
         let schedules = self.schedules(&cluster, &id, taken).await?;

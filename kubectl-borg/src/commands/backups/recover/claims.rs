@@ -1,14 +1,17 @@
 //! Brings back PVCs with their files, and dumps into PVCs of their own.
 
 use anyhow::Result;
-use borg_cluster::{plan::Write, workloads::description::continuation};
+use borg_cluster::{
+    plan::Write,
+    workloads::{claims::volume_name, description::continuation},
+};
 use borg_contract::{
     job::{
         ArchiveChoice,
         objects::{GroupKind, text_at},
         reading::{ArchiveEntry, ArchiveState},
     },
-    names::RepositoryId,
+    names::{RepositoryId, ScheduleId},
 };
 use borg_crds::{
     names::{COVERAGE, IF_NO_ARCHIVE, MetadataExt, RESTORING, gitops::is_tracking_mark},
@@ -17,6 +20,7 @@ use borg_crds::{
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{batch::v1::Job, core::v1::PersistentVolumeClaim};
 use kube::api::ListParams;
+use serde_json::json;
 
 use super::{
     Recover,
@@ -45,7 +49,7 @@ pub struct ClaimStep {
     pub item: Item,
     archive: Option<ArchiveEntry>,
     /// An earlier `recover` has begun to write to the PVC.
-    is_begun: bool,
+    pub is_begun: bool,
     pub is_dump: bool,
 }
 
@@ -80,9 +84,14 @@ impl ClaimStep {
             Some(live) if live.is_deleting() => {
                 return self.refused("it is being deleted. Run this command again once it is gone.");
             }
-            Some(live) if live.annotation(RESTORING).is_none() && has_its_data(live) => self
-                .item
-                .set(State::Exists, if self.is_dump { "it is for a dump, which you have to load from it" } else { "" }),
+            Some(live) if live.annotation(RESTORING).is_none() && has_its_data(live) => self.item.set(
+                State::Exists,
+                if self.is_dump {
+                    "it is for a dump, which you have to load from it"
+                } else {
+                    "to replace files in it, use `kubectl borg restore`"
+                },
+            ),
             _ => {
                 self.is_begun = live.is_some_and(|live| live.annotation(RESTORING) == Some(RECOVERING));
                 (self.item.message, self.item.archive, self.archive) =
@@ -125,11 +134,16 @@ impl Recover {
                 .map(|(schedule, spec)| Some((schedule, elsewhere(spec.repository(&self.original))?)))
                 .collect::<Option<Vec<_>>>();
             let chosen = match others.as_ref().and_then(|others| others.first()) {
-                Some((schedule, other)) if live(name).is_none() => Err(format!(
+                Some((schedule, _))
+                    if live(name)
+                        .is_some_and(|live| is_whole(live, saved, &ScheduleId::new(&self.original, schedule))) =>
+                {
+                    continue;
+                }
+                Some((schedule, other)) => Err(format!(
                     "it was backed up to {other}. Restore it with `{} --from {other} --to-claim {name}`, and run this command again.",
                     target.command("restore", &format!("{}.{schedule}", self.original))
                 )),
-                Some(_) => continue,
                 None => chooser.claim(name),
             };
             let needs_no_files = |claim: &Saved| match &chosen {
@@ -168,6 +182,22 @@ impl Recover {
             step
         }));
         Ok(steps)
+    }
+
+    /// Lets runs read the PVCs of --start-empty, whatever an earlier attempt has left in them.
+    pub(super) async fn accept_claims(&self, target: &Cluster) -> Result<()> {
+        for name in &self.start_empty {
+            if target
+                .get::<PersistentVolumeClaim>(name)
+                .await?
+                .is_some_and(|claim| claim.annotation(RESTORING).is_some())
+            {
+                target
+                    .patch::<PersistentVolumeClaim>(name, json!({"metadata": {"annotations": {RESTORING: null}}}))
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn restore_claims(
@@ -256,4 +286,15 @@ impl Recover {
             .await
             .map(drop)
     }
+}
+
+/// Whether the PVC is the one that was saved, or has been restored from the archives of `schedule`.
+fn is_whole(live: &PersistentVolumeClaim, saved: &[Saved], schedule: &ScheduleId) -> bool {
+    let is_same = |one: &Saved| {
+        one.is_claim()
+            && one.name == live.name_str()
+            && volume_name(live) == Some(text_at(&one.json, "/spec/volumeName"))
+    };
+    live.annotation(RESTORING).is_none()
+        && (saved.iter().any(is_same) || continuation(live, &schedule.series()).is_some())
 }

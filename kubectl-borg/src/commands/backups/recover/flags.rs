@@ -62,6 +62,10 @@ pub struct Recover {
     #[arg(long, value_name = "UID[:GID]", value_parser = lookup::user)]
     pub(super) run_as: Option<PodSecurityContext>,
 
+    /// Settings for the pods that read the archives, as JSON or YAML in the format of a schedule's spec.pod
+    #[arg(long, value_name = "SETTINGS", value_parser = lookup::pod_settings)]
+    pub(super) pod: Option<serde_json::Value>,
+
     /// The repository as NAME or NAMESPACE/NAME [default: the one in the recovery kit, or the one that `protect` makes]
     #[arg(long, value_name = "REPOSITORY", value_parser = lookup::destination)]
     pub(super) from: Option<Destination>,

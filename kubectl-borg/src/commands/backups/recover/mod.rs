@@ -11,7 +11,7 @@ mod saved;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use borg_crds::names::MetadataExt;
+use borg_crds::names::{MetadataExt, pairs};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api,
@@ -32,7 +32,7 @@ use crate::{
         Cluster, ConnectionFlags, Deadline, IfPermitted, MANAGER, Presence, kit, protection,
         schedule::{origin::Origin, route::Route, settings::checks},
     },
-    local::kit::Entry,
+    local::kit::{Entry, Protected},
     terminal::{UsageError, output, prompt},
 };
 
@@ -66,7 +66,10 @@ impl Recover {
             protection::until_namespace_settles(&target, &self.deadline()).await?;
         }
         let repository = self.find_repository(connection, &target).await?;
-        let origin = Origin::of(Route::new(&repository.id, self.passphrase_file.clone(), self.timeout.clone()));
+        let origin = Origin::of(
+            Route::new(&repository.id, self.passphrase_file.clone(), self.timeout.clone()),
+            self.pod.clone(),
+        );
         origin.route.read_passphrase()?;
         match repository.state {
             RepositoryState::Deleted if self.dry_run => return stop_early(&repository, "undeleted"),
@@ -80,6 +83,7 @@ impl Recover {
             checks::usable_destination(&target, &repository.id).await?;
         }
         let mut plan = self.plan(&target, &repository, &origin).await?;
+        let labels = self.missing_labels(&target, &repository).await?;
         if self.dry_run {
             return self.report(&repository, &plan);
         }
@@ -90,13 +94,15 @@ impl Recover {
             &format!("This brings them back in the namespace {}.", target.namespace),
             self.yes || !has_work || !prompt::is_interactive(),
         )?;
-        self.provide_namespace(&target, &repository.entry).await?;
+        self.provide_namespace(&target, labels).await?;
         self.carry_out(&target, &repository, &origin, &mut plan).await?;
         if let Some(passphrase) =
             origin.route.passphrase().filter(|_| self.into.is_none() && repository.entry.protects.is_some())
         {
             // The cluster may be a new one, and the next disaster needs its entry.
-            let protects = repository.entry.protects.clone();
+            let uid =
+                target.namespace_object().await.ok().flatten().and_then(|found| found.metadata.uid).unwrap_or_default();
+            let protects = repository.entry.protects.clone().map(|original| Protected { uid, ..original });
             kit::record_protected(&target, &repository.id, passphrase, protects)
                 .await
                 .unwrap_or_else(|error| output::warning(&format!("{error:#}.")));
@@ -116,45 +122,67 @@ impl Recover {
         self.into.as_ref().map_or(Purpose::Recovery, |_| Purpose::Rehearsal { starts: self.start })
     }
 
-    /// Other labels could let a rehearsal through the original's NetworkPolicies, or have it backed up.
+    /// The labels of a namespace that is created. Any but those for Pod Security could let a rehearsal through the
+    /// original's NetworkPolicies, or have it backed up.
     fn labels(&self, entry: &Entry) -> BTreeMap<String, String> {
-        let mut labels = entry.protects.clone().unwrap_or_default().labels;
+        // Without the kit's labels, a forged archive could start a privileged pod.
+        let cautious = || pairs([("pod-security.kubernetes.io/enforce", "baseline")]);
+        let mut labels = entry.protects.as_ref().map_or_else(cautious, |original| original.labels.clone());
         labels.retain(|name, _| self.into.is_none() || name.starts_with("pod-security.kubernetes.io/"));
         labels
     }
 
-    /// A namespace that was made again by hand, or by `undelete`, gets the labels that it lacks.
-    async fn provide_namespace(&self, target: &Cluster, entry: &Entry) -> Result<()> {
+    /// The labels that the namespace is to get. One that was made again, by hand or by `undelete`, gets those that it lacks.
+    async fn missing_labels(
+        &self,
+        target: &Cluster,
+        Repository { id, entry, .. }: &Repository,
+    ) -> Result<BTreeMap<String, String>> {
         let mut labels = self.labels(entry);
-        let Some(Some(found)) = target.namespace_object().await.if_permitted()? else {
-            if entry.protects.is_none() {
-                output::warning(&format!(
-                    "the recovery kit {} has no entry for {}, so the namespace gets no labels.",
-                    kit::path(target).display(),
-                    self.original
-                ));
+        match target.namespace_object().await.if_permitted()? {
+            Some(None) => {}
+            Some(Some(found))
+                if self.into.is_none()
+                    && entry
+                        .protects
+                        .as_ref()
+                        .map_or(found.belongs_to(id), |original| original.uid != found.uid_str()) =>
+            {
+                labels.retain(|name, _| found.label(name).is_none());
             }
+            _ => labels.clear(),
+        }
+        if !labels.is_empty() {
+            let list = Vec::from_iter(labels.iter().map(|(name, value)| format!("{name}={value}"))).join(", ");
+            let origin = if entry.protects.is_some() { "from" } else { "because it has no entry in" };
+            output::note(&format!(
+                "The namespace {} gets the labels {list}, {origin} the recovery kit {}.",
+                target.namespace,
+                kit::path(target).display()
+            ));
+        }
+        Ok(labels)
+    }
+
+    async fn provide_namespace(&self, target: &Cluster, labels: BTreeMap<String, String>) -> Result<()> {
+        if !protection::until_namespace_settles(target, &self.deadline()).await? {
             return protection::provide_namespace(target, labels, &self.deadline()).await;
-        };
-        labels.retain(|name, _| found.label(name).is_none());
+        }
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        let (api, patch) =
+            (Api::<Namespace>::all(target.client.clone()), Patch::Merge(json!({"metadata": {"labels": labels}})));
         if !labels.is_empty()
-            && self.into.is_none()
-            && entry.protects.as_ref().is_some_and(|original| original.uid != found.uid_str())
+            && target.call(api.patch(&target.namespace, &params, &patch)).await.if_permitted()?.is_none()
         {
-            let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-            let (api, patch) =
-                (Api::<Namespace>::all(target.client.clone()), Patch::Merge(json!({"metadata": {"labels": labels}})));
-            if target.call(api.patch(&target.namespace, &params, &patch)).await.if_permitted()?.is_none() {
-                output::warning(&format!("you may not give the namespace the labels that it had: {}.", json!(labels)));
-            }
+            output::warning("you may not label the namespace, so an administrator has to give it those labels.");
         }
         Ok(())
     }
 
     fn report(&self, repository: &Repository, plan: &Plan) -> Result<()> {
         let (namespace, items) = (self.target(), plan.items());
-        let saved = plan.archive.description.as_ref().and_then(|description| description.objects.as_ref());
-        let unsaved_kinds = saved.map_or([].as_slice(), |saved| &saved.left_out);
+        let unsaved_kinds = plan.unsaved_kinds();
+        let is_unchanged = items.iter().all(|item| item.state != State::Back);
         let missing = items.iter().filter(|item| item.state == State::NotBack).count();
         let names = Vec::from_iter(
             items
@@ -182,6 +210,9 @@ impl Recover {
         match (missing, self.purpose()) {
             (0, _) if self.dry_run => print(&format!("The objects would come from {archive} (dry run).")),
             (_, _) if self.dry_run => bail!("{missing} of the things in {archive}, would not come back (dry run)."),
+            (0, _) if is_unchanged => {
+                print(&format!("Nothing from {archive}, is missing in {namespace}, so nothing was brought back."))
+            }
             (0, Purpose::Recovery) => print(&format!(
                 "Recovered the namespace {namespace} from {archive}. To back it up now, run `kubectl borg protect {namespace}`."
             )),

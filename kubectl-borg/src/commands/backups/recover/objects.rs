@@ -3,9 +3,18 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
-use borg_contract::job::objects::{GroupKind, list_at, text_at};
-use borg_crds::names::REHEARSAL;
+use borg_cluster::workloads::description::restored_mark;
+use borg_contract::{
+    job::{
+        description::Continuation,
+        objects::{GroupKind, list_at, text_at},
+        reading::ArchiveEntry,
+    },
+    names::ScheduleId,
+};
+use borg_crds::names::{REHEARSAL, RESTORED};
 use futures::{StreamExt, stream};
+use k8s_openapi::DeepMerge;
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams},
@@ -51,7 +60,7 @@ pub async fn plan(target: &Cluster, all: Vec<Saved>, purpose: Purpose, all_kinds
             _ if saved.kind.pair() == ("kopf.dev", "BorgBackupRepository") => item.set(State::NotBack, "a repository comes back with `kubectl borg undelete` or `kubectl borg create --from`."),
             (_, Ok(resource)) if !allowed.has(&resource.group, &resource.plural) => item.set(State::NotBack, match all_kinds {
                 true => "you may not create this kind.",
-                false => "the ClusterRole edit may not create this kind. If you trust the namespace's users, pass --all-kinds.",
+                false => "it is not known that every editor of the namespace may create this kind. If you trust them, pass --all-kinds.",
             }),
             _ => {}
         }
@@ -119,41 +128,45 @@ pub async fn create<'a>(target: &Cluster, steps: impl Iterator<Item = &'a mut Ob
     stream::iter(steps).for_each_concurrent(REQUESTS_AT_ONCE, &create).await;
 }
 
-/// `restored` are the PVCs that were filled just now. Unless `is_complete`, the schedules of objects stay suspended,
-/// so that no archive of half a namespace becomes the newest.
+/// `restored` are the PVCs that were filled just now. `archive` is given once everything is back. Until then, a schedule
+/// of objects stays suspended, so that no archive of half a namespace becomes the newest.
 pub async fn finish(
     target: &Cluster,
     steps: &mut [ObjectStep],
     restored: &[&str],
     purpose: Purpose,
-    is_complete: bool,
+    archive: Option<&ArchiveEntry>,
 ) -> Result<()> {
     let present = present(target, steps).await?;
     let awaited = Vec::from_iter(steps.iter().filter(|step| step.item.state == State::NotBack).map(ObjectStep::key));
     let finish = async |step: &mut ObjectStep| {
         let Some(live) = present.get(&step.key()) else { return };
-        let is_new = live.managed_fields.iter().flatten().any(|entry| entry.manager.as_deref() == Some(CREATOR));
-        let is_stopped = live.annotations.as_ref().is_some_and(|all| all.contains_key(REHEARSAL));
+        let is_new = is_unfinished(live);
+        let has_mark = |name: &str| live.annotations.as_ref().is_some_and(|all| all.contains_key(name));
+        let lacks_owners =
+            live.owner_references.is_none() && !list_at(&step.saved.json, "/metadata/ownerReferences").is_empty();
+        let is_restored = step.saved.is_claim()
+            && (restored.contains(&step.saved.name.as_str()) || (has_mark(RESTORED) && lacks_owners));
         let saves_objects = step.saved.schedule().is_some_and(|spec| spec.saves_objects());
         let awaits_owner =
             list_at(&step.saved.json, "/metadata/ownerReferences").iter().any(|owner| awaited.contains(&key_of(owner)));
         let patch = match purpose {
-            Purpose::Rehearsal { starts: true } if is_stopped && step.saved.has_replicas() => {
+            Purpose::Rehearsal { starts: true } if has_mark(REHEARSAL) && step.saved.has_replicas() => {
                 step.item.set(State::Back, "started");
                 json!({"metadata": {"annotations": {REHEARSAL: null}}, "spec": {"replicas": step.saved.json.pointer("/spec/replicas")}})
             }
             Purpose::Rehearsal { .. } => return,
-            _ if is_new && saves_objects && !is_complete => {
-                return step.item.message = "suspended until everything is back".to_owned();
-            }
-            _ if awaits_owner
-                || !(is_new || (step.saved.is_claim() && restored.contains(&step.saved.name.as_str()))) =>
-            {
-                return;
-            }
-            _ if saves_objects => {
-                json!({"metadata": original_metadata(&step.saved, live, &present), "spec": {"suspend": step.saved.json.pointer("/spec/suspend")}})
-            }
+            _ if saves_objects => match archive {
+                Some(archive) => resumption(
+                    &step.saved,
+                    live,
+                    archive,
+                    is_new.then(|| original_metadata(&step.saved, live, &present)),
+                ),
+                None if is_new => return "suspended until everything is back".clone_into(&mut step.item.message),
+                None => return,
+            },
+            _ if awaits_owner || !(is_new || is_restored) => return,
             _ => json!({"metadata": original_metadata(&step.saved, live, &present)}),
         };
         if let Err(error) = step.patch(target, patch).await {
@@ -162,6 +175,28 @@ pub async fn finish(
     };
     stream::iter(steps).for_each_concurrent(REQUESTS_AT_ONCE, &finish).await;
     Ok(())
+}
+
+/// The patch after which a schedule's runs take the namespace for the one in `archive`. `metadata` is given for a new one.
+fn resumption(saved: &Saved, live: &ObjectMeta, archive: &ArchiveEntry, metadata: Option<Value>) -> Value {
+    let mut patch = match metadata {
+        Some(metadata) => json!({"metadata": metadata, "spec": {"suspend": saved.json.pointer("/spec/suspend")}}),
+        None => json!({}),
+    };
+    if let Some(lineage) = archive.description.as_ref().and_then(|description| description.objects.as_ref()?.lineage())
+    {
+        let series = ScheduleId::new(live.namespace.as_deref().unwrap_or_default(), &saved.name).series();
+        let mark = restored_mark(
+            live.uid.as_deref().unwrap_or_default(),
+            Continuation { series, lineage: lineage.to_owned(), supersedes: None },
+        );
+        patch.merge_from(json!({"metadata": {"annotations": {RESTORED: mark}}}));
+    }
+    patch
+}
+
+fn is_unfinished(live: &ObjectMeta) -> bool {
+    live.managed_fields.iter().flatten().any(|entry| entry.manager.as_deref() == Some(CREATOR))
 }
 
 fn key_of(owner: &Value) -> (GroupKind, String) {
@@ -221,6 +256,18 @@ impl ObjectStep {
             self.fill_in_default_account(target).await?;
         }
         Ok(())
+    }
+
+    /// Whether this is a Secret that something else has made, with other values than it had.
+    pub async fn has_other_values(&self, target: &Cluster) -> Result<bool> {
+        let is_made_again =
+            ["kubernetes.io/service-account-token", "helm.sh/release.v1"].contains(&text_at(&self.saved.json, "/type"));
+        if self.item.state != State::Exists || self.saved.kind.pair() != ("", "Secret") || is_made_again {
+            return Ok(false);
+        }
+        let live = target.call(self.api()?.get_opt(&self.saved.name)).await?;
+        Ok(live
+            .is_some_and(|live| !is_unfinished(&live.metadata) && live.data.get("data") != self.manifest.get("data")))
     }
 
     /// Returns false if something else has created the object meanwhile.

@@ -22,7 +22,7 @@ use super::{
     objects::{self, ObjectStep},
     report::{Item, State},
     repository::Repository,
-    saved,
+    saved::{self, Saved},
 };
 use crate::cluster::{
     Cluster,
@@ -55,7 +55,7 @@ impl Recover {
         let (mut saved, mut refused) = (Vec::new(), Vec::new());
         for file in files {
             match file {
-                Ok(object) => saved.extend((!object.is_incidental()).then_some(object)),
+                Ok(object) => saved.push(object),
                 Err((path, cause)) => {
                     let message = format!("{cause}, so no run has written it.");
                     refused.push(Item {
@@ -66,6 +66,10 @@ impl Recover {
                 }
             }
         }
+        let is_used = |claim: &Saved| {
+            claim.is_claim() && saved.iter().any(|one| one.stage() == Stage::Workloads && one.uses_claim(&claim.name))
+        };
+        let saved = Vec::from_iter(saved.iter().filter(|one| !one.is_incidental() || is_used(one)).cloned());
         let own = saved.iter().filter(|one| one.name == maker(&archive).name).find_map(|one| one.schedule());
         let former = own.map_or(repository.id.clone(), |spec| spec.repository(&self.original));
         let claims = self.plan_claims(target, &chooser, &archive, &saved, &former).await?;
@@ -73,6 +77,7 @@ impl Recover {
         self.adapt(&mut objects, [&former, &repository.id], origin.route.passphrase().unwrap_or_default());
         let mut plan = Plan { archive, objects, claims, refused };
         plan.leave_to_restores();
+        plan.compare_secrets(target, &self.original, &repository.id).await?;
         Ok(plan)
     }
 
@@ -92,16 +97,19 @@ impl Recover {
             }
             secrets.push((spec.passphrase_secret_ref, is_own));
         }
-        for step in steps.iter_mut().filter(|step| step.item.state == State::Planned) {
+        for step in steps.iter_mut() {
+            let is_planned = step.item.state == State::Planned;
             let secret = secrets
                 .iter()
                 .find(|(secret, _)| step.saved.kind.pair() == ("", "Secret") && secret.name == step.saved.name);
             match secret {
-                Some(_) if self.into.is_some() => step.item.set(State::LeftOut, "it opens the original's backups"),
+                Some(_) if self.into.is_some() && is_planned => {
+                    step.item.set(State::LeftOut, "it opens the original's backups")
+                }
                 Some((secret, true)) => {
                     step.manifest.merge_from(json!({"data": {secret.key(): STANDARD.encode(passphrase)}}))
                 }
-                _ if step.saved.is_claim() => {
+                _ if step.saved.is_claim() && is_planned => {
                     "empty".clone_into(&mut step.item.message);
                     step.manifest.merge_from(
                         self.storage_class
@@ -124,16 +132,18 @@ impl Recover {
         for stage in [Stage::Accounts, Stage::Plain, Stage::Claims] {
             plan.create(target, stage).await;
         }
+        self.accept_claims(target).await?;
         self.admit_rehearsal(repository, plan.claims.iter().any(|step| step.item.state == State::Planned)).await?;
         let restored = Box::pin(self.restore_claims(target, origin, &mut plan.claims)).await;
         self.admit_rehearsal(repository, false).await.and(restored)?;
         plan.hold_back();
+        let saved_all_kinds = plan.unsaved_kinds().is_empty();
         let reader = plan.objects.iter_mut().find(|step| {
             matches!(step.item.state, State::Planned | State::Exists)
                 && step.saved.schedule().is_some_and(|spec| account::is_used_by(&spec))
         });
         if let Some(step) = reader
-            && let Err(error) = account::provide(target, self.all_kinds).await
+            && let Err(error) = account::provide(target, self.all_kinds && saved_all_kinds).await
         {
             step.item.set(State::NotBack, format!("{error:#}"));
         }
@@ -144,11 +154,18 @@ impl Recover {
         let restored = Vec::from_iter(
             plan.claims.iter().filter(|step| step.item.state == State::Back).map(|step| step.item.name.as_str()),
         );
-        objects::finish(target, &mut plan.objects, &restored, self.purpose(), is_complete).await
+        objects::finish(target, &mut plan.objects, &restored, self.purpose(), is_complete.then_some(&plan.archive))
+            .await
     }
 }
 
 impl Plan {
+    /// The kinds that the backup was not allowed to read.
+    pub fn unsaved_kinds(&self) -> &[String] {
+        let saved = self.archive.description.as_ref().and_then(|description| description.objects.as_ref());
+        saved.map_or(&[], |saved| &saved.left_out)
+    }
+
     pub fn items(&self) -> Vec<&Item> {
         let objects = self.objects.iter().filter(|step| !self.is_restored(step)).map(|step| &step.item);
         objects.chain(self.claims.iter().map(|step| &step.item)).chain(&self.refused).collect()
@@ -158,11 +175,42 @@ impl Plan {
         step.saved.is_claim() && self.claims.iter().any(|claim| claim.item.name == step.saved.name)
     }
 
+    /// Restored files may be of no use without the Secret that they were encrypted with.
+    async fn compare_secrets(&mut self, target: &Cluster, original: &str, repository: &RepositoryId) -> Result<()> {
+        let restores = self.claims.iter().any(|step| step.item.state == State::Planned);
+        for step in &mut self.objects {
+            if step.has_other_values(target).await? {
+                let (series, path) =
+                    (format!("{original}.{}", maker(&self.archive).name), step.saved.kind.path_of(&step.saved.name));
+                let cat = format!(
+                    "{} --from {repository} --archive {} {path}",
+                    target.command("cat", &series),
+                    self.archive.name
+                );
+                let message = format!(
+                    "it has other values than in the backup. To get those back, run `{cat} | {}`.",
+                    target.kubectl("replace -f -")
+                );
+                step.item.set(if restores { State::NotBack } else { State::Exists }, message);
+            }
+        }
+        Ok(())
+    }
+
     /// A PVC with an archive is created by its restore, so that it never exists without its mark.
     fn leave_to_restores(&mut self) {
         let names = BTreeSet::from_iter(self.claims.iter().map(|step| &step.item.name));
         for step in self.objects.iter_mut().filter(|step| step.saved.is_claim() && names.contains(&step.saved.name)) {
             step.item.state = State::LeftOut;
+        }
+        // A workload that something else has created may have written to a PVC whose restore was interrupted.
+        for claim in &mut self.claims {
+            let has_user = |step: &ObjectStep| {
+                step.item.state == State::Exists
+                    && step.saved.stage() == Stage::Workloads
+                    && step.saved.uses_claim(&claim.item.name)
+            };
+            claim.is_begun &= !self.objects.iter().any(has_user);
         }
         self.hold_back();
     }

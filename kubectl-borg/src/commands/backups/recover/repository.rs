@@ -150,7 +150,7 @@ impl Recover {
         if resource.spec().is_ok_and(|spec| spec.offsite.is_some())
             && (self.into.is_none() || self.into.as_ref() == Some(&id.namespace))
         {
-            self.bucket_access(&repository.entry).store(home, &id.name).await?;
+            self.bucket_access(&repository.entry).provide(home, &id.name, is_restoring).await?;
         }
         if is_restoring && *state == State::Present {
             self.correct_restore(repository, &resource).await?;

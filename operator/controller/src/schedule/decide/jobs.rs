@@ -1,8 +1,14 @@
 //! Renders a schedule's Jobs.
 
-use borg_cluster::workloads::{claims::has_volume, description::describe, drill, job::JobBuilder, placement};
+use borg_cluster::workloads::{
+    claims::has_volume,
+    description::{continuation, describe},
+    drill,
+    job::JobBuilder,
+    placement,
+};
 use borg_contract::{
-    job::{BackupRequest, CACHE_DIR, JobRequest},
+    job::{BackupRequest, CACHE_DIR, JobRequest, objects::SavedObjects},
     values::cron::Timetable,
 };
 use borg_crds::{
@@ -77,10 +83,13 @@ pub fn cache_preparation(observed: &Observed) -> JobSpec {
 }
 
 pub fn request(observed: &Observed) -> BackupRequest {
+    let request = observed.schedule.backup_request(&observed.spec);
+    let continues = continuation(&observed.schedule, &observed.id.series()).map(|found| found.lineage);
     BackupRequest {
+        objects: request.objects.clone().map(|objects| SavedObjects { continues, ..objects }),
         is_without_cache: !cache::is_expected(observed),
         claim: observed.source.as_ref().map(|claim| describe(claim, &observed.id.series())),
-        ..observed.schedule.backup_request(&observed.spec)
+        ..request
     }
 }
 

@@ -113,11 +113,17 @@ pub fn archives_held(Observed { id, spec, .. }: &Observed, holds: Option<&Holds>
     };
     let change = match reason {
         HoldCause::SourceShrank => "shrunk: a backup had less than a quarter of the files or bytes of",
+        HoldCause::SourceChanged if spec.saves_objects() => {
+            "changed: the namespace was created again, so a backup lacks what was in"
+        }
         HoldCause::SourceChanged => "changed: a backup was not of the same PVC as",
     };
     let restore = id.restore_command(&format!(" --archive {archive}"));
     let in_place =
         spec.claim_name().map(|claim| format!(" To put it back into the PVC, add `--to-claim {claim} --exact`."));
+    let recover =
+        || format!(" To create the missing objects, run `kubectl borg recover {} --archive {archive}`.", id.namespace);
+    let in_place = in_place.or(spec.saves_objects().then(recover));
     let message = format!(
         "The source has {change} the one before it. In case data was lost, the earlier archive {archive} is held (not \
          pruned) until {until}, and a restore has to name its archive. To get a copy of the data, run {restore}.{} Once \

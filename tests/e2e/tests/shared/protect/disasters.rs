@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use borg_e2e::{ACCESS_KEY, S3, SECRET_KEY, Sandbox, eventually};
+use borg_e2e::{ACCESS_KEY, S3, SECRET_KEY, Sandbox, eventually, never_soon, shell_blocks};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -66,7 +66,9 @@ fn an_application_is_rehearsed_and_then_survives_the_loss_of_everything() {
 
 #[test]
 fn an_earlier_state_comes_back_however_often_recover_is_killed() {
-    let (home, t) = (Sandbox::new(), Sandbox::new());
+    let t = Sandbox::new();
+    let guide = shell_blocks("docs/guides/protect-a-namespace.md", "## The usual case").replace("shop", &t.namespace);
+    let [protect, coverage, recover, ..] = Vec::from_iter(guide.lines())[..] else { panic!("{guide}") };
     let pod = t.pod_spec(
         1000,
         &json!({"persistentVolumeClaim": {"claimName": "data"}}),
@@ -77,14 +79,18 @@ fn an_earlier_state_comes_back_however_often_recover_is_killed() {
     t.apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": {"app": "web"}}, "template": template}}));
     t.kubectl("create secret generic key --from-literal=key=first").ok();
     t.kubectl("rollout status deployment/web").ok();
-    t.protect(&home, &format!("{} --storage 128Mi", t.namespace)).ok().prints("no off-site copy");
+    let _repository = InUsualPlace(&t);
+    t.as_printed(protect).ok().prints("no off-site copy");
+    t.as_printed(&format!("{protect} --cron '{}'", never_soon())).ok();
+    assert_eq!(t.get("borgschedule volumes")["spec"]["schedule"], never_soon());
+    eventually("everything is covered", || t.as_printed(coverage).succeeds());
     let (first, key) = (Timestamp::now(), t.get("secret key")["data"].take());
     t.kubectl("exec deployment/web -- sh -c").arg("echo later > /mnt/name").ok();
     t.patch("secret key", &json!({"stringData": {"key": "later"}}));
     t.plugin("schedule run data").ok().never_shows("schedule volumes-data-");
     t.plugin("schedule run objects").ok();
     t.delete_namespace();
-    home.plugin(&format!("delete {} --yes", t.namespace)).ok();
+    t.plugin(&format!("delete {} -n borg-backups --yes", t.namespace)).ok();
 
     let flags = format!("--before {first}");
     t.recover(&flags).arg("--dry-run").ok().prints("would be undeleted");
@@ -97,11 +103,33 @@ fn an_earlier_state_comes_back_however_often_recover_is_killed() {
         // Only the last attempt may get as far as to create the PVC.
         thread::sleep(Duration::from_millis(random.u64(..if moment == "Created the PVC" { 4000 } else { 700 })));
     }
-    t.recover(&flags).ok();
+    t.as_printed(&format!("{recover} {flags}")).ok();
     t.kubectl("rollout status deployment/web").ok();
     eventually("the pod has seen its data", || {
         t.kubectl("exec deployment/web -- cat /tmp/seen").output().stdout == "data\n"
     });
     assert_eq!(t.get("secret key")["data"], key);
     assert!(t.get("borgschedule objects")["spec"]["suspend"].is_null() && !t.has("borgschedule borg-recover"));
+
+    // Someone makes the namespace again, with another key, and backs that up in place of recovering it.
+    t.delete_namespace();
+    t.create_namespace();
+    t.kubectl("create secret generic key --from-literal=key=generated").ok();
+    t.as_printed(&format!("{protect} --cron '{}'", never_soon())).ok().notes("is held");
+    let doubt = t.as_printed(recover).exits(1).notes("Choose one yourself").stderr;
+    let earlier = doubt.split_whitespace().skip_while(|word| *word != "--archive").nth(1).unwrap();
+    let recovered = t.recover("--archive").arg(earlier).exits(1).prints("other values than in the backup");
+    t.advised(&recovered.stdout, "replace").ok();
+    t.kubectl("get secret key -o").arg("go-template={{.data.key | base64decode}}").ok().prints("later");
+}
+
+/// Purges the namespace's repository in `borg-backups` when it is dropped.
+struct InUsualPlace<'a>(&'a Sandbox);
+
+impl Drop for InUsualPlace<'_> {
+    fn drop(&mut self) {
+        for verb in ["delete", "purge"] {
+            self.0.plugin(&format!("{verb} {} -n borg-backups --yes", self.0.namespace)).output();
+        }
+    }
 }

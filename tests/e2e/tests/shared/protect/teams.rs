@@ -55,5 +55,5 @@ fn each_selected_namespace_gets_backups_that_no_other_can_reach() {
     as_tenant(&format!("archives --from {foreign} --passphrase-file -")).exits(1).notes("allowedNamespaces");
     as_tenant(&format!("schedule set objects --to {foreign}")).exits(1).notes("allowedNamespaces");
     // An administrator who runs the command again must not hand the other repository over.
-    home.plugin("protect").arg(&first.namespace).exits(1).notes("is not for this namespace");
+    home.plugin("protect --in").arg(&home.namespace).arg(&first.namespace).exits(1).notes("is not for this namespace");
 }

@@ -356,7 +356,7 @@ impl Story {
         if finishes {
             *data = Data { volume: data.volume, ..archived };
             object.remove_annotation(RESTORING);
-            object.annotate(RESTORED, restored_mark(object, continuation));
+            object.annotate(RESTORED, restored_mark(object.uid_str(), continuation));
         } else {
             (data.is_half, data.files) = (true, archived.files.div_ceil(2));
             if self.fault != Fault::BacksUpHalf {
