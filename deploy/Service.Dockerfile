@@ -6,15 +6,28 @@ COPY . .
 RUN cargo build --locked --release --package borg-operator --package borg-server \
     && install -D -t /out target/release/borg-operator target/release/borg-server
 
+# Debian's Borg 1.4.0 extracts through the symbolic links of a forged archive (CVE-2026-62268).
+FROM docker.io/library/debian:trixie-slim AS borg
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        gcc libacl1-dev libc6-dev liblz4-dev libssl-dev libxxhash-dev libzstd-dev \
+        python3-dev python3-pip python3-pkgconfig python3-setuptools-scm
+# Pass these to build behind a mirror.
+ARG PIP_INDEX_URL PIP_CERT
+RUN echo 'borgbackup==1.4.5 --hash=sha256:4f9a5fe584c504b15485841236750dea16aa7cd2ddbc4a594e9d2ce5c49c4508' >/tmp/pinned \
+    && CFLAGS='-O2 -g0' pip install --no-build-isolation --no-deps --root /out --requirement /tmp/pinned \
+    && rm -r /out/usr/local/bin
+
 FROM docker.io/library/debian:trixie-slim
 # Remove the host keys that openssh-server generates, because every copy of this image would share them.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-        borgbackup libnss-wrapper openssh-server \
+        libnss-wrapper openssh-server python3-msgpack python3-packaging \
     && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
     && useradd --uid 1000 --home-dir /tmp --password '*' borg
+COPY --from=borg /out/ /
 COPY deploy/borg /usr/local/bin/
-RUN chmod 755 /usr/local/bin/borg
+RUN chmod 755 /usr/local/bin/borg && borg --version
 USER 1000:1000
 EXPOSE 2222 8022 8080
 ENTRYPOINT ["borg-server"]
