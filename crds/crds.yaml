@@ -149,8 +149,8 @@ spec:
                         quantity(self).compareTo(quantity('64Ki')) >= 0 && quantity(self).compareTo(quantity('1Ei')) <= 0
                   caSecretRef:
                     description: >-
-                      The certificate of the authority that has signed the endpoint's certificate, if
-                      that is not a public one.
+                      The endpoint's certificate or that of its authority, if no public authority has
+                      signed it.
                     nullable: true
                     properties:
                       key:
@@ -229,8 +229,18 @@ spec:
                       rule: >-
                         self == 'Never' || (self.matches('^([0-9]{1,5}[wdhs])+$') &&
                         self.matches('[1-9]'))
+                  proxy:
+                    description: |-
+                      An HTTP proxy that leads to the endpoint, such as http://proxy.example:3128. If it asks for a login, the Secret
+                      with the credentials has USER:PASSWORD under the key PROXY_USER.
+                    maxLength: 512
+                    nullable: true
+                    pattern: ^https?://[-_.:A-Za-z0-9\[\]]+(/[-_./A-Za-z0-9]*)?$
+                    type: string
                   region:
-                    description: The bucket's region. Defaults to us-east-1, which most other servers accept too.
+                    description: >-
+                      The bucket's region. Defaults to us-east-1, or to the one that a server at
+                      another endpoint asks for.
                     maxLength: 63
                     nullable: true
                     pattern: ^[-a-zA-Z0-9]+$
@@ -259,7 +269,8 @@ spec:
                       The bucket and the prefix, as s3://BUCKET/PREFIX. Each repository needs a
                       prefix of its own.
                     maxLength: 512
-                    pattern: ^s3://[a-z0-9][-_.a-z0-9]{1,61}[a-z0-9](/[-_A-Za-z0-9][-_.A-Za-z0-9]*)*/?$
+                    pattern: >-
+                      ^s3://[A-Za-z0-9][-_.A-Za-z0-9]{1,61}[A-Za-z0-9](/[-_A-Za-z0-9][-_.A-Za-z0-9]*)*/?$
                     type: string
                 required:
                 - url

@@ -9,7 +9,7 @@ use serde_json::Value;
 const BEGIN: &str = "<!-- Generated from crds/src by `BLESS=1 cargo test`. Do not edit. -->\n";
 const END: &str = "<!-- End of what is generated. -->\n";
 
-fn expect_generated(path: &str, generate: impl FnOnce(&str) -> String) {
+fn ensure_generated(path: &str, generate: impl FnOnce(&str) -> String) {
     let whole = format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"));
     let committed = fs::read_to_string(&whole).unwrap();
     let generated = generate(&committed);
@@ -23,7 +23,7 @@ fn expect_generated(path: &str, generate: impl FnOnce(&str) -> String) {
 fn the_committed_definition_matches_the_types() {
     let yaml = definitions().map(|one| serde_saphyr::to_string(&one).unwrap()).join("---\n");
     for path in ["crds/crds.yaml", "deploy/chart/files/crds.yaml"] {
-        expect_generated(path, |_| format!("# Generated from crds/src by `BLESS=1 cargo test`. Do not edit.\n{yaml}"));
+        ensure_generated(path, |_| format!("# Generated from crds/src by `BLESS=1 cargo test`. Do not edit.\n{yaml}"));
     }
 }
 
@@ -34,7 +34,7 @@ fn the_chart_has_copies_of_the_plain_manifests() {
     assert!(fs::read_dir(format!("{deploy}/chart/files")).unwrap().all(|file| !file.unwrap().path().is_symlink()));
     for name in ["operator-deployment.yaml", "monitoring.yaml"] {
         let plain = fs::read_to_string(format!("{deploy}/{name}")).unwrap();
-        expect_generated(&format!("deploy/chart/files/{name}"), |_| {
+        ensure_generated(&format!("deploy/chart/files/{name}"), |_| {
             format!("# Copied from deploy/{name} by `BLESS=1 cargo test`. Do not edit.\n{plain}")
         });
     }
@@ -70,7 +70,7 @@ fn the_manuals_fields_match_the_types() {
             let schema = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part];
             format!("| Field | Type | Meaning |\n| --- | --- | --- |\n{}", rows(part, schema))
         };
-        expect_generated(page, |committed| {
+        ensure_generated(page, |committed| {
             let (before, after) = (committed.split_once(BEGIN).unwrap().0, committed.split_once(END).unwrap().1);
             format!("{before}{BEGIN}\n## Spec\n\n{}\n## Status\n\n{}\n{END}{after}", table("spec"), table("status"))
         });

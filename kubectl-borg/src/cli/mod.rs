@@ -2,6 +2,7 @@
 
 mod command;
 mod complete;
+mod flag_groups;
 #[cfg(test)]
 mod tests;
 
@@ -47,7 +48,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
 
 /// clap cannot group subcommands under headings, so the grouped list is built into the help template.
 pub fn command() -> clap::Command {
-    let command = Cli::command();
+    let command = flag_groups::apply(Cli::command());
     let (heading, literal) = (*command.get_styles().get_header(), *command.get_styles().get_literal());
     let mut listing = String::new();
     for (title, names) in GROUPS {

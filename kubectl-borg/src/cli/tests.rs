@@ -1,4 +1,4 @@
-use std::{env, fs};
+use std::{cmp::Reverse, collections::BTreeMap, env, fs};
 
 use clap::{Arg, Command};
 
@@ -52,6 +52,18 @@ fn every_command_has_examples_that_parse_and_fit_80_columns() {
     assert!(help.lines().all(|line| line.len() <= 80), "{help}");
 }
 
+#[test]
+fn a_command_with_over_15_flags_has_them_in_groups_after_the_usual_ones() {
+    for (path, one) in commands() {
+        let headings =
+            Vec::from_iter(one.get_arguments().filter(|flag| !flag.is_positional()).map(Arg::get_help_heading));
+        let count = |heading: Option<&str>| headings.iter().filter(|own| **own == heading).count();
+        if headings.len() > 15 {
+            assert!((1..=9).contains(&count(None)) && headings.iter().all(|heading| count(*heading) <= 16), "{path}");
+        }
+    }
+}
+
 fn row(argument: &Arg) -> String {
     let values: Vec<String> = argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
     let takes_value = argument.get_action().takes_values();
@@ -67,26 +79,51 @@ fn row(argument: &Arg) -> String {
     format!("| `{short}{argument}` | {} |\n", meaning.replace('*', "\\*"))
 }
 
-fn table(mut command: Command) -> String {
+/// Each argument's name with its row.
+fn rows(mut command: Command) -> Vec<(String, String)> {
     command.build();
     let is_shown =
         |argument: &&Arg| !argument.is_hide_set() && !["help", "version"].contains(&argument.get_id().as_str());
-    let rows: String = command.get_arguments().filter(is_shown).map(row).collect();
+    let name = |argument: &Arg| argument.get_long().map_or_else(|| argument.to_string(), |long| format!("--{long}"));
+    command.get_arguments().filter(is_shown).map(|argument| (name(argument), row(argument))).collect()
+}
+
+fn table<'a>(rows: impl IntoIterator<Item = &'a (String, String)>) -> String {
+    let rows: String = rows.into_iter().map(|(_, row)| row.as_str()).collect();
     if rows.is_empty() { rows } else { format!("| Argument | Meaning |\n| --- | --- |\n{rows}\n") }
+}
+
+/// For each name, the row that the most commands have, if that is more than one.
+fn shared_rows() -> Vec<(String, String)> {
+    let mut counts = BTreeMap::<(String, String), usize>::new();
+    commands().into_iter().flat_map(|(_, one)| rows(one)).for_each(|row| *counts.entry(row).or_default() += 1);
+    let mut shared = Vec::from_iter(counts.into_iter().filter(|(_, count)| *count > 1));
+    shared.sort_by_key(|((name, _), count)| (name.clone(), Reverse(*count)));
+    shared.dedup_by_key(|((name, _), _)| name.clone());
+    shared.into_iter().map(|(row, _)| row).collect()
 }
 
 #[test]
 fn the_reference_matches_the_help() {
+    let shared = shared_rows();
     let mut page = format!(
         "# Commands\n\n<!-- Generated from the help by `BLESS=1 cargo test`. Do not edit. -->\n\n\
-         [Use a repository](../guides/use-a-repository.md#in-scripts) has the exit codes, and the [glossary](glossary.md) explains the terms. Every command takes these after the word `borg`:\n\n{}",
-        table(command())
+         [Repositories](repositories.md#in-scripts) has the exit codes, and the [glossary](glossary.md) explains the terms. \
+         Every command takes these after the word `borg`:\n\n{}\
+         ## Shared arguments\n\nEach command below names those of these that it takes.\n\n{}",
+        table(&rows(command())),
+        table(&shared)
     );
     for (path, one) in commands() {
         let (prose, examples) = epilogue(&one);
         let about = format!("{}. {prose}", one.get_about().unwrap());
         let examples: String = examples.lines().map(|line| format!("{}\n", line.replacen("  ", "", 1))).collect();
-        page.push_str(&format!("## {path}\n\n{}\n\n```sh\n{examples}```\n\n{}", about.trim(), table(one.clone())));
+        let (common, own): (Vec<_>, Vec<_>) = rows(one).into_iter().partition(|row| shared.contains(row));
+        page.push_str(&format!("## {path}\n\n{}\n\n```sh\n{examples}```\n\n{}", about.trim(), table(&own)));
+        if !common.is_empty() {
+            let names = Vec::from_iter(common.iter().map(|(name, _)| format!("`{name}`")));
+            page.push_str(&format!("[Shared arguments](#shared-arguments): {}\n\n", names.join(", ")));
+        }
     }
     let (path, page) =
         (concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/commands.md"), format!("{}\n", page.trim_end()));

@@ -100,7 +100,7 @@ impl ChangeFlags {
     }
 
     /// Fails if no operator is running to apply the change. With `--wait=false` it only warns.
-    pub async fn expect_operator(&self, cluster: &Cluster) -> Result<()> {
+    pub async fn ensure_operator(&self, cluster: &Cluster) -> Result<()> {
         if self.is_dry() {
             return Ok(());
         }
@@ -165,7 +165,7 @@ impl ChangeFlags {
             edited.spec = Some(Lenient::Valid(spec));
             let write = Write::edit(resource, |resource| *resource = edited);
             if let Some(write) = &write {
-                cluster.expect_fields_to_be_kept(write).await?;
+                cluster.ensure_fields_to_be_kept(write).await?;
             }
             Ok((write, value))
         };

@@ -3,7 +3,8 @@
 
 use std::{collections::HashSet, path::Path};
 
-use super::{connection::proxy, selection::Selection};
+use super::selection::Selection;
+use borg_network::proxy;
 
 /// These tell the usual credential plugins where their files are, and which account to use.
 const FOR_PLUGINS: [&str; 20] = [

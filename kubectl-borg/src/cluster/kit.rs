@@ -140,7 +140,7 @@ async fn address(cluster: &Cluster, id: &RepositoryId, spec: &OffsiteSpec) -> Ad
         let reference = spec.ca_secret_ref.as_ref()?;
         let secret: Secret =
             cluster.call(client::named(&cluster.client, &id.namespace, &reference.name)).await.ok()??;
-        certificates_in(str::from_utf8(&secret.data?.get(reference.key())?.0).ok()?)
+        certificates_in(&secret.data?.get(reference.key())?.0)
     };
     Address {
         url: spec.url.clone(),

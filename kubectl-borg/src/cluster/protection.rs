@@ -61,10 +61,10 @@ pub async fn new_repository(
 
 pub async fn create_repository(home: &Cluster, resource: StoredRepository) -> Result<()> {
     if let Ok(spec) = resource.spec() {
-        home.expect_storage(spec.size().unwrap_or(Size::MAX), spec.storage_class_name.as_deref()).await?;
+        home.ensure_storage(spec.size().unwrap_or(Size::MAX), spec.storage_class_name.as_deref()).await?;
     }
     let write = Write::Create(resource.into());
-    home.expect_fields_to_be_kept(&write).await?;
+    home.ensure_fields_to_be_kept(&write).await?;
     Ok(home.write(&write).await.map(drop)?)
 }
 

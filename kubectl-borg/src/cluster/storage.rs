@@ -11,7 +11,7 @@ use super::{Cluster, IfPermitted};
 
 impl Cluster {
     /// Skips each check that the user lacks the permission for.
-    pub async fn expect_storage(&self, size: Size, class: Option<&str>) -> Result<()> {
+    pub async fn ensure_storage(&self, size: Size, class: Option<&str>) -> Result<()> {
         let (smallest, namespace) = (limits::smallest_claim(&self.limit_ranges().await?), &self.namespace);
         if size < smallest {
             bail!("a LimitRange in the namespace {namespace} refuses a PVC of {size}. Choose {smallest} or more.");

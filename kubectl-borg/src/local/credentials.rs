@@ -1,17 +1,18 @@
 //! A file with the credentials of a bucket, as people keep it for a shell, for kubectl or for the AWS tools.
 
+use borg_contract::offsite::PROXY_USER;
 use std::{collections::BTreeMap, fs::File, io, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use borg_contract::values::keys::MAX_FILE_BYTES;
 use ini::{Ini, ParseOption};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::pki_types::CertificateDer;
 
 use super::files::{expand_home, read_bounded};
 
 const REQUIRED: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
-const TOKEN: &str = "AWS_SESSION_TOKEN";
+const OPTIONAL: [&str; 2] = ["AWS_SESSION_TOKEN", PROXY_USER];
 
 /// By the names of their variables.
 pub type Credentials = BTreeMap<String, String>;
@@ -36,8 +37,9 @@ fn parse(bytes: &[u8]) -> Result<Credentials> {
     for (name, value) in file.iter().flat_map(|(_, section)| section.iter()) {
         // The last word leaves out a shell's `export`.
         let name = name.split_whitespace().next_back().unwrap_or_default().to_uppercase();
-        // No key has a space, so what follows one is a comment.
-        let value = value.split_whitespace().next().filter(|_| name == TOKEN || REQUIRED.contains(&name.as_str()));
+        // No key of a bucket has a space, so what follows one is a comment.
+        let value = if name == PROXY_USER { Some(value) } else { value.split_whitespace().next() };
+        let value = value.filter(|_| OPTIONAL.contains(&name.as_str()) || REQUIRED.contains(&name.as_str()));
         if let Some(value) = value {
             let earlier = found.insert(name.clone(), value.to_owned());
             ensure!(
@@ -53,13 +55,12 @@ fn parse(bytes: &[u8]) -> Result<Credentials> {
 }
 
 /// The certificates of a file in PEM format, without anything else that it has.
-pub fn certificates_in(text: &str) -> Option<String> {
+pub fn certificates_in(pem: &[u8]) -> Option<String> {
     let encode = |der: CertificateDer<'_>| {
         let lines = der.chunks(48).map(|line| STANDARD.encode(line) + "\n");
         format!("-----BEGIN CERTIFICATE-----\n{}-----END CERTIFICATE-----\n", lines.collect::<String>())
     };
-    Some(CertificateDer::pem_slice_iter(text.as_bytes()).flatten().map(encode).collect::<String>())
-        .filter(|found| !found.is_empty())
+    Some(borg_network::certificates(pem).into_iter().map(encode).collect::<String>()).filter(|found| !found.is_empty())
 }
 
 #[cfg(test)]

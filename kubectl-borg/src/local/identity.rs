@@ -63,7 +63,7 @@ pub fn choose_identity(
     config: &SshConfig,
 ) -> Result<Identity> {
     let now = Timestamp::now();
-    let expect_unexpired = |grant: &Grant| match grant.expires.filter(|_| grant.is_expired(now)) {
+    let ensure_unexpired = |grant: &Grant| match grant.expires.filter(|_| grant.is_expired(now)) {
         Some(time) => bail!(
             "the key {} expired at {time}. To renew it, run `{add_key} FILE.pub --expires 90d`.",
             grant.key.describe()
@@ -81,13 +81,13 @@ pub fn choose_identity(
                  `{add_key} FILE.pub`, or pass an authorized key with -i."
             ),
         })?;
-        return expect_unexpired(grant).map(|()| local.identity.clone());
+        return ensure_unexpired(grant).map(|()| local.identity.clone());
     };
     let path = path::absolute(expand_home(given))?;
     let bytes = File::open(&path).and_then(read_bounded).with_context(|| format!("cannot read {}", path.display()))?;
     let public = first_key(&bytes);
     if let Some(key) = public.clone().or_else(|| Some(private_key(&path)?.key)) {
-        expect_unexpired(authorized.grant(&key).with_context(|| {
+        ensure_unexpired(authorized.grant(&key).with_context(|| {
             format!(
                 "the key {} is not authorized for this repository. Run `{add_key} FILE.pub`, or pass another key with \
                  -i.",

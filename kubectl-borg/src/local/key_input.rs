@@ -102,7 +102,7 @@ pub fn check_limits(spec: &RepositorySpec) -> Result<()> {
     Ok(())
 }
 
-pub fn expect_unexpired(grant: &Grant) -> Result<()> {
+pub fn ensure_unexpired(grant: &Grant) -> Result<()> {
     if let Some(time) = grant.expires.filter(|_| grant.is_expired(Timestamp::now())) {
         bail!(
             "the key {} expired at {time}. Leave it out, or add it with `kubectl borg add-key` and a later \

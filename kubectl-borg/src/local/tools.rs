@@ -9,10 +9,10 @@ use tokio::process::Command;
 use super::cache;
 
 /// Fails unless `program` can be run against a repository.
-pub async fn expect_for(program: &OsStr) -> Result<()> {
-    expect_ssh()?;
+pub async fn ensure_for(program: &OsStr) -> Result<()> {
+    ensure_ssh()?;
     if ["borg", "borg2"].iter().any(|name| Path::new(program).ends_with(name)) {
-        return expect_borg_1(program).await;
+        return ensure_borg_1(program).await;
     }
     if which::which(program).is_err() {
         bail!("{} is neither a program on PATH nor one of borg's subcommands.", program.display());
@@ -21,7 +21,7 @@ pub async fn expect_for(program: &OsStr) -> Result<()> {
 }
 
 /// `borg --version` takes a third of a short command's time, so the result is cached until the program changes.
-async fn expect_borg_1(program: &OsStr) -> Result<()> {
+async fn ensure_borg_1(program: &OsStr) -> Result<()> {
     let found = which::which(program).ok().and_then(|path| Some((fs::metadata(&path).ok()?, path)));
     let verdict = found.map(|(file, path)| format!("Borg 1: {} {} {}\n", path.display(), file.ino(), file.ctime()));
     if !verdict.as_deref().is_some_and(cache::has) {
@@ -31,7 +31,7 @@ async fn expect_borg_1(program: &OsStr) -> Result<()> {
     Ok(())
 }
 
-pub fn expect_ssh() -> Result<()> {
+pub fn ensure_ssh() -> Result<()> {
     if which::which("ssh").is_err() {
         bail!("ssh is not installed. Install the OpenSSH client, such as the package openssh-client.");
     }

@@ -32,7 +32,7 @@ pub async fn edit<T>(
     mut edit: impl FnMut(&mut RepositorySpec) -> Result<T>,
 ) -> Result<(RepositoryObjects, T)> {
     let mut objects = cluster.find(id).await?;
-    flags.expect_operator(cluster).await?;
+    flags.ensure_operator(cluster).await?;
     warn_if_managed(objects.live_resource());
     let outcome = flags.update(cluster, &mut objects, async |objects| plan(cluster, objects, &mut edit)).await?;
     Ok((objects, outcome))
@@ -117,7 +117,7 @@ pub fn add(spec: &mut RepositorySpec, grants: &[Grant], renews: bool) -> Result<
         asked.clone().merge_into(&mut merged);
         for mut grant in merged {
             grant.expires = if renews { asked.expires } else { grant.expires };
-            key_input::expect_unexpired(&grant)?;
+            key_input::ensure_unexpired(&grant)?;
             let outcome = match before {
                 Some(before) if *before == grant => "Already authorized",
                 Some(_) => "Changed",

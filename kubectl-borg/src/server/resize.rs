@@ -70,7 +70,7 @@ async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) 
         ),
         None => {}
     }
-    expect_room_to_grow(cluster, objects, size.for_repository()?).await?;
+    ensure_room_to_grow(cluster, objects, size.for_repository()?).await?;
     if spec.size() != Some(size) {
         spec.storage = size.to_string();
     }
@@ -78,7 +78,7 @@ async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) 
 }
 
 /// Tries the resize on the PVC as a dry run. That also checks quotas, and needs no permission to read StorageClasses.
-async fn expect_room_to_grow(cluster: &Cluster, objects: &RepositoryObjects, size: Size) -> Result<()> {
+async fn ensure_room_to_grow(cluster: &Cluster, objects: &RepositoryObjects, size: Size) -> Result<()> {
     let Some(claim) = objects.own_claim().filter(|claim| has_volume(claim)) else { return Ok(()) };
     let Some(trial) = Write::edit(claim, |claim| request_size(claim, size)) else { return Ok(()) };
     let verdict = async {

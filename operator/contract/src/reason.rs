@@ -70,6 +70,7 @@ pub enum Reason {
     BucketUnsuitable,
     BucketUnavailable,
     BucketChanged,
+    ObjectArchived,
     ObjectDamaged,
     PrefixInUse,
     Unencrypted,

@@ -13,7 +13,6 @@ use borg_storage::format::disk::unless_missing;
 
 use crate::{
     borg::{client, client::Client, failure::PermanentError, log::Log},
-    container::tell,
     path_set::PathSet,
 };
 
@@ -45,7 +44,6 @@ impl Selection {
         if selection.paths.contains(Path::new("")) {
             selection.paths.clear();
         }
-        excludes.iter().filter_map(|pattern| idle_exclude(root, pattern)).for_each(|warning| tell(&warning));
         if selection.paths.is_empty() {
             selection.patterns.push(WITHOUT_LOST_AND_FOUND.to_owned());
             selection.starts.insert(".".into());
@@ -67,7 +65,7 @@ impl Selection {
     fn narrow(&mut self, root: &Path) -> Result<()> {
         let is_walkable = |parent: &&Path| !root.join(parent).is_symlink() && fs::read_dir(root.join(parent)).is_ok();
         for path in &self.paths {
-            self.expect_no_link_out(root, path)?;
+            self.ensure_no_link_out(root, path)?;
             let parents: Vec<&Path> = path.ancestors().skip(1).take_while(is_walkable).collect();
             if parents.iter().any(|parent| self.paths.contains(*parent)) {
                 continue;
@@ -82,7 +80,7 @@ impl Selection {
     }
 
     /// Borg stores a symbolic link, and not what it points to. It does follow one among a path's parents.
-    fn expect_no_link_out(&self, root: &Path, path: &Path) -> Result<()> {
+    fn ensure_no_link_out(&self, root: &Path, path: &Path) -> Result<()> {
         let (whole, real_root) = (root.join(path), root.canonicalize()?);
         let target = whole.canonicalize().ok();
         let target = target.as_ref().and_then(|target| target.strip_prefix(&real_root).ok());
@@ -175,16 +173,19 @@ fn exclusions(pattern: &str) -> Vec<String> {
     [pattern.to_owned()].into_iter().chain(in_shell_style).map(|pattern| format!("--exclude={pattern}")).collect()
 }
 
-/// Returns a warning if an exclude without wildcards matches nothing. Users often expect it to match at any depth.
-fn idle_exclude(root: &Path, pattern: &str) -> Option<String> {
-    let is_plain = !has_style(pattern) && !pattern.contains(['*', '?', '[']);
-    let path = pattern.trim_start_matches("./").trim_start_matches('/');
-    (is_plain && matches!(unless_missing(fs::symlink_metadata(root.join(path))), Ok(None))).then(|| {
-        format!(
-            "The exclude {pattern} matches nothing. It is relative to the source's root; **/{path} matches at any \
-             depth."
-        )
-    })
+/// A note on the `excludes` that are not among the patterns that have `matched`, which borg names without their style.
+pub fn describe_idle(excludes: &[String], matched: &[String]) -> Option<String> {
+    let is_idle = |exclude: &&String| {
+        let pattern = exclude.trim_start_matches("./");
+        let plain = pattern.get(3..).filter(|_| has_style(pattern)).unwrap_or(pattern);
+        !matched.iter().any(|found| found == plain)
+    };
+    let idle = Vec::from_iter(
+        excludes.iter().filter(is_idle).map(|exclude| format!("The exclude {exclude} matches nothing.")),
+    );
+    let rule =
+        "A pattern starts at the source's root, not at the application's mount, and **/NAME matches at any depth.";
+    (!idle.is_empty()).then(|| format!("{} {rule}", idle.join(" ")))
 }
 
 /// Whether the pattern begins with a style prefix, such as `re:`.

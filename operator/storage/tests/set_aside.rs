@@ -77,7 +77,7 @@ impl Place {
     }
 
     #[track_caller]
-    fn expect_first_in(&self, repository: &str) {
+    fn ensure_first_in(&self, repository: &str) {
         self.sh(&format!("BORG_BASE_DIR=$(mktemp -dp .) borg extract --stdout {repository}::first | cmp - first"));
     }
 }
@@ -111,7 +111,7 @@ fn a_damaged_segment_never_replaces_a_good_one_and_never_passes_for_one() {
         fs::write(&segment.path, &good).unwrap();
         assert!(!place.export(LONG, 0).unwrap().inventory.is_incomplete());
     }
-    place.expect_first_in("copy");
+    place.ensure_first_in("copy");
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn what_a_compaction_removes_is_kept_from_then_on_and_then_expires() {
     assert_eq!(state.hold(), None);
     place.export(LONG, 0).unwrap();
     place.copy().recover(&state.name, &place.path("earlier")).unwrap();
-    place.expect_first_in("earlier");
+    place.ensure_first_in("earlier");
     assert!(place.copy().recover(&state.name, &place.path("earlier")).unwrap_err().to_string().contains("in use"));
 
     thread::sleep(state.until().unwrap().duration_since(Timestamp::now()).try_into().unwrap_or_default());
@@ -150,7 +150,7 @@ fn after_a_loss_the_complete_earlier_state_is_held_including_segments_that_would
     place.export(Duration::ZERO, 1).unwrap();
     assert_eq!(place.states(), [held.name.as_str()]);
     place.copy().recover(&held.name, &place.path("earlier")).unwrap();
-    place.expect_first_in("earlier");
+    place.ensure_first_in("earlier");
     place.sh("BORG_BASE_DIR=other borg extract --stdout earlier::second | cmp - second");
 
     assert!(place.copy().release(&[held.name]).unwrap() > 1_000_000);

@@ -5,7 +5,7 @@ mod credentials;
 mod merging;
 mod pem;
 mod plugin;
-pub mod proxy;
+mod proxy;
 mod trust;
 
 use std::{sync::Arc, time::Duration};

@@ -1,12 +1,13 @@
 //! Reads a kubeconfig's certificates and keys as leniently as Go does. No error quotes them.
 
+use borg_network::certificates;
 use std::fs;
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rustls::{
     crypto::ring::sign::any_supported_type,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{PrivateKeyDer, pem::PemObject},
     sign::CertifiedKey,
 };
 use x509_cert::{
@@ -21,10 +22,6 @@ pub fn load(name: &str, data: Option<&str>, path: &Option<String>) -> Result<Opt
     };
     let read = |path: &String| fs::read(path).with_context(|| format!("cannot read the {name} {path}"));
     data.map(decode).or_else(|| path.as_ref().map(read)).transpose()
-}
-
-pub fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).flatten().collect()
 }
 
 /// rustls's own constructor refuses a version 1 certificate, which MicroK8s and `openssl x509 -req` issue.

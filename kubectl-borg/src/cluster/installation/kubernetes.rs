@@ -7,7 +7,7 @@ use crate::cluster::Cluster;
 const OLDEST: (u64, u64) = (1, 29);
 
 /// Returns the API server's version, and fails if it is too old.
-pub async fn expect_supported(cluster: &Cluster) -> Result<String> {
+pub async fn ensure_supported(cluster: &Cluster) -> Result<String> {
     let version = cluster.call(cluster.client.apiserver_version()).await?.git_version;
     if is_too_old(&version) {
         bail!(

@@ -39,7 +39,7 @@ impl SafeguardFlags {
     }
 
     /// Fails if a safeguard was asked for, and the server cannot keep it.
-    pub fn expect_in_force(&self, ready: &StoredRepository) -> Result<()> {
+    pub fn ensure_in_force(&self, ready: &StoredRepository) -> Result<()> {
         let is_asked =
             [&self.undo_window, &self.verify_every].into_iter().flatten().any(|period| period.length().is_some());
         let found = ready.status().and_then(|status| status.condition(condition::VERIFIED));

@@ -69,7 +69,7 @@ impl Restoration {
     ) -> Result<Option<Restored>> {
         let (name, purpose) = (job_name(&destination.claim), format!("a restore into the PVC {}", destination.claim));
         let slot = JobSlot::new(cluster, name, purpose, self.origin.route.deadline());
-        slot.expect_free().await?;
+        slot.ensure_free().await?;
         let attempt = async |access: &Access| self.attempt(cluster, access, &slot, destination).await;
         Box::pin(self.origin.route.with_access(cluster, schedule, &slot.name, attempt)).await
     }
@@ -120,7 +120,7 @@ impl Restoration {
     ) -> Result<Option<Restored>> {
         let claim = &destination.claim;
         let target: Option<PersistentVolumeClaim> = cluster.get(claim).await?;
-        target.iter().try_for_each(target::expect_writable)?;
+        target.iter().try_for_each(target::ensure_writable)?;
         if !self.dry_run && !cluster.may("patch", "persistentvolumeclaims").await? {
             bail!(
                 "nothing was restored. A restore marks its PVC until it is complete, so you need the permission to patch \
@@ -128,7 +128,7 @@ impl Restoration {
                 cluster.namespace
             );
         }
-        self.expect_no_users(cluster, claim).await?;
+        self.ensure_no_users(cluster, claim).await?;
         access.obtain(cluster, &slot.deadline).await?;
         let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;
         let mut settings = self.origin.pod_settings(access)?;
@@ -136,7 +136,7 @@ impl Restoration {
         target.iter().for_each(|target| placement::join(&mut settings, target, &pods));
         let default_user = cluster.default_user().await?;
         let builder = async |settings: &PodSettings, request: JobRequest| {
-            expect_allowed_user(cluster, settings).await?;
+            ensure_allowed_user(cluster, settings).await?;
             self.origin.builder(cluster, access, settings, default_user, &request).await
         };
         let reading = |target: Option<&PersistentVolumeClaim>, builder: JobBuilder| match target {
@@ -183,7 +183,7 @@ impl Restoration {
                 .await
                 .map(|()| None);
         }
-        expect_allowed_user(cluster, &settings).await?;
+        ensure_allowed_user(cluster, &settings).await?;
         let (target, is_unseen) = match &target {
             Some(target) => (target.clone(), bound.is_none()),
             None => self.create_claim(cluster, &access.spec, destination, &found, fence.mark_of_new_claim()).await?,
@@ -204,7 +204,7 @@ impl Restoration {
             true => self.back_up_first(cluster, slot, &target, &archive).await?,
             false => None,
         };
-        self.expect_no_users(cluster, claim).await?;
+        self.ensure_no_users(cluster, claim).await?;
         let extraction = if found.target_holds_data { extraction } else { extraction.owning_its_volumes() };
         if !found.target_holds_data {
             self.until_unmounted(cluster, slot, claim).await?;
@@ -238,7 +238,7 @@ pub fn job_name(claim: &str) -> String {
 }
 
 /// Refuses root in a restricted namespace, where Kubernetes would accept the Job but never create its pod.
-async fn expect_allowed_user(cluster: &Cluster, settings: &PodSettings) -> Result<()> {
+async fn ensure_allowed_user(cluster: &Cluster, settings: &PodSettings) -> Result<()> {
     let is_root = settings.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
     if is_root && cluster.is_restricted().await? {
         bail!(

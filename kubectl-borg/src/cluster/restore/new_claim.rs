@@ -117,7 +117,7 @@ impl Restoration {
         let is_provisioned =
             volume_name(&claim).is_none() && claim.spec.as_ref().is_some_and(|spec| spec.selector.is_none());
         let class = storage_class(&claim).filter(|_| is_provisioned);
-        let usable = cluster.expect_storage(requested_size(&claim).unwrap_or_default(), class).await;
+        let usable = cluster.ensure_storage(requested_size(&claim).unwrap_or_default(), class).await;
         usable.map_err(|error| anyhow!("{error:#} To use another StorageClass, pass --storage-class CLASS."))?;
         if !differences.is_empty() {
             output::warning(&format!(

@@ -1,5 +1,6 @@
 //! Which archive each PVC of a namespace gets.
 
+use borg_contract::names::restored_claim;
 use std::collections::BTreeMap;
 
 use borg_contract::{
@@ -70,7 +71,7 @@ pub fn plan<'a>(
     }
     by_claim.into_values().for_each(|candidates| plan.choose(candidates.into_values().collect(), archives, now));
     for (schedule, archive) in dumps.into_iter().filter(|(_, archive)| Worth::of(archive, now) != Worth::Empty) {
-        let claim = format!("{schedule}-restored");
+        let claim = restored_claim(&schedule);
         let trouble = match trouble(archive, archives, now) {
             None if plan.claims.contains_key(&*claim) => {
                 Some(format!("Another archive has the PVC {claim}. Pass --archive {}.", archive.name))

@@ -54,7 +54,7 @@ impl Restoration {
             output::warning(&mismatch);
         }
         // The search for the archive may have waited for hours.
-        self.expect_no_users(cluster, claim).await?;
+        self.ensure_no_users(cluster, claim).await?;
         self.warn_of_users(cluster, claim).await?;
         let others = if self.exact {
             "Other files will be removed, unless the backup left them out"
@@ -97,7 +97,7 @@ impl Restoration {
 }
 
 /// Restoring into a repository's PVC would overwrite backups, and files in a cache PVC are deleted with the cache.
-pub fn expect_writable(claim: &PersistentVolumeClaim) -> Result<()> {
+pub fn ensure_writable(claim: &PersistentVolumeClaim) -> Result<()> {
     let owner = match claim.annotation(CREATED_BY).filter(|_| claim.label(SCHEDULE).is_some()) {
         Some(schedule) => format!("is the cache of {schedule}"),
         None if claim.label(REPOSITORY).is_some() => "holds a BorgBackupRepository".to_owned(),

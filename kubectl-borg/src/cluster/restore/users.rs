@@ -19,7 +19,7 @@ const SCALING: Duration = Duration::from_secs(2);
 
 impl Restoration {
     /// Waits for the pods that are ending. A pod that waits for the PVC counts, because it would start during the restore.
-    pub(super) async fn expect_no_users(&self, cluster: &Cluster, claim: &str) -> Result<()> {
+    pub(super) async fn ensure_no_users(&self, cluster: &Cluster, claim: &str) -> Result<()> {
         let mut waiter = Waiter::new(self.origin.route.deadline());
         while self.path.is_empty() && !self.dry_run {
             let pods = cluster.call(cluster.api::<Pod>().list(&ListParams::default())).await?.items;

@@ -136,7 +136,7 @@ pub struct ChildRun {
 }
 
 /// Fails unless each run has made a complete archive.
-pub fn expect_backups(schedule: &StoredSchedule, runs: &[ChildRun]) -> Result<()> {
+pub fn ensure_backups(schedule: &StoredSchedule, runs: &[ChildRun]) -> Result<()> {
     let failed = Vec::from_iter(runs.iter().filter(|one| !one.run.has_backed_up()));
     match failed.first() {
         None if runs.is_empty() => {

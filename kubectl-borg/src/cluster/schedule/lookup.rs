@@ -95,7 +95,7 @@ pub async fn workers(cluster: &Cluster, schedule: &StoredSchedule) -> Result<Vec
 }
 
 /// Refuses a schedule with a selector, for a command that works on one PVC at a time.
-pub fn expect_one_source(schedule: &StoredSchedule) -> Result<()> {
+pub fn ensure_one_source(schedule: &StoredSchedule) -> Result<()> {
     if !schedule.has_selector() {
         return Ok(());
     }

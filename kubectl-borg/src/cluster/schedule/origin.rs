@@ -124,7 +124,7 @@ impl Origin {
         let Some(maker) = maker.filter(|_| self.route.from.is_none()) else { return Ok(None) };
         let schedule = maker.schedule(cluster).await?;
         if maker.claim.is_none() && self.archive.is_none() {
-            lookup::expect_one_source(&schedule)?;
+            lookup::ensure_one_source(&schedule)?;
         }
         Ok(Some(schedule))
     }

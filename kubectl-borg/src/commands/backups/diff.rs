@@ -63,7 +63,7 @@ impl Diff {
         let cluster = connection.connect().await?;
         let schedule = self.origin.key_owner(&cluster, &mut self.name).await?;
         if self.name.claim.is_none() && self.newer.is_none() && self.older.is_none() {
-            schedule.iter().try_for_each(lookup::expect_one_source)?;
+            schedule.iter().try_for_each(lookup::ensure_one_source)?;
         }
         let format = self.output;
         let print = move |answer: &mut dyn BufRead| {

@@ -1,3 +1,4 @@
+use borg_contract::values::period::LISTED_TIME;
 use std::io::BufRead;
 
 use anyhow::Result;
@@ -74,6 +75,6 @@ fn row(FileEntry { path, r#type, mode, uid, gid, size, mtime, link_target }: &Fi
             escape(&unescape(target.as_bytes()))
         )
     });
-    let (mode, time) = (printable(mode), mtime.strftime("%Y-%m-%d %H:%M:%S"));
+    let (mode, time) = (printable(mode), mtime.strftime(LISTED_TIME));
     format!("{mode} {uid:>5} {gid:>5} {size:>12} {time} {path}{}", link.unwrap_or_default())
 }

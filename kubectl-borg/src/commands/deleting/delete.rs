@@ -61,8 +61,8 @@ impl Delete {
         let id = cluster.repository(&self.name)?;
         let mut objects = cluster.find(&id).await?;
         if objects.live_resource().is_some() {
-            expect_grace_to_apply(&objects)?;
-            self.change.expect_operator(&cluster).await?;
+            ensure_grace_to_apply(&objects)?;
+            self.change.ensure_operator(&cluster).await?;
             warn_if_managed(objects.live_resource());
             let consequence =
                 format!("This deletes the repository {id}. {}{}", self.fate(&objects), in_use_by(&objects));
@@ -148,7 +148,7 @@ impl Delete {
 }
 
 /// Refuses if the BorgBackupRepository owns the PVC, because garbage collection would delete it with no grace period.
-fn expect_grace_to_apply(objects: &RepositoryObjects) -> Result<()> {
+fn ensure_grace_to_apply(objects: &RepositoryObjects) -> Result<()> {
     let resource_uid = objects.resource.as_ref().map(MetadataExt::uid_str);
     let mut owners = objects.claim.iter().flat_map(|claim| claim.metadata.owner_references.iter().flatten());
     if owners.any(|owner| Some(owner.uid.as_str()) == resource_uid) {

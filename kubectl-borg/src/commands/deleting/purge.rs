@@ -63,7 +63,7 @@ impl Purge {
                 paused_object(&before, volume)
             );
         }
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         let (subject, afterwards) = self.describe(&before);
         if next != NextStep::Done {
             let is_in_use = tunnel::server_status(&cluster, &id).await.is_ok_and(|server| server.sessions > 0);

@@ -48,7 +48,7 @@ impl AddKey {
         for grant in &mut grants {
             grant.access = if self.append_only { Access::AppendOnly } else { grant.access };
             grant.expires = self.expires.or(grant.expires);
-            key_input::expect_unexpired(grant)?;
+            key_input::ensure_unexpired(grant)?;
         }
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;

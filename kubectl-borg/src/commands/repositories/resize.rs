@@ -41,7 +41,7 @@ impl Resize {
         let cluster = connection.connect().await?;
         let id = cluster.repository(&self.name)?;
         let mut objects = cluster.find(&id).await?;
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
         let outcome = resize(&cluster, &mut objects, &self.change, request).await?;
         self.change.report(&id.name, objects.resource.as_ref(), &outcome)

@@ -92,7 +92,7 @@ impl Set {
             bail!(UsageError(format!("the namespace {both} cannot be both allowed and denied.")));
         }
         let keys = key_input::read_grants(&self.ssh_key)?;
-        keys.iter().try_for_each(key_input::expect_unexpired)?;
+        keys.iter().try_for_each(key_input::ensure_unexpired)?;
         let is_exposing = self.exposure.settings()?.is_some();
         warn_if_short(self.grace_period.as_ref());
         self.safeguards.warn_if_short();
@@ -102,7 +102,7 @@ impl Set {
             bail!("the repository's own namespace {} always has access, so it cannot be denied.", id.namespace);
         }
         let mut objects = cluster.find(&id).await?;
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
         let edit = |spec: &mut RepositorySpec, _: &mut _| {
             let before = spec.clone();
@@ -121,7 +121,7 @@ impl Set {
         let (mut resource, mut outcome) = (objects.resource, outcome.join(" "));
         if let Some(mut waiter) = self.change.waiter() {
             let ready = resource.insert(serving::until_ready(&cluster, &id, &mut waiter).await?);
-            self.safeguards.expect_in_force(ready)?;
+            self.safeguards.ensure_in_force(ready)?;
             if is_exposing {
                 outcome += &exposure::until_exposed(&cluster, &id, ready, &mut waiter).await?;
             }

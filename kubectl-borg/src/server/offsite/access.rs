@@ -38,14 +38,18 @@ pub struct AccessFlags {
     /// The S3 server, such as https://s3.example [default: Amazon S3]
     #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
     endpoint: Option<String>,
-    /// The bucket's region [default: us-east-1]
+    /// The bucket's region [default: us-east-1, or the one that the server at --endpoint asks for]
     #[arg(long, value_parser = region)]
     region: Option<String>,
+    /// An HTTP proxy through which the cluster reaches the server; a line PROXY_USER=USER:PASSWORD among the credentials logs in
+    #[arg(long, value_name = "URL", value_parser = parse_endpoint)]
+    proxy: Option<String>,
+
     /// The Secret with the authority that has signed the server's certificate [default key: ca.crt]
     #[arg(long, value_name = "SECRET[:KEY]", value_parser = authority)]
     ca_secret: Option<AuthoritySecretKey>,
 
-    /// A file with that authority's certificate, in PEM format; it goes into the Secret REPOSITORY-offsite-ca
+    /// A file with the server's certificate or that of its authority, in PEM format; it goes into the Secret REPOSITORY-offsite-ca
     #[arg(long, value_name = "FILE", conflicts_with = "ca_secret")]
     ca_file: Option<PathBuf>,
 
@@ -59,8 +63,7 @@ pub struct AccessFlags {
 fn read_authority(path: &Path) -> Result<String> {
     let bytes = std::fs::read(expand_home(path)).with_context(|| format!("cannot read {}", path.display()))?;
     // The file may also have a private key, which must reach neither the cluster nor the kit.
-    certificates_in(&encoding_rs::UTF_8.decode(&bytes).0)
-        .with_context(|| format!("{} has no certificate in PEM format.", path.display()))
+    certificates_in(&bytes).with_context(|| format!("{} has no certificate in PEM format.", path.display()))
 }
 
 fn object_name(text: &str) -> Result<String, &'static str> {
@@ -81,7 +84,7 @@ pub fn region(text: &str) -> Result<String, &'static str> {
 
 impl AccessFlags {
     pub fn is_given(&self) -> bool {
-        let names = [&self.credentials_secret, &self.service_account, &self.endpoint, &self.region];
+        let names = [&self.credentials_secret, &self.service_account, &self.endpoint, &self.region, &self.proxy];
         self.credentials_file.is_some()
             || self.ca_file.is_some()
             || self.ca_secret.is_some()
@@ -109,6 +112,7 @@ impl AccessFlags {
         }
         spec.endpoint = self.endpoint.clone().or(spec.endpoint.take());
         spec.region = self.region.clone().or(spec.region.take());
+        spec.proxy = self.proxy.clone().or(spec.proxy.take());
         let has_authority = self.ca_file.is_some() || self.authority.is_some();
         let of_file = has_authority.then_some(AuthoritySecretKey { name: authority, key: None });
         spec.ca_secret_ref = of_file.or(self.ca_secret.clone()).or(spec.ca_secret_ref.take());

@@ -26,7 +26,7 @@ pub struct BucketFlags {
     /// The bucket's region [default: AWS_REGION or AWS_DEFAULT_REGION, or else us-east-1]
     #[arg(long, value_parser = super::access::region)]
     region: Option<String>,
-    /// The authority that has signed the server's certificate, in PEM format [default: AWS_CA_BUNDLE]
+    /// The server's certificate or that of its authority, in PEM format [default: AWS_CA_BUNDLE, SSL_CERT_FILE or the system's]
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
 }
@@ -34,7 +34,6 @@ pub struct BucketFlags {
 impl BucketFlags {
     /// Connects, and reads what the prefix holds.
     pub fn open(&self) -> Result<(Bucket, Catalog)> {
-        let ca_file = self.ca_file.clone().or_else(|| variable("AWS_CA_BUNDLE").map(PathBuf::from));
         let read =
             |path: PathBuf| fs::read(expand_home(&path)).with_context(|| format!("cannot read {}", path.display()));
         let address = Address {
@@ -42,8 +41,8 @@ impl BucketFlags {
             prefix: self.url.prefix.clone(),
             endpoint: or_variable(&self.endpoint, ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], parse_endpoint)?,
             region: or_variable(&self.region, ["AWS_REGION", "AWS_DEFAULT_REGION"], super::access::region)?,
-            authorities: ca_file.map(read).transpose()?,
-            bytes_per_second: None,
+            authorities: self.ca_file.clone().map(read).transpose()?,
+            ..Address::default()
         };
         let source = match self.credentials_file.as_deref().map(credentials::read).transpose()? {
             Some(keys) => CredentialSource::of_keys(move |name| keys.get(name).cloned()),
@@ -75,10 +74,20 @@ impl BucketFlags {
             ErrorKind::CredentialsMissing | ErrorKind::CredentialsRefused => {
                 "Give the bucket's AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY with --credentials-file, or as variables."
             }
-            ErrorKind::BucketMissing | ErrorKind::Unsuitable => "Check the URL and --endpoint.",
+            ErrorKind::BucketMissing | ErrorKind::Unsuitable | ErrorKind::NotImplemented => {
+                "Check the URL and --endpoint."
+            }
             ErrorKind::Unavailable => "Check --endpoint, and run this command again.",
             ErrorKind::WrongRegion => "Name the region with --region.",
-            ErrorKind::UntrustedCertificate => "To trust a private authority, pass its certificate with --ca-file.",
+            ErrorKind::UntrustedCertificate if self.ca_file.is_some() => {
+                "The file must have that certificate or its authority's, and the certificate must be current and name the endpoint's host."
+            }
+            ErrorKind::UntrustedCertificate => {
+                "To trust a private authority or a self-signed certificate, pass it with --ca-file."
+            }
+            ErrorKind::ObjectArchived => {
+                "Have the provider restore the objects under that prefix, and run this command again."
+            }
             ErrorKind::WrongClock => "Correct the clock that is wrong.",
             _ => "",
         };

@@ -87,6 +87,14 @@ impl OffsiteFlags {
     }
 }
 
+/// A mistyped address would otherwise end a working copy without a word.
+pub fn note_move(name: &str, before: Option<&OffsiteSpec>, after: &OffsiteSpec) {
+    if let Some(before) = before.filter(|before| (&before.url, &before.endpoint) != (&after.url, &after.endpoint)) {
+        let server = before.endpoint.as_ref().map(|endpoint| format!(" at {endpoint}")).unwrap_or_default();
+        output::note(&format!("{name} is no longer copied to {}{server}. What is there is left as it is.", before.url));
+    }
+}
+
 /// Warns about settings that are allowed, but protect less than they seem to.
 pub fn warn_about(spec: &OffsiteSpec) {
     if spec.keep().is_under_a_day() {
@@ -104,7 +112,7 @@ pub fn warn_about(spec: &OffsiteSpec) {
 }
 
 /// The operator would only report a missing ServiceAccount after the change.
-pub async fn expect_account(cluster: &Cluster, spec: &OffsiteSpec) -> Result<()> {
+pub async fn ensure_account(cluster: &Cluster, spec: &OffsiteSpec) -> Result<()> {
     if let Some(name) = &spec.service_account_name
         && let Some(None) = cluster.get::<ServiceAccount>(name).await.if_permitted()?
     {

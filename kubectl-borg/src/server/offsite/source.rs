@@ -12,6 +12,7 @@ use borg_contract::{
     },
 };
 use borg_crds::{names::MetadataExt, repository::StoredRepository};
+use borg_storage::offsite::bucket::{self, ErrorKind};
 use borg_storage::offsite::{
     Catalog, Choice,
     bucket::{Address, Bucket, CredentialSource},
@@ -165,12 +166,22 @@ pub async fn original_size(
         };
         let BucketUrl { bucket, prefix } = url.parse().map_err(anyhow::Error::msg)?;
         let (endpoint, region) = (spec.endpoint.clone(), spec.region.clone());
-        let address = Address { bucket, prefix, endpoint, region, authorities, bytes_per_second: None };
+        let address = Address { bucket, prefix, endpoint, region, authorities, ..Address::default() };
         let credentials = CredentialSource::of_keys(move |name| passphrase::read(&keys.get(name)?.0).ok());
         anyhow::Ok(Catalog::read(&Bucket::new(&address, credentials)?)?)
     };
-    let catalog = catalog.await.with_context(|| {
-        format!("cannot read the original's size from {url}; if only the cluster can reach the bucket, pass --storage")
+    let catalog = catalog.await.map_err(|error| {
+        let is_refused = error.downcast_ref().is_some_and(|cause: &bucket::Error| {
+            matches!(
+                cause.kind,
+                ErrorKind::CredentialsRefused
+                    | ErrorKind::AccessDenied
+                    | ErrorKind::BucketMissing
+                    | ErrorKind::WrongRegion
+            )
+        });
+        let advice = if is_refused { "" } else { "; if only the cluster can reach the bucket, pass --storage" };
+        error.context(format!("cannot read {url}{advice}"))
     })?;
     let checkpoint = &catalog.choose(&point.choice()).map_err(|cause| {
         anyhow!("{url}: {cause} Check the URL, or see the checkpoints with `{list}` and choose one with --at or --checkpoint.")

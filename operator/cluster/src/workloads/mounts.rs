@@ -33,7 +33,7 @@ pub fn advice(failure: &str) -> &'static str {
     if failure.contains("device already mounted") {
         " This storage driver lets only one pod at a time mount a volume. With OpenEBS LVM or ZFS, set spec.shared to \
          \"yes\" on the volume's LVMVolume or ZFSVolume. Otherwise back up a dump instead of the PVC."
-    } else if failure.contains("Multi-Attach") {
+    } else if failure.contains("Multi-Attach") || failure.contains("Waiting for detach") {
         " The volume is still attached to another node. If that node is switched off, release its volumes with \
          `kubectl taint node NODE node.kubernetes.io/out-of-service=nodeshutdown:NoExecute`."
     } else {
@@ -63,5 +63,13 @@ mod tests {
         assert!(unshared.unwrap().contains("spec.shared"));
         assert!(failure(&[summary]).unwrap().contains("timed out"));
         assert_eq!(failure(&[("FailedScheduling", "no room")]), None);
+    }
+
+    #[test]
+    fn a_dead_node_is_recognised_in_the_words_of_every_version() {
+        for start in ["Multi-Attach error", "Waiting for detach"] {
+            let event = format!("{start} for volume \"pvc-1\" Volume is already exclusively attached to one node");
+            assert!(advice(&event).contains("out-of-service"), "{start}");
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Chooses the node and the user for a pod that mounts a PVC which another pod is using.
 
+use k8s_openapi::api::core::v1::SELinuxOptions;
 use std::collections::BTreeMap;
 
 use borg_crds::{
@@ -18,6 +19,10 @@ use super::pods::DefaultUser;
 
 /// The scheduler writes the node of a PVC's first pod here, and the provisioner makes the volume for that node.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// The `seLinuxChangePolicy` with which a volume is mounted without a level. All pods that share a mount must agree on
+/// its level, and a pod that names none has none.
+pub const RELABEL_FILES: &str = "Recursive";
+
 /// These labels differ between a pod and its replacement.
 const TRANSIENT_LABELS: [&str; 5] = [
     "pod-template-hash",
@@ -90,9 +95,15 @@ pub fn has_mode(claim: &PersistentVolumeClaim, mode: &str) -> bool {
 /// Restricts `settings` to the node where the PVC is attached, unless any node can mount the PVC.
 pub fn join(settings: &mut PodSettings, claim: &PersistentVolumeClaim, pods: &[Pod]) {
     let Some(user) = user_of(claim.name_str(), pods) else { return };
-    if let Some(options) = credentials(claim.name_str(), user).and_then(|context| context.se_linux_options) {
-        settings.security_context.get_or_insert_default().se_linux_options.get_or_insert(options);
-    }
+    let own = settings.security_context.get_or_insert_default();
+    let theirs = credentials(claim.name_str(), user).unwrap_or_default();
+    let policy = if has_level(&theirs.se_linux_options) {
+        theirs.se_linux_change_policy
+    } else {
+        Some(RELABEL_FILES.to_owned())
+    };
+    own.se_linux_change_policy = own.se_linux_change_policy.take().or(policy);
+    own.se_linux_options = own.se_linux_options.take().or(theirs.se_linux_options);
     if is_shared(claim) {
         return;
     }
@@ -200,16 +211,24 @@ pub fn credentials(claim: &str, pod: &Pod) -> Option<PodSecurityContext> {
     let status = statuses.find(|status| Some(&status.name) == container.map(|container| &container.name));
     let actual = status.and_then(|status| status.user.as_ref()?.linux.as_ref());
     let groups: Vec<i64> = of_pod.supplemental_groups.into_iter().flatten().chain(of_pod.fs_group).collect();
+    // With another SELinux level, the runtime would relabel the files and lock out the pod that uses them.
+    let se_linux_options = own.se_linux_options.or(of_pod.se_linux_options);
+    let policy =
+        if own.privileged == Some(true) { Some(RELABEL_FILES.to_owned()) } else { of_pod.se_linux_change_policy };
     Some(PodSecurityContext {
         run_as_user: own.run_as_user.or(of_pod.run_as_user).or(actual.map(|user| user.uid)),
         // A pod that names a user and no group has the group 0.
         run_as_group: own.run_as_group.or(of_pod.run_as_group).or(actual.map(|user| user.gid)).or(Some(0)),
         run_as_non_root: own.run_as_non_root.or(of_pod.run_as_non_root),
         supplemental_groups: (!groups.is_empty()).then_some(groups),
-        // With another SELinux level, the runtime would relabel the files and lock out the pod that uses them.
-        se_linux_options: own.se_linux_options.or(of_pod.se_linux_options),
+        se_linux_change_policy: policy.filter(|_| has_level(&se_linux_options)),
+        se_linux_options,
         ..PodSecurityContext::default()
     })
+}
+
+fn has_level(options: &Option<SELinuxOptions>) -> bool {
+    options.as_ref().is_some_and(|options| options.level.is_some())
 }
 
 fn is_placed(pod: &Pod) -> bool {
@@ -262,7 +281,7 @@ mod tests {
         let among_twins = placed("ReadWriteOnce", &[user.clone(), pod("b", "other", json!({"app": "db"}))]);
         assert!(among_twins.contains(r#"["node-of-a"]"#) && !among_twins.contains("podAffinity"), "{among_twins}");
 
-        assert_eq!(placed("ReadWriteMany", &[user]), "{}");
+        assert_eq!(placed("ReadWriteMany", &[user]), r#"{"securityContext":{"seLinuxChangePolicy":"Recursive"}}"#);
         assert_eq!(placed("ReadWriteOnce", &[pod("run", "data", json!({SCHEDULE: "db"}))]), "{}");
     }
 
@@ -309,5 +328,18 @@ mod tests {
         assert!(!is_read_only("ReadWriteOnce", Some(7), DefaultUser::Assigned));
         assert!(is_read_only("ReadWriteOnce", None, DefaultUser::Assigned));
         assert!(is_read_only("ReadOnlyMany", None, DefaultUser::Fixed));
+    }
+
+    #[test]
+    fn a_run_has_the_volume_mounted_with_a_level_only_if_the_pvcs_user_has() {
+        let relabels =
+            |spec| placed("ReadWriteMany", &[with(pod("a", "data", json!({})), spec)]).contains(RELABEL_FILES);
+        let level = json!({"level": "s0:c1,c2"});
+        assert!(!relabels(json!({"securityContext": {"seLinuxOptions": level}})));
+        assert!(relabels(json!({"securityContext": {"seLinuxOptions": level, "seLinuxChangePolicy": "Recursive"}})));
+        assert!(relabels(json!({"securityContext": {"seLinuxChangePolicy": "MountOption"}})));
+        let mut privileged = container(0, json!({}));
+        privileged["securityContext"] = json!({"privileged": true, "seLinuxOptions": level});
+        assert!(relabels(json!({"containers": [privileged]})));
     }
 }

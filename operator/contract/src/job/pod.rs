@@ -29,3 +29,6 @@ pub const KNOWN_HOSTS_FILE: &str = "known_hosts";
 pub const REPOSITORY_ID_FILE: &str = "repository-id";
 pub const PASSPHRASE_FILE: &str = "passphrase";
 pub const PING_URL_FILE: &str = "url";
+/// The name of the source PVC replaces this in the URL.
+pub const CLAIM_IN_PING: &str = "{claim}";
+pub const NO_CLAIM_TO_PING: &str = "the URL in the Secret has {claim}, but the schedule's source is not a PVC. Give the schedule a Secret whose URL has none.";

@@ -6,4 +6,4 @@ mod schedule;
 
 pub use commands::allow_root_command;
 pub use repository::{DATA_DIR, NameError, RESTORE_FROM, RepositoryId, USER, validate_name};
-pub use schedule::{ARCHIVE_TIME, LIVE_SUFFIX, PARTIAL_SUFFIX, ScheduleId};
+pub use schedule::{ARCHIVE_TIME, LIVE_SUFFIX, PARTIAL_SUFFIX, ScheduleId, restored_claim};

@@ -108,6 +108,14 @@ impl ScheduleId {
     }
 }
 
+/// The PVC that a restore of `name` creates, unless it is given another.
+pub fn restored_claim(name: &str) -> String {
+    match format!("{name}-restored") {
+        whole if whole.len() <= 253 => whole,
+        _ => format!("{}-{:.8}-restored", format!("{name:.235}").trim_end_matches(['.', '-']), sha256(name)),
+    }
+}
+
 impl fmt::Display for ScheduleId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)

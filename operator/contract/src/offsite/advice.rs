@@ -11,19 +11,16 @@ impl OffsiteStatus {
     pub(super) fn explain(&self, problem: &CopierProblem, Subject { id, spec, command }: &Subject<'_>) -> String {
         let RepositoryId { name, namespace } = id;
         let (set, sync) = (format!("{} {}", command("offsite set"), spec.url), command("offsite sync"));
-        let store_keys = spec.credentials_secret_ref.as_ref().map(|secret| {
-            format!(
-                "To create or correct the Secret {0}, run `kubectl create secret generic {0} -n {namespace} \
-                 --from-env-file=FILE --dry-run=client -o yaml | kubectl apply -f -` with a file that sets \
-                 AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and then `{sync}`.",
-                secret.name
-            )
-        });
         let list = spec.list_command();
         let advice = match problem.reason {
-            Reason::CredentialsMissing | Reason::CredentialsRefused => store_keys.unwrap_or_else(|| {
-                format!("Link the ServiceAccount to a role in AWS, or run `{set} --credentials-secret SECRET`.")
-            }),
+            Reason::CredentialsMissing | Reason::CredentialsRefused => match &spec.credentials_secret_ref {
+                Some(secret) => format!(
+                    "The credentials come from the Secret {}. To use others, run `{set} --credentials-file FILE` with a \
+                     file that sets AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+                    secret.name
+                ),
+                None => format!("Link the ServiceAccount to a role in AWS, or run `{set} --credentials-file FILE`."),
+            },
             Reason::AccessDenied => {
                 let limit = self
                     .protection()
@@ -35,21 +32,36 @@ impl OffsiteStatus {
                     limit.unwrap_or_default()
                 )
             }
-            Reason::BucketMissing => format!("Create the bucket, and then run `{sync}`."),
+            Reason::BucketMissing => format!(
+                "Create the bucket, and then run `{sync}`. If its name is wrong, run `{} s3://BUCKET/PREFIX`.",
+                command("offsite set")
+            ),
             Reason::WrongRegion => format!("Run `{set} --region REGION`."),
             Reason::CannotLock => {
                 format!("Use a bucket that was created with Object Lock, or run `{set} --lock none`.")
             }
-            Reason::UntrustedCertificate => format!(
-                "To trust a private authority, run `kubectl create secret generic SECRET -n {namespace} \
-                 --from-file=ca.crt=FILE` and then `{set} --ca-secret SECRET`."
+            Reason::UntrustedCertificate => match &spec.ca_secret_ref {
+                Some(secret) => format!(
+                    "The Secret {} must have that certificate or its authority's, and the certificate must be current and \
+                     name the endpoint's host. To trust another, run `{set} --ca-file FILE`.",
+                    secret.name
+                ),
+                None => {
+                    format!("To trust a private authority or a self-signed certificate, run `{set} --ca-file FILE`.")
+                }
+            },
+            Reason::ObjectArchived => format!(
+                "Have the provider restore the objects under {}, remove the lifecycle rule that moves them, and then run `{sync}`.",
+                spec.url
             ),
             Reason::WrongClock => {
                 format!("Correct the clock of the server's node or of the S3 server, and then run `{sync}`.")
             }
-            Reason::BucketUnsuitable | Reason::BucketUnavailable => {
-                "Check the endpoint, and that the server's pod may connect to it. The copier keeps trying.".to_owned()
-            }
+            Reason::BucketUnsuitable | Reason::BucketUnavailable => match &spec.proxy {
+                Some(proxy) => format!("Check the endpoint, and the proxy {proxy}. The copier keeps trying."),
+                None => "Check the endpoint, and that the server's pod may connect to it. The copier keeps trying."
+                    .to_owned(),
+            },
             Reason::ChoiceNeeded | Reason::ObjectDamaged if self.awaits_restore => format!(
                 "If {} is the right URL, see its checkpoints with `{list}`. To restore one, run `kubectl annotate borgrepo {name} -n \
                  {namespace} --overwrite {RESTORE_FROM}=ID`. To start empty instead, run `{}`.",

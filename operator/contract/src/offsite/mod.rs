@@ -22,6 +22,8 @@ pub const LINK_DIR: &str = "/run/borg-copier";
 pub const CREDENTIALS_DIR: &str = "/etc/borg-copier/credentials";
 pub const AUTHORITY_DIR: &str = "/etc/borg-copier/authority";
 pub const AUTHORITY_FILE: &str = "ca.crt";
+/// The key of a proxy's `USER:PASSWORD` among the credentials.
+pub const PROXY_USER: &str = "PROXY_USER";
 
 /// The content of [`OFFSITE_FILE`]. It holds no credentials.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -165,6 +167,11 @@ impl OffsiteStatus {
 
     /// `None` while it is not known. A server of 0.1.0 chooses no lock, and does not test whether it can be lifted.
     pub fn protection(&self) -> Option<Protection> {
+        // What was found with earlier settings may be about another server.
+        let is_refused = self.current_problem().is_some_and(|problem| problem.reason != Reason::BucketUnavailable);
+        if is_refused && self.report.proved != self.settings_digest {
+            return None;
+        }
         let as_set = Protection { lock: self.settings.as_ref()?.spec.lock(), liftable: None };
         self.report.protection.or(self.report.newest.as_ref().map(|_| as_set))
     }

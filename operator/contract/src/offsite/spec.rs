@@ -1,5 +1,6 @@
 //! `spec.offsite`. The comments on fields become the descriptions in the CRD.
 
+use crate::values::bucket::{ENDPOINT_PATTERN, MAX_URL_LENGTH};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -19,7 +20,7 @@ pub struct OffsiteSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint: Option<String>,
 
-    /// The bucket's region. Defaults to us-east-1, which most other servers accept too.
+    /// The bucket's region. Defaults to us-east-1, or to the one that a server at another endpoint asks for.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = "^[-a-zA-Z0-9]+$"), length(max = 63))]
     pub region: Option<String>,
@@ -34,10 +35,15 @@ pub struct OffsiteSpec {
     #[schemars(regex(pattern = NAME_PATTERN), length(max = 253))]
     pub service_account_name: Option<String>,
 
-    /// The certificate of the authority that has signed the endpoint's certificate, if that is not a public one.
+    /// The endpoint's certificate or that of its authority, if no public authority has signed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_secret_ref: Option<AuthoritySecretKey>,
 
+    /// An HTTP proxy that leads to the endpoint, such as http://proxy.example:3128. If it asks for a login, the Secret
+    /// with the credentials has USER:PASSWORD under the key PROXY_USER.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = ENDPOINT_PATTERN), length(max = MAX_URL_LENGTH))]
+    pub proxy: Option<String>,
     /// The most bytes to transfer in a second, such as 10Mi. By default there is no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth_limit: Option<String>,

@@ -91,7 +91,7 @@ impl OffsiteStatus {
             _ if let Some((_, finding)) = &self.report.intrusion => (
                 Reason::BucketChanged,
                 format!(
-                    "{finding} Copying goes on, but a restore will ask which checkpoint to take. If this was an attack, \
+                    "{finding} Copying goes on, but a restore may ask which checkpoint to take. If this was an attack, \
                      replace the bucket's credentials and check the archives. Then run `{}`.",
                     command("offsite release")
                 ),

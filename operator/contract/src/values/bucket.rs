@@ -10,7 +10,7 @@ use super::{
 };
 
 /// The CRD uses these patterns, which accept the canonical form of what the parsers below accept.
-pub const URL_PATTERN: &str = "^s3://[a-z0-9][-_.a-z0-9]{1,61}[a-z0-9](/[-_A-Za-z0-9][-_.A-Za-z0-9]*)*/?$";
+pub const URL_PATTERN: &str = "^s3://[A-Za-z0-9][-_.A-Za-z0-9]{1,61}[A-Za-z0-9](/[-_A-Za-z0-9][-_.A-Za-z0-9]*)*/?$";
 pub const ENDPOINT_PATTERN: &str = r"^https?://[-_.:A-Za-z0-9\[\]]+(/[-_./A-Za-z0-9]*)?$";
 pub const MAX_URL_LENGTH: usize = 512;
 
@@ -31,13 +31,14 @@ impl FromStr for BucketUrl {
             return Err("write it as s3://BUCKET/PREFIX, and give the server's address with --endpoint".to_owned());
         };
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        // Backblaze B2 allows capitals.
+        let is_plain = |c: char| c.is_ascii_alphanumeric();
         let is_bucket = (3..=63).contains(&bucket.len())
             && bucket.starts_with(is_plain)
             && bucket.ends_with(is_plain)
             && bucket.chars().all(|c| is_plain(c) || "-_.".contains(c));
         if !is_bucket {
-            return Err("a bucket's name has 3 to 63 lower-case letters, digits, dots and hyphens".to_owned());
+            return Err("a bucket's name has 3 to 63 letters, digits, dots and hyphens".to_owned());
         }
         let steps: Vec<&str> = prefix.split('/').filter(|step| !step.is_empty()).collect();
         let is_step = |step: &&str| {
@@ -133,11 +134,11 @@ mod tests {
             assert_eq!(read(typed).unwrap(), "s3://backups/a/B.1");
         }
         assert_eq!(read("s3://backups/").unwrap(), "s3://backups");
+        assert_eq!(read("s3://Family-Backups/p").unwrap(), "s3://Family-Backups/p");
         for typed in [
             "backups/a",
             "https://s3.example/backups",
             "s3://",
-            "s3://Backups",
             "s3://k:s@backups",
             "s3://backups/../a",
             "s3://backups/a b",

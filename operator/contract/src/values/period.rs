@@ -1,13 +1,16 @@
 //! Lengths of time, as in `30d` or `1d12h`.
 
+use crate::names::ARCHIVE_TIME;
 use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
-use jiff::{Timestamp, civil::Date, tz::Offset};
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::text::printable;
 
+/// How `ls` prints the time of a file, in UTC.
+pub const LISTED_TIME: &str = "%F %T";
 const DAY: u64 = 86_400;
 const UNITS: [(char, u64); 5] = [('w', 7 * DAY), ('d', DAY), ('h', 3600), ('m', 60), ('s', 1)];
 const MAX_COUNT: u64 = 99_999;
@@ -40,18 +43,30 @@ pub fn is_in_the_future(time: Timestamp, now: Timestamp) -> bool {
     time > after(now, Duration::from_mins(5))
 }
 
-/// Reads a time, a date, or an age that is counted back from `now`.
+/// Reads a time, a date, `yesterday`, or an age that is counted back from `now`.
 pub fn parse_past(text: &str, now: Timestamp) -> Result<Timestamp, &'static str> {
-    let ago = || now.checked_sub(text.parse::<Period>().ok()?.length()?).ok();
-    parse_time(text).or_else(ago).ok_or("write a time as 2026-12-24T12:00:00Z, a date as 2026-12-24, or an age as 3d")
+    let today = Offset::UTC.to_datetime(now).date();
+    let words = compact(text);
+    let relative = || match (words.as_str(), words.strip_suffix("ago")) {
+        ("now", _) => Some(now),
+        ("today", _) => Offset::UTC.to_timestamp(today.into()).ok(),
+        ("yesterday", _) => Offset::UTC.to_timestamp(today.yesterday().ok()?.into()).ok(),
+        // The tables print minutes so.
+        (_, Some(age)) => now.checked_sub(parse_timeout(age).ok()?).ok(),
+        (age, None) => now.checked_sub(age.parse::<Period>().ok()?.length()?).ok(),
+    };
+    parse_time(text)
+        .or_else(relative)
+        .ok_or("write a time as 2026-12-24T12:00:00Z, a date as 2026-12-24 or yesterday, or an age as 3d")
 }
 
-/// Reads a time with its offset, or a date, which means its first second in UTC.
+/// Reads a time with its offset, a time as an archive's name or `ls` has it, or a date. The last three are in UTC.
 pub fn parse_time(text: &str) -> Option<Timestamp> {
     let text = text.trim();
-    let from_date = || Offset::UTC.to_timestamp(Date::strptime("%F", text).ok()?.into()).ok();
+    let civil = || [ARCHIVE_TIME, LISTED_TIME, "%F"].iter().find_map(|format| DateTime::strptime(format, text).ok());
+    let in_utc = || Offset::UTC.to_timestamp(civil()?).ok();
     // sshd does not accept times before 1970.
-    Timestamp::from_second(text.parse().ok().or_else(from_date)?.as_second().max(1)).ok()
+    Timestamp::from_second(text.parse().ok().or_else(in_utc)?.as_second().max(1)).ok()
 }
 
 fn compact(text: &str) -> String {
@@ -184,5 +199,20 @@ mod tests {
     #[test]
     fn an_overflowing_period_ends_at_the_latest_time() {
         assert_eq!(after(Timestamp::UNIX_EPOCH, Duration::MAX), Timestamp::MAX);
+    }
+
+    #[test]
+    fn whatever_is_printed_as_a_time_is_read() {
+        let now: Timestamp = "2027-01-01T08:00:00Z".parse().unwrap();
+        let read = |text| parse_past(text, now).unwrap().to_string();
+        for text in ["2026-12-31T20-34-39Z", "2026-12-31 20:34:39", "2026-12-31T20:34:39Z", "20261231T203439.120Z"] {
+            assert_eq!(read(text), "2026-12-31T20:34:39Z");
+        }
+        assert_eq!([read("yesterday"), read("Today")], ["2026-12-31T00:00:00Z", "2027-01-01T00:00:00Z"]);
+        assert_eq!(
+            [read("90m ago"), read("2h ago"), read("2h")].map(|time| time[11..16].to_owned()),
+            ["06:30", "06:00", "06:00"]
+        );
+        assert!(parse_past("3m", now).is_err());
     }
 }

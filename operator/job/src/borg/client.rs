@@ -69,9 +69,8 @@ impl Client {
             ("BORG_PASSPHRASE", passphrase.into()),
             ("BORG_EXIT_CODES", "modern".into()),
             ("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes".into()),
-            // The image's launcher, `deploy/borg`, reads these two.
-            ("KUBECTL_BORG_EXACT", "yes".into()),
-            ("KUBECTL_BORG_SKIP_TOTALS", "yes".into()),
+            // The image's launcher, `deploy/borg`, reads this.
+            ("KUBECTL_BORG_JOB", "yes".into()),
             ("LC_ALL", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ]);

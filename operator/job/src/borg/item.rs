@@ -21,7 +21,7 @@ use super::{
     failure::PermanentError,
 };
 
-/// An empty file that is added to every archive of a PVC. Borg 1.4.0 reads the newest file again in each run, and this
+/// An empty file that is added to every archive of a PVC. Borg reads the newest file again in each run, and this
 /// marker makes sure that the newest file is a cheap one. A source that has something else of this name gets none.
 pub const MARKER: &str = ".kubectl-borg";
 

@@ -27,6 +27,8 @@ struct Line {
     total: Option<u64>,
     status: Option<String>,
     path: Option<ByteBuf>,
+    /// Only the image's launcher, `deploy/borg`, writes this.
+    matched_excludes: Option<Vec<String>>,
 }
 
 /// What the caller should do with a line after [`Log::read`] has classified it.
@@ -61,6 +63,8 @@ pub struct Log {
     pub failed_attributes: Tally,
     pub failed_extended_attributes: Tally,
     pub unrecognised: Tally,
+    /// The patterns of `borg create` that have left something out.
+    pub matched_excludes: Option<Vec<String>>,
     pub is_compaction_withheld: bool,
     pub has_undo_window: bool,
     pub rollback: Option<RolledBack>,
@@ -102,6 +106,7 @@ impl Log {
     pub fn read(&mut self, raw: &[u8]) -> Entry {
         let as_it_is = |_| Line { message: Some(ByteBuf::from(raw)), ..Line::default() };
         let line: Line = serde_json::from_slice(raw).unwrap_or_else(as_it_is);
+        self.matched_excludes = line.matched_excludes.or(self.matched_excludes.take());
         if let (Some("extract"), Some(done), Some(total)) = (line.msgid.as_deref(), line.current, line.total) {
             return Entry::Extracted { done, total };
         }
@@ -131,6 +136,8 @@ impl Log {
         match (line.name.as_str(), line.msgid.as_deref()) {
             // `--info` makes the server say this at each commit.
             (_, None) if text.starts_with("Remote: Storage quota: ") => return Entry::Nothing,
+            // Borg brings its index up to date with the last commit, as after a crash.
+            ("borg.repository", None) if text.starts_with("Remote: Replaying segments") => {}
             // Borg relays the server's and ssh's stderr through this logger, so a file name cannot fake a notice.
             ("root", None) if text.starts_with("Remote: ") => return self.read_notice(text),
             ("borg.cache" | "borg.locking", None) => {}
@@ -252,7 +259,7 @@ pub mod tests {
         log
     }
 
-    /// The log of Borg 1.4.0 for one of the cases in the script `recorded/record`.
+    /// The log of the image's Borg for one of the cases in the script `recorded/record`.
     pub fn recorded(name: &str) -> Log {
         replay(&text_of(name))
     }
@@ -275,6 +282,7 @@ pub mod tests {
     #[test]
     fn a_warning_that_is_not_known_is_a_doubt_even_with_the_code_0() {
         assert!(recorded("lost-hints").doubt_about_archive().unwrap().contains("hints file missing"));
+        assert_eq!(recorded("lost-hints").unrecognised.count, 1);
         assert!(replay("not JSON\n0").doubt_about_archive().unwrap().contains("not JSON"));
         let replaced = text_of("vanished").replace("BackupFileNotFoundError", "BackupRaceConditionError");
         assert!(replay(&replaced).doubt_about_archive().is_some());

@@ -4,7 +4,7 @@ use std::{env, fs, io::BufReader, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use borg_contract::job::{TOKEN_DIR, objects::GroupKind};
-use borg_storage::offsite::bucket::agent_config;
+use borg_network::Authorities;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use ureq::Agent;
@@ -85,7 +85,8 @@ impl Api {
             if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") };
         let authority =
             fs::read(Path::new(TOKEN_DIR).join("ca.crt")).context("The cluster's certificate is not mounted")?;
-        let agent = agent_config(Some(&authority))?.proxy(None).build().into();
+        let authority = Authorities::in_pem(&authority).context("The cluster's certificate is not in PEM format")?;
+        let agent = borg_network::agent(Some(authority), None);
         Ok(Self { agent, server, namespace: namespace.to_owned() })
     }
 

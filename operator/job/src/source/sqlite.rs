@@ -146,7 +146,7 @@ impl Reader {
     }
 
     /// The application comes first.
-    fn expect_no_harm(&self, database: &Path) -> Result<()> {
+    fn ensure_no_harm(&self, database: &Path) -> Result<()> {
         if self.has_wal {
             let growth = length(&beside(database, WAL)).saturating_sub(self.wal_bytes);
             ensure!(growth <= MAX_WAL_GROWTH, "its log would grow by over {} meanwhile", Size(MAX_WAL_GROWTH));
@@ -170,7 +170,7 @@ impl Copy<'_> {
         if idle_for(self.database).is_none_or(|idle| idle < CLOCK_TICK) {
             thread::sleep(CLOCK_TICK);
         }
-        let go_on = || reader.map_or(Ok(()), |reader| reader.expect_no_harm(self.database));
+        let go_on = || reader.map_or(Ok(()), |reader| reader.ensure_no_harm(self.database));
         copy_file(file, self.to, go_on)?;
         self.copy_beside(WAL, go_on)?;
         self.copy_beside(JOURNAL, go_on)?;

@@ -50,7 +50,7 @@ pub fn plan(client: &Client, request: &ExtractRequest, mut show: impl FnMut(Chan
 
 /// Fails if the volume has files that an exact restore would remove, or if that cannot be told. Old files beside newer
 /// ones, such as a database beside a later log, are a state that never existed.
-pub fn expect_no_other_files(
+pub fn ensure_no_other_files(
     client: &Client,
     archive: &str,
     description: Description,

@@ -2,6 +2,7 @@
 //! The archive is created with the suffix `.partial`, and is renamed only once it is known to be complete. A run that
 //! is killed therefore never leaves an incomplete archive that looks like a backup.
 
+use crate::selection;
 use std::{fs::DirEntry, io, path::Path};
 
 use anyhow::{Result, bail};
@@ -121,6 +122,7 @@ fn back_up(
                 .to_owned(),
         ]);
     }
+    let idle = log.matched_excludes.as_ref().and_then(|matched| selection::describe_idle(&request.excludes, matched));
     let mut notes = Vec::new();
     for previous in session.series.latest_backups() {
         notes.extend(hold_if_needed(request, &mut session, cache, &previous, content, report)?);
@@ -151,7 +153,7 @@ fn back_up(
         notes.iter().for_each(|note| tell(note));
         bail!(PermanentError(trouble));
     }
-    notes.extend(remarks(&session, &log));
+    notes.extend(remarks(&session, &log).into_iter().chain(idle));
     Ok(notes)
 }
 

@@ -32,8 +32,6 @@ use crate::{
 
 /// Limits the example file in a message, to leave room for the commands that follow it.
 const MAX_EXAMPLE_BYTES: usize = 200;
-/// `borg create` counts the archive's own metadata in its size. That matters only in an archive smaller than this.
-const SMALL_ARCHIVE_BYTES: u64 = 1 << 20;
 
 #[derive(Deserialize)]
 struct Created {
@@ -83,7 +81,7 @@ impl Creation<'_> {
     /// Fails unless the archive has every file, apart from those deleted during the backup. A failure can still leave
     /// an archive behind.
     pub fn run(&self, report: &mut JobReport) -> Result<(Log, Content)> {
-        self.expect_valid_patterns()?;
+        self.ensure_valid_patterns()?;
         let (log, stats) = self.create()?;
         let content = stats.content(self.has_marker());
         let [read, added] =
@@ -105,9 +103,8 @@ impl Creation<'_> {
             let again = self.request.schedule().command("run", "");
             bail!("The archive may lack files, because {}. Try again with {again}.", truncate(&doubt, 500));
         }
-        self.expect_every_path()?;
-        let is_small = content.files > 0 && content.bytes < SMALL_ARCHIVE_BYTES;
-        Ok((log, if is_small { measure(self.has_marker(), self.client, &self.draft.name)? } else { content }))
+        self.ensure_every_path()?;
+        Ok((log, content))
     }
 
     fn has_marker(&self) -> bool {
@@ -125,7 +122,7 @@ impl Creation<'_> {
     }
 
     /// Borg answers a malformed regular expression with a traceback that does not name it.
-    fn expect_valid_patterns(&self) -> Result<()> {
+    fn ensure_valid_patterns(&self) -> Result<()> {
         for pattern in self.request.excludes.iter().filter(|pattern| pattern.starts_with("re:")) {
             let mut trial = self.client.command("create");
             trial.args([&format!("--exclude={pattern}"), "--help"]);
@@ -168,7 +165,7 @@ impl Creation<'_> {
     }
 
     /// Borg does not warn when an exclude matches a whole path of `spec.source.paths`, so the archive is checked.
-    fn expect_every_path(&self) -> Result<()> {
+    fn ensure_every_path(&self) -> Result<()> {
         let paths = &self.selection.paths;
         if paths.is_empty() || (self.request.excludes.is_empty() && !self.request.exclude_caches) {
             return Ok(());
@@ -208,10 +205,11 @@ impl Creation<'_> {
         };
         format!(
             "{} could not be read as user {uid}, for example {}{}. No archive was removed. {advice}. To leave such \
-             files out instead, add them to spec.source.excludes.",
+             files out instead, run {}, and repeat any excludes that the schedule has.",
             files.files(),
             truncate(&files.first, MAX_EXAMPLE_BYTES),
-            owner.unwrap_or_default()
+            owner.unwrap_or_default(),
+            schedule.command("set", " --exclude PATTERN")
         )
     }
 }

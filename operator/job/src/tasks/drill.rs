@@ -38,7 +38,7 @@ pub fn run(url: &str, schedule: ScheduleId, restores: bool, report: &mut JobRepo
     }
     let request = ExtractRequest { archive, ..ExtractRequest::default() };
     if restores {
-        expect_room(&client, &request.archive, &schedule)?;
+        ensure_room(&client, &request.archive, &schedule)?;
         return extract::extract(&client, &request).map(|notes| notes.iter().for_each(|note| tell(note)));
     }
     tell(&format!("Reading {}", request.archive));
@@ -51,7 +51,7 @@ pub fn run(url: &str, schedule: ScheduleId, restores: bool, report: &mut JobRepo
 }
 
 /// A drill that fills a node's disk would have other pods evicted.
-fn expect_room(client: &Client, archive: &str, schedule: &ScheduleId) -> Result<()> {
+fn ensure_room(client: &Client, archive: &str, schedule: &ScheduleId) -> Result<()> {
     let mut bytes = 0_u64;
     item::for_each(client, archive, &[], |item| {
         bytes = bytes.saturating_add(item.size);

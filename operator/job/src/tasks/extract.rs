@@ -103,7 +103,7 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
     });
     let log = client.unless_failed(log?)?;
     let note = has_marker_name.then(|| extract_in_markers_place(client, &request.archive)).transpose()?.flatten();
-    Ok(expect_every_file(&expected, &log)?.into_iter().chain(note).collect())
+    Ok(ensure_every_file(&expected, &log)?.into_iter().chain(note).collect())
 }
 
 /// Extracts the source's own file or directory of the marker's name. Returns a note if that is not possible.
@@ -133,7 +133,7 @@ fn extract_in_markers_place(client: &Client, archive: &str) -> Result<Option<Str
 }
 
 /// Compares the PVC with the list in the file `expected`, and returns notes for the user.
-fn expect_every_file(expected: &Path, log: &Log) -> Result<Vec<String>> {
+fn ensure_every_file(expected: &Path, log: &Log) -> Result<Vec<String>> {
     let mut differences = Differences::default();
     for item in serde_json::Deserializer::from_reader(BufReader::new(File::open(expected)?)).into_iter() {
         differences.check(&item?);
@@ -202,7 +202,7 @@ fn advice(message: &str) -> &'static str {
         _ if has_errno(&[17, 20, 21, 39]) => {
             "The PVC has a directory where the archive has a file, or the reverse. Move it away, and restore again."
         }
-        // Borg 1.4.0 has no other words for a file whose content is damaged.
+        // Borg has no other words for a file whose content is damaged.
         _ if message.contains("damaged (zero) chunks") || message.ends_with(": backup error") => {
             "That file is damaged in the archive, usually because `borg check --repair` has replaced lost data with \
              zeros. An older archive or an export may have an intact copy."

@@ -1,5 +1,6 @@
 //! Finds the archive that a restore asks for, and reports what the restore needs to know about it.
 
+use crate::archives::links::OutwardLinks;
 use std::{collections::BTreeMap, os::unix::fs::MetadataExt, sync::Arc, thread};
 
 use crate::source::sqlite;
@@ -24,7 +25,7 @@ use crate::{
 
 pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<()> {
     report.target_holds_data = target::holds_data();
-    expect_logs_with_their_databases(&wanted.paths)?;
+    ensure_logs_with_their_databases(&wanted.paths)?;
     let client = Client::new(url, None, &runtime_dir())?;
     let (archive, listing) = choice::find_among_all(&client, wanted, report)?;
     let is_unfinished = wanted.restore.as_ref().is_some_and(|wish| wish.is_unfinished);
@@ -46,10 +47,10 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
     let description = Description::parse(&comment).map(Arc::new);
     let Totals { bytes, files, owners } = totals?;
     if wanted.expects_own_files {
-        expect_own_files(&archive, &owners, &report.reader.clone().map_or_else(container::own_user, Ok)?)?;
+        ensure_own_files(&archive, &owners, &report.reader.clone().map_or_else(container::own_user, Ok)?)?;
     }
     if wanted.expects_no_other_files && report.target_holds_data {
-        target::expect_no_other_files(
+        target::ensure_no_other_files(
             &client,
             &archive,
             description.as_deref().cloned().unwrap_or_default(),
@@ -64,7 +65,7 @@ pub fn run(url: &str, wanted: &ArchiveChoice, report: &mut JobReport) -> Result<
     Ok(())
 }
 
-fn expect_logs_with_their_databases(paths: &[ArchivePath]) -> Result<()> {
+fn ensure_logs_with_their_databases(paths: &[ArchivePath]) -> Result<()> {
     for path in paths {
         let log = sqlite::log_beside(Path::new(DATA_DIR), path.as_path());
         let log = log.map(|log| ArchivePath::from_bytes(log.as_os_str().as_bytes())).transpose()?;
@@ -87,8 +88,9 @@ struct Totals {
 
 /// `borg info` would first index every archive of the repository.
 fn add_up(client: &Client, archive: &str, paths: &[ArchivePath]) -> Result<Totals> {
-    let mut totals = Totals::default();
+    let (mut totals, mut links) = (Totals::default(), OutwardLinks::default());
     choice::for_each_wanted(client, archive, paths, |item| {
+        links.check(archive, paths, &item)?;
         (totals.bytes, totals.files) = (totals.bytes.saturating_add_unsigned(item.size), totals.files + 1);
         let stays = || {
             item.r#type == FileType::Directory
@@ -104,7 +106,7 @@ fn add_up(client: &Client, archive: &str, paths: &[ArchivePath]) -> Result<Total
     Ok(totals)
 }
 
-fn expect_own_files(archive: &str, owners: &BTreeMap<(u32, u32), ArchivePath>, user: &User) -> Result<()> {
+fn ensure_own_files(archive: &str, owners: &BTreeMap<(u32, u32), ArchivePath>, user: &User) -> Result<()> {
     if let Some(((uid, gid), path)) = owners.iter().find(|((uid, gid), _)| !user.can_own(*uid, *gid)) {
         bail!(PermanentError(format!(
             "The archive {archive} has files of {uid}:{gid}, such as {path}, and the user {0} cannot give them that owner. \

@@ -14,12 +14,15 @@ use std::{
 };
 
 use anyhow::Result;
+use borg_contract::job::{CLAIM_IN_PING, NO_CLAIM_TO_PING};
 use borg_contract::{
     job::{PING_RESULT_DIR, PING_URL_DIR, PING_URL_FILE},
     values::passphrase,
 };
+use borg_network::proxy;
 use signal_hook::consts::SIGTERM;
-use ureq::{Agent, Error};
+use std::env;
+use ureq::{Error, Proxy};
 
 use crate::container::tell;
 
@@ -41,8 +44,6 @@ pub fn announce(has_backed_up: bool) {
 }
 
 pub fn run(claim: Option<&str>) -> Result<()> {
-    #[expect(deprecated, reason = "kube uses ring, and a workspace can have only one default provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let is_stopped = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGTERM, is_stopped.clone())?;
     let has_ended = || is_stopped.load(Ordering::SeqCst) || result_file(true).exists() || result_file(false).exists();
@@ -71,9 +72,21 @@ fn send(signal: Signal, claim: Option<&str>, is_overtaken: impl Fn() -> bool) {
     let Some(base) = stored.and_then(|bytes| passphrase::read(&bytes).ok()) else {
         return tell(&format!("The {name} ping was not sent: the Secret in spec.ping.urlSecretRef has no URL."));
     };
-    let agent: Agent = Agent::config_builder().timeout_global(Some(TIMEOUT)).build().into();
+    let Some(url) = url_for(&base, signal, claim) else {
+        return tell(&format!("The {name} ping was not sent: {NO_CLAIM_TO_PING}"));
+    };
+    let proxy = url.parse().ok().and_then(|url| proxy::from_environment(&url, |name| env::var(name).ok()));
+    let agent = borg_network::agent(None, proxy.and_then(|url| Proxy::new(&url).ok()));
     for attempt in 1..=ATTEMPTS {
-        match agent.get(url_for(&base, signal, claim)).call() {
+        match agent
+            .get(&url)
+            .config()
+            .timeout_global(Some(TIMEOUT))
+            .http_status_as_error(true)
+            .max_redirects(10)
+            .build()
+            .call()
+        {
             Ok(_) => return tell(&format!("Sent the {name} ping")),
             Err(error) if attempt == ATTEMPTS || is_overtaken() => {
                 return tell(&format!("The {name} ping failed: {}. The backup does not depend on it.", cause(&error)));
@@ -83,14 +96,16 @@ fn send(signal: Signal, claim: Option<&str>, is_overtaken: impl Fn() -> bool) {
     }
 }
 
-fn url_for(base: &str, signal: Signal, claim: Option<&str>) -> String {
-    let base = base.trim().replace("{claim}", claim.unwrap_or_default());
+/// `None` if the URL needs a PVC's name, and there is none.
+fn url_for(base: &str, signal: Signal, claim: Option<&str>) -> Option<String> {
+    let base = base.trim();
+    let base = if base.contains(CLAIM_IN_PING) { base.replace(CLAIM_IN_PING, claim?) } else { base.to_owned() };
     let (path, query) = base.split_at(base.find(['?', '#']).unwrap_or(base.len()));
-    match signal {
+    Some(match signal {
         Signal::Start => format!("{}/start{query}", path.trim_end_matches('/')),
         Signal::Failure => format!("{}/fail{query}", path.trim_end_matches('/')),
         Signal::Success => base,
-    }
+    })
 }
 
 fn cause(error: &Error) -> String {
@@ -112,12 +127,19 @@ mod tests {
 
     #[test]
     fn the_signal_goes_between_the_path_and_the_query() {
-        let urls =
-            |base| [Signal::Start, Signal::Success, Signal::Failure].map(|signal| url_for(base, signal, Some("db")));
+        let urls = |base| {
+            [Signal::Start, Signal::Success, Signal::Failure].map(|signal| url_for(base, signal, Some("db")).unwrap())
+        };
         assert_eq!(
             urls("https://h.example/a/ "),
             ["https://h.example/a/start", "https://h.example/a/", "https://h.example/a/fail"]
         );
         assert_eq!(urls("http://h.example/{claim}?create=1")[2], "http://h.example/db/fail?create=1");
+    }
+
+    #[test]
+    fn a_url_that_needs_a_pvc_is_not_requested_for_a_dump() {
+        assert_eq!(url_for("https://monitor.example/ping/{claim}", Signal::Success, None), None);
+        assert!(url_for("https://monitor.example/ping/1", Signal::Success, None).is_some());
     }
 }

@@ -1,6 +1,7 @@
 //! Opens the bucket with the Secrets that are mounted into the copier. They are read each time they are needed, so they
 //! can be rotated.
 
+use borg_contract::offsite::PROXY_USER;
 use std::{env, fs};
 
 use anyhow::{Result, anyhow};
@@ -21,6 +22,7 @@ pub fn open(volume: &Volume, spec: &OffsiteSpec) -> Result<Bucket> {
         endpoint: spec.endpoint.clone(),
         region: spec.region.clone(),
         authorities: spec.ca_secret_ref.as_ref().map(|_| authority(volume).unwrap_or_default()),
+        proxy: spec.proxy.as_ref().map(|url| with_login(url, secret_value(volume, PROXY_USER))),
         bytes_per_second: spec.bandwidth_limit.as_deref().and_then(Size::from_quantity).map(|size| size.0),
     };
     // The environment is used only if the spec asks for a ServiceAccount, whose cloud then sets its variables.
@@ -35,8 +37,20 @@ pub fn open(volume: &Volume, spec: &OffsiteSpec) -> Result<Bucket> {
 }
 
 /// What the Secrets hold now, to notice when they change.
-pub fn mounted(volume: &Volume) -> (Option<Credentials>, Option<Vec<u8>>) {
-    (Credentials::from_variables(|name| secret_value(volume, name)), authority(volume))
+pub fn mounted(volume: &Volume) -> (Option<Credentials>, Option<Vec<u8>>, Option<String>) {
+    (
+        Credentials::from_variables(|name| secret_value(volume, name)),
+        authority(volume),
+        secret_value(volume, PROXY_USER),
+    )
+}
+
+fn with_login(url: &str, login: Option<String>) -> String {
+    let Some(login) = login else { return url.to_owned() };
+    let (user, password) = login.split_once(':').unwrap_or((&login, ""));
+    let [user, password] =
+        [user, password].map(|text| String::from_iter(text.bytes().map(|byte| format!("%{byte:02X}"))));
+    url.replacen("://", &format!("://{user}:{password}@"), 1)
 }
 
 /// A key is saved in the same ways as a passphrase, with a line ending or a byte-order mark.

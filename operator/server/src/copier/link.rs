@@ -75,7 +75,7 @@ impl Link {
     /// Fails with [`NewOrders`] once the round's settings are outdated.
     pub fn progress(&mut self, done: u64, total: u64) -> Result<()> {
         self.report.progress = Some((done, total));
-        // A transfer shows that the bucket is back. It does not show that a damaged object has been mended.
+        // A transfer shows that the bucket is back. It does not show that a damaged object has been replaced.
         self.report.problem.take_if(|problem| done > 0 && problem.reason != Reason::ObjectDamaged);
         if self.reported.elapsed() < POLL {
             return Ok(());

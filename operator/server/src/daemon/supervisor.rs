@@ -60,7 +60,7 @@ async fn supervise(volume: &Volume, phase: &watch::Sender<Phase>) -> Result<()> 
     let upgrades = http::listen(UPGRADE_PORT).await.context("cannot listen for `--transport proxy` connections")?;
     let sshd = program.listen()?;
     while !sshd::pid_file(volume).exists() {
-        expect_running(sshd)?;
+        ensure_running(sshd)?;
         sleep(Duration::from_millis(10)).await;
     }
     info!(repository = %volume.repository.display(), "serving");
@@ -76,7 +76,7 @@ async fn supervise(volume: &Volume, phase: &watch::Sender<Phase>) -> Result<()> 
             never = &mut upgrading => match never {},
             never = &mut answering => match never {},
             never = &mut timing => match never {},
-            _ = child_exits.recv() => expect_running(sshd)?,
+            _ = child_exits.recv() => ensure_running(sshd)?,
             _ = checks.tick() => {
                 end_revoked_sessions(volume);
                 if let Some(changed) = volume.host_key().ok().filter(|key| *key != host_key) {
@@ -167,7 +167,7 @@ fn prepare(volume: &Volume) -> Result<()> {
     Ok(())
 }
 
-fn expect_running(sshd: Pid) -> Result<()> {
+fn ensure_running(sshd: Pid) -> Result<()> {
     if reap().is_none_or(|ended| ended.contains(&sshd)) {
         bail!("sshd has exited. The pod's log shows the reason.");
     }

@@ -86,7 +86,8 @@ pub(super) struct Rollback {
     pub is_finished: bool,
     /// The keys that have committed since, as far as their points have left the history.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub has_coped: BTreeSet<String>,
+    #[serde(rename = "hasCoped")]
+    pub written_since: BTreeSet<String>,
 }
 
 /// The repository at one moment.
@@ -251,7 +252,7 @@ impl History {
         for point in self.points.drain(positions) {
             append_only |= point.append_only;
             if let Some(rollback) = self.rollback.as_mut().filter(|last| point.transaction > last.to.transaction) {
-                rollback.has_coped.extend(point.act.keys);
+                rollback.written_since.extend(point.act.keys);
             }
         }
         self.points.shrink_to_fit();
@@ -329,7 +330,7 @@ impl History {
             to: to.clone(),
             has_undone_commits,
             is_finished: false,
-            has_coped: BTreeSet::new(),
+            written_since: BTreeSet::new(),
         });
         Ok(true)
     }
@@ -345,9 +346,9 @@ impl History {
     pub fn rollback_advice(&self, fingerprint: &str, now: Timestamp) -> Option<String> {
         let rollback = self.rollback.as_ref().filter(|last| last.has_undone_commits)?;
         let since = self.points.iter().filter(|point| point.transaction > rollback.to.transaction);
-        let has_coped =
-            since.flat_map(|point| &point.act.keys).chain(&rollback.has_coped).any(|key| key == fingerprint);
-        (!has_coped && now < after(rollback.time, ADVISE_FOR)).then(|| {
+        let has_written =
+            since.flat_map(|point| &point.act.keys).chain(&rollback.written_since).any(|key| key == fingerprint);
+        (!has_written && now < after(rollback.time, ADVISE_FOR)).then(|| {
             format!(
                 "The repository was rolled back to {}. {}",
                 rollback.to.act.time,

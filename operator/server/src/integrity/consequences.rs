@@ -50,11 +50,11 @@ impl State {
             Some(bad) => bad.look_whole() && bad.check != Check::Failed,
             None => watch.index != Index::Usable,
         };
-        let mending = match &loss.commit {
+        let rebuilding = match &loss.commit {
             Some(lost) => (lost.seen.is_some() && is_rest_back).then_some(Chore::RewriteCommit),
             None => wants_check.then_some(Chore::Check),
         };
-        mending.into_iter().chain(self.suspected_at().map(Chore::Verify)).collect()
+        rebuilding.into_iter().chain(self.suspected_at().map(Chore::Verify)).collect()
     }
 
     pub fn suspected_at(&self) -> Option<Timestamp> {

@@ -128,7 +128,7 @@ fn admit(volume: &Volume, client: &Client) -> Result<History> {
     if let Some(time) = grant.expires.filter(|time| *time < after(now, EXPIRY_WARNING)) {
         tell(&format!("This ssh key expires at {time}."));
     }
-    offsite::expect_no_pending_restore(volume)?;
+    offsite::ensure_no_pending_restore(volume)?;
     leftovers::clean_up(volume)?;
     let recorded = history::change(volume, |history| {
         history.note_use(&client.fingerprint, now, &grants);

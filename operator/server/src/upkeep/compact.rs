@@ -17,7 +17,7 @@ use crate::{
     integrity::{Observation, Sign},
     volume::{
         Volume, borg, kept, leftovers,
-        records::{Hindrance, LastCompaction, Record},
+        records::{DelayedCompaction, LastCompaction, Record},
         space::Space,
         undo_data,
         undo_data::UndoData,
@@ -66,7 +66,7 @@ impl Compaction {
         if window.is_some() {
             let transaction = segments::index(&volume.repository)?.map(|index| index.number);
             LastCompaction { time: volume.now(), transaction }.write(volume)?;
-            Hindrance::remove(volume)?;
+            DelayedCompaction::remove(volume)?;
         }
         let undo = UndoData::of(volume)?;
         Ok(Ok(Outcome {

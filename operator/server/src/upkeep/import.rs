@@ -40,17 +40,17 @@ pub fn run(volume: &Volume, channel: &mut Channel) -> Result<Outcome> {
         channel.send(&Message::Want(Vec::new()))?;
         return Ok(Outcome::default());
     }
-    expect_empty(volume)?;
+    ensure_empty(volume)?;
     let work = volume.own(IMPORT_DIRECTORY);
     let (staging, assembly) = (Staging(work.join("incoming")), work.join("repository"));
     unless_missing(fs::remove_dir_all(&assembly))?;
-    let everything = |offer: &Inventory| expect_room(volume, offer).map(|()| (0..offer.files.len()).collect());
+    let everything = |offer: &Inventory| ensure_room(volume, offer).map(|()| (0..offer.files.len()).collect());
     let (inventory, _) = export::receive(channel, offer, &staging, everything)?;
 
     alone(volume, channel, |_| {
-        expect_empty(volume)?;
+        ensure_empty(volume)?;
         staging.install_all(inventory.files.iter(), &assembly)?;
-        borg::expect_to_open(volume, &assembly)?;
+        borg::ensure_to_open(volume, &assembly)?;
         let faults = verify::faults_among(&assembly, listing::all(&assembly)?);
         // The original may still be written to.
         nonce::renew(&assembly)?;
@@ -79,7 +79,7 @@ fn is_same(a: &Inventory, b: &Inventory) -> bool {
     a.repository_id == b.repository_id && a.segments().map(version).eq(b.segments().map(version))
 }
 
-fn expect_empty(volume: &Volume) -> Result<()> {
+fn ensure_empty(volume: &Volume) -> Result<()> {
     if !disk::entries(&volume.repository)?.is_empty() {
         bail!(
             "the volume already holds a borg repository. Import into a new BorgBackupRepository, on which `borg \
@@ -88,12 +88,12 @@ fn expect_empty(volume: &Volume) -> Result<()> {
     }
     // An import is the other way to fill a new volume.
     if volume.offsite()?.0.is_some_and(|settings| settings.spec.restores()) {
-        offsite::expect_no_pending_restore(volume)?;
+        offsite::ensure_no_pending_restore(volume)?;
     }
     Ok(())
 }
 
-fn expect_room(volume: &Volume, offer: &Inventory) -> Result<()> {
+fn ensure_room(volume: &Volume, offer: &Inventory) -> Result<()> {
     let index = offer.files.iter().find(|file| file.name.starts_with("index."));
     let usage = Usage {
         index_bytes: index.map_or(0, |index| index.bytes.min(Size::MAX.0)),

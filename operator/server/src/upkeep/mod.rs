@@ -59,7 +59,7 @@ fn perform(volume: &Volume, task: Task, channel: &mut Channel) -> Result<()> {
         Task::Verify | Task::Repair { .. } | Task::Check { .. } if is_damaged()? => {}
         Task::Inspect | Task::Rollback { of_deleted: true, .. } if !Deleted::all(volume)?.is_empty() => {}
         Task::Inspect | Task::Discard if set_aside::bytes(volume)? > 0 => {}
-        _ => expect_repository(volume)?,
+        _ => ensure_repository(volume)?,
     }
     let outcome = match task {
         Task::Import => import::run(volume, channel)?,
@@ -77,11 +77,11 @@ fn perform(volume: &Volume, task: Task, channel: &mut Channel) -> Result<()> {
         Task::Verify => verify::on_request(volume, channel)?,
         Task::Repair { from_copy } => repair::run(volume, channel, from_copy)?,
         Task::Compact { threshold, drop_undo, confirmed_at } => alone(volume, channel, |channel| {
-            expect_unchanged(volume, confirmed_at)?;
+            ensure_unchanged(volume, confirmed_at)?;
             Compaction { threshold, drop_undo }.on_request(volume, channel)
         })?,
         Task::Rollback { transaction, of_deleted, confirmed_at } => alone(volume, channel, |channel| {
-            expect_unchanged(volume, confirmed_at)?;
+            ensure_unchanged(volume, confirmed_at)?;
             let run = if of_deleted { deleted::bring_back } else { rollback::run };
             run(volume, &mut Audience::Plugin(channel), transaction)
         })?,
@@ -92,7 +92,7 @@ fn perform(volume: &Volume, task: Task, channel: &mut Channel) -> Result<()> {
 }
 
 /// Fails, and says what to do, unless the repository has a config and segments for borg to work on.
-fn expect_repository(volume: &Volume) -> Result<()> {
+fn ensure_repository(volume: &Volume) -> Result<()> {
     let history = history::read(volume, As::Now)?;
     let is_unusable = history.integrity.is_gone() || history.integrity.lacks_config();
     if let Some(trouble) = history.report().trouble().filter(|_| is_unusable) {
@@ -102,7 +102,7 @@ fn expect_repository(volume: &Volume) -> Result<()> {
 }
 
 /// Fails if a client has committed since the transaction `confirmed_at`, which the user saw when confirming.
-fn expect_unchanged(volume: &Volume, confirmed_at: Option<u64>) -> Result<()> {
+fn ensure_unchanged(volume: &Volume, confirmed_at: Option<u64>) -> Result<()> {
     if confirmed_at.is_some() && confirmed_at != history::read(volume, As::Now)?.last_transaction() {
         bail!(
             "a client has written to the repository since you were asked to confirm, so nothing was changed. Run the \

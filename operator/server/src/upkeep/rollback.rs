@@ -12,7 +12,7 @@ use borg_contract::{
 };
 use borg_storage::format::config::Config;
 
-use super::{audience::Audience, deleted, repair::mend, verify};
+use super::{audience::Audience, deleted, repair::rebuild, verify};
 use crate::{
     history::{self, As, undo},
     integrity::RollbackObstacle,
@@ -50,7 +50,7 @@ pub fn inspect(volume: &Volume, audience: &mut Audience<'_>) -> Result<Outcome> 
 /// No client may be connected.
 pub fn run(volume: &Volume, audience: &mut Audience<'_>, transaction: u64) -> Result<Outcome> {
     let before = set_aside::bytes(volume)?;
-    let request = expect_readable(volume, transaction)
+    let request = ensure_readable(volume, transaction)
         .and_then(|()| history::change(volume, |history| undo::request_rollback(volume, history, transaction)));
     let changed = request.map_err(|error| match error.downcast_ref().map(io::Error::kind) {
         Some(io::ErrorKind::StorageFull) => {
@@ -59,13 +59,13 @@ pub fn run(volume: &Volume, audience: &mut Audience<'_>, transaction: u64) -> Re
         _ => error,
     })?;
     // This builds the index, which the first client would otherwise have to wait for.
-    mend::run(volume, audience)
+    rebuild::run(volume, audience)
         .map_err(|error| error.context("the repository was rolled back, but the check afterwards failed"))?;
     Ok(Outcome { changed, bytes: set_aside::bytes(volume)?.saturating_sub(before), ..Outcome::default() })
 }
 
 /// Reads every segment that borg will build its new index from, unless only the repokey goes back.
-fn expect_readable(volume: &Volume, transaction: u64) -> Result<()> {
+fn ensure_readable(volume: &Volume, transaction: u64) -> Result<()> {
     let (asked_at, mut history) = (volume.now(), history::read(volume, As::Now)?);
     if history.last_transaction() <= Some(transaction) {
         return Ok(());

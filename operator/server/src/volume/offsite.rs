@@ -97,7 +97,7 @@ pub fn awaits_restore(volume: &Volume) -> Result<bool> {
         || !OriginRecord::read(volume)?.is_some_and(found_nothing))
 }
 
-pub fn expect_no_pending_restore(volume: &Volume) -> Result<()> {
+pub fn ensure_no_pending_restore(volume: &Volume) -> Result<()> {
     if awaits_restore(volume)? {
         let finding = match volume.offsite()?.0.is_some_and(|settings| settings.spec.restores()) {
             true => "the repository has not been restored from its off-site copy yet, and cannot be used until then.",

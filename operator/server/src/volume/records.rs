@@ -49,7 +49,7 @@ pub struct VerifyFailure {
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Hindrance {
+pub struct DelayedCompaction {
     pub obstacle: Obstacle,
     pub retry_at: Timestamp,
 }
@@ -72,7 +72,7 @@ impl Record for VerifyFailure {
     }
 }
 
-impl Record for Hindrance {
+impl Record for DelayedCompaction {
     fn path(volume: &Volume) -> PathBuf {
         volume.runtime("compaction-hindrance")
     }

@@ -34,7 +34,7 @@ impl Space {
     }
 
     /// Fails unless the disk can take `bytes` more, and still has room for the server's own records.
-    pub fn expect_free(volume: &Volume, bytes: u64) -> Result<()> {
+    pub fn ensure_free(volume: &Volume, bytes: u64) -> Result<()> {
         let measure = || Self::measure(volume).map(|space| space.disk.free_bytes.saturating_sub(4 << 20));
         // Backups fail until the repair is done.
         Self::make_room(volume, bytes.saturating_sub(measure()?))?;

@@ -57,7 +57,7 @@ fn source(random: &mut Rng) -> Vec<u32> {
 
 /// Returns whether the damage is of a kind that no listing has to show.
 fn harm(repository: &mut Repository, random: &mut Rng) -> bool {
-    // Nothing says which segments a commit should have until borg has indexed it. docs/failures.md has that limit.
+    // Nothing says which segments a commit should have until borg has indexed it. docs/reference/failures.md has that limit.
     let newest = repository.outdated_index().unwrap_or(u64::MAX);
     let numbers = Vec::from_iter(repository.segments.range(..=newest).map(|(number, _)| *number));
     let number = if random.u8(..4) == 0 { numbers.last().copied() } else { random.choice(numbers) };

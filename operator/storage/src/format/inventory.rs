@@ -65,7 +65,7 @@ pub fn read(repository: &Path) -> Result<Inventory> {
 }
 
 /// Fails, and says why, if borg could not open or read the repository, although its files are all there.
-pub(crate) fn expect_borg_1(repository: &Path) -> Result<()> {
+pub(crate) fn ensure_borg_1(repository: &Path) -> Result<()> {
     let (place, config) = (repository.display(), Config::read(repository)?.context("the config has vanished")?);
     for name in ["segments_per_dir", "max_segment_size"] {
         if !config.get(name).parse::<u64>().is_ok_and(|value| value > 0) {

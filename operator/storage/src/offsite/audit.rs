@@ -14,7 +14,7 @@ use super::{
 };
 use crate::checkpoint::Object;
 
-/// Someone else has written to this volume's sub-prefix. It is reported until a person has seen it.
+/// Someone else has changed this volume's sub-prefix. It is reported until a person has seen it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Intrusion {
@@ -27,14 +27,22 @@ pub struct Intrusion {
 
 impl Ledger {
     /// An object that is missing stays recorded, so a listing that is wrong can cause an upload, but never a deletion.
-    pub(super) fn audit(&mut self, listing: &[Version]) -> io::Result<()> {
+    /// An object in one of the `archive_classes` cannot be read, and so counts as missing.
+    pub(super) fn audit(&mut self, listing: &[Version], archive_classes: &BTreeSet<&str>) -> io::Result<()> {
+        let mut newly_archived = None;
         let present = listing.iter().filter(|version| !version.is_delete_marker);
         let listed: HashMap<(&str, &str), &Version> =
             present.clone().map(|found| ((&*found.name, &*found.id), found)).collect();
         for recorded in self.objects.values_mut().filter(|recorded| recorded.is_in(&self.volume)) {
             let Object { name, version_id, bytes } = &recorded.object;
             let is_same = |found: &&Version| found.bytes == *bytes && found.has_etag(recorded.etag.as_deref());
-            recorded.is_missing = recorded.is_damaged || !listed.get(&(name, version_id)).is_some_and(is_same);
+            let found = listed.get(&(name, version_id)).filter(|found| is_same(found)).copied();
+            let archived = found.filter(|found| archive_classes.contains(&*found.storage_class));
+            if !recorded.is_archived {
+                newly_archived = newly_archived.or(archived.cloned());
+            }
+            recorded.is_archived = archived.is_some();
+            recorded.is_missing = recorded.is_damaged || found.is_none() || archived.is_some();
         }
         self.give_up_missing();
 
@@ -42,9 +50,17 @@ impl Ledger {
         let mut names = present.filter_map(|version| Name::parse(&version.name));
         let finding = if names.any(|name| name.folder == CHECKPOINTS && !own.contains(name.id)) {
             Some(self.leave_volume()?)
+        } else if self.intrusion.is_some() {
+            None
+        } else if let Some(version) = self.foreign_versions(listing).first() {
+            Some(format!("Someone else has deleted or overwritten objects, such as {}.", version.name))
         } else {
-            let first = self.foreign_versions(listing).first().copied().filter(|_| self.intrusion.is_none());
-            first.map(|version| format!("Someone else has deleted or overwritten objects, such as {}.", version.name))
+            newly_archived.map(|Version { name, storage_class, .. }| {
+                format!(
+                    "Objects such as {name} were moved to the storage class {storage_class:.40}, in which they cannot be \
+                     read, so they are uploaded again. Remove the bucket's lifecycle rule that moves them."
+                )
+            })
         };
         if let Some(finding) = finding {
             self.intrusion = Some(Intrusion { id: names::random_id()?, finding, is_released: false });

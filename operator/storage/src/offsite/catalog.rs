@@ -31,6 +31,8 @@ pub struct Catalog {
     pub checkpoints: Vec<Listed>,
     /// What no volume of ours would have done, as sentences with their times, oldest first.
     pub tampering: Vec<(Timestamp, String)>,
+    /// The IDs of earlier checkpoints that are in an archive storage class, and when they were stored.
+    pub archived: Vec<(String, Timestamp)>,
     /// The versions of each object, oldest first.
     pub(super) objects: BTreeMap<String, Vec<Version>>,
 }
@@ -69,6 +71,18 @@ impl Catalog {
 
     fn take_in(&mut self, mut bodies: Vec<(Version, Result<Vec<u8>, Error>)>) {
         bodies.sort_by_key(|(version, _)| version.stored);
+        // The volume has made a later checkpoint in place of one that a lifecycle rule has moved.
+        let volume_of = |version: &Version| Name::parse(&version.name).map(|name| name.volume.to_owned());
+        let readable = bodies.iter().filter(|(_, body)| body.is_ok());
+        let newest = BTreeMap::from_iter(readable.map(|(version, _)| (volume_of(version), version.stored)));
+        let is_superseded = |(version, body): &mut (Version, Result<Vec<u8>, Error>)| {
+            body.as_ref().is_err_and(|error| error.kind == ErrorKind::ObjectArchived)
+                && newest.get(&volume_of(version)) > Some(&version.stored)
+        };
+        let archived = bodies.extract_if(.., is_superseded);
+        self.archived = archived
+            .filter_map(|(version, _)| Some((Name::parse(&version.name)?.id.to_owned(), version.stored)))
+            .collect();
         let mut by_id = BTreeMap::new();
         for (version, body) in bodies {
             let body = body.map_err(|error| format!("cannot be read: {}", error.message.trim_end_matches('.')));
@@ -106,13 +120,16 @@ impl Catalog {
 
     /// Whether the bucket lists every object that the checkpoint needs.
     pub fn has_all_of(&self, bucket: &Bucket, listed: &Listed) -> Result<bool, Error> {
+        let archived = bucket.archive_classes(self.objects.values().flatten())?;
         let is_listed = |pack: &Object| {
-            self.objects
-                .get(&pack.name)
-                .is_some_and(|versions| versions.iter().any(|version| version.bytes == pack.bytes))
+            self.objects.get(&pack.name).is_some_and(|versions| {
+                versions
+                    .iter()
+                    .any(|version| version.bytes == pack.bytes && !archived.contains(&*version.storage_class))
+            })
         };
         match self.contents(bucket, listed) {
-            Err(error) if error.kind == ErrorKind::Damaged => Ok(false),
+            Err(error) if matches!(error.kind, ErrorKind::Damaged | ErrorKind::ObjectArchived) => Ok(false),
             contents => Ok(contents?.packs.values().all(is_listed)),
         }
     }

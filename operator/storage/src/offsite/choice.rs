@@ -23,6 +23,16 @@ pub struct NoChoice(pub String);
 impl Catalog {
     pub fn choose(&self, choice: &Choice) -> Result<&Listed, NoChoice> {
         let is_in_time = |time: Timestamp| !matches!(choice, Choice::At(last) if time.as_second() > last.as_second());
+        let readable = self.checkpoints.iter().map(|listed| listed.time).rfind(|time| is_in_time(*time));
+        let is_meant = |(own, time): &&(String, Timestamp)| match choice {
+            Choice::Id(id) => own == id,
+            _ => is_in_time(*time) && Some(*time) > readable,
+        };
+        if let Some((id, time)) = self.archived.iter().rfind(is_meant) {
+            return Err(NoChoice(format!(
+                "The checkpoint {id} from {time:.0} is in an archive storage class. Have the provider restore the objects under the prefix."
+            )));
+        }
         if let Choice::Id(id) = choice {
             let listed = self.checkpoints.iter().find(|listed| listed.id == *id);
             return listed.ok_or_else(|| NoChoice(format!("There is no checkpoint {id}.")));

@@ -84,6 +84,9 @@ pub(super) struct Recorded {
     /// Its bytes were read and found wrong, so it counts as missing whatever a listing says.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_damaged: bool,
+    /// It is in a storage class that cannot be read. It counts as missing, but stays locked, because it can be brought back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_archived: bool,
 }
 
 impl Kept {
@@ -173,8 +176,11 @@ impl Ledger {
 
     pub(super) fn record(&mut self, number: u64, Receipt { name, version_id, bytes, etag, lock }: Receipt) -> Object {
         let object = Object { name, version_id, bytes };
-        let (needed_by, is_missing, is_damaged) = (None, false, false);
-        self.objects.insert(number, Recorded { object: object.clone(), etag, lock, needed_by, is_missing, is_damaged });
+        let (needed_by, is_missing, is_damaged, is_archived) = (None, false, false, false);
+        self.objects.insert(
+            number,
+            Recorded { object: object.clone(), etag, lock, needed_by, is_missing, is_damaged, is_archived },
+        );
         object
     }
 

@@ -108,11 +108,11 @@ impl Packer<'_, '_, '_> {
         let path = file.path_in(repository);
         let unreadable = || format!("cannot read {}", path.display());
         let Some(input) = unless_missing(File::open(&path)).with_context(unreadable)? else { bail!(SegmentChanged) };
-        let expect_unchanged = || match input.metadata().with_context(unreadable)? {
+        let ensure_unchanged = || match input.metadata().with_context(unreadable)? {
             now if (now.len(), modified(&now)) == (file.bytes, file.modified) => Ok(()),
             _ => bail!(SegmentChanged),
         };
-        expect_unchanged()?;
+        ensure_unchanged()?;
         if self.snapshot.losses.is_damaged && !entries::are_intact(&path).unwrap_or(false) {
             return if path.exists() { Ok(false) } else { bail!(SegmentChanged) };
         }
@@ -131,7 +131,7 @@ impl Packer<'_, '_, '_> {
         let Reader { hash, parts, failure, .. } = reader;
         let own = mem::take(&mut self.own);
         failure.map_or(Ok(()), Err)?;
-        expect_unchanged()?;
+        ensure_unchanged()?;
         if is_intact {
             self.pending.push(Segment { file: *file, sha256: base16ct::lower::encode_string(&hash.finalize()), parts });
             self.send(own);

@@ -114,6 +114,8 @@ impl Writer<'_> {
         let Some(recorded) = self.ledger.objects.get(&number) else { return Ok(Vec::new()) };
         let (outcome, failures) = (recorded.object.download(self.bucket), &mut self.ledger.read_back.failures);
         match outcome {
+            // No listing shows the archive tiers of Intelligent-Tiering.
+            Err(error) if error.kind == ErrorKind::ObjectArchived => Ok(Vec::new()),
             Err(error) if error.kind == ErrorKind::Unavailable => {
                 // If a listing fails too, it is an outage.
                 self.bucket.list(&format!("{}/{PROBES}/", self.ledger.volume))?;

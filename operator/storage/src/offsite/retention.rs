@@ -62,11 +62,13 @@ impl Ledger {
     /// The objects that are there and that a checkpoint needs or will need, each with its longest stay.
     fn needed(&self, policy: &Policy) -> impl Iterator<Item = (u64, &Recorded, Stay)> {
         let (stays, reusable) = (self.stays(policy), self.reusable_packs());
-        self.objects.iter().filter(|(_, recorded)| !recorded.is_missing).filter_map(move |(number, recorded)| {
-            let own = stays.iter().filter(|(kept, _)| recorded.is_needed_by(kept)).map(|(_, stay)| *stay);
-            let stay = if reusable.contains(number) { Stay::Open } else { own.max()? };
-            Some((*number, recorded, stay))
-        })
+        self.objects.iter().filter(|(_, recorded)| !recorded.is_missing || recorded.is_archived).filter_map(
+            move |(number, recorded)| {
+                let own = stays.iter().filter(|(kept, _)| recorded.is_needed_by(kept)).map(|(_, stay)| *stay);
+                let stay = if reusable.contains(number) { Stay::Open } else { own.max()? };
+                Some((*number, recorded, stay))
+            },
+        )
     }
 
     /// The locks to set. Those that would be due within `early` are included, so that renewals come in batches.

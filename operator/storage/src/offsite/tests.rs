@@ -1,5 +1,6 @@
 //! The ledger's decisions, played through time without a bucket.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use borg_contract::upkeep::inventory::KnownLosses;
@@ -95,6 +96,7 @@ fn listing(ledger: &Ledger) -> Vec<Version> {
         bytes,
         is_delete_marker: false,
         etag: String::new(),
+        storage_class: String::new(),
     };
     ledger.objects.values().map(|recorded| version(recorded.object.clone())).collect()
 }
@@ -188,10 +190,10 @@ fn only_what_is_new_changed_vanished_or_locked_in_another_mode_is_read() {
     assert_eq!(read(&ledger, Some(LockMode::Governance)), [1, 2, 3, 4]);
 
     let whole = listing(&ledger);
-    ledger.audit(&whole[1..]).unwrap();
+    ledger.audit(&whole[1..], &BTreeSet::new()).unwrap();
     assert_eq!((read(&ledger, POLICY.lock), ledger.stamp(POLICY.lock)), (vec![1, 2, 4], Some("")));
     // A listing that was wrong deletes nothing that the checkpoint needs.
-    ledger.audit(&whole).unwrap();
+    ledger.audit(&whole, &BTreeSet::new()).unwrap();
     assert_eq!(ledger.garbage(), []);
 }
 
@@ -200,10 +202,10 @@ fn a_volume_leaves_a_sub_prefix_that_someone_else_writes_to_and_keeps_its_checkp
     let mut ledger = Ledger::new().unwrap();
     checkpoint(&mut ledger, &[1], true, day(0));
     let (first, mut seen) = (ledger.volume.clone(), listing(&ledger));
-    ledger.audit(&seen).unwrap();
+    ledger.audit(&seen, &BTreeSet::new()).unwrap();
     assert_eq!(ledger.intrusion, None);
     seen.push(Version { name: names::of_checkpoint(&first, "other"), ..seen[0].clone() });
-    ledger.audit(&seen).unwrap();
+    ledger.audit(&seen, &BTreeSet::new()).unwrap();
     assert!(ledger.volume != first && ledger.intrusion.as_ref().unwrap().finding.contains(&first));
     assert_eq!((ledger.stamp(None), ledger.ancestors.len()), (None, 1));
     assert_eq!(ledger.plan(&snapshot(&[1]), POLICY.lock), [file(1)]);
@@ -217,7 +219,7 @@ fn a_checkpoint_that_has_lost_an_object_lets_no_whole_one_expire() {
     checkpoint(&mut ledger, &[2], true, day(1));
     let mut seen = listing(&ledger);
     seen.retain(|version| !version.name.ends_with("packs/2"));
-    ledger.audit(&seen).unwrap();
+    ledger.audit(&seen, &BTreeSet::new()).unwrap();
     tend(&mut ledger, day(100));
     assert_eq!(ids(&ledger), ["1", "2"]);
 }
@@ -230,4 +232,21 @@ fn a_repository_that_has_gone_back_without_a_rollback_holds_its_later_state() {
     }
     tend(&mut ledger, day(100));
     assert_eq!(ids(&ledger), ["2", "3"]);
+}
+
+#[test]
+fn an_object_that_was_moved_to_an_archive_class_is_stored_again_and_reported_once() {
+    let mut ledger = Ledger::new().unwrap();
+    checkpoint(&mut ledger, &[1, 2], true, day(0));
+    let mut seen = listing(&ledger);
+    (seen[0].storage_class, seen[1].storage_class) = ("GLACIER".to_owned(), "GLACIER_IR".to_owned());
+    ledger.audit(&seen, &["GLACIER"].into()).unwrap();
+    assert!(ledger.intrusion.take().unwrap().finding.contains("storage class GLACIER,"));
+    assert_eq!(
+        (ledger.stamp(POLICY.lock), ledger.clone().plan(&snapshot(&[1, 2]), POLICY.lock)),
+        (Some(""), vec![file(1)])
+    );
+    ledger.audit(&seen, &["GLACIER"].into()).unwrap();
+    assert_eq!(ledger.intrusion, None);
+    assert_eq!(tend(&mut ledger, day(10)), 3);
 }

@@ -1,5 +1,6 @@
 //! The writer's work besides copying: renewing locks, auditing, and deleting what has expired.
 
+use super::bucket::NO_VERSION;
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
@@ -59,7 +60,10 @@ impl Writer<'_> {
         let name = self.ledger.newest().map(|newest| names::of_checkpoint(&newest.position.volume, &newest.id));
         let mut objects = self.ledger.objects.values().map(|recorded| &recorded.object);
         let Some(object) = objects.rfind(|object| Some(&object.name) == name.as_ref()) else { return Ok(false) };
-        Ok(object.download(self.bucket)?.is_none())
+        match object.download(self.bucket) {
+            Err(error) if error.kind == ErrorKind::ObjectArchived => Ok(true),
+            body => Ok(body?.is_none()),
+        }
     }
 
     /// Checks that what the ledger lists is in the bucket. Returns the listing, for [`Self::clean_up`].
@@ -67,7 +71,7 @@ impl Writer<'_> {
         let own = format!("{}/", self.ledger.volume);
         let (listing, others): (Vec<_>, Vec<_>) =
             self.bucket.list("")?.into_iter().partition(|version| version.name.starts_with(&own));
-        self.ledger.audit(&listing)?;
+        self.ledger.audit(&listing, &self.bucket.archive_classes(&listing)?)?;
         self.look_for_rivals(&others)?;
         self.host.save(self.ledger).map(|()| listing)
     }
@@ -137,9 +141,12 @@ impl Writer<'_> {
             self.ledger.objects.values().map(|recorded| (&recorded.object.name, &recorded.object.version_id));
         let foreign = self.ledger.foreign_versions(listing).into_iter().map(|version| (&version.name, &version.id));
         let accounted_for: BTreeSet<_> = recorded.chain(foreign).collect();
+        let names = BTreeSet::from_iter(accounted_for.iter().map(|(name, _)| *name));
         let strays = listing
             .iter()
             .filter(|version| !accounted_for.contains(&(&version.name, &version.id)))
+            // Without a version, the name may stand for an object that was recorded with one.
+            .filter(|version| version.id != NO_VERSION || !names.contains(&version.name))
             .filter_map(|version| {
                 let name = Name::parse(&version.name).filter(|name| name.folder != CHECKPOINTS)?;
                 self.ledger.batches.contains_key(name.id).then_some((name.id, version))

@@ -52,7 +52,7 @@ impl<'a> JobSlot<'a> {
         Ok(job.is_some_and(|job| phase_of(&job) == Phase::Running && job.annotation(READ_ONLY).is_none()))
     }
 
-    pub async fn expect_free(&self) -> Result<()> {
+    pub async fn ensure_free(&self) -> Result<()> {
         if self.is_busy().await? {
             bail!("{} is running. {}", self.purpose, self.how_to_follow());
         }
@@ -73,7 +73,7 @@ impl<'a> JobSlot<'a> {
         let mut waiter = Waiter::new(self.deadline.clone());
         while let Some(earlier) = self.cluster.get::<Job>(&self.name).await? {
             // Another command may have started a Job while this one was waiting at a prompt.
-            self.expect_free().await?;
+            self.ensure_free().await?;
             self.cluster.write(&Write::Delete(earlier.into())).await?;
             waiter.pause(&format!("The previous Job {} is being deleted.", self.name)).await?;
         }

@@ -6,9 +6,14 @@ use borg_cluster::{
     workloads::{claims::storage_class, selection},
 };
 use borg_contract::{
+    job::{CLAIM_IN_PING, NO_CLAIM_TO_PING},
+    values::passphrase,
+};
+use borg_contract::{
     names::RepositoryId,
     values::{size::Size, text::is_dotted_name},
 };
+use borg_crds::schedule::UrlSecretKey;
 use borg_crds::{
     names::MetadataExt,
     repository::StoredRepository,
@@ -48,11 +53,11 @@ pub async fn usable_destination(cluster: &Cluster, id: &RepositoryId) -> Result<
 }
 
 /// Checks what differs between `before` and `spec`. Skips each check that the user lacks the permission for.
-pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &ScheduleSpec) -> Result<()> {
+pub async fn ensure_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &ScheduleSpec) -> Result<()> {
     let namespace = &cluster.namespace;
     for volume in volumes(spec).filter(|volume| volumes(before).all(|known| known != *volume)) {
         let size = Size::from_quantity(&volume.storage).unwrap_or_default();
-        cluster.expect_storage(size, volume.storage_class_name.as_deref()).await?;
+        cluster.ensure_storage(size, volume.storage_class_name.as_deref()).await?;
     }
     if let Some(name) = spec
         .service_account_name
@@ -64,15 +69,10 @@ pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
             "the namespace {namespace} has no ServiceAccount {name}. See `kubectl get serviceaccounts -n {namespace}`."
         );
     }
-    if let Some(reference) = spec.ping.as_ref().filter(|_| spec.ping != before.ping).map(|ping| &ping.url_secret_ref)
-        && let Some(secret) = cluster.get::<Secret>(&reference.name).await.if_permitted()?
-        && secret.and_then(|secret| secret.data).is_none_or(|data| !data.contains_key(reference.key()))
+    let has_claim = |spec: &ScheduleSpec| spec.claim_name().is_some() || spec.claim_selector().is_some();
+    if let Some(ping) = spec.ping.as_ref().filter(|_| spec.ping != before.ping || has_claim(spec) != has_claim(before))
     {
-        let (name, key) = (&reference.name, reference.key());
-        bail!(
-            "there is no Secret {name} with the key {key}. Put the URL into a file, and run `kubectl create secret generic {name} -n \
-             {namespace} --from-file={key}=FILE`."
-        );
+        ensure_ping_url(cluster, &ping.url_secret_ref, has_claim(spec)).await?;
     }
     let is_same_source = (spec.claim_name(), spec.claim_selector(), spec.is_cloned())
         == (before.claim_name(), before.claim_selector(), before.is_cloned());
@@ -83,6 +83,21 @@ pub async fn expect_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
     let sources = sources_among(&claims, spec, namespace)?;
     if spec.is_cloned() {
         warn_about_retained_clones(cluster, &sources).await?;
+    }
+    Ok(())
+}
+
+async fn ensure_ping_url(cluster: &Cluster, reference: &UrlSecretKey, has_claim: bool) -> Result<()> {
+    let (namespace, name, key) = (&cluster.namespace, &reference.name, reference.key());
+    let Some(secret) = cluster.get::<Secret>(name).await.if_permitted()? else { return Ok(()) };
+    let Some(url) = secret.and_then(|secret| secret.data?.remove(key)) else {
+        bail!(
+            "there is no Secret {name} with the key {key}. Put the URL into a file, and run `kubectl create secret generic {name} -n \
+             {namespace} --from-file={key}=FILE`."
+        );
+    };
+    if !has_claim && passphrase::read(&url.0).is_ok_and(|url| url.contains(CLAIM_IN_PING)) {
+        bail!("cannot ping with the Secret {name}: {NO_CLAIM_TO_PING}");
     }
     Ok(())
 }

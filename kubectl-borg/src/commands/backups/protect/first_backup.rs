@@ -91,7 +91,7 @@ async fn back_up_source(
             // With a format, the logs go to standard error.
             let follower = Follower { deadline: deadline.clone(), output: Some(Format::Name) };
             let mut runs = follower.follow_all(cluster, &schedule, &request).await?;
-            following::expect_backups(&schedule, &runs)?;
+            following::ensure_backups(&schedule, &runs)?;
             runs.pop().map(|only| only.run).unwrap_or_default()
         }
     };

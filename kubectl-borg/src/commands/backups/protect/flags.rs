@@ -54,6 +54,10 @@ pub struct Protect {
     #[arg(long)]
     pub(super) all_kinds: bool,
 
+    /// Back up a namespace that was created again as it is, without recovering it first
+    #[arg(long)]
+    pub(super) start_empty: bool,
+
     /// A file with the passphrase of a single namespace, or - for standard input [default: generate one]
     #[arg(long, value_name = "FILE")]
     pub(super) passphrase_file: Option<PathBuf>,

@@ -54,7 +54,7 @@ impl Protect {
                 "--passphrase-file is for a single namespace, because no two may share a passphrase.".to_owned()
             ));
         }
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         let (mut plans, mut outcomes, mut taken) = (Vec::new(), Vec::new(), taken_times(&cluster).await?);
         for namespace in &names {
             match self.plan(connection, cluster.in_namespace(connection, namespace), &mut taken).await {
@@ -68,7 +68,7 @@ impl Protect {
             }
         }
         if self.change.is_dry() {
-            return self.preview(&plans).await.and_then(|()| expect_success(&outcomes));
+            return self.preview(&plans).await.and_then(|()| ensure_success(&outcomes));
         }
         for plan in plans.iter().filter(|plan| plan.repository.0.uid.is_none()) {
             protection::provide_namespace(&plan.home, [].into(), &self.change.deadline()).await?;
@@ -89,7 +89,7 @@ impl Protect {
                 kit::path(&cluster).display()
             ));
         }
-        expect_success(&outcomes)
+        ensure_success(&outcomes)
     }
 
     async fn names(&self, connection: &ConnectionFlags, cluster: &Cluster) -> Result<BTreeSet<String>> {
@@ -171,7 +171,7 @@ async fn taken_times(cluster: &Cluster) -> Result<Taken> {
     Ok(Taken(all.into_iter().flatten().filter_map(|one| one.spec().ok()?.schedule.clone()).collect()))
 }
 
-fn expect_success(outcomes: &[Outcome]) -> Result<()> {
+fn ensure_success(outcomes: &[Outcome]) -> Result<()> {
     let describe = |outcome: &Outcome| {
         format!("the namespace {} is not protected: {}", outcome.namespace, outcome.failures.join("\n  "))
     };

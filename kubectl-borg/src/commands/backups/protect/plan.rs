@@ -1,5 +1,7 @@
 //! The repository and the schedules that one namespace is to have.
 
+use crate::server::offsite::settings;
+use crate::{cluster::kit, local::kit::Kit};
 use anyhow::{Context, Result, anyhow, bail};
 use borg_cluster::{
     client,
@@ -56,6 +58,14 @@ impl Protect {
                 "it does not exist. If it was protected before, bring it back with `kubectl borg recover {namespace}`."
             ),
             Some(Some(found)) if found.is_deleting() => bail!("it is being deleted."),
+            Some(Some(found))
+                if !self.start_empty && !self.change.is_dry() && awaits_recovery(&cluster, found.uid_str()).await? =>
+            {
+                bail!(
+                    "it was created again after it had been protected, so a backup now would save it without its earlier data. To bring \
+  that back, run `kubectl borg recover {namespace}` until it succeeds. To back the namespace up as it is, pass --start-empty."
+                )
+            }
             _ => {}
         }
         let present = protection::present_repository(&cluster).await?;
@@ -82,7 +92,11 @@ impl Protect {
             );
         }
         let (id, mut repository) = (objects.id.clone(), self.repository(&cluster, &home, objects).await?);
+        let before = repository.1.offsite.clone();
         self.apply_to_repository(&id, namespace, &mut repository.1)?;
+        if let Some(after) = repository.1.offsite.as_ref().filter(|_| !self.change.is_dry()) {
+            settings::note_move(&id.name, before.as_ref(), after);
+        }
         let schedules = self.schedules(&cluster, &id, taken).await?;
         Ok(Plan { cluster, home, id, repository, schedules })
     }
@@ -232,6 +246,19 @@ impl Protect {
         manifests.extend(schedules.iter().map(|one| json!(schedule(one))));
         Ok(manifests)
     }
+}
+
+/// Whether the kit knows another namespace of this name, and this one has neither been recovered nor backed up.
+async fn awaits_recovery(cluster: &Cluster, uid: &str) -> Result<bool> {
+    let (kit, name) = (Kit::read(&kit::path(cluster))?, kit::cluster_name(cluster));
+    let mut entries = kit.protecting(&cluster.namespace, Some(name)).into_iter().filter(|entry| entry.cluster == name);
+    let earlier =
+        entries.next().filter(|entry| entry.repository_id.is_some()).and_then(|entry| entry.protects.as_ref());
+    if earlier.is_none_or(|earlier| earlier.uid == uid) {
+        return Ok(false);
+    }
+    let objects = cluster.get::<StoredSchedule>(OBJECTS).await?;
+    Ok(objects.and_then(|schedule| schedule.status()?.last_success).is_none())
 }
 
 /// The repository that the namespace has, or else one of a name that is free.

@@ -47,7 +47,7 @@ impl Protect {
             let mut schedule = StoredSchedule::new(metadata.clone(), spec.clone());
             if metadata.uid.is_none() {
                 let write = Write::Create(schedule.into());
-                cluster.expect_fields_to_be_kept(&write).await?;
+                cluster.ensure_fields_to_be_kept(&write).await?;
                 cluster.write(&write).await?;
                 continue;
             }
@@ -67,7 +67,7 @@ impl Protect {
     async fn provide_repository(&self, plan: &Plan, change: &ChangeFlags) -> Result<()> {
         let Plan { cluster, home, id, repository: (metadata, spec), .. } = plan;
         if let Some(offsite) = &spec.offsite {
-            settings::expect_account(home, offsite).await?;
+            settings::ensure_account(home, offsite).await?;
             settings::warn_about(offsite);
             self.access.store(home, &id.name).await?;
         }

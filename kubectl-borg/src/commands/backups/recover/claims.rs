@@ -5,6 +5,7 @@ use borg_cluster::{
     plan::Write,
     workloads::{claims::volume_name, description::continuation},
 };
+use borg_contract::names::restored_claim;
 use borg_contract::{
     job::{
         ArchiveChoice,
@@ -47,7 +48,7 @@ const SCHEDULE: &str = "borg-recover";
 
 pub struct ClaimStep {
     pub item: Item,
-    archive: Option<ArchiveEntry>,
+    pub archive: Option<ArchiveEntry>,
     /// An earlier `recover` has begun to write to the PVC.
     pub is_begun: bool,
     pub is_dump: bool,
@@ -146,6 +147,13 @@ impl Recover {
                 )),
                 None => chooser.claim(name),
             };
+            // A PVC that is whole needs no choice of archive.
+            let has_its_data = |live| {
+                own.iter().any(|(schedule, _)| is_whole(live, saved, &ScheduleId::new(&self.original, schedule)))
+            };
+            if chosen.is_err() && live(name).is_some_and(has_its_data) {
+                continue;
+            }
             let needs_no_files = |claim: &Saved| match &chosen {
                 Ok(Some(archive)) => archive.state == ArchiveState::Empty,
                 Ok(None) => {
@@ -162,7 +170,7 @@ impl Recover {
         for (schedule, spec) in
             schedules.iter().filter(|(_, spec)| spec.source.as_ref().is_some_and(|source| source.dump.is_some()))
         {
-            let name = format!("{schedule}-restored");
+            let name = restored_claim(schedule);
             let chosen = match elsewhere(spec.repository(&self.original)) {
                 Some(other) => Err(format!(
                     "the dump is in {other}. Restore it with `{} --from {other}`.",

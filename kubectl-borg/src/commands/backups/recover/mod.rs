@@ -87,9 +87,11 @@ impl Recover {
         if self.dry_run {
             return self.report(&repository, &plan);
         }
-        output::note(&format!("The objects of {} come from {}.", self.original, report::made(&plan.archive)));
-        report::print(&plan.items(), output::progress)?;
         let has_work = plan.items().iter().any(|item| item.state == State::Planned);
+        if has_work {
+            output::note(&format!("The objects of {} come from {}.", self.original, report::made(&plan.archive)));
+            report::print(&plan.items(), output::progress)?;
+        }
         prompt::confirm(
             &format!("This brings them back in the namespace {}.", target.namespace),
             self.yes || !has_work || !prompt::is_interactive(),
@@ -102,7 +104,12 @@ impl Recover {
             // The cluster may be a new one, and the next disaster needs its entry.
             let uid =
                 target.namespace_object().await.ok().flatten().and_then(|found| found.metadata.uid).unwrap_or_default();
-            let protects = repository.entry.protects.clone().map(|original| Protected { uid, ..original });
+            // Until the kit has the new uid, `protect` does not take half of a recovery for the namespace.
+            let protects = repository
+                .entry
+                .protects
+                .clone()
+                .map(|original| if plan.is_complete() { Protected { uid, ..original } } else { original });
             kit::record_protected(&target, &repository.id, passphrase, protects)
                 .await
                 .unwrap_or_else(|error| output::warning(&format!("{error:#}.")));
@@ -214,12 +221,20 @@ impl Recover {
                 print(&format!("Nothing from {archive}, is missing in {namespace}, so nothing was brought back."))
             }
             (0, Purpose::Recovery) => print(&format!(
-                "Recovered the namespace {namespace} from {archive}. To back it up now, run `kubectl borg protect {namespace}`."
+                "Recovered the namespace {namespace} from {archive}. To back it up now, run `kubectl borg protect {namespace}`.{}",
+                plan.about_holds()
             )),
             (0, Purpose::Rehearsal { starts }) => print(&format!(
-                "Rehearsed the recovery of {} in {namespace}.{} To end the rehearsal, run `kubectl delete namespace {namespace}`.",
+                "Rehearsed the recovery of {} in {namespace}.{} To end the rehearsal, run `kubectl delete namespace {namespace}`.{}",
                 self.original,
-                if starts { "" } else { " To start its workloads, run this command again with --start." }
+                if starts { "" } else { " To start its workloads, run this command again with --start." },
+                match repository.id.namespace == namespace {
+                    true => format!(
+                        " Then erase its copy of the repository with `{}`.",
+                        repository.home.command("purge", &repository.id.name)
+                    ),
+                    false => String::new(),
+                }
             )),
             (_, Purpose::Rehearsal { .. }) => {
                 bail!("not everything is back in {namespace}. Remove the causes above, and run this command again.")

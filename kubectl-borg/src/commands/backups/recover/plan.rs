@@ -150,7 +150,7 @@ impl Recover {
         for stage in [Stage::Policies, Stage::Workloads, Stage::ChildSchedules, Stage::Schedules] {
             plan.create(target, stage).await;
         }
-        let is_complete = plan.items().iter().all(|item| item.state != State::NotBack);
+        let is_complete = plan.is_complete();
         let restored = Vec::from_iter(
             plan.claims.iter().filter(|step| step.item.state == State::Back).map(|step| step.item.name.as_str()),
         );
@@ -171,6 +171,24 @@ impl Plan {
         objects.chain(self.claims.iter().map(|step| &step.item)).chain(&self.refused).collect()
     }
 
+    pub fn is_complete(&self) -> bool {
+        self.items().iter().all(|item| item.state != State::NotBack)
+    }
+
+    /// A sentence that begins with a space, or nothing.
+    pub fn about_holds(&self) -> String {
+        let used = self.claims.iter().filter_map(|step| step.archive.as_ref()).chain([&self.archive]);
+        let end = |archive| maker(archive).command("prune", " --end-holds");
+        let commands = Vec::from_iter(used.filter(|archive| archive.held_until.is_some()).map(end));
+        if commands.is_empty() {
+            return String::new();
+        }
+        format!(
+            " After that, and once you have checked the data, end the holds on its archives with {}.",
+            commands.join(" and ")
+        )
+    }
+
     fn is_restored(&self, step: &ObjectStep) -> bool {
         step.saved.is_claim() && self.claims.iter().any(|claim| claim.item.name == step.saved.name)
     }
@@ -188,7 +206,7 @@ impl Plan {
                     self.archive.name
                 );
                 let message = format!(
-                    "it has other values than in the backup. To get those back, run `{cat} | {}`.",
+                    "it has other values than in the backup. To get those back, run `{cat} | {}`. Otherwise the new ones stay.",
                     target.kubectl("replace -f -")
                 );
                 step.item.set(if restores { State::NotBack } else { State::Exists }, message);

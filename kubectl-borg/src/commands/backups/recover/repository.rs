@@ -1,5 +1,6 @@
 //! Finds the repository of a namespace, and brings it back if it is deleted or lost.
 
+use crate::server::offsite::copier;
 use anyhow::{Context, Result, bail};
 use borg_cluster::{deletion::Stage, plan::RepositoryObjects};
 use borg_contract::{
@@ -170,7 +171,9 @@ impl Recover {
     ) -> Result<()> {
         let change = ChangeFlags::with_deadline(self.deadline());
         self.point.choose_again(home, &change, resource).await?;
-        let edit = |spec: &mut RepositorySpec, _: &mut _| {
+        let edit = |spec: &mut RepositorySpec, resource: &mut StoredRepository| {
+            // This makes the kubelet give the copier the new credentials at once.
+            copier::request_round(resource);
             spec.storage = self.storage.map_or(spec.storage.clone(), |size| size.to_string());
             spec.offsite.iter_mut().try_for_each(|offsite| self.access.apply(&id.name, offsite))
         };
@@ -228,7 +231,7 @@ impl Recover {
             &self.deadline(),
         )
         .await?;
-        settings::expect_account(home, &offsite).await?;
+        settings::ensure_account(home, &offsite).await?;
         access.store(home, &id.name).await?;
         output::note(&format!("Restoring the repository {id} from {}.", offsite.url));
         let (metadata, spec) = protection::new_repository(home, &id.name, self.target(), size).await?;

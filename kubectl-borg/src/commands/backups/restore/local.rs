@@ -75,7 +75,7 @@ impl Restore {
             let (listing, found) =
                 reader.ask(Question::Files(choice.clone()), Listing::receive).await.context("nothing was restored")?;
             let archive = found.archive.context("the pod did not report an archive.")?;
-            let bytes = expect_room(&listing, &directory)?;
+            let bytes = ensure_room(&listing, &directory)?;
             output::note(&format!("Extracting {} from {archive}", Size(bytes).approximate()));
             let written = write(reader, &archive, &choice.paths, listing, Tree::new(&directory)).await;
             let skipped =
@@ -95,7 +95,7 @@ impl Restore {
 }
 
 /// Creates the directory, and returns the size of the files.
-fn expect_room(listing: &Listing, directory: &Path) -> Result<u64> {
+fn ensure_room(listing: &Listing, directory: &Path) -> Result<u64> {
     let mut bytes = 0_u64;
     listing.for_each(|entry| {
         bytes = bytes.saturating_add(if entry.r#type == FileType::File { entry.size } else { 0 });

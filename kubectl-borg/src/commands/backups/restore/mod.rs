@@ -3,6 +3,7 @@ mod local;
 mod namespace;
 
 use anyhow::{Result, bail};
+use borg_contract::names::restored_claim;
 use borg_contract::{
     job::{ArchiveChoice, RestoreWish},
     values::text::is_dotted_name,
@@ -25,10 +26,10 @@ impl Restore {
         }
         let stem =
             self.name.as_ref().map(Maker::short_name).or(self.how.origin.route.from.as_ref().map(|from| &*from.name));
-        let claim = self.to_claim.clone().unwrap_or_else(|| format!("{}-restored", stem.unwrap_or_default()));
-        if !claim.starts_with(char::is_alphanumeric) || !is_dotted_name(&claim) {
+        let claim = self.to_claim.clone().unwrap_or_else(|| restored_claim(stem.unwrap_or_default()));
+        if !claim.starts_with(char::is_alphanumeric) || !is_dotted_name(&claim) || claim.len() > 253 {
             bail!(UsageError(format!(
-                "\"{claim}\" is not a valid name for a PVC. Use lower-case letters, digits and hyphens."
+                "\"{claim}\" is not a valid name for a PVC. Use at most 253 lower-case letters, digits and hyphens."
             )));
         }
         self.how.origin.route.read_passphrase()?;

@@ -17,7 +17,7 @@ use crate::{
         Cluster, ConnectionFlags, IfPermitted,
         change::{ChangeFlags, DryRun},
         schedule::{
-            following::{Follower, expect_backups},
+            following::{Follower, ensure_backups},
             lookup,
             new_passphrase::{PassphraseFlags, Plan},
             settings::{Settings, checks, reader},
@@ -70,7 +70,7 @@ impl Create {
         let given = self.passphrase.read()?;
         let cluster = connection.connect().await?;
         let destination = checks::usable_destination(&cluster, &spec.repository(&cluster.namespace)).await?;
-        checks::expect_usable(&cluster, &ScheduleSpec::default(), &spec).await?;
+        checks::ensure_usable(&cluster, &ScheduleSpec::default(), &spec).await?;
         let security_context = match &self.settings.claim {
             Some(claim) => {
                 let pod = reader::application(&cluster, claim).await?;
@@ -94,9 +94,9 @@ impl Create {
                 cluster.command("schedule set", name)
             );
         }
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         let new = StoredSchedule::new(cluster.metadata(name), spec.clone());
-        cluster.expect_fields_to_be_kept(&Write::Create(new.clone().into())).await?;
+        cluster.ensure_fields_to_be_kept(&Write::Create(new.clone().into())).await?;
         if !self.change.is_dry() {
             self.settings.provide_account(&cluster, &spec).await?;
         }
@@ -147,7 +147,7 @@ impl Create {
                         deadline: self.change.timeout.clone().unwrap_or_default(),
                         output: self.change.output,
                     };
-                    expect_backups(&schedule, &follower.follow_all(&cluster, &schedule, ONCE).await?)?;
+                    ensure_backups(&schedule, &follower.follow_all(&cluster, &schedule, ONCE).await?)?;
                 }
             }
             let again =

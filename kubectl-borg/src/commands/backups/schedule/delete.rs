@@ -42,7 +42,7 @@ impl Delete {
                  backing the PVC up, change its labels."
             ));
         }
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         if self.change.write(&cluster, &Write::Delete(schedule.clone().into())).await?.is_none() {
             bail!(
                 "the BorgBackupSchedule {name} was replaced in the meantime, so it was not deleted. Check it, and run \

@@ -28,7 +28,7 @@ impl Logs {
         let cluster = connection.connect().await?;
         self.name = cluster.schedule_meant(&self.name).await?;
         let schedule = cluster.schedule(&self.name).await?;
-        lookup::expect_one_source(&schedule)?;
+        lookup::ensure_one_source(&schedule)?;
         let runs = schedule.status().cloned().unwrap_or_default().current_backups;
         let run = runs.into_iter().rfind(|run| self.job.as_ref().is_none_or(|job| *job == run.job));
         let run = run.with_context(|| {

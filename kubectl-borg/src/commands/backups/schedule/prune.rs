@@ -158,7 +158,7 @@ impl Prune {
     async fn prune(&self, cluster: &Cluster, series: &Series) -> Result<Pruned> {
         let (job_name, purpose) = (format!("{}-borg-prune", series.id.name), format!("a prune of {}", series.name));
         let slot = JobSlot::new(cluster, job_name, purpose, self.route.deadline());
-        slot.expect_free().await?;
+        slot.ensure_free().await?;
         let own = series.key_owner.as_ref().filter(|_| self.end_holds && !series.is_abandoned);
         let outdated =
             own.and_then(|own| own.status()?.condition(BACKED_UP)).filter(|found| found.reason == Reason::NoArchive);

@@ -61,10 +61,10 @@ impl Repair {
             format!("a repair of {id}"),
             self.upkeep.timeout.map(Deadline::from).unwrap_or_default(),
         );
-        slot.expect_free().await?;
+        slot.ensure_free().await?;
         // Nothing is given up unless the result can be recorded.
         access.obtain(&cluster, &slot.deadline).await?;
-        self.upkeep.expect_able(&owner, &id, RECORD).await?;
+        self.upkeep.ensure_able(&owner, &id, RECORD).await?;
         self.make_readable(&owner, &id).await?;
 
         let perform = async |is_confirmed: bool| {

@@ -6,7 +6,7 @@ use crate::{
         ConnectionFlags, Deadline, Presence,
         schedule::{
             following,
-            following::{Follower, expect_backups},
+            following::{Follower, ensure_backups},
         },
     },
     terminal::{output, output::Format},
@@ -60,6 +60,6 @@ impl Run {
             Some(only) => output::print_structured(self.output, &only.run, archives)?,
             None => output::print_structured(self.output, &output::List { items: &runs }, archives)?,
         };
-        expect_backups(&schedule, &runs)
+        ensure_backups(&schedule, &runs)
     }
 }

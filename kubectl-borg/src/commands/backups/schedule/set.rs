@@ -77,7 +77,7 @@ impl Set {
         let cluster = connection.connect().await?;
         let name = &cluster.schedule_meant(&self.name).await?;
         let mut schedule = cluster.schedule(name).await?;
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         warn_if_managed(Some(&schedule));
         let rules_before = schedule.spec().ok().map(ScheduleSpec::rules);
         let plan = async |schedule: &StoredSchedule| {
@@ -87,7 +87,7 @@ impl Set {
             }
             let write = Write::edit(schedule, |schedule| schedule.spec = Some(Lenient::Valid(spec)));
             if let Some(write) = &write {
-                cluster.expect_fields_to_be_kept(write).await?;
+                cluster.ensure_fields_to_be_kept(write).await?;
             }
 
             let is_changed = write.is_some();
@@ -144,8 +144,17 @@ impl Set {
             }
             spec.passphrase_secret_ref = reference.clone();
         }
-        checks::expect_usable(cluster, before, &spec).await?;
+        checks::ensure_usable(cluster, before, &spec).await?;
 
+        let excludes =
+            |spec: &ScheduleSpec| spec.source.as_ref().map(|source| source.excludes.clone()).unwrap_or_default();
+        let dropped = Vec::from_iter(excludes(before).into_iter().filter(|pattern| !excludes(&spec).contains(pattern)));
+        if !dropped.is_empty() {
+            output::note(&format!(
+                "These are no longer excluded: {}. --exclude replaces the whole list.",
+                dropped.join(", ")
+            ));
+        }
         if has_other_source {
             warn_about_dropped_claims(cluster, schedule, &spec).await?;
         }
@@ -161,12 +170,20 @@ impl Set {
                 ));
             }
         }
-        if let Some(PodSecurityContext { run_as_user, run_as_group, supplemental_groups, se_linux_options, .. }) = user
+        if let Some(PodSecurityContext {
+            run_as_user,
+            run_as_group,
+            supplemental_groups,
+            se_linux_options,
+            se_linux_change_policy,
+            ..
+        }) = user
         {
             let context = spec.pod.get_or_insert_default().security_context.get_or_insert_default();
             (context.run_as_user, context.run_as_group) = (run_as_user, run_as_group);
             if has_other_source {
                 (context.supplemental_groups, context.se_linux_options) = (supplemental_groups, se_linux_options);
+                context.se_linux_change_policy = se_linux_change_policy;
             }
         } else if has_other_source && before.claim_name().is_some() && spec.claim_selector().is_some() {
             // The user was that of the one PVC's pod. The operator finds the user for each selected PVC.

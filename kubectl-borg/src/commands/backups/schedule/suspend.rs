@@ -34,7 +34,7 @@ impl Suspend {
         let cluster = connection.connect().await?;
         let name = &cluster.schedule_meant(&self.name).await?;
         let mut schedule = cluster.schedule(name).await?;
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         warn_if_managed(Some(&schedule));
         let plan = async |schedule: &StoredSchedule| {
             let spec = schedule

@@ -33,7 +33,7 @@ const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 pub async fn connection(flags: &ConnectionFlags) -> Result<(CheckResult, Cluster)> {
     let cluster = flags.connect().await?;
-    let version = kubernetes::expect_supported(&cluster).await?;
+    let version = kubernetes::ensure_supported(&cluster).await?;
     Ok((CheckResult::Ok(format!("Kubernetes {version}, namespace {}", cluster.namespace)), cluster))
 }
 

@@ -137,7 +137,7 @@ impl Doctor {
 }
 
 async fn local_tools() -> Result<CheckResult> {
-    tools::expect_ssh()?;
+    tools::ensure_ssh()?;
     let (ssh, borg) = tokio::join!(tools::version_of("ssh", "-V"), tools::borg_version("borg".as_ref()));
     let (ssh, borg) = (ssh.unwrap_or_default(), borg?);
     let version = borg.split_whitespace().nth(1).unwrap_or_default();

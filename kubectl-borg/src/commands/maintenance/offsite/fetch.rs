@@ -74,7 +74,7 @@ struct Fetched<'a> {
 impl Fetch {
     pub fn run(self) -> Result<ExitCode> {
         let directory = local_directory(&self.directory)?;
-        expect_unused(&directory)?;
+        ensure_unused(&directory)?;
         let (bucket, catalog) = self.bucket.open()?;
         let choose_another = format!(
             "To see the checkpoints, run `{}`, and choose one with --at or --checkpoint.",
@@ -138,7 +138,7 @@ impl Fetch {
     }
 }
 
-fn expect_unused(directory: &Path) -> Result<()> {
+fn ensure_unused(directory: &Path) -> Result<()> {
     let place = directory.display();
     if directory.exists() && !directory.is_dir() {
         bail!("{place} is not a directory. Name a new or empty directory.");

@@ -81,6 +81,12 @@ impl List {
             let until = lock.map(|lock| format!(" The newest checkpoint is locked until {:.0}.", lock.until));
             output::note(&format!("{protection}{}", until.unwrap_or_default()));
         }
+        if let Some((_, oldest)) = catalog.archived.first() {
+            output::warning(&format!(
+                "{} earlier checkpoints, from {oldest:.0} on, are in an archive storage class. They are listed once the provider has restored them.",
+                catalog.archived.len()
+            ));
+        }
         self.note_leftovers(&catalog);
         Ok(())
     }

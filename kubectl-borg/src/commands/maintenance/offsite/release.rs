@@ -68,7 +68,7 @@ impl Release {
             );
         }
         prompt::confirm(&consequences.join(" "), self.yes || self.change.is_dry())?;
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         let request = ids.join(",");
         let edit = |_: &mut _, resource: &mut StoredRepository| {
             resource.annotate(OFFSITE_RELEASE, &request);

@@ -62,6 +62,7 @@ enum Setting {
     Endpoint,
     Region,
     CaSecret,
+    Proxy,
     BandwidthLimit,
 }
 
@@ -71,10 +72,10 @@ impl Set {
         let cluster = connection.connect().await?;
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         let mut objects = cluster.find(&id).await?;
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
         let present = objects.declared().and_then(|saved| saved.spec.offsite);
-        settings::expect_account(&cluster, &self.changed(present.unwrap_or_default())?).await?;
+        settings::ensure_account(&cluster, &self.changed(present.clone().unwrap_or_default())?).await?;
         if !self.change.is_dry() {
             self.flags.access.store(&cluster, name).await?;
         }
@@ -85,6 +86,7 @@ impl Set {
         let (offsite, request): (_, String) = self.change.edit_repository(&cluster, &mut objects, edit).await?;
         settings::warn_about(&offsite);
         if !self.change.is_dry() {
+            settings::note_move(name, present.as_ref(), &offsite);
             kit::record_copy(&cluster, &id, &offsite).await;
         }
         let mut outcome = format!("Set the off-site copy of {name} to {}.", offsite.url);
@@ -129,6 +131,7 @@ impl Set {
                 Setting::Endpoint => offsite.endpoint = None,
                 Setting::Region => offsite.region = None,
                 Setting::CaSecret => offsite.ca_secret_ref = None,
+                Setting::Proxy => offsite.proxy = None,
                 Setting::BandwidthLimit => offsite.bandwidth_limit = None,
             }
         }

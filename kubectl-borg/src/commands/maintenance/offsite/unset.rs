@@ -31,7 +31,7 @@ impl Unset {
         let cluster = connection.connect().await?;
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         let mut objects = cluster.find(&id).await?;
-        self.change.expect_operator(&cluster).await?;
+        self.change.ensure_operator(&cluster).await?;
         warn_if_managed(objects.live_resource());
         let earlier = self.change.edit_repository(&cluster, &mut objects, |spec, resource| {
             [OFFSITE_SYNC, OFFSITE_RELEASE, RESTORE_FROM].into_iter().for_each(|name| resource.remove_annotation(name));

@@ -13,7 +13,7 @@ use super::Create;
 use crate::cluster::{Cluster, IfPermitted};
 
 impl Create {
-    pub(super) async fn expect_free_name(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<()> {
+    pub(super) async fn ensure_free_name(&self, cluster: &Cluster, objects: &RepositoryObjects) -> Result<()> {
         let id = &objects.id;
         let (name, undelete, purge) =
             (&id.name, cluster.command("undelete", &id.name), cluster.command("purge", &id.name));
@@ -45,15 +45,15 @@ impl Create {
                  that PVC."
             ),
             (false, None) => {
-                expect_none::<Service>(cluster, id).await?;
-                expect_none::<Secret>(cluster, id).await?;
-                expect_none::<Deployment>(cluster, id).await
+                ensure_none::<Service>(cluster, id).await?;
+                ensure_none::<Secret>(cluster, id).await?;
+                ensure_none::<Deployment>(cluster, id).await
             }
         }
     }
 }
 
-async fn expect_none<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+async fn ensure_none<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
     let namesake: Option<K> = cluster.call(client::child(&cluster.client, id)).await.if_permitted()?.flatten();
     if namesake.is_some_and(|namesake| !namesake.belongs_to(id)) {
         bail!(

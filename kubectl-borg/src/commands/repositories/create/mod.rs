@@ -86,7 +86,7 @@ impl Create {
         };
         validate_name(&name)?;
         let keys = key_input::read_grants(&self.ssh_key)?;
-        keys.iter().try_for_each(key_input::expect_unexpired)?;
+        keys.iter().try_for_each(key_input::ensure_unexpired)?;
         key_input::check_limits(&with_keys(&keys))?;
         self.exposure.settings()?;
         let offsite = self.source.spec(&name)?;
@@ -104,7 +104,7 @@ impl Create {
         let id = cluster.repository(&name)?;
         let objects = cluster.objects(&id).await?;
         if let Some(offsite) = &offsite {
-            settings::expect_account(&cluster, offsite).await?;
+            settings::ensure_account(&cluster, offsite).await?;
             settings::warn_about(offsite);
         }
         let known_size = match &objects.claim {
@@ -121,7 +121,7 @@ impl Create {
             return self.change.report(&name, Some(&resource), &outcome);
         };
         resource = serving::until_ready(&cluster, &id, &mut waiter).await?;
-        self.safeguards.expect_in_force(&resource)?;
+        self.safeguards.ensure_in_force(&resource)?;
         if let Some(offsite) = &offsite {
             outcome += &source::describe_restore(&cluster, &id, offsite).await;
             kit::record_copy(&cluster, &id, offsite).await;
@@ -193,16 +193,16 @@ impl Create {
     ) -> Result<(StoredRepository, String)> {
         let id = objects.id.clone();
         if objects.live_resource().is_none() {
-            self.expect_free_name(cluster, &objects).await?;
+            self.ensure_free_name(cluster, &objects).await?;
             // An adopted PVC exists already, whatever a LimitRange says.
             let size = spec.size().filter(|_| !self.adopt).unwrap_or(Size::MAX);
-            cluster.expect_storage(size, spec.storage_class_name.as_deref()).await?;
-            self.change.expect_operator(cluster).await?;
+            cluster.ensure_storage(size, spec.storage_class_name.as_deref()).await?;
+            self.change.ensure_operator(cluster).await?;
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
             self.store_credentials(cluster, &id).await?;
             let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
-            cluster.expect_fields_to_be_kept(&write).await?;
+            cluster.ensure_fields_to_be_kept(&write).await?;
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }

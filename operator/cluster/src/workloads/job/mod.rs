@@ -4,6 +4,7 @@ mod companions;
 
 pub(super) use companions::{DUMP_VOLUME, MAX_DUMP_ON_NODE};
 
+use super::placement;
 use std::collections::BTreeMap;
 
 use borg_contract::{
@@ -183,7 +184,10 @@ impl JobBuilder {
         }
         if self.user == DefaultUser::Fixed {
             let options = self.context.se_linux_options.get_or_insert_default();
-            options.level.get_or_insert_with(|| SHARED_LEVEL.to_owned());
+            if options.level.is_none() {
+                options.level = Some(SHARED_LEVEL.to_owned());
+                self.context.se_linux_change_policy.get_or_insert_with(|| placement::RELABEL_FILES.to_owned());
+            }
         }
         for name in NATIVE_SIDECARS {
             self.settings

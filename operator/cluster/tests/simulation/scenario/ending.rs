@@ -46,7 +46,7 @@ impl Scenario {
     }
 
     /// Whatever has happened, `undelete` must bring back a disk whose purge has not started.
-    pub fn expect_way_back(&mut self) -> Verdict {
+    pub fn ensure_way_back(&mut self) -> Verdict {
         let is_recoverable = |(_, disk): &(&String, &Disk)| disk.was_protected && !disk.is_condemned;
         let claimed = self.cluster.claimed_volume().map(|volume| volume.name_str().to_owned());
         let wanted = self.oracle.disks.iter().filter(is_recoverable).map(|(name, _)| name.clone());
@@ -79,12 +79,12 @@ impl Scenario {
         self.cluster.edit(self.cluster.objects.claim.clone(), Deletion::erase);
         let deletion = if self.random.bool() { Event::DeleteResource } else { Event::DeleteNamespace };
         self.happen(deletion)?;
-        self.expect_purges()?;
+        self.ensure_purges()?;
         let left = self.oracle.disks.get(&wanted);
         check(left.is_none_or(|disk| disk.is_condemned || disk.is_copy), "a deleted disk is never purged")
     }
 
-    pub fn expect_purges(&mut self) -> Verdict {
+    pub fn ensure_purges(&mut self) -> Verdict {
         for _ in 0..3 {
             self.settle()?;
             self.cluster.now += GRACE * 2;

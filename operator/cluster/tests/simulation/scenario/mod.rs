@@ -82,9 +82,9 @@ impl Scenario {
         }
         self.calm_down()?;
         if self.random.bool() {
-            self.expect_way_back()?;
+            self.ensure_way_back()?;
         }
-        self.expect_purges()
+        self.ensure_purges()
     }
 
     fn happen(&mut self, event: Event) -> Verdict {

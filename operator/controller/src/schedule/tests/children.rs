@@ -12,7 +12,7 @@ use crate::{schedule::decide, testing::parse};
 
 fn selecting(count: usize, spec: &Value) -> Observed {
     let mut spec = spec.clone();
-    spec["source"] = json!({"claimSelector": {}});
+    spec.as_object_mut().unwrap().entry("source").or_insert(json!({"claimSelector": {}}));
     let mut observed = new_schedule(&spec);
     observed.claims =
         (0..count).map(|number| parse(json!({"metadata": {"name": format!("pvc-{number:02}")}}))).collect();

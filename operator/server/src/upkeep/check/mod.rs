@@ -11,7 +11,7 @@ use borg_contract::{
 };
 use borg_storage::format::{disk, listing, segments};
 
-use super::{audience::Audience, expect_repository, progress};
+use super::{audience::Audience, ensure_repository, progress};
 use crate::{
     history::{self, As, History},
     integrity::{Observation, Sign},
@@ -40,7 +40,7 @@ impl Check {
             })?;
             return Ok(Outcome { changed: true, ..Outcome::default() });
         }
-        expect_repository(volume)?;
+        ensure_repository(volume)?;
         let lacks_commit = before.integrity.lost_commit().is_some() && listing::committed(repository)?.is_empty();
         // Only damage that the owner can have seen is given up. Anything else makes this check fail first.
         let after = if self.accept_loss && (lacks_commit || before.report().has(DamageKind::SegmentsDamaged)) {
@@ -50,7 +50,7 @@ impl Check {
             }
             self.record(volume, audience)?
         } else {
-            expect_check_to_tell(&before, lacks_commit)?;
+            ensure_check_to_tell(&before, lacks_commit)?;
             self.by_borg(volume, audience)?
         };
 
@@ -92,7 +92,7 @@ impl Check {
 }
 
 /// Fails where borg's check would pass, although the repository lacks something that a copy can still give back.
-fn expect_check_to_tell(history: &History, lacks_commit: bool) -> Result<()> {
+fn ensure_check_to_tell(history: &History, lacks_commit: bool) -> Result<()> {
     let (reason, finding) = match history.integrity.hidden_from_check() {
         Some(number) => (
             Reason::SegmentsDamaged,

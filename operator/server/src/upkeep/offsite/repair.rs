@@ -36,7 +36,7 @@ pub fn note_damage(volume: &Volume, files: &[SegmentFile]) -> Result<()> {
 
 pub fn begin(volume: &Volume, contents: &[u8]) -> Result<Assembly> {
     let contents: Contents = serde_json::from_slice(contents)?;
-    Space::expect_free(volume, contents.bytes())?;
+    Space::ensure_free(volume, contents.bytes())?;
     Assembly::begin(&volume.own(REPAIR_DIRECTORY).join(WORK), contents).context("cannot write to the volume")
 }
 

@@ -10,7 +10,7 @@ use crate::{
     volume::{Volume, set_aside},
 };
 pub(crate) mod commit;
-pub(super) mod mend;
+pub(super) mod rebuild;
 pub(super) mod segment;
 
 use std::{collections::BTreeMap, fs, thread, time::Duration};
@@ -50,9 +50,9 @@ pub(super) fn run(volume: &Volume, channel: &mut Channel, from_copy: bool) -> Re
     let lock = fs::File::create(volume.runtime("repair.lock"))?;
     let _lock = link::wait_for(lock, channel, "Another repair is running.")?;
     let known = history::read(volume, As::Now)?;
-    offer.iter().try_for_each(|offer| expect_same_repository(offer, &known))?;
+    offer.iter().try_for_each(|offer| ensure_same_repository(offer, &known))?;
     // The history takes no note of segments while there is no config, so that comes first.
-    let mut changed = mend::restore_config(volume)?;
+    let mut changed = rebuild::restore_config(volume)?;
 
     if let Some(offer) = &offer
         && history::read(volume, As::Now)?.integrity.has_shrunk()
@@ -60,7 +60,7 @@ pub(super) fn run(volume: &Volume, channel: &mut Channel, from_copy: bool) -> Re
         segment::note_shortened(volume, &Vec::from_iter(offer.segments().filter_map(inventory::as_segment)))?;
     }
     let found = verify::on_request(volume, channel)?.damaged_segments;
-    expect_recorded(volume, &found)?;
+    ensure_recorded(volume, &found)?;
     match offer {
         Some(offer) => changed |= take_from_copy(volume, channel, offer)?,
         None => {
@@ -68,8 +68,8 @@ pub(super) fn run(volume: &Volume, channel: &mut Channel, from_copy: bool) -> Re
             wait_for_copier(volume, &mut Audience::Plugin(channel))?;
         }
     }
-    if mend::next(volume, &history::refresh(volume)?)?.is_some() {
-        changed |= alone(volume, channel, |channel| mend::run(volume, &mut Audience::Plugin(channel)))?;
+    if rebuild::next(volume, &history::refresh(volume)?)?.is_some() {
+        changed |= alone(volume, channel, |channel| rebuild::run(volume, &mut Audience::Plugin(channel)))?;
     }
     let history = history::refresh(volume)?;
     explain_what_is_left(volume, &history, &mut Audience::Plugin(channel))?;
@@ -107,7 +107,7 @@ fn explain_what_is_left(volume: &Volume, history: &History, audience: &mut Audie
     Ok(())
 }
 
-fn expect_same_repository(offer: &Inventory, history: &History) -> Result<()> {
+fn ensure_same_repository(offer: &Inventory, history: &History) -> Result<()> {
     let id = &offer.repository_id;
     ensure!(
         history.repository_id.is_empty() || *id == history.repository_id,
@@ -117,7 +117,7 @@ fn expect_same_repository(offer: &Inventory, history: &History) -> Result<()> {
 }
 
 /// If the history lacks a damaged segment, either the copier has put it back just now, or the volume cannot be written.
-fn expect_recorded(volume: &Volume, found: &[DamagedSegment]) -> Result<()> {
+fn ensure_recorded(volume: &Volume, found: &[DamagedSegment]) -> Result<()> {
     let recorded = history::read(volume, As::Now)?.integrity.damaged_segments();
     let Some(DamagedSegment { segment, fault }) = found.iter().find(|found| !recorded.contains_key(&found.segment))
     else {
@@ -139,7 +139,7 @@ fn take_from_copy(volume: &Volume, channel: &mut Channel, offer: Inventory) -> R
     let wanted = |offer: &Inventory| {
         let needed: u64 =
             offer.files.iter().filter(|file| is_wanted(file) && !staging.has(file)).map(|file| file.bytes).sum();
-        Space::expect_free(volume, needed)?;
+        Space::ensure_free(volume, needed)?;
         Ok(offer.files.iter().enumerate().filter(|(_, file)| is_wanted(file)).map(|(position, _)| position).collect())
     };
     let (offer, _) = export::receive(channel, offer, &staging, wanted)?;
@@ -150,7 +150,7 @@ fn take_from_copy(volume: &Volume, channel: &mut Channel, offer: Inventory) -> R
     for entry in offer.files.iter().filter(|file| is_wanted(file)) {
         let draft = staging.path(entry);
         let Some(file) = inventory::as_segment(entry) else {
-            mend::put_config_back(volume, &fs::read(&draft)?)?;
+            rebuild::put_config_back(volume, &fs::read(&draft)?)?;
             continue;
         };
         let outcome = match offer.hashes.get(&file.number) {

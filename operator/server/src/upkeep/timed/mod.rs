@@ -22,7 +22,7 @@ use tracing::{info, warn};
 use super::{
     audience::Audience,
     compact::{Compaction, USUAL_THRESHOLD},
-    repair::mend,
+    repair::rebuild,
     verify,
 };
 use crate::{
@@ -34,7 +34,7 @@ use crate::{
     history::History,
     volume::{
         overview,
-        records::{Hindrance, LastCompaction, Record, VerifyFailure},
+        records::{DelayedCompaction, LastCompaction, Record, VerifyFailure},
     },
 };
 
@@ -48,7 +48,7 @@ const PROBED: &str = "hard-links-probed";
 pub enum Timed {
     Verify,
     /// Make a lost index again and, with an off-site copy, a lost config or commit
-    Mend,
+    Rebuild,
     /// Start the undo window's clock, and erase what has left the window
     TendUndo,
     Compact,
@@ -64,9 +64,9 @@ impl Timed {
         let due = match self {
             _ if history.is_rolling_back() => None,
             Self::Verify => status(volume, history)?.verify_due,
-            Self::Mend => {
+            Self::Rebuild => {
                 let has_copy = volume.offsite()?.0.is_some();
-                mend::next(volume, history)?.filter(|chore| has_copy || *chore == Chore::Check).map(|_| changed_at())
+                rebuild::next(volume, history)?.filter(|chore| has_copy || *chore == Chore::Check).map(|_| changed_at())
             }
             Self::TendUndo => {
                 let is_new = settings.window().is_some() && LastCompaction::read(volume)?.is_none();
@@ -78,7 +78,7 @@ impl Timed {
             }
             Self::Recount => overview::recount_due(volume),
             Self::Compact => {
-                let retry_at = Hindrance::read(volume)?.map(|hindrance| hindrance.retry_at);
+                let retry_at = DelayedCompaction::read(volume)?.map(|delayed| delayed.retry_at);
                 status(volume, history)?.compaction_due.map(|due| due.max(retry_at.unwrap_or(due)))
             }
         };
@@ -87,7 +87,7 @@ impl Timed {
             Self::Verify | Self::Recount => false,
             Self::TendUndo | Self::Compact => session.client.is_none(),
             // A client's borg may be making the index itself.
-            Self::Mend => true,
+            Self::Rebuild => true,
         };
         Ok((!sessions::running(volume)?.iter().any(is_in_the_way)).then_some(due))
     }
@@ -98,7 +98,7 @@ impl Timed {
             Self::Verify => verify::in_the_background(volume).inspect_err(|error| {
                 let _ = VerifyFailure { cause: format!("{error:#}") }.write(volume);
             }),
-            Self::Mend => in_turn(volume, || mend::run(volume, &mut Audience::Log).map(drop)),
+            Self::Rebuild => in_turn(volume, || rebuild::run(volume, &mut Audience::Log).map(drop)),
             Self::TendUndo => {
                 let gate = sessions::gate(volume)?;
                 if gate.try_lock_shared().is_ok() { tend_undo(volume) } else { Ok(()) }
@@ -149,7 +149,7 @@ fn tend_undo(volume: &Volume) -> Result<()> {
     }
     if !volume.runtime(PROBED).exists() {
         if let Some(obstacle) = mistakes::lack_of_hard_links(volume)? {
-            Hindrance { obstacle, retry_at: now }.write(volume)?;
+            DelayedCompaction { obstacle, retry_at: now }.write(volume)?;
         }
         fs::write(volume.runtime(PROBED), "")?;
     }
@@ -169,7 +169,7 @@ fn compact(volume: &Volume) -> Result<()> {
         Ok(Err(obstacle)) => (obstacle, AFTER_OBSTACLE),
         Err(error) => (Obstacle::CompactionFailed { cause: format!("{error:#}") }, AFTER_FAILURE),
     };
-    Ok(Hindrance { obstacle, retry_at: after(volume.now(), pause.min(window)) }.write(volume)?)
+    Ok(DelayedCompaction { obstacle, retry_at: after(volume.now(), pause.min(window)) }.write(volume)?)
 }
 
 pub(crate) fn status(volume: &Volume, history: &History) -> Result<SafeguardStatus> {
@@ -184,7 +184,7 @@ pub(crate) fn status(volume: &Volume, history: &History) -> Result<SafeguardStat
     let is_relevant = |obstacle: &Obstacle| {
         window.is_some() || (settings.has_default_window() && matches!(obstacle, Obstacle::NoHardLinks { .. }))
     };
-    let obstacle = Hindrance::read(volume)?.map(|hindrance| hindrance.obstacle).filter(is_relevant);
+    let obstacle = DelayedCompaction::read(volume)?.map(|delayed| delayed.obstacle).filter(is_relevant);
     Ok(SafeguardStatus {
         verify_due: due::verify(state, every, progress.as_ref(), now).map(|due| {
             // After a failure it is due again.

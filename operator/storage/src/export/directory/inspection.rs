@@ -66,7 +66,7 @@ impl ExportDirectory {
     }
 
     /// Fails if `next` has damage that the export does not have already.
-    pub(super) fn expect_no_new_damage(&self, next: &Inventory) -> Result<()> {
+    pub(super) fn ensure_no_new_damage(&self, next: &Inventory) -> Result<()> {
         let Some(current) = self.record(CURRENT)? else { return Ok(()) };
         let is_new = |number: &&u64| !current.damaged_segments.contains(number);
         let Some(number) = next.damaged_segments.iter().find(is_new) else { return Ok(()) };

@@ -79,14 +79,14 @@ impl ExportDirectory {
     pub fn at(root: &Path) -> Result<Self> {
         let export = Self::new(std::path::absolute(root)?);
         export.finish_interrupted()?;
-        export.expect_nothing_in_the_way()?;
+        export.ensure_nothing_in_the_way()?;
         Ok(export)
     }
 
     /// The files of any borg repository. If it is an export, this adds what the export has recorded about them.
     pub fn offer(root: &Path) -> Result<Inventory> {
         let found = inventory::read(root)?;
-        inventory::expect_borg_1(root)?;
+        inventory::ensure_borg_1(root)?;
         // The files are of use without their record.
         let record = Self::new(root.to_owned()).record(CURRENT).ok().flatten().map(Arc::unwrap_or_clone);
         let names = |inventory: &Inventory| inventory.segments().map(|file| file.name.clone()).collect::<HashSet<_>>();
@@ -111,8 +111,8 @@ impl ExportDirectory {
             inventory = current;
         } else {
             self.inspect(&mut inventory)?;
-            self.expect_no_new_damage(&inventory)?;
-            self.expect_nothing_in_the_way()?;
+            self.ensure_no_new_damage(&inventory)?;
+            self.ensure_nothing_in_the_way()?;
             set_aside = self.keep_earlier(&inventory, keep)?;
             disk::replace(&self.own(NEXT), &serde_json::to_vec(&inventory)?)?;
             self.switch_to(&inventory)?;
@@ -140,7 +140,7 @@ impl ExportDirectory {
         Ok(Some(Arc::unwrap_or_clone(current)))
     }
 
-    fn expect_nothing_in_the_way(&self) -> Result<()> {
+    fn ensure_nothing_in_the_way(&self) -> Result<()> {
         let place = self.root.display();
         if self.root.exists() && !self.root.is_dir() {
             bail!("{place} is not a directory. Specify a new or empty directory.");

@@ -9,9 +9,9 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
-use ureq::{Body, http::Response};
+use ureq::{Agent, Body, http::Response};
 
-use super::{Error, ErrorKind, request::agent};
+use super::{Address, Error, ErrorKind, route::amazon};
 
 const KEY: &str = "AWS_ACCESS_KEY_ID";
 const SECRET: &str = "AWS_SECRET_ACCESS_KEY";
@@ -69,7 +69,7 @@ impl Source {
         Self::new(move |name| [KEY, SECRET, TOKEN].contains(&name).then(|| value(name))?)
     }
 
-    pub(super) fn get(&self, region: &str) -> Result<Credentials, Error> {
+    pub(super) fn get(&self, address: &Address) -> Result<Credentials, Error> {
         if let Some(credentials) = Credentials::from_variables(&self.variable) {
             return Ok(credentials);
         }
@@ -80,24 +80,24 @@ impl Source {
             return Ok(credentials.clone());
         }
         let Temporary { access_key_id: key, secret_access_key: secret, session_token, expiration } =
-            self.ask(region)?;
+            self.ask(address)?;
         let credentials = Credentials { key, secret, token: Some(session_token) };
         *cached = Some((credentials.clone(), expiration));
         Ok(credentials)
     }
 
     /// A cloud sets these variables in the pods of a ServiceAccount that it has linked to a role.
-    fn ask(&self, region: &str) -> Result<Temporary, Error> {
+    fn ask(&self, address: &Address) -> Result<Temporary, Error> {
         let variable = &self.variable;
         if let (Some(role), Some(file)) = (variable("AWS_ROLE_ARN"), variable("AWS_WEB_IDENTITY_TOKEN_FILE")) {
-            let service =
-                variable("AWS_ENDPOINT_URL_STS").unwrap_or_else(|| format!("https://sts.{region}.amazonaws.com"));
-            return assume_role(&service, &role, &read_token(file.into())?);
+            let service = token_service(variable, address);
+            return assume_role(&address.agent_for(&service, None)?, &service, &role, &read_token(file.into())?);
         }
         let Some(service) = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI") else {
             return Err(Error::new(ErrorKind::CredentialsMissing, format!("{KEY} and {SECRET} are not both set.")));
         };
-        let mut request = agent(None)?.get(&service);
+        // This service is on the node, so no proxy leads to it.
+        let mut request = borg_network::agent(None, None).get(&service);
         if let Some(file) = variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE") {
             request = request.header("authorization", read_token(file.into())?);
         }
@@ -105,7 +105,17 @@ impl Source {
     }
 }
 
-fn assume_role(service: &str, role: &str, token: &str) -> Result<Temporary, Error> {
+/// The pod's own region comes first: its network and its role may allow no other.
+fn token_service(variable: impl Fn(&str) -> Option<String>, address: &Address) -> String {
+    let region = || {
+        variable("AWS_REGION")
+            .or_else(|| variable("AWS_DEFAULT_REGION"))
+            .unwrap_or_else(|| address.first_route().region)
+    };
+    variable("AWS_ENDPOINT_URL_STS").unwrap_or_else(|| amazon("sts", &region()))
+}
+
+fn assume_role(agent: &Agent, service: &str, role: &str, token: &str) -> Result<Temporary, Error> {
     #[derive(Deserialize)]
     struct Document {
         #[serde(rename = "AssumeRoleWithWebIdentityResult")]
@@ -123,7 +133,7 @@ fn assume_role(service: &str, role: &str, token: &str) -> Result<Temporary, Erro
         ("RoleSessionName", "kubectl-borg"),
         ("WebIdentityToken", token),
     ];
-    let body = body_of(agent(None)?.post(service).send_form(form), service)?;
+    let body = body_of(agent.post(service).send_form(form), service)?;
     let document: Document = quick_xml::de::from_reader(body.as_slice()).map_err(|_| unreadable(service))?;
     Ok(document.result.credentials)
 }
@@ -137,17 +147,56 @@ fn read_token(file: PathBuf) -> Result<String, Error> {
 fn body_of(response: Result<Response<Body>, ureq::Error>, service: &str) -> Result<Vec<u8>, Error> {
     let failed = |error| Error::from_transport(&error, service);
     let mut response = response.map_err(failed)?;
-    let status = response.status();
-    if !status.is_success() {
-        let kind = if status.is_server_error() { ErrorKind::Unavailable } else { ErrorKind::CredentialsRefused };
-        return Err(Error::new(
-            kind,
-            format!("{service} has not issued credentials (HTTP status {}).", status.as_u16()),
-        ));
+    let body = response.body_mut().read_to_vec().map_err(failed)?;
+    if response.status().is_success() { Ok(body) } else { Err(refusal(service, response.status().as_u16(), &body)) }
+}
+
+fn refusal(service: &str, status: u16, body: &[u8]) -> Error {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct Document {
+        error: Option<Box<Document>>,
+        code: String,
     }
-    response.body_mut().read_to_vec().map_err(failed)
+    let Document { error, code } = quick_xml::de::from_reader(body).unwrap_or_default();
+    let code = error.map_or(code, |inner| inner.code);
+    let may_pass =
+        matches!(status, 408 | 429 | 500..) || code == "IDPCommunicationError" || code.starts_with("Throttling");
+    let detail = if code.is_empty() { code } else { format!(", {code:.60}") };
+    Error::new(
+        if may_pass { ErrorKind::Unavailable } else { ErrorKind::CredentialsRefused },
+        format!("{service} has not issued credentials (HTTP status {status}{detail})."),
+    )
 }
 
 fn unreadable(service: &str) -> Error {
     Error::new(ErrorKind::CredentialsRefused, format!("The reply of {service} holds no credentials."))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_role_is_assumed_in_the_pods_region_under_that_regions_domain() {
+        let address = Address { region: Some("eu-west-1".to_owned()), ..Address::default() };
+        assert_eq!(token_service(|_| None, &address), "https://sts.eu-west-1.amazonaws.com");
+        let in_china = |name: &str| (name == "AWS_REGION").then(|| "cn-north-1".to_owned());
+        assert_eq!(token_service(in_china, &address), "https://sts.cn-north-1.amazonaws.com.cn");
+    }
+
+    #[test]
+    fn a_busy_service_has_not_refused_the_credentials() {
+        for (status, code, kind) in [
+            (429, "", ErrorKind::Unavailable),
+            (400, "IDPCommunicationError", ErrorKind::Unavailable),
+            (400, "Throttling", ErrorKind::Unavailable),
+            (400, "InvalidIdentityToken", ErrorKind::CredentialsRefused),
+            (403, "AccessDenied", ErrorKind::CredentialsRefused),
+        ] {
+            let body = format!("<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>");
+            let error = refusal("sts", status, body.as_bytes());
+            assert!(error.kind == kind && error.message.contains(code), "{error:?}");
+        }
+    }
 }

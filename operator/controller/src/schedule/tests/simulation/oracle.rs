@@ -83,7 +83,7 @@ impl Ledger {
     }
 
     /// After a run under nothing but `--keep`, in a history in which no drill has failed.
-    pub fn expect_expiry(&self, wish: Wish, now: Timestamp) -> Result<(), String> {
+    pub fn ensure_expiry(&self, wish: Wish, now: Timestamp) -> Result<(), String> {
         let (Some(keep), None, None, None, None) = (wish.keep, wish.hourly, wish.daily, wish.monthly, wish.yearly)
         else {
             return Ok(());
@@ -98,7 +98,7 @@ impl Ledger {
     }
 
     /// Judges what a restore that names no archive puts into the PVC `claim`.
-    pub fn expect_right(&self, name: &str, claim: &str, is_new: bool, now: Timestamp) -> Result<(), String> {
+    pub fn ensure_right(&self, name: &str, claim: &str, is_new: bool, now: Timestamp) -> Result<(), String> {
         let backup = self.0.get(name).ok_or(format!("a restore chooses {name}, which is not complete"))?;
         let earlier = || self.0.range(..name.to_owned()).map(|(_, earlier)| earlier);
         let is_fuller = |earlier: &Backup| earlier.data.claim == claim && earlier.has_all_paths;

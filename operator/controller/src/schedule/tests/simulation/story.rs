@@ -215,7 +215,7 @@ impl Story {
         let chosen = repository.choose(&own.id.series(), Some((&wish, false)), own.now).map(|archive| &archive.name);
         match self.last_backups.get(&self.data[self.claim].volume) {
             Some(last) if chosen == Some(last) => {
-                repository.state.ledger.expect_right(last, self.claim, false, own.now)
+                repository.state.ledger.ensure_right(last, self.claim, false, own.now)
             }
             last => Err(format!("{} is covered, but a restore gives {chosen:?} and not {last:?}", self.claim)),
         }
@@ -278,7 +278,7 @@ impl Story {
         }
         ledger.remove(&gone, self.guarded.as_ref().map(|(name, _)| name), now)?;
         if reach == Reach::End && !self.has_had_failed_drill {
-            ledger.expect_expiry(self.wish, now)?;
+            ledger.ensure_expiry(self.wish, now)?;
         }
         repository.commit(now);
         end_job(
@@ -346,7 +346,7 @@ impl Story {
         let repository = &self.repositories[self.cluster.own.as_ref().map_or(0, destination)];
         let wish = Some((&wish, is_new)).filter(|_| self.fault != Fault::Guesses);
         let Some(archive) = repository.choose(&series, wish, self.now).cloned() else { return Ok(()) };
-        repository.state.ledger.expect_right(&archive.name, claim, is_new, self.now)?;
+        repository.state.ledger.ensure_right(&archive.name, claim, is_new, self.now)?;
         let continuation = archive.continuation(&repository.state.archives).unwrap();
         let archived = repository.state.ledger.0[&archive.name].data;
         if is_new {
