@@ -27,7 +27,7 @@ pub use admission::Admission;
 pub use archives::{RunningBackup, random_bytes};
 pub use objects::{as_backed_up, condition};
 pub use project::{documents, project_file, project_path, shell_blocks};
-pub use proxy::{Fault, Proxy};
+pub use proxy::{Fault, Proxy, proxy_to};
 pub use run::{Output, Process, Run};
 pub use s3::{ACCESS_KEY, Front, S3, SECRET_KEY, Stored, Trouble};
 pub use sandbox::Sandbox;

@@ -13,6 +13,8 @@ use serde_json::json;
 
 use crate::{Process, Sandbox, api};
 
+const LOOPBACK: &str = "127.0.0.1";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     None,
@@ -48,7 +50,7 @@ impl Proxy {
     /// Passes TLS through unread.
     pub fn new(sandbox: &Sandbox) -> Self {
         let (host, port) = api_server();
-        let (local, state) = listen(format!("{host}:{port}"), |_| {});
+        let (local, state) = listen(LOOPBACK, format!("{host}:{port}"), |_| true);
         let kubeconfig = sandbox.kubeconfig_with("proxied kubeconfig", |kubeconfig| {
             kubeconfig["clusters"][0]["cluster"]["server"] = json!(format!("https://{local}"));
             kubeconfig["clusters"][0]["cluster"]["tls-server-name"] = json!(host);
@@ -59,7 +61,8 @@ impl Proxy {
     /// Speaks plain HTTP to `kubectl proxy`, so that it can tell writes from reads.
     pub fn reading(sandbox: &Sandbox) -> Self {
         let kubectl = sandbox.kubectl("proxy --port=0").spawn();
-        let (local, state) = listen(kubectl.line_with("127.0.0.1:").rsplit(' ').next().unwrap().to_owned(), |_| {});
+        let (local, state) =
+            listen(LOOPBACK, kubectl.line_with("127.0.0.1:").rsplit(' ').next().unwrap().to_owned(), |_| true);
         let kubeconfig = sandbox.kubeconfig_with("plain kubeconfig", |kubeconfig| {
             kubeconfig["clusters"][0]["cluster"] = json!({"server": format!("http://{local}")});
             kubeconfig["users"][0]["user"] = json!({});
@@ -70,7 +73,8 @@ impl Proxy {
     /// Acts as a corporate HTTP proxy. The cluster's host name does not resolve, so clients have to use the proxy.
     pub fn forwarding(sandbox: &Sandbox) -> Self {
         let (host, port) = api_server();
-        let (local, state) = listen(format!("{host}:{port}"), accept_connect);
+        let (local, state) =
+            listen(LOOPBACK, format!("{host}:{port}"), |client| accept_connect(client, "CONNECT cluster.invalid:443 "));
         let kubeconfig = sandbox.kubeconfig_with("forwarded kubeconfig", |kubeconfig| {
             let cluster = &mut kubeconfig["clusters"][0]["cluster"];
             (cluster["server"], cluster["tls-server-name"]) = (json!("https://cluster.invalid"), json!(host));
@@ -112,22 +116,29 @@ fn api_server() -> (String, String) {
 }
 
 /// Answers a CONNECT request. The client waits for the answer before sending more, so buffering loses no bytes.
-fn accept_connect(mut client: &TcpStream) {
+fn accept_connect(mut client: &TcpStream, expected: &str) -> bool {
     let head: Vec<String> =
         BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    if head.first().is_some_and(|line| line.starts_with("CONNECT cluster.invalid:443 ")) {
-        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-    }
+    let is_expected = head.iter().any(|line| line.starts_with(expected));
+    write!(client, "HTTP/1.1 {}\r\n\r\n", if is_expected { "200 OK" } else { "407 Who are you" }).unwrap();
+    is_expected
 }
 
-fn listen(upstream: String, greet: fn(&TcpStream)) -> (String, Arc<Mutex<State>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+/// Starts an HTTP proxy that pods can reach, and returns its URL. It leads only to `endpoint`, whatever host is asked
+/// for, and only with the login `me:p@ss`.
+pub fn proxy_to(endpoint: &str) -> String {
+    let upstream = endpoint.split_once("://").unwrap().1.to_owned();
+    let greet = |client: &TcpStream| accept_connect(client, "Proxy-Authorization: Basic bWU6cEBzcw==");
+    format!("http://{}", listen(&crate::setting("BORG_E2E_OWN_ADDRESS"), upstream, greet).0)
+}
+
+fn listen(own: &str, upstream: String, greet: fn(&TcpStream) -> bool) -> (String, Arc<Mutex<State>>) {
+    let listener = TcpListener::bind((own, 0)).unwrap();
     let address = listener.local_addr().unwrap().to_string();
     let state = Arc::new(Mutex::new(State { fault: Fault::None, writes_cut: 0, reads: 0 }));
     let shared = state.clone();
     thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            greet(&client);
+        for client in listener.incoming().flatten().filter(greet) {
             let Ok(server) = TcpStream::connect(&upstream) else { continue };
             let last_traffic = Arc::new(Mutex::new(Instant::now()));
             for (from, to) in [(&client, &server), (&server, &client)] {

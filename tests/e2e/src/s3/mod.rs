@@ -1,21 +1,25 @@
 //! A real S3 server for one test, on an address that the cluster's pods can reach.
 
 mod front;
+mod servers;
 
-use std::{fs, net::TcpListener, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf, process::Command};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Process, Run, Sandbox, eventually, setting};
+use crate::{Process, Run, Sandbox};
 
 pub use front::{Front, Trouble};
 
-pub const ACCESS_KEY: &str = "AKIDOFTHETESTS";
-pub const SECRET_KEY: &str = "secret/of+the=tests";
+/// Garage takes keys only of this form.
+pub const ACCESS_KEY: &str = "GK0123456789abcdef01234567";
+pub const SECRET_KEY: &str = "5ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2";
 
 pub struct S3 {
     pub endpoint: String,
+    region: &'static str,
+    secret_key: &'static str,
     /// It comes before its directory, so that it ends first.
     _server: Process,
     directory: TempDir,
@@ -29,11 +33,6 @@ pub struct Stored {
     pub bytes: u64,
 }
 
-fn free_port() -> u16 {
-    // The kernel gives ports from 32768 up to outgoing connections, which could take one before the server does.
-    (0..).map(|_| fastrand::u16(10_000..20_000)).find(|port| TcpListener::bind(("0.0.0.0", *port)).is_ok()).unwrap()
-}
-
 /// The text of each element `name` in `xml`.
 fn elements<'a>(xml: &'a str, name: &str) -> Vec<&'a str> {
     let (start, end) = (format!("<{name}>"), format!("</{name}>"));
@@ -41,55 +40,6 @@ fn elements<'a>(xml: &'a str, name: &str) -> Vec<&'a str> {
 }
 
 impl S3 {
-    /// MinIO with the buckets `plain`, and `locked`, which has Object Lock.
-    pub fn minio() -> Self {
-        Self::start_minio("http", tempfile::tempdir().unwrap())
-    }
-
-    /// The same over TLS, with a certificate from the authority in [`Self::authority`].
-    pub fn minio_with_tls() -> Self {
-        let directory = tempfile::tempdir().unwrap();
-        let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
-        let script = format!(
-            "mkdir certs; {request} -subj /CN=s3-authority -keyout ca.key -out ca.crt; \
-             {request} -subj /CN=s3 -CA ca.crt -CAkey ca.key -keyout certs/private.key -out certs/public.crt \
-             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{}",
-            setting("BORG_E2E_OWN_ADDRESS")
-        );
-        in_directory(&directory, "sh").arg("-ec").arg(script).ok();
-        Self::start_minio("https", directory)
-    }
-
-    fn start_minio(scheme: &str, directory: TempDir) -> Self {
-        let address = format!("{}:{}", setting("BORG_E2E_OWN_ADDRESS"), free_port());
-        let minio =
-            in_directory(&directory, "minio").words("server data --quiet --certs-dir certs --address").arg(&address);
-        let minio = minio.env("MINIO_ROOT_USER", ACCESS_KEY).env("MINIO_ROOT_PASSWORD", SECRET_KEY);
-        let server = minio.env("MINIO_UPDATE", "off").env("MINIO_BROWSER", "off").spawn();
-        Self::with_buckets(format!("{scheme}://{address}"), server, directory)
-    }
-
-    pub fn seaweed() -> Self {
-        let (directory, address, port) = (tempfile::tempdir().unwrap(), setting("BORG_E2E_OWN_ADDRESS"), free_port());
-        let identity = json!({"name": "tests", "credentials": [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}], "actions": ["Admin"]});
-        fs::write(directory.path().join("s3.json"), json!({"identities": [identity]}).to_string()).unwrap();
-        let ports = ["master", "volume", "filer"].map(|part| format!("-{part}.port={}", free_port())).join(" ");
-        let flags =
-            format!("server -dir=. -ip={address} {ports} -s3 -s3.port={port} -s3.config=s3.json -s3.port.iceberg=0");
-        let server = in_directory(&directory, "weed")
-            .words(&flags)
-            .words("-master.volumeSizeLimitMB=64 -volume.max=100")
-            .spawn();
-        Self::with_buckets(format!("http://{address}:{port}"), server, directory)
-    }
-
-    fn with_buckets(endpoint: String, server: Process, directory: TempDir) -> Self {
-        let s3 = Self { endpoint, _server: server, directory };
-        eventually("the S3 server has started", || s3.request("PUT", "plain").succeeds());
-        s3.request("PUT", "locked").arg("-H").arg("x-amz-bucket-object-lock-enabled: true").ok();
-        s3
-    }
-
     pub fn authority(&self) -> PathBuf {
         self.directory.path().join("ca.crt")
     }
@@ -97,11 +47,13 @@ impl S3 {
     /// A request with all rights, made with curl. The names in the query must be in order, each with its `=`.
     pub fn request(&self, method: &str, path: &str) -> Run {
         let curl = in_directory(&self.directory, "curl")
-            .words("-sS --fail-with-body --aws-sigv4 aws:amz:us-east-1:s3 -X")
+            .words(&format!("-sS --fail-with-body --aws-sigv4 aws:amz:{}:s3 -X", self.region))
             .arg(method);
-        let curl =
-            curl.arg("-u").arg(format!("{ACCESS_KEY}:{SECRET_KEY}")).words("-H x-amz-content-sha256:UNSIGNED-PAYLOAD");
-        curl.words(if self.endpoint.starts_with("https") { "--cacert ca.crt" } else { "" })
+        let curl = curl
+            .arg("-u")
+            .arg(format!("{ACCESS_KEY}:{}", self.secret_key))
+            .words("-H x-amz-content-sha256:UNSIGNED-PAYLOAD");
+        curl.words(if self.endpoint.starts_with("https") { "--insecure" } else { "" })
             .arg(format!("{}/{path}", self.endpoint))
     }
 
@@ -126,10 +78,11 @@ impl S3 {
 
     /// Everything in the bucket, delete markers included.
     pub fn versions(&self, bucket: &str) -> Vec<Stored> {
-        let (mut found, mut after) = (Vec::new(), "versions=".to_owned());
+        let (mut found, mut after) =
+            (Vec::new(), if self.region == servers::GARAGE { "list-type=2" } else { "versions=" }.to_owned());
         loop {
             let page = self.request("GET", &format!("{bucket}?{after}")).ok().stdout;
-            for entry in ["Version", "DeleteMarker"].iter().flat_map(|kind| elements(&page, kind)) {
+            for entry in ["Version", "DeleteMarker", "Contents"].iter().flat_map(|kind| elements(&page, kind)) {
                 let field = |name| elements(entry, name).concat();
                 found.push(Stored {
                     key: field("Key"),
@@ -169,7 +122,13 @@ impl S3 {
 
     /// Gives a command the variables with which the plugin and rclone reach this server. Rclone calls it `s3:`.
     pub fn reach(&self, run: Run) -> Run {
-        let settings = [("TYPE", "s3"), ("PROVIDER", "Minio"), ("ENV_AUTH", "true"), ("ENDPOINT", &self.endpoint)];
+        let settings = [
+            ("TYPE", "s3"),
+            ("PROVIDER", "Minio"),
+            ("ENV_AUTH", "true"),
+            ("ENDPOINT", &self.endpoint),
+            ("REGION", self.region),
+        ];
         let run = settings.iter().fold(run, |run, (name, value)| run.env(&format!("RCLONE_CONFIG_S3_{name}"), value));
         let run = run
             .env("AWS_ACCESS_KEY_ID", ACCESS_KEY)

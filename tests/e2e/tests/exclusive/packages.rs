@@ -2,7 +2,7 @@
 
 use std::{env, fs};
 
-use borg_e2e::{Sandbox, documents, project_file, project_path, setting, shell_blocks};
+use borg_e2e::{Sandbox, documents, project_path, setting, shell_blocks};
 
 use crate::operator::{DEFINITION, Operator};
 
@@ -36,14 +36,11 @@ fn from_nothing_the_quick_start_works_with_the_plugin_that_krew_installs() {
         .prints("install\t");
 
     t.write("Pictures/cat.jpg", Sandbox::data());
-    let quick_start = shell_blocks("docs/quick-start.md", "# Quick start");
+    let quick_start = shell_blocks("docs/guides/quick-start.md", "# Quick start");
     run(&quick_start).ok().prints("Installed").prints("Undeleted photos");
     assert!(fs::read(t.path("restored/Pictures/cat.jpg")).unwrap() == Sandbox::data());
-    for line in project_file("README.md").lines().filter(|line| line.starts_with("kubectl borg ")) {
-        let is_run = quick_start.contains(line)
-            || shell_blocks("docs/guides/protect-a-namespace.md", "## The usual case").contains(line);
-        assert!(is_run, "the README's `{line}` is in no page that a test runs");
-    }
+    let readme = shell_blocks("README.md", "## Back up a machine").replace("photos", "laptop");
+    run(&readme).ok().prints("first");
 }
 
 #[test]

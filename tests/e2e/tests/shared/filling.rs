@@ -97,12 +97,15 @@ fn a_deleted_namespace_comes_back_with_one_command_and_from_its_manifests() {
 }
 
 #[test]
-fn the_guide_backs_up_a_namespace_as_printed() {
+fn the_guide_backs_up_a_pvc_as_printed() {
     let t = Sandbox::new();
     t.create_claim("data", "64Mi", None);
     t.in_pod(1000, &json!({"persistentVolumeClaim": {"claimName": "data"}}), "echo precious > /mnt/file");
-    let commands = shell_blocks("docs/guides/back-up-a-namespace.md", "## Create the schedule");
-    t.as_printed(&commands.replace(" -n shop", "")).ok().prints("Completed").prints("Covered").prints("all/data");
+    // No pod tells which user to read the PVC as, so that is root.
+    t.allow_root();
+    let commands = shell_blocks("docs/guides/back-up-applications.md", "## Back up chosen PVCs");
+    t.as_printed(&commands.replace(" -n shop", "")).ok().prints("Completed");
+    t.plugin("cat data file").ok().prints("precious");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn files(directory: &Path, extension: &str) -> Vec<(String, String)> {
 fn every_message_in_troubleshooting_is_one_that_is_printed() {
     let sources = ["crds/src", "kubectl-borg/src", "operator"].map(|directory| files(&project_path(directory), "rs"));
     let source: String = sources.concat().into_iter().map(|(_, text)| text).collect();
-    let page = project_file("docs/troubleshooting.md");
+    let page = project_file("docs/guides/troubleshooting.md");
     // Messages of other programs are followed by the program's name, so this pattern skips them.
     let quoted: Vec<&str> =
         page.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("` |")).map(|(own, _)| own).collect();
@@ -28,10 +28,12 @@ fn every_message_in_troubleshooting_is_one_that_is_printed() {
 }
 
 #[test]
-fn every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page() {
-    let (readme, mut pages) = (project_file("README.md"), files(&project_path("docs"), "md"));
+fn every_link_leads_to_a_page_and_a_heading_and_every_page_is_listed() {
+    let mut pages = files(&project_path("docs"), "md");
+    let indexes =
+        project_file("README.md") + &project_file("docs/reference/README.md").replace("](", "](docs/reference/");
     for (path, _) in &pages {
-        assert!(readme.contains(&format!("(docs/{})", path.rsplit_once("/docs/").unwrap().1)), "{path}");
+        assert!(indexes.contains(&format!("(docs/{})", path.rsplit_once("/docs/").unwrap().1)), "{path}");
     }
     pages.extend(
         ["README.md", "CHANGELOG.md"].map(|name| (project_path(name).display().to_string(), project_file(name))),
@@ -54,4 +56,24 @@ fn every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page() {
             assert!(heading.is_empty() || anchors.any(|found| found == heading), "{path} links to {link}");
         }
     }
+}
+
+#[test]
+fn every_page_that_a_message_or_a_comment_names_exists() {
+    let sources = ["crds", "kubectl-borg", "operator", "tests"].map(|directory| files(&project_path(directory), "rs"));
+    let scripts = ["tests/run", "tests/bench", "tests/chaos", "tests/cluster/install"].map(project_file);
+    let text: String = sources.concat().into_iter().map(|(_, text)| text).chain(scripts).collect();
+    let words = text.split(|c: char| !c.is_alphanumeric() && !"/-.".contains(c)).map(|word| word.trim_end_matches('.'));
+    let named = Vec::from_iter(words.filter(|word| word.starts_with("docs/") && word.ends_with(".md")));
+    let missing = Vec::from_iter(named.iter().filter(|page| !project_path(page).exists()));
+    assert!(named.len() > 10 && missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn the_readme_and_the_guides_stay_short_and_the_demo_shows_the_readmes_commands() {
+    let (readme, demo) = (project_file("README.md"), project_file("tests/demo"));
+    let guides: String = files(&project_path("docs/guides"), "md").into_iter().map(|(_, text)| text).collect();
+    assert!(readme.split_whitespace().count() <= 600 && guides.split_whitespace().count() <= 15_000);
+    let commands = Vec::from_iter(readme.lines().filter(|line| line.starts_with("kubectl borg ")));
+    assert!(commands.len() > 4 && commands.iter().all(|line| demo.contains(&format!("show {line}"))), "{commands:?}");
 }

@@ -99,5 +99,6 @@ fn a_real_prometheus_answers_every_query_of_the_dashboard() {
 
     t.plugin("purge photos --yes").ok();
     t.plugin("schedule delete db").ok();
+    t.kubectl("delete pvc data").ok();
     eventually("its series have vanished", || !answers("{__name__=~'borg_.*', namespace='$namespace'}"));
 }

@@ -19,6 +19,8 @@ fn a_run_pings_at_its_start_and_its_end_and_does_not_depend_on_it() {
     let missing = t.plugin("schedule set db --ping-secret db-ping").exits(1).stderr;
     t.write("FILE", "http://mock:8000/s3cr3t/\n");
     t.advised(&missing, "create secret").ok();
+    t.kubectl("create secret generic each --from-literal=url=http://mock:8000/s3cr3t/{claim}").ok();
+    t.plugin("schedule set db --ping-secret each").exits(1).notes("is not a PVC").never_shows("s3cr3t");
     t.plugin("schedule set db --ping-secret db-ping").ok();
     let expect_pings = |expected: &[&str]| {
         let pings = || {

@@ -118,7 +118,7 @@ fn each_obstacle_has_its_own_reason() {
 
     let check = |spec| t.kubectl("apply --dry-run=server -f -").input(t.schedule_manifest(&spec).to_string()).exits(1);
     check(json!({"keep": 0})).notes("must be 1 or more");
-    check(json!({"source": {}})).notes("exactly one of claimName, claimSelector and dump");
+    check(json!({"source": {}})).notes("exactly one of claimName, claimSelector, dump and objects");
 
     owner.plugin("delete photos --yes").ok();
     t.until_condition("borgschedule db", "DestinationDeleted", "InGracePeriod");

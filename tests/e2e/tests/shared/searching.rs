@@ -1,5 +1,6 @@
 //! `find`, `diff` and the sizes of archives, beside what Borg itself says.
 
+use borg_e2e::setting;
 use std::collections::BTreeSet;
 
 use borg_e2e::Sandbox;
@@ -30,7 +31,10 @@ fn a_deleted_file_is_found_and_the_figures_are_borgs_own() {
     assert_eq!(BTreeSet::from_iter(differences.as_array().unwrap().iter().map(|one| one["path"].to_string())), own);
     assert_eq!(own.len(), 3);
 
-    let own: Value = serde_json::from_str(&t.borg(&format!("info --json ::{second}")).ok().stdout).unwrap();
+    // Borg before 1.4.2 counts an archive's metadata too.
+    let info =
+        t.plugin(&format!("connect photos -- {}/borg info --json ::{second}", setting("BORG_E2E_NEWER_CLIENTS")));
+    let own: Value = serde_json::from_str(&info.env("BORG_BASE_DIR", t.path("newer")).ok().stdout).unwrap();
     let (own, row) = (&own["archives"][0]["stats"], t.plugin("archives db --sizes").json()["items"][1].take());
     assert_eq!([&row["originalBytes"], &row["deduplicatedBytes"]], [&own["original_size"], &own["deduplicated_size"]]);
     assert_eq!((&row["files"], &row["addedBytes"]), (&json!(3), &t.runs()[1]["deduplicatedBytes"]));

@@ -38,8 +38,8 @@ fn after_the_guides_change_of_passphrase_runs_go_on_and_an_earlier_export_opens_
     t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     t.plugin("export photos earlier").ok();
     t.write("new.passphrase", "battery staple\n");
-    let commands = shell_blocks("docs/guides/change-a-passphrase.md", "## Change it");
-    let commands = commands.replace(" -n backups", "").replace(" -n shop", "").replace(" main", " photos");
+    let commands = shell_blocks("docs/guides/back-up-applications.md", "## Change a passphrase");
+    let commands = commands.replace(" -n shop", "").replace("connect main", "connect photos");
     t.as_printed(&commands).ok();
     t.borg("list").exits(2).notes("incorrect");
     t.borg("list").env("BORG_PASSPHRASE", "battery staple").ok().prints(".db.");

@@ -37,6 +37,7 @@ fn a_small_database_with_an_exporter_is_backed_up_and_restored_under_a_limit_ran
         assert_eq!(named(&pod["volumes"]).unwrap()["persistentVolumeClaim"], json!({"claimName": "data"}));
         assert_eq!(named(&pod["containers"][0]["volumeMounts"]).unwrap()["readOnly"], true);
         assert_eq!(pod["securityContext"]["seLinuxOptions"]["level"], "s0");
+        assert_eq!(pod["securityContext"]["seLinuxChangePolicy"], "Recursive");
     }
 
     t.plugin("restore db").ok().notes("db-restored with 128Mi");

@@ -7,7 +7,7 @@ use super::*;
 
 #[test]
 fn damage_is_not_copied_and_holds_the_last_complete_checkpoint() {
-    let s3 = S3::minio();
+    let s3 = S3::for_stories();
     let front = Front::new(&s3, false);
     let t = copied(&front.endpoint, &json!({"keep": "1s"}));
     let ids = || s3.checkpoints(&t, PLAIN).iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect::<Vec<_>>();

@@ -10,8 +10,8 @@ use crate::filling::deploy;
 
 #[test]
 fn a_lost_cluster_comes_back_from_its_manifests_and_the_bucket() {
-    let s3 = S3::minio();
-    let (front, t) = (Front::new(&s3, true), elsewhere());
+    let s3 = S3::for_stories();
+    let (front, t) = (Front::new(&s3, false), elsewhere());
     let deploy_all = || {
         t.apply(&t.offsite_manifest("256Mi", &json!({"url": PLAIN, "endpoint": front.endpoint, "restore": "IfEmpty"})));
         deploy(&t, &t, "correct horse");
@@ -60,7 +60,7 @@ fn a_lost_cluster_comes_back_from_its_manifests_and_the_bucket() {
 
 #[test]
 fn without_a_cluster_the_plugin_or_a_shell_rebuilds_the_repository_and_notices_damage() {
-    let s3 = S3::minio();
+    let s3 = S3::for_stories();
     let t = copied(&s3.endpoint, &json!({}));
     t.back_up("large", &random_bytes(2, 20 << 20)).ok();
     let checkpoint = t.sync();
@@ -118,8 +118,8 @@ fn expect_whole_backups_after_importing(salvaged: &Path) {
 #[test]
 fn the_guides_work_as_printed_against_seaweedfs() {
     let (s3, t) = (S3::seaweed(), Sandbox::with_data(""));
-    let as_printed = |t: &Sandbox, page: &str, heading: &str| {
-        let commands = shell_blocks(&format!("docs/guides/{page}.md"), heading);
+    let as_printed = |t: &Sandbox, heading: &str| {
+        let commands = shell_blocks("docs/guides/off-site.md", heading);
         let commands = commands.replace("https://s3.example", &s3.endpoint).replace("s3://backups/", "s3://locked/");
         t.write(
             "s3.env",
@@ -127,15 +127,12 @@ fn the_guides_work_as_printed_against_seaweedfs() {
         );
         t.as_printed(&commands).env("BORG_RELOCATED_REPO_ACCESS_IS_OK", "yes").ok()
     };
-    as_printed(&t, "keep-a-copy-off-site", "## Turn it on")
-        .prints("enforces locks")
-        .notes("recovery kit")
-        .prints("Copied");
+    as_printed(&t, "## Copy a repository").prints("enforces locks").notes("recovery kit").prints("Copied");
     t.plugin("doctor photos").ok().prints("The last commit is in s3://locked/photos");
 
     let other = Sandbox::new();
-    as_printed(&other, "restore-from-off-site", "## Into a cluster").prints("restored from the checkpoint");
+    as_printed(&other, "## Bring a repository back").prints("restored from the checkpoint");
     other.expect_data();
     assert_eq!(other.resource()["spec"]["storage"], "128Mi");
-    as_printed(&other, "restore-from-off-site", "## Without a cluster").prints("first");
+    as_printed(&other, "## Read a copy without a cluster").prints("first");
 }

@@ -5,6 +5,7 @@ mod damage;
 mod defaults;
 mod faults;
 mod loss;
+mod providers;
 mod repair;
 mod settings;
 mod writers;

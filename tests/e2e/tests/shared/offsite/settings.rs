@@ -32,7 +32,7 @@ fn each_mistake_has_its_own_message_and_the_secret_is_rotated_without_a_restart(
             &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "ca"}, "stringData": {"ca.crt": text}}),
         );
     };
-    store_authority(&borg_e2e::project_path("kubectl-borg/src/cluster/connection/certificates/authority.pem"));
+    store_authority(&borg_e2e::project_path("operator/network/src/certificates/authority.pem"));
     refused(PLAIN, "AWS_SECRET_ACCESS_KEY are not both set");
     t.expect_data();
     t.store_credentials("a wrong secret");

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{
+    InUsualPlace,
     application::{Application, identities},
     named,
 };
@@ -52,6 +53,12 @@ fn an_application_is_rehearsed_and_then_survives_the_loss_of_everything() {
     home.delete_namespace();
     t.kubectl(&format!("delete secret -n borg-system -l borg.kopf.dev/passphrase-copy={name}")).ok();
     t.recover("").exits(2).notes("--credentials-file");
+    t.write("wrong.env", format!("AWS_ACCESS_KEY_ID={ACCESS_KEY}\nAWS_SECRET_ACCESS_KEY=wrong\n"));
+    t.recover("--credentials-file wrong.env")
+        .exits(1)
+        .notes("does not accept the credentials")
+        .never_shows("--storage");
+    t.recover("--credentials-file wrong.env --storage 128Mi").exits(1).notes("does not accept the credentials");
     t.recover("--credentials-file s3.env").ok().prints("Recovered the namespace").never_shows("hush-hush");
     assert_eq!(application.state(), before);
     application.helm("upgrade").words("--set history=2").ok();
@@ -67,8 +74,14 @@ fn an_application_is_rehearsed_and_then_survives_the_loss_of_everything() {
 #[test]
 fn an_earlier_state_comes_back_however_often_recover_is_killed() {
     let t = Sandbox::new();
-    let guide = shell_blocks("docs/guides/protect-a-namespace.md", "## The usual case").replace("shop", &t.namespace);
-    let [protect, coverage, recover, ..] = Vec::from_iter(guide.lines())[..] else { panic!("{guide}") };
+    let guide = shell_blocks("docs/guides/back-up-applications.md", "## Protect a namespace")
+        + &shell_blocks("docs/guides/restore.md", "## Recover a namespace");
+    let guide = guide.replace("shop", &t.namespace);
+    let [protect, coverage, recover] = Vec::from_iter(guide.lines())[..] else { panic!("{guide}") };
+    assert_eq!(
+        shell_blocks("README.md", "## Back up a namespace").replace("shop", &t.namespace),
+        format!("{protect}\n{recover}\n")
+    );
     let pod = t.pod_spec(
         1000,
         &json!({"persistentVolumeClaim": {"claimName": "data"}}),
@@ -115,21 +128,11 @@ fn an_earlier_state_comes_back_however_often_recover_is_killed() {
     t.delete_namespace();
     t.create_namespace();
     t.kubectl("create secret generic key --from-literal=key=generated").ok();
-    t.as_printed(&format!("{protect} --cron '{}'", never_soon())).ok().notes("is held");
+    t.as_printed(protect).exits(1).notes(recover);
+    t.as_printed(&format!("{protect} --start-empty --cron '{}'", never_soon())).ok().notes("is held");
     let doubt = t.as_printed(recover).exits(1).notes("Choose one yourself").stderr;
     let earlier = doubt.split_whitespace().skip_while(|word| *word != "--archive").nth(1).unwrap();
     let recovered = t.recover("--archive").arg(earlier).exits(1).prints("other values than in the backup");
     t.advised(&recovered.stdout, "replace").ok();
     t.kubectl("get secret key -o").arg("go-template={{.data.key | base64decode}}").ok().prints("later");
-}
-
-/// Purges the namespace's repository in `borg-backups` when it is dropped.
-struct InUsualPlace<'a>(&'a Sandbox);
-
-impl Drop for InUsualPlace<'_> {
-    fn drop(&mut self) {
-        for verb in ["delete", "purge"] {
-            self.0.plugin(&format!("{verb} {} -n borg-backups --yes", self.0.namespace)).output();
-        }
-    }
 }
