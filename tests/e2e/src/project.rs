@@ -25,7 +25,9 @@ pub fn documents(yaml: &str) -> Vec<Value> {
 pub fn shell_blocks(page: &str, heading: &str) -> String {
     let (page, rank) = (format!("\n{}", project_file(page)), heading.split(' ').next().unwrap());
     let (_, rest) = page.split_once(&format!("\n{heading}\n")).unwrap_or_else(|| panic!("there is no {heading}"));
-    let section = rest.split(&format!("\n\n{rank} ")).next().unwrap();
+    // A page has one title, so a single `#` further down is a comment in a block.
+    let end = (2..=rank.len()).filter_map(|level| rest.find(&format!("\n\n{} ", "#".repeat(level)))).min();
+    let section = &rest[..end.unwrap_or(rest.len())];
     let blocks: String = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     assert!(!blocks.is_empty(), "{heading} has no commands");
     blocks
