@@ -148,7 +148,8 @@ impl Set {
 
         let excludes =
             |spec: &ScheduleSpec| spec.source.as_ref().map(|source| source.excludes.clone()).unwrap_or_default();
-        let dropped = Vec::from_iter(excludes(before).into_iter().filter(|pattern| !excludes(&spec).contains(pattern)));
+        let (mut dropped, kept) = (excludes(before), excludes(&spec));
+        dropped.retain(|pattern| !kept.contains(pattern));
         if !dropped.is_empty() {
             output::note(&format!(
                 "These are no longer excluded: {}. --exclude replaces the whole list.",
