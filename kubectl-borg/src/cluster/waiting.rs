@@ -20,6 +20,7 @@ const QUIET: Duration = Duration::from_millis(1500);
 const LONG: Duration = Duration::from_secs(10);
 /// So does the present cause after this long without a line, because a cause can keep changing.
 const LONGEST_SILENCE: Duration = Duration::from_mins(2);
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 const SAVED: &str = "The change is saved, and the operator keeps working on it.";
 
@@ -33,6 +34,7 @@ pub struct Waiter {
     /// The end of the timeout error: what happens next, or what the user can do.
     advice: Option<String>,
     shortest_rest: Duration,
+    look_began: Instant,
 }
 
 impl Waiter {
@@ -46,6 +48,7 @@ impl Waiter {
             is_cause_shown: false,
             advice: None,
             shortest_rest: Duration::from_millis(50),
+            look_began: now,
         }
     }
 
@@ -89,14 +92,19 @@ impl Waiter {
             output::note(&format!("waiting: {cause}"));
             (self.is_cause_shown, self.silent_since) = (true, Instant::now());
         }
-        let rest = (self.cause_since.elapsed() / 20).clamp(self.shortest_rest, Duration::from_secs(1));
-        tokio::time::sleep(rest).await;
+        tokio::time::sleep(rest(self.shortest_rest, self.cause_since.elapsed(), self.look_began.elapsed())).await;
+        self.look_began = Instant::now();
         Ok(())
     }
 
     pub fn has_lasted(&self, cause: &str, length: Duration) -> bool {
         cause == self.cause && self.cause_since.elapsed() >= length
     }
+}
+
+/// Looks come less often once a cause has lasted, and when the API server is slow to answer them.
+fn rest(shortest: Duration, cause_lasted: Duration, look_took: Duration) -> Duration {
+    (cause_lasted / 20).max(look_took * 3).clamp(shortest, LONGEST_REST)
 }
 
 impl Drop for Waiter {
@@ -127,4 +135,17 @@ async fn last_warning(cluster: &Cluster, field: &str, is_wanted: fn(&Event) -> b
     let (events, fields) = (cluster.api::<Event>(), format!("involvedObject.{field},type=Warning"));
     let events = cluster.call(events.list(&ListParams::default().fields(&fields))).await.ok()?;
     Some(format!(" Kubernetes says: {}.", events.into_iter().rfind(is_wanted)?.message?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lasting_cause_and_a_busy_api_server_are_looked_at_less_often_but_every_second() {
+        let millis = Duration::from_millis;
+        let after = |lasted, took| rest(millis(50), millis(lasted), millis(took)).as_millis();
+        assert_eq!([after(0, 5), after(10_000, 5), after(0, 200)], [50, 500, 600]);
+        assert_eq!([after(3_600_000, 5), after(0, 30_000)], [1000, 1000]);
+    }
 }
