@@ -17,7 +17,7 @@ fn in_project(path: &str) -> PathBuf {
 }
 
 #[track_caller]
-fn ensure_all(list: &str, exists: impl Fn(&str) -> bool) {
+fn ensure_each_exists(list: &str, exists: impl Fn(&str) -> bool) {
     let released = fs::read_to_string(in_project("tests/released").join(list)).unwrap();
     let missing: Vec<&str> = released.lines().filter(|line| !line.starts_with('#') && !exists(line)).collect();
     assert!(missing.is_empty(), "these of tests/released/{list} are gone: {missing:#?}");
@@ -72,7 +72,7 @@ fn every_released_field_still_has_its_type() {
             }
         }
     }
-    ensure_all("fields.txt", |field| lines.iter().any(|line| line == field));
+    ensure_each_exists("fields.txt", |field| lines.iter().any(|line| line == field));
 }
 
 #[test]
@@ -97,13 +97,13 @@ fn every_released_condition_still_has_its_type() {
         BACKED_UP,
         RESTORABLE,
     ];
-    ensure_all("conditions.txt", |kind| types.contains(&kind));
+    ensure_each_exists("conditions.txt", |kind| types.contains(&kind));
 }
 
 #[test]
 fn every_released_alert_still_has_its_rule() {
     let rules = fs::read_to_string(in_project("deploy/monitoring.yaml")).unwrap();
-    ensure_all("alerts.txt", |alert| rules.lines().any(|line| line.trim() == format!("- alert: {alert}")));
+    ensure_each_exists("alerts.txt", |alert| rules.lines().any(|line| line.trim() == format!("- alert: {alert}")));
 }
 
 fn source_below(path: &Path) -> String {
@@ -117,5 +117,5 @@ fn source_below(path: &Path) -> String {
 #[test]
 fn every_released_mark_is_still_defined() {
     let source = ["crds/src", "operator"].map(|directory| source_below(&in_project(directory))).concat();
-    ensure_all("marks.txt", |mark| source.contains(&format!(": &str = \"{mark}\";")));
+    ensure_each_exists("marks.txt", |mark| source.contains(&format!(": &str = \"{mark}\";")));
 }

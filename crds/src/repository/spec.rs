@@ -306,7 +306,9 @@ pub fn key_list(authorized: &[String], restricted: &[RestrictedKey]) -> KeyList 
     for (index, entry) in restricted.iter().enumerate() {
         let grant = entry.grant();
         // If a restricted entry is invalid, the same key must not get full access through another entry.
-        barred.extend(Key::from_entry(&entry.key).ok().filter(|_| grant.is_err()));
+        if grant.is_err() {
+            barred.extend(Key::from_entry(&entry.key).ok());
+        }
         list.take("restrictedKeys", index, &entry.key, grant);
     }
     list.valid.retain(|grant| !barred.iter().any(|key| key.is_same(&grant.key)));

@@ -71,7 +71,9 @@ fn row(argument: &Arg) -> String {
     if takes_value && !values.is_empty() && !argument.is_hide_possible_values_set() {
         meaning.push_str(&format!(" [one of: {}]", values.join(", ")));
     }
-    if let Some(default) = argument.get_default_values().first().filter(|_| takes_value) {
+    if let Some(default) = argument.get_default_values().first()
+        && takes_value
+    {
         meaning.push_str(&format!(" [default: {}]", default.display()));
     }
     meaning.extend(argument.get_env().map(|name| format!(" [env: {}]", name.display())));

@@ -165,7 +165,7 @@ impl ChangeFlags {
             edited.spec = Some(Lenient::Valid(spec));
             let write = Write::edit(resource, |resource| *resource = edited);
             if let Some(write) = &write {
-                cluster.ensure_fields_to_be_kept(write).await?;
+                cluster.ensure_crd_knows_fields(write).await?;
             }
             Ok((write, value))
         };

@@ -32,7 +32,7 @@ impl ApiError {
         };
         let subject = status.details.as_ref().filter(|details| !details.name.is_empty());
         // Quotas and admission policies also return 403. Only an RBAC denial says `User "NAME" cannot`.
-        let denial = status.message.find("User \"").filter(|_| status.message.contains("\" cannot "));
+        let denial = if status.message.contains("\" cannot ") { status.message.find("User \"") } else { None };
         match (status.code, subject, denial) {
             (401, ..) => Self::Unauthenticated(status.message.clone()),
             (403, _, Some(start)) => Self::Forbidden(status.message.split_at(start).1.to_owned()),

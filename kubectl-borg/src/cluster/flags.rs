@@ -81,8 +81,8 @@ impl ConnectionFlags {
     /// What kubectl needs to reach the same namespace. It does not know the plugin's own flags.
     pub(super) fn for_kubectl(&self) -> Vec<String> {
         let is_given = |flag: &str| self.as_given.iter().any(|word| word.starts_with(flag));
-        let context = self.context.clone().filter(|_| is_given("--context"));
-        let kubeconfig = self.kubeconfig.clone().filter(|_| is_given("--kubeconfig"));
+        let context = if is_given("--context") { self.context.clone() } else { None };
+        let kubeconfig = if is_given("--kubeconfig") { self.kubeconfig.clone() } else { None };
         Self { transport: None, context, kubeconfig, ..self.clone() }.arguments()
     }
 

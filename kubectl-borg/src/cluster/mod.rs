@@ -140,7 +140,7 @@ impl Cluster {
 
     /// A CRD drops the fields that it does not know without a word, which could turn a clone into a live backup, or leave
     /// out a safeguard. That happens when the plugin is newer than the installation.
-    pub async fn ensure_fields_to_be_kept(&self, write: &Write) -> anyhow::Result<()> {
+    pub async fn ensure_crd_knows_fields(&self, write: &Write) -> anyhow::Result<()> {
         let wanted = write.object();
         let adds_a_field = !matches!(write, Write::Update { before, .. } if before.lacks_field_of(wanted).is_none());
         // Any error is left for the real write to report.

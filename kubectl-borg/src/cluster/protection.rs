@@ -64,7 +64,7 @@ pub async fn create_repository(home: &Cluster, resource: StoredRepository) -> Re
         home.ensure_storage(spec.size().unwrap_or(Size::MAX), spec.storage_class_name.as_deref()).await?;
     }
     let write = Write::Create(resource.into());
-    home.ensure_fields_to_be_kept(&write).await?;
+    home.ensure_crd_knows_fields(&write).await?;
     Ok(home.write(&write).await.map(drop)?)
 }
 

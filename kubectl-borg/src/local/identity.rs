@@ -63,12 +63,12 @@ pub fn choose_identity(
     config: &SshConfig,
 ) -> Result<Identity> {
     let now = Timestamp::now();
-    let ensure_unexpired = |grant: &Grant| match grant.expires.filter(|_| grant.is_expired(now)) {
-        Some(time) => bail!(
+    let ensure_unexpired = |grant: &Grant| match grant.expires {
+        Some(time) if grant.is_expired(now) => bail!(
             "the key {} expired at {time}. To renew it, run `{add_key} FILE.pub --expires 90d`.",
             grant.key.describe()
         ),
-        None => Ok(()),
+        _ => Ok(()),
     };
     let Some(given) = given else {
         let locals = local_identities(config);

@@ -103,7 +103,9 @@ pub fn check_limits(spec: &RepositorySpec) -> Result<()> {
 }
 
 pub fn ensure_unexpired(grant: &Grant) -> Result<()> {
-    if let Some(time) = grant.expires.filter(|_| grant.is_expired(Timestamp::now())) {
+    if let Some(time) = grant.expires
+        && grant.is_expired(Timestamp::now())
+    {
         bail!(
             "the key {} expired at {time}. Leave it out, or add it with `kubectl borg add-key` and a later \
              --expires.",

@@ -9,7 +9,7 @@ use tokio::process::Command;
 use super::cache;
 
 /// Fails unless `program` can be run against a repository.
-pub async fn ensure_for(program: &OsStr) -> Result<()> {
+pub async fn ensure_runnable(program: &OsStr) -> Result<()> {
     ensure_ssh()?;
     if ["borg", "borg2"].iter().any(|name| Path::new(program).ends_with(name)) {
         return ensure_borg_1(program).await;

@@ -73,7 +73,7 @@ impl Tree {
 
     /// Call this only after [`Self::add`] has had every entry. It ignores entries of other types.
     pub fn add_symbolic_link(&self, entry: &FileEntry) -> Result<()> {
-        let Some(target) = entry.link_target.as_ref().filter(|_| entry.r#type == FileType::SymbolicLink) else {
+        let (FileType::SymbolicLink, Some(target)) = (&entry.r#type, &entry.link_target) else {
             return Ok(());
         };
         let linked = symlink(OsString::from_vec(unescape(target.as_bytes())), self.root.join(entry.path.as_path()));

@@ -48,7 +48,7 @@ async fn plan(cluster: &Cluster, objects: &RepositoryObjects, request: Request) 
         .clone();
     let claim = objects.own_claim();
     // A size that the operator refused never took effect, so it is not what `+SIZE` adds to.
-    let declared = spec.size().filter(|_| resource.current_status().and_then(refusal).is_none());
+    let declared = if resource.current_status().and_then(refusal).is_none() { spec.size() } else { None };
     let size = match request {
         Request::To(size) => size,
         Request::By(more) => {

@@ -64,7 +64,8 @@ impl Undeletion<'_> {
         // A purge may have started meanwhile. That can only be detected for a volume that this user could see before.
         let claim = before.own_claim().filter(|claim| !claim.is_deleting());
         let seen = request.volume_to_rebind(&before).ok().flatten().map(MetadataExt::name_str);
-        if let Some(volume) = claim.and_then(volume_name).or(seen).filter(|_| !self.change.is_dry())
+        if let Some(volume) = claim.and_then(volume_name).or(seen)
+            && !self.change.is_dry()
             && withdraw(cluster, self.change, &id, volume).await?
         {
             return Err(explain(cluster, &id, requests::RequestError::Purging));

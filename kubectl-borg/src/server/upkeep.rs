@@ -64,7 +64,7 @@ impl UpkeepFlags {
         task: Task,
         conversation: impl FnOnce(&mut Channel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (pod, path) = (self.ensure_able(cluster, id, task).await?, id.path());
+        let (pod, path) = (self.ensure_server_supports(cluster, id, task).await?, id.path());
         let command =
             ["borg-server", "upkeep", "--repository", &path].map(str::to_owned).into_iter().chain(task.arguments());
         let command: Vec<String> = command.collect();
@@ -107,7 +107,7 @@ impl UpkeepFlags {
 
     /// Returns the server's pod, unless it is too old for `task`. That is asked of the server itself, or taken from the
     /// operator's last answer if the user cannot reach the server's port.
-    pub async fn ensure_able(&self, cluster: &Cluster, id: &RepositoryId, task: Task) -> Result<Pod> {
+    pub async fn ensure_server_supports(&self, cluster: &Cluster, id: &RepositoryId, task: Task) -> Result<Pod> {
         let Serving { objects, pod, .. } =
             serving::until_serving(cluster, id, self.timeout.unwrap_or(SERVER_START)).await?;
         let too_old = match tunnel::status_of_pod(cluster, &pod).await {

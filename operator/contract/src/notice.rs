@@ -57,8 +57,11 @@ impl RolledBack {
     }
 
     pub fn parse(line: &str) -> Option<Self> {
+        if !NoticeCode::RolledBack.is_in(line) {
+            return None;
+        }
         let mut times = line.split_whitespace().filter_map(|word| word.parse().ok());
-        Some(Self { at: times.next()?, to: times.next()? }).filter(|_| NoticeCode::RolledBack.is_in(line))
+        Some(Self { at: times.next()?, to: times.next()? })
     }
 }
 

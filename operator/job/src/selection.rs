@@ -177,7 +177,7 @@ fn exclusions(pattern: &str) -> Vec<String> {
 pub fn describe_idle(excludes: &[String], matched: &[String]) -> Option<String> {
     let is_idle = |exclude: &&String| {
         let pattern = exclude.trim_start_matches("./");
-        let plain = pattern.get(3..).filter(|_| has_style(pattern)).unwrap_or(pattern);
+        let plain = if has_style(pattern) { pattern.get(3..).unwrap_or(pattern) } else { pattern };
         !matched.iter().any(|found| found == plain)
     };
     let idle = Vec::from_iter(

@@ -6,11 +6,17 @@ use std::net::IpAddr;
 
 use http::Uri;
 use ipnet::IpNet;
+use ureq::Proxy;
 
 const HTTPS: [&str; 2] = ["HTTPS_PROXY", "https_proxy"];
 const HTTP: [&str; 2] = ["HTTP_PROXY", "http_proxy"];
 const EXCEPTIONS: [&str; 2] = ["NO_PROXY", "no_proxy"];
 pub const VARIABLES: [[&str; 2]; 3] = [HTTPS, HTTP, EXCEPTIONS];
+
+/// `None` unless it is an http or https URL.
+pub fn parse(url: &str) -> Option<Proxy> {
+    Proxy::new(url).ok().filter(|proxy| proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("http")))
+}
 
 pub fn from_environment(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<String> {
     let first = |names: [&str; 2]| names.into_iter().find_map(|name| variable(name).filter(|value| !value.is_empty()));
@@ -19,7 +25,7 @@ pub fn from_environment(server: &Uri, variable: impl Fn(&str) -> Option<String>)
     let port = server.port_u16().unwrap_or(usual_port);
     let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
     let exceptions = first(EXCEPTIONS).unwrap_or_default().to_ascii_lowercase();
-    first(names).filter(|_| !is_local && !exceptions.split(',').any(|entry| covers(entry.trim(), &host, port)))
+    if !is_local && !exceptions.split(',').any(|entry| covers(entry.trim(), &host, port)) { first(names) } else { None }
 }
 
 /// Whether an entry of NO_PROXY covers the server. One that makes no sense covers nothing.
@@ -28,7 +34,7 @@ fn covers(entry: &str, host: &str, port: u16) -> bool {
     if let Ok(network) = entry.parse::<IpNet>() {
         return address.is_some_and(|address| network.contains(&address));
     }
-    let with_port = entry.strip_suffix(&format!(":{port}")).filter(|_| entry.parse::<IpAddr>().is_err());
+    let with_port = if entry.parse::<IpAddr>().is_err() { entry.strip_suffix(&format!(":{port}")) } else { None };
     let name = with_port.unwrap_or(entry).trim_matches(['[', ']']);
     match (address, name.strip_prefix("*.").or_else(|| name.strip_prefix('.'))) {
         _ if entry == "*" => true,

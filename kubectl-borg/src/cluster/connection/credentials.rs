@@ -35,7 +35,7 @@ pub async fn obtain(Selection { cluster, user, .. }: &Selection) -> Result<Crede
     }
     // An auth-provider renews its own token, and would lose it in a new session.
     let has_files = (user.token_file.is_some() || user.client_certificate.is_some()) && user.auth_provider.is_none();
-    let renew_at = Timestamp::now().checked_add(REREAD_AFTER).ok().filter(|_| has_files);
+    let renew_at = if has_files { Timestamp::now().checked_add(REREAD_AFTER).ok() } else { None };
     Ok(Credentials { token: token(user)?, certificate: certificate(user)?, renew_at })
 }
 

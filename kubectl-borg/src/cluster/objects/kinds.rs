@@ -27,7 +27,7 @@ impl Kinds {
         }
         let edit =
             cluster.call(Api::<ClusterRole>::all(cluster.client.clone()).get_opt("edit")).await.if_permitted()?;
-        if let Some(role) = edit.flatten().filter(|_| !is_all) {
+        if !is_all && let Some(role) = edit.flatten() {
             return Ok(Self::of(&role.rules.unwrap_or_default(), verb));
         }
         // A tenant may not read that role, but has its permissions.

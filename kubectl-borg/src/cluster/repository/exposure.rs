@@ -79,7 +79,9 @@ pub async fn until_exposed(
     loop {
         let status = resource.status().cloned().unwrap_or_default();
         let Some(exposed) = status.condition(condition::EXPOSED) else { return Ok(String::new()) };
-        if let Some(endpoint) = status.external.as_ref().filter(|_| exposed.status == "True") {
+        if let Some(endpoint) = status.external.as_ref()
+            && exposed.status == "True"
+        {
             let client_config = cluster.command("client-config", &id.name);
             return Ok(format!(
                 "\nIts address from outside the cluster is {endpoint}. To set up a client, run `{client_config}`."

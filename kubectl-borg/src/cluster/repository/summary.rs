@@ -93,9 +93,9 @@ impl Summary {
 
     fn new(objects: &RepositoryObjects, standing: &ListingEntry<'_>) -> Self {
         let is_own = standing.volume.is_none();
-        let claim = objects.own_claim().filter(|_| is_own);
-        let resource = objects.resource.as_ref().filter(|_| is_own);
-        let volume = standing.volume.or_else(|| objects.retained_volume(None).filter(|_| claim.is_none()));
+        let claim = if is_own { objects.own_claim() } else { None };
+        let resource = if is_own { objects.resource.as_ref() } else { None };
+        let volume = standing.volume.or_else(|| if claim.is_none() { objects.retained_volume(None) } else { None });
         let spec = standing.volume.map_or_else(|| objects.declared(), SavedResource::any).map(|saved| saved.spec);
         let oldest = [resource.map(Resource::meta), claim.map(Resource::meta), volume.map(Resource::meta)];
         let volume_class = || volume?.spec.as_ref()?.storage_class_name.as_deref();
@@ -123,7 +123,7 @@ impl Summary {
             storage_class_name: claim.and_then(storage_class).or_else(volume_class).map(str::to_owned),
             volume_name: claim.and_then(volume_name).or(volume.map(MetadataExt::name_str)).map(str::to_owned),
             key_count: spec.as_ref().map_or(0, |spec| spec.keys().valid.len()),
-            host_key: host_key(objects).filter(|_| is_own).map(str::to_owned),
+            host_key: if is_own { host_key(objects).map(str::to_owned) } else { None },
             grace_period: spec.as_ref().map(|spec| spec.grace_period().to_string()),
             purge_at: standing.purge_at,
             created_at: oldest.into_iter().filter_map(|metadata| Some(metadata?.creation_timestamp.as_ref()?.0)).min(),

@@ -108,15 +108,21 @@ impl<'a> Fence<'a> {
 
     /// After a restore that has failed. The fence stays unless the PVC is as it was.
     pub async fn abandon(&self) -> Result<()> {
-        let Some(claim) = self.before.take().filter(|_| !self.may_have_written.get()) else { return Ok(()) };
+        let Some(claim) = self.before.take() else { return Ok(()) };
+        if self.may_have_written.get() {
+            return Ok(());
+        }
         self.release(&claim, [(RESTORING, claim.annotation(RESTORING).map(str::to_owned))].into()).await
     }
 
     async fn release(&self, claim: &PersistentVolumeClaim, annotations: BTreeMap<&str, Option<String>>) -> Result<()> {
         let is_free = annotations.get(RESTORING).is_some_and(Option::is_none);
         self.annotate(claim, annotations).await?;
-        for name in self.suspended.take().iter().filter(|_| is_free) {
-            self.suspend(name, false).await?;
+        let suspended = self.suspended.take();
+        if is_free {
+            for name in &suspended {
+                self.suspend(name, false).await?;
+            }
         }
         Ok(())
     }

@@ -174,7 +174,9 @@ impl Restoration {
             output::warning(&found.message);
         }
 
-        run_as_reader(&mut settings, found.reader.as_ref().filter(|_| self.run_as.is_none()), default_user);
+        if self.run_as.is_none() {
+            run_as_reader(&mut settings, found.reader.as_ref(), default_user);
+        }
         let request = ExtractRequest { archive: archive.clone(), paths: self.path.clone(), is_exact: self.exact };
         if self.dry_run {
             let standby = reading(bound, builder(&settings, JobRequest::StandBy).await?);

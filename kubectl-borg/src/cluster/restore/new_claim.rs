@@ -44,7 +44,7 @@ impl Restoration {
             Some(source) => cluster.get(source).await?.map(|claim| describe(&claim, "")),
             None => None,
         };
-        let model = original.or(live.as_ref()).or(described.filter(|_| spec.source.is_some()));
+        let model = original.or(live.as_ref()).or(spec.source.as_ref().and(described));
         let [bytes, files] =
             [archive.original_bytes, archive.files].map(|count| count.unwrap_or_default().unsigned_abs());
         let model_size = model.and_then(|model| Size::from_quantity(&model.storage));
@@ -116,7 +116,7 @@ impl Restoration {
         // The class of a volume that was made by hand need not exist.
         let is_provisioned =
             volume_name(&claim).is_none() && claim.spec.as_ref().is_some_and(|spec| spec.selector.is_none());
-        let class = storage_class(&claim).filter(|_| is_provisioned);
+        let class = if is_provisioned { storage_class(&claim) } else { None };
         let usable = cluster.ensure_storage(requested_size(&claim).unwrap_or_default(), class).await;
         usable.map_err(|error| anyhow!("{error:#} To use another StorageClass, pass --storage-class CLASS."))?;
         if !differences.is_empty() {

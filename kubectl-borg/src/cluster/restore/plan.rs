@@ -148,7 +148,10 @@ impl<'a> Plan<'a> {
         let is_replaced = |other: &&Candidate<'_>| {
             other.archive.time < archive.time && !claim.follows(other.claim, other.archive.time)
         };
-        if let Some(earlier) = others().rfind(is_replaced).filter(|_| is_new && claim.continues.is_none()) {
+        if let Some(earlier) = others().rfind(is_replaced)
+            && is_new
+            && claim.continues.is_none()
+        {
             let earlier = &earlier.archive.name;
             return self.failures.push(format!(
                 "The PVC {name} was created again after {earlier}, so its newest archive may lack your data. Choose one \

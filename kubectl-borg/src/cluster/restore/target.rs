@@ -82,7 +82,7 @@ impl Restoration {
         labels.retain(|label, _| claim.label(label).is_none());
         let is_filled = is_whole && Filling::of(claim) == Some(Filling::Bypassed);
         let filled = is_filled.then(|| (FILLED_VOLUME, volume_name(claim).map(str::to_owned)));
-        let continuation = archive.continuation.clone().filter(|_| is_whole);
+        let continuation = if is_whole { archive.continuation.clone() } else { None };
         let restored = continuation.map(|continuation| (RESTORED, Some(restored_mark(claim.uid_str(), continuation))));
         let marking = async {
             if !labels.is_empty() {
@@ -98,13 +98,13 @@ impl Restoration {
 
 /// Restoring into a repository's PVC would overwrite backups, and files in a cache PVC are deleted with the cache.
 pub fn ensure_writable(claim: &PersistentVolumeClaim) -> Result<()> {
-    let owner = match claim.annotation(CREATED_BY).filter(|_| claim.label(SCHEDULE).is_some()) {
-        Some(schedule) => format!("is the cache of {schedule}"),
-        None if claim.label(REPOSITORY).is_some() => "holds a BorgBackupRepository".to_owned(),
-        None if Filling::of(claim) == Some(Filling::Waiting) => {
+    let owner = match claim.annotation(CREATED_BY) {
+        Some(schedule) if claim.label(SCHEDULE).is_some() => format!("is the cache of {schedule}"),
+        _ if claim.label(REPOSITORY).is_some() => "holds a BorgBackupRepository".to_owned(),
+        _ if Filling::of(claim) == Some(Filling::Waiting) => {
             "waits for the operator to fill it from a backup".to_owned()
         }
-        None => return Ok(()),
+        _ => return Ok(()),
     };
     bail!("the PVC {} {owner}, so nothing is restored into it. Choose another PVC with --to-claim.", claim.name_str())
 }

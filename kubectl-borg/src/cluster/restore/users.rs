@@ -76,7 +76,10 @@ fn workload(pod: &Pod) -> (&str, &str) {
         return ("Pod", pod.name_str());
     };
     let deployment = pod.label("pod-template-hash").and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
-    deployment.filter(|_| owner.kind == "ReplicaSet").map_or((&owner.kind, &owner.name), |name| ("Deployment", name))
+    match deployment {
+        Some(name) if owner.kind == "ReplicaSet" => ("Deployment", name),
+        _ => (&owner.kind, &owner.name),
+    }
 }
 
 fn advice(users: &[&Pod], all: &[Pod], kubectl: &dyn Fn(&str) -> String) -> String {

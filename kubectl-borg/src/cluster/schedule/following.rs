@@ -64,9 +64,11 @@ impl Follower {
     }
 
     fn announce(&self, run: &schedule::Run) -> Result<()> {
-        match run.archive.as_ref().filter(|_| run.has_backed_up() && self.output.is_none()) {
-            Some(archive) => output::result(&format!("Completed {archive}. {}", run.message)),
-            None => Ok(()),
+        match run.archive.as_ref() {
+            Some(archive) if run.has_backed_up() && self.output.is_none() => {
+                output::result(&format!("Completed {archive}. {}", run.message))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -81,7 +83,7 @@ impl Follower {
         let name = id.known_as();
         let (run, schedule) = tokio::select! {
             ended = self.follow(cluster, name, &job, waiter) => ended?,
-            cause = until_hopeless(cluster, schedule, request) => bail!(cause),
+            cause = until_run_cannot_come(cluster, schedule, request) => bail!(cause),
         };
         let replacement = schedule.replacement_request(&job);
         if run.phase == Phase::Failed && schedule.annotation(RUN_REQUESTED) == Some(&replacement) {
@@ -171,7 +173,7 @@ async fn ready_child(cluster: &Cluster, id: &ScheduleId, waiter: &mut Waiter) ->
 
 /// Returns once there is no point in waiting for the run, and says why: the request was withdrawn, or the run of a
 /// child does not start, so that the operator has gone on to the next PVC.
-async fn until_hopeless(cluster: &Cluster, schedule: &StoredSchedule, request: &str) -> String {
+async fn until_run_cannot_come(cluster: &Cluster, schedule: &StoredSchedule, request: &str) -> String {
     let mut last_unstuck = Instant::now();
     let has_request = |found: &StoredSchedule| {
         request == ONCE || [RUN_REQUESTED, RUN_STARTED].iter().any(|name| found.annotation(name) == Some(request))

@@ -76,7 +76,7 @@ impl PassphraseFlags {
         let specs = others.iter().filter_map(|other| other.spec().ok()).filter(|other| !other.is_access_only());
         let own = SecretKey { name: format!("{name}-borg"), key: Some(SecretKey::DEFAULT_KEY.to_owned()) };
         let shared = specs.map(|other| other.passphrase_secret_ref.clone()).min_by_key(|other| *other != own);
-        Ok(shared.filter(|_| self.passphrase_file.is_none()).unwrap_or(own))
+        Ok(if self.passphrase_file.is_some() { own } else { shared.unwrap_or(own) })
     }
 
     pub async fn plan(
@@ -88,7 +88,7 @@ impl PassphraseFlags {
     ) -> Result<Plan> {
         let (reference, repository) = (&spec.passphrase_secret_ref, spec.repository(&cluster.namespace));
         let (name, key) = (&reference.name, reference.key());
-        let save_to = self.save_passphrase.as_ref().filter(|_| !is_dry).map(expand_home);
+        let save_to = if is_dry { None } else { self.save_passphrase.as_ref().map(expand_home) };
         let Some(secret) = cluster.get::<Secret>(name).await? else {
             return Ok(Plan { missing: Some(reference.clone()), given, repository, save_to });
         };

@@ -121,7 +121,7 @@ impl Origin {
 
     /// The schedule whose key reaches one archive of `maker`. `None` with --from.
     pub async fn schedule(&self, cluster: &Cluster, maker: Option<&Maker>) -> Result<Option<StoredSchedule>> {
-        let Some(maker) = maker.filter(|_| self.route.from.is_none()) else { return Ok(None) };
+        let (Some(maker), None) = (maker, &self.route.from) else { return Ok(None) };
         let schedule = maker.schedule(cluster).await?;
         if maker.claim.is_none() && self.archive.is_none() {
             lookup::ensure_one_source(&schedule)?;

@@ -10,7 +10,10 @@ pub fn parse(text: &str) -> Result<LabelSelector> {
         is_in_list = (is_in_list || c == '(') && c != ')';
         c == ',' && !is_in_list
     };
-    for term in text.split(ends_term).filter(|_| !text.trim().is_empty()) {
+    if text.trim().is_empty() {
+        return Ok(selector);
+    }
+    for term in text.split(ends_term) {
         let found =
             requirement(term.trim()).context("write labels as for `kubectl get -l`, such as backup=yes,tier!=cache")?;
         let is_new = selector.match_labels.as_ref().is_none_or(|labels| !labels.contains_key(&found.key));

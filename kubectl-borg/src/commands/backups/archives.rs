@@ -108,10 +108,15 @@ impl Archives {
             let complete = archives.iter_mut().filter(|archive| archive.state == ArchiveState::Complete);
             complete.for_each(|archive| archive.state = ArchiveState::Unknown);
         }
-        let id = self.name.as_ref().filter(|_| self.origin.archive.is_none()).map(|maker| maker.id(&cluster.namespace));
+        let id = match &self.name {
+            Some(maker) if self.origin.archive.is_none() => Some(maker.id(&cluster.namespace)),
+            _ => None,
+        };
         archives.retain(|archive| self.origin.admits(archive) && id.as_ref().is_none_or(|id| archive.is_of(id)));
         let (mut sizes, mut added) = (HashMap::new(), HashMap::new());
-        if let Some(first) = archives.first().filter(|_| self.sizes) {
+        if let Some(first) = archives.first()
+            && self.sizes
+        {
             let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-._".contains(*c);
             let mut prefix = String::from_iter(first.name.chars().take_while(is_plain));
             while !archives.iter().all(|archive| archive.name.starts_with(&prefix)) {

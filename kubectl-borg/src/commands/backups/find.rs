@@ -158,7 +158,10 @@ impl Find {
 
     fn restore_command(&self, cluster: &Cluster, archive: &ArchiveEntry, path: &ArchivePath) -> String {
         let is_of_child = archive.schedule != Some(self.name.id(&cluster.namespace).series());
-        let claim = archive.claim_name().filter(|_| is_of_child).map(|claim| format!("/{claim}")).unwrap_or_default();
+        let claim = match archive.claim_name() {
+            Some(claim) if is_of_child => format!("/{claim}"),
+            _ => String::new(),
+        };
         let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
         let from = self.origin.route.repository(cluster).map(|id| format!(" --from {id}")).unwrap_or_default();
         // A name that begins with a hyphen must not be taken for a flag.

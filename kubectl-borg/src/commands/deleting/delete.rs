@@ -61,7 +61,7 @@ impl Delete {
         let id = cluster.repository(&self.name)?;
         let mut objects = cluster.find(&id).await?;
         if objects.live_resource().is_some() {
-            ensure_grace_to_apply(&objects)?;
+            ensure_claim_outlives_resource(&objects)?;
             self.change.ensure_operator(&cluster).await?;
             warn_if_managed(objects.live_resource());
             let consequence =
@@ -93,7 +93,8 @@ impl Delete {
     fn fate(&self, objects: &RepositoryObjects) -> String {
         let grace = objects.declared().map_or_else(Period::default_grace, |saved| saved.spec.grace_period());
         let planned = grace.length().map(|length| after(Timestamp::now(), length));
-        match Stage::of(objects).purge_at().or(planned).filter(|_| !self.keep_data) {
+        let purge_at = if self.keep_data { None } else { Stage::of(objects).purge_at().or(planned) };
+        match purge_at {
             _ if objects.is_paused() => "The repository is paused, so no purge date is set until the annotation \
                                          borg.kopf.dev/paused is removed."
                 .to_owned(),
@@ -148,7 +149,7 @@ impl Delete {
 }
 
 /// Refuses if the BorgBackupRepository owns the PVC, because garbage collection would delete it with no grace period.
-fn ensure_grace_to_apply(objects: &RepositoryObjects) -> Result<()> {
+fn ensure_claim_outlives_resource(objects: &RepositoryObjects) -> Result<()> {
     let resource_uid = objects.resource.as_ref().map(MetadataExt::uid_str);
     let mut owners = objects.claim.iter().flat_map(|claim| claim.metadata.owner_references.iter().flatten());
     if owners.any(|owner| Some(owner.uid.as_str()) == resource_uid) {

@@ -87,7 +87,9 @@ impl Purge {
         };
         self.change.update(&cluster, &mut before.clone(), plan_again).await?;
         let purged = volume.map(MetadataExt::name_str).or_else(|| volume_name(before.own_claim()?));
-        if let Some(purged) = purged.filter(|_| !self.change.is_dry()) {
+        if let Some(purged) = purged
+            && !self.change.is_dry()
+        {
             withdraw(&cluster, &self.change, &id, purged).await?;
         }
         let Some(mut waiter) = self.change.waiter() else {
@@ -128,7 +130,8 @@ impl Purge {
     fn describe(&self, objects: &RepositoryObjects) -> (String, String) {
         let name = &objects.id.name;
         let has_more = objects.own_claim().is_some() || objects.retained_volumes().nth(1).is_some();
-        match self.volume.as_ref().filter(|_| has_more) {
+        let one_of_several = if has_more { self.volume.as_ref() } else { None };
+        match one_of_several {
             Some(volume) => {
                 (format!("the retained PersistentVolume {volume}"), format!(" The rest of {name} is left as it is."))
             }
@@ -146,7 +149,7 @@ impl Purge {
     /// Names the object that keeps [`Self::is_underway`] true.
     fn waiting_for(&self, objects: &RepositoryObjects) -> String {
         let name = &objects.id.name;
-        let claim = objects.own_claim().filter(|_| self.volume.is_none());
+        let claim = if self.volume.is_none() { objects.own_claim() } else { None };
         match (claim, objects.retained_volumes().find(|volume| is_purging(volume))) {
             (Some(claim), _) if claim.is_deleting() => format!(
                 "The PersistentVolumeClaim {name} is Terminating. Kubernetes keeps it until no pod uses it and its \

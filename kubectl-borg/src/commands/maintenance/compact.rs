@@ -57,7 +57,7 @@ impl Compact {
         let mut consent = None;
         if let Some(consequence) = self.consequence(&cluster, &seen, has_append_only_keys) {
             prompt::confirm_by_name(&consequence, &id.name, self.yes)?;
-            consent = confirmed_at(&seen).filter(|_| !self.yes);
+            consent = if self.yes { None } else { confirmed_at(&seen) };
         }
         let task = Task::Compact { threshold: self.threshold, drop_undo: self.drop_undo, confirmed_at: consent };
         let done = self.upkeep.perform(&cluster, &id, task).await?;

@@ -186,7 +186,7 @@ impl Rollback {
         target: &Transaction,
     ) -> Result<()> {
         let (name, time) = (&id.name, target.act.time);
-        let deleted = seen.deleted.as_ref().filter(|_| self.deleted);
+        let deleted = if self.deleted { seen.deleted.as_ref() } else { None };
         let later: Vec<&Transaction> = deleted
             .map_or(&seen.transactions, |deleted| &deleted.transactions)
             .iter()
@@ -212,7 +212,7 @@ impl Rollback {
         );
         prompt::confirm_by_name(&consequence, name, self.yes)?;
 
-        let confirmed_at = confirmed_at(seen).filter(|_| !self.yes);
+        let confirmed_at = if self.yes { None } else { confirmed_at(seen) };
         let task = Task::Rollback { transaction: target.number, of_deleted: self.deleted, confirmed_at };
         let done = self.upkeep.perform(cluster, id, task).await?;
         let outcome = if done.changed {
@@ -228,8 +228,8 @@ impl Rollback {
             format!("{name} is already at transaction {}.", target.number)
         };
         self.upkeep.report(id, &RolledBack { transaction: target.number, set_aside_bytes: done.bytes }, &outcome)?;
-        let acts =
-            later.iter().map(|later| &later.act).chain(seen.repokey_change.iter().filter(|_| target.has_other_repokey));
+        let repokey_change = if target.has_other_repokey { seen.repokey_change.as_ref() } else { None };
+        let acts = later.iter().map(|later| &later.act).chain(repokey_change);
         let suspects: Vec<&String> = acts.flat_map(|act| &act.keys).collect();
         for grant in keys.valid.iter().filter(|grant| suspects.iter().any(|key| *key == grant.key.fingerprint())) {
             output::note(&format!("The key {grant} wrote after that time, and still has access."));

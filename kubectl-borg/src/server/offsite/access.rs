@@ -99,7 +99,9 @@ impl AccessFlags {
     }
 
     pub fn trust_unless_named(&mut self, authority: Option<String>) {
-        self.authority = self.authority.take().or(authority.filter(|_| self.ca_secret.is_none()));
+        if self.authority.is_none() && self.ca_secret.is_none() {
+            self.authority = authority;
+        }
     }
 
     /// Changes only what a flag names.

@@ -104,8 +104,11 @@ fn or_variable(
     names: [&str; 2],
     parse: fn(&str) -> Result<String, &'static str>,
 ) -> Result<Option<String>> {
-    let found = names.into_iter().find_map(|name| Some((name, variable(name)?))).filter(|_| flag.is_none());
-    let parsed =
-        found.map(|(name, value)| parse(&value).map_err(|cause| anyhow!("the variable {name} is invalid: {cause}.")));
-    Ok(parsed.transpose()?.or_else(|| flag.clone()))
+    if flag.is_some() {
+        return Ok(flag.clone());
+    }
+    let found = names.into_iter().find_map(|name| Some((name, variable(name)?)));
+    found
+        .map(|(name, value)| parse(&value).map_err(|cause| anyhow!("the variable {name} is invalid: {cause}.")))
+        .transpose()
 }

@@ -84,12 +84,12 @@ pub async fn until(
             }
             Ok(server) => status_in(cluster, id, &server)?,
         };
-        let Some(verdict) = verdict(cluster, id, &status).filter(|_| status.settings.as_ref().is_some_and(&is_asked))
-        else {
+        let has_request = status.settings.as_ref().is_some_and(&is_asked);
+        let (true, Some(verdict)) = (has_request, verdict(cluster, id, &status)) else {
             waiter.pause("The operator has not passed the request on to the server yet.").await?;
             continue;
         };
-        let problem = status.current_problem().filter(|_| status.copier == CopierState::Running);
+        let problem = if status.copier == CopierState::Running { status.current_problem() } else { None };
         if problem.is_none() && is_done(&status) {
             return until_reported(cluster, id).await.map(|()| status);
         }
@@ -128,7 +128,7 @@ pub async fn sync(cluster: &Cluster, id: &RepositoryId, deadline: Deadline) -> R
     let can_ask = !objects.is_paused() && Presence::look(cluster).await?.trouble().is_none();
     let plan = async |objects: &RepositoryObjects| {
         let mut request = String::new();
-        let resource = objects.live_resource().filter(|_| can_ask);
+        let resource = if can_ask { objects.live_resource() } else { None };
         let write = resource.and_then(|resource| Write::edit(resource, |resource| request = request_round(resource)));
         Ok((write, request))
     };

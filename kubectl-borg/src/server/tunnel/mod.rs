@@ -123,7 +123,7 @@ pub async fn probe(cluster: &Cluster, id: &RepositoryId, transport: Transport) -
 }
 
 /// Fails early on a tunnel error that retrying cannot fix. Borg would bury that error under its own, or drop it.
-pub async fn ensure_way(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+pub async fn ensure_reachable(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
     probe(cluster, id, Transport::of(cluster))
         .await
         .or_else(|error| if is_transient(&error) { Ok(()) } else { Err(error) })

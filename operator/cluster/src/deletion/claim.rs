@@ -33,7 +33,7 @@ fn follow_resource(objects: &RepositoryObjects, claim: &PersistentVolumeClaim, c
     let record = Deletion::original(claim);
     let grace = || {
         let is_copy = objects.bound_volume().is_some_and(Protection::is_copied);
-        deadline::grace_of(objects.declared().as_ref()).filter(|_| !is_copy)
+        if is_copy { None } else { deadline::grace_of(objects.declared().as_ref()) }
     };
     match (&objects.resource, &record) {
         // `delete --keep-data` writes this record before it deletes the resource.

@@ -37,7 +37,7 @@ pub struct Context {
 /// The operator's next write to protect, recover or purge the repository's data, if one is needed.
 pub fn next_step(objects: &RepositoryObjects, context: &Context) -> Option<Step> {
     if objects.is_paused() {
-        return objects.deleted_resource().filter(|_| must_not_hold(objects, context)).and_then(release);
+        return if must_not_hold(objects, context) { release(objects.deleted_resource()?) } else { None };
     }
     objects
         .live_resource()

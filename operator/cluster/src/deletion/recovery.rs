@@ -20,7 +20,10 @@ use crate::{
 const KOPF_FINALIZER: &str = "kopf.zalando.org/KopfFinalizerMarker";
 
 pub(super) fn next_step(objects: &RepositoryObjects) -> Option<Step> {
-    let resource = objects.live_resource().filter(|_| !objects.namespace_is_ending())?;
+    if objects.namespace_is_ending() {
+        return None;
+    }
+    let resource = objects.live_resource()?;
     match (objects.own_claim(), &objects.claim) {
         (Some(claim), _) if matches!(Deletion::original(claim), Some(Deletion::Purging { .. })) => None,
         (Some(claim), _) if claim.is_deleting() => release_deleted_claim(objects, resource, claim),
@@ -58,7 +61,7 @@ fn release_deleted_claim(
 ) -> Option<Step> {
     let survives = objects.bound_volume().is_some() || volume_name(claim).is_none();
     let is_asked = starts_empty(resource) || (survives && resource.annotation(REBIND).is_some());
-    delete(objects.own(&objects.deployment).filter(|_| is_asked))
+    if is_asked { delete(objects.own(&objects.deployment)) } else { None }
 }
 
 fn claim_for(id: &RepositoryId, volume: &PersistentVolume, size: Size) -> PersistentVolumeClaim {
@@ -87,7 +90,10 @@ fn bind(objects: &RepositoryObjects, resource: &StoredRepository, claim: &Persis
 
 /// Records the PV's name on the resource, and removes the annotations that requested a PV.
 fn note_volume(resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
-    let volume = volume_name(claim).filter(|_| has_volume(claim))?;
+    if !has_volume(claim) {
+        return None;
+    }
+    let volume = volume_name(claim)?;
     Action::UpdateRecord.edit(resource, |resource| {
         resource.annotate(PROVISIONED, volume);
         resource.remove_annotation(REBIND);

@@ -86,8 +86,8 @@ impl Undelete {
     ) -> Result<Option<&'a PersistentVolume>, RequestError> {
         match objects.own_claim() {
             Some(claim) if !claim.is_deleting() && self.wants_other_volume(claim) => Err(RequestError::HasClaim),
-            Some(_) => Ok(objects.awaited_volume().filter(|_| !self.start_empty)),
-            None if self.start_empty => Ok(None),
+            _ if self.start_empty => Ok(None),
+            Some(_) => Ok(objects.awaited_volume()),
             None => choose_volume(objects, self.volume.as_deref()),
         }
     }
@@ -107,7 +107,9 @@ impl Undelete {
         let saves = objects.live_resource().is_none() || self.accept_new_host_key;
         Ok(Action::Cancel.edit(claim, |claim| {
             cancelled.inspect(|cancelled| cancelled.write(claim));
-            saved.filter(|_| saves).inspect(|saved| saved.write(claim));
+            if saves && let Some(saved) = saved {
+                saved.write(claim);
+            }
         }))
     }
 
@@ -185,7 +187,11 @@ fn cancel_on_volume(
     let cancelled = cancellation(objects, Deletion::original(volume))?;
     let cancel = Action::Cancel.edit(volume, |volume| {
         cancelled.inspect(|cancelled| cancelled.write(volume));
-        saved.filter(|_| objects.deleted_resource().is_some()).inspect(|saved| saved.write(volume));
+        if objects.deleted_resource().is_some()
+            && let Some(saved) = saved
+        {
+            saved.write(volume);
+        }
         if let Some(namespace) = &objects.namespace {
             HomeNamespace { namespace_uid: namespace.uid_str().to_owned() }.write(volume);
         }

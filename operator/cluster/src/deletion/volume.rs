@@ -57,8 +57,9 @@ pub(super) fn next_step(objects: &RepositoryObjects, volume: &PersistentVolume, 
         return None;
     }
     let record = Deletion::original(volume);
-    let grace =
-        |saved: Option<SavedResource>| deadline::grace_of(saved.as_ref()).filter(|_| !Protection::is_copied(volume));
+    let grace = |saved: Option<SavedResource>| {
+        if Protection::is_copied(volume) { None } else { deadline::grace_of(saved.as_ref()) }
+    };
     // Only a resource in the PV's own namespace may set the PV's grace period.
     let deleted_owner = objects.deleted_resource().filter(|resource| {
         objects.own_claim().is_none()
@@ -68,7 +69,7 @@ pub(super) fn next_step(objects: &RepositoryObjects, volume: &PersistentVolume, 
     match (&record, deleted_owner) {
         (Some(Deletion::Purging { .. }), _) => {
             let is_abandoned = objects.claim.is_none() && objects.live_resource().is_none();
-            let leftover = delete_server(objects).filter(|_| is_abandoned && objects.is_home_of(volume));
+            let leftover = if is_abandoned && objects.is_home_of(volume) { delete_server(objects) } else { None };
             leftover.or_else(|| unprotect(objects, volume))
         }
         (_, Some(resource)) if !record.as_ref().is_some_and(|record| record.concerns(resource)) => {

@@ -124,7 +124,7 @@ impl RepositoryObjects {
         if let Some(name) = name {
             return named(name);
         }
-        let only = self.retained_volumes().next().filter(|_| self.retained_volumes().count() == 1);
+        let only = if self.retained_volumes().count() == 1 { self.retained_volumes().next() } else { None };
         self.resource.as_ref().and_then(|resource| named(resource.annotation(PROVISIONED)?)).or(only)
     }
 

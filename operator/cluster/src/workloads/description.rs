@@ -62,7 +62,7 @@ pub fn describe(claim: &PersistentVolumeClaim, series: &str) -> DescribedClaim {
     let other = PersistentVolumeClaimSpec {
         resources: spec.resources.filter(|resources| resources.limits.is_some()),
         volume_mode: None,
-        volume_name: spec.volume_name.filter(|_| claim.annotation(BOUND_BY_CONTROLLER).is_none()),
+        volume_name: if claim.annotation(BOUND_BY_CONTROLLER).is_none() { spec.volume_name } else { None },
         ..spec
     };
     described.other_spec = json!(other).as_object().cloned().unwrap_or_default();

@@ -78,7 +78,7 @@ pub fn generated<'a>(secret: &'a Secret, key: &str) -> Option<&'a str> {
         None => managers.any(|manager| manager == Some(PLUGIN)),
     };
     let bytes = &secret.data.as_ref()?.get(key)?.0;
-    str::from_utf8(bytes).ok().filter(|_| is_ours && has_generated_shape(bytes))
+    if is_ours && has_generated_shape(bytes) { str::from_utf8(bytes).ok() } else { None }
 }
 
 #[cfg(test)]

@@ -221,7 +221,7 @@ pub fn credentials(claim: &str, pod: &Pod) -> Option<PodSecurityContext> {
         run_as_group: own.run_as_group.or(of_pod.run_as_group).or(actual.map(|user| user.gid)).or(Some(0)),
         run_as_non_root: own.run_as_non_root.or(of_pod.run_as_non_root),
         supplemental_groups: (!groups.is_empty()).then_some(groups),
-        se_linux_change_policy: policy.filter(|_| has_level(&se_linux_options)),
+        se_linux_change_policy: if has_level(&se_linux_options) { policy } else { None },
         se_linux_options,
         ..PodSecurityContext::default()
     })

@@ -56,7 +56,9 @@ pub fn template(settings: &PodSettings, own_labels: BTreeMap<String, String>, sp
 /// Makes the pod run as the user that made an archive. Where the cluster assigns uids, that uid may belong to
 /// another namespace, so nothing changes.
 pub fn run_as_reader(settings: &mut PodSettings, reader: Option<&User>, default: DefaultUser) {
-    if let Some(User { uid, gid, groups }) = reader.filter(|_| default == DefaultUser::Fixed) {
+    if let Some(User { uid, gid, groups }) = reader
+        && default == DefaultUser::Fixed
+    {
         let context = settings.security_context.get_or_insert_default();
         (context.run_as_user, context.run_as_group) = (Some(*uid), Some(*gid));
         context.supplemental_groups = Some(groups.clone());

@@ -58,7 +58,7 @@ pub fn pod_problem(pod: &Pod) -> Option<String> {
                 return Some(format!("The container {name} was killed because it ran out of memory. {advice}"));
             }
             let last_line = ended.message.as_deref().and_then(|text| text.lines().next_back());
-            let reported = job_report(pod).filter(|_| name == CONTAINER).map(|report| report.message);
+            let reported = if name == CONTAINER { job_report(pod).map(|report| report.message) } else { None };
             let cause = reported.as_deref().or(last_line).or(ended.reason.as_deref()).unwrap_or_default();
             return Some(format!("The container {name} exited with code {}: {cause}", ended.exit_code));
         }
@@ -101,7 +101,7 @@ pub fn silent_node(pod: &Pod) -> Option<&str> {
     let conditions = pod.status.as_ref()?.conditions.as_ref()?;
     let has = |kind: &str, status: &str| conditions.iter().any(|found| found.type_ == kind && found.status == status);
     let spec = pod.spec.as_ref().filter(|spec| spec.readiness_gates.is_none())?;
-    spec.node_name.as_deref().filter(|_| has("Ready", "False") && has("ContainersReady", "True"))
+    if has("Ready", "False") && has("ContainersReady", "True") { spec.node_name.as_deref() } else { None }
 }
 
 /// The report that the pod's borg container has ended with.

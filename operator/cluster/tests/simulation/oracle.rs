@@ -58,7 +58,7 @@ impl Oracle {
         self.note_haste(cluster);
         let Some(volume) = cluster.claimed_volume() else { return Ok(()) };
         let home = cluster.objects.namespace.as_ref().unwrap().uid_str();
-        let unwanted_since = self.latest_deletion.filter(|_| cluster.objects.live_resource().is_none());
+        let unwanted_since = if cluster.objects.live_resource().is_none() { self.latest_deletion } else { None };
         let disk = self.disks.entry(volume.name_str().to_owned());
         let disk = disk.or_insert_with(|| Disk { home: home.to_owned(), unwanted_since, ..Disk::default() });
         check(disk.home == home, "another tenant's volume is bound")?;

@@ -65,7 +65,10 @@ impl<'a> Doubt<'a> {
                 Vec::from_iter(complete().rfind(|archive| archive.time < chosen.time)),
             ));
         }
-        let description = chosen.description.as_ref().filter(|_| makes_whole)?;
+        if !makes_whole {
+            return None;
+        }
+        let description = chosen.description.as_ref()?;
         let has_more = |archive: &&ArchiveEntry| {
             let is_earlier = archive.time < chosen.time && archive.claim_name() == chosen.claim_name();
             is_earlier && archive.description.as_ref().is_some_and(|earlier| !description.covers(earlier))

@@ -100,13 +100,16 @@ fn fill(observed: &Observed) -> Stage<()> {
         return write(Some(Action::CreateChild.create(objects::staging(observed, &look_up(observed)?))));
     };
     discard(observed, observed.lookup.as_ref())?;
-    let Some(content) = Content::of(staging).filter(|_| !objects::is_outdated(observed, staging)) else {
+    if objects::is_outdated(observed, staging) {
+        return discard_staging(observed);
+    }
+    let Some(content) = Content::of(staging) else {
         return discard_staging(observed);
     };
     if let Some(archive) = &content.archive {
         extract(observed, staging, archive, &content)?;
     }
-    let Some(volume) = volume_name(staging).filter(|_| has_volume(staging)) else {
+    let (true, Some(volume)) = (has_volume(staging), volume_name(staging)) else {
         let describe = format!("kubectl describe pvc {} -n {}", staging.name_str(), observed.id.namespace);
         return Err(progress("Provisioning", format!("Waiting for a volume. If this lasts, see `{describe}`.")));
     };
@@ -150,7 +153,8 @@ fn usable_schedule(observed: &Observed) -> Stage<&ScheduleSpec> {
     if let Some(stall) = stall.filter(|stall| !Reason::of(&stall.reason).is_about_the_source()) {
         return Err(trouble("ScheduleStalled", format!("The schedule {} is stalled. {}", id.name, stall.message)));
     }
-    let Some(spec) = schedule.spec().ok().filter(|_| status.is_some_and(|status| status.has_access)) else {
+    let has_access = status.is_some_and(|status| status.has_access);
+    let (true, Ok(spec)) = (has_access, schedule.spec()) else {
         let message = format!(
             "The repository does not accept the schedule's ssh key yet. If this lasts, run {}.",
             id.command("status", "")
@@ -176,7 +180,9 @@ fn look_up(observed: &Observed) -> Stage<Content> {
         return Err(Next::Write(Action::CreateChild.create(objects::lookup(observed, spec, choice)).into()));
     };
     let (phase, report) = result_of(observed, job, "LookingUp", "Looking for the archive.")?;
-    if let Some(archive) = report.archive.clone().filter(|_| phase == Phase::Completed) {
+    if let Some(archive) = report.archive.clone()
+        && phase == Phase::Completed
+    {
         return Ok(Content {
             version: Content::VERSION,
             archive: Some(archive),
@@ -267,7 +273,8 @@ fn result_of(observed: &Observed, job: &Job, reason: &'static str, doing: &str) 
                 format!("{doing} {describe} If Pod Security refuses its pod as root, run {allow}."),
             ));
         }
-        return Err(progress(reason, format!("{doing} {}", problem.filter(|_| is_unstarted).unwrap_or(describe))));
+        let detail = if is_unstarted { problem.unwrap_or(describe) } else { describe };
+        return Err(progress(reason, format!("{doing} {detail}")));
     }
     let without_report = || JobReport { message: problem.unwrap_or_default(), ..JobReport::default() };
     Ok((phase, pod.and_then(job_report).unwrap_or_else(without_report)))

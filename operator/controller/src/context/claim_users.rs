@@ -106,7 +106,11 @@ fn record(pods: &mut Pods, pod: Pod) -> Vec<(String, String)> {
         return Vec::new();
     };
     let is_news = may_be_user && neighbours.get(&name) != Some(&known);
-    let changed = known.claims.iter().filter(|_| is_news).map(|claim| (namespace.clone(), claim.clone())).collect();
+    let changed = if is_news {
+        known.claims.iter().map(|claim| (namespace.clone(), claim.clone())).collect()
+    } else {
+        Vec::new()
+    };
     neighbours.insert(name, known);
     changed
 }

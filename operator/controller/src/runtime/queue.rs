@@ -83,7 +83,8 @@ pub async fn work<S: Clone + Eq + Hash, E>(
                 let was_hurried = hurried.remove(&id);
                 let sooner = delay.filter(|delay| *delay < pause(&id));
                 hurried.extend(sooner.map(|_| id.clone()));
-                pauses.push(rest(id.clone(), sooner.filter(|_| !was_hurried).unwrap_or(pause(&id))));
+                let length = if was_hurried { pause(&id) } else { sooner.unwrap_or(pause(&id)) };
+                pauses.push(rest(id.clone(), length));
                 if let Some(delay) = delay {
                     queue.add(id, delay);
                 }

@@ -224,7 +224,7 @@ impl Observed {
     }
 
     pub fn finish_time(&self, job: &Job) -> Option<Timestamp> {
-        let beside_sidecar = self.ended_beside_sidecar(job).filter(|_| self.phase_of(job) != Phase::Running);
+        let beside_sidecar = if self.phase_of(job) != Phase::Running { self.ended_beside_sidecar(job) } else { None };
         jobs::finish_time(job).or(beside_sidecar.map(|(_, time)| time))
     }
 

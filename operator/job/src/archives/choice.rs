@@ -61,8 +61,8 @@ pub(crate) fn list_with_comments(client: &Client, glob: &str) -> Command {
 
 /// Returns the comment of `archive`. Fails if a restore has chosen it by default, and it is in doubt.
 pub(crate) fn review(client: &Client, choice: &ArchiveChoice, archive: &str, makes_whole: bool) -> Result<String> {
-    let wish = choice.restore.as_ref().filter(|_| choice.archive.is_none());
-    let series = Archive::parse(archive).filter(|_| wish.is_some()).map(|chosen| format!("{}.*", chosen.series));
+    let wish = if choice.archive.is_none() { choice.restore.as_ref() } else { None };
+    let series = wish.and(Archive::parse(archive)).map(|chosen| format!("{}.*", chosen.series));
     let listing = client.ask::<Listing>(&mut list_with_comments(client, series.as_deref().unwrap_or(archive)));
     let listing = match series {
         Some(_) => listing.with_context(|| {

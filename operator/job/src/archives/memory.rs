@@ -127,7 +127,9 @@ mod tests {
         for today in 0..400 {
             let policy = Policy::of(&rules, day(today));
             assert_eq!(vanished(&memory, "shop.db", &present, &policy, None), [0; 0], "{today}");
-            present.extend(archives(&[today]).into_iter().filter(|_| random.u8(..4) > 0));
+            if random.u8(..4) > 0 {
+                present.extend(archives(&[today]));
+            }
             let expired: Vec<Archive> = policy.expired(&present).into_iter().cloned().collect();
             present.retain(|archive| !expired.contains(archive));
             if random.u8(..10) == 0 {

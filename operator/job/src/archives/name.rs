@@ -165,7 +165,10 @@ impl Archive {
 
     /// What a PVC continues once this archive has been restored into it. `all` is oldest first.
     pub fn continuation(&self, all: &[Self]) -> Option<Continuation> {
-        let claim = self.description.as_ref()?.claim.as_ref().filter(|_| self.lacks_no_file())?;
+        if !self.lacks_no_file() {
+            return None;
+        }
+        let claim = self.description.as_ref()?.claim.as_ref()?;
         let newest = all.iter().rfind(|other| other.kind == Kind::Whole && other.series == self.series);
         let supersedes = newest.filter(|newest| newest.time > self.time).map(|newest| newest.name.clone());
         Some(Continuation { series: self.series.clone(), lineage: claim.lineage().to_owned(), supersedes })

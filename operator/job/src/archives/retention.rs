@@ -69,7 +69,11 @@ impl<'r> Policy<'r> {
             let rank = *seen.entry(archive.kind).and_modify(|count| *count += 1).or_default();
             if let Some(until) = archive.held_until() {
                 let held = backups.iter().find(|held| archive.protects(held));
-                if let Some(held) = held.filter(|_| self.now < until && !self.releases_held && !self.ends_holds) {
+                if let Some(held) = held
+                    && self.now < until
+                    && !self.releases_held
+                    && !self.ends_holds
+                {
                     kept.extend([&*held.name, &*archive.name]);
                 }
             } else if archive.kind == Kind::BeforeRestore {

@@ -34,7 +34,8 @@ pub fn plan(client: &Client, request: &ExtractRequest, mut show: impl FnMut(Chan
     let (root, mut search) = (Path::new(DATA_DIR), None);
     if *is_exact {
         let description = choice::description_for_exact_restore(archive, &choice::comment(client, archive)?)?;
-        search = Some(Search::new(root, description, paths)?).filter(|_| holds_data());
+        let leftovers = Search::new(root, description, paths)?;
+        search = holds_data().then_some(leftovers);
     }
     let mut plan = Plan::new(root);
     choice::for_each_wanted(client, archive, paths, |item| {

@@ -101,7 +101,9 @@ fn back_up(
 
     let Captured { draft, log, content, live_database, missed } =
         Capture { request, root, selection }.run(&mut session, report)?;
-    if let Some(missed) = missed.as_ref().filter(|_| !request.accepts_changes) {
+    if let Some(missed) = missed.as_ref()
+        && !request.accepts_changes
+    {
         let set = |method| request.schedule().command("set", &format!(" --method {method}"));
         bail!(
             "{missed} No archive was removed. To back up a clone, run {}. To accept such archives, run {}.",
@@ -109,7 +111,7 @@ fn back_up(
             set("live")
         );
     }
-    let live_database = live_database.filter(|_| !request.accepts_changes);
+    let live_database = if request.accepts_changes { None } else { live_database };
     if content.files == 0 {
         report.archive = Some(session.rename(&draft, Kind::Empty)?.name);
         // After a disaster a PVC can come back empty. Empty archives must not displace the real backups.

@@ -91,7 +91,8 @@ impl Capture<'_> {
                 changed.iter().filter(|database| database.is_sqlite() && !copies.contains_key(&database.file));
             let untried = Vec::from_iter(untried.map(|database| database.file.clone()));
             passes += 1;
-            match untried.first().or(missed.first()).filter(|_| passes < MAX_PASSES) {
+            let to_retry = if passes < MAX_PASSES { untried.first().or(missed.first()) } else { None };
+            match to_retry {
                 Some(path) => tell(&format!(
                     "Going over the source again, because {} was moved or written to meanwhile",
                     shown(path)

@@ -94,7 +94,7 @@ pub fn extract(client: &Client, request: &ExtractRequest) -> Result<Vec<String>>
             }
             return early.join().map_err(|_| anyhow!("cannot follow borg's extraction"))?;
         }
-        let shares = large_files.split().filter(|_| has_room && is_empty);
+        let shares = if has_room && is_empty { large_files.split() } else { None };
         // The rest comes last, because it gives the directories their modes and times.
         extract_all_but(
             shares.iter().flat_map(|shares| extract_side_by_side(client, &request.archive, shares)).collect(),

@@ -22,7 +22,7 @@ use borg_contract::{
 use borg_network::proxy;
 use signal_hook::consts::SIGTERM;
 use std::env;
-use ureq::{Error, Proxy};
+use ureq::Error;
 
 use crate::container::tell;
 
@@ -76,7 +76,10 @@ fn send(signal: Signal, claim: Option<&str>, is_overtaken: impl Fn() -> bool) {
         return tell(&format!("The {name} ping was not sent: {NO_CLAIM_TO_PING}"));
     };
     let proxy = url.parse().ok().and_then(|url| proxy::from_environment(&url, |name| env::var(name).ok()));
-    let agent = borg_network::agent(None, proxy.and_then(|url| Proxy::new(&url).ok()));
+    let Ok(proxy) = proxy.map(|url| proxy::parse(&url).ok_or(())).transpose() else {
+        return tell(&format!("The {name} ping was not sent: the proxy is not a valid http or https URL."));
+    };
+    let agent = borg_network::agent(None, proxy);
     for attempt in 1..=ATTEMPTS {
         match agent
             .get(&url)

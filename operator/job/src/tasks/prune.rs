@@ -46,7 +46,7 @@ fn prune(request: &BackupRequest, options: &Options, report: &mut JobReport) -> 
     }
     let policy = series.policy();
     let policy = Policy {
-        rules: policy.rules.filter(|_| !is_abandoned),
+        rules: if is_abandoned { None } else { policy.rules },
         releases_held: release_held,
         ends_holds: end_holds,
         ..policy

@@ -2,6 +2,7 @@
 //! can be rotated.
 
 use borg_contract::offsite::PROXY_USER;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use std::{env, fs};
 
 use anyhow::{Result, anyhow};
@@ -48,8 +49,7 @@ pub fn mounted(volume: &Volume) -> (Option<Credentials>, Option<Vec<u8>>, Option
 fn with_login(url: &str, login: Option<String>) -> String {
     let Some(login) = login else { return url.to_owned() };
     let (user, password) = login.split_once(':').unwrap_or((&login, ""));
-    let [user, password] =
-        [user, password].map(|text| String::from_iter(text.bytes().map(|byte| format!("%{byte:02X}"))));
+    let [user, password] = [user, password].map(|text| utf8_percent_encode(text, NON_ALPHANUMERIC));
     url.replacen("://", &format!("://{user}:{password}@"), 1)
 }
 

@@ -32,7 +32,10 @@ pub fn stands_in(
     record: &OriginRecord,
     last: &mut Option<Sighting>,
 ) -> Result<bool> {
-    let Some(checkpoint) = record.origin.checkpoint.as_ref().filter(|_| record.is_of_bucket(spec)) else {
+    if !record.is_of_bucket(spec) {
+        return Ok(false);
+    }
+    let Some(checkpoint) = record.origin.checkpoint.as_ref() else {
         return Ok(false);
     };
     let Some(stamp) = link.call(&Request::StampAsRestored, &[])? else { return Ok(false) };
@@ -42,7 +45,10 @@ pub fn stands_in(
         let catalog = Catalog::read(&bucket)?;
         let listed = catalog.checkpoints.iter().find(|listed| listed.id == checkpoint.id);
         let is_whole = listed.map(|listed| catalog.has_all_of(&bucket, listed)).transpose()? == Some(true);
-        let lock = listed.filter(|_| is_whole).map(|listed| catalog.lock_of(&bucket, listed)).transpose()?;
+        let lock = match listed {
+            Some(listed) if is_whole => Some(catalog.lock_of(&bucket, listed)?),
+            _ => None,
+        };
         let mode = lock.map(|lock| lock.filter(|lock| lock.until > bucket.now()).map(|lock| lock.mode));
         let protection = mode.map(|mode| Protection { lock: LockMode::as_setting(mode), liftable: None });
         *last = Some(Sighting {

@@ -45,7 +45,8 @@ pub fn run(volume: &Volume, access: String) -> Result<()> {
         let orders = link.report()?;
         let settings = orders.settings.clone().filter(|settings| settings.spec.access() == link.report.access);
         let inputs = Some((orders.clone(), access::mounted(volume)));
-        let Some(settings) = settings.filter(|_| inputs != last_inputs || Instant::now() >= due) else {
+        let is_due = inputs != last_inputs || Instant::now() >= due;
+        let (true, Some(settings)) = (is_due, settings) else {
             thread::sleep(POLL);
             continue;
         };

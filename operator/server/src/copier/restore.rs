@@ -23,7 +23,8 @@ use crate::{
 const DOWNLOADS: usize = 3;
 
 pub fn run(volume: &Volume, link: &mut Link, settings: &OffsiteSettings) -> Result<()> {
-    let point = settings.restore_from.as_deref().filter(|_| settings.spec.restores()).map(str::parse).transpose();
+    let asked = if settings.spec.restores() { settings.restore_from.as_deref() } else { None };
+    let point = asked.map(str::parse).transpose();
     let point = point.map_err(|cause| NoChoice(format!("The annotation {RESTORE_FROM} is invalid: {cause}.")))?;
     let (bucket, url) = (access::open(volume, &settings.spec)?, &settings.spec.url);
     let catalog = Catalog::read(&bucket)?;
@@ -54,7 +55,8 @@ pub fn run(volume: &Volume, link: &mut Link, settings: &OffsiteSettings) -> Resu
         link().progress(done, total)
     })?;
     let summary = CheckpointSummary { id: id.clone(), time: *time, complete: checkpoint.complete };
-    let skipped = catalog.incomplete_after(listed).filter(|_| choice == Choice::Newest).map(|later| later.id.clone());
+    let skipped =
+        if choice == Choice::Newest { catalog.incomplete_after(listed).map(|later| later.id.clone()) } else { None };
     let record = OriginRecord {
         origin: Origin { checkpoint: Some(summary), skipped, ..Origin::nothing_at(&settings.spec) },
         repository_id: checkpoint.repository_id.clone(),

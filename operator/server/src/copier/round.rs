@@ -78,7 +78,10 @@ impl Rounds {
         let origin = OriginRecord::read(volume)?;
         let terms = &*self.terms.insert(Terms::new(&settings.spec, origin.as_ref()));
         link.report.keep = Some(terms.keep.clone());
-        if let Some(record) = origin.filter(|_| ledger.checkpoints.is_empty() && ledger.object_count() == 0) {
+        if let Some(record) = origin
+            && ledger.checkpoints.is_empty()
+            && ledger.object_count() == 0
+        {
             link.report.volume.clone_from(&ledger.volume);
             if as_restored::stands_in(volume, link, &settings.spec, &record, &mut self.sighting)? {
                 return Ok(Ended::Finished(LOOK_EVERY));
@@ -231,7 +234,9 @@ impl Round<'_> {
     fn copy(&mut self, snapshot: Snapshot) -> Result<bool> {
         let origin =
             OriginRecord::read(self.volume)?.filter(|record| record.repository_id == self.ledger.repository_id);
-        if let Some(record) = origin.filter(|_| self.ledger.ancestors.is_empty()) {
+        if let Some(record) = origin
+            && self.ledger.ancestors.is_empty()
+        {
             self.ledger.ancestors = record.lineage;
         }
         let (volume, storage_bytes) = (self.volume, self.orders.storage_bytes);

@@ -64,7 +64,7 @@ pub fn read(volume: &Volume, host_key: String, shows_bucket: bool) -> Result<Ser
         full: budget.full,
         disk_bytes: disk.total_bytes,
         disk_free_bytes: disk.free_bytes,
-        exported: is_copied.filter(|_| history.lost_at.is_none()),
+        exported: if history.lost_at.is_none() { is_copied } else { None },
         care: ReportedCare::new(integrity, offsite, safeguards),
     })
 }

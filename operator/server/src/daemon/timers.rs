@@ -62,7 +62,9 @@ pub async fn run(volume: &Volume) -> Infallible {
     loop {
         sleep(TICK).await;
         let outcome = tick(volume, &mut timers, &mut known).await;
-        if let Some(error) = outcome.as_ref().err().filter(|_| !has_warned) {
+        if let Some(error) = outcome.as_ref().err()
+            && !has_warned
+        {
             warn!(error = format!("{error:#}"), "cannot start the chores that are due");
         }
         has_warned = outcome.is_err();
@@ -120,7 +122,9 @@ impl Drop for Timer {
     /// The server waits for its other chores before it exits, but a verify can take days.
     fn drop(&mut self) {
         self.watch();
-        if let Some(process) = self.process.filter(|_| self.chore == Timed::Verify) {
+        if let Some(process) = self.process
+            && self.chore == Timed::Verify
+        {
             let _ = kill_process(process, Signal::KILL);
         }
     }

@@ -52,8 +52,10 @@ impl Stored {
 fn parse(json: &[u8]) -> Option<History> {
     // Format version 1 has every point in this file, which can make it too large to parse into a `Value`.
     let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
-    let is_complete = REQUIRED.iter().all(|name| fields.contains_key(*name));
-    let history: History = serde_json::from_slice(json).ok().filter(|_| is_complete)?;
+    if !REQUIRED.iter().all(|name| fields.contains_key(*name)) {
+        return None;
+    }
+    let history: History = serde_json::from_slice(json).ok()?;
     match fields.get("version").map_or(Ok(1), |version| version.get().parse()) {
         Ok(VERSION) => Some(history),
         Ok(1) => {

@@ -89,7 +89,8 @@ pub fn change<T>(volume: &Volume, edit: impl FnOnce(&mut History) -> Result<T>) 
     if history.older_points != stored.older_points {
         older::remove_unused(volume, &history)?;
     }
-    match history.integrity.last_commit().filter(|_| !history.integrity.has_damaged_files()).zip(listing) {
+    let sound_commit = if history.integrity.has_damaged_files() { None } else { history.integrity.last_commit() };
+    match sound_commit.zip(listing) {
         // Without a summary, the next listing only takes longer.
         Some((last, listing)) if listing.last_commit == Some(last.number) => drop(listing.remember(volume)),
         Some(_) => {}
@@ -141,7 +142,9 @@ fn take_in_changes(volume: &Volume, history: &mut History) -> Result<Option<Over
         configs::keep(volume, &history.repokey, &config.text).context("cannot copy the repository's config")?;
     }
     older::move_out(volume, history);
-    if let Some(lost) = history.integrity.lost_commit().filter(|_| !had_lost_commit) {
+    if let Some(lost) = history.integrity.lost_commit()
+        && !had_lost_commit
+    {
         // Ignore a failure: the loss must be recorded even if there is no room to keep these segments.
         let _ = keep_orphans(volume, lost);
     }

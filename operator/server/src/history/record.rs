@@ -169,8 +169,10 @@ impl History {
         }
         // A commit keeps the repokey from before its session, so that a rollback can undo a repokey change. A
         // maintenance commit keeps the previous commit's repokey, so that it does not make such a change final.
-        let of_last_point = self.points.last().filter(|_| written.is_none()).map(|point| &point.repokey);
-        let repokey = of_last_point.unwrap_or(&self.repokey).clone();
+        let repokey = match self.points.last() {
+            Some(point) if written.is_none() => point.repokey.clone(),
+            _ => self.repokey.clone(),
+        };
         self.add_points(files, &repokey);
         if self.repokey != seen.repokey {
             self.repokey.clone_from(&seen.repokey);

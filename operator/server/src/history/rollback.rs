@@ -26,8 +26,8 @@ pub(super) fn finish(volume: &Volume, history: &mut History) -> Result<()> {
 
 fn move_files(volume: &Volume, rollback: &Rollback) -> io::Result<()> {
     let (repository, aside) = (&volume.repository, set_aside::at(volume, rollback.time));
-    if let Some(config) =
-        unless_missing(fs::read(repository.join("config")))?.filter(|_| !aside.join("config").exists())
+    if let Some(config) = unless_missing(fs::read(repository.join("config")))?
+        && !aside.join("config").exists()
     {
         disk::replace(&aside.join("config"), &config)?;
     }

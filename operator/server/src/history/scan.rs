@@ -86,7 +86,9 @@ pub(super) fn catch_up(volume: &Volume, history: &mut History, depth: Depth) -> 
         }
         *history = next;
         let lost = history.integrity.lost_commit().and_then(|lost| lost.seen.as_ref());
-        if let Some(commit) = lost.filter(|_| depth != Depth::Listing) {
+        if let Some(commit) = lost
+            && depth != Depth::Listing
+        {
             history.observe(&Observation::Faults(&lost_with_commit(repository, commit)?), now);
         }
         return Ok(if let Scan::Committed(_, config) = seen { Some((config, listing)) } else { None });
@@ -160,7 +162,9 @@ fn lost_with_commit(repository: &Path, lost: &Commit) -> Result<Vec<(u64, Fault)
         let absent: Vec<u64> =
             hints.known_segments().filter(|number| *number < commit && size_of(*number).is_none()).collect();
         let count = all.partition_point(|segment| segment.number < commit) + absent.len() + 1;
-        lacking.extend(absent.into_iter().filter(|_| i64::try_from(count) == Ok(lost.extent.segments)));
+        if i64::try_from(count) == Ok(lost.extent.segments) {
+            lacking.extend(absent);
+        }
         lacking.extend(hints.needed_segments().filter(|number| size_of(*number).is_none()));
     }
     let fault = |number| (number, size_of(number).map_or(Fault::Missing, |_| Fault::Truncated));

@@ -77,8 +77,10 @@ pub fn request_rollback(volume: &Volume, history: &mut History, transaction: u64
             whole.points.splice(..0, earlier);
         }
     }
-    let is_needed = whole.request_rollback(transaction, volume.now())?;
-    let Some(rollback) = whole.rollback.clone().filter(|_| is_needed) else { return Ok(false) };
+    if !whole.request_rollback(transaction, volume.now())? {
+        return Ok(false);
+    }
+    let Some(rollback) = whole.rollback.clone() else { return Ok(false) };
     let (to, segments) = (&rollback.to, segments_as_of(volume, transaction)?);
     // What is left of a commit that was cut short and given up passes every checksum.
     let has_commit = segments.iter().any(|found| found.number == transaction && found.bytes >= COMMIT_SEGMENT_BYTES);

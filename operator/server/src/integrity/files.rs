@@ -16,7 +16,7 @@ pub(super) fn compare(watch: &mut Watch, loss: &mut Loss, files: &Files, recorde
     }
     let known = watch.last.as_ref().map(|last| last.number);
     // The index stays ahead until borg next opens the repository.
-    let indexed = files.index.filter(|_| loss.commit.is_none());
+    let indexed = if loss.commit.is_none() { files.index } else { None };
     if let Some(number) = known.max(indexed).filter(|number| *number > newest.number) {
         lose_commit(watch, loss, number, recorded.cloned(), now);
     }
@@ -87,7 +87,9 @@ fn advance(watch: &mut Watch, loss: &mut Loss, files: &Files, newest: Commit) {
             None => watch.lose_sight(),
         }
     }
-    if let Some(bad) = loss.segments.as_mut().filter(|_| files.lacking.iter().any(|number| Some(*number) > known)) {
+    if let Some(bad) = loss.segments.as_mut()
+        && files.lacking.iter().any(|number| Some(*number) > known)
+    {
         bad.shortfall = None;
     }
     let shortfall = loss.segments.as_ref().and_then(|bad| bad.shortfall).unwrap_or(Extent::NONE);

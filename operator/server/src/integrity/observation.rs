@@ -105,7 +105,7 @@ impl Files {
 
     pub(super) fn last_commit(&self) -> Option<Commit> {
         let &Segment { number, modified, .. } = self.segments.last()?;
-        let manifest = self.manifest.clone().filter(|_| self.index == Some(number));
+        let manifest = if self.index == Some(number) { self.manifest.clone() } else { None };
         Some(Commit { number, time: whole_second(modified), extent: self.up_to(number), manifest })
     }
 }

@@ -36,7 +36,7 @@ impl State {
         }
         let damage = |(kind, finding, time)| Damage { kind, finding, found_at: whole_second(time) };
         Integrity {
-            checked_at: watch.passed_at.filter(|_| found.is_empty()).map(whole_second),
+            checked_at: if found.is_empty() { watch.passed_at.map(whole_second) } else { None },
             damage: found.into_iter().map(damage).collect(),
             history_lost_at: None,
             awaits_check: self.has_bad_segments() && self.chores().contains(&Chore::Check),

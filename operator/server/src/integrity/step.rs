@@ -44,9 +44,8 @@ fn apply(watch: &mut Watch, loss: &mut Loss, observation: &Observation<'_>, now:
         }
         Observation::NoCommit { index } => {
             (loss.repository, loss.config) = (None, None);
-            if let Some(number) =
-                watch.last.as_ref().map(|last| last.number).or(index.filter(|_| loss.commit.is_none()))
-            {
+            let indexed = if loss.commit.is_none() { index } else { None };
+            if let Some(number) = watch.last.as_ref().map(|last| last.number).or(indexed) {
                 files::lose_commit(watch, loss, number, None, now);
             }
         }
@@ -121,7 +120,10 @@ fn apply(watch: &mut Watch, loss: &mut Loss, observation: &Observation<'_>, now:
         Observation::ArchivesProven => {
             let is_in_doubt = matches!(watch.archives, Archives::Unchecked | Archives::Lacking);
             let has_its_files = loss.segments.is_none() && loss.commit.is_none();
-            if let Some(last) = watch.last.as_ref().filter(|_| is_in_doubt && has_its_files) {
+            if let Some(last) = watch.last.as_ref()
+                && is_in_doubt
+                && has_its_files
+            {
                 let was_lacking = watch.archives == Archives::Lacking;
                 watch.archives = Archives::Proven { transaction: last.number, was_lacking };
             }

@@ -59,7 +59,7 @@ impl Version1 {
         let since = before.whole_since.or(self.whole_since).or(last_point.map(|(_, time)| time));
         let Some(whole_since) = since.or(found_at(DamageKind::ConfigMissing)) else { return State::Empty };
 
-        let shape = before.shape.or(self.shape).filter(|_| !is_rolling_back);
+        let shape = if is_rolling_back { None } else { before.shape.or(self.shape) };
         let last = shape.map(|Shape { transaction: number, extent }| {
             let point = last_point.filter(|(last, _)| *last == number);
             Commit { number, extent, time: point.map_or(whole_since, |(_, time)| time), manifest: None }
@@ -80,7 +80,7 @@ impl Version1 {
             let named = before.segments.range(..=shape.transaction);
             Extent::new(named.filter(|(_, fault)| **fault == Fault::Missing).count(), 0)
         };
-        let shortfall = before.shape.filter(|_| commit.is_none()).map(missing);
+        let shortfall = if commit.is_none() { before.shape.map(missing) } else { None };
         let segments = segments.map(|found_at| BadSegments {
             found_at,
             // The next listing measures the bytes, and must not take the missing segments for a compaction.
@@ -93,10 +93,10 @@ impl Version1 {
             named: before.segments,
             has_lost_the_index: before.has_lost_the_index,
         });
-        let suspected_at = self.verify_wanted_at.filter(|_| segments.is_some());
+        let suspected_at = if segments.is_some() { self.verify_wanted_at } else { None };
         let (repository, config) = (found_at(DamageKind::RepositoryMissing), found_at(DamageKind::ConfigMissing));
         let watch = Watch {
-            last: last.filter(|_| commit.is_none()),
+            last: if commit.is_none() { last } else { None },
             archives: self.integrity.history_lost_at.map_or(Archives::Watched, |_| Archives::Unchecked),
             index: if self.needs_new_index { Index::Wrong } else { Index::Usable },
             whole_since,

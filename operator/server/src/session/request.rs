@@ -37,7 +37,7 @@ impl Request {
     pub fn compaction_threshold(&self) -> Option<u8> {
         let compacts = self.calls("commit") && self.arguments("compact", 1).last() != Some(&false.into());
         let repairs = self.calls("check") && self.arguments("repair", 0).any(|value| *value == true.into());
-        let share = self.arguments("threshold", 2).last().and_then(Value::as_f64).filter(|_| compacts);
+        let share = if compacts { self.arguments("threshold", 2).last().and_then(Value::as_f64) } else { None };
         (compacts || repairs).then(|| (share.unwrap_or_default() * 100.0) as u8)
     }
 

@@ -45,7 +45,10 @@ fn free_a_full_disk(volume: &Volume) -> Result<()> {
     let (repository, history) = (&volume.repository, history::read(volume, As::Now)?);
     let is_certain = !history.integrity.has_damaged_files() && !history.is_rolling_back();
     let on_disk = listing::committed(repository)?.pop().map(|commit| commit.number);
-    let Some(commit) = on_disk.filter(|_| is_certain && on_disk == history.last_commit()) else { return Ok(()) };
+    if !is_certain || on_disk != history.last_commit() {
+        return Ok(());
+    }
+    let Some(commit) = on_disk else { return Ok(()) };
     let uncommitted = listing::all(repository)?.into_iter().filter(|segment| segment.number > commit);
     Ok(uncommitted.rev().try_for_each(|segment| fs::remove_file(segment.path_in(repository)))?)
 }

@@ -50,7 +50,7 @@ pub fn run(volume: &Volume, channel: &mut Channel) -> Result<Outcome> {
     alone(volume, channel, |_| {
         ensure_empty(volume)?;
         staging.install_all(inventory.files.iter(), &assembly)?;
-        borg::ensure_to_open(volume, &assembly)?;
+        borg::ensure_borg_opens(volume, &assembly)?;
         let faults = verify::faults_among(&assembly, listing::all(&assembly)?);
         // The original may still be written to.
         nonce::renew(&assembly)?;

@@ -95,7 +95,9 @@ fn perform(volume: &Volume, task: Task, channel: &mut Channel) -> Result<()> {
 fn ensure_repository(volume: &Volume) -> Result<()> {
     let history = history::read(volume, As::Now)?;
     let is_unusable = history.integrity.is_gone() || history.integrity.lacks_config();
-    if let Some(trouble) = history.report().trouble().filter(|_| is_unusable) {
+    if let Some(trouble) = history.report().trouble()
+        && is_unusable
+    {
         bail!(trouble);
     }
     Config::read(&volume.repository)?.map(drop).context("the repository is empty, because `borg init` has not run.")

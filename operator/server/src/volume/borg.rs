@@ -45,7 +45,7 @@ pub fn configure(volume: &Volume, name: &str, value: &str) -> bool {
 }
 
 /// Fails, with borg's own words, unless borg can open the repository in `directory`.
-pub fn ensure_to_open(volume: &Volume, directory: &Path) -> Result<()> {
+pub fn ensure_borg_opens(volume: &Volume, directory: &Path) -> Result<()> {
     let opened = command(volume, "config").arg(directory).arg("id").output().context("cannot start borg")?;
     let complaint = String::from_utf8_lossy(&opened.stderr);
     // A traceback ends with the error, and then with facts about the platform.

@@ -101,7 +101,7 @@ impl Overview {
         }
         for (number, directory) in &mut summary.directories {
             let is_summed_up = newest.iter().all(|file| file.directory != *number);
-            directory.modified = self.settled.get(number).copied().filter(|_| is_summed_up);
+            directory.modified = if is_summed_up { self.settled.get(number).copied() } else { None };
         }
         (summary.tally.count >= LARGE).then_some(summary)
     }

@@ -90,7 +90,10 @@ impl Repository {
 
     /// Brings the index up to the last commit.
     pub fn open(&mut self) -> Result<(), Error> {
-        let last = self.last_commit().filter(|_| self.has_config).ok_or(Error::CannotOpen)?;
+        if !self.has_config {
+            return Err(Error::CannotOpen);
+        }
+        let last = self.last_commit().ok_or(Error::CannotOpen)?;
         if self.index.as_ref().is_none_or(|index| index.transaction != last) {
             self.index = Some(self.replay(self.index.clone().filter(|index| index.transaction < last), last)?);
         }

@@ -35,7 +35,7 @@ impl World {
 
     pub fn write_commit_again(&mut self) -> Outcome {
         let Volume { repository, state, .. } = &self.volume;
-        let lost = state.lost_commit().filter(|_| state.chores().contains(&Chore::RewriteCommit));
+        let lost = if state.chores().contains(&Chore::RewriteCommit) { state.lost_commit() } else { None };
         let Some((found_at, commit)) = lost.and_then(|lost| Some((lost.found_at, lost.seen.clone()?))) else {
             return Ok(());
         };
@@ -126,7 +126,8 @@ impl World {
 
     pub fn repair(&mut self, from_export: bool) -> Outcome {
         self.do_chores()?;
-        let copy = self.export.clone().filter(|_| from_export).unwrap_or_default().repository.segments;
+        let export = if from_export { self.export.clone() } else { None };
+        let copy = export.unwrap_or_default().repository.segments;
         let Volume { repository, state, .. } = &self.volume;
         // The copy has to share a later segment with the repository, or the commit that is lost.
         let lost = state.lost_commit().and_then(|lost| lost.seen.as_ref());

@@ -56,7 +56,7 @@ impl SetAside {
         let now = Timestamp::now();
         let name = now.strftime("%Y%m%dT%H%M%S%.3fZ").to_string();
         let path = directory.join(&name);
-        let until = keep.filter(|_| hold.is_none()).and_then(|keep| now.checked_add(keep).ok());
+        let until = if hold.is_some() { None } else { keep.and_then(|keep| now.checked_add(keep).ok()) };
         let record = Record { version: VERSION, set_aside_at: now, until, hold, inventory: current.clone() };
         disk::replace(&path.join(RECORD), &serde_json::to_vec(&record)?)?;
         if let Some(config) = unless_missing(fs::read(root.join(CONFIG)))? {

@@ -228,7 +228,7 @@ impl Ledger {
         let is_new = |file: &&SegmentFile| !self.segments.contains_key(&file.number);
         let written = snapshot.segments.iter().filter(is_new).map(|file| file.modified).next();
         // What was written before the first checkpoint is only late from now on.
-        let since = written.filter(|_| !self.segments.is_empty() && !snapshot.losses.is_damaged).unwrap_or(now);
+        let since = if self.segments.is_empty() || snapshot.losses.is_damaged { now } else { written.unwrap_or(now) };
         self.behind_since.get_or_insert(since.min(now));
     }
 

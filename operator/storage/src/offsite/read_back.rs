@@ -35,7 +35,8 @@ pub struct ReadBack {
 
 impl Ledger {
     pub fn next_read_back(&self, every: Duration) -> Option<Timestamp> {
-        let last = self.read_back.finished_at.or(self.read_back.since).filter(|_| self.newest().is_some())?;
+        self.newest()?;
+        let last = self.read_back.finished_at.or(self.read_back.since)?;
         Some(if self.read_back.next_segment.is_some() { last } else { after(last, every) })
     }
 

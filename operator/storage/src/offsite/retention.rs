@@ -46,7 +46,7 @@ impl Ledger {
         let (mut successor, mut has_complete_successor, mut stays) = (None, false, Vec::new());
         for kept in self.checkpoints.iter().rev() {
             let is_last_complete = kept.is_whole() && !has_complete_successor;
-            let end = successor.zip(policy.keep).filter(|_| !kept.is_held && !is_last_complete);
+            let end = if !kept.is_held && !is_last_complete { successor.zip(policy.keep) } else { None };
             stays.push((kept, end.map_or(Stay::Open, |(time, keep)| Stay::Until(after(time, keep)))));
             has_complete_successor |= is_last_complete;
             successor = if kept.is_stored { Some(kept.time) } else { successor };

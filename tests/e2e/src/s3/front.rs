@@ -133,7 +133,10 @@ fn relay(mut client: &TcpStream, upstream: &str, state: &Mutex<State>) -> io::Re
 
 fn first_page(reply: &str) -> String {
     let versions = elements(reply, "Version");
-    let Some(last) = versions.get(PAGE - 1).filter(|_| versions.len() > PAGE) else { return reply.to_owned() };
+    if versions.len() <= PAGE {
+        return reply.to_owned();
+    }
+    let last = &versions[PAGE - 1];
     assert!(!reply.contains("<DeleteMarker>"), "paging does not keep delete markers in their place");
     let entries: String = versions[..PAGE].iter().map(|version| format!("<Version>{version}</Version>")).collect();
     format!(

@@ -122,9 +122,9 @@ impl<'a> JobLog<'a> {
                 }
                 (Phase::Running, Some(_)) => {
                     let known = last.as_ref().and_then(pod_problem);
-                    let told = match last.as_ref().filter(|_| known.is_none()) {
-                        Some(pod) => waiting::complaint_about_this(self.cluster, pod).await,
-                        None => None,
+                    let told = match last.as_ref() {
+                        Some(pod) if known.is_none() => waiting::complaint_about_this(self.cluster, pod).await,
+                        _ => None,
                     };
                     known.unwrap_or_else(|| {
                         let told = told.unwrap_or_default();

@@ -59,10 +59,9 @@ pub async fn ensure_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
         let size = Size::from_quantity(&volume.storage).unwrap_or_default();
         cluster.ensure_storage(size, volume.storage_class_name.as_deref()).await?;
     }
-    if let Some(name) = spec
-        .service_account_name
-        .as_ref()
-        .filter(|_| spec.service_account_name != before.service_account_name && !account::is_used_by(spec))
+    if let Some(name) = spec.service_account_name.as_ref()
+        && spec.service_account_name != before.service_account_name
+        && !account::is_used_by(spec)
         && (!is_dotted_name(name) || matches!(cluster.get::<ServiceAccount>(name).await.if_permitted()?, Some(None)))
     {
         bail!(
@@ -70,7 +69,8 @@ pub async fn ensure_usable(cluster: &Cluster, before: &ScheduleSpec, spec: &Sche
         );
     }
     let has_claim = |spec: &ScheduleSpec| spec.claim_name().is_some() || spec.claim_selector().is_some();
-    if let Some(ping) = spec.ping.as_ref().filter(|_| spec.ping != before.ping || has_claim(spec) != has_claim(before))
+    if let Some(ping) = spec.ping.as_ref()
+        && (spec.ping != before.ping || has_claim(spec) != has_claim(before))
     {
         ensure_ping_url(cluster, &ping.url_secret_ref, has_claim(spec)).await?;
     }

@@ -55,7 +55,9 @@ pub fn rows(claims: &[PersistentVolumeClaim], schedules: &[StoredSchedule]) -> V
         let is_source = |claim: &&PersistentVolumeClaim| {
             claim.metadata.namespace == schedule.metadata.namespace && spec.claim_name() == Some(claim.name_str())
         };
-        spec.own_source().filter(|_| !claims.iter().any(is_source))?;
+        if spec.own_source().is_none() || claims.iter().any(is_source) {
+            return None;
+        }
         let kind = match spec.claim_name() {
             Some(_) => Kind::MissingClaim,
             None if spec.saves_objects() => Kind::Objects,

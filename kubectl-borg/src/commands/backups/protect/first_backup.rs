@@ -84,9 +84,9 @@ async fn back_up_source(
         }
         None => {}
     }
-    let run = match status.last_finished().filter(|_| status.holds(BACKED_UP).is_some() && !is_forced) {
-        Some(run) => run.clone(),
-        None => {
+    let run = match status.last_finished() {
+        Some(run) if status.holds(BACKED_UP).is_some() && !is_forced => run.clone(),
+        _ => {
             let (schedule, request) = following::request(cluster, id.known_as(), deadline).await?;
             // With a format, the logs go to standard error.
             let follower = Follower { deadline: deadline.clone(), output: Some(Format::Name) };

@@ -95,9 +95,8 @@ impl Protect {
     async fn names(&self, connection: &ConnectionFlags, cluster: &Cluster) -> Result<BTreeSet<String>> {
         let Some(selector) = &self.namespace_selector else {
             let names = BTreeSet::from_iter(
-                self.namespaces
+                if self.namespaces.is_empty() { connection.namespace.as_slice() } else { &self.namespaces }
                     .iter()
-                    .chain(connection.namespace.iter().filter(|_| self.namespaces.is_empty()))
                     .cloned(),
             );
             return Some(names)

@@ -70,7 +70,9 @@ impl Protect {
         }
         let present = protection::present_repository(&cluster).await?;
         let home = present.as_ref().map(|id| &id.namespace).or(self.home.as_ref()).map_or(HOME, String::as_str);
-        if let Some(id) = present.as_ref().filter(|_| self.home.as_ref().is_some_and(|asked| asked != home)) {
+        if let Some(id) = present.as_ref()
+            && self.home.as_ref().is_some_and(|asked| asked != home)
+        {
             bail!(
                 "it is backed up to {id} already. Leave out --in, or first delete its schedules {VOLUMES} and {OBJECTS}."
             );
@@ -94,7 +96,9 @@ impl Protect {
         let (id, mut repository) = (objects.id.clone(), self.repository(&cluster, &home, objects).await?);
         let before = repository.1.offsite.clone();
         self.apply_to_repository(&id, namespace, &mut repository.1)?;
-        if let Some(after) = repository.1.offsite.as_ref().filter(|_| !self.change.is_dry()) {
+        if let Some(after) = repository.1.offsite.as_ref()
+            && !self.change.is_dry()
+        {
             settings::note_move(&id.name, before.as_ref(), after);
         }
         let schedules = self.schedules(&cluster, &id, taken).await?;

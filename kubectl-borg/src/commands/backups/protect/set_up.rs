@@ -47,7 +47,7 @@ impl Protect {
             let mut schedule = StoredSchedule::new(metadata.clone(), spec.clone());
             if metadata.uid.is_none() {
                 let write = Write::Create(schedule.into());
-                cluster.ensure_fields_to_be_kept(&write).await?;
+                cluster.ensure_crd_knows_fields(&write).await?;
                 cluster.write(&write).await?;
                 continue;
             }

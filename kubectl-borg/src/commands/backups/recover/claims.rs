@@ -263,7 +263,9 @@ impl Recover {
         let (name, Some(archive)) = (&step.item.name, &step.archive) else { return Ok(()) };
         // The Job of an interrupted `recover` has lost its key, and must be gone before another writes.
         let mut waiter = Waiter::new(self.deadline());
-        while let Some(job) = target.get::<Job>(&restore::job_name(name)).await?.filter(|_| step.is_begun) {
+        while let Some(job) = target.get::<Job>(&restore::job_name(name)).await?
+            && step.is_begun
+        {
             if !job.is_deleting() {
                 target.write(&Write::DeleteInForeground(job.into())).await?;
             }
@@ -282,7 +284,9 @@ impl Recover {
             ..Restoration::default()
         };
         let mut original = archive.description.as_ref().and_then(|description| description.claim.clone());
-        if let Some(copy) = original.as_mut().filter(|_| self.into.is_some()) {
+        if let Some(copy) = original.as_mut()
+            && self.into.is_some()
+        {
             for marks in [&mut copy.labels, &mut copy.annotations] {
                 marks.retain(|name, value| !is_tracking_mark(name, value));
             }

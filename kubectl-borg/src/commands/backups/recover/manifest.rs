@@ -158,9 +158,11 @@ impl Saved {
 
     /// The API server's message, unless it may quote a value of this Secret.
     pub fn safe_to_show<'a>(&self, message: &'a str) -> &'a str {
+        if self.kind.pair() != ("", "Secret") {
+            return message;
+        }
         let fields = ["data", "stringData"].into_iter().filter_map(|field| self.json.get(field)?.as_object());
-        let stored =
-            fields.flatten().filter_map(|(_, value)| value.as_str()).filter(|_| self.kind.pair() == ("", "Secret"));
+        let stored = fields.flatten().filter_map(|(_, value)| value.as_str());
         let mut values =
             stored.flat_map(|value| [value.as_bytes().to_vec(), STANDARD.decode(value).unwrap_or_default()]);
         let is_quoted = |value: Vec<u8>| {

@@ -98,8 +98,9 @@ impl Recover {
         )?;
         self.provide_namespace(&target, labels).await?;
         self.carry_out(&target, &repository, &origin, &mut plan).await?;
-        if let Some(passphrase) =
-            origin.route.passphrase().filter(|_| self.into.is_none() && repository.entry.protects.is_some())
+        if let Some(passphrase) = origin.route.passphrase()
+            && self.into.is_none()
+            && repository.entry.protects.is_some()
         {
             // The cluster may be a new one, and the next disaster needs its entry.
             let uid =

@@ -64,10 +64,12 @@ pub async fn plan(target: &Cluster, all: Vec<Saved>, purpose: Purpose, all_kinds
             }),
             _ => {}
         }
-        let api = resource
-            .ok()
-            .filter(|_| item.state != State::LeftOut)
-            .map(|resource| Api::namespaced_with(target.client.clone(), &target.namespace, &resource));
+        let api = match resource {
+            Ok(resource) if item.state != State::LeftOut => {
+                Some(Api::namespaced_with(target.client.clone(), &target.namespace, &resource))
+            }
+            _ => None,
+        };
         steps.push(ObjectStep { item, manifest: saved.manifest(&target.namespace, purpose), saved, api });
     }
     let present = present(target, &steps).await?;

@@ -157,7 +157,9 @@ impl Recover {
             self.correct_restore(repository, &resource).await?;
         }
         let ready = serving::until_ready(home, id, &mut Waiter::new(deadline)).await?;
-        if let Some(offsite) = ready.spec().ok().and_then(|spec| spec.offsite.as_ref()).filter(|_| is_restoring) {
+        if let Some(offsite) = ready.spec().ok().and_then(|spec| spec.offsite.as_ref())
+            && is_restoring
+        {
             output::note(&format!("The repository {id} is back.{}", source::describe_restore(home, id, offsite).await));
         }
         Ok(())
@@ -217,7 +219,10 @@ impl Recover {
                         || error
                             .downcast_ref::<bucket::Error>()
                             .is_some_and(|cause| cause.kind == ErrorKind::Unavailable);
-                    entry.storage.as_deref().and_then(Size::from_quantity).filter(|_| is_out_of_reach).ok_or(error)
+                    match entry.storage.as_deref().and_then(Size::from_quantity) {
+                        Some(size) if is_out_of_reach => Ok(size),
+                        _ => Err(error),
+                    }
                 },
             )?,
         };

@@ -97,10 +97,10 @@ impl Saved {
 
     /// `None` unless this is a BorgBackupSchedule.
     pub fn schedule(&self) -> Option<ScheduleSpec> {
-        serde_json::from_value(
-            self.json.get("spec").filter(|_| self.kind.pair() == ("kopf.dev", "BorgBackupSchedule"))?.clone(),
-        )
-        .ok()
+        if self.kind.pair() != ("kopf.dev", "BorgBackupSchedule") {
+            return None;
+        }
+        serde_json::from_value(self.json.get("spec")?.clone()).ok()
     }
 
     /// Whether a pod of this object would mount the PVC, or have it created empty.

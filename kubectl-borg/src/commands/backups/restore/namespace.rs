@@ -93,10 +93,13 @@ impl Restore {
         namespace: &str,
         plan: &mut Plan<'_>,
     ) -> Result<()> {
+        if namespace != cluster.namespace {
+            return Ok(());
+        }
         let schedules =
             cluster.call(cluster.api::<StoredSchedule>().list(&ListParams::default())).await.if_permitted()?;
         let from = self.how.origin.route.repository(cluster);
-        for schedule in schedules.into_iter().flatten().filter(|_| namespace == cluster.namespace) {
+        for schedule in schedules.into_iter().flatten() {
             let name = schedule.name_str();
             let is_stale = |backup: &&LastBackup| {
                 let planned = backup.claim_name.as_deref().and_then(|claim| plan.claims.get(claim));

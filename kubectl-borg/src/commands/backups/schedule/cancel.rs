@@ -44,7 +44,7 @@ impl Cancel {
         let request = self.withdraw_request(&cluster, &mut schedule, None).await?;
         let (mut has_withdrawn, mut jobs) = (request.is_some(), Vec::new());
         for mut worker in lookup::workers(&cluster, &schedule).await? {
-            let of_parent = request.as_deref().filter(|_| schedule.has_selector());
+            let of_parent = if schedule.has_selector() { request.as_deref() } else { None };
             has_withdrawn |= self.withdraw_request(&cluster, &mut worker, of_parent).await?.is_some();
             for job in running(&cluster, &worker).await? {
                 self.stop(&cluster, &job).await?;

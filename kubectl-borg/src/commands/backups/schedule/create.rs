@@ -96,7 +96,7 @@ impl Create {
         }
         self.change.ensure_operator(&cluster).await?;
         let new = StoredSchedule::new(cluster.metadata(name), spec.clone());
-        cluster.ensure_fields_to_be_kept(&Write::Create(new.clone().into())).await?;
+        cluster.ensure_crd_knows_fields(&Write::Create(new.clone().into())).await?;
         if !self.change.is_dry() {
             self.settings.provide_account(&cluster, &spec).await?;
         }
@@ -136,10 +136,10 @@ impl Create {
         let schedule =
             lookup::until(&cluster, name, &mut waiter, |status| status.holds(condition::READY).is_some()).await?;
         if self.settings.cron.as_ref().is_none_or(|line| line.trim().is_empty()) {
-            match schedule.status().and_then(|status| status.condition(BACKED_UP)).filter(|_| !is_new) {
+            match schedule.status().and_then(|status| status.condition(BACKED_UP)) {
                 // The one run of a schedule that existed already may have ended long ago.
-                Some(earlier) if earlier.status == "True" => {}
-                Some(earlier) if earlier.reason != Reason::NoRunYet => {
+                Some(earlier) if !is_new && earlier.status == "True" => {}
+                Some(earlier) if !is_new && earlier.reason != Reason::NoRunYet => {
                     bail!("the schedule {name} has run already. {}", earlier.message)
                 }
                 _ => {

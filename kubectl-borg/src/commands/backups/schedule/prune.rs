@@ -159,7 +159,7 @@ impl Prune {
         let (job_name, purpose) = (format!("{}-borg-prune", series.id.name), format!("a prune of {}", series.name));
         let slot = JobSlot::new(cluster, job_name, purpose, self.route.deadline());
         slot.ensure_free().await?;
-        let own = series.key_owner.as_ref().filter(|_| self.end_holds && !series.is_abandoned);
+        let own = if self.end_holds && !series.is_abandoned { series.key_owner.as_ref() } else { None };
         let outdated =
             own.and_then(|own| own.status()?.condition(BACKED_UP)).filter(|found| found.reason == Reason::NoArchive);
         if let Some(outdated) = outdated {
@@ -192,10 +192,10 @@ impl Prune {
         slot: &JobSlot<'_>,
     ) -> Result<JobReport> {
         let (name, is_abandoned) = (&series.name, series.is_abandoned);
-        let backup = match series.key_owner.as_ref().filter(|_| !is_abandoned) {
-            Some(own) => own.backup_request(&access.spec),
+        let backup = match series.key_owner.as_ref() {
+            Some(own) if !is_abandoned => own.backup_request(&access.spec),
             // An image that does not know of abandoned series applies these rules, and so removes nothing.
-            None => BackupRequest {
+            _ => BackupRequest {
                 url: access.spec.repository(&cluster.namespace).url(),
                 series: series.id.series(),
                 rules: Rules { keep: u32::MAX, ..Rules::default() },
@@ -281,8 +281,10 @@ impl Prune {
             "" => "The repository was compacted.".to_owned(),
             not_compacted => not_compacted.to_owned(),
         });
-        let holds = report.holds.iter().flat_map(|holds| &holds.archives).filter(|_| !self.held && !self.end_holds);
-        lines.extend(holds.map(|held| format!("The archive {} is held until {}.", held.archive, held.until)));
+        if !self.held && !self.end_holds {
+            let holds = report.holds.iter().flat_map(|holds| &holds.archives);
+            lines.extend(holds.map(|held| format!("The archive {} is held until {}.", held.archive, held.until)));
+        }
         lines.join("\n")
     }
 

@@ -64,7 +64,7 @@ impl Repair {
         slot.ensure_free().await?;
         // Nothing is given up unless the result can be recorded.
         access.obtain(&cluster, &slot.deadline).await?;
-        self.upkeep.ensure_able(&owner, &id, RECORD).await?;
+        self.upkeep.ensure_server_supports(&owner, &id, RECORD).await?;
         self.make_readable(&owner, &id).await?;
 
         let perform = async |is_confirmed: bool| {

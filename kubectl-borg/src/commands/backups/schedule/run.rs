@@ -56,9 +56,9 @@ impl Run {
         }
         let runs = Follower { deadline, output: self.output }.follow_all(&cluster, &schedule, &request).await?;
         let archives = runs.iter().filter_map(|one| one.run.archive.clone());
-        match runs.first().filter(|_| !has_selector) {
-            Some(only) => output::print_structured(self.output, &only.run, archives)?,
-            None => output::print_structured(self.output, &output::List { items: &runs }, archives)?,
+        match runs.first() {
+            Some(only) if !has_selector => output::print_structured(self.output, &only.run, archives)?,
+            _ => output::print_structured(self.output, &output::List { items: &runs }, archives)?,
         };
         ensure_backups(&schedule, &runs)
     }

@@ -87,7 +87,7 @@ impl Set {
             }
             let write = Write::edit(schedule, |schedule| schedule.spec = Some(Lenient::Valid(spec)));
             if let Some(write) = &write {
-                cluster.ensure_fields_to_be_kept(write).await?;
+                cluster.ensure_crd_knows_fields(write).await?;
             }
 
             let is_changed = write.is_some();
@@ -124,7 +124,9 @@ impl Set {
         let has_other_source = (spec.claim_name(), spec.claim_selector())
             != (before.claim_name(), before.claim_selector())
             || spec.saves_objects() != before.saves_objects();
-        if let Some(parent) = schedule.parent().filter(|_| has_other_source) {
+        if let Some(parent) = schedule.parent()
+            && has_other_source
+        {
             bail!("{name} backs up one PVC for the schedule {parent}, so its source cannot be changed.");
         }
         if let Some(destination) = &self.to {
@@ -161,7 +163,9 @@ impl Set {
         }
 
         let mut user = self.settings.run_as.clone();
-        if let Some(claim) = self.settings.claim.as_ref().filter(|_| has_other_source) {
+        if let Some(claim) = self.settings.claim.as_ref()
+            && has_other_source
+        {
             user =
                 reader::credentials(cluster, claim, reader::application(cluster, claim).await?.as_ref(), user).await?;
             if before.own_source().is_some() {

@@ -86,7 +86,7 @@ impl Doctor {
         self.name.as_deref().map(validate_name).transpose()?;
         let mut chain = Chain { links: Vec::new(), is_printed: matches!(self.output, None | Some(Format::Wide)) };
         let has_passed = self.walk(connection, &mut chain).await.is_some();
-        let broken = chain.links.last().filter(|_| !has_passed).map(|last| last.link.to_owned());
+        let broken = if has_passed { None } else { chain.links.last().map(|last| last.link.to_owned()) };
         output::print_structured(self.output, &chain, broken)?;
         Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::from(NEEDS_ATTENTION) })
     }

@@ -101,7 +101,9 @@ impl Fetch {
         })?;
         drop(progress);
         let damage = assembly.damaged();
-        if let Some(damage) = damage.as_ref().filter(|_| !self.salvage) {
+        if let Some(damage) = damage.as_ref()
+            && !self.salvage
+        {
             bail!(
                 "the checkpoint {id} cannot be fetched whole. {damage} {choose_another} To keep what can be had of this one, pass --salvage. If the repository still exists, \
                  delete that object and run `offsite sync`, which uploads it again."
@@ -121,7 +123,9 @@ impl Fetch {
                 directory.display()
             ))?;
         }
-        if let Some(later) = catalog.incomplete_after(listed).filter(|_| self.point == PointFlags::default()) {
+        if let Some(later) = catalog.incomplete_after(listed)
+            && self.point == PointFlags::default()
+        {
             output::warning(&describe_skipped(&later.id));
         }
         output::note(ONE_COPY_ONLY);
@@ -163,8 +167,10 @@ fn begin(directory: &Path) -> Result<File> {
 fn finish(directory: &Path, assembly: &Assembly) -> std::io::Result<()> {
     let Contents { configs, .. } = assembly.contents();
     // If the repokey was replaced by an attacker, one of these opens the archives.
-    for (name, text) in configs.iter().filter(|_| configs.len() > 1) {
-        disk::replace(&directory.join(EARLIER_CONFIGS).join(name), text.as_bytes())?;
+    if configs.len() > 1 {
+        for (name, text) in configs.iter() {
+            disk::replace(&directory.join(EARLIER_CONFIGS).join(name), text.as_bytes())?;
+        }
     }
     assembly.finish()?;
     fs::remove_file(directory.join(UNFINISHED))?;

@@ -103,8 +103,10 @@ impl Report {
             let time = time_and_age(Timestamp::from_second(checkpoint.time.as_second()).unwrap_or(checkpoint.time));
             format!("{}, {time}{}", checkpoint.id, if checkpoint.complete { "" } else { ", incomplete" })
         };
-        let known =
-            |value: Option<String>| value.filter(|_| self.volume.is_some()).unwrap_or_else(|| UNKNOWN.to_owned());
+        let known = |value: Option<String>| match value {
+            Some(value) if self.volume.is_some() => value,
+            _ => UNKNOWN.to_owned(),
+        };
         let mut rows = vec![
             ("URL", self.url.clone()),
             ("Endpoint", spec.endpoint.clone().unwrap_or_else(|| "Amazon S3".to_owned())),

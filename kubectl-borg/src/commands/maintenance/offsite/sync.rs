@@ -39,7 +39,7 @@ impl Sync {
         let cluster = connection.connect().await?;
         let (id, name) = (cluster.repository(&self.name)?, &self.name);
         let status = copier::sync(&cluster, &id, self.timeout.clone().unwrap_or_default()).await?;
-        let (url, newest) = (status.report.url, status.report.newest.filter(|_| status.is_current));
+        let (url, newest) = (status.report.url, if status.is_current { status.report.newest } else { None });
         let facts = Synced { url: &url, checkpoint: newest.as_ref() };
         if output::print_structured(self.output, &facts, [output::resource_name(name)])? {
             return Ok(());

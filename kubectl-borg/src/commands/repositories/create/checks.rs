@@ -45,15 +45,15 @@ impl Create {
                  that PVC."
             ),
             (false, None) => {
-                ensure_none::<Service>(cluster, id).await?;
-                ensure_none::<Secret>(cluster, id).await?;
-                ensure_none::<Deployment>(cluster, id).await
+                ensure_name_is_unused::<Service>(cluster, id).await?;
+                ensure_name_is_unused::<Secret>(cluster, id).await?;
+                ensure_name_is_unused::<Deployment>(cluster, id).await
             }
         }
     }
 }
 
-async fn ensure_none<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
+async fn ensure_name_is_unused<K: Namespaced>(cluster: &Cluster, id: &RepositoryId) -> Result<()> {
     let namesake: Option<K> = cluster.call(client::child(&cluster.client, id)).await.if_permitted()?.flatten();
     if namesake.is_some_and(|namesake| !namesake.belongs_to(id)) {
         bail!(

@@ -109,7 +109,9 @@ impl Create {
         }
         let known_size = match &objects.claim {
             Some(claim) if self.adopt || offsite.is_some() => requested_size(claim),
-            _ if let Some(offsite) = offsite.as_ref().filter(|_| self.storage.is_none()) => {
+            _ if self.storage.is_none()
+                && let Some(offsite) = &offsite =>
+            {
                 let given = self.source.offsite.access.secrets(&cluster, &name);
                 Some(source::original_size(&cluster, offsite, &given, &self.source.point).await?)
             }
@@ -195,14 +197,14 @@ impl Create {
         if objects.live_resource().is_none() {
             self.ensure_free_name(cluster, &objects).await?;
             // An adopted PVC exists already, whatever a LimitRange says.
-            let size = spec.size().filter(|_| !self.adopt).unwrap_or(Size::MAX);
+            let size = if self.adopt { Size::MAX } else { spec.size().unwrap_or(Size::MAX) };
             cluster.ensure_storage(size, spec.storage_class_name.as_deref()).await?;
             self.change.ensure_operator(cluster).await?;
             let resources = limits::required_resources(&cluster.limit_ranges().await?);
             let pod = resources.is_some().then(|| PodSettings { resources, ..PodSettings::default() });
             self.store_credentials(cluster, &id).await?;
             let write = Write::Create(self.resource(&id, RepositorySpec { pod, ..spec.clone() }).into());
-            cluster.ensure_fields_to_be_kept(&write).await?;
+            cluster.ensure_crd_knows_fields(&write).await?;
             if let Some(Object::Resource(created)) = self.change.write(cluster, &write).await? {
                 return Ok((*created, format!("Created {}.", id.name)));
             }

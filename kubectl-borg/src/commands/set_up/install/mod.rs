@@ -65,7 +65,7 @@ impl Install {
         kubernetes::ensure_supported(&cluster).await?;
         let (namespace, installed) = locate(&cluster, connection.named_namespace()?).await?;
         if installed.is_none() {
-            ensure_no_other(&cluster).await?;
+            ensure_no_other_operator(&cluster).await?;
         }
         let before = installed.as_ref().and_then(manifest_version);
         let own: Version = VERSION.parse()?;
@@ -131,7 +131,7 @@ fn outcome(settings: &Settings, before: Option<String>, is_monitored: bool) -> S
 }
 
 /// Two operators with different images would keep restarting the servers.
-async fn ensure_no_other(cluster: &Cluster) -> Result<()> {
+async fn ensure_no_other_operator(cluster: &Cluster) -> Result<()> {
     if let Presence::Running(other) = Presence::look(cluster).await? {
         let (name, namespace) = (other.name_str(), other.metadata.namespace.as_deref().unwrap_or_default());
         bail!(

@@ -108,7 +108,7 @@ impl ClientConfig {
         }
         output::verbatim(&if self.client == Client::Borgmatic {
             let version = tools::version_of("borgmatic", "--version").await.unwrap_or_default();
-            let borg = borg_outside_usual_path().filter(|_| is_for_here);
+            let borg = if is_for_here { borg_outside_usual_path() } else { None };
             formats::borgmatic(&id, &options, &Borgmatic { version, home: expand_home("~"), borg })?
         } else {
             formats::env(&id, &options)?

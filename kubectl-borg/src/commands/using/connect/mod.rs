@@ -63,7 +63,7 @@ impl Connect {
         }
         let (program, arguments) = resolve(&self.command)?;
         let (Serving { objects, host_key, pod }, ()) =
-            tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::ensure_for(&program))?;
+            tokio::try_join!(until_reachable(&cluster, &id, self.timeout), tools::ensure_runnable(&program))?;
         let authorized = objects.declared_keys();
         let (config, add_key) = (SshConfig::for_host(&id.host()), cluster.command("add-key", &id.name));
         let identity = choose_identity(self.identity.as_deref(), &authorized, &add_key, &config)?;
@@ -93,7 +93,7 @@ async fn until_reachable(cluster: &Cluster, id: &RepositoryId, timeout: Duration
         tokio::join!(until_serving(cluster, id, timeout), cluster.may("get", transport.permissions().1));
     let serving = serving?;
     if transport == Transport::Proxy || !is_allowed.unwrap_or(false) {
-        tunnel::ensure_way(cluster, id).await?;
+        tunnel::ensure_reachable(cluster, id).await?;
     }
     Ok(serving)
 }

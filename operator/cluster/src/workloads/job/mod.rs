@@ -161,7 +161,7 @@ impl JobBuilder {
     /// Sets `fsGroup`, so that the user can write to a new volume, which belongs to root. A cluster that assigns the
     /// user also assigns the group.
     pub fn owning_its_volumes(mut self) -> Self {
-        self.context.fs_group = self.context.run_as_group.filter(|_| self.user == DefaultUser::Fixed);
+        self.context.fs_group = if self.user == DefaultUser::Fixed { self.context.run_as_group } else { None };
         self
     }
 

@@ -57,7 +57,7 @@ impl Scenario {
                 if has_landed && is_last { Turn::LooksAgain } else { Turn::Reads }
             }
             Turn::LooksAgain => {
-                let step = requests::withdraw(objects, volume).filter(|_| withdraws);
+                let step = if withdraws { requests::withdraw(objects, volume) } else { None };
                 step.map_or(Turn::Ended, |step| Turn::Withdraws(Box::new(step)))
             }
             Turn::Withdraws(step) => self.plugin_write(&step).map(|_| Turn::Ended)?,

@@ -73,5 +73,5 @@ impl Unit {
 }
 
 fn number(word: &str) -> Option<u32> {
-    word.parse().ok().filter(|_| !word.starts_with('+'))
+    if word.starts_with('+') { None } else { word.parse().ok() }
 }

@@ -47,7 +47,8 @@ fn fill(service: &mut Service, id: &RepositoryId, repository: &RepositorySpec, s
     // A node port takes connections from anywhere.
     let has_node_port = spec.load_balancer_source_ranges.is_none();
     spec.allocate_load_balancer_node_ports = is_balanced.then_some(has_node_port);
-    let node_port = settings.node_port.or_else(|| spec.ports.as_ref()?.first()?.node_port.filter(|_| has_node_port));
+    let assigned = || if has_node_port { spec.ports.as_ref()?.first()?.node_port } else { None };
+    let node_port = settings.node_port.or_else(assigned);
     spec.type_ = Some(if is_balanced { "LoadBalancer" } else { "NodePort" }.to_owned());
     spec.selector = Some(pod_selector(id));
     spec.publish_not_ready_addresses = ignores_readiness(repository);

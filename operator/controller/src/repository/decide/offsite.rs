@@ -24,7 +24,7 @@ const KEEP_RUNNING: &str = r#"trap 'exit 0' TERM; while :; do "$@" & wait $!; sl
 
 /// The settings that the pod gets a copier for. It gets none with an outdated image or a missing ServiceAccount.
 pub fn copied<'a>(observed: &Observed, spec: &'a RepositorySpec) -> Option<&'a OffsiteSpec> {
-    spec.offsite.as_ref().filter(|_| !is_image_outdated(observed, spec) && observed.missing_account.is_none())
+    if !is_image_outdated(observed, spec) && observed.missing_account.is_none() { spec.offsite.as_ref() } else { None }
 }
 
 pub fn is_image_outdated(observed: &Observed, spec: &RepositorySpec) -> bool {

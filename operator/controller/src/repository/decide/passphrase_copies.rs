@@ -28,9 +28,9 @@ pub fn step(objects: &RepositoryObjects, server: Option<&ServerStatus>, copies: 
 /// A purge does not erase a PV whose original reclaim policy is Retain. Records on a restored object do not count
 /// either, because the original may still exist.
 fn is_being_erased(objects: &RepositoryObjects, volume: &PersistentVolume) -> bool {
-    let record = match objects.own_claim().filter(|_| objects.bound_volume() == Some(volume)) {
-        Some(claim) => Deletion::original(claim),
-        None => Deletion::original(volume),
+    let record = match objects.own_claim() {
+        Some(claim) if objects.bound_volume() == Some(volume) => Deletion::original(claim),
+        _ => Deletion::original(volume),
     };
     let is_erasable = Protection::original(volume).is_some_and(|original| original.reclaim_policy != "Retain");
     is_erasable && !volume.is_paused() && matches!(record, Some(Deletion::Purging { .. }))

@@ -15,7 +15,7 @@ pub async fn announce_step(events: &Events, objects: &RepositoryObjects, step: &
     let Some(event) = for_step(step) else { return };
     let resource = objects.resource.as_ref().map(|resource| resource.object_ref(&()));
     let claim = || objects.own_claim().map(|claim| claim.object_ref(&()));
-    let subject = resource.or_else(claim).filter(|_| !objects.namespace_is_ending());
+    let subject = if objects.namespace_is_ending() { None } else { resource.or_else(claim) };
     if let Some(subject) = subject.or_else(|| objects.volumes.first().map(|volume| volume.object_ref(&()))) {
         events.publish(&event, &subject).await;
     }

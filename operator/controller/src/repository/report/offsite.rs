@@ -40,7 +40,7 @@ pub(super) fn finding(
     let verdict = offsite::is_image_outdated(observed, spec).then(|| too_old(observed)).or_else(|| verdict(observed));
     // Trouble does not go away while the server or its copier starts.
     let is_unknown = verdict.as_ref().is_none_or(|verdict| verdict.reason == Reason::Starting);
-    let known = ConditionValue::still_false(previous.condition(condition::OFFSITE)).filter(|_| is_unknown);
+    let known = if is_unknown { ConditionValue::still_false(previous.condition(condition::OFFSITE)) } else { None };
     Some(match (known, verdict) {
         (Some(known), _) => known,
         (_, Some(verdict)) => verdict.into(),
@@ -91,7 +91,10 @@ pub(super) fn figures(observed: &Observed) -> Option<OffsiteFigures> {
 /// It is remembered while the server is away, or the pod would get a copier again at each restart.
 pub(super) fn outdated_image(observed: &Observed, previous: &RepositoryStatus) -> Option<String> {
     let Some(server) = &observed.server else { return previous.outdated_image.clone() };
-    let containers = &serving_pod(&observed.pods).filter(|_| server.care.gate().is_err())?.spec.as_ref()?.containers;
+    if server.care.gate().is_ok() {
+        return None;
+    }
+    let containers = &serving_pod(&observed.pods)?.spec.as_ref()?.containers;
     containers.iter().find(|container| container.name == CONTAINER)?.image.clone()
 }
 

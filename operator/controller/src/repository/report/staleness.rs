@@ -8,7 +8,7 @@ use super::ConditionValue;
 use crate::repository::observe::Observed;
 
 pub(super) fn finding(observed: &Observed, spec: &RepositorySpec) -> ConditionValue {
-    let watched = spec.stale_after.as_ref().filter(|_| observed.objects.live_resource().is_some());
+    let watched = if observed.objects.live_resource().is_some() { spec.stale_after.as_ref() } else { None };
     let Some((period, length)) = watched.and_then(|period| Some((period, period.length()?))) else {
         return ConditionValue::new(false, "NotWatched", "");
     };

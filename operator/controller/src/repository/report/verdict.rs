@@ -64,7 +64,7 @@ fn paused(objects: &RepositoryObjects, resource: &StoredRepository) -> Readiness
 
 fn deleted(observed: &Observed, purge_at: Timestamp, undelete: &str) -> Readiness {
     let grace = observed.objects.declared().and_then(|saved| saved.spec.grace_period().length());
-    let overdue = grace.filter(|_| purge_at <= observed.now);
+    let overdue = if purge_at <= observed.now { grace } else { None };
     let cause = match overdue.and_then(|grace| delay(observed.activity(), grace, observed.now)) {
         None => {
             let message = format!(

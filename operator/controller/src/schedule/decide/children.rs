@@ -69,7 +69,8 @@ pub fn step(observed: &Observed) -> Option<Step> {
     let is_new = |(claim, name): &(&&PersistentVolumeClaim, &String)| {
         child_for(observed, claim).is_none() && !observed.taken_names.contains(name)
     };
-    let missing = claims.iter().zip(&names).find(is_new).filter(|_| pairs.len() < ScheduleSpec::MAX_SELECTED_CLAIMS);
+    let missing =
+        if pairs.len() < ScheduleSpec::MAX_SELECTED_CLAIMS { claims.iter().zip(&names).find(is_new) } else { None };
     let is_any_busy = pairs.iter().any(|(_, child)| is_busy(child, observed.schedule.open_request()));
     let unwanted = observed.children.iter().find(is_unwanted);
     remember_settings(observed, unwanted, &pairs)
@@ -87,7 +88,8 @@ pub fn step(observed: &Observed) -> Option<Step> {
                 None
             }
             Some((claim, name)) => Some(create(observed, claim, name)),
-            None => pass_on_request(observed, &pairs).filter(|_| !is_any_busy),
+            None if is_any_busy => None,
+            None => pass_on_request(observed, &pairs),
         })
 }
 

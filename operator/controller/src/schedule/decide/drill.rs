@@ -19,7 +19,8 @@ pub fn stuck(observed: &Observed) -> Option<(&Job, String)> {
         is_old && !job.is_deleting() && phase_of(job) == Phase::Running
     };
     observed.drills().filter(is_late).find_map(|job| match observed.pods_of(job).first() {
-        Some(pod) => Some((job, observed.problem_of(pod).filter(|_| is_pending(pod))?)),
+        Some(pod) if is_pending(pod) => Some((job, observed.problem_of(pod)?)),
+        Some(_) => None,
         None => {
             let describe = format!("kubectl describe job {} -n {}", job.name_str(), observed.id.namespace);
             Some((job, format!("Its pod cannot be created. See `{describe}`.")))

@@ -74,7 +74,7 @@ pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
 pub fn cache_preparation(observed: &Observed) -> JobSpec {
     let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &JobRequest::PrepareCache)
         .with_service_account(observed.spec.service_account_name.as_deref());
-    let of_dump = observed.spec.read_claims().filter(|_| observed.spec.claim_name().is_none());
+    let of_dump = if observed.spec.claim_name().is_none() { observed.spec.read_claims() } else { None };
     let builder = nameable_source(observed).into_iter().chain(of_dump).fold(builder, JobBuilder::near_claim);
     let job =
         builder.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
@@ -117,7 +117,7 @@ fn with_source(builder: JobBuilder, observed: &Observed, source: &Source) -> Job
         (None, Some(claim)) if source.is_cloned() => {
             // Most drivers clone only where the source is. A run follows the PVC's pod there, if there is one.
             let is_unused = placement::user_of(claim.name_str(), &observed.pods).is_none();
-            let near = nameable_source(observed).filter(|_| is_unused);
+            let near = if is_unused { nameable_source(observed) } else { None };
             near.into_iter().fold(builder.reading_clone_of(claim), JobBuilder::near_claim)
         }
         (None, claim) => {

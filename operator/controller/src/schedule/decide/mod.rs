@@ -43,16 +43,18 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
     }
     let is_stalled = obstacle::stall(observed).is_some();
     let source = observed.spec.own_source();
-    let runnable = source.filter(|_| !is_stalled);
+    let runnable = if is_stalled { None } else { source };
+    let can_prepare = runnable.is_some() && obstacle::unbound_source(observed).is_none();
+    let startable = if obstacle::wait(observed).is_some() { None } else { runnable };
     let steps = [
         secret(observed),
         marks(observed),
         passphrase_copy::step(observed),
-        runnable.filter(|_| obstacle::unbound_source(observed).is_none()).and_then(|_| preparation::step(observed)),
+        if can_prepare { preparation::step(observed) } else { None },
         runnable.and_then(|_| preparation::replace_blocked_run(observed)),
         stuck::lose_source(observed).or_else(|| stuck::spare_the_node(observed)).or_else(|| stuck::give_way(observed)),
         cron_jobs::for_runs(observed, source, is_stalled),
-        runnable.filter(|_| obstacle::wait(observed).is_none()).and_then(|source| requested_run(observed, source)),
+        startable.and_then(|source| requested_run(observed, source)),
         finished::step(observed),
         cron_jobs::for_drills(observed, is_stalled),
         drill::give_way(observed),
@@ -71,7 +73,9 @@ fn secret(observed: &Observed) -> Option<Step> {
         let files = secret.data.get_or_insert_default();
         let mut set = |name: &str, bytes: Vec<u8>| files.insert(name.to_owned(), ByteString(bytes));
         let destination = &observed.destination;
-        if let Some(key) = host_key(destination).filter(|_| access(destination, &observed.id.namespace).is_some()) {
+        if let Some(key) = host_key(destination)
+            && access(destination, &observed.id.namespace).is_some()
+        {
             set(KNOWN_HOSTS_FILE, format!("{} {key}\n", destination.id.host()).into_bytes());
         }
         set(REPOSITORY_ID_FILE, observed.schedule.pinned_repository().unwrap_or_default().into());
@@ -105,7 +109,9 @@ pub fn marks(observed: &Observed) -> Option<Step> {
         if let Some(key) = public_key(observed) {
             schedule.annotate(PUBLIC_KEY, key);
         }
-        if let Some(found) = found.filter(|_| schedule.pinned_repository().is_none()) {
+        if let Some(found) = found
+            && schedule.pinned_repository().is_none()
+        {
             schedule.annotate(PINNED_REPOSITORY, found);
         }
     })

@@ -129,7 +129,10 @@ fn destination(observed: &Observed) -> Option<Readiness> {
             format!("The repository {id} is deleted. To bring it back, run `{undelete}`."),
         );
     }
-    let resource = objects.resource.as_ref().filter(|_| !observed.spec.is_access_only())?;
+    if observed.spec.is_access_only() {
+        return None;
+    }
+    let resource = objects.resource.as_ref()?;
     let (pinned, status) = (observed.schedule.pinned_repository()?, resource.status()?);
     let first_runs = observed.schedule.status().and_then(|status| status.current_backups.first());
     let has_settled =
@@ -141,7 +144,7 @@ fn destination(observed: &Observed) -> Option<Readiness> {
          instead, delete the schedule and create it again.",
         id.command("rollback")
     );
-    stalled("DifferentRepository", message).filter(|_| is_other)
+    if is_other { stalled("DifferentRepository", message) } else { None }
 }
 
 fn source(observed: &Observed) -> Option<Readiness> {
@@ -172,8 +175,10 @@ fn source(observed: &Observed) -> Option<Readiness> {
     if Filling::of(claim) == Some(Filling::Bypassed) {
         return stalled(Reason::ClaimNotFilled, filling::bypass_advice(claim, observed.id.known_as()));
     }
-    let is_exclusive = placement::has_mode(claim, "ReadWriteOncePod") && !observed.spec.is_cloned();
-    let user = placement::user_of(name, &observed.pods).filter(|_| is_exclusive)?;
+    if !placement::has_mode(claim, "ReadWriteOncePod") || observed.spec.is_cloned() {
+        return None;
+    }
+    let user = placement::user_of(name, &observed.pods)?;
     stalled(
         Reason::ClaimUnsuitable,
         format!(
@@ -301,7 +306,10 @@ pub fn wait(observed: &Observed) -> Option<Readiness> {
     }
     // The cache only saves time, so after a short wait runs start without it.
     let created = observed.own(observed.cache.as_ref())?.metadata.creation_timestamp.as_ref()?;
-    waiting(Reason::CachePending, cache_trouble(observed)?).filter(|_| observed.now < after(created.0, CACHE_PATIENCE))
+    if observed.now >= after(created.0, CACHE_PATIENCE) {
+        return None;
+    }
+    waiting(Reason::CachePending, cache_trouble(observed)?)
 }
 
 /// Why runs cannot use the cache.

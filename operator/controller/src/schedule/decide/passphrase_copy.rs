@@ -17,7 +17,10 @@ use crate::{access::access, schedule::observe::Observed};
 const MAX_COPIES_FROM_ONE_NAMESPACE: usize = 10;
 
 pub fn step(observed: &Observed) -> Option<Step> {
-    let wanted = wanted(observed).filter(|_| location(observed).is_none())?;
+    if location(observed).is_some() {
+        return None;
+    }
+    let wanted = wanted(observed)?;
     let is_from_here = |copy: &PassphraseCopy| copy.namespace_uid == observed.namespace_uid;
     let count = observed.passphrase_copies.iter().filter_map(PassphraseCopy::of).filter(is_from_here).count();
     (count < MAX_COPIES_FROM_ONE_NAMESPACE).then(|| Action::UpdateRecord.create(wanted))
@@ -33,8 +36,11 @@ pub fn location(observed: &Observed) -> Option<String> {
 /// The copy is made without waiting for the first run to end, because the namespace could be deleted before then.
 fn wanted(observed: &Observed) -> Option<Secret> {
     let (destination, secret) = (&observed.destination, observed.passphrase.as_ref()?);
-    access(destination, &observed.id.namespace).filter(|_| !observed.spec.is_access_only())?;
-    let claim = destination.own_claim().filter(|_| Stage::of(destination) != Stage::Purging)?;
+    if observed.spec.is_access_only() || Stage::of(destination) == Stage::Purging {
+        return None;
+    }
+    access(destination, &observed.id.namespace)?;
+    let claim = destination.own_claim()?;
     let reported = || destination.resource.as_ref()?.status()?.repository_id.as_deref();
     let copy = PassphraseCopy {
         version: PassphraseCopy::VERSION,

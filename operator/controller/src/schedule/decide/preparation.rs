@@ -56,10 +56,13 @@ pub fn step(observed: &Observed) -> Option<Step> {
 /// Requests a run without the cache, in place of one that the cache has kept from starting. That one then gives way.
 pub fn replace_blocked_run(observed: &Observed) -> Option<Step> {
     let schedule = &observed.schedule;
-    let job = blocked_run(observed).filter(|_| !is_prepared(observed) && schedule.open_request().is_none())?;
+    if is_prepared(observed) || schedule.open_request().is_some() {
+        return None;
+    }
+    let job = blocked_run(observed)?;
     let request = schedule.replacement_request(job.name_str());
     let is_new = schedule.annotation(RUN_STARTED) != Some(&request);
-    Action::StartRun.edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, request)).filter(|_| is_new)
+    if is_new { Action::StartRun.edit(schedule, |schedule| schedule.annotate(RUN_REQUESTED, request)) } else { None }
 }
 
 /// A stuck run that mounts the cache, where the scheduler or the kubelet blames a volume that may be the cache.

@@ -63,7 +63,7 @@ pub fn stuck(observed: &Observed) -> impl Iterator<Item = Unstarted<'_>> {
 fn pending_since(pod: &Pod) -> Option<Timestamp> {
     let dump = container_status(pod, DUMP_CONTAINER).and_then(|status| status.state.clone()).unwrap_or_default();
     let since = dump.terminated.and_then(|ended| ended.finished_at).or(pod.metadata.creation_timestamp.clone());
-    since.map(|time| time.0).filter(|_| is_pending(pod) && dump.running.is_none())
+    if is_pending(pod) && dump.running.is_none() { since.map(|time| time.0) } else { None }
 }
 
 impl Unstarted<'_> {
@@ -93,7 +93,7 @@ impl Unstarted<'_> {
 /// Stops a stuck run if the spec has changed since it was created, or if it blocks another run.
 pub fn give_way(observed: &Observed) -> Option<Step> {
     let is_requested = observed.schedule.open_request().is_some();
-    let timetable = observed.spec.timetable().ok().flatten().filter(|_| !observed.spec.suspend);
+    let timetable = if observed.spec.suspend { None } else { observed.spec.timetable().ok().flatten() };
     let must_stop = |run: &Unstarted<'_>| {
         let is_due =
             timetable.as_ref().and_then(|times| times.next_after(run.since)).is_some_and(|due| due <= observed.now);

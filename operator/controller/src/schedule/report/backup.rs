@@ -76,7 +76,7 @@ fn record(observed: &Observed, run: &Run, previous: &ScheduleStatus) -> Option<L
         None if report.is_dump => (None, None),
         None => {
             let was_read = |claim: &&PersistentVolumeClaim| {
-                let job = observed.job(&run.job).filter(|_| !observed.spec.is_cloned());
+                let job = if observed.spec.is_cloned() { None } else { observed.job(&run.job) };
                 job.is_none_or(|job| claims_of(job).any(|name| name == claim.name_str()))
             };
             let uid =

@@ -58,7 +58,8 @@ pub fn restorable(
     let (id, again) = (&observed.id, observed.id.command("drill", ""));
     let failing = |reason, message: String| Some(ConditionValue::new(false, reason, message));
     let timetable = match observed.spec.drill_timetable() {
-        Ok(timetable) => timetable.filter(|_| !observed.spec.suspend),
+        Ok(_) if observed.spec.suspend => None,
+        Ok(timetable) => timetable,
         Err(error) => {
             return failing("InvalidSchedule", format!("No drills run, because of spec.drill.schedule: {error}"));
         }

@@ -48,7 +48,10 @@ pub fn list(observed: &Observed) -> Vec<Run> {
 fn describe(observed: &Observed, job: &Job) -> Run {
     let (phase, status, pods) = (observed.phase_of(job), job.status.clone().unwrap_or_default(), observed.pods_of(job));
     let ending = jobs::ending(job);
-    let report = pods.first().and_then(|pod| job_report(pod)).filter(|_| phase != Phase::Running).unwrap_or_default();
+    let report = match pods.first() {
+        Some(pod) if phase != Phase::Running => job_report(pod).unwrap_or_default(),
+        _ => Default::default(),
+    };
     let latest_trouble =
         pods.iter().find_map(|pod| job_report(pod).map(|report| report.message).or_else(|| observed.problem_of(pod)));
     let latest_trouble = latest_trouble.unwrap_or_default();

@@ -133,7 +133,9 @@ mod tests {
             for number in 0..100 {
                 let chosen = random.usize(..all.len().max(1));
                 let is_free = all.get(chosen).is_some_and(|ticket| may_advance(&all).contains(&ticket.number));
-                match all.get_mut(chosen).filter(|_| random.u8(..5) > 0) {
+                let is_newcomer = chosen >= all.len() || random.u8(..5) == 0;
+                let waiting = if is_newcomer { None } else { all.get_mut(chosen) };
+                match waiting {
                     None => {
                         let need = random.choice([Undeclared, Undeclared, Write, Maintenance]).unwrap();
                         all.push(Ticket { number, ..queue(&[(need, BehindMaintenance, 0)]).remove(0) });

@@ -50,7 +50,7 @@ impl Check {
             }
             self.record(volume, audience)?
         } else {
-            ensure_check_to_tell(&before, lacks_commit)?;
+            ensure_nothing_to_put_back(&before, lacks_commit)?;
             self.by_borg(volume, audience)?
         };
 
@@ -60,7 +60,7 @@ impl Check {
             Some(trouble) => audience.notify(Notice::Warning(trouble))?,
             None => {}
         }
-        let trouble = report.trouble().filter(|_| after.integrity.is_damaged());
+        let trouble = if after.integrity.is_damaged() { report.trouble() } else { None };
         Ok(Outcome { repository_id, trouble, ..Outcome::default() })
     }
 
@@ -92,7 +92,7 @@ impl Check {
 }
 
 /// Fails where borg's check would pass, although the repository lacks something that a copy can still give back.
-fn ensure_check_to_tell(history: &History, lacks_commit: bool) -> Result<()> {
+fn ensure_nothing_to_put_back(history: &History, lacks_commit: bool) -> Result<()> {
     let (reason, finding) = match history.integrity.hidden_from_check() {
         Some(number) => (
             Reason::SegmentsDamaged,
@@ -122,7 +122,7 @@ fn record_or_warn(volume: &Volume, result: &[Observation<'_>], audience: &mut Au
 fn passes(volume: &Volume, audience: &mut Audience<'_>) -> Result<bool> {
     let (repository, known) = (&volume.repository, history::read(volume, As::Stored)?.integrity);
     let wants_new_index = known.has_wrong_index() && known.damaged_segments().is_empty();
-    let outdated = segments::index(repository)?.filter(|_| wants_new_index);
+    let outdated = if wants_new_index { segments::index(repository)? } else { None };
     let moved =
         outdated.map(|index| (set_aside::at(volume, volume.now()).join(format!("index.{}", index.number)), index.path));
     moved.iter().try_for_each(|(aside, place)| disk::move_file(place, aside))?;

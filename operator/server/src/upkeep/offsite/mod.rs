@@ -100,7 +100,10 @@ fn orders(volume: &Volume) -> Result<Orders> {
 fn stamp_as_restored(volume: &Volume) -> Result<Option<String>> {
     let (record, history) = (OriginRecord::read(volume)?, history::read(volume, As::Now)?);
     let is_as_restored = record.is_some_and(|record| record.mark == history.mark());
-    Ok(state::glance(volume, &history)?.filter(|_| is_as_restored).map(|(stamp, _)| stamp))
+    if !is_as_restored {
+        return Ok(None);
+    }
+    Ok(state::glance(volume, &history)?.map(|(stamp, _)| stamp))
 }
 
 fn look(volume: &Volume, known_stamp: &str) -> Result<Look> {

@@ -86,12 +86,12 @@ pub fn status(volume: &Volume, history: &History, awaits_restore: bool) -> Resul
         settings: Some(settings),
         settings_digest,
         awaits_restore,
-        origin: OriginRecord::read(volume)?.filter(|_| !awaits_restore).map(|record| record.origin),
+        origin: if awaits_restore { None } else { OriginRecord::read(volume)?.map(|record| record.origin) },
         copier,
         is_empty: snapshot.is_none() && !history.integrity.is_damaged(),
         is_current,
         // A copier that hangs has not seen the change, so its silence counts instead.
-        behind_since: report.behind_since.or(Some(last_heard)).filter(|_| snapshot.is_some() && !is_current),
+        behind_since: if snapshot.is_some() && !is_current { report.behind_since.or(Some(last_heard)) } else { None },
         has_key_file: snapshot.is_some_and(|(_, config)| config.get("key").is_empty()),
         report,
     })

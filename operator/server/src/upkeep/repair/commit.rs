@@ -26,8 +26,10 @@ pub fn that_may_come_back<'a>(volume: &Volume, history: &'a History) -> Result<O
 
 /// The lost commit, if nothing else of it is missing.
 pub fn that_can_be_written<'a>(volume: &Volume, history: &'a History) -> Result<Option<&'a Commit>> {
-    let is_due = history.integrity.chores().contains(&Chore::RewriteCommit);
-    let Some(lost) = that_may_come_back(volume, history)?.filter(|_| is_due) else { return Ok(None) };
+    if !history.integrity.chores().contains(&Chore::RewriteCommit) {
+        return Ok(None);
+    }
+    let Some(lost) = that_may_come_back(volume, history)? else { return Ok(None) };
     let all = Vec::from_iter(listing::all(&volume.repository)?.iter().map(Segment::from));
     Ok(lost.seen.as_ref().filter(|commit| lacks_only_its_commit(lost, commit, all)))
 }

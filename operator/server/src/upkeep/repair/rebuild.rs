@@ -41,9 +41,12 @@ pub(in crate::upkeep) fn run(volume: &Volume, audience: &mut Audience<'_>) -> Re
 /// and the server had a copy.
 pub(super) fn restore_config(volume: &Volume) -> Result<bool> {
     let history = history::refresh(volume)?;
-    let copy = configs::find(volume, &history.repokey)?.filter(|_| history.integrity.lacks_config());
-    copy.as_ref().map(|copy| put_config_back(volume, copy.text.as_bytes())).transpose()?;
-    Ok(copy.is_some())
+    if !history.integrity.lacks_config() {
+        return Ok(false);
+    }
+    let Some(copy) = configs::find(volume, &history.repokey)? else { return Ok(false) };
+    put_config_back(volume, copy.text.as_bytes())?;
+    Ok(true)
 }
 
 pub(super) fn put_config_back(volume: &Volume, content: &[u8]) -> Result<()> {

@@ -32,7 +32,10 @@ pub fn verify(
 
 /// `None` unless a client has committed since. Older data may be the only good copy while the repository is in trouble.
 pub fn compaction(history: &History, window: Duration, last: &LastCompaction, now: Timestamp) -> Option<Timestamp> {
-    let first_commit = history.first_commit_after(last.transaction).filter(|_| !history.is_in_trouble())?;
+    if history.is_in_trouble() {
+        return None;
+    }
+    let first_commit = history.first_commit_after(last.transaction)?;
     Some(due_after(last.time, window, now).max(first_commit.min(now)))
 }
 

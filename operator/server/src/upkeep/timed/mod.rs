@@ -73,7 +73,7 @@ impl Timed {
                 let is_untidy = is_new
                     || !volume.runtime(PROBED).exists()
                     || Removed::all(volume)?.iter().any(|removed| !removed.is_settled());
-                let expiry = UndoData::of(volume)?.next_expiry().filter(|_| !history.is_in_trouble());
+                let expiry = if history.is_in_trouble() { None } else { UndoData::of(volume)?.next_expiry() };
                 is_untidy.then(changed_at).or(expiry)
             }
             Self::Recount => overview::recount_due(volume),
@@ -176,7 +176,8 @@ pub(crate) fn status(volume: &Volume, history: &History) -> Result<SafeguardStat
     let (settings, now) = (volume.safeguards()?, volume.now());
     let (every, window) = (settings.verify_interval(), settings.window());
     let state = &history.integrity;
-    let progress = verify::progress(volume, history)?.filter(|_| every.is_some() || state.suspected_at().is_some());
+    let progress =
+        if every.is_some() || state.suspected_at().is_some() { verify::progress(volume, history)? } else { None };
     let (last, failure) = (LastCompaction::read(volume)?, VerifyFailure::read(volume)?);
     let of_index =
         (state.has_wrong_index() && !state.is_damaged()).then(|| "its index has to be made again".to_owned());

@@ -68,7 +68,9 @@ pub fn on_request(volume: &Volume, channel: &mut Channel) -> Result<Outcome> {
         }
     };
     let report = history.report();
-    if let Some(doubt) = report.doubt().filter(|_| report.trouble().is_none()) {
+    if let Some(doubt) = report.doubt()
+        && report.trouble().is_none()
+    {
         channel.send(&Message::Notice(Notice::Warning(doubt)))?;
     }
     Ok(Outcome { segments: pass.segments, bytes: pass.progress.done_bytes, ..describe(volume, &history) })

@@ -173,7 +173,9 @@ impl ExportDirectory {
         if current.as_ref().is_some_and(|current| current.repository_id != offer.repository_id) {
             bail!("{place} is the export of another repository. Specify another directory.");
         }
-        if let Some(lost) = offer.lost_segment.filter(|_| current.is_some()) {
+        if let Some(lost) = offer.lost_segment
+            && current.is_some()
+        {
             bail!(self.left_alone(&format!("the repository has lost its segment {lost}")));
         }
         // Once borg has fallen back behind a lost commit, only the server's record tells that from a rollback.

@@ -139,7 +139,10 @@ impl Bucket {
     /// Leaves out the empty objects that consoles create as folders.
     fn relative(&self, version: Version, is_encoded: bool) -> Option<Version> {
         let key = self.decode(version.name, is_encoded);
-        let name = key.strip_prefix(&self.prefix).filter(|_| !key.ends_with('/'))?.to_owned();
+        if key.ends_with('/') {
+            return None;
+        }
+        let name = key.strip_prefix(&self.prefix)?.to_owned();
         let id = if version.id.is_empty() { NO_VERSION.to_owned() } else { version.id };
         Some(Version { name, id, ..version })
     }

@@ -133,9 +133,10 @@ impl Bucket {
             request.headers.extend([("x-amz-object-lock-mode", mode), ("x-amz-object-lock-retain-until-date", until)]);
         }
         let reply = self.upload(request)?;
-        let version_id = reply.header("x-amz-version-id").filter(|_| has_versions).unwrap_or(NO_VERSION).to_owned();
-        let etag =
-            reply.header("etag").filter(|_| version_id == NO_VERSION).map(|etag| etag.trim_matches('"').to_owned());
+        let version_id = if has_versions { reply.header("x-amz-version-id") } else { None };
+        let version_id = version_id.unwrap_or(NO_VERSION).to_owned();
+        let etag = if version_id == NO_VERSION { reply.header("etag") } else { None };
+        let etag = etag.map(|etag| etag.trim_matches('"').to_owned());
         Ok(Receipt { name, version_id, bytes: body.len() as u64, etag, lock })
     }
 

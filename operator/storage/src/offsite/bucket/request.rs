@@ -141,7 +141,10 @@ impl Connection {
         let mut reply = Reply { headers: head.headers, body: Vec::new() };
         self.read_clock(&reply, sent)?;
 
-        let limit = request.max_reply_bytes.filter(|_| head.status.is_success()).unwrap_or(MAX_DOCUMENT_BYTES);
+        let limit = match request.max_reply_bytes {
+            Some(limit) if head.status.is_success() => limit,
+            _ => MAX_DOCUMENT_BYTES,
+        };
         if request.max_reply_bytes.is_some() {
             reply.body = self.spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         }

@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use borg_network::{Authorities, proxy};
 use rusty_s3::UrlStyle;
-use ureq::{Agent, Proxy};
+use ureq::Agent;
 
 use super::{Error, ErrorKind, error::Complaint};
 
@@ -74,14 +74,12 @@ impl Address {
     pub(super) fn agent_for(&self, url: &str, authorities: Option<&[u8]>) -> Result<Agent, Error> {
         let proxy =
             self.proxy.clone().or_else(|| proxy::from_environment(&url.parse().ok()?, |name| env::var(name).ok()));
-        let parse = |url: String| {
-            Proxy::new(&url)
-                .ok()
-                .filter(|proxy| proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("http")))
-        };
         let invalid =
             || Error::new(ErrorKind::Unsuitable, format!("The proxy for {url} is not a valid http or https URL."));
-        Ok(borg_network::agent(trusted(authorities)?, proxy.map(|url| parse(url).ok_or_else(invalid)).transpose()?))
+        Ok(borg_network::agent(
+            trusted(authorities)?,
+            proxy.map(|url| proxy::parse(&url).ok_or_else(invalid)).transpose()?,
+        ))
     }
 }
 

@@ -39,11 +39,11 @@ fn damage_is_not_copied_and_holds_the_last_complete_checkpoint() {
 
         t.plugin("repair photos").exits(1).notes("Nothing was changed");
         t.plugin("repair photos --from copy").ok();
-        let mended = t.sync();
-        eventually("the incomplete one has expired", || ids() == [good.clone(), mended.clone()]);
+        let repaired = t.sync();
+        eventually("the incomplete one has expired", || ids() == [good.clone(), repaired.clone()]);
         let message = t.soon("Offsite", "Copied");
         t.advised(&message.replace("release", "release --yes"), "release").ok().prints(&good);
-        eventually("the released one has expired", || ids() == [mended.clone()]);
+        eventually("the released one has expired", || ids() == [repaired.clone()]);
     }
     assert_eq!(archives_in(&t, &fetch_whole(&s3, &t, PLAIN)), ["first", "lost-0", "later-0", "lost-1", "later-1"]);
 }

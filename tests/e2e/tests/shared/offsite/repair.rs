@@ -1,4 +1,4 @@
-//! The volume and the bucket each mend the other.
+//! The volume and the bucket each repair the other.
 
 use borg_e2e::{Harm, S3, eventually, random_bytes};
 use serde_json::json;

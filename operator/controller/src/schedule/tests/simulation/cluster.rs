@@ -84,10 +84,11 @@ impl Cluster {
                 _ => self.own.as_mut().unwrap().schedule = *written,
             }
         }
-        self.parent
-            .iter_mut()
-            .filter(|_| fault == Fault::ForgetsChildSettings)
-            .for_each(|parent| parent.remove_annotation(CHILD_SETTINGS));
+        if fault == Fault::ForgetsChildSettings
+            && let Some(parent) = &mut self.parent
+        {
+            parent.remove_annotation(CHILD_SETTINGS);
+        }
     }
 
     pub fn edit(&mut self, change: impl FnOnce(&mut ScheduleSpec)) {
@@ -113,7 +114,7 @@ impl Cluster {
         resource.status = Some(Lenient::Valid(RepositoryStatus {
             repository_id: repository.id.clone(),
             used_bytes: Some(0),
-            last_rollback: repository.rollback.filter(|_| fault != Fault::MissesRollbacks),
+            last_rollback: if fault != Fault::MissesRollbacks { repository.rollback } else { None },
             ..resource.status().unwrap().clone()
         }));
         if !own.pods.is_empty() {

@@ -58,7 +58,8 @@ impl Repository {
         let (mut series, mut report) = self.open(visit);
         let (draft, content) = (stored(&series.draft(Default::default())), |files| Content { files, bytes: files });
         self.state.files.insert(draft.time, files);
-        for mut previous in series.latest_backups().into_iter().filter(|_| reach >= Reach::Hold) {
+        let to_compare = if reach >= Reach::Hold { series.latest_backups() } else { Vec::new() };
+        for mut previous in to_compare {
             previous.description.take_if(|_| visit.fault == Fault::ForgetsSource);
             let before = content(self.state.files[&previous.time]);
             series.hold_for(&previous, before, content(files), visit.now).into_iter().for_each(|hold| series.add(hold));

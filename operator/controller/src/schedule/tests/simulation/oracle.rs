@@ -98,7 +98,7 @@ impl Ledger {
     }
 
     /// Judges what a restore that names no archive puts into the PVC `claim`.
-    pub fn ensure_right(&self, name: &str, claim: &str, is_new: bool, now: Timestamp) -> Result<(), String> {
+    pub fn ensure_right_archive(&self, name: &str, claim: &str, is_new: bool, now: Timestamp) -> Result<(), String> {
         let backup = self.0.get(name).ok_or(format!("a restore chooses {name}, which is not complete"))?;
         let earlier = || self.0.range(..name.to_owned()).map(|(_, earlier)| earlier);
         let is_fuller = |earlier: &Backup| earlier.data.claim == claim && earlier.has_all_paths;

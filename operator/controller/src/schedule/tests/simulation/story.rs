@@ -215,7 +215,7 @@ impl Story {
         let chosen = repository.choose(&own.id.series(), Some((&wish, false)), own.now).map(|archive| &archive.name);
         match self.last_backups.get(&self.data[self.claim].volume) {
             Some(last) if chosen == Some(last) => {
-                repository.state.ledger.ensure_right(last, self.claim, false, own.now)
+                repository.state.ledger.ensure_right_archive(last, self.claim, false, own.now)
             }
             last => Err(format!("{} is covered, but a restore gives {chosen:?} and not {last:?}", self.claim)),
         }
@@ -264,14 +264,21 @@ impl Story {
             end_job(own, Work::Run, false, None, now);
             return Ok(());
         }
-        for archive in repository.state.archives.iter_mut().filter(|_| self.fault == Fault::ForgetsRules) {
-            archive.description.iter_mut().for_each(|found| Arc::make_mut(found).rules = Some(request.rules.clone()));
+        if self.fault == Fault::ForgetsRules {
+            for archive in &mut repository.state.archives {
+                archive
+                    .description
+                    .iter_mut()
+                    .for_each(|found| Arc::make_mut(found).rules = Some(request.rules.clone()));
+            }
         }
         let visit =
             Visit { request: &request, memory: own.kept_archives().unwrap_or_default(), fault: self.fault, now };
         let (report, gone) = repository.back_up(&visit, data.files, reach);
         let ledger = &mut repository.state.ledger;
-        if let Some(archive) = report.archive.as_ref().filter(|_| reach >= Reach::Rename) {
+        if let Some(archive) = report.archive.as_ref()
+            && reach >= Reach::Rename
+        {
             ledger.add(archive, now, self.wish, data, request.paths.is_empty());
             self.last_backups.insert(data.volume, archive.clone());
             self.guarded.iter_mut().for_each(|(_, is_seen)| *is_seen = true);
@@ -285,7 +292,7 @@ impl Story {
             own,
             Work::Run,
             reach == Reach::End,
-            Some(&report).filter(|_| reach == Reach::End),
+            (reach == Reach::End).then_some(&report),
             now + Duration::from_secs(5),
         );
         Ok(())
@@ -344,9 +351,9 @@ impl Story {
         let id = ScheduleId::new("home", "db");
         let series = if self.has_selector { id.child(claim) } else { id }.series();
         let repository = &self.repositories[self.cluster.own.as_ref().map_or(0, destination)];
-        let wish = Some((&wish, is_new)).filter(|_| self.fault != Fault::Guesses);
+        let wish = if self.fault != Fault::Guesses { Some((&wish, is_new)) } else { None };
         let Some(archive) = repository.choose(&series, wish, self.now).cloned() else { return Ok(()) };
-        repository.state.ledger.ensure_right(&archive.name, claim, is_new, self.now)?;
+        repository.state.ledger.ensure_right_archive(&archive.name, claim, is_new, self.now)?;
         let continuation = archive.continuation(&repository.state.archives).unwrap();
         let archived = repository.state.ledger.0[&archive.name].data;
         if is_new {
