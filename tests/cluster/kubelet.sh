@@ -67,7 +67,7 @@ restarting() { while :; do "$@" || sleep 1; done; }
 # start_node NAME DIRECTORY ADDRESS [KUBELET_FLAG...]
 start_node() {
   start "kubelet-$1" restarting kubelet --kubeconfig="$KUBECONFIG" --config="$2/kubelet.yaml" --root-dir="$2/kubelet" \
-    --cert-dir="$2/kubelet/pki" --node-ip="$3" "${@:4}"
+    --cert-dir="$2/kubelet/pki" --node-ip="$3" --housekeeping-interval=1m "${@:4}"
   start "proxy-$1" kube-proxy --kubeconfig="$KUBECONFIG" --cluster-cidr="$POD_CIDR" --conntrack-max-per-core=0 \
     --oom-score-adj=0
 }

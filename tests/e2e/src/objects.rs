@@ -41,7 +41,8 @@ impl Sandbox {
 
     #[track_caller]
     pub fn apply(&self, object: &Value) {
-        self.kubectl("apply -f -").input(object.to_string()).ok();
+        // Reading the OpenAPI documents would take two thirds of kubectl's time.
+        self.kubectl("apply --validate=false --openapi-patch=false -f -").input(object.to_string()).ok();
     }
 
     #[track_caller]
