@@ -74,7 +74,7 @@ pub fn requested_run(observed: &Observed, source: &Source) -> JobSpec {
 pub fn cache_preparation(observed: &Observed) -> JobSpec {
     let builder = JobBuilder::new(&observed.image, settings(observed), observed.user, &JobRequest::PrepareCache)
         .with_service_account(observed.spec.service_account_name.as_deref());
-    let of_dump = if observed.spec.claim_name().is_none() { observed.spec.read_claims() } else { None };
+    let of_dump = if observed.spec.claim_name().is_none() { observed.spec.read_claims().collect() } else { Vec::new() };
     let builder = nameable_source(observed).into_iter().chain(of_dump).fold(builder, JobBuilder::near_claim);
     let job =
         builder.with_claim(&observed.id.cache(), CACHE_DIR, false).owning_its_volumes().job(observed.id.labels(), 2);
