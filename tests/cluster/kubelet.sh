@@ -47,6 +47,8 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix://$home/containerd.sock
 authentication: {x509: {clientCAFile: $STATE/ca.crt}}
+tlsCertFile: $STATE/node.crt
+tlsPrivateKeyFile: $STATE/node.key
 cgroupDriver: cgroupfs
 cgroupRoot: /borg-$name
 failSwapOn: false
