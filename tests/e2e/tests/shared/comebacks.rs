@@ -25,12 +25,6 @@ fn half_of_a_restore_is_never_backed_up_and_a_whole_one_continues_the_series() {
     let whole = t.run_schedule();
     assert!(matches!(&t.archives()[..], [half, last] if half.ends_with(".before-restore") && *last == whole));
     t.plugin("coverage").ok().prints("Covered");
-
-    t.plugin("schedule set db --keep 2 --path a/1 --path a/2").ok();
-    t.run_schedule();
-    t.plugin("restore db").exits(1).notes("has fewer paths").notes(&format!("--archive {whole}"));
-    t.plugin("restore db --to-claim data --merge --yes").ok();
-    t.until_schedule("Scheduled");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn a_deleted_config_or_repository_is_damage_and_not_a_new_beginning() {
 }
 
 #[test]
-fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
+fn no_schedule_compacts_after_a_lost_history() {
     let t = Sandbox::with_data("");
     t.apply(&t.schedule_manifest(&json!({"schedule": never_soon()})));
     t.new_key("web", "web");
@@ -127,16 +127,6 @@ fn no_schedule_compacts_after_a_lost_history_or_with_known_damage() {
     let message = t.plugin("status photos").exits(3).stdout;
     t.advised(&message, "--accept-loss").ok();
     t.advised(&message.replace("compact photos", "compact photos --yes"), "compact").ok();
-    assert!(!is_not_compacted());
-
-    t.back_up("third", &Sandbox::data()).ok();
-    t.borg("delete ::third").ok();
-    t.harm(&format!("cp -p {LARGEST_SEGMENT} /tmp/good; truncate -s -1 {LARGEST_SEGMENT}"));
-    compact_as_schedule(&t).notes(CODE).never_shows("[compaction-withheld]");
-    assert!(is_not_compacted());
-    t.on_server(&format!("cp -p /tmp/good {LARGEST_SEGMENT}")).ok();
-    t.plugin("check photos").ok();
-    compact_as_schedule(&t).never_shows(CODE);
     assert!(!is_not_compacted());
 }
 

@@ -13,9 +13,9 @@ fn a_drill_passes_on_a_good_dump_and_fails_on_one_that_is_cut_short() {
         gzip -t /restore/rows.gz";
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
     let source = json!({"dump": {"image": t.server_image(), "command": dump("")}, "volumes": volumes});
-    t.apply(&t.schedule_manifest(&json!({"source": source, "schedule": never_soon()})));
+    t.apply(&t.schedule_manifest(&json!({"source": source, "schedule": never_soon(), "keep": 2})));
     t.plugin("schedule drill db").exits(1).notes("has no archive");
-    t.run_schedule();
+    let passed = t.run_schedule();
     t.plugin("schedule drill db").ok().prints("was read and decrypted");
     t.plugin("schedule set db --drill-storage 64Mi --drill-image")
         .arg(t.server_image())
@@ -37,5 +37,7 @@ fn a_drill_passes_on_a_good_dump_and_fails_on_one_that_is_cut_short() {
     eventually("the metric shows it", || t.metric("borg_schedule_restorable", "db").unwrap() == "0");
     t.advised(&message, "schedule drill").exits(1).notes("did not pass the check");
     assert_eq!(t.runs().len(), 2);
+    t.run_schedule();
+    assert_eq!((t.archives().len(), &t.archives()[0]), (3, &passed), "the archive that passed last stays");
     eventually("no drill keeps its volume", || !t.kubectl("get pvc -o name").ok().stdout.contains("drill"));
 }

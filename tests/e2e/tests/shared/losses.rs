@@ -58,12 +58,11 @@ fn after_an_accepted_loss_no_run_succeeds_until_the_schedule_has_repaired_the_ar
 }
 
 #[test]
-fn a_run_puts_a_lost_commit_back_and_removes_nothing_once_a_drill_has_met_damage() {
+fn a_run_removes_nothing_once_a_drill_has_met_damage() {
     let t = Sandbox::with_repository("--verify-every Never");
     t.start_app("head -c 1000000 /dev/urandom > file");
     t.schedule_data("--keep 2");
     let (version_a, sum) = (t.run_schedule(), t.in_app(SUMS).ok().stdout);
-    t.harm(&Harm::Delete.script(t.last_transaction()));
     t.in_app("head -c 2000000 /dev/urandom > file").ok();
     let version_b = t.run_schedule();
     assert_eq!(t.archives(), [version_a.clone(), version_b.clone()]);

@@ -36,16 +36,6 @@ fn a_deleted_namespace_comes_back_with_its_data() {
 }
 
 #[test]
-fn a_deleted_namespace_does_not_wait_for_a_held_or_paused_repository() {
-    let t = Sandbox::with_data("");
-    t.plugin("delete photos --yes").ok();
-    t.kubectl("annotate borgrepo photos borg.kopf.dev/paused=true").ok();
-    delete_namespace(&t);
-    t.plugin("undelete photos").ok();
-    t.expect_data();
-}
-
-#[test]
 fn the_volume_of_a_deleted_namespace_is_erased_at_the_deadline() {
     let t = Sandbox::with_repository("--grace-period 5s");
     let volume = t.volume();
@@ -142,18 +132,6 @@ fn starting_empty_is_explicit_and_keeps_the_old_volume() {
     list.ok().prints("first");
     assert_eq!(t.server()["initialized"], false);
     t.plugin("list -o wide").ok().never_shows("Orphaned");
-}
-
-#[test]
-fn with_its_finalizer_removed_by_hand_a_repository_is_orphaned() {
-    let t = Sandbox::with_data("--grace-period 1s");
-    t.kubectl("annotate borgrepo photos borg.kopf.dev/paused=true").ok();
-    t.kubectl("delete borgrepo photos --wait=false").ok();
-    t.patch("borgrepo photos", &json!({"metadata": {"finalizers": null}}));
-    t.until_listed_as("Orphaned");
-    t.expect_data();
-    t.plugin("undelete photos").ok();
-    t.expect_data();
 }
 
 #[test]

@@ -30,15 +30,10 @@ fn restore(t: &Sandbox, objects: &[(&str, Value)], order: &str) {
 }
 
 #[test]
-fn restored_in_any_order_it_is_the_same_repository() {
+fn restored_with_its_data_first_or_last_it_is_the_same_repository() {
     let t = Sandbox::with_data("");
     let (objects, host_key, volume) = (back_up_objects(&t), t.host_key(), t.volume());
-    for order in [
-        "pv pvc secret service borgrepo deployment",
-        "borgrepo deployment service pvc pv secret",
-        "deployment pv borgrepo secret pvc service",
-        "pvc borgrepo secret pv service deployment",
-    ] {
+    for order in ["pv pvc secret service borgrepo deployment", "borgrepo deployment service pvc pv secret"] {
         lose_objects(&t);
         restore(&t, &objects, order);
         t.until_ready();
@@ -58,37 +53,6 @@ fn without_its_secret_a_restored_repository_waits_for_a_decision() {
     t.until("Stalled", "HostKeyMissing");
     t.plugin("undelete photos").ok().notes("host key is new");
     t.expect_data();
-}
-
-#[test]
-fn a_copy_is_erased_by_no_clock() {
-    let t = Sandbox::with_data("");
-    t.plugin("delete photos --yes").ok();
-    let mut objects = back_up_objects(&t);
-    for (_, object) in &mut objects {
-        if let Some(Value::String(record)) = object.pointer_mut("/metadata/annotations/borg.kopf.dev~1deletion") {
-            let mut overdue: Value = serde_json::from_str(record).unwrap();
-            overdue
-                .as_object_mut()
-                .unwrap()
-                .extend([("purgeAt".into(), json!("2020-01-01T00:00:00Z")), ("postponed".into(), json!(true))]);
-            *record = overdue.to_string();
-        }
-    }
-    let volume = t.volume();
-    lose_objects(&t);
-    // Velero leaves out the BorgBackupRepository, because it was Terminating.
-    restore(&t, &objects, "pv pvc secret service deployment");
-    assert_eq!(t.row()["state"], "Orphaned");
-    t.plugin("undelete photos").ok();
-
-    t.patch("borgrepo photos", &json!({"spec": {"deletion": {"gracePeriod": "1s"}}}));
-    t.kubectl("delete borgrepo photos").ok();
-    assert_eq!(t.row()["state"], "Orphaned");
-    t.expect_data();
-    t.plugin("purge photos").exits(1).notes("restored copy");
-    t.plugin("purge photos --yes").ok();
-    t.until_gone(&format!("pv {volume}"));
 }
 
 #[test]

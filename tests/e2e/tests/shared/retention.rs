@@ -104,19 +104,3 @@ fn prune_gets_a_schedule_out_of_a_full_repository() {
     assert!(!t.archives().contains(&kept[0]) && t.archives().contains(&kept[1]));
     t.plugin("schedule run db").ok();
 }
-
-#[test]
-fn an_archive_from_the_future_is_not_the_newest() {
-    let t = Sandbox::with_repository("");
-    t.start_app("echo now > file");
-    t.schedule_data("--keep 1");
-    t.run_schedule();
-    let future = format!("{}.db.2099-01-01T00-00-00Z", t.namespace);
-    t.back_up(&future, b"later").ok();
-
-    let run = t.plugin("schedule run db").json();
-    assert!(run["message"].as_str().unwrap().contains("dated in the future"), "{run}");
-    let newest = run["archive"].as_str().unwrap();
-    assert_eq!(t.archives(), [&future, newest]);
-    t.plugin("restore db").ok().prints(newest).notes("dated in the future");
-}

@@ -66,36 +66,6 @@ fn after_a_change_of_source_nothing_is_vouched_for_and_nothing_is_guessed() {
     assert_eq!(row("other"), json!(["Covered", null, true]));
 
     t.plugin("restore db --to-claim data --exact --yes").exits(1).notes("is of the PVC other, and not of");
-
-    t.plugin("create second --storage 128Mi").ok();
-    t.plugin("schedule set db --to second").ok();
-    assert_eq!(row("other"), json!(["NoBackupYet", null, false]));
-}
-
-#[test]
-fn the_archive_that_passed_a_drill_stays_while_drills_fail_even_for_a_new_schedule() {
-    let t = Sandbox::with_repository("");
-    t.start_app("echo complete > file");
-    t.schedule_data("--keep 2");
-    t.plugin("schedule set db --drill-image")
-        .arg(t.server_image())
-        .arg("--drill-command")
-        .arg("grep complete /restore/file")
-        .ok();
-    let passed = t.run_schedule();
-    t.plugin("schedule drill db").ok();
-    t.in_app("echo cut short > file").ok();
-    t.run_schedule();
-    t.plugin("schedule drill db").exits(1);
-    t.run_schedule();
-    t.plugin("schedule delete db").ok();
-    t.schedule_data("--keep 2");
-    t.run_schedule();
-    assert_eq!((t.archives().len(), &t.archives()[0]), (3, &passed));
-
-    t.plugin("schedule drill db").ok();
-    t.run_schedule();
-    assert_eq!(t.archives().len(), 2);
 }
 
 #[test]

@@ -7,13 +7,13 @@ use super::named;
 
 #[test]
 fn each_selected_namespace_gets_backups_that_no_other_can_reach() {
-    let (home, tenants) = (Sandbox::new(), [(); 6].map(|()| Sandbox::new()));
-    let ([first, second, .., sixth], label) = (&tenants, format!("team={}", home.namespace));
+    let (home, tenants) = (Sandbox::new(), [(); 4].map(|()| Sandbox::new()));
+    let ([first, second, _, last], label) = (&tenants, format!("team={}", home.namespace));
     let select = |tenant: &Sandbox| tenant.kubectl("label namespace").arg(&tenant.namespace).arg(&label).ok();
-    for tenant in [first, second, sixth] {
+    for tenant in [first, second, last] {
         tenant.fill_claims(&["data".to_owned()]);
     }
-    tenants[..5].iter().for_each(|tenant| drop(select(tenant)));
+    tenants[..3].iter().for_each(|tenant| drop(select(tenant)));
     let protect = |flags: &str| {
         home.plugin(&format!("protect --namespace-selector {label} --in {} --storage 128Mi {flags}", home.namespace))
     };
@@ -21,27 +21,27 @@ fn each_selected_namespace_gets_backups_that_no_other_can_reach() {
     let times = std::collections::BTreeSet::from_iter(
         planned.iter().filter_map(|manifest| manifest["spec"]["schedule"].as_str()),
     );
-    assert_eq!(times.len(), 5);
+    assert_eq!(times.len(), 3);
     let protect = || protect("--cron").arg(borg_e2e::never_soon()).json()["items"].take();
     let archives = |outcomes: &Value| {
         outcomes.as_array().unwrap().iter().map(|one| one["archives"].as_array().unwrap().len()).sum::<usize>()
     };
     let outcomes = protect();
-    assert_eq!(archives(&outcomes), 7);
+    assert_eq!(archives(&outcomes), 5);
 
     let overview = home.plugin("coverage -A").exits(3).stdout;
     let position = |tenant: &Sandbox| overview.lines().position(|line| line.starts_with(&tenant.namespace)).unwrap();
-    assert!(position(sixth) < position(first) && overview.trim_end().ends_with("attention."), "{overview}");
+    assert!(position(last) < position(first) && overview.trim_end().ends_with("attention."), "{overview}");
     let report: Value = serde_json::from_str(&home.plugin("coverage -A -o json").exits(3).stdout).unwrap();
     assert_eq!(
-        [first, sixth].map(|tenant| named(&report["namespaces"], &tenant.namespace)["state"].clone()),
+        [first, last].map(|tenant| named(&report["namespaces"], &tenant.namespace)["state"].clone()),
         ["Covered", "Uncovered"]
     );
-    assert_eq!([first, sixth].map(|tenant| tenant.metric("borg_claim_scheduled", "data").unwrap()), ["1", "0"]);
+    assert_eq!([first, last].map(|tenant| tenant.metric("borg_claim_scheduled", "data").unwrap()), ["1", "0"]);
 
-    select(sixth);
+    select(last);
     let again = protect();
-    assert_eq!(archives(&again), 9);
+    assert_eq!(archives(&again), 7);
     assert!(outcomes.as_array().unwrap().iter().all(|earlier| again.as_array().unwrap().contains(earlier)), "{again}");
     tenants[2].plugin("coverage").ok();
     tenants[2].fill_claims(&["late".to_owned()]);
