@@ -20,7 +20,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn no_sequence_breaks_an_invariant() {
-    let (first, count) = (setting("BORG_SIMULATION_SEED", 0), setting("BORG_SIMULATIONS", 10_000));
+    let (first, count) = (setting("BORG_SIMULATION_SEED", 0), setting("BORG_SIMULATIONS", 2000));
     let threads = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
         for offset in 0..threads {

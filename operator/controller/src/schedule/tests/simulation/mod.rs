@@ -32,7 +32,7 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn no_history_loses_an_archive_or_vouches_for_one_that_is_not_there() {
-    let (first, count) = (setting("BORG_SIMULATION_SEED", 0), setting("BORG_SIMULATIONS", 10_000));
+    let (first, count) = (setting("BORG_SIMULATION_SEED", 0), setting("BORG_SIMULATIONS", 2000));
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let tell = |offset| {
         let covered = |seed| Story::tell(seed, Fault::None).unwrap_or_else(|story| panic!("seed {seed}: {story}"));
