@@ -39,8 +39,8 @@ fn parse(bytes: &[u8]) -> Result<Credentials> {
         let name = name.split_whitespace().next_back().unwrap_or_default().to_uppercase();
         // No key of a bucket has a space, so what follows one is a comment.
         let value = if name == PROXY_USER { Some(value) } else { value.split_whitespace().next() };
-        let value = if OPTIONAL.contains(&name.as_str()) || REQUIRED.contains(&name.as_str()) { value } else { None };
-        if let Some(value) = value {
+        let is_known = OPTIONAL.contains(&name.as_str()) || REQUIRED.contains(&name.as_str());
+        if is_known && let Some(value) = value {
             let earlier = found.insert(name.clone(), value.to_owned());
             ensure!(
                 earlier.is_none_or(|earlier| earlier == value),

@@ -44,7 +44,8 @@ impl Restoration {
             Some(source) => cluster.get(source).await?.map(|claim| describe(&claim, "")),
             None => None,
         };
-        let model = original.or(live.as_ref()).or(spec.source.as_ref().and(described));
+        let described = if spec.source.is_some() { described } else { None };
+        let model = original.or(live.as_ref()).or(described);
         let [bytes, files] =
             [archive.original_bytes, archive.files].map(|count| count.unwrap_or_default().unsigned_abs());
         let model_size = model.and_then(|model| Size::from_quantity(&model.storage));

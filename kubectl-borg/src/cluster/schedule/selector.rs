@@ -5,14 +5,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 
 /// The empty selector selects everything.
 pub fn parse(text: &str) -> Result<LabelSelector> {
+    if text.trim().is_empty() {
+        return Ok(LabelSelector::default());
+    }
     let (mut selector, mut is_in_list) = (LabelSelector::default(), false);
     let ends_term = |c: char| {
         is_in_list = (is_in_list || c == '(') && c != ')';
         c == ',' && !is_in_list
     };
-    if text.trim().is_empty() {
-        return Ok(selector);
-    }
+
     for term in text.split(ends_term) {
         let found =
             requirement(term.trim()).context("write labels as for `kubectl get -l`, such as backup=yes,tier!=cache")?;

@@ -85,7 +85,8 @@ pub async fn until(
             Ok(server) => status_in(cluster, id, &server)?,
         };
         let has_request = status.settings.as_ref().is_some_and(&is_asked);
-        let (true, Some(verdict)) = (has_request, verdict(cluster, id, &status)) else {
+        let verdict = if has_request { verdict(cluster, id, &status) } else { None };
+        let Some(verdict) = verdict else {
             waiter.pause("The operator has not passed the request on to the server yet.").await?;
             continue;
         };

@@ -125,8 +125,10 @@ impl<'a> ListingEntry<'a> {
             volume: None,
         });
         let is_awaited = objects.resource.is_some() && objects.own_claim().is_none();
-        let unclaimed = if is_awaited { Vec::new() } else { objects.retained_volumes().collect() };
-        let left_behind = unclaimed.into_iter().map(|volume| {
+        if is_awaited {
+            return Vec::from_iter(own);
+        }
+        let left_behind = objects.retained_volumes().map(|volume| {
             let stage = Stage::of_record(Deletion::original(volume));
             let state = if volume.is_paused() { State::Paused } else { stage.state().unwrap_or(State::Orphaned) };
             Self { state, purge_at: stage.purge_at(), volume: Some(volume) }

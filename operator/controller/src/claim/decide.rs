@@ -109,7 +109,8 @@ fn fill(observed: &Observed) -> Stage<()> {
     if let Some(archive) = &content.archive {
         extract(observed, staging, archive, &content)?;
     }
-    let (true, Some(volume)) = (has_volume(staging), volume_name(staging)) else {
+    let volume = if has_volume(staging) { volume_name(staging) } else { None };
+    let Some(volume) = volume else {
         let describe = format!("kubectl describe pvc {} -n {}", staging.name_str(), observed.id.namespace);
         return Err(progress("Provisioning", format!("Waiting for a volume. If this lasts, see `{describe}`.")));
     };
@@ -154,7 +155,8 @@ fn usable_schedule(observed: &Observed) -> Stage<&ScheduleSpec> {
         return Err(trouble("ScheduleStalled", format!("The schedule {} is stalled. {}", id.name, stall.message)));
     }
     let has_access = status.is_some_and(|status| status.has_access);
-    let (true, Ok(spec)) = (has_access, schedule.spec()) else {
+    let spec = if has_access { schedule.spec().ok() } else { None };
+    let Some(spec) = spec else {
         let message = format!(
             "The repository does not accept the schedule's ssh key yet. If this lasts, run {}.",
             id.command("status", "")

@@ -62,7 +62,8 @@ pub(crate) fn list_with_comments(client: &Client, glob: &str) -> Command {
 /// Returns the comment of `archive`. Fails if a restore has chosen it by default, and it is in doubt.
 pub(crate) fn review(client: &Client, choice: &ArchiveChoice, archive: &str, makes_whole: bool) -> Result<String> {
     let wish = if choice.archive.is_none() { choice.restore.as_ref() } else { None };
-    let series = wish.and(Archive::parse(archive)).map(|chosen| format!("{}.*", chosen.series));
+    let series =
+        if wish.is_some() { Archive::parse(archive).map(|chosen| format!("{}.*", chosen.series)) } else { None };
     let listing = client.ask::<Listing>(&mut list_with_comments(client, series.as_deref().unwrap_or(archive)));
     let listing = match series {
         Some(_) => listing.with_context(|| {

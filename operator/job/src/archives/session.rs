@@ -77,7 +77,7 @@ impl<'a> Session<'a> {
                 cache.forget_repository().map_err(|error| LocalFailure(error.to_string()))?;
                 (log, listing) = list()?;
             }
-            cache.set_note(ROLLBACK_NOTE, listing.as_ref().and(rolled_back_at.as_deref()));
+            cache.set_note(ROLLBACK_NOTE, if listing.is_some() { rolled_back_at.as_deref() } else { None });
         }
         let is_empty = log.code == MISSING && !log.is_repository_damaged;
         if is_empty && pin.is_none() && purpose == Purpose::Backup {

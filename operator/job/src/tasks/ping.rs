@@ -76,8 +76,11 @@ fn send(signal: Signal, claim: Option<&str>, is_overtaken: impl Fn() -> bool) {
         return tell(&format!("The {name} ping was not sent: {NO_CLAIM_TO_PING}"));
     };
     let proxy = url.parse().ok().and_then(|url| proxy::from_environment(&url, |name| env::var(name).ok()));
-    let Ok(proxy) = proxy.map(|url| proxy::parse(&url).ok_or(())).transpose() else {
-        return tell(&format!("The {name} ping was not sent: the proxy is not a valid http or https URL."));
+    let proxy = match proxy.as_deref().map(proxy::parse) {
+        Some(None) => {
+            return tell(&format!("The {name} ping was not sent: the proxy is not a valid http or https URL."));
+        }
+        parsed => parsed.flatten(),
     };
     let agent = borg_network::agent(None, proxy);
     for attempt in 1..=ATTEMPTS {

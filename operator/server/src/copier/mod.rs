@@ -46,7 +46,8 @@ pub fn run(volume: &Volume, access: String) -> Result<()> {
         let settings = orders.settings.clone().filter(|settings| settings.spec.access() == link.report.access);
         let inputs = Some((orders.clone(), access::mounted(volume)));
         let is_due = inputs != last_inputs || Instant::now() >= due;
-        let (true, Some(settings)) = (is_due, settings) else {
+        let settings = if is_due { settings } else { None };
+        let Some(settings) = settings else {
             thread::sleep(POLL);
             continue;
         };

@@ -86,7 +86,10 @@ pub fn examine(mut input: impl BufRead, mut visit: impl FnMut(Placed)) -> io::Re
         };
         let [length @ .., tag] = covered;
         let (length, id_bytes) = (u32::from_le_bytes(length), if tag == PUT { ID_BYTES } else { 0 });
-        let (Some(rest), ..=MAX_ENTRY_BYTES) = (length.checked_sub(HEADER_BYTES + id_bytes), length) else {
+        if length > MAX_ENTRY_BYTES {
+            return Ok(Some(Fault::Corrupted));
+        }
+        let Some(rest) = length.checked_sub(HEADER_BYTES + id_bytes) else {
             return Ok(Some(Fault::Corrupted));
         };
         let (mut crc, mut id) = (crc32fast::Hasher::new(), None);

@@ -35,6 +35,7 @@ pub struct ReadBack {
 
 impl Ledger {
     pub fn next_read_back(&self, every: Duration) -> Option<Timestamp> {
+        // Without a checkpoint there is nothing to read back.
         self.newest()?;
         let last = self.read_back.finished_at.or(self.read_back.since)?;
         Some(if self.read_back.next_segment.is_some() { last } else { after(last, every) })

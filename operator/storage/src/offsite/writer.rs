@@ -44,9 +44,9 @@ pub struct SegmentChanged;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
-    #[error("The prefix holds checkpoints of another borg repository, so nothing is copied there.")]
+    #[error("The prefix has checkpoints of another borg repository, so nothing is copied there.")]
     OtherRepository,
-    #[error("The prefix holds checkpoints, but this repository is empty, so nothing is copied there.")]
+    #[error("The prefix has checkpoints, but this repository is empty, so nothing is copied there.")]
     EmptyRepository,
     #[error("The repository is not encrypted, so it is not copied: anyone with access to the bucket could read it.")]
     Unencrypted,

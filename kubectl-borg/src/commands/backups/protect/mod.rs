@@ -94,14 +94,11 @@ impl Protect {
 
     async fn names(&self, connection: &ConnectionFlags, cluster: &Cluster) -> Result<BTreeSet<String>> {
         let Some(selector) = &self.namespace_selector else {
-            let names = BTreeSet::from_iter(
-                if self.namespaces.is_empty() { connection.namespace.as_slice() } else { &self.namespaces }
-                    .iter()
-                    .cloned(),
-            );
-            return Some(names)
-                .filter(|names| !names.is_empty())
-                .ok_or_else(|| UsageError("name a namespace, or pass --namespace-selector LABELS.".to_owned()).into());
+            let given = if self.namespaces.is_empty() { connection.namespace.as_slice() } else { &self.namespaces };
+            if given.is_empty() {
+                return Err(UsageError("name a namespace, or pass --namespace-selector LABELS.".to_owned()).into());
+            }
+            return Ok(given.iter().cloned().collect());
         };
         let selector = Selector::try_from(selector.clone())?;
         let all = cluster

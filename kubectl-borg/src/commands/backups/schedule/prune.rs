@@ -52,8 +52,8 @@ Examples:
 pub struct Prune {
     /// The schedule's name, NAME/PVC for one PVC of a selector, or the name of a PVC
     name: Maker,
-    /// Apply the present rules alone: also remove held and partial archives, and those that earlier rules or a failed
-    /// drill keep
+    /// Apply the present rules alone: also remove held and partial archives, those that undo a restore, and those that
+    /// earlier rules or a failed drill keep
     #[arg(long)]
     held: bool,
     /// End the holds, so that held archives stay only as long as any other would
