@@ -3,8 +3,9 @@
 
 use std::{collections::HashSet, path::Path};
 
-use super::selection::Selection;
 use borg_network::proxy;
+
+use super::selection::Selection;
 
 /// These tell the usual credential plugins where their files are, and which account to use.
 const FOR_PLUGINS: [&str; 20] = [

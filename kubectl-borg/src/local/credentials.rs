@@ -1,11 +1,10 @@
 //! A file with the credentials of a bucket, as people keep it for a shell, for kubectl or for the AWS tools.
 
-use borg_contract::offsite::PROXY_USER;
 use std::{collections::BTreeMap, fs::File, io, path::Path};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use borg_contract::values::keys::MAX_FILE_BYTES;
+use borg_contract::{offsite::PROXY_USER, values::keys::MAX_FILE_BYTES};
 use ini::{Ini, ParseOption};
 use rustls::pki_types::CertificateDer;
 

@@ -1,6 +1,8 @@
 //! Decides whether to trust a server's certificate. rustls alone refuses some that kubectl and curl accept, such as the
 //! ones that `openssl req -x509` makes.
 
+use std::env;
+
 use rustls::{
     DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
@@ -11,7 +13,6 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
 };
-use std::env;
 use x509_cert::{Certificate, der::Decode};
 
 use crate::certificate::{check_dates, check_purpose, has_common_name, has_signed, may_sign};

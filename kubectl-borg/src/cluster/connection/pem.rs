@@ -1,10 +1,10 @@
 //! Reads a kubeconfig's certificates and keys as leniently as Go does. No error quotes them.
 
-use borg_network::certificates;
 use std::fs;
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use borg_network::certificates;
 use rustls::{
     crypto::ring::sign::any_supported_type,
     pki_types::{PrivateKeyDer, pem::PemObject},

@@ -1,6 +1,5 @@
 //! Which archive each PVC of a namespace gets.
 
-use borg_contract::names::restored_claim;
 use std::collections::BTreeMap;
 
 use borg_contract::{
@@ -10,7 +9,7 @@ use borg_contract::{
         doubt::Doubt,
         reading::{ArchiveEntry, ArchiveState},
     },
-    names::ScheduleId,
+    names::{ScheduleId, restored_claim},
     values::{
         period::{after, is_in_the_future},
         text::printable,

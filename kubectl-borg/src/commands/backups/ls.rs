@@ -1,4 +1,3 @@
-use borg_contract::values::period::LISTED_TIME;
 use std::io::BufRead;
 
 use anyhow::Result;
@@ -6,6 +5,7 @@ use borg_contract::{
     job::reading::{FileEntry, FileType, Question},
     values::{
         archive_path::{ArchivePath, escape, unescape},
+        period::LISTED_TIME,
         text::printable,
     },
 };

@@ -12,10 +12,9 @@ use borg_contract::{
     },
 };
 use borg_crds::{names::MetadataExt, repository::StoredRepository};
-use borg_storage::offsite::bucket::{self, ErrorKind};
 use borg_storage::offsite::{
     Catalog, Choice,
-    bucket::{Address, Bucket, CredentialSource},
+    bucket::{self, Address, Bucket, CredentialSource, ErrorKind},
 };
 use clap::Args;
 use jiff::Timestamp;

@@ -1,6 +1,5 @@
 //! Chooses the node and the user for a pod that mounts a PVC which another pod is using.
 
-use k8s_openapi::api::core::v1::SELinuxOptions;
 use std::collections::BTreeMap;
 
 use borg_crds::{
@@ -10,7 +9,8 @@ use borg_crds::{
 use k8s_openapi::{
     api::core::v1::{
         Affinity, Container, ContainerStatus, NodeSelectorRequirement, NodeSelectorTerm, PersistentVolumeClaim, Pod,
-        PodAffinityTerm, PodSecurityContext, PodSpec, PodStatus, PreferredSchedulingTerm, Toleration, Volume,
+        PodAffinityTerm, PodSecurityContext, PodSpec, PodStatus, PreferredSchedulingTerm, SELinuxOptions, Toleration,
+        Volume,
     },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };

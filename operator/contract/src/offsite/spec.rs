@@ -1,12 +1,15 @@
 //! `spec.offsite`. The comments on fields become the descriptions in the CRD.
 
-use crate::values::bucket::{ENDPOINT_PATTERN, MAX_URL_LENGTH};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::values::{period::Period, size::Size};
+use crate::values::{
+    bucket::{ENDPOINT_PATTERN, MAX_URL_LENGTH},
+    period::Period,
+    size::Size,
+};
 
 const NAME_PATTERN: &str = "^[a-z0-9][-.a-z0-9]*$";
 

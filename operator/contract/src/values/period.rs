@@ -1,6 +1,5 @@
 //! Lengths of time, as in `30d` or `1d12h`.
 
-use crate::names::ARCHIVE_TIME;
 use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
@@ -8,6 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::text::printable;
+use crate::names::ARCHIVE_TIME;
 
 /// How `ls` prints the time of a file, in UTC.
 pub const LISTED_TIME: &str = "%F %T";

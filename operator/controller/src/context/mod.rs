@@ -8,15 +8,14 @@ mod servers;
 
 use std::net::SocketAddr;
 
+pub use caches::{Caches, Definition, Subject};
 use clap::{ArgAction, Parser};
 use jiff::Timestamp;
 use kube::Client;
+pub use servers::{Figures, Servers};
 use tracing::Level;
 
 use crate::runtime::{events::Events, metrics::Metrics};
-
-pub use caches::{Caches, Definition, Subject};
-pub use servers::{Figures, Servers};
 
 #[derive(Clone, Debug, Parser)]
 #[command(about, version)]

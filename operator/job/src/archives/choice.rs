@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, process::Command};
 
-use crate::source::sqlite;
 use anyhow::{Context, Result, bail};
 use borg_contract::{
     job::{ArchiveChoice, JobReport, description::Description, doubt::Doubt, reading::FileEntry},
@@ -11,10 +10,13 @@ use borg_contract::{
 use jiff::Timestamp;
 
 use super::name::{Archive, Kind, Listing, looks_complete};
-use crate::borg::{
-    client::{self, Client, literal},
-    failure::{MISSING, PermanentError},
-    item,
+use crate::{
+    borg::{
+        client::{self, Client, literal},
+        failure::{MISSING, PermanentError},
+        item,
+    },
+    source::sqlite,
 };
 
 /// Returns the archive's name. The report gets that too, and a warning if the archive may not be the one that is wanted.

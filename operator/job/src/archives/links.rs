@@ -1,13 +1,15 @@
 //! Notices an archive whose own symbolic links would lead the extraction astray. No backup makes such an archive.
 
-use borg_contract::values::archive_path::{ArchivePath, escape, unescape};
-use std::ffi::OsStr;
 use std::{
+    ffi::OsStr,
     os::unix::ffi::OsStrExt,
     path::{Component, Path},
 };
 
-use borg_contract::job::reading::{FileEntry, FileType};
+use borg_contract::{
+    job::reading::{FileEntry, FileType},
+    values::archive_path::{ArchivePath, escape, unescape},
+};
 
 use crate::{borg::failure::PermanentError, path_set::PathSet};
 

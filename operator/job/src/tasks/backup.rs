@@ -2,7 +2,6 @@
 //! The archive is created with the suffix `.partial`, and is renamed only once it is known to be complete. A run that
 //! is killed therefore never leaves an incomplete archive that looks like a backup.
 
-use crate::selection;
 use std::{fs::DirEntry, io, path::Path};
 
 use anyhow::{Result, bail};
@@ -30,7 +29,7 @@ use crate::{
     },
     cache::Cache,
     container::tell,
-    objects,
+    objects, selection,
     selection::Selection,
     target,
 };

@@ -1,9 +1,13 @@
 //! Finds the archive that a restore asks for, and reports what the restore needs to know about it.
 
-use crate::archives::links::OutwardLinks;
-use std::{collections::BTreeMap, os::unix::fs::MetadataExt, sync::Arc, thread};
+use std::{
+    collections::BTreeMap,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    path::Path,
+    sync::Arc,
+    thread,
+};
 
-use crate::source::sqlite;
 use anyhow::{Result, anyhow, bail};
 use borg_contract::{
     job::{
@@ -13,13 +17,13 @@ use borg_contract::{
     },
     values::archive_path::ArchivePath,
 };
-use std::{os::unix::ffi::OsStrExt, path::Path};
 
 use crate::{
-    archives::{choice, name::Archive},
+    archives::{choice, links::OutwardLinks, name::Archive},
     borg::{client::Client, failure::PermanentError},
     container,
     container::{has_room_for_two, runtime_dir},
+    source::sqlite,
     target,
 };
 

@@ -3,7 +3,7 @@
 //! The URL is a secret, so no message has it, or the text of an error that could quote it.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -14,14 +14,12 @@ use std::{
 };
 
 use anyhow::Result;
-use borg_contract::job::{CLAIM_IN_PING, NO_CLAIM_TO_PING};
 use borg_contract::{
-    job::{PING_RESULT_DIR, PING_URL_DIR, PING_URL_FILE},
+    job::{CLAIM_IN_PING, NO_CLAIM_TO_PING, PING_RESULT_DIR, PING_URL_DIR, PING_URL_FILE},
     values::passphrase,
 };
 use borg_network::proxy;
 use signal_hook::consts::SIGTERM;
-use std::env;
 use ureq::Error;
 
 use crate::container::tell;

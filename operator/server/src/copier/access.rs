@@ -1,16 +1,15 @@
 //! Opens the bucket with the Secrets that are mounted into the copier. They are read each time they are needed, so they
 //! can be rotated.
 
-use borg_contract::offsite::PROXY_USER;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use std::{env, fs};
 
 use anyhow::{Result, anyhow};
 use borg_contract::{
-    offsite::{AUTHORITY_DIR, AUTHORITY_FILE, CREDENTIALS_DIR, OffsiteSpec},
+    offsite::{AUTHORITY_DIR, AUTHORITY_FILE, CREDENTIALS_DIR, OffsiteSpec, PROXY_USER},
     values::{bucket::BucketUrl, passphrase, size::Size},
 };
 use borg_storage::offsite::bucket::{Address, Bucket, CredentialSource, Credentials};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::volume::Volume;
 

@@ -1,7 +1,6 @@
 //! The ledger's decisions, played through time without a bucket.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use borg_contract::upkeep::inventory::KnownLosses;
 use jiff::Timestamp;

@@ -1,6 +1,5 @@
 //! The writer's work besides copying: renewing locks, auditing, and deleting what has expired.
 
-use super::bucket::NO_VERSION;
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
@@ -8,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{
     SMALL_REQUESTS, Writer,
-    bucket::{Error, ErrorKind, Version},
+    bucket::{Error, ErrorKind, NO_VERSION, Version},
     names,
     names::{CHECKPOINTS, Name},
     retention::after,

@@ -5,12 +5,11 @@ mod servers;
 
 use std::{fs, path::PathBuf, process::Command};
 
+pub use front::{Front, Trouble};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{Process, Run, Sandbox};
-
-pub use front::{Front, Trouble};
 
 /// Garage takes keys only of this form.
 pub const ACCESS_KEY: &str = "GK0123456789abcdef01234567";

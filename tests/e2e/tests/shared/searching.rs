@@ -1,9 +1,8 @@
 //! `find`, `diff` and the sizes of archives, beside what Borg itself says.
 
-use borg_e2e::setting;
 use std::collections::BTreeSet;
 
-use borg_e2e::Sandbox;
+use borg_e2e::{Sandbox, setting};
 use serde_json::{Value, json};
 
 #[test]

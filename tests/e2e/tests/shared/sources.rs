@@ -1,9 +1,8 @@
 //! What paths, excludes and owners do to an archive and to its restore.
 
-use borg_e2e::never_soon;
 use std::os::unix::process::ExitStatusExt;
 
-use borg_e2e::{Sandbox, eventually};
+use borg_e2e::{Sandbox, eventually, never_soon};
 use serde_json::json;
 
 const OWNERS: &str = "stat -c '%n %u:%g %a' html html/uploads html/uploads/photo";

@@ -7,17 +7,13 @@ use borg_cluster::{
 };
 use borg_contract::{
     job::{CLAIM_IN_PING, NO_CLAIM_TO_PING},
-    values::passphrase,
-};
-use borg_contract::{
     names::RepositoryId,
-    values::{size::Size, text::is_dotted_name},
+    values::{passphrase, size::Size, text::is_dotted_name},
 };
-use borg_crds::schedule::UrlSecretKey;
 use borg_crds::{
     names::MetadataExt,
     repository::StoredRepository,
-    schedule::{DumpVolume, ScheduleSpec},
+    schedule::{DumpVolume, ScheduleSpec, UrlSecretKey},
 };
 use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaim, Secret, ServiceAccount},

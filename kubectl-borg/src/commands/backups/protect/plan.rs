@@ -1,7 +1,5 @@
 //! The repository and the schedules that one namespace is to have.
 
-use crate::server::offsite::settings;
-use crate::{cluster::kit, local::kit::Kit};
 use anyhow::{Context, Result, anyhow, bail};
 use borg_cluster::{
     client,
@@ -30,10 +28,12 @@ use serde_json::{Value, json};
 use super::{Protect, start::Taken};
 use crate::{
     cluster::{
-        ApiError, Cluster, ConnectionFlags, IfPermitted,
+        ApiError, Cluster, ConnectionFlags, IfPermitted, kit,
         objects::account,
         protection::{self, HOME, OBJECTS, VOLUMES},
     },
+    local::kit::Kit,
+    server::offsite::settings,
     terminal::UsageError,
 };
 

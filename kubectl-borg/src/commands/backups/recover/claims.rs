@@ -5,14 +5,13 @@ use borg_cluster::{
     plan::Write,
     workloads::{claims::volume_name, description::continuation},
 };
-use borg_contract::names::restored_claim;
 use borg_contract::{
     job::{
         ArchiveChoice,
         objects::{GroupKind, text_at},
         reading::{ArchiveEntry, ArchiveState},
     },
-    names::{RepositoryId, ScheduleId},
+    names::{RepositoryId, ScheduleId, restored_claim},
 };
 use borg_crds::{
     names::{COVERAGE, IF_NO_ARCHIVE, MetadataExt, RESTORING, gitops::is_tracking_mark},

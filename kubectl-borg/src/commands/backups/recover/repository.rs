@@ -1,6 +1,5 @@
 //! Finds the repository of a namespace, and brings it back if it is deleted or lost.
 
-use crate::server::offsite::copier;
 use anyhow::{Context, Result, bail};
 use borg_cluster::{deletion::Stage, plan::RepositoryObjects};
 use borg_contract::{
@@ -25,7 +24,7 @@ use crate::{
     },
     local::kit::{Entry, Kit},
     server::{
-        offsite::{access::AccessFlags, settings, source},
+        offsite::{access::AccessFlags, copier, settings, source},
         serving,
         undeletion::Undeletion,
     },

@@ -3,9 +3,9 @@ mod local;
 mod namespace;
 
 use anyhow::{Result, bail};
-use borg_contract::names::restored_claim;
 use borg_contract::{
     job::{ArchiveChoice, RestoreWish},
+    names::restored_claim,
     values::text::is_dotted_name,
 };
 

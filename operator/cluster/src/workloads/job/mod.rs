@@ -2,9 +2,6 @@
 
 mod companions;
 
-pub(super) use companions::{DUMP_VOLUME, MAX_DUMP_ON_NODE};
-
-use super::placement;
 use std::collections::BTreeMap;
 
 use borg_contract::{
@@ -16,6 +13,7 @@ use borg_contract::{
     server::SCRATCH_DIR,
 };
 use borg_crds::{names::MetadataExt, repository::PodSettings, schedule::SecretKey};
+pub(super) use companions::{DUMP_VOLUME, MAX_DUMP_ON_NODE};
 use k8s_openapi::{
     DeepMerge,
     api::{
@@ -35,6 +33,7 @@ use serde_json::json;
 
 use super::{
     claims::{capacity, new_claim, requested_size, storage_class},
+    placement,
     pods::{DefaultUser, claim_volume, empty_volume, mount, restricted_container, restricted_pod, template, volume},
 };
 

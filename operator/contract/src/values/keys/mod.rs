@@ -8,6 +8,12 @@ mod options;
 
 use std::fmt;
 
+pub use error::{KeyError, KeyFileError};
+pub use file::{MAX_FILE_BYTES, holds_private_key, parse_any_keys, parse_authorized_keys, parse_file};
+pub use grant::{Access, Grant};
+pub(crate) use list::digest;
+pub use list::{KeyList, MAX_KEYS, MAX_LIST_BYTES, RejectedKey};
+pub use options::AuthorizedLine;
 use ssh_key::{
     HashAlg, PublicKey,
     encoding::base64::{Base64, Encoding},
@@ -15,13 +21,6 @@ use ssh_key::{
 };
 
 use super::text::{printable, truncate};
-
-pub use error::{KeyError, KeyFileError};
-pub use file::{MAX_FILE_BYTES, holds_private_key, parse_any_keys, parse_authorized_keys, parse_file};
-pub use grant::{Access, Grant};
-pub(crate) use list::digest;
-pub use list::{KeyList, MAX_KEYS, MAX_LIST_BYTES, RejectedKey};
-pub use options::AuthorizedLine;
 
 const ALGORITHMS: [&str; 7] = [
     "ssh-ed25519",
