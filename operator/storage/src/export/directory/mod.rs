@@ -11,6 +11,7 @@ use std::{
     collections::{BTreeSet, HashSet},
     fs::{self, File, TryLockError},
     io::Read,
+    ops::Deref,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
@@ -247,13 +248,14 @@ impl ExportDirectory {
         Ok(disk::move_file(&self.own(NEXT), &self.own(CURRENT))?)
     }
 
-    fn lock(&self) -> Result<File> {
+    fn lock(&self) -> Result<impl Deref<Target = File>> {
         let lock = disk::create_directory(&self.own("")).and_then(|()| disk::create_file(&self.own("lock")));
         let lock = lock.with_context(|| format!("cannot write in {}", self.root.display()))?;
         if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
             bail!("another export to {} is running. Wait for it to finish.", self.root.display());
         }
-        Ok(lock)
+        // Closing would not end the lock while a process that another thread is starting still shares the file.
+        Ok(scopeguard::guard(lock, |lock| drop(lock.unlock())))
     }
 
     fn record(&self, name: &str) -> Result<Option<Arc<Inventory>>> {
@@ -287,5 +289,21 @@ impl ExportDirectory {
 
     fn own(&self, name: &str) -> PathBuf {
         self.root.join(OWN_DIRECTORY).join(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lock_keeps_others_out_and_ends_even_if_a_new_process_shares_its_file() {
+        let place = tempfile::tempdir().unwrap();
+        let directory = ExportDirectory::at(&place.path().join("copy")).unwrap();
+        let lock = directory.lock().unwrap();
+        assert!(directory.lock().is_err_and(|error| error.to_string().contains("another export")));
+        let _as_after_a_fork = lock.try_clone().unwrap();
+        drop(lock);
+        assert!(directory.lock().is_ok());
     }
 }
