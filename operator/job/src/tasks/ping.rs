@@ -13,14 +13,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use borg_contract::{
     job::{CLAIM_IN_PING, NO_CLAIM_TO_PING, PING_RESULT_DIR, PING_URL_DIR, PING_URL_FILE},
     values::passphrase,
 };
 use borg_network::proxy;
 use signal_hook::consts::SIGTERM;
-use ureq::Error;
+use ureq::{Error, Proxy};
 
 use crate::container::tell;
 
@@ -73,12 +73,9 @@ fn send(signal: Signal, claim: Option<&str>, is_overtaken: impl Fn() -> bool) {
     let Some(url) = url_for(&base, signal, claim) else {
         return tell(&format!("The {name} ping was not sent: {NO_CLAIM_TO_PING}"));
     };
-    let proxy = url.parse().ok().and_then(|url| proxy::from_environment(&url, |name| env::var(name).ok()));
-    let proxy = match proxy.as_deref().map(proxy::parse) {
-        Some(None) => {
-            return tell(&format!("The {name} ping was not sent: the proxy is not a valid http or https URL."));
-        }
-        parsed => parsed.flatten(),
+    let proxy = match proxy_for(&url, |name| env::var(name).ok()) {
+        Ok(proxy) => proxy,
+        Err(cause) => return tell(&format!("The {name} ping was not sent: {cause}.")),
     };
     let agent = borg_network::agent(None, proxy);
     for attempt in 1..=ATTEMPTS {
@@ -110,6 +107,12 @@ fn url_for(base: &str, signal: Signal, claim: Option<&str>) -> Option<String> {
         Signal::Failure => format!("{}/fail{query}", path.trim_end_matches('/')),
         Signal::Success => base,
     })
+}
+
+/// A ping must not bypass a proxy just because that is mistyped.
+fn proxy_for(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Proxy>> {
+    let chosen = url.parse().ok().and_then(|url| proxy::from_environment(&url, variable));
+    chosen.map(|chosen| proxy::parse(&chosen).context("the proxy is not a valid http or https URL")).transpose()
 }
 
 fn cause(error: &Error) -> String {
@@ -145,5 +148,17 @@ mod tests {
     fn a_url_that_needs_a_pvc_is_not_requested_for_a_dump() {
         assert_eq!(url_for("https://monitor.example/ping/{claim}", Signal::Success, None), None);
         assert!(url_for("https://monitor.example/ping/1", Signal::Success, None).is_some());
+    }
+
+    #[test]
+    fn a_proxy_that_is_not_valid_is_not_bypassed() {
+        let with = |value: &str| {
+            proxy_for("https://monitor.example/ping/1", |name| (name == "HTTPS_PROXY").then(|| value.to_owned()))
+        };
+        assert_eq!(with("proxy.example:3128").unwrap().unwrap().port(), 3128);
+        assert!(with("").unwrap().is_none());
+        for invalid in ["http://a b", "socks5://proxy.example:1080"] {
+            assert!(with(invalid).is_err(), "{invalid}");
+        }
     }
 }
