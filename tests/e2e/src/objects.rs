@@ -41,8 +41,8 @@ impl Sandbox {
 
     #[track_caller]
     pub fn apply(&self, object: &Value) {
-        // Reading the OpenAPI documents would take two thirds of kubectl's time.
-        self.kubectl("apply --validate=false --openapi-patch=false -f -").input(object.to_string()).ok();
+        // Making the patch from the OpenAPI documents would take much of kubectl's time.
+        self.kubectl("apply --openapi-patch=false -f -").input(object.to_string()).ok();
     }
 
     #[track_caller]
