@@ -257,6 +257,11 @@ impl ScheduleSpec {
         self.timetable_of(self.schedule.as_deref())
     }
 
+    /// The times at which runs really start. `None` if the schedule is suspended, or has no valid cron schedule.
+    pub fn active_timetable(&self) -> Option<Timetable> {
+        if self.suspend { None } else { self.timetable().ok()? }
+    }
+
     /// `None` if drills run only on request.
     pub fn drill_timetable(&self) -> Result<Option<Timetable>, TimetableError> {
         self.timetable_of(self.drill.as_ref().and_then(|drill| drill.schedule.as_deref()))

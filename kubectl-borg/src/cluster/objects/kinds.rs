@@ -25,9 +25,8 @@ impl Kinds {
         if is_all && cluster.may(verb, "*:*").await? {
             return Ok(Self([(ANY.to_owned(), [ANY.to_owned()].into())].into()));
         }
-        let edit =
-            cluster.call(Api::<ClusterRole>::all(cluster.client.clone()).get_opt("edit")).await.if_permitted()?;
-        if !is_all && let Some(role) = edit.flatten() {
+        let roles = Api::<ClusterRole>::all(cluster.client.clone());
+        if !is_all && let Some(role) = cluster.call(roles.get_opt("edit")).await.if_permitted()?.flatten() {
             return Ok(Self::of(&role.rules.unwrap_or_default(), verb));
         }
         // A tenant may not read that role, but has its permissions.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     plan::{Action, RepositoryObjects, Step},
-    workloads::claims::{has_volume, new_claim, storage_of, volume_name},
+    workloads::claims::{bound_volume_name, new_claim, storage_of, volume_name},
 };
 
 /// Only the kopf-based operator that set this finalizer would remove it, so it is removed here.
@@ -90,10 +90,7 @@ fn bind(objects: &RepositoryObjects, resource: &StoredRepository, claim: &Persis
 
 /// Records the PV's name on the resource, and removes the annotations that requested a PV.
 fn note_volume(resource: &StoredRepository, claim: &PersistentVolumeClaim) -> Option<Step> {
-    if !has_volume(claim) {
-        return None;
-    }
-    let volume = volume_name(claim)?;
+    let volume = bound_volume_name(claim)?;
     Action::UpdateRecord.edit(resource, |resource| {
         resource.annotate(PROVISIONED, volume);
         resource.remove_annotation(REBIND);

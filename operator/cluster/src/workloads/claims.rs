@@ -33,6 +33,11 @@ pub fn has_volume(claim: &PersistentVolumeClaim) -> bool {
     claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound")
 }
 
+/// The name of the PV that `claim` is bound to, and not of one that it only asks for.
+pub fn bound_volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
+    if has_volume(claim) { volume_name(claim) } else { None }
+}
+
 pub fn storage_class(claim: &PersistentVolumeClaim) -> Option<&str> {
     claim.spec.as_ref()?.storage_class_name.as_deref()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use borg_cluster::{
     plan::{Action, Object, Step},
     workloads::{
-        claims::{has_volume, is_bound, volume_name},
+        claims::{bound_volume_name, has_volume, is_bound, volume_name},
         description::restored_mark,
         filling,
         filling::Filling,
@@ -109,8 +109,7 @@ fn fill(observed: &Observed) -> Stage<()> {
     if let Some(archive) = &content.archive {
         extract(observed, staging, archive, &content)?;
     }
-    let volume = if has_volume(staging) { volume_name(staging) } else { None };
-    let Some(volume) = volume else {
+    let Some(volume) = bound_volume_name(staging) else {
         let describe = format!("kubectl describe pvc {} -n {}", staging.name_str(), observed.id.namespace);
         return Err(progress("Provisioning", format!("Waiting for a volume. If this lasts, see `{describe}`.")));
     };

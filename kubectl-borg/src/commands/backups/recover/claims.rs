@@ -262,8 +262,8 @@ impl Recover {
         let (name, Some(archive)) = (&step.item.name, &step.archive) else { return Ok(()) };
         // The Job of an interrupted `recover` has lost its key, and must be gone before another writes.
         let mut waiter = Waiter::new(self.deadline());
-        while let Some(job) = target.get::<Job>(&restore::job_name(name)).await?
-            && step.is_begun
+        while step.is_begun
+            && let Some(job) = target.get::<Job>(&restore::job_name(name)).await?
         {
             if !job.is_deleting() {
                 target.write(&Write::DeleteInForeground(job.into())).await?;

@@ -6,7 +6,7 @@ use borg_cluster::{
     client::serving_pod,
     deletion::Stage,
     plan::RepositoryObjects,
-    workloads::claims::{has_volume, storage_class, volume_name},
+    workloads::claims::{bound_volume_name, has_volume, storage_class},
 };
 use borg_contract::reason::Reason;
 use borg_crds::{
@@ -120,8 +120,9 @@ pub async fn class(cluster: &Cluster, objects: Option<&RepositoryObjects>) -> Re
 }
 
 pub fn claim(objects: &RepositoryObjects) -> Result<CheckResult> {
-    let bound = objects.own_claim().filter(|claim| has_volume(claim) && Stage::of(objects) == Stage::Active);
-    let volume = bound.and_then(volume_name).with_context(|| trouble(objects, &format!("pvc {}", objects.id.name)))?;
+    let active = if Stage::of(objects) == Stage::Active { objects.own_claim() } else { None };
+    let volume =
+        active.and_then(bound_volume_name).with_context(|| trouble(objects, &format!("pvc {}", objects.id.name)))?;
     Ok(CheckResult::Ok(format!("bound to {volume}")))
 }
 

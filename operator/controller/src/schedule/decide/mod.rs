@@ -45,7 +45,7 @@ pub fn steps(observed: &Observed) -> Vec<Step> {
     let source = observed.spec.own_source();
     let runnable = if is_stalled { None } else { source };
     let can_prepare = runnable.is_some() && obstacle::unbound_source(observed).is_none();
-    let startable = if obstacle::wait(observed).is_some() { None } else { runnable };
+    let startable = if runnable.is_some() && obstacle::wait(observed).is_none() { runnable } else { None };
     let steps = [
         secret(observed),
         marks(observed),

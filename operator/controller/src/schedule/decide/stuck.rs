@@ -93,7 +93,7 @@ impl Unstarted<'_> {
 /// Stops a stuck run if the spec has changed since it was created, or if it blocks another run.
 pub fn give_way(observed: &Observed) -> Option<Step> {
     let is_requested = observed.schedule.open_request().is_some();
-    let timetable = if observed.spec.suspend { None } else { observed.spec.timetable().ok().flatten() };
+    let timetable = observed.spec.active_timetable();
     let must_stop = |run: &Unstarted<'_>| {
         let is_due =
             timetable.as_ref().and_then(|times| times.next_after(run.since)).is_some_and(|due| due <= observed.now);

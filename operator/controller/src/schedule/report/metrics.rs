@@ -62,9 +62,8 @@ const OF_SPEC: [OfSpec; 2] = [
         "last_success_max_age_seconds",
         "The age of the last success at which two scheduled runs have been missed",
         |schedule| {
-            let (spec, success) =
-                (schedule.spec().ok().filter(|spec| !spec.suspend)?, schedule.status()?.last_success?);
-            Some(spec.timetable().ok()??.second_after(success)?.as_second() - success.as_second())
+            let (timetable, success) = (schedule.spec().ok()?.active_timetable()?, schedule.status()?.last_success?);
+            Some(timetable.second_after(success)?.as_second() - success.as_second())
         },
     ),
 ];

@@ -155,10 +155,10 @@ fn activity(observed: &Observed, runs: &[Run]) -> ConditionValue {
 
 /// The time advances only once a run has started, so that a missed run stays in the past, where the alert sees it.
 fn next_run(observed: &Observed, previous: &ScheduleStatus) -> Option<Timestamp> {
-    if observed.spec.suspend || observed.spec.is_access_only() {
+    if observed.spec.is_access_only() {
         return None;
     }
-    let timetable = observed.spec.timetable().ok()??;
+    let timetable = observed.spec.active_timetable()?;
     let begun = observed.cron_job.as_ref().and_then(|cron_job| cron_job.status.as_ref()?.last_schedule_time.as_ref());
     let is_same_spec = previous.observed_generation == observed.schedule.metadata.generation;
     let awaited = previous.next_run.filter(|due| is_same_spec && begun.is_none_or(|begun| begun.0 < *due));

@@ -93,10 +93,7 @@ fn destination_damage(observed: &Observed) -> Option<&Condition> {
 }
 
 fn overdue_since(observed: &Observed, last_success: Option<Timestamp>) -> Option<Timestamp> {
-    if observed.spec.suspend {
-        return None;
-    }
-    let timetable = observed.spec.timetable().ok()??;
+    let timetable = observed.spec.active_timetable()?;
     let since = last_success.or(observed.schedule.metadata.creation_timestamp.as_ref().map(|time| time.0))?;
     timetable.second_after(since).filter(|due| after(*due, CATCHING_UP) <= observed.now)
 }
