@@ -20,6 +20,8 @@ prepare_node() {
   local name=$1 home=$2 subnet=$3
   mount -t tmpfs tmpfs /run
   shield_sysctls
+  # Beside the cgroups of version 1, the node needs none of version 2, and crun does not work with both.
+  if mountpoint -q /sys/fs/cgroup/unified; then umount /sys/fs/cgroup/unified; fi
   hostname "$name"
   ip link set lo up
   sysctl -qw net.ipv4.ip_forward=1
@@ -41,6 +43,7 @@ sandbox_image = "$PAUSE_IMAGE"
 restrict_oom_score_adj = true
 disable_apparmor = true
 cni = { bin_dir = "/usr/lib/cni", conf_dir = "$home/cni" }
+containerd.runtimes.runc = { runtime_type = "io.containerd.runc.v2", options.BinaryName = "${LAB_RUNTIME:-runc}" }
 END
   cat >"$home/kubelet.yaml" <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
