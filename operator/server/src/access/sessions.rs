@@ -23,7 +23,9 @@ use crate::volume::Volume;
 pub struct Session {
     /// `None` for a maintenance task.
     pub client: Option<Client>,
-    process_group: i32,
+    /// Only a client has one, which sshd has made. Under crun, the group of a task that comes through `exec` lies
+    /// outside the container, and has no id in it.
+    process_group: Option<i32>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -71,7 +73,8 @@ pub fn register(volume: &Volume, client: Option<Client>) -> io::Result<File> {
     let draft = volume.runtime(&name);
     let mut file = inheritable(File::create(&draft)?)?;
     file.lock()?;
-    file.write_all(&serde_json::to_vec(&Session { client, process_group: getpgrp().as_raw_pid() })?)?;
+    let process_group = client.is_some().then(|| getpgrp().as_raw_pid());
+    file.write_all(&serde_json::to_vec(&Session { client, process_group })?)?;
     fs::rename(draft, directory(volume).join(name))?;
     Ok(file)
 }
@@ -113,7 +116,7 @@ pub fn end_revoked(volume: &Volume) -> io::Result<()> {
     let (grants, now) = (volume.grants()?, volume.now());
     for session in running {
         let revoked = session.client.filter(|client| client.grant(&grants, now).is_none());
-        if let (Some(client), Some(group)) = (revoked, Pid::from_raw(session.process_group)) {
+        if let (Some(client), Some(group)) = (revoked, session.process_group.and_then(Pid::from_raw)) {
             info!(key = client.fingerprint, "ending the session of a revoked key");
             // Borg would report any gentler signal to its client as an error and keep running. The process group may
             // have exited already.
