@@ -12,7 +12,7 @@ use borg_storage::format::disk::{self, unless_missing};
 use jiff::Timestamp;
 use rustix::{
     io::{FdFlags, fcntl_setfd},
-    process::{Pid, Signal, getpgrp, kill_process_group},
+    process::{Pid, Signal, kill_process_group},
 };
 use serde::{Deserialize, Serialize};
 use tracing::info;
@@ -23,9 +23,6 @@ use crate::volume::Volume;
 pub struct Session {
     /// `None` for a maintenance task.
     pub client: Option<Client>,
-    /// Only a client has one, which sshd has made. Under crun, the group of a task that comes through `exec` lies
-    /// outside the container, and has no id in it.
-    process_group: Option<i32>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -35,6 +32,8 @@ pub struct Client {
     /// Whether an undo window was set when the session began.
     pub is_guarded: bool,
     pub role: Role,
+    /// sshd makes one for each client. A task that comes through `exec` has none inside the container under crun.
+    pub process_group: i32,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -73,8 +72,7 @@ pub fn register(volume: &Volume, client: Option<Client>) -> io::Result<File> {
     let draft = volume.runtime(&name);
     let mut file = inheritable(File::create(&draft)?)?;
     file.lock()?;
-    let process_group = client.is_some().then(|| getpgrp().as_raw_pid());
-    file.write_all(&serde_json::to_vec(&Session { client, process_group })?)?;
+    file.write_all(&serde_json::to_vec(&Session { client })?)?;
     fs::rename(draft, directory(volume).join(name))?;
     Ok(file)
 }
@@ -116,7 +114,9 @@ pub fn end_revoked(volume: &Volume) -> io::Result<()> {
     let (grants, now) = (volume.grants()?, volume.now());
     for session in running {
         let revoked = session.client.filter(|client| client.grant(&grants, now).is_none());
-        if let (Some(client), Some(group)) = (revoked, session.process_group.and_then(Pid::from_raw)) {
+        if let Some(client) = revoked
+            && let Some(group) = Pid::from_raw(client.process_group)
+        {
             info!(key = client.fingerprint, "ending the session of a revoked key");
             // Borg would report any gentler signal to its client as an error and keep running. The process group may
             // have exited already.

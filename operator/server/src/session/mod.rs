@@ -30,6 +30,7 @@ use borg_contract::{
 use borg_job::container::tell;
 use borg_storage::format::config::Config;
 use relay::Relay;
+use rustix::process::getpgrp;
 use turn::Turn;
 
 use crate::{
@@ -61,8 +62,13 @@ pub fn run(volume: &Volume, fingerprint: String, command: &[OsString]) -> Result
         return Err(borg::command(volume, "--version").stdout(io::stdout()).exec()).context("cannot start borg");
     }
     let access = if command.iter().any(|word| word == "--append-only") { Access::AppendOnly } else { Access::Full };
-    let mut client =
-        Client { fingerprint, access, is_guarded: volume.safeguards()?.window().is_some(), role: Role::Alone };
+    let mut client = Client {
+        fingerprint,
+        access,
+        is_guarded: volume.safeguards()?.window().is_some(),
+        role: Role::Alone,
+        process_group: getpgrp().as_raw_pid(),
+    };
     if request == LOSS_REPORT {
         client.grant(&volume.grants()?, volume.now()).context(ACCESS_CHANGED)?;
         record(volume, Sign::LostChunk);
